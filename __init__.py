@@ -1,0 +1,49 @@
+"""Lamina: an MLIR-style deep-learning compiler in Python.
+
+The names in ``__all__`` load on first use, so that running a model does not import the compiler.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from .errors import DeviceError, InputError, InvalidModelError, LaminaError, UnsupportedError
+
+if TYPE_CHECKING:
+    from .dialects.text import print_module, save_module
+    from .driver.api import compile, import_model, interpret, run_pipeline
+    from .runtime.model import Model
+
+__all__ = [
+    "DeviceError",
+    "InputError",
+    "InvalidModelError",
+    "LaminaError",
+    "Model",
+    "UnsupportedError",
+    "compile",
+    "import_model",
+    "interpret",
+    "print_module",
+    "run_pipeline",
+    "save_module",
+]
+
+_HOMES = {
+    "Model": ".runtime.model",
+    "compile": ".driver.api",
+    "import_model": ".driver.api",
+    "interpret": ".driver.api",
+    "print_module": ".dialects.text",
+    "run_pipeline": ".driver.api",
+    "save_module": ".dialects.text",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'lamina' has no attribute {name!r}")
+    return getattr(import_module(_HOMES[name], __name__), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

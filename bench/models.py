@@ -1,0 +1,108 @@
+"""The benchmark's models: how each is exported to ONNX, and the inputs it is timed on."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+Feeds = dict[str, np.ndarray]
+
+
+def image() -> Feeds:
+    pixels = np.random.default_rng(0).standard_normal((1, 3, 224, 224), np.float32)
+    return {"pixel_values": pixels}
+
+
+def tokens(batch: int, length: int) -> Feeds:
+    """Random token ids, with the last fifth of each sequence masked out."""
+    mask = np.ones((batch, length), np.int64)
+    mask[:, length - length // 5 :] = 0
+    ids = np.random.default_rng(0).integers(1000, 20000, (batch, length))
+    return {"input_ids": ids, "attention_mask": mask}
+
+
+@dataclass(frozen=True)
+class Benchmark:
+    """A Hugging Face model, and how to export and feed it."""
+
+    repository: str
+    auto_class: str
+    feeds: Callable[[], Feeds]
+    open_dimensions: bool = False
+    legacy_exporter: bool = False
+    config: dict[str, Any] = field(default_factory=dict)
+
+
+_RESNET = "microsoft/resnet-50", "AutoModelForImageClassification", image
+_BERT = "google-bert/bert-base-uncased", "AutoModel", lambda: tokens(1, 128)
+
+MODELS = {
+    "resnet-50": Benchmark(*_RESNET),
+    "bert-base": Benchmark(*_BERT),
+    "bert-base-open": Benchmark(*_BERT, open_dimensions=True),
+    "minilm": Benchmark(
+        "sentence-transformers/all-MiniLM-L6-v2", "AutoModel", lambda: tokens(8, 64)
+    ),
+    "distilgpt2": Benchmark(
+        "distilbert/distilgpt2",
+        "AutoModelForCausalLM",
+        lambda: tokens(1, 64),
+        config={"use_cache": False},
+    ),
+    "vit-base": Benchmark("google/vit-base-patch16-224", "AutoModelForImageClassification", image),
+    "resnet-50-legacy": Benchmark(*_RESNET, legacy_exporter=True),
+    "bert-base-legacy": Benchmark(*_BERT, legacy_exporter=True),
+    "bert-base-open-legacy": Benchmark(*_BERT, open_dimensions=True, legacy_exporter=True),
+    "bert-2-layers": Benchmark(*_BERT, open_dimensions=True, config={"num_hidden_layers": 2}),
+}
+
+
+def model_path(name: str) -> Path:
+    folder = os.environ.get("LAMINA_BENCH_DIR", Path.home() / ".cache" / "lamina-bench")
+    return Path(folder) / name / "model.onnx"
+
+
+def export(name: str) -> Path:
+    """Downloads and exports the model, unless an earlier run did."""
+    path, benchmark = model_path(name), MODELS[name]
+    if path.exists():
+        return path
+    import torch
+    import transformers
+
+    auto_class = getattr(transformers, benchmark.auto_class)
+    network = auto_class.from_pretrained(benchmark.repository, **benchmark.config).eval()
+    feeds = benchmark.feeds()
+
+    class Positional(torch.nn.Module):
+        def __init__(self) -> None:
+            super().__init__()
+            self.network = network
+
+        def forward(self, *inputs: torch.Tensor) -> tuple[torch.Tensor, ...]:
+            return self.network(**dict(zip(feeds, inputs, strict=True))).to_tuple()
+
+    example = tuple(torch.from_numpy(array) for array in feeds.values())
+    options: dict[str, Any] = {"dynamo": not benchmark.legacy_exporter}
+    if benchmark.legacy_exporter:
+        options["opset_version"] = 14
+    if benchmark.open_dimensions:
+        # The exporter would take a batch of one for a constant.
+        example = tuple(torch.cat([tensor, tensor]) for tensor in example)
+        axes = {0: "batch", 1: "length"}
+        if benchmark.legacy_exporter:
+            options["dynamic_axes"] = dict.fromkeys(feeds, axes)
+        else:
+            options["dynamic_shapes"] = (tuple(axes for _ in feeds),)
+    partial = path.parent.with_name(f"{name}.partial")
+    partial.mkdir(parents=True, exist_ok=True)
+    torch.onnx.export(
+        Positional().eval(), example, partial / path.name, input_names=list(feeds), **options
+    )
+    partial.rename(path.parent)
+    return path

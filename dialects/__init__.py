@@ -1,0 +1,1 @@
+"""Operations, their verifiers and syntax, and the interpreter that defines their meaning."""

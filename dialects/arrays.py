@@ -1,0 +1,100 @@
+"""Constant data. Small arrays are written in the text; large ones stay in files."""
+
+from __future__ import annotations
+
+import math
+import mmap
+import os
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import numpy as np
+import xxhash
+
+from ..errors import InvalidModelError
+from ..runtime.dtypes import DType, native
+from ..runtime.files import cache_dir, write_atomically
+
+INLINE_ELEMENTS = 64
+"""Arrays of up to this many elements are written out in the text."""
+
+
+@dataclass(unsafe_hash=True)
+class Array:
+    """An immutable array, in memory or in a file. Arrays with the same bits are equal."""
+
+    dtype: DType
+    shape: tuple[int, ...]
+    fingerprint: str
+    place: tuple[Path, int] | None = field(default=None, compare=False)
+    """The file and the offset in it."""
+    _data: np.ndarray | None = field(default=None, compare=False, repr=False)
+
+    @staticmethod
+    def of(data: np.ndarray) -> Array:
+        data = np.array(data, native(data.dtype), order="C")
+        data.flags.writeable = False
+        return Array(data.dtype, data.shape, _fingerprint(data), None, data)
+
+    @staticmethod
+    def in_file(path: Path, offset: int, shape: tuple[int, ...], dtype: DType) -> Array:
+        """The little-endian, row-major array at ``offset``. It is read again when needed."""
+        data = _map(path, offset, shape, dtype)
+        if data.size <= INLINE_ELEMENTS:
+            return Array.of(data)
+        return Array(dtype, shape, _fingerprint(data), (path.absolute(), offset))
+
+    @property
+    def size(self) -> int:
+        return math.prod(self.shape)
+
+    def read(self) -> np.ndarray:
+        """The data, read-only. A file's pages are released when the result is dropped."""
+        if self._data is not None:
+            return self._data
+        assert self.place is not None
+        path, offset = self.place
+        data = _map(path, offset, self.shape, self.dtype)
+        if _fingerprint(data) != self.fingerprint:
+            raise InvalidModelError(
+                f"{path}: the weight at offset {offset} has changed since the IR was made"
+            )
+        return data
+
+    def locate(self) -> tuple[Path, int]:
+        """Where the data is on disk, after writing it to the cache if it was only in memory."""
+        if self.place is not None:
+            return self.place
+        path = cache_dir() / "arrays" / self.fingerprint
+        data = self.read()
+        if not path.is_file() or path.stat().st_size != data.nbytes:
+            with write_atomically(path, make_folder=True) as file:
+                file.write(as_bytes(data))
+        return path, 0
+
+
+def as_bytes(data: np.ndarray) -> memoryview:
+    return data.reshape(-1).view(np.uint8).data
+
+
+def _fingerprint(data: np.ndarray) -> str:
+    return xxhash.xxh3_128_hexdigest(as_bytes(data))
+
+
+def _map(path: Path, offset: int, shape: tuple[int, ...], dtype: DType) -> np.ndarray:
+    count = math.prod(shape)
+    end = offset + count * dtype.itemsize
+    if count == 0:
+        return np.empty(shape, dtype)
+    try:
+        with path.open("rb") as file:
+            if (size := os.fstat(file.fileno()).st_size) < end:
+                raise InvalidModelError(
+                    f"{path}: the file is truncated: a weight ends at byte {end}, "
+                    f"but the file has {size}"
+                )
+            start = offset - offset % mmap.ALLOCATIONGRANULARITY
+            pages = mmap.mmap(file.fileno(), end - start, access=mmap.ACCESS_READ, offset=start)
+    except OSError as error:
+        raise InvalidModelError(f"{path}: cannot read weights: {error.strerror}") from error
+    return np.frombuffer(pages, dtype, count, offset - start).reshape(shape)

@@ -1,0 +1,31 @@
+"""The NumPy interpreter, which defines what ``nn``, ``te`` and ``plan`` mean."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+from xdsl.dialects.builtin import ModuleOp
+
+from ...errors import InputError
+from ..entry import function_signature, main_function
+from . import nn
+from .core import Interpreter
+from .known import KnownValues, constant_value, splat_value
+
+__all__ = ["KnownValues", "constant_value", "interpret_module", "splat_value"]
+
+RULES = nn.RULES
+
+
+def interpret_module(module: ModuleOp, feeds: Mapping[str, Any]) -> list[np.ndarray]:
+    main = main_function(module)
+    signature = function_signature(main)
+    inputs = signature.convert(feeds)
+    symbols = signature.bind_symbols([array.shape for array in inputs])
+    if failure := signature.failed_guard(symbols):
+        raise InputError(failure)
+    return [
+        np.array(x, order="C") for x in Interpreter(RULES, symbols).block(main.body.block, inputs)
+    ]

@@ -1,0 +1,69 @@
+"""Runs a block by applying a rule to each operation."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from xdsl.ir import Block, Operation, SSAValue
+
+from ...errors import InputError, UnsupportedError
+from ...runtime.shapes import concrete
+from ..diagnostics import place_of
+from ..nn import Graph, YieldOp
+from ..nn.decomposition import decompose, is_decomposable
+from ..types import shape_of
+
+Rule = Callable[..., Any]
+"""Takes the interpreter, the operation and its operands, and gives an array or a list of them."""
+
+
+class _PlacedInputError(InputError):
+    """An error whose message already names the operation."""
+
+
+@dataclass(frozen=True)
+class Interpreter:
+    rules: Mapping[type, Rule]
+    symbols: Mapping[str, int]
+
+    def shape(self, op: Operation) -> tuple[int, ...]:
+        return concrete(shape_of(op.results[0]), self.symbols)
+
+    def block(self, block: Block, arguments: Sequence[np.ndarray]) -> list[np.ndarray]:
+        """What the block's terminator is given. Each value is dropped after its last use."""
+        values: dict[SSAValue, np.ndarray] = dict(zip(block.args, arguments, strict=True))
+        uses = Counter(operand for op in block.ops for operand in op.operands)
+        *body, terminator = block.ops
+        for op in body:
+            results = self.op(op, [values[operand] for operand in op.operands])
+            values.update(zip(op.results, results, strict=True))
+            for operand in op.operands:
+                uses[operand] -= 1
+                if not uses[operand]:
+                    del values[operand]
+        return [values[operand] for operand in terminator.operands]
+
+    def op(self, op: Operation, operands: Sequence[np.ndarray]) -> list[np.ndarray]:
+        rule = next((self.rules[kind] for kind in type(op).__mro__ if kind in self.rules), None)
+        if rule is None:
+            return self.block(_decomposed(op), operands)
+        try:
+            with np.errstate(all="ignore"):
+                results = rule(self, op, *operands)
+        except _PlacedInputError:
+            raise
+        except InputError as error:
+            raise _PlacedInputError(f"{place_of(op)}: {error}") from None
+        return results if isinstance(results, list) else [np.asarray(results)]
+
+
+def _decomposed(op: Operation) -> Block:
+    if not is_decomposable(op):
+        raise UnsupportedError(f"{place_of(op)}: cannot interpret it: it has no decompose method")
+    block = Block(arg_types=op.operand_types)
+    block.add_op(YieldOp.of(decompose(op, Graph(block.add_op, op.location), block.args)))
+    return block

@@ -1,0 +1,128 @@
+"""The ``nn`` dialect: a graph of operations on whole tensors."""
+
+from xdsl.ir import Dialect, Operation
+
+from ..array_syntax import DataAttr
+from ..syntax import IndexAttr, IndicesAttr
+from .base import TensorOp, ValueOp
+from .builder import Graph, Tensor
+from .composites import CompositeOp, GeluOp, LayerNormOp, SoftmaxOp
+from .constants import ConstantOp, ExtentsOp, IotaOp
+from .elementwise import (
+    AbsOp,
+    AddOp,
+    AndOp,
+    CastOp,
+    CeilOp,
+    CosOp,
+    DivOp,
+    ElementwiseOp,
+    EqOp,
+    ErfOp,
+    ExpOp,
+    FloorOp,
+    FunctionOp,
+    LeOp,
+    LogOp,
+    LtOp,
+    MaxOp,
+    MinOp,
+    MulOp,
+    NegOp,
+    NotOp,
+    OrOp,
+    PowOp,
+    RemOp,
+    RoundOp,
+    SelectOp,
+    SinOp,
+    SqrtOp,
+    SubOp,
+    TanhOp,
+    XorOp,
+)
+from .movement import (
+    BroadcastOp,
+    ConcatOp,
+    GatherOp,
+    PackOp,
+    PadOp,
+    ReshapeOp,
+    SliceOp,
+    TransposeOp,
+    UnpackOp,
+)
+from .reductions import ConvOp, MatmulOp, PoolOp, ReduceOp
+from .regions import GroupOp, InitOp, YieldOp
+
+__all__ = [
+    "NN",
+    "AbsOp",
+    "AddOp",
+    "AndOp",
+    "BroadcastOp",
+    "CastOp",
+    "CeilOp",
+    "CompositeOp",
+    "ConcatOp",
+    "ConstantOp",
+    "ConvOp",
+    "CosOp",
+    "DivOp",
+    "ElementwiseOp",
+    "EqOp",
+    "ErfOp",
+    "ExpOp",
+    "ExtentsOp",
+    "FloorOp",
+    "FunctionOp",
+    "GatherOp",
+    "GeluOp",
+    "Graph",
+    "GroupOp",
+    "InitOp",
+    "IotaOp",
+    "LayerNormOp",
+    "LeOp",
+    "LogOp",
+    "LtOp",
+    "MatmulOp",
+    "MaxOp",
+    "MinOp",
+    "MulOp",
+    "NegOp",
+    "NotOp",
+    "OrOp",
+    "PackOp",
+    "PadOp",
+    "PoolOp",
+    "PowOp",
+    "ReduceOp",
+    "RemOp",
+    "ReshapeOp",
+    "RoundOp",
+    "SelectOp",
+    "SinOp",
+    "SliceOp",
+    "SoftmaxOp",
+    "SqrtOp",
+    "SubOp",
+    "TanhOp",
+    "Tensor",
+    "TensorOp",
+    "TransposeOp",
+    "UnpackOp",
+    "ValueOp",
+    "XorOp",
+    "YieldOp",
+]
+
+NN = Dialect(
+    "nn",
+    [
+        op
+        for op in list(globals().values())
+        if isinstance(op, type) and issubclass(op, Operation) and "name" in vars(op)
+    ],
+    [DataAttr, IndexAttr, IndicesAttr],
+)

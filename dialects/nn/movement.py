@@ -1,0 +1,194 @@
+"""Operations that move elements without computing on them."""
+
+from __future__ import annotations
+
+from xdsl.irdl import irdl_op_definition, operand_def, prop_def, var_operand_def
+from xdsl.utils.exceptions import VerifyException
+
+from ...runtime.dtypes import I64
+from ...runtime.index import Index, ceildiv, is_nonnegative, product
+from ...runtime.shapes import Shape, format_shape
+from ..syntax import IndexAttr, IndicesAttr, require
+from ..types import describe, dtype_of, shape_of
+from .base import TensorOp, provably_differ, require_axes, require_per_axis
+
+
+@irdl_op_definition
+class ReshapeOp(TensorOp):
+    """The same elements, in the same row-major order."""
+
+    name = "nn.reshape"
+    input = operand_def()
+
+    def verify_shapes(self) -> None:
+        self.require_result(self.shape, dtype_of(self.input))
+        negative = any(is_nonnegative(-extent - 1) for extent in self.shape)
+        if negative or provably_differ(product(shape_of(self.input)), product(self.shape)):
+            raise VerifyException(
+                f"cannot reshape {describe(self.input)} to {format_shape(self.shape)}"
+            )
+
+
+@irdl_op_definition
+class TransposeOp(TensorOp):
+    """Axis ``k`` of the result is axis ``perm[k]`` of the input."""
+
+    name = "nn.transpose"
+    input = operand_def()
+    perm = prop_def(IndicesAttr)
+
+    def verify_shapes(self) -> None:
+        shape = shape_of(self.input)
+        self.require_result(permute(shape, self.perm.ints), dtype_of(self.input))
+
+
+def permute(shape: Shape, perm: tuple[int, ...]) -> Shape:
+    if sorted(perm) != list(range(len(shape))):
+        raise VerifyException(f"{format_shape(perm)} is not an order of {len(shape)} axes")
+    return tuple(shape[axis] for axis in perm)
+
+
+@irdl_op_definition
+class BroadcastOp(TensorOp):
+    """Axis ``k`` of the input becomes axis ``axes[k]``. New axes, and those of extent 1, repeat."""
+
+    name = "nn.broadcast"
+    input = operand_def()
+    axes = prop_def(IndicesAttr)
+
+    def verify_shapes(self) -> None:
+        shape, axes = shape_of(self.input), self.axes.ints
+        self.require_result(self.shape, dtype_of(self.input))
+        require_per_axis(len(shape), axes=axes)
+        require_axes(axes, len(self.shape))
+        if any(extent not in (1, self.shape[a]) for extent, a in zip(shape, axes, strict=True)):
+            raise VerifyException(
+                f"cannot broadcast {format_shape(shape)} to {format_shape(self.shape)}"
+            )
+
+
+@irdl_op_definition
+class SliceOp(TensorOp):
+    """``result[i] = input[starts + i * steps]``, for as many elements as the result has."""
+
+    name = "nn.slice"
+    input = operand_def()
+    starts = prop_def(IndicesAttr)
+    steps = prop_def(IndicesAttr)
+
+    def verify_shapes(self) -> None:
+        shape, starts, steps = shape_of(self.input), self.starts.data, self.steps.ints
+        self.require_result(self.shape, dtype_of(self.input))
+        require_per_axis(len(shape), starts=starts, steps=steps, result=self.shape)
+        require(all(steps), "a step cannot be 0")
+        for extent, start, step, size in zip(shape, starts, steps, self.shape, strict=True):
+            for index in (start, start + (size - 1) * step) if is_nonnegative(size - 1) else ():
+                if is_nonnegative(-index - 1) or is_nonnegative(index - extent):
+                    raise VerifyException(f"index {index} is outside an axis of {extent}")
+
+
+@irdl_op_definition
+class PadOp(TensorOp):
+    """Places the input at ``low`` in a result that is otherwise the scalar ``fill``."""
+
+    name = "nn.pad"
+    input = operand_def()
+    fill = operand_def()
+    low = prop_def(IndicesAttr)
+
+    @property
+    def high(self) -> Shape:
+        axes = zip(self.shape, shape_of(self.input), self.low.data, strict=True)
+        return tuple(padded - extent - low for padded, extent, low in axes)
+
+    def verify_shapes(self) -> None:
+        self.require_result(self.shape, dtype_of(self.input))
+        require_per_axis(len(shape_of(self.input)), low=self.low.data, result=self.shape)
+        if shape_of(self.fill) or dtype_of(self.fill) != self.dtype:
+            raise VerifyException(f"cannot pad {describe(self.input)} with {describe(self.fill)}")
+        amounts = (*self.low.data, *self.high)
+        require(not any(is_nonnegative(-n - 1) for n in amounts), "padding cannot be negative")
+
+
+@irdl_op_definition
+class ConcatOp(TensorOp):
+    """Joins tensors along an axis."""
+
+    name = "nn.concat"
+    inputs = var_operand_def()
+    axis = prop_def(IndexAttr)
+
+    def verify_shapes(self) -> None:
+        axis = self.axis.int
+        require(self.inputs, "needs an operand")
+        require_axes([axis], len(self.shape))
+        total: Index = 0
+        for value in self.inputs:
+            shape = shape_of(value)
+            if (
+                len(shape) != len(self.shape)
+                or replace_extent(shape, axis, 0) != replace_extent(self.shape, axis, 0)
+                or dtype_of(value) != self.dtype
+            ):
+                raise VerifyException(f"cannot join {self.describe_operands()} along axis {axis}")
+            total = total + shape[axis]
+        self.require_result(replace_extent(self.shape, axis, total), self.dtype)
+
+
+def replace_extent(shape: Shape, axis: int, extent: Index) -> Shape:
+    return (*shape[:axis], extent, *shape[axis + 1 :])
+
+
+@irdl_op_definition
+class GatherOp(TensorOp):
+    """NumPy's ``input[:, i, j]``: index tensors of one shape pick from ``axis`` and those after.
+
+    A negative index counts from the end. One out of range fails the call.
+    """
+
+    name = "nn.gather"
+    input = operand_def()
+    indices = var_operand_def()
+    axis = prop_def(IndexAttr)
+
+    def verify_shapes(self) -> None:
+        shape, axis = shape_of(self.input), self.axis.int
+        require(self.indices, "needs an index")
+        require_axes(range(axis, axis + len(self.indices)), len(shape))
+        picked = shape_of(self.indices[0])
+        for index in self.indices:
+            require(shape_of(index) == picked, "indices must have one shape")
+            require(dtype_of(index) == I64, "indices must be i64")
+        rest = shape[axis + len(self.indices) :]
+        self.require_result((*shape[:axis], *picked, *rest), dtype_of(self.input))
+
+
+def packed_shape(shape: Shape, width: Index) -> Shape:
+    require(shape and isinstance(width, int) and width > 0, "needs an axis and a positive width")
+    return (ceildiv(shape[-1], width), *shape[:-1], width)
+
+
+@irdl_op_definition
+class PackOp(TensorOp):
+    """Cuts the last axis into panels, padded with zeros: ``[K, N]`` becomes ``[N / W, K, W]``."""
+
+    name = "nn.pack"
+    input = operand_def()
+
+    def verify_shapes(self) -> None:
+        width = self.shape[-1] if self.shape else 0
+        self.require_result(packed_shape(shape_of(self.input), width), dtype_of(self.input))
+
+
+@irdl_op_definition
+class UnpackOp(TensorOp):
+    """The inverse of ``nn.pack``. Fused into a contraction, it reads the panels where they are."""
+
+    name = "nn.unpack"
+    input = operand_def()
+
+    def verify_shapes(self) -> None:
+        shape = shape_of(self.input)
+        self.require_result(self.shape, dtype_of(self.input))
+        if not shape or packed_shape(self.shape, shape[-1]) != shape:
+            raise VerifyException(f"{describe(self.input)} is not {describe(self.result)} packed")

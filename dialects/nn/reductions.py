@@ -1,0 +1,125 @@
+"""Operations that combine many elements into each one. They keep their structure by name."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from xdsl.dialects.builtin import StringAttr
+from xdsl.irdl import irdl_op_definition, operand_def, prop_def
+from xdsl.utils.exceptions import VerifyException
+
+from ...runtime.dtypes import BOOL, DType
+from ...runtime.index import Index, floordiv, is_nonnegative, maximum
+from ...runtime.shapes import Shape
+from ..scalar import FUNCTIONS, REDUCERS
+from ..syntax import IndicesAttr, require
+from ..types import dtype_of, shape_of
+from .base import TensorOp, require_axes, require_per_axis
+
+
+def require_reducer(kind: str, dtype: DType) -> None:
+    require(kind in REDUCERS, f"kind must be one of {', '.join(REDUCERS)}, got '{kind}'")
+    require(FUNCTIONS[kind].accepts(dtype), f"{kind} is not defined on {dtype}")
+
+
+@irdl_op_definition
+class ReduceOp(TensorOp):
+    """Removes ``axes`` by add, mul, max or min, in any order."""
+
+    name = "nn.reduce"
+    input = operand_def()
+    kind = prop_def(StringAttr)
+    axes = prop_def(IndicesAttr)
+
+    def verify_shapes(self) -> None:
+        shape, axes = shape_of(self.input), self.axes.ints
+        require_reducer(self.kind.data, self.dtype)
+        require_axes(axes, len(shape))
+        kept = [extent for axis, extent in enumerate(shape) if axis not in axes]
+        self.require_result(kept, dtype_of(self.input))
+
+
+@irdl_op_definition
+class MatmulOp(TensorOp):
+    """``[..., M, K]`` times ``[..., K, N]``, with equal batch axes."""
+
+    name = "nn.matmul"
+    lhs = operand_def()
+    rhs = operand_def()
+
+    def verify_shapes(self) -> None:
+        lhs, rhs = shape_of(self.lhs), shape_of(self.rhs)
+        if not 2 <= len(lhs) == len(rhs) or lhs[:-2] != rhs[:-2]:
+            raise VerifyException(f"batch axes must match, got {self.describe_operands()}")
+        if lhs[-1] != rhs[-2]:
+            raise VerifyException(f"inner dimensions must match, got {self.describe_operands()}")
+        if not dtype_of(self.lhs) == dtype_of(self.rhs) != BOOL:
+            raise VerifyException(f"cannot multiply {self.describe_operands()}")
+        self.require_result((*lhs[:-1], rhs[-1]), dtype_of(self.lhs))
+
+
+def window_positions(
+    shape: Shape, window: Sequence[Index], strides: Sequence[int], dilations: Sequence[int]
+) -> Shape:
+    """How many times a window fits along each spatial axis of ``[N, spatial..., C]``."""
+    require(len(shape) >= 3, "the input needs a batch, a spatial and a channel axis")
+    require_per_axis(len(shape) - 2, window=window, strides=strides, dilations=dilations)
+    require(min(*strides, *dilations) > 0, "strides and dilations must be positive")
+    positions: list[Index] = []
+    for extent, size, stride, dilation in zip(shape[1:-1], window, strides, dilations, strict=True):
+        require(isinstance(size, int) and size > 0, f"a window cannot have size {size}")
+        reach = (size - 1) * dilation + 1
+        if is_nonnegative(reach - extent - stride - 1):
+            raise VerifyException(f"a window that spans {reach} does not fit an axis of {extent}")
+        positions.append(maximum(floordiv(extent - reach, stride) + 1, 0))
+    return tuple(positions)
+
+
+@irdl_op_definition
+class ConvOp(TensorOp):
+    """Convolves ``[N, spatial..., C]`` with ``[window..., C / groups, O]``, without padding."""
+
+    name = "nn.conv"
+    input = operand_def()
+    weight = operand_def()
+    strides = prop_def(IndicesAttr)
+    dilations = prop_def(IndicesAttr)
+
+    @property
+    def groups(self) -> int:
+        channels, per_group = shape_of(self.input)[-1], shape_of(self.weight)[-2]
+        if isinstance(channels, int) and isinstance(per_group, int) and per_group:
+            return max(channels // per_group, 1)
+        return 1
+
+    def verify_shapes(self) -> None:
+        shape, weight = shape_of(self.input), shape_of(self.weight)
+        positions = window_positions(shape, weight[:-2], self.strides.ints, self.dilations.ints)
+        if shape[-1] != weight[-2] * self.groups or weight[-1] % self.groups != 0:
+            raise VerifyException(
+                f"{shape[-1]} input and {weight[-1]} output channels do not form groups of "
+                f"{weight[-2]} inputs"
+            )
+        if not dtype_of(self.input) == dtype_of(self.weight) != BOOL:
+            raise VerifyException(f"cannot convolve {self.describe_operands()}")
+        self.require_result((shape[0], *positions, weight[-1]), dtype_of(self.input))
+
+
+@irdl_op_definition
+class PoolOp(TensorOp):
+    """Reduces each window of ``[N, spatial..., C]``, without padding."""
+
+    name = "nn.pool"
+    input = operand_def()
+    kind = prop_def(StringAttr)
+    window = prop_def(IndicesAttr)
+    strides = prop_def(IndicesAttr)
+    dilations = prop_def(IndicesAttr)
+
+    def verify_shapes(self) -> None:
+        shape = shape_of(self.input)
+        require_reducer(self.kind.data, self.dtype)
+        positions = window_positions(
+            shape, self.window.ints, self.strides.ints, self.dilations.ints
+        )
+        self.require_result((shape[0], *positions, shape[-1]), dtype_of(self.input))

@@ -1,0 +1,131 @@
+"""Modules as text, and the weights that the text refers to."""
+
+from __future__ import annotations
+
+import json
+import os
+from collections.abc import Mapping, Sequence
+from io import StringIO
+from pathlib import Path
+from typing import BinaryIO
+
+from xdsl.context import Context
+from xdsl.dialects.builtin import IntegerAttr, ModuleOp
+from xdsl.ir import Operation
+from xdsl.utils.exceptions import DiagnosticException, ParseError
+
+from ..errors import InvalidModelError, UnsupportedError
+from ..runtime.dtypes import DTYPE_NAMES
+from ..runtime.files import write_atomically
+from .array_syntax import WeightPrinter
+from .arrays import Array, as_bytes
+from .context import make_context
+from .diagnostics import verify
+from .syntax import node_name
+from .xdsl_workarounds import LocatingParser
+
+VERSION_ATTRIBUTE = "lamina.version"
+FORMAT_VERSION = 1
+"""Of the text. A module that does not record one is version 1."""
+
+
+class _ModulePrinter(WeightPrinter):
+    """Prints the model's node after each operation, and leaves other locations out."""
+
+    def __init__(self, generic: bool, places: Mapping[Array, tuple[Path, int]] | None) -> None:
+        self.text = StringIO()
+        super().__init__(self.text, print_generic_format=generic)
+        self.places = places
+        self.weights: list[Array] = []
+
+    def locate(self, array: Array) -> tuple[Path, int]:
+        self.weights.append(array)
+        return array.locate() if self.places is None else self.places.get(array, (Path(), 0))
+
+    def print_op(self, op: Operation) -> None:
+        super().print_op(op)
+        if node_name(op) is not None:
+            self.print_string(" ")
+            self.print_attribute(op.location)
+
+    def render(self, op: Operation) -> str:
+        self.print_op(op)
+        return self.text.getvalue() + "\n"
+
+
+def print_module(module: Operation, *, generic: bool = False) -> str:
+    """The text of ``module``. It refers to weights where they now lie, by absolute paths."""
+    return _ModulePrinter(generic, None).render(module)
+
+
+def parse_module(text: str, name: str = "<text>", context: Context | None = None) -> ModuleOp:
+    """Parses and verifies. Relative paths of weights start from the folder of ``name``."""
+    text = text.removeprefix("\ufeff").replace("\r\n", "\n")
+    parser = None
+    try:
+        parser = LocatingParser(context or make_context(), text, name)
+        module = parser.parse_module()
+    except ParseError as error:
+        raise InvalidModelError(_point_at(text, name, error.span.start, error.msg)) from None
+    except (DiagnosticException, RecursionError, ValueError) as error:
+        reason = "the text is nested too deeply" if isinstance(error, RecursionError) else error
+        raise InvalidModelError(
+            _point_at(text, name, parser.pos if parser else 0, reason)
+        ) from None
+    version = module.attributes.get(VERSION_ATTRIBUTE)
+    if isinstance(version, IntegerAttr) and version.value.data > FORMAT_VERSION:
+        raise UnsupportedError(
+            f"{name}: the text has format version {version.value.data}, and this Lamina reads "
+            f"up to {FORMAT_VERSION}: upgrade Lamina"
+        )
+    verify(module)
+    return module
+
+
+def _point_at(text: str, name: str, position: int, reason: object) -> str:
+    start = text.rfind("\n", 0, position) + 1
+    line, column = text.count("\n", 0, start) + 1, position - start
+    skipped = max(column - 80, 0)
+    source = text[start + skipped : position + 80].partition("\n")[0].replace("\t", " ")
+    return f"{name}:{line}:{column + 1}: {reason}\n  {source}\n  {' ' * (column - skipped)}^"
+
+
+def save_module(module: ModuleOp, path: str | os.PathLike[str], *, generic: bool = False) -> None:
+    """Writes the text to ``path``, and any weights to ``<path>.safetensors`` beside it."""
+    path = Path(path)
+    weights_path = path.with_name(f"{path.name}.safetensors")
+    collector = _ModulePrinter(generic, {})
+    text = collector.render(module)
+    if collector.weights and path.exists() and not path.is_file():
+        text, collector.weights = print_module(module, generic=generic), []
+    with write_atomically(path) as text_file:
+        offsets: dict[Array, int] = {}
+        if collector.weights:
+            with write_atomically(weights_path) as file:
+                offsets = _write_safetensors(file, list(dict.fromkeys(collector.weights)))
+            places = {array: (Path(weights_path.name), at) for array, at in offsets.items()}
+            text = _ModulePrinter(generic, places).render(module)
+        text_file.write(text.encode())
+    for array in collector.weights:  # The module may have been read from the file just replaced.
+        if array.place and array.place[0].resolve() == weights_path.resolve():
+            array.place = (array.place[0], offsets[array])
+
+
+def _write_safetensors(file: BinaryIO, arrays: Sequence[Array]) -> dict[Array, int]:
+    """Writes one array at a time, where the library would hold them all. Returns the offsets."""
+    arrays = sorted(arrays, key=lambda array: -array.dtype.itemsize)  # Keeps each one aligned.
+    entries, starts, end = {}, {}, 0
+    for number, array in enumerate(arrays):
+        starts[array], end = end, end + array.size * array.dtype.itemsize
+        dtype = DTYPE_NAMES[array.dtype].replace("ui", "u").upper()
+        entries[f"weight{number}"] = {
+            "dtype": "BOOL" if dtype == "I1" else dtype,
+            "shape": array.shape,
+            "data_offsets": [starts[array], end],
+        }
+    header = json.dumps(entries).encode()
+    header += b" " * (-(8 + len(header)) % 64)
+    file.write(len(header).to_bytes(8, "little") + header)
+    for array in arrays:
+        file.write(as_bytes(array.read()))
+    return {array: 8 + len(header) + start for array, start in starts.items()}

@@ -1,0 +1,97 @@
+"""Everything that works around xDSL 0.75, or reaches into its private parts."""
+
+from __future__ import annotations
+
+import re
+from abc import ABC
+from bisect import bisect_right
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any, NoReturn
+
+from xdsl.context import Context
+from xdsl.dialects.builtin import FileLineColLoc, IntAttr, StringAttr, UnknownLoc
+from xdsl.ir import Operation, SSAValue
+from xdsl.irdl import IRDLOperation
+from xdsl.parser import AttrParser, Parser
+from xdsl.utils.mlir_lexer import MLIRLexer, MLIRToken, MLIRTokenKind
+
+
+def raw_text(parser: AttrParser) -> tuple[str, int]:
+    """The source and the next token's position, for syntax that MLIR's lexer splits wrongly."""
+    return parser.lexer.input.content, parser.pos
+
+
+def resume_at(parser: AttrParser, position: int) -> None:
+    parser._resume_from(position)
+
+
+def parse_optional_value(parser: Parser) -> SSAValue | None:
+    """An operand whose type is not spelled out; xDSL deprecates its own way to parse one."""
+    return parser._parse_optional_operand_without_type()
+
+
+class TypeComparingOp(IRDLOperation, ABC):
+    """xDSL ignores result types when it compares regions, so ``cse`` would merge unequal ones."""
+
+    def is_structurally_equivalent(self, other: Any, context: Any = None) -> bool:
+        same_types = isinstance(other, Operation) and self.result_types == other.result_types
+        return same_types and super().is_structurally_equivalent(other, context)
+
+
+class _UnicodeLexer(MLIRLexer):
+    """xDSL prints a non-ASCII string with escapes, and then lexes it as bytes."""
+
+    def _lex_string_literal(self, start_pos: int) -> MLIRToken:
+        token = super()._lex_string_literal(start_pos)
+        if token.kind is MLIRTokenKind.BYTES_LIT:
+            try:
+                MLIRTokenKind.STRING_LIT.get_string_literal_value(token.span)
+            except UnicodeDecodeError:
+                return token
+            return MLIRToken(MLIRTokenKind.STRING_LIT, token.span)
+        return token
+
+
+class LocatingParser(Parser):
+    """Reads non-ASCII strings, and gives each operation the place in the text that it came from."""
+
+    def __init__(self, context: Context, text: str, name: str) -> None:
+        super().__init__(context, text, name)
+        self._parser_state.lexer = _UnicodeLexer(self.lexer.input)
+        resume_at(self, 0)
+        self._file = StringAttr(name)
+        self._line_starts = [0, *(match.end() for match in re.finditer("\n", text))]
+
+    def line_and_column(self, position: int) -> tuple[int, int]:
+        line = bisect_right(self._line_starts, position)
+        return line, position - self._line_starts[line - 1] + 1
+
+    def parse_operation(self) -> Operation:
+        line, column = self.line_and_column(self.pos)
+        op = super().parse_operation()
+        if isinstance(op.location, UnknownLoc):
+            op.location = FileLineColLoc(self._file, IntAttr(line), IntAttr(column))
+        return op
+
+
+def verify_shallowly(op: Operation) -> None:
+    """Verifies ``op`` but not its regions. On failure, xDSL would print the whole module."""
+    with _plain_errors(op):
+        op.verify(verify_nested_ops=False)
+    for region in op.regions:
+        for block in region.blocks:
+            if block.first_op is None:
+                block.verify()
+
+
+@contextmanager
+def _plain_errors(op: Operation) -> Iterator[None]:
+    def reraise(message: str, underlying_error: Exception) -> NoReturn:
+        raise underlying_error
+
+    op.emit_error = reraise
+    try:
+        yield
+    finally:
+        del op.emit_error

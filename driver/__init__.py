@@ -1,0 +1,1 @@
+"""The options, the pipeline and linking: what turns passes into a compiler."""

@@ -1,0 +1,30 @@
+"""The failures that a user can cause. Any other exception is a fault in Lamina."""
+
+from collections.abc import Iterable
+from difflib import get_close_matches
+
+
+class LaminaError(Exception):
+    """The base of every error whose message is meant for the user."""
+
+
+class InvalidModelError(LaminaError):
+    """The model or IR is missing, damaged or breaks a rule."""
+
+
+class UnsupportedError(LaminaError):
+    """The model is valid, but uses something that Lamina cannot compile."""
+
+
+class InputError(LaminaError):
+    """The arrays given to a model do not suit it."""
+
+
+class DeviceError(LaminaError):
+    """The device is missing or cannot run the code."""
+
+
+def did_you_mean(name: str, known: Iterable[str]) -> str:
+    """The tail of a message about an unknown name: the nearest known one, if any is near."""
+    nearest = get_close_matches(name, list(known), n=1)
+    return f"; did you mean '{nearest[0]}'?" if nearest else ""

@@ -1,0 +1,1 @@
+"""From model files into the IR."""

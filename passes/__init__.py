@@ -1,0 +1,1 @@
+"""Rewrites within one level of the IR."""

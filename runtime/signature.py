@@ -1,0 +1,127 @@
+"""What a model takes and gives, and the conversion of a caller's arrays to it."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from ..errors import InputError, did_you_mean
+from .dtypes import DTYPE_NAMES, F32, F64, DType, is_integer, native
+from .index import Index, as_atom, evaluate, free_names
+from .shapes import format_shape
+
+
+@dataclass(frozen=True)
+class TensorSpec:
+    """An input or an output. An open dimension in ``shape`` is a string, such as ``"batch"``."""
+
+    name: str
+    extents: tuple[Index, ...]
+    dtype: DType
+    default: np.ndarray | None = field(default=None, compare=False)
+    """The value of an input that the caller leaves out."""
+
+    @property
+    def shape(self) -> tuple[int | str, ...]:
+        return tuple(e if isinstance(e, int) else str(e) for e in self.extents)
+
+    def __repr__(self) -> str:
+        return f"TensorSpec({self.name!r}, shape={self.shape}, dtype={self.dtype})"
+
+
+@dataclass(frozen=True)
+class Signature:
+    inputs: tuple[TensorSpec, ...]
+    outputs: tuple[TensorSpec, ...]
+    guards: tuple[Index, ...] = ()
+    """Expressions in the open dimensions that the compiler took to be zero or more."""
+
+    def name_arguments(self, args: Sequence[Any], kwargs: Mapping[str, Any]) -> dict[str, Any]:
+        if len(args) > len(self.inputs):
+            raise InputError(f"got {len(args)} inputs, but the model takes {self._input_names()}")
+        feeds = {spec.name: value for spec, value in zip(self.inputs, args, strict=False)}
+        if twice := feeds.keys() & kwargs.keys():
+            raise InputError(f"input '{min(twice)}' is given both by position and by name")
+        return feeds | dict(kwargs)
+
+    def convert(self, feeds: Mapping[str, Any]) -> list[np.ndarray]:
+        """The inputs in order: contiguous, aligned, and of the model's types."""
+        if not isinstance(feeds, Mapping):
+            raise InputError(f"inputs must map names to arrays, got a {type(feeds).__name__}")
+        names = [spec.name for spec in self.inputs]
+        for name in feeds:
+            if name not in names:
+                hint = did_you_mean(str(name), names)
+                raise InputError(f"no input '{name}': the model takes {self._input_names()}{hint}")
+        arrays = []
+        for spec in self.inputs:
+            if (value := feeds.get(spec.name, spec.default)) is None:
+                raise InputError(
+                    f"input '{spec.name}' is missing: the model takes {self._input_names()}"
+                )
+            arrays.append(_convert(spec, value))
+        return arrays
+
+    def bind_symbols(self, shapes: Sequence[tuple[int, ...]]) -> dict[str, int]:
+        """The open dimensions that inputs of these shapes give."""
+        symbols: dict[str, int] = {}
+        sources: dict[str, str] = {}
+        for spec, shape in zip(self.inputs, shapes, strict=True):
+            for extent, size in zip(spec.extents, shape, strict=False):
+                if (atom := as_atom(extent)) and atom.is_name and atom.text not in symbols:
+                    symbols[atom.text], sources[atom.text] = size, spec.name
+        for spec, shape in zip(self.inputs, shapes, strict=True):
+            if len(shape) == len(spec.extents) and shape == tuple(
+                evaluate(extent, symbols) for extent in spec.extents
+            ):
+                continue
+            bound = "".join(
+                f"; {name} is {symbols[name]} in '{sources[name]}'"
+                for name in sorted(free_names(*spec.extents))
+                if sources.get(name, spec.name) != spec.name
+            )
+            raise InputError(
+                f"input '{spec.name}' must have shape {format_shape(spec.extents)}, "
+                f"got {format_shape(shape)}{bound}"
+            )
+        return symbols
+
+    def failed_guard(self, symbols: Mapping[str, int]) -> str | None:
+        """Describes an assumption that these dimensions break, if there is one."""
+        for guard in self.guards:
+            if evaluate(guard, symbols) < 0:
+                values = ", ".join(f"{n} = {symbols[n]}" for n in sorted(free_names(guard)))
+                return f"the model was compiled for {guard} >= 0, got {values}"
+        return None
+
+    def _input_names(self) -> str:
+        return ", ".join(f"'{spec.name}'" for spec in self.inputs) or "none"
+
+
+def _convert(spec: TensorSpec, value: Any) -> np.ndarray:
+    array = _as_array(spec.name, value)
+    given = native(array.dtype)
+    if is_integer(given) and is_integer(spec.dtype):
+        if array.size and not np.can_cast(given, spec.dtype):
+            limits = np.iinfo(spec.dtype)
+            for extreme in (int(array.min()), int(array.max())):
+                if not limits.min <= extreme <= limits.max:
+                    raise InputError(
+                        f"input '{spec.name}' must be {spec.dtype}, and {extreme} does not fit"
+                    )
+    elif given not in DTYPE_NAMES or (given != spec.dtype and (given, spec.dtype) != (F64, F32)):
+        raise InputError(f"input '{spec.name}' must be {spec.dtype}, got {given}")
+    with np.errstate(over="ignore"):
+        return np.require(array, spec.dtype, ["C_CONTIGUOUS", "ALIGNED", "ENSUREARRAY"])
+
+
+def _as_array(name: str, value: Any) -> np.ndarray:
+    try:
+        if not isinstance(value, np.ndarray) and hasattr(value, "__dlpack__"):
+            return np.from_dlpack(value)
+        return np.asarray(value)
+    except (BufferError, RuntimeError, TypeError, ValueError) as error:
+        raise InputError(f"input '{name}' cannot be read as an array: {error}") from error
