@@ -2,19 +2,24 @@
 
 from __future__ import annotations
 
+from functools import partial
+from importlib import import_module
+
 from xdsl.context import Context
 from xdsl.dialects import get_all_dialects
+from xdsl.ir import Dialect
 
-from .nn import NN
-
-DIALECTS = (NN,)
+DIALECTS = ("nn", "te", "simd", "plan")
 
 
 def make_context() -> Context:
-    """Ours, and xDSL's, each of which loads when it is first named."""
+    """Ours and xDSL's, each of which loads when it is first named."""
     context = Context()
-    for name, load in get_all_dialects().items():
+    ours = {name: partial(_load, name) for name in DIALECTS}
+    for name, load in (get_all_dialects() | ours).items():
         context.register_dialect(name, load)
-    for dialect in DIALECTS:
-        context.load_dialect(dialect)
     return context
+
+
+def _load(name: str) -> Dialect:
+    return getattr(import_module(f".{name}", __package__), name.upper())

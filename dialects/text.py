@@ -21,12 +21,9 @@ from .array_syntax import WeightPrinter
 from .arrays import Array, as_bytes
 from .context import make_context
 from .diagnostics import verify
+from .settings import FORMAT_VERSION, VERSION
 from .syntax import node_name
 from .xdsl_workarounds import LocatingParser
-
-VERSION_ATTRIBUTE = "lamina.version"
-FORMAT_VERSION = 1
-"""Of the text. A module that does not record one is version 1."""
 
 
 class _ModulePrinter(WeightPrinter):
@@ -72,7 +69,7 @@ def parse_module(text: str, name: str = "<text>", context: Context | None = None
         raise InvalidModelError(
             _point_at(text, name, parser.pos if parser else 0, reason)
         ) from None
-    version = module.attributes.get(VERSION_ATTRIBUTE)
+    version = module.attributes.get(VERSION)
     if isinstance(version, IntegerAttr) and version.value.data > FORMAT_VERSION:
         raise UnsupportedError(
             f"{name}: the text has format version {version.value.data}, and this Lamina reads "

@@ -1,0 +1,108 @@
+"""What a module records about its own compilation, so that compiling can resume from its text.
+
+builtin.module attributes {
+  lamina.version = 1 : i64, lamina.stage = "fuse",
+  lamina.target = {cpu = "haswell"}, lamina.options = {cse = false}
+}
+"""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import asdict
+from typing import Any
+
+from xdsl.dialects.builtin import DictionaryAttr, IntegerAttr, ModuleOp, StringAttr, i1, i64
+from xdsl.ir import Attribute, Operation
+
+from ..errors import InvalidModelError, did_you_mean
+from ..runtime.target import Target
+
+VERSION, STAGE = "lamina.version", "lamina.stage"
+TARGET, OPTIONS = "lamina.target", "lamina.options"
+
+FORMAT_VERSION = 1
+"""Of the text. A module that does not record one is version 1."""
+
+STAGES = ("import", "simplify", "layout", "fuse", "kernels", "schedule", "plan", "loops")
+
+
+def completed_stage(module: ModuleOp) -> str:
+    stage = module.attributes.get(STAGE, StringAttr(STAGES[0]))
+    if not isinstance(stage, StringAttr) or stage.data not in STAGES:
+        raise InvalidModelError(f"{STAGE} must be one of {', '.join(STAGES)}, got {stage}")
+    return stage.data
+
+
+def record_stage(module: ModuleOp, stage: str) -> None:
+    record_version(module)
+    module.attributes[STAGE] = StringAttr(stage)
+
+
+def record_version(module: ModuleOp) -> None:
+    module.attributes[VERSION] = IntegerAttr(FORMAT_VERSION, i64)
+
+
+def target_of(op: Operation) -> Target:
+    """The CPU that the module around ``op`` is compiled for. By default, the host's."""
+    given, fields = _read(op, TARGET), _target_fields(Target.host())
+    for name, value in given.items():
+        if name not in fields:
+            raise InvalidModelError(f"{TARGET} has no field '{name}'{did_you_mean(name, fields)}")
+        if type(value) is not type(fields[name]):
+            kind = type(fields[name]).__name__
+            raise InvalidModelError(f"{TARGET}: {name} must be of type {kind}, got {value!r}")
+    if given.keys() != fields.keys():  # Text that is written by hand may give just the CPU.
+        fields = _target_fields(Target.named(given.get("cpu"), given.get("triple")))
+    fields |= given
+    features = tuple(sorted(fields.pop("features").split()))
+    return Target(features=features, **fields)
+
+
+def record_target(module: ModuleOp, target: Target) -> None:
+    _write(module, TARGET, _target_fields(target))
+
+
+def _target_fields(target: Target) -> dict[str, Any]:
+    return asdict(target) | {"features": " ".join(target.features)}
+
+
+def recorded_options(op: Operation) -> dict[str, Any]:
+    """The options of the module around ``op`` that are not at their defaults."""
+    return _read(op, OPTIONS)
+
+
+def record_options(module: ModuleOp, options: Mapping[str, bool | int | str]) -> None:
+    _write(module, OPTIONS, options)
+
+
+def _read(op: Operation, key: str) -> dict[str, Any]:
+    holder: Operation | None = op
+    while holder is not None and key not in holder.attributes:
+        holder = holder.parent_op()
+    if holder is None:
+        return {}
+    if not isinstance(entries := holder.attributes[key], DictionaryAttr):
+        raise InvalidModelError(f"{key} must be a dictionary, got {entries}")
+    return {name: _decode(f"{key}: {name}", value) for name, value in entries.data.items()}
+
+
+def _decode(place: str, value: Attribute) -> bool | int | str:
+    if isinstance(value, StringAttr):
+        return value.data
+    if isinstance(value, IntegerAttr):
+        return bool(value.value.data) if value.type == i1 else value.value.data
+    raise InvalidModelError(f"{place} must be a string, an integer or a boolean, got {value}")
+
+
+def _write(module: ModuleOp, key: str, entries: Mapping[str, bool | int | str]) -> None:
+    if entries:
+        module.attributes[key] = DictionaryAttr({k: _encode(v) for k, v in entries.items()})
+    else:
+        module.attributes.pop(key, None)
+
+
+def _encode(value: bool | int | str) -> Attribute:
+    if isinstance(value, str):
+        return StringAttr(value)
+    return IntegerAttr.from_bool(value) if isinstance(value, bool) else IntegerAttr(value, i64)
