@@ -24,6 +24,10 @@ class DeviceError(LaminaError):
     """The device is missing or cannot run the code."""
 
 
+class OptionError(LaminaError, ValueError):
+    """An option, a pipeline or an extension is unknown, or has a wrong value."""
+
+
 def did_you_mean(name: str, known: Iterable[str]) -> str:
     """The tail of a message about an unknown name: the nearest known one, if any is near."""
     nearest = get_close_matches(name, list(known), n=1)

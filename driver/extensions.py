@@ -1,0 +1,95 @@
+"""What users add to Lamina, from a file or an entry point with a ``register(registry)``."""
+
+from __future__ import annotations
+
+import os
+import sys
+import traceback
+from collections.abc import Callable
+from functools import cache
+from importlib.metadata import entry_points
+from pathlib import Path
+from types import ModuleType
+from typing import TYPE_CHECKING, Any
+
+from ..errors import OptionError
+
+if TYPE_CHECKING:
+    from xdsl.context import Context
+    from xdsl.ir import Dialect
+    from xdsl.passes import ModulePass
+
+ENTRY_POINT_GROUP = "lamina.extensions"
+
+
+class Registry:
+    """The argument of an extension's ``register``. Adding a name again replaces it."""
+
+    def __init__(self) -> None:
+        self.passes: dict[str, type[ModulePass]] = {}
+        self.dialects: dict[str, Dialect] = {}
+        self.extensions: list[str] = []
+
+    def add_pass(self, kind: type[ModulePass]) -> None:
+        """Lets pipelines and ``--insert-pass`` use the pass by its ``name``."""
+        self.passes[kind.name] = kind
+
+    def add_dialect(self, dialect: Dialect) -> None:
+        self.dialects[dialect.name] = dialect
+
+
+@cache
+def registry() -> Registry:
+    """The process's registry, which starts with the installed extensions."""
+    found = Registry()
+    for point in sorted(entry_points(group=ENTRY_POINT_GROUP), key=lambda point: point.name):
+        _register(found, f"extension '{point.name}'", point.load)
+    return found
+
+
+def load_extension(path: str | os.PathLike[str]) -> None:
+    """Runs a Python file, and calls its ``register(registry)``."""
+    path = Path(path)
+    try:
+        source = path.read_bytes()
+    except OSError as error:
+        raise OptionError(f"{path}: cannot read the extension: {error.strerror}") from None
+
+    def run() -> ModuleType:
+        # Compiled afresh, since Python's own cache can miss a quick edit.
+        module = ModuleType(f"lamina_extension_{len(registry().extensions)}")
+        module.__file__ = str(path)
+        sys.modules[module.__name__] = module
+        exec(compile(source, path, "exec", dont_inherit=True), vars(module))
+        return module
+
+    _register(registry(), str(path), run)
+
+
+def _register(into: Registry, name: str, load: Callable[[], Any]) -> None:
+    into.extensions.append(name)
+    try:
+        loaded = load()
+        register = getattr(loaded, "register", loaded)
+        if not callable(register):
+            raise OptionError(f"{name}: an extension must define register(registry)")
+        register(into)
+    except OptionError:
+        raise
+    except Exception as error:
+        frames = traceback.extract_tb(error.__traceback__)
+        lines = [f":{frame.lineno}" for frame in frames if frame.filename == name]
+        place = name + "".join(lines[-1:])
+        raise OptionError(f"{place}: {type(error).__name__}: {error}") from error
+
+
+def extended_context() -> Context:
+    """Lamina's dialects, xDSL's, and the extensions'."""
+    from ..dialects.context import make_context
+
+    context = make_context()
+    for dialect in registry().dialects.values():
+        if dialect.name in context.registered_dialect_names:
+            raise OptionError(f"an extension adds the dialect '{dialect.name}', which exists")
+        context.load_dialect(dialect)
+    return context

@@ -1,0 +1,22 @@
+"""A view of a compilation as it runs, for progress displays, timers and IR dumps."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from xdsl.dialects.builtin import ModuleOp
+    from xdsl.passes import ModulePass
+
+
+class Observer:
+    """Ignores everything. Subclasses override what they want to see."""
+
+    def working_on(self, activity: str, done: int = 0, total: int | None = None) -> None:
+        pass
+
+    def before_pass(self, step: ModulePass, module: ModuleOp) -> None:
+        pass
+
+    def after_pass(self, step: ModulePass, module: ModuleOp) -> None:
+        pass

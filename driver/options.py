@@ -1,0 +1,173 @@
+"""Every option of a compilation. One declaration gives its keyword, its flag and its help."""
+
+from __future__ import annotations
+
+import operator
+import os
+from collections.abc import Mapping
+from dataclasses import dataclass, field, fields
+from typing import Any
+
+from ..errors import OptionError, did_you_mean
+
+DEVICES = ("cpu", "cuda", "rocm", "hlsl")
+
+
+@dataclass(frozen=True)
+class Declaration:
+    name: str
+    default: Any
+    help: str
+    stage: str | None = None
+    """The first stage whose result depends on the option, if any does."""
+    choices: tuple[Any, ...] = ()
+    minimum: int | None = None
+    flags: tuple[str, ...] = ()
+    """Its names on a command line, where they are not just ``f`` and the keyword."""
+
+    @property
+    def flag_names(self) -> tuple[str, ...]:
+        return self.flags or (f"f{self.name}",)
+
+    def check(self, value: Any) -> Any:
+        """``value`` as the option stores it."""
+        kind, given = type(self.default), value
+        if kind is str and isinstance(value, os.PathLike):
+            value = os.fspath(value)
+        elif kind is int and hasattr(value, "__index__"):
+            value = operator.index(value)
+        elif kind is bool and isinstance(value, int) and value in (0, 1):
+            value = bool(value)
+        if self.choices and isinstance(value, str):
+            spelled = {str(choice).lower(): choice for choice in self.choices}
+            value = spelled.get(value.strip().lower())
+        if (
+            type(value) is not kind
+            or (self.choices and value not in self.choices)
+            or (self.minimum is not None and value < self.minimum)
+        ):
+            raise OptionError(f"{self.name} must be {self._expectation()}, got {given!r}")
+        return value
+
+    def _expectation(self) -> str:
+        if self.choices:
+            return f"one of {', '.join(map(repr, self.choices))}"
+        if self.minimum is not None:
+            return f"an integer of at least {self.minimum}"
+        return {bool: "true or false", int: "an integer", str: "a string"}[type(self.default)]
+
+
+def _option(default: Any, help: str, **details: Any) -> Any:
+    return field(default=default, metadata={"help": help, **details})
+
+
+@dataclass(frozen=True)
+class Options:
+    """The defaults are O2."""
+
+    format: str = _option(
+        "",
+        "The kind of the model's file. Empty tells it from the content",
+        choices=("", "onnx", "mlir"),
+        flags=("format", "f"),
+    )
+    default_device: str = _option(
+        "cpu", "The device to compile for", choices=DEVICES, flags=("fdefault_device", "device")
+    )
+    min_log_level: int = _option(
+        2,
+        "0 debug, 1 info, 2 warning, 3 error, 4 fatal",
+        choices=(0, 1, 2, 3, 4),
+        flags=("min_log_level",),
+    )
+    mcpu: str = _option("", "The CPU to generate code for. Empty is the host's", flags=("mcpu",))
+    mtriple: str = _option(
+        "", "The LLVM triple to generate code for. Empty is the host's", flags=("mtriple",)
+    )
+
+    cse: bool = _option(True, "Eliminates common subexpressions", stage="simplify")
+    fold_reshape_op: bool = _option(
+        True, "Composes chains of reshapes and transposes", stage="simplify"
+    )
+    const_folding_backend: str = _option(
+        "cpu",
+        "Folds constant subgraphs on this device at compile time. Empty folds only shapes",
+        stage="simplify",
+        choices=("cpu", ""),
+    )
+    pattern_substitution: bool = _option(
+        True,
+        "Recognises batch norms, GELU, layer norms, attention, and bias and activation epilogues",
+        stage="simplify",
+    )
+    transpose_vecdot: bool = _option(
+        False, "Stores the constant matrix of a vector-matrix product transposed", stage="layout"
+    )
+    winograd: bool = _option(True, "Allows Winograd convolution", stage="layout")
+    kernel_selection: bool = _option(
+        True,
+        "Chooses among hand-written and generated kernels. False takes the plain generated one",
+        stage="layout",
+    )
+    kernel_fusion_level: int = _option(
+        2,
+        "0 none; 1 elementwise; 2 also broadcasts and reshapes; 3 then splits unconnected parts",
+        stage="fuse",
+        choices=(0, 1, 2, 3),
+    )
+    fuse_reductions: bool = _option(
+        True, "From fusion level 2, fuses reductions with their neighbours", stage="fuse"
+    )
+    antares_mode: bool = _option(
+        False, "Generates every kernel, and ignores hand-written ones", stage="layout"
+    )
+    rt_const_folding: bool = _option(
+        False, "Runs what depends only on constants once, when the model is made", stage="plan"
+    )
+    num_stream: int = _option(
+        1, "How many independent branches may run at once", stage="plan", minimum=1
+    )
+    stream_assign_policy: str = _option(
+        "naive",
+        "naive: a chain per stream, round robin. kernel_prof_based: by measured times",
+        stage="plan",
+        choices=("naive", "kernel_prof_based"),
+    )
+
+    exc_mode: str = _option(
+        "auto",
+        "sink: one native call. no_sink: Python launches each kernel. auto: sink if it can",
+        choices=("auto", "sink", "no_sink"),
+        flags=("exc_mode",),
+    )
+    numa_node_num: int = _option(1, "The number of worker pools, one a NUMA node", minimum=1)
+    thread_num_per_node: int = _option(
+        0, "The threads of each pool. 0 shares out the cores that the process may use", minimum=0
+    )
+    enable_kernel_profiling: bool = _option(False, "Times each kernel at compile time")
+    merge_prof_compiling: bool = _option(False, "Loads the kernels to be timed as one library")
+    mem_trace: bool = _option(False, "Writes the memory plan to mem_log_path")
+    mem_log_path: str = _option("memory.log", "Where mem_trace writes")
+
+
+DECLARATIONS = {f.name: Declaration(f.name, f.default, **f.metadata) for f in fields(Options)}
+
+_O1 = {"kernel_fusion_level": 0, "fuse_reductions": False}
+_O0 = _O1 | {
+    "cse": False,
+    "fold_reshape_op": False,
+    "const_folding_backend": "",
+    "pattern_substitution": False,
+    "winograd": False,
+    "kernel_selection": False,
+}
+_O2 = {name: DECLARATIONS[name].default for name in _O0}
+LEVELS: Mapping[str, Mapping[str, Any]] = {"O0": _O0, "O1": _O2 | _O1, "O2": _O2, "O3": _O2}
+
+
+def check_options(options: Mapping[str, Any]) -> dict[str, Any]:
+    """The same options, with each value as it is stored."""
+    for name in options:
+        if name not in DECLARATIONS:
+            raise OptionError(f"unknown option '{name}'{did_you_mean(name, DECLARATIONS)}")
+    return {name: DECLARATIONS[name].check(value) for name, value in options.items()}

@@ -1,0 +1,154 @@
+"""Runs passes and stages on a module, from wherever its compilation has got to."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+from xdsl.dialects.builtin import ModuleOp
+from xdsl.passes import ModulePass
+from xdsl.utils.exceptions import DiagnosticException
+
+from ..dialects import settings
+from ..dialects.diagnostics import verify
+from ..dialects.settings import STAGES, completed_stage
+from ..errors import InvalidModelError, OptionError, did_you_mean
+from ..runtime.target import Target
+from .extensions import extended_context
+from .observer import Observer
+from .options import DECLARATIONS, Options, check_options
+from .passes import Step, parse_steps
+
+Pipeline = str | ModulePass | Iterable[str | ModulePass]
+"""Passes as a user gives them: text, a pass, or a list of either."""
+
+PLACES = tuple(f"{side}:{stage}" for stage in STAGES for side in ("before", "after"))[1:]
+
+
+class PassManager:
+    """``requested`` holds only the options that the user set: the module records the others."""
+
+    def __init__(
+        self,
+        module: ModuleOp,
+        requested: Mapping[str, Any],
+        inserted: Mapping[str, Pipeline] | None = None,
+        observer: Observer | None = None,
+        *,
+        verify_each: bool = False,
+    ) -> None:
+        self.module = module
+        self.observer = observer or Observer()
+        self.verify_each = verify_each
+        self.context = extended_context()
+        self.options = _adopt_options(module, requested)
+        self.pending = _check_insertions(inserted or {}, completed_stage(module))
+        """The user's passes that have yet to run, by their place."""
+
+    def run(self, pipeline: Pipeline) -> None:
+        for step in _steps(pipeline):
+            if isinstance(step, str):
+                self.run_through(step)
+            else:
+                self._apply(step, verify_result=self.verify_each or not _is_ours(step))
+
+    def run_through(self, last: str) -> None:
+        """Runs the stages that the module has not completed, up to and including ``last``."""
+        from .pipeline import PIPELINE  # Imports every pass, which a lone pass does not need.
+
+        done = completed_stage(self.module)
+        self.run(self.pending.pop(f"after:{done}", []))
+        for stage in STAGES[STAGES.index(done) + 1 : STAGES.index(last) + 1]:
+            self.run(self.pending.pop(f"before:{stage}", []))
+            if stage != "simplify":
+                settings.record_target(self.module, settings.target_of(self.module))
+            if stage not in ("simplify", "layout") or _is_plain_graph(self.module):
+                for step in PIPELINE[stage](self.options):
+                    self._apply(step, verify_result=self.verify_each)
+            settings.record_stage(self.module, stage)
+            self.run(self.pending.pop(f"after:{stage}", []))
+
+    def _apply(self, step: ModulePass, *, verify_result: bool) -> None:
+        self.observer.working_on(f"Running {step.name}")
+        self.observer.before_pass(step, self.module)
+        try:
+            step.apply(self.context, self.module)
+        except DiagnosticException as error:
+            raise InvalidModelError(f"pass '{step.name}' failed: {error}") from error
+        self.observer.after_pass(step, self.module)
+        if verify_result:
+            try:
+                verify(self.module)
+            except InvalidModelError as error:
+                raise InvalidModelError(f"after pass '{step.name}': {error}") from None
+
+
+def _steps(pipeline: Pipeline) -> list[Step]:
+    if isinstance(pipeline, str):
+        return parse_steps(pipeline)
+    if isinstance(pipeline, ModulePass):
+        return [pipeline]
+    if not isinstance(pipeline, Iterable):
+        raise OptionError(f"expected a pipeline's text or instances of passes, got {pipeline!r}")
+    return [step for part in pipeline for step in _steps(part)]
+
+
+def _is_ours(step: ModulePass) -> bool:
+    return type(step).__module__.partition(".")[0] == __name__.partition(".")[0]
+
+
+def _is_plain_graph(module: ModuleOp) -> bool:
+    """False once a pass that was run by hand has fused it: graph rewrites would break groups."""
+    lowered = ("nn.group", "te.", "simd.", "plan.")
+    return not any(op.name.startswith(lowered) for op in module.walk())
+
+
+def _check_insertions(inserted: Mapping[str, Pipeline], done: str) -> dict[str, list[ModulePass]]:
+    if not isinstance(inserted, Mapping):
+        raise OptionError("passes must map places to passes, as in {'before:fuse': [MyPass()]}")
+    checked: dict[str, list[ModulePass]] = {}
+    for place, pipeline in inserted.items():
+        if place not in PLACES:
+            raise OptionError(
+                f"cannot insert passes at '{place}': expected 'before:' or 'after:' and one of "
+                f"{', '.join(STAGES)}{did_you_mean(str(place), PLACES)}"
+            )
+        if PLACES.index(place) < PLACES.index(f"after:{done}"):
+            raise OptionError(
+                f"cannot insert passes at '{place}': the module has completed the stage '{done}'"
+            )
+        steps = _steps(pipeline)
+        checked[place] = [step for step in steps if not isinstance(step, str)]
+        if len(checked[place]) != len(steps):
+            raise OptionError(f"cannot insert a whole stage at '{place}'")
+    return checked
+
+
+def _adopt_options(module: ModuleOp, requested: Mapping[str, Any]) -> Options:
+    """Lays the requested options over the module's, and records the result in it."""
+    done = completed_stage(module)
+    completed = STAGES[: STAGES.index(done) + 1]
+    recorded = check_options(settings.recorded_options(module))
+    options = Options(**(recorded | dict(requested)))
+    changed = {}
+    for name, declared in DECLARATIONS.items():
+        value, used = getattr(options, name), recorded.get(name, declared.default)
+        if declared.stage in completed and value != used:
+            raise OptionError(
+                f"the module completed the stage '{declared.stage}' with {name}={used!r}, "
+                f"so it cannot go on with {name}={value!r}"
+            )
+        if declared.stage and value != declared.default:
+            changed[name] = value
+    settings.record_options(module, changed)
+    if options.mcpu or options.mtriple:
+        target = Target.named(options.mcpu, options.mtriple)
+        old = settings.target_of(module)
+        if "layout" not in completed:
+            settings.record_target(module, target)
+        elif (old.cpu, old.triple) != (target.cpu, target.triple):
+            raise OptionError(
+                f"the module was laid out for {old.cpu} ({old.triple}), "
+                f"so it cannot go on for {target.cpu} ({target.triple})"
+            )
+    return options

@@ -1,0 +1,82 @@
+"""Every pass that a pipeline's text can name, and the parser of that text."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from functools import partial
+from importlib import import_module
+
+from xdsl.passes import ModulePass
+from xdsl.transforms import get_all_passes
+from xdsl.utils.arg_spec import ArgSpec, parse_pipeline
+from xdsl.utils.exceptions import ArgSpecParseError
+
+from ..dialects.settings import STAGES
+from ..errors import OptionError, did_you_mean
+from .extensions import registry
+
+PASSES = {
+    "nn-canonicalize": "passes.nn.canonicalize.CanonicalizePass",
+    "nn-decompose": "passes.nn.decompose.DecomposePass",
+    "nn-fold-constants": "passes.nn.fold_constants.FoldConstantsPass",
+    "nn-fold-scales": "passes.nn.fold_scales.FoldScalesPass",
+    "nn-fuse": "passes.nn.fuse.FusePass",
+    "nn-hoist-constants": "passes.nn.hoist_constants.HoistConstantsPass",
+    "nn-layout": "passes.nn.layout.LayoutPass",
+    "nn-merge-matmuls": "passes.nn.merge_matmuls.MergeMatmulsPass",
+    "nn-pack-weights": "passes.nn.pack_weights.PackWeightsPass",
+    "nn-recognize-composites": "passes.nn.recognize_composites.RecognizeCompositesPass",
+    "nn-to-te": "lowering.nn_to_te.NnToTePass",
+    "nn-transpose-vecdot": "passes.nn.transpose_vecdot.TransposeVecdotPass",
+    "nn-winograd": "passes.nn.winograd.WinogradPass",
+    "plan-assign-memory": "passes.plan.assign_memory.AssignMemoryPass",
+    "plan-assign-streams": "passes.plan.assign_streams.AssignStreamsPass",
+    "plan-build": "lowering.plan_build.PlanBuildPass",
+    "plan-select-kernels": "passes.plan.select_kernels.SelectKernelsPass",
+    "plan-time-kernels": "driver.kernel_timing.TimeKernelsPass",
+    "simd-expand-math": "passes.simd.expand_math.ExpandMathPass",
+    "te-inline": "passes.te.inline.InlinePass",
+    "te-schedule": "lowering.schedule.SchedulePass",
+    "te-to-loops": "lowering.te_to_loops.TeToLoopsPass",
+}
+
+STAGE_PIPELINES = {f"lamina-{stage}": stage for stage in STAGES}
+
+Step = ModulePass | str
+"""A pass, or the name of a stage to compile through."""
+
+
+def available_passes() -> dict[str, Callable[[], type[ModulePass]]]:
+    """xDSL's, ours and the extensions'. Each is imported when it is first asked for."""
+    ours = {name: partial(_load, home) for name, home in PASSES.items()}
+    added = {name: lambda kind=kind: kind for name, kind in registry().passes.items()}
+    return get_all_passes() | ours | added
+
+
+def _load(home: str) -> type[ModulePass]:
+    module, _, name = home.rpartition(".")
+    return getattr(import_module(f"..{module}", __package__), name)
+
+
+def parse_steps(text: str) -> list[Step]:
+    """Parses a pipeline such as ``cse,nn-fuse{level=2},lamina-plan``."""
+    try:
+        specs = list(parse_pipeline(text.strip()))
+    except ArgSpecParseError as error:
+        raise OptionError(str(error).rstrip()) from None
+    return list(map(_step, specs))
+
+
+def _step(spec: ArgSpec) -> Step:
+    if spec.name in STAGE_PIPELINES:
+        if spec.parameters:
+            raise OptionError(f"{spec.name} takes its options from flags, not from braces")
+        return STAGE_PIPELINES[spec.name]
+    passes = available_passes()
+    if spec.name not in passes:
+        hint = did_you_mean(spec.name, [*passes, *STAGE_PIPELINES])
+        raise OptionError(f"unknown pass '{spec.name}'{hint}")
+    try:
+        return passes[spec.name]().from_spec(spec)
+    except ValueError as error:
+        raise OptionError(f"pass '{spec}': {error}") from None

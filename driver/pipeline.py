@@ -1,0 +1,86 @@
+"""The passes of each stage, in order."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Mapping
+
+from xdsl.passes import ModulePass
+from xdsl.transforms.common_subexpression_elimination import CommonSubexpressionElimination
+
+from ..lowering.nn_to_te import NnToTePass
+from ..lowering.plan_build import PlanBuildPass
+from ..lowering.schedule import SchedulePass
+from ..lowering.te_to_loops import TeToLoopsPass
+from ..passes.nn.canonicalize import CanonicalizePass
+from ..passes.nn.decompose import DecomposePass
+from ..passes.nn.fold_constants import FoldConstantsPass
+from ..passes.nn.fold_scales import FoldScalesPass
+from ..passes.nn.fuse import FusePass
+from ..passes.nn.hoist_constants import HoistConstantsPass
+from ..passes.nn.layout import LayoutPass
+from ..passes.nn.merge_matmuls import MergeMatmulsPass
+from ..passes.nn.pack_weights import PackWeightsPass
+from ..passes.nn.recognize_composites import RecognizeCompositesPass
+from ..passes.nn.transpose_vecdot import TransposeVecdotPass
+from ..passes.nn.winograd import WinogradPass
+from ..passes.plan.assign_memory import AssignMemoryPass
+from ..passes.simd.expand_math import ExpandMathPass
+from ..passes.te.inline import InlinePass
+from .options import Options
+
+
+def simplify(options: Options) -> Iterator[ModulePass]:
+    yield DecomposePass()  # First, so that every rewrite sees inside a user's operations.
+    yield FoldConstantsPass(shapes_only=not options.const_folding_backend)
+    yield CanonicalizePass(fold_reshapes=options.fold_reshape_op)
+    if options.cse:
+        yield CommonSubexpressionElimination()  # Before the patterns, which compare operands.
+    if options.pattern_substitution:
+        yield RecognizeCompositesPass()  # Before their scale factors are folded away.
+        yield FoldScalesPass()
+        yield MergeMatmulsPass()
+
+
+def layout(options: Options) -> Iterator[ModulePass]:
+    yield LayoutPass()
+    if options.transpose_vecdot:
+        yield TransposeVecdotPass()
+    if options.winograd:
+        yield WinogradPass()
+    if options.const_folding_backend:
+        yield HoistConstantsPass()  # After the passes that put operations on weights.
+    if options.kernel_selection:
+        yield PackWeightsPass()
+
+
+def fuse(options: Options) -> Iterator[ModulePass]:
+    yield DecomposePass()  # A user's pass may have added operations of their own since.
+    yield FusePass(
+        level=options.kernel_fusion_level,
+        reductions=options.fuse_reductions,
+        patterns=options.pattern_substitution,
+    )
+
+
+def kernels(options: Options) -> Iterator[ModulePass]:
+    yield NnToTePass()
+    yield InlinePass()
+
+
+def schedule(options: Options) -> Iterator[ModulePass]:
+    yield SchedulePass(plain=not options.kernel_selection)
+
+
+def plan(options: Options) -> Iterator[ModulePass]:
+    yield PlanBuildPass()
+    yield AssignMemoryPass()
+
+
+def loops(options: Options) -> Iterator[ModulePass]:
+    yield TeToLoopsPass()
+    yield ExpandMathPass()
+
+
+PIPELINE: Mapping[str, Callable[[Options], Iterator[ModulePass]]] = {
+    stage.__name__: stage for stage in (simplify, layout, fuse, kernels, schedule, plan, loops)
+}

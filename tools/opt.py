@@ -1,0 +1,145 @@
+"""``lamina-opt``: runs passes on IR or on a model, and prints the result."""
+
+from __future__ import annotations
+
+import inspect
+import re
+import sys
+from argparse import Namespace
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
+from pathlib import Path
+
+from xdsl.dialects.builtin import ModuleOp
+from xdsl.passes import get_pass_option_infos
+
+from ..dialects.settings import STAGES, target_of
+from ..dialects.text import print_module, save_module
+from ..driver import sources
+from ..driver.extensions import registry
+from ..driver.params import parse_params
+from ..driver.pass_manager import PassManager
+from ..driver.passes import PASSES, STAGE_PIPELINES, available_passes
+from ..errors import LaminaError, OptionError, did_you_mean
+from ..runtime.files import write_atomically
+from .command_line import CommandLine, report, run_tool
+from .instruments import ALL, Instruments
+
+_SEPARATOR = "// -----\n"
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    line = CommandLine("lamina-opt", "Runs passes on IR or on a model, and prints the result.")
+    line.add("file", nargs="?", default="-", help="IR text or ONNX. Standard input by default")
+    line.add("-p", "--passes", dest="pipeline", help="A pipeline, as in 'cse,nn-fuse{level=2}'")
+    line.add("-t", "--target", choices=("mlir", "llvm", "asm"), default="mlir", help="What to emit")
+    line.add("-o", "--output", default="-", help="Writes this file, with its weights beside it")
+    line.add("--list-passes", action="store_true", help="Lists the passes and their options")
+    line.add("--time-passes", action="store_true", help="Prints the time of each pass")
+    for side in ("before", "after"):
+        line.add(
+            f"--print-ir-{side}",
+            type=lambda text: text.split(","),
+            action="extend",
+            default=[],
+            metavar="PASSES",
+            help=f"Prints the IR {side} these passes, or {side} '{ALL}'",
+        )
+    line.add("--print-op-generic", action="store_true", help="Prints MLIR's generic form")
+    line.add("--split-input-file", action="store_true", help="Cuts the input at '// -----' lines")
+    line.add("--disable-verify", action="store_true", help="Trusts Lamina's own passes")
+    line.add_compiler_flags()
+    arguments = line.parse(argv)
+    if arguments.split_input_file and arguments.output != "-":
+        line.error("--split-input-file prints to standard output, so it takes no -o")
+    return run_tool(_list_passes if arguments.list_passes else _process, arguments)
+
+
+def _list_passes(_: Namespace) -> int:
+    passes = available_passes()
+    ours = [*PASSES, *registry().passes]
+    for name in ours:
+        kind = passes[name]()
+        options = " ".join(f"{o.name}={o.default_value}" for o in get_pass_option_infos(kind))
+        summary = (inspect.getdoc(kind) or "").partition("\n")[0]
+        print(f"{name}{{{options}}}" if options else name, f"    {summary}", sep="\n")
+    print(f"\nStages, each of which first runs those before it:\n    {' '.join(STAGE_PIPELINES)}")
+    print(f"\nFrom xDSL:\n    {' '.join(name for name in passes if name not in ours)}")
+    return 0
+
+
+def _process(arguments: Namespace) -> int:
+    known = [ALL, *available_passes()]
+    for name in (*arguments.print_ir_before, *arguments.print_ir_after):
+        if name not in known:
+            raise OptionError(f"unknown pass '{name}'{did_you_mean(name, known)}")
+    status = 0
+    for number, load in enumerate(_inputs(arguments)):
+        if number:
+            sys.stdout.write(_SEPARATOR)
+        try:
+            _transform(load(), arguments)
+        except LaminaError as error:
+            status = report(error)
+    return status
+
+
+def _inputs(arguments: Namespace) -> Iterator[Callable[[], ModuleOp]]:
+    dims, path = parse_params(arguments.params), Path(arguments.file)
+    if arguments.file == "-":
+        name, data = "<stdin>", sys.stdin.buffer.read()
+    elif arguments.split_input_file:
+        name, data = str(path), sources.read_file(path)
+    else:
+        yield partial(sources.load_module, path, dims, arguments.options.get("format", ""))
+        return
+    text = sources.decode_text(data, name)
+    for part in split_text(text) if arguments.split_input_file else [text]:
+        yield partial(sources.parse_text, part, name, dims)
+
+
+def split_text(text: str) -> Iterator[str]:
+    """The parts between separators. Blank lines before each keep the line numbers."""
+    lines_before = 0
+    for part in re.split(r"^// -----[ \t\r]*$", text, flags=re.MULTILINE):
+        yield "\n" * lines_before + part
+        lines_before += part.count("\n")
+
+
+def _transform(module: ModuleOp, arguments: Namespace) -> None:
+    generic = arguments.print_op_generic
+    instruments = Instruments(arguments.print_ir_before, arguments.print_ir_after, generic)
+    manager = PassManager(
+        module,
+        arguments.options,
+        arguments.passes,
+        instruments,
+        verify_each=not arguments.disable_verify,
+    )
+    if arguments.pipeline is not None:
+        manager.run(arguments.pipeline)
+    elif arguments.level:
+        manager.run_through(STAGES[-1])
+    code = None if arguments.target == "mlir" else _emit_code(manager, arguments.target)
+    if manager.pending:
+        raise OptionError(f"the pipeline does not reach '{next(iter(manager.pending))}'")
+    if arguments.time_passes:
+        instruments.print_times()
+
+    if arguments.output == "-":
+        sys.stdout.write(print_module(module, generic=generic) if code is None else code)
+    elif code is None:
+        save_module(module, arguments.output, generic=generic)
+    else:
+        with write_atomically(Path(arguments.output)) as file:
+            file.write(code.encode())
+
+
+def _emit_code(manager: PassManager, language: str) -> str:
+    from ..driver.kernels import kernels_of
+    from ..lowering.llvm import emit_assembly, emit_llvm
+
+    if manager.pending or not kernels_of(manager.module):
+        manager.run_through(STAGES[-1])
+    emit = emit_llvm if language == "llvm" else emit_assembly
+    return emit(kernels_of(manager.module), target_of(manager.module))
