@@ -1,0 +1,166 @@
+"""From an ONNX model to a module with one function."""
+
+from __future__ import annotations
+
+from collections import ChainMap
+from collections.abc import Callable, Collection, Mapping, Sequence
+from dataclasses import dataclass
+from math import prod
+from pathlib import Path
+from typing import Any
+
+from onnx import ModelProto, ValueInfoProto, defs
+from xdsl.dialects.builtin import ModuleOp
+from xdsl.ir import Block
+
+from ...dialects.arrays import INLINE_ELEMENTS, Array
+from ...dialects.entry import make_main
+from ...dialects.nn import Tensor
+from ...dialects.types import describe_type, tensor_type
+from ...errors import InputError, InvalidModelError, UnsupportedError
+from .files import read_model
+from .inputs import InputTypes
+from .operands import ModelGraph
+from .rules import Rule
+from .tensors import TYPE_CODES, TensorReader, element_type
+from .translator import UNAVAILABLE, Scope, Translator, initializers, opsets_of
+
+_FIRST_IR_WITH_DEFAULTS = 4
+"""Before it, every weight had to be listed as an input."""
+
+
+def import_onnx(
+    source: Path | ModelProto,
+    dims: Mapping[str, int] | None = None,
+    shapes: Mapping[str, Sequence[int | str]] | None = None,
+    rules: Mapping[str, Callable[..., Any]] | None = None,
+) -> ModuleOp:
+    """The model in ``nn``. Its weights stay in their files.
+
+    ``dims`` binds open dimensions by name, and ``shapes`` gives whole inputs theirs. ``rules`` maps
+    ``Name`` or ``domain::Name`` to a function of ``nn`` tensors and the node's attributes.
+    """
+    path = None if isinstance(source, ModelProto) else source
+    model = source if isinstance(source, ModelProto) else read_model(source)
+    user_rules = {name: Rule(function) for name, function in (rules or {}).items()}
+    importer = _Importer(model, TensorReader(path), dims or {}, shapes or {}, user_rules)
+    try:
+        _check_header(model)
+        return importer.module()
+    except (InputError, InvalidModelError, UnsupportedError) as error:
+        if path is None:
+            raise
+        raise type(error)(f"{path}: {error}") from None
+
+
+def _check_header(model: ModelProto) -> None:
+    if not model.HasField("graph"):
+        raise InvalidModelError("not an ONNX model, or a damaged one: it has no graph")
+    if not model.opset_import:
+        raise InvalidModelError("the model is truncated or incomplete: it names no opset")
+    if not model.graph.output:
+        raise InvalidModelError("the model has no outputs")
+    if (opset := opsets_of(model.opset_import).get("", 0)) > defs.onnx_opset_version():
+        raise UnsupportedError(
+            f"the model has opset {opset}, and the installed onnx package knows up to "
+            f"{defs.onnx_opset_version()}: upgrade it"
+        )
+
+
+@dataclass(frozen=True)
+class _Importer:
+    model: ModelProto
+    reader: TensorReader
+    dims: Mapping[str, int]
+    shapes: Mapping[str, Sequence[int | str]]
+    rules: Mapping[str, Rule]
+
+    def module(self) -> ModuleOp:
+        weights = initializers(self.model.graph)
+        if self.model.ir_version < _FIRST_IR_WITH_DEFAULTS:
+            return self._module(constants=weights)
+        try:
+            return self._module(constants=())
+        except UnsupportedError:
+            # A default may decide a shape, and then a caller cannot be allowed to replace it.
+            small = {name for name, t in weights.items() if prod(t.dims) <= INLINE_ELEMENTS}
+            if not any(value.name in small for value in self.model.graph.input):
+                raise
+        return self._module(constants=small)
+
+    def _module(self, constants: Collection[str]) -> ModuleOp:
+        """``constants`` names the inputs that always have their initializer's value."""
+        source, body = self.model.graph, Block()
+        graph = ModelGraph(body.add_op)
+        translator = Translator(self.model, graph, self.reader, self.rules)
+        weights = initializers(source)
+        inputs = [value for value in source.input if value.name not in constants]
+        inputs.sort(key=lambda value: value.name in weights)  # A call by position may stop early.
+
+        arguments: dict[str, Any] = {}
+        defaults: dict[str, Array] = {}
+        types = InputTypes(self.dims, self.shapes)
+        for value in inputs:
+            try:
+                if value.name in arguments:
+                    raise InvalidModelError("it is listed twice")
+                shape, dtype = types.of(value)
+                argument = graph(body.insert_arg(tensor_type(shape, dtype), len(body.args)))
+                if value.name in weights:
+                    defaults[value.name] = _default(argument, self.reader.read(weights[value.name]))
+                arguments[value.name] = argument
+            except UnsupportedError as error:
+                translator.unsupported[f"input '{value.name}'"] = str(error)
+                arguments[value.name] = UNAVAILABLE
+            except InvalidModelError as error:
+                raise InvalidModelError(f"input '{value.name}': {error}") from None
+        types.check_all_used()
+
+        scope = Scope(ChainMap({**weights, **arguments}), opsets_of(self.model.opset_import))
+        results = translator.run(source.node, [value.name for value in source.output], scope)
+        outputs = []
+        for declared, result in zip(source.output, results, strict=True):
+            if isinstance(result, Tensor):
+                _check_output(declared, result)
+                outputs.append((declared.name, result.value))
+            elif result is not UNAVAILABLE:
+                translator.unsupported[f"output '{declared.name}'"] = "it must be a tensor"
+        if translator.unsupported:
+            raise UnsupportedError(_listing(translator.unsupported))
+
+        main = make_main(body, list(arguments), outputs, graph.guards, defaults)
+        _erase_unused(body)
+        return ModuleOp([main])
+
+
+def _default(argument: Tensor, array: Array) -> Array:
+    pairs = zip(argument.shape, array.shape, strict=False)
+    fits = argument.rank == len(array.shape) and all(a == b for a, b in pairs if isinstance(a, int))
+    if not fits or argument.dtype != array.dtype:
+        raise InvalidModelError(
+            f"it is {describe_type(argument.shape, argument.dtype)}, "
+            f"but its initializer is {describe_type(array.shape, array.dtype)}"
+        )
+    return array
+
+
+def _check_output(declared: ValueInfoProto, result: Tensor) -> None:
+    """Declared shapes are often stale in edited models, so only the type is held against it."""
+    code = declared.type.tensor_type.elem_type
+    if code in TYPE_CODES.values() and code != TYPE_CODES[result.dtype]:
+        raise InvalidModelError(
+            f"output '{declared.name}': it is declared {element_type(code)}, but is {result.dtype}"
+        )
+
+
+def _listing(unsupported: Mapping[str, str]) -> str:
+    lines = [f"{place}: {reason}" for place, reason in unsupported.items()]
+    heading = [f"{len(lines)} parts of the model are not supported:"] if len(lines) > 1 else []
+    return "\n  ".join(heading + lines)
+
+
+def _erase_unused(body: Block) -> None:
+    """Drops what only fed shape arithmetic, and the outputs that nothing reads."""
+    for op in list(reversed(body.ops))[1:]:
+        if not any(result.first_use for result in op.results):
+            body.erase_op(op)

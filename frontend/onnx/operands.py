@@ -1,0 +1,114 @@
+"""Reads the operands that decide a shape, which must be known when the model is compiled."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Collection, Sequence
+from typing import Any, TypeAlias
+
+import numpy as np
+from xdsl.ir import Operation
+
+from ...dialects.arrays import INLINE_ELEMENTS
+from ...dialects.interpreter import KnownValues
+from ...dialects.nn import Graph, Tensor
+from ...dialects.syntax import require
+from ...errors import InvalidModelError, UnsupportedError
+from ...runtime.index import Index, free_names, is_nonnegative, product, substitute, symbol
+from ...runtime.shapes import format_shape
+
+Integers: TypeAlias = "Tensor | Sequence[int] | int"
+"""An input, or the attribute that older opsets have in its place."""
+
+
+class ModelGraph(Graph):
+    """A graph that can tell the values of the tensors built so far."""
+
+    def __init__(self, insert: Callable[[Operation], object]) -> None:
+        super().__init__(insert)
+        self.known = KnownValues()
+
+
+def known(x: Tensor) -> np.ndarray | None:
+    assert isinstance(x.graph, ModelGraph)
+    return x.graph.known.get(x.value)
+
+
+def small_constant(x: Tensor) -> np.ndarray | None:
+    """The data of ``x``, if it is known, has no open dimension in it, and is cheap to look at."""
+    size = product(x.shape)
+    data = known(x) if isinstance(size, int) and size <= INLINE_ELEMENTS else None
+    return None if data is None or data.dtype == object else data
+
+
+def elements(operand: Tensor | Sequence[Any] | float, what: str) -> list[Any]:
+    if not isinstance(operand, Tensor):
+        return list(operand) if isinstance(operand, Sequence) else [operand]
+    if (data := known(operand)) is None:
+        raise UnsupportedError(f"{what} must be known at compile time, but depends on input data")
+    return data.reshape(-1).tolist()
+
+
+def extents(operand: Integers, what: str) -> list[Index]:
+    """Integers that may depend on open dimensions."""
+    return [int(x) if isinstance(x, float) else x for x in elements(operand, what)]
+
+
+def extent(operand: Integers, what: str) -> Index:
+    values = extents(operand, what)
+    require(len(values) == 1, f"{what} must be one number, got {format_shape(values)}")
+    return values[0]
+
+
+def fixed(value: Index, what: str) -> int:
+    if not isinstance(value, int):
+        names = ", ".join(sorted(free_names(value)))
+        raise UnsupportedError(f"{what} must be fixed, got {value}: give {names} in params")
+    return value
+
+
+def integers(operand: Integers, what: str) -> list[int]:
+    return [fixed(value, what) for value in extents(operand, what)]
+
+
+def integer(operand: Integers, what: str) -> int:
+    return fixed(extent(operand, what), what)
+
+
+def axis_of(axis: int, rank: int) -> int:
+    """A negative axis counts from the end."""
+    require(-rank <= axis < rank, f"axis {axis} is out of range for rank {rank}")
+    return axis % rank
+
+
+def axes_of(operand: Integers, rank: int) -> list[int]:
+    axes = [axis_of(axis, rank) for axis in integers(operand, "axes")]
+    require(len(set(axes)) == len(axes), f"axes must differ, got {format_shape(axes)}")
+    return axes
+
+
+def scalar(x: Tensor, what: str) -> Tensor:
+    require(product(x.shape) == 1, f"{what} must be one number, got shape {format_shape(x.shape)}")
+    return x.reshape(())
+
+
+def require_rank(x: Tensor, what: str, rank: int, *, or_more: bool = False) -> None:
+    if x.rank < rank or (x.rank > rank and not or_more):
+        raise InvalidModelError(
+            f"{what} must have rank {rank}{' or more' * or_more}, got {format_shape(x.shape)}"
+        )
+
+
+def require_choice(what: str, value: Any, choices: Collection[Any]) -> None:
+    listed = ", ".join(map(repr, choices))
+    require(value in choices, f"{what} must be one of {listed}, got {value!r}")
+
+
+def holds_unless_empty(graph: Graph, nonnegative: Index) -> bool:
+    """Whether ``nonnegative >= 0`` when no open dimension is 0. If so, it becomes a guard.
+
+    This gives ``x[:1]`` the extent 1, which broadcasts, where ``min(n, 1)`` would not.
+    """
+    positive = {name: symbol(name) + 1 for name in free_names(nonnegative)}
+    if holds := is_nonnegative(nonnegative) or is_nonnegative(substitute(nonnegative, positive)):
+        graph.assume(nonnegative)
+    return holds

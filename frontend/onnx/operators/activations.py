@@ -1,0 +1,128 @@
+"""Activation functions."""
+
+from __future__ import annotations
+
+from ....dialects import nn
+from ....dialects.nn import Tensor
+from ....runtime.index import product
+from ..axes import positions
+from ..operands import axis_of
+from ..rules import Node, RuleTable, rounded_once
+from .arithmetic import clip, where
+from .reductions import arg_max
+from .transcendental import expm1, log1p
+
+rule = RuleTable()
+
+
+@rule("Relu")
+def relu(x: Tensor) -> Tensor:
+    return x.apply("max", 0)
+
+
+@rule("LeakyRelu")
+def leaky_relu(x: Tensor, *, alpha: float) -> Tensor:
+    return where(x < 0, x * alpha, x)
+
+
+@rule("PRelu", since=7)
+def prelu(x: Tensor, slope: Tensor) -> Tensor:
+    return where(x < 0, x * slope.broadcast_to(x.shape), x)
+
+
+@rule("ThresholdedRelu")
+def thresholded_relu(x: Tensor, *, alpha: float) -> Tensor:
+    return where(x > alpha, x, 0)
+
+
+@rule("Elu")
+@rounded_once
+def elu(x: Tensor, *, alpha: float) -> Tensor:
+    return where(x < 0, alpha * expm1(x), x)
+
+
+@rule("Selu")
+@rounded_once
+def selu(x: Tensor, *, alpha: float, gamma: float) -> Tensor:
+    return gamma * elu(x, alpha=alpha)
+
+
+@rule("Celu")
+@rounded_once
+def celu(x: Tensor, *, alpha: float) -> Tensor:
+    return relu(x) + (alpha * expm1(x / alpha)).apply("min", 0)
+
+
+@rule("Sigmoid")
+@rounded_once
+def sigmoid(x: Tensor) -> Tensor:
+    return 1 / (1 + (-x).apply("exp"))
+
+
+@rule("HardSigmoid")
+@rounded_once
+def hard_sigmoid(x: Tensor, *, alpha: float, beta: float) -> Tensor:
+    return clip(alpha * x + beta, 0, 1)
+
+
+@rule("HardSwish")
+@rounded_once
+def hard_swish(x: Tensor) -> Tensor:
+    return x * hard_sigmoid(x, alpha=1 / 6, beta=0.5)
+
+
+@rule("Swish")
+@rounded_once
+def swish(x: Tensor, *, alpha: float) -> Tensor:
+    return x * sigmoid(alpha * x)
+
+
+@rule("Softplus")
+@rounded_once
+def softplus(x: Tensor) -> Tensor:
+    return relu(x) + log1p((-abs(x)).apply("exp"))
+
+
+@rule("Softsign")
+@rounded_once
+def softsign(x: Tensor) -> Tensor:
+    return x / (1 + abs(x))
+
+
+@rule("Mish")
+@rounded_once
+def mish(x: Tensor) -> Tensor:
+    return x * softplus(x).apply("tanh")
+
+
+@rule("Gelu")
+def gelu(x: Tensor, *, approximate: str) -> Tensor:
+    return x.emit(nn.GeluOp, x.shape, approximate=approximate)
+
+
+def _rows(x: Tensor, axis: int, node: Node) -> tuple[Tensor, int]:
+    """Before opset 13, a row spans ``axis`` and every later one."""
+    axis = axis_of(axis, x.rank)
+    return x if node.opset >= 13 else x.reshape((*x.shape[:axis], product(x.shape[axis:]))), axis
+
+
+@rule("Softmax")
+def softmax(x: Tensor, *, axis: int, node: Node) -> Tensor:
+    rows, axis = _rows(x, axis, node)
+    return rows.emit(nn.SoftmaxOp, rows.shape, axis=axis).reshape(x.shape)
+
+
+@rule("LogSoftmax")
+@rounded_once
+def log_softmax(x: Tensor, *, axis: int, node: Node) -> Tensor:
+    rows, axis = _rows(x, axis, node)
+    shifted = rows - rows.reduce("max", [axis], keepdims=True)
+    total = shifted.apply("exp").reduce("add", [axis], keepdims=True)
+    return (shifted - total.apply("log")).reshape(x.shape)
+
+
+@rule("Hardmax")
+def hardmax(x: Tensor, *, axis: int, node: Node) -> Tensor:
+    rows, axis = _rows(x, axis, node)
+    is_first_maximum = positions(x.graph, rows.shape, axis).apply("eq", arg_max(rows, axis=axis))
+    return is_first_maximum.astype(x.dtype).reshape(x.shape)

@@ -1,0 +1,83 @@
+"""Operators that make a tensor from attributes or from a shape."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+
+from ....dialects.arrays import Array
+from ....dialects.nn import Tensor
+from ....dialects.syntax import require
+from ....runtime.dtypes import F32, I64, is_float, working_type
+from ....runtime.index import Index, ceildiv, maximum, product
+from ..axes import positions
+from ..operands import elements, extent, extents, fixed, require_rank, scalar
+from ..rules import Node, RuleTable
+from ..tensors import element_type
+from .shapes import valid_shape
+
+rule = RuleTable()
+
+
+@rule("Constant")
+def constant(
+    *,
+    node: Node,
+    value: Array | None = None,
+    sparse_value: Array | None = None,
+    value_float: float | None = None,
+    value_floats: Sequence[float] | None = None,
+    value_int: int | None = None,
+    value_ints: Sequence[int] | None = None,
+) -> Tensor:
+    numbers = ((value_float, F32), (value_floats, F32), (value_int, I64), (value_ints, I64))
+    given = [array for array in (value, sparse_value) if array is not None]
+    given += [Array.of(np.array(number, dtype)) for number, dtype in numbers if number is not None]
+    require(len(given) == 1, f"it must have one value, got {len(given)}")
+    return node.graph.constant(given[0])
+
+
+@rule("ConstantOfShape")
+def constant_of_shape(shape: Tensor, *, value: Array | None = None) -> Tensor:
+    fill = np.zeros((), F32) if value is None else value.read()
+    require(fill.size == 1, f"value must be one number, got {fill.size}")
+    target = valid_shape(shape.graph, extents(shape, "the shape"))
+    return shape.graph.full(target, fill.reshape(()), fill.dtype)
+
+
+@rule("Shape")
+def shape_of(x: Tensor, *, start: int = 0, end: int | None = None) -> Tensor:
+    return x.graph.extents(x.shape[start:end])
+
+
+@rule("Size")
+def size_of(x: Tensor) -> Tensor:
+    return x.graph.extents([product(x.shape)], ())
+
+
+@rule("Range")
+def range_(start: Tensor, limit: Tensor, delta: Tensor) -> Tensor:
+    start, limit, delta = scalar(start, "start"), scalar(limit, "limit"), scalar(delta, "delta")
+    wide = working_type(start.dtype)
+    steps = start.graph.iota(_range_length(start, limit, delta)).astype(wide)
+    return (start.astype(wide) + steps * delta.astype(wide)).astype(start.dtype)
+
+
+def _range_length(start: Tensor, limit: Tensor, delta: Tensor) -> Index:
+    if is_float(start.dtype):
+        first, last, step = (elements(x, "a range of floats")[0] for x in (start, limit, delta))
+        require(step and math.isfinite(last - first + step), "the range must be finite")
+        return max(math.ceil((last - first) / step), 0)
+    step = fixed(extent(delta, "delta"), "delta")
+    require(step, "delta cannot be 0")
+    span = extent(limit, "limit") - extent(start, "start")
+    return maximum(ceildiv(span if step > 0 else -span, abs(step)), 0)
+
+
+@rule("EyeLike")
+def eye_like(x: Tensor, *, k: int, dtype: int | None = None) -> Tensor:
+    require_rank(x, "the input", 2)
+    offsets = positions(x.graph, x.shape, 1) - positions(x.graph, x.shape, 0)
+    return offsets.apply("eq", k).astype(x.dtype if dtype is None else element_type(dtype))

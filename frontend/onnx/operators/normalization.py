@@ -1,0 +1,137 @@
+"""Operators that rescale a tensor by its statistics."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from xdsl.dialects.builtin import FloatAttr, f64
+
+from ....dialects import nn
+from ....dialects.nn import Tensor
+from ....dialects.syntax import require
+from ....errors import UnsupportedError
+from ....runtime.dtypes import working_type
+from ....runtime.index import product
+from ..axes import along, pad_axis
+from ..operands import axis_of, require_choice, require_rank
+from ..rules import Node, RuleTable, rounded_once
+from ..tensors import element_type
+from .arithmetic import where
+
+rule = RuleTable()
+
+
+def _widened(x: Tensor) -> Tensor:
+    return x.astype(working_type(x.dtype))
+
+
+def _standardised(x: Tensor, axes: Sequence[int], epsilon: float) -> Tensor:
+    return x.emit(nn.LayerNormOp, x.shape, axes=axes, epsilon=FloatAttr(epsilon, f64))
+
+
+def _per_channel(vector: Tensor, x: Tensor) -> Tensor:
+    return along(vector.astype(x.dtype), 1, x.shape)
+
+
+def _moments(x: Tensor, axes: Sequence[int]) -> tuple[Tensor, Tensor]:
+    mean = x.mean(axes, keepdims=True)
+    centred = x - mean
+    return mean, (centred * centred).mean(axes, keepdims=True)
+
+
+@rule("LayerNormalization")
+def layer_norm(
+    x: Tensor,
+    scale: Tensor,
+    shift: Tensor | None = None,
+    *,
+    axis: int,
+    epsilon: float,
+    stash_type: int,
+    node: Node,
+) -> tuple[Tensor, ...]:
+    axes = range(axis_of(axis, x.rank), x.rank)
+    wide = _widened(x)
+    y = _standardised(wide, axes, epsilon) * _widened(scale).broadcast_to(x.shape)
+    y = y if shift is None else y + _widened(shift).broadcast_to(x.shape)
+    if node.outputs == 1:
+        return (y.astype(x.dtype),)
+    mean, variance = _moments(wide, axes)
+    statistics = (mean, 1 / (variance + epsilon).apply("sqrt"))
+    return y.astype(x.dtype), *(value.astype(element_type(stash_type)) for value in statistics)
+
+
+@rule("RMSNormalization", ignores=("stash_type",))
+def rms_norm(x: Tensor, scale: Tensor, *, axis: int, epsilon: float) -> Tensor:
+    wide = _widened(x)
+    power = (wide * wide).mean(range(axis_of(axis, x.rank), x.rank), keepdims=True)
+    y = wide * (1 / (power + epsilon).apply("sqrt"))
+    return (y * scale.astype(y.dtype).broadcast_to(x.shape)).astype(scale.dtype)
+
+
+@rule("InstanceNormalization")
+@rounded_once
+def instance_norm(x: Tensor, scale: Tensor, shift: Tensor, *, epsilon: float) -> Tensor:
+    require_rank(x, "the input", 3, or_more=True)
+    y = _standardised(x, range(2, x.rank), epsilon)
+    return y * _per_channel(scale, y) + _per_channel(shift, y)
+
+
+@rule("GroupNormalization", since=21, ignores=("stash_type",))
+@rounded_once
+def group_norm(
+    x: Tensor, scale: Tensor, shift: Tensor, *, num_groups: int, epsilon: float
+) -> Tensor:
+    require_rank(x, "the input", 2, or_more=True)
+    require(num_groups > 0, f"num_groups must be positive, got {num_groups}")
+    groups = x.reshape((x.shape[0], num_groups, x.shape[1] // num_groups, *x.shape[2:]))
+    y = _standardised(groups, range(2, groups.rank), epsilon).reshape(x.shape)
+    return y * _per_channel(scale, y) + _per_channel(shift, y)
+
+
+@rule("BatchNormalization", since=7)
+def batch_norm(
+    x: Tensor,
+    scale: Tensor,
+    shift: Tensor,
+    mean: Tensor,
+    variance: Tensor,
+    *,
+    epsilon: float,
+    momentum: float,
+    training_mode: int = 0,
+    node: Node,
+) -> tuple[Tensor, ...]:
+    if node.outputs > 1 and not training_mode:
+        raise UnsupportedError("its statistics are outputs only with training_mode")
+    wide = _widened(x) if x.rank > 1 else _widened(x).reshape((product(x.shape), 1))
+    given, running = (mean, variance), []
+    if training_mode:
+        others = [axis for axis in range(wide.rank) if axis != 1]
+        mean, variance = (moment.reshape([wide.shape[1]]) for moment in _moments(wide, others))
+        running = [
+            (old.astype(new.dtype) * momentum + new * (1 - momentum)).astype(old.dtype)
+            for old, new in zip(given, (mean, variance), strict=True)
+        ]
+    scale, shift, mean, variance = (v.astype(wide.dtype) for v in (scale, shift, mean, variance))
+    factor = scale / (variance + epsilon).apply("sqrt")
+    y = wide * _per_channel(factor, wide) + _per_channel(shift - mean * factor, wide)
+    return y.reshape(x.shape).astype(x.dtype), *running
+
+
+@rule("LpNormalization")
+@rounded_once
+def lp_norm(x: Tensor, *, axis: int, p: int) -> Tensor:
+    require_choice("p", p, (1, 2))
+    total = (abs(x) if p == 1 else x * x).reduce("add", [axis_of(axis, x.rank)], keepdims=True)
+    return where(total.apply("eq", 0), 0, x / (total if p == 1 else total.apply("sqrt")))
+
+
+@rule("LRN")
+@rounded_once
+def local_response_norm(x: Tensor, *, alpha: float, beta: float, bias: float, size: int) -> Tensor:
+    require_rank(x, "the input", 2, or_more=True)
+    require(size > 0, f"size must be positive, got {size}")
+    squares = pad_axis(x * x, 1, (size - 1) // 2, size // 2)
+    first, *others = (squares.narrow(1, offset, x.shape[1]) for offset in range(size))
+    return x * (bias + alpha / size * sum(others, first)).apply("pow", -beta)

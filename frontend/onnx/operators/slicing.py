@@ -1,0 +1,173 @@
+"""Operators that cut a tensor, or extend it at its edges."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from itertools import accumulate
+
+from ....dialects.nn import Graph, Tensor
+from ....dialects.syntax import require
+from ....runtime.index import Index, ceildiv, is_nonnegative, maximum, minimum
+from ....runtime.shapes import format_shape
+from ..axes import stride
+from ..operands import (
+    Integers,
+    axes_of,
+    axis_of,
+    extents,
+    holds_unless_empty,
+    integers,
+    require_choice,
+    scalar,
+)
+from ..rules import Node, RuleTable
+from .shapes import valid_shape
+
+rule = RuleTable()
+
+_TO_THE_END = 2**31 - 1
+"""Exporters write the largest 32-bit or 64-bit integer for a bound that was left out."""
+
+
+@rule("Slice")
+def slice_(
+    x: Tensor,
+    starts: Integers,
+    ends: Integers,
+    axes: Integers | None = None,
+    steps: Integers | None = None,
+) -> Tensor:
+    firsts, lasts = extents(starts, "starts"), extents(ends, "ends")
+    cut = axes_of(range(len(firsts)) if axes is None else axes, x.rank)
+    strides = [1] * len(firsts) if steps is None else integers(steps, "steps")
+    same_length = len(firsts) == len(lasts) == len(cut) == len(strides)
+    require(same_length, "starts, ends, axes and steps must have one length")
+    require(all(strides), "a step cannot be 0")
+    for axis, first, last, step in zip(cut, firsts, lasts, strides, strict=True):
+        start, size = _span(x.graph, x.shape[axis], first, last, step)
+        x = stride(x, axis, start if size != 0 else 0, size, step if size not in (0, 1) else 1)
+    return x
+
+
+def _span(graph: Graph, extent: Index, first: Index, last: Index, step: int) -> tuple[Index, Index]:
+    """The first index of a slice, and how many it has."""
+    if step > 0:
+        start, end = (_position(graph, bound, extent, 0, extent) for bound in (first, last))
+        distance = end - start
+    else:
+        start = _position(graph, first, extent, 0, extent - 1)
+        distance = start - _position(graph, last, extent, -1, extent - 1)
+    return start, _larger(graph, ceildiv(distance, abs(step)), 0)
+
+
+def _position(graph: Graph, bound: Index, extent: Index, low: Index, high: Index) -> Index:
+    """A bound, which counts from the end if it is negative, clamped to ``[low, high]``."""
+    if isinstance(bound, int) and abs(bound) >= _TO_THE_END and not isinstance(extent, int):
+        if abs(bound) < 2**62:
+            graph.assume(_TO_THE_END - 1 - extent)
+        return high if bound > 0 else _smaller(graph, low, high)
+    if holds_unless_empty(graph, -bound - 1):
+        return _smaller(graph, _larger(graph, bound + extent, low), high)
+    graph.assume(bound)
+    return _smaller(graph, bound, high)
+
+
+def _smaller(graph: Graph, a: Index, b: Index) -> Index:
+    for least, most in ((a, b), (b, a)):
+        if is_nonnegative(most - least):
+            return least
+    for least, most in ((a, b), (b, a)):
+        if holds_unless_empty(graph, most - least):
+            return least
+    return minimum(a, b)
+
+
+def _larger(graph: Graph, a: Index, b: Index) -> Index:
+    least = _smaller(graph, a, b)
+    return b if least == a else a if least == b else maximum(a, b)
+
+
+def pieces(x: Tensor, axis: int, sizes: Sequence[Index]) -> list[Tensor]:
+    valid_shape(x.graph, sizes)
+    adds_up = x.graph.unify(sum(sizes), x.shape[axis]) is not None
+    require(adds_up, f"cannot split an axis of {x.shape[axis]} into {format_shape(sizes)}")
+    starts = accumulate(sizes, initial=0)
+    return [x.narrow(axis, start, size) for start, size in zip(starts, sizes, strict=False)]
+
+
+@rule("Split")
+def split(
+    x: Tensor,
+    split: Integers | None = None,
+    *,
+    axis: int = 0,
+    num_outputs: int | None = None,
+    node: Node,
+) -> tuple[Tensor, ...]:
+    axis = axis_of(axis, x.rank)
+    extent, count = x.shape[axis], node.outputs
+    sizes = [] if split is None else extents(split, "split")
+    if not sizes and num_outputs is None:
+        sizes = [extent // count] * count
+    elif not sizes:
+        require(num_outputs == count, f"num_outputs is {num_outputs}, but it has {count} outputs")
+        size = ceildiv(extent, count)
+        sizes = [size] * (count - 1) + [extent - size * (count - 1)]
+    require(len(sizes) == count, f"it has {count} outputs, but splits into {format_shape(sizes)}")
+    return tuple(pieces(x, axis, sizes))
+
+
+@rule("Pad", since=2)
+def pad(
+    x: Tensor,
+    pads: Integers,
+    value: Tensor | float | None = None,
+    axes: Tensor | None = None,
+    *,
+    mode: str,
+) -> Tensor:
+    require_choice("mode", mode, ("constant", "edge", "reflect", "wrap"))
+    padded = axes_of(range(x.rank) if axes is None else axes, x.rank)
+    amounts, count = extents(pads, "pads"), len(padded)
+    require(len(amounts) == 2 * count, f"pads needs {2 * count} entries, got {len(amounts)}")
+    low: list[Index] = [0] * x.rank
+    high: list[Index] = [0] * x.rank
+    for axis, before, after in zip(padded, amounts, amounts[count:], strict=False):
+        low[axis], high[axis] = before, after
+    if mode == "constant":
+        has_value = isinstance(value, Tensor) and 0 not in value.shape
+        fill = scalar(value, "the value") if has_value else value if isinstance(value, float) else 0
+        return pad_or_crop(x, low, high, fill)
+    x = pad_or_crop(x, [_cropped(n) for n in low], [_cropped(n) for n in high])
+    for axis in padded:
+        before, after = (n - _cropped(n) for n in (low[axis], high[axis]))
+        if before != 0 or after != 0:
+            x = x.gather(axis, _source_indices(x.graph, x.shape[axis], before, after, mode))
+    return x
+
+
+def _cropped(amount: Index) -> Index:
+    """The negative part of an amount of padding. One of unknown sign is taken to add."""
+    return amount if is_nonnegative(-amount) else 0
+
+
+def pad_or_crop(
+    x: Tensor, low: Sequence[Index], high: Sequence[Index], fill: Tensor | float = 0
+) -> Tensor:
+    """Pads by the positive amounts, and then crops by the negative ones."""
+    x = x.pad([n - _cropped(n) for n in low], [n - _cropped(n) for n in high], fill)
+    sizes = [n + _cropped(a) + _cropped(b) for n, a, b in zip(x.shape, low, high, strict=True)]
+    return x.slice([-_cropped(n) for n in low], valid_shape(x.graph, sizes))
+
+
+def _source_indices(graph: Graph, extent: Index, before: Index, after: Index, mode: str) -> Tensor:
+    require(extent != 0, f"an empty axis has nothing to pad with in mode '{mode}'")
+    for amount in (before, after, extent - 1):
+        graph.assume(amount)
+    offsets = graph.iota(before + extent + after) - before
+    if mode == "edge":
+        return offsets.apply("max", 0).apply("min", extent - 1)
+    if mode == "wrap":
+        return offsets.apply("rem", extent)  # A negative index counts from the end.
+    folded = abs(offsets).apply("rem", 2 * (extent - 1))
+    return folded.apply("min", 2 * (extent - 1) - folded)

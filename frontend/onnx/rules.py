@@ -1,0 +1,110 @@
+"""Rules, which express operators in ``nn``, and the tables that hold them."""
+
+from __future__ import annotations
+
+import inspect
+from collections.abc import Callable, Collection, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property, wraps
+from typing import Any, ParamSpec, TypeAlias, TypeVar
+
+from onnx import GraphProto
+
+from ...dialects.nn import Graph, Tensor
+from ...errors import InvalidModelError, UnsupportedError
+from ...runtime.dtypes import working_type
+
+Value: TypeAlias = "Tensor | list[Tensor] | None"
+"""A tensor, a sequence, or an input or optional that is absent."""
+
+F = TypeVar("F", bound=Callable[..., Any])
+P = ParamSpec("P")
+
+
+@dataclass(frozen=True)
+class Node:
+    """What a rule gets, beside inputs and attributes, if it has a keyword named ``node``."""
+
+    graph: Graph
+    opset: int
+    outputs: int
+    inline: Callable[[GraphProto, Sequence[Value]], list[Value]]
+    """Imports a subgraph on these arguments, and gives its outputs."""
+
+
+@dataclass(frozen=True)
+class Rule:
+    """``function(*inputs, **attributes)`` gives a value, or a tuple of them.
+
+    An attribute that became an input in a later opset arrives in the same parameter.
+    """
+
+    function: Callable[..., Any]
+    since: int = 1
+    ignores: Collection[str] = ()
+    """Attributes that cannot change the result."""
+
+    @cached_property
+    def _signature(self) -> inspect.Signature:
+        return inspect.signature(self.function)
+
+    def _takes(self, name: str) -> bool:
+        parameters = self._signature.parameters
+        return name in parameters or any(p.kind == p.VAR_KEYWORD for p in parameters.values())
+
+    def __call__(
+        self,
+        node: Node,
+        inputs: Sequence[Value],
+        attributes: Mapping[str, Any],
+        defaults: Mapping[str, Any],
+    ) -> tuple[Value, ...]:
+        keywords: dict[str, Any] = {"node": node} if "node" in self._signature.parameters else {}
+        for name, value in {**defaults, **attributes}.items():
+            if self._takes(name):
+                keywords[name] = value
+            elif name not in self.ignores and value != defaults.get(name):
+                raise UnsupportedError(f"attribute {name}={value!r} is not supported")
+        try:
+            self._signature.bind(*inputs, **keywords)
+        except TypeError as error:
+            raise InvalidModelError(f"its inputs and attributes do not suit it: {error}") from None
+        results = self.function(*inputs, **keywords)
+        return results if isinstance(results, tuple) else (results,)
+
+
+class RuleTable:
+    """The rules of each operator, of which the newest that the model's opset allows applies."""
+
+    def __init__(self, *parts: RuleTable) -> None:
+        self.rules: dict[str, list[Rule]] = {}
+        for part in parts:
+            for name, rules in part.rules.items():
+                self.rules.setdefault(name, []).extend(rules)
+
+    def __call__(
+        self, *names: str, since: int = 1, ignores: Collection[str] = ()
+    ) -> Callable[[F], F]:
+        def add(function: F) -> F:
+            for name in names:
+                self.rules.setdefault(name, []).append(Rule(function, since, ignores))
+            return function
+
+        return add
+
+    def find(self, name: str, opset: int) -> Rule | None:
+        usable = (rule for rule in self.rules.get(name, ()) if rule.since <= opset)
+        return max(usable, key=lambda rule: rule.since, default=None)
+
+
+def rounded_once(formula: Callable[P, Tensor]) -> Callable[P, Tensor]:
+    """Runs a formula of several steps in float32 when its first input is a 16-bit float."""
+
+    @wraps(formula)
+    def rule(*inputs: Any, **attributes: Any) -> Tensor:
+        wide: Any = [
+            x.astype(working_type(x.dtype)) if isinstance(x, Tensor) else x for x in inputs
+        ]
+        return formula(*wide, **attributes).astype(inputs[0].dtype)
+
+    return rule

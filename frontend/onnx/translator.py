@@ -1,0 +1,260 @@
+"""Turns nodes into ``nn`` operations, inlining subgraphs and functions."""
+
+from __future__ import annotations
+
+from collections import ChainMap
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import partial
+from typing import Any
+
+from onnx import (
+    AttributeProto,
+    FunctionProto,
+    GraphProto,
+    ModelProto,
+    NodeProto,
+    OperatorSetIdProto,
+    SparseTensorProto,
+    TensorProto,
+    helper,
+)
+from xdsl.dialects.builtin import NameLoc, NoneAttr, StringAttr
+from xdsl.utils.exceptions import VerifyException
+
+from ...dialects.syntax import require
+from ...errors import InputError, InvalidModelError, UnsupportedError
+from .operands import ModelGraph
+from .operators import RULES
+from .ordering import needed_nodes, node_label, subgraphs
+from .rules import Node, Rule, Value
+from .schemas import Schema, attribute_value, find_schema
+from .tensors import TensorReader
+
+_MAX_CALL_DEPTH = 64
+UNAVAILABLE = object()
+"""Stands for a value that could not be imported, for a reason that is already on record."""
+
+
+class _UnavailableError(Exception):
+    """The node needs an ``UNAVAILABLE`` value."""
+
+
+def opsets_of(imports: Iterable[OperatorSetIdProto]) -> dict[str, int]:
+    return {_domain(entry.domain): entry.version for entry in imports}
+
+
+def _domain(name: str) -> str:
+    return "" if name == "ai.onnx" else name
+
+
+def _operator_name(node: NodeProto) -> str:
+    return f"{node.domain}::{node.op_type}" if _domain(node.domain) else node.op_type
+
+
+def initializers(graph: GraphProto) -> dict[str, TensorProto | SparseTensorProto]:
+    sparse = {tensor.values.name: tensor for tensor in graph.sparse_initializer}
+    return {**{tensor.name: tensor for tensor in graph.initializer}, **sparse}
+
+
+@dataclass(frozen=True)
+class Scope:
+    """What the names in a graph or in a function's body mean."""
+
+    values: ChainMap[str, Any]
+    """Values, ``UNAVAILABLE``, and initializers that nothing has used yet."""
+    opsets: Mapping[str, int]
+    attributes: Mapping[str, AttributeProto] = field(default_factory=dict)
+    """Those of the call to the enclosing function."""
+    callers: tuple[str, ...] = ()
+    defines: tuple[str, str] | None = None
+    """The label and operator of the model's node, inside the standard's definition of it."""
+
+    def label(self, node: NodeProto) -> str:
+        return self.defines[0] if self.defines else "/".join((*self.callers, node_label(node)))
+
+
+class Translator:
+    """Carries on past an unsupported node, so that ``unsupported`` lists them all."""
+
+    def __init__(
+        self, model: ModelProto, graph: ModelGraph, reader: TensorReader, rules: Mapping[str, Rule]
+    ) -> None:
+        self.graph, self.reader, self.user_rules = graph, reader, rules
+        self.functions = {(_domain(f.domain), f.name, f.overload): f for f in model.functions}
+        self.unsupported: dict[str, str] = {}
+        """The reason, for each place."""
+
+    def run(self, nodes: Sequence[NodeProto], outputs: Sequence[str], scope: Scope) -> list[Any]:
+        """The values of ``outputs``, some of which may be ``UNAVAILABLE``."""
+        for node in needed_nodes(nodes, filter(None, outputs), scope.values):
+            place = f"node '{scope.label(node)}': {_operator_name(node)}"
+            results: Sequence[Any] = [UNAVAILABLE] * len(node.output)
+            try:
+                results = self._translate(node, scope)
+            except _UnavailableError:
+                self._survey(node, scope)
+            except UnsupportedError as error:
+                self._refuse(node, scope, str(error))
+            except (InputError, InvalidModelError, VerifyException) as error:
+                raise InvalidModelError(
+                    str(error) if scope.defines else f"{place}: {error}"
+                ) from None
+            scope.values.update(zip(node.output, results, strict=False))
+        return [self._value(name, scope) for name in outputs]
+
+    def _refuse(self, node: NodeProto, scope: Scope, reason: str) -> None:
+        operator = _operator_name(node)
+        if scope.defines:
+            operator, reason = scope.defines[1], f"it is defined by {operator}, where {reason}"
+        self.unsupported.setdefault(f"node '{scope.label(node)}': {operator}", reason)
+
+    def _survey(self, node: NodeProto, scope: Scope) -> None:
+        """Records the unknown operators inside a node that cannot be imported."""
+        if len(scope.callers) >= _MAX_CALL_DEPTH or scope.defines:
+            return
+        inside = replace(scope, callers=(*scope.callers, node_label(node)))
+        nodes = [inner for graph in subgraphs(node) for inner in graph.node]
+        if function := self._local_function(node):
+            inside = replace(inside, opsets={**scope.opsets, **opsets_of(function.opset_import)})
+            nodes += function.node
+        for inner in nodes:
+            try:
+                self._definition(inner, inside)
+                self._survey(inner, inside)
+            except UnsupportedError as error:
+                self._refuse(inner, inside, str(error))
+
+    def _value(self, name: str, scope: Scope) -> Any:
+        value = scope.values[name] if name else None
+        if isinstance(value, TensorProto | SparseTensorProto):
+            self.graph.location = _location(name)
+            try:
+                value = self.graph.constant(self.reader.read(value))
+            except UnsupportedError as error:
+                self.unsupported[f"initializer '{name}'"], value = str(error), UNAVAILABLE
+            next(names for names in scope.values.maps if name in names)[name] = value
+        return value
+
+    def _local_function(self, node: NodeProto) -> FunctionProto | None:
+        return self.functions.get((_domain(node.domain), node.op_type, node.overload))
+
+    def _definition(
+        self, node: NodeProto, scope: Scope
+    ) -> tuple[Rule | FunctionProto | Schema, Schema | None]:
+        """What gives the node its meaning, and the schema that it must obey."""
+        domain, name = _domain(node.domain), _operator_name(node)
+        opset = scope.opsets.get(domain, 1)
+        schema = find_schema(domain, node.op_type, opset)
+        if rule := self.user_rules.get(name):
+            return rule, schema
+        if function := self._local_function(node):
+            return function, None
+        if schema and (rule := RULES.find(name, opset)):
+            return rule, schema
+        if schema and schema.has_body:
+            return schema, schema
+        if schema or domain:
+            raise UnsupportedError("the operator is not supported")
+        raise UnsupportedError(f"opset {opset} has no such operator")
+
+    def _translate(self, node: NodeProto, scope: Scope) -> Sequence[Value]:
+        definition, schema = self._definition(node, scope)
+        inputs = _available([self._value(name, scope) for name in node.input])
+        attributes = _bound_attributes(node, scope)
+        if schema:
+            schema.check(inputs, attributes, len(node.output))
+        outputs = max((n + 1 for n, name in enumerate(node.output) if name), default=0)
+        self.graph.location = _location(scope.label(node))
+        if isinstance(definition, Rule):
+            opset = scope.opsets.get(_domain(node.domain), 1)
+            context = Node(self.graph, opset, outputs, partial(self._inline, node, scope))
+            values = {name: self._attribute(a) for name, a in attributes.items()}
+            results = definition(context, inputs, values, schema.defaults if schema else {})
+        elif isinstance(definition, Schema):
+            results = self._expand(definition, node, scope, inputs, attributes)
+        else:
+            inside = replace(scope, callers=(*scope.callers, node_label(node)))
+            results = self._call(definition, node, inside, inputs, attributes)
+        if len(results) < outputs:
+            raise UnsupportedError(f"its output '{node.output[outputs - 1]}' is not supported")
+        return results
+
+    def _attribute(self, attribute: AttributeProto) -> Any:
+        value = attribute_value(attribute)
+        is_tensor = isinstance(value, TensorProto | SparseTensorProto)
+        return self.reader.read(value) if is_tensor else value
+
+    def _inline(
+        self, node: NodeProto, scope: Scope, body: GraphProto, arguments: Sequence[Value]
+    ) -> list[Value]:
+        count = len(body.input)
+        require(count == len(arguments), f"its body takes {count} inputs, got {len(arguments)}")
+        given = {x.name: argument for x, argument in zip(body.input, arguments, strict=True)}
+        values = scope.values.new_child({**initializers(body), **given})
+        inside = replace(scope, values=values, callers=(*scope.callers, node_label(node)))
+        results = self.run(body.node, [x.name for x in body.output], inside)
+        self.graph.location = _location(scope.label(node))
+        return _available(results)
+
+    def _expand(
+        self,
+        schema: Schema,
+        node: NodeProto,
+        scope: Scope,
+        inputs: Sequence[Value],
+        attributes: Mapping[str, AttributeProto],
+    ) -> list[Value]:
+        """Imports the standard's own definition of an operator that has no rule."""
+        bound = helper.make_node(node.op_type, node.input, node.output, domain=_domain(node.domain))
+        bound.attribute.extend(attributes.values())
+        if (body := schema.body(bound.SerializeToString(), inputs)) is None:
+            raise UnsupportedError("ONNX does not define it for these inputs and attributes")
+        inside = replace(scope, defines=scope.defines or (scope.label(node), _operator_name(node)))
+        return self._call(body, node, inside, inputs, {**schema.default_attributes, **attributes})
+
+    def _call(
+        self,
+        function: FunctionProto,
+        node: NodeProto,
+        scope: Scope,
+        inputs: Sequence[Value],
+        attributes: Mapping[str, AttributeProto],
+    ) -> list[Value]:
+        require(len(scope.callers) <= _MAX_CALL_DEPTH, f"function '{function.name}' calls itself")
+        count = len(function.input)
+        require(len(inputs) <= count, f"it takes at most {count} inputs, got {len(inputs)}")
+        values = dict.fromkeys(function.input) | dict(zip(function.input, inputs, strict=False))
+        inside = replace(
+            scope,
+            values=ChainMap(values),
+            opsets={**scope.opsets, **opsets_of(function.opset_import)},
+            attributes={**{a.name: a for a in function.attribute_proto}, **attributes},
+        )
+        wanted = [
+            name if used else "" for name, used in zip(function.output, node.output, strict=False)
+        ]
+        return _available(self.run(function.node, wanted, inside))
+
+
+def _available(values: list[Any]) -> list[Value]:
+    if any(value is UNAVAILABLE for value in values):
+        raise _UnavailableError
+    return values
+
+
+def _bound_attributes(node: NodeProto, scope: Scope) -> dict[str, AttributeProto]:
+    """The node's attributes, with references to those of the enclosing function followed."""
+    attributes = {}
+    for attribute in node.attribute:
+        if not attribute.ref_attr_name:
+            attributes[attribute.name] = attribute
+        elif attribute.ref_attr_name in scope.attributes:
+            attributes[attribute.name] = bound = AttributeProto()
+            bound.CopyFrom(scope.attributes[attribute.ref_attr_name])
+            bound.name = attribute.name
+    return attributes
+
+
+def _location(name: str) -> NameLoc:
+    return NameLoc(StringAttr(name), NoneAttr())
