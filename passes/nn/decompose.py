@@ -1,0 +1,52 @@
+"""``nn-decompose``: expresses the operations of other dialects in ``nn``."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from xdsl.context import Context
+from xdsl.dialects.builtin import ModuleOp
+from xdsl.ir import Operation
+from xdsl.passes import ModulePass
+from xdsl.utils.exceptions import VerifyException
+
+from ...dialects import nn
+from ...dialects.diagnostics import place_of
+from ...dialects.nn.decomposition import decompose, is_decomposable
+from ...errors import InvalidModelError
+from .rewriting import building_before, graph_blocks, replace
+
+_MAX_NESTING = 64
+
+
+@dataclass(frozen=True)
+class DecomposePass(ModulePass):
+    """Replaces each operation that has a ``decompose`` method by what the method builds."""
+
+    name = "nn-decompose"
+    composites: bool = False
+    """Also expands softmax, layer norm and GELU, which fusion otherwise takes whole."""
+
+    def apply(self, ctx: Context, op: ModuleOp) -> None:
+        for block in graph_blocks(op):
+            pending = [(child, 0) for child in reversed(block.ops)]
+            while pending:
+                child, depth = pending.pop()
+                if child.parent is not None and self._expands(child):
+                    pending += [(new, depth + 1) for new in reversed(_expand(child, depth))]
+
+    def _expands(self, op: Operation) -> bool:
+        return is_decomposable(op) and (self.composites or op.dialect_name() != nn.NN.name)
+
+
+def _expand(op: Operation, depth: int) -> list[Operation]:
+    if depth > _MAX_NESTING:
+        raise InvalidModelError(f"{place_of(op)}: its decomposition contains itself")
+    made: list[Operation] = []
+    try:
+        with building_before(op, made) as graph:
+            results = decompose(op, graph, op.operands)
+    except VerifyException as error:
+        raise InvalidModelError(f"{place_of(op)}: {error}") from None
+    replace(op, results)
+    return made

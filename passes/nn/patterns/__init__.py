@@ -1,0 +1,1 @@
+"""Local rewrites of ``nn``, by family. Passes choose among them."""
