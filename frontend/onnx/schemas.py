@@ -35,7 +35,8 @@ def attribute_value(attribute: AttributeProto) -> Any:
 class Schema:
     """One version of a standard operator. It copies what it needs, as the bindings are slow."""
 
-    def __init__(self, schema: defs.OpSchema, opset: int) -> None:
+    def __init__(self, schema: Any, opset: int) -> None:
+        """Takes an ``OpSchema``, whose type stubs lack much of it."""
         self._schema, self._opset = schema, opset
         self._attributes = dict(schema.attributes)
         self._inputs = [(x.name, x.option, x.type_str, x.is_homogeneous) for x in schema.inputs]
@@ -95,7 +96,7 @@ class Schema:
 
     def body(self, node: bytes, inputs: Sequence[Value]) -> FunctionProto | None:
         """The standard's definition of the serialised ``node`` in terms of other operators."""
-        schema: Any = self._schema  # The stubs lack these methods.
+        schema = self._schema
         if schema.has_function:
             version = self._newest(schema.function_opset_versions)
             body = schema.get_function_with_opset_version(version)

@@ -9,6 +9,7 @@ from functools import reduce
 import numpy as np
 
 from ....dialects.nn import Tensor
+from ....dialects.nn.builder import Operand
 from ....runtime.dtypes import F64, is_float, is_integer, working_type
 from ..operands import require_choice, scalar, small_constant
 from ..rules import RuleTable, rounded_once
@@ -61,7 +62,7 @@ rule("Min")(_variadic("min"))
 rule("Sum")(rounded_once(_variadic("add")))
 
 
-def where(condition: Tensor, a: Tensor | float, b: Tensor | float) -> Tensor:
+def where(condition: Tensor, a: Operand, b: Operand) -> Tensor:
     return condition.graph.where(condition, a, b)
 
 

@@ -135,9 +135,9 @@ def pad(
     for axis, before, after in zip(padded, amounts, amounts[count:], strict=False):
         low[axis], high[axis] = before, after
     if mode == "constant":
-        has_value = isinstance(value, Tensor) and 0 not in value.shape
-        fill = scalar(value, "the value") if has_value else value if isinstance(value, float) else 0
-        return pad_or_crop(x, low, high, fill)
+        if isinstance(value, Tensor):
+            value = None if 0 in value.shape else scalar(value, "the value")
+        return pad_or_crop(x, low, high, 0 if value is None else value)
     x = pad_or_crop(x, [_cropped(n) for n in low], [_cropped(n) for n in high])
     for axis in padded:
         before, after = (n - _cropped(n) for n in (low[axis], high[axis]))
