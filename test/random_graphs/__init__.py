@@ -1,0 +1,1 @@
+"""Random graphs, on which every optimisation level must agree with the interpreter."""
