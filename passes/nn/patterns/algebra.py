@@ -12,7 +12,8 @@ from ....dialects.nn import Graph, Tensor
 from ....dialects.scalar import identity
 from ....dialects.types import dtype_of, shape_of
 from ....runtime.dtypes import BOOL, F32, F64, DType, is_float, working_type
-from ..matching import producer
+from ..matching import producer, split_splat
+from ..rewriting import rebuild
 
 _NEUTRAL: dict[type[nn.FunctionOp], float] = {
     nn.AddOp: -0.0,  # Adding 0.0 would turn -0.0 into 0.0.
@@ -37,6 +38,14 @@ def drop_neutral_operand(op: nn.FunctionOp, graph: Graph) -> Tensor | None:
         if number is not None and number.tobytes() == np.array(neutral).astype(op.dtype).tobytes():
             return graph(x)
     return None
+
+
+def drop_zero_mask(op: nn.SoftmaxOp, graph: Graph) -> Tensor | None:
+    """softmax(x + 0.0) -> softmax(x), which cannot tell -0.0 from 0.0."""
+    add = producer(op.input, nn.AddOp)
+    if add is None or (split := split_splat(add)) is None or split[1] != 0:
+        return None
+    return rebuild(op, [graph(split[0])], op.shape)
 
 
 def cancel_involution(op: nn.NegOp | nn.NotOp, graph: Graph) -> Tensor | None:
@@ -122,6 +131,7 @@ PATTERNS = (
     fold_empty_result,
     fold_empty_reduction,
     drop_neutral_operand,
+    drop_zero_mask,
     cancel_involution,
     divide_by_power_of_two,
     expand_small_power,

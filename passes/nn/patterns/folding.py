@@ -12,7 +12,7 @@ from ....dialects.interpreter.known import evaluate, is_closed
 from ....dialects.nn import Graph, Tensor
 from ....dialects.types import dtype_of, shape_of
 from ....errors import InputError
-from ....runtime.dtypes import is_float
+from ....runtime.dtypes import BOOL, is_float
 from ....runtime.shapes import estimated_size, is_static
 from ..matching import is_splat, producer
 from ..rewriting import remark
@@ -82,7 +82,9 @@ def fold_splats(op: nn.ElementwiseOp, graph: Graph) -> Tensor | None:
 
 
 def uniform_constant_to_splat(op: nn.ConstantOp, graph: Graph) -> Tensor | None:
+    """Of large constants, only masks are read: exporters write out one that hides nothing."""
     array = op.value.data
-    if op.is_splat or array.size > INLINE_ELEMENTS or not _is_uniform(data := array.read()):
+    is_weight = array.size > INLINE_ELEMENTS and op.dtype != BOOL
+    if op.is_splat or is_weight or not _is_uniform(data := array.read()):
         return None
     return graph.full(op.shape, data.reshape(-1)[0], op.dtype)
