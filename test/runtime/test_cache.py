@@ -1,0 +1,87 @@
+import hashlib
+import json
+import os
+import time
+
+import pytest
+from lamina import LaminaError
+from lamina.runtime.cache import Store, make_key, max_bytes
+
+DATA = bytes(range(256)) * 20
+
+
+@pytest.fixture
+def store(tmp_path):
+    return Store(tmp_path / "store", 40_000)
+
+
+def test_an_entry_is_its_data_and_a_json_file_with_its_sha256(store):
+    assert store.read("a", ".o") is None
+    store.write("a", ".o", DATA, {"tasks": "n * 3"})
+    assert store.path("a", ".o").read_bytes() == DATA
+    description = json.loads(store.path("a", ".json").read_text())
+    assert description["sha256"] == hashlib.sha256(DATA).hexdigest()
+    data, metadata = store.read("a", ".o")
+    assert (data, metadata["tasks"]) == (DATA, "n * 3")
+
+
+@pytest.mark.parametrize("suffix", [".o", ".json"])
+def test_no_flipped_bit_or_truncation_goes_unnoticed(store, suffix):
+    store.write("a", ".o", DATA[:50], {"tasks": "12"})
+    whole, path = store.read("a", ".o"), store.path("a", suffix)
+    content = path.read_bytes()
+    for position in range(len(content)):
+        flipped = bytearray(content)
+        flipped[position] ^= 1 << position % 8
+        for damaged in (flipped, content[:position]):
+            path.write_bytes(damaged)
+            assert store.read("a", ".o") in (None, whole)
+    assert store.read("a", ".o") is None
+
+
+def test_an_entry_under_another_key_is_a_miss(store):
+    store.write("a", ".o", DATA, {})
+    for suffix in (".o", ".json"):
+        store.path("a", suffix).rename(store.path("b", suffix))
+    assert store.read("b", ".o") is None
+
+
+def test_the_least_recently_used_entries_go_first(store):
+    for age, key in enumerate("cba", 1):
+        store.write(key, ".o", DATA * 2, {})
+        for suffix in (".o", ".json"):
+            os.utime(store.path(key, suffix), (age, age))
+        if key == "b":
+            assert store.read("c", ".o")
+    assert [key for key in "abc" if store.read(key, ".o")] == ["a", "c"]
+    assert sum(path.stat().st_size for path in store.folder.iterdir()) <= store.max_bytes
+
+
+def test_an_entry_that_cannot_fit_evicts_nothing(store):
+    store.write("small", ".o", DATA, {})
+    store.write("large", ".o", DATA * 10, {})
+    assert store.read("small", ".o") and not store.read("large", ".o")
+
+
+def test_only_old_partial_files_are_swept(store):
+    store.folder.mkdir()
+    old, new = store.folder / ".1.partial", store.folder / ".2.partial"
+    for path in (old, new):
+        path.write_bytes(DATA)
+    os.utime(old, (time.time() - 7200,) * 2)
+    store.trim()
+    assert list(store.folder.iterdir()) == [new]
+
+
+def test_keys_differ_with_their_parts_and_with_the_compiler(monkeypatch):
+    keys = {make_key("ab", "c"), make_key("a", "bc"), make_key("ab", "c", {"cse": False})}
+    monkeypatch.setattr("lamina.runtime.cache.compiler_fingerprint", lambda: "edited")
+    assert len(keys | {make_key("ab", "c")}) == 4
+
+
+def test_the_bound_comes_from_the_environment(monkeypatch):
+    monkeypatch.setenv("LAMINA_CACHE_MAX_MB", "12")
+    assert Store.for_models().max_bytes + 16 * Store.for_kernel("0").max_bytes == 12_000_000
+    monkeypatch.setenv("LAMINA_CACHE_MAX_MB", "lots")
+    with pytest.raises(LaminaError, match="LAMINA_CACHE_MAX_MB must be a whole number"):
+        max_bytes()
