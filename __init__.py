@@ -11,28 +11,36 @@ from .errors import DeviceError, InputError, InvalidModelError, LaminaError, Uns
 if TYPE_CHECKING:
     from .dialects.text import print_module, save_module
     from .driver.api import compile, import_model, interpret, run_pipeline
-    from .runtime.model import Model
+    from .driver.extensions import load_extension
+    from .driver.jit_config import JitConfig
+    from .runtime.model import Model, load
 
 __all__ = [
     "DeviceError",
     "InputError",
     "InvalidModelError",
+    "JitConfig",
     "LaminaError",
     "Model",
     "UnsupportedError",
     "compile",
     "import_model",
     "interpret",
+    "load",
+    "load_extension",
     "print_module",
     "run_pipeline",
     "save_module",
 ]
 
 _HOMES = {
+    "JitConfig": ".driver.jit_config",
     "Model": ".runtime.model",
     "compile": ".driver.api",
     "import_model": ".driver.api",
     "interpret": ".driver.api",
+    "load": ".runtime.model",
+    "load_extension": ".driver.extensions",
     "print_module": ".dialects.text",
     "run_pipeline": ".driver.api",
     "save_module": ".dialects.text",

@@ -28,6 +28,7 @@ class Registry:
     def __init__(self) -> None:
         self.passes: dict[str, type[ModulePass]] = {}
         self.dialects: dict[str, Dialect] = {}
+        self.onnx_rules: dict[str, Callable[..., Any]] = {}
         self.extensions: list[str] = []
 
     def add_pass(self, kind: type[ModulePass]) -> None:
@@ -36,6 +37,10 @@ class Registry:
 
     def add_dialect(self, dialect: Dialect) -> None:
         self.dialects[dialect.name] = dialect
+
+    def add_onnx_rule(self, operator: str, rule: Callable[..., Any]) -> None:
+        """Imports ``Name`` or ``domain::Name`` as ``rule(*tensors, **attributes)``."""
+        self.onnx_rules[operator] = rule
 
 
 @cache

@@ -9,6 +9,7 @@ from dataclasses import dataclass, field, fields
 from typing import Any
 
 from ..errors import OptionError, did_you_mean
+from ..runtime.settings import EXECUTION_MODES
 
 DEVICES = ("cpu", "cuda", "rocm", "hlsl")
 
@@ -137,7 +138,7 @@ class Options:
     exc_mode: str = _option(
         "auto",
         "sink: one native call. no_sink: Python launches each kernel. auto: sink if it can",
-        choices=("auto", "sink", "no_sink"),
+        choices=EXECUTION_MODES,
         flags=("exc_mode",),
     )
     numa_node_num: int = _option(1, "The number of worker pools, one a NUMA node", minimum=1)

@@ -62,7 +62,7 @@ class PassManager:
             self.run(self.pending.pop(f"before:{stage}", []))
             if stage != "simplify":
                 settings.record_target(self.module, settings.target_of(self.module))
-            if stage not in ("simplify", "layout") or _is_plain_graph(self.module):
+            if stage not in ("simplify", "layout") or is_plain_graph(self.module):
                 for step in PIPELINE[stage](self.options):
                     self._apply(step, verify_result=self.verify_each)
             settings.record_stage(self.module, stage)
@@ -97,7 +97,7 @@ def _is_ours(step: ModulePass) -> bool:
     return type(step).__module__.partition(".")[0] == __name__.partition(".")[0]
 
 
-def _is_plain_graph(module: ModuleOp) -> bool:
+def is_plain_graph(module: ModuleOp) -> bool:
     """False once a pass that was run by hand has fused it: graph rewrites would break groups."""
     lowered = ("nn.group", "te.", "simd.", "plan.")
     return not any(op.name.startswith(lowered) for op in module.walk())

@@ -9,8 +9,9 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from ..errors import InvalidModelError, OptionError, UnsupportedError
-from .extensions import extended_context
+from ..errors import InvalidModelError, UnsupportedError
+from ..runtime.model_file import MAGIC
+from .extensions import extended_context, registry
 
 if TYPE_CHECKING:
     from xdsl.dialects.builtin import ModuleOp
@@ -38,17 +39,28 @@ def read_file(path: Path, size: int = -1) -> bytes:
         raise InvalidModelError(f"{path}: cannot read: {error.strerror}") from None
 
 
+def is_stream(path: Path) -> bool:
+    """Whether it can be read only once, like a pipe."""
+    return os.path.exists(path) and not os.path.isfile(path)
+
+
+def is_saved_model(path: Path) -> bool:
+    return os.path.isfile(path) and read_file(path, len(MAGIC)) == MAGIC
+
+
 def file_format(path: Path, given: str = "") -> str:
     """``onnx`` or ``mlir``. The content decides, and the suffix only where that is damaged."""
     if given:
         return given
-    if path.exists() and not path.is_file():  # A pipe can be read only once.
+    if is_stream(path):
         return "mlir"
     head = read_file(path, _HEAD_BYTES)
     if not head:
         raise InvalidModelError(f"{path}: the file is empty")
     if head.startswith(b"\x08"):  # The tag of ONNX's first field, ir_version.
         return "onnx"
+    if head.startswith(MAGIC):
+        raise InvalidModelError(f"{path}: this model is already compiled; lamina.load opens it")
     if head.startswith(b"PK\x03\x04"):
         raise UnsupportedError(f"{path}: this is a zip archive; Lamina reads ONNX and its own IR")
     if head.startswith(b"version https://git-lfs"):
@@ -76,43 +88,51 @@ def load_module(
     shapes: Mapping[str, tuple[int, ...]] | None = None,
 ) -> ModuleOp:
     """A module that the caller may change: a module that is given is copied."""
-    from xdsl.dialects.builtin import ModuleOp
-
     from ..dialects.diagnostics import verify
     from ..dialects.settings import record_version
 
     path = source_path(source)
-    if _is_onnx_proto(source) or (path and file_format(path, format) == "onnx"):
+    if is_onnx_proto(source) or (path and file_format(path, format) == "onnx"):
         from ..frontend.onnx import import_onnx
 
-        module = import_onnx(path or source, dims, shapes)
+        module = import_onnx(path or source, dims, shapes, registry().onnx_rules)
         record_version(module)
         return module
     if path:
         return parse_text(decode_text(read_file(path), str(path)), str(path), dims)
     if isinstance(source, str):
         return parse_text(source, "<text>", dims)
-    if not isinstance(source, ModuleOp):
+    if not is_module(source):
         raise InvalidModelError(
             "a model must be a path, IR text, an onnx.ModelProto or an xDSL ModuleOp, "
             f"got a {type(source).__name__}"
         )
-    _refuse_dims(dims, "the module")
     verify(source)
-    return source.clone()
+    return _bound(source.clone(), dims)
 
 
 def parse_text(text: str, name: str, dims: Mapping[str, int]) -> ModuleOp:
     from ..dialects.text import parse_module
 
-    _refuse_dims(dims, name)
-    return parse_module(text, name, extended_context())
+    return _bound(parse_module(text, name, extended_context()), dims)
 
 
-def _refuse_dims(dims: Mapping[str, int], name: str) -> None:
+def _bound(module: ModuleOp, dims: Mapping[str, int]) -> ModuleOp:
     if dims:
-        raise OptionError(f"{name}: params apply when a model is imported, and this is already IR")
+        from .bind import bind_dimensions
+
+        bind_dimensions(module, dims)
+    return module
 
 
-def _is_onnx_proto(source: Any) -> bool:
-    return "onnx" in sys.modules and isinstance(source, sys.modules["onnx"].ModelProto)
+def is_onnx_proto(source: Any) -> bool:
+    return _is_instance(source, "onnx", "ModelProto")
+
+
+def is_module(source: Any) -> bool:
+    return _is_instance(source, "xdsl.dialects.builtin", "ModuleOp")
+
+
+def _is_instance(value: Any, module: str, name: str) -> bool:
+    """Imports nothing: a class that has not been imported has no instances."""
+    return isinstance(value, getattr(sys.modules.get(module), name, ()))

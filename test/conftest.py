@@ -1,5 +1,6 @@
 import pytest
 from hypothesis import HealthCheck, settings
+from lamina.driver.extensions import registry
 
 settings.register_profile(
     "seeded",
@@ -24,3 +25,11 @@ def cache_dir(tmp_path, monkeypatch):
     """An empty cache for one test."""
     monkeypatch.setenv("LAMINA_CACHE_DIR", str(tmp_path / "cache"))
     return tmp_path / "cache"
+
+
+@pytest.fixture(autouse=True)
+def _forget_extensions():
+    """An extension lasts for its process, and would keep later tests from the model cache."""
+    yield
+    if registry.cache_info().currsize and registry().extensions:
+        registry.cache_clear()

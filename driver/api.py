@@ -1,0 +1,89 @@
+"""The functions of the ``lamina`` package. Each imports the compiler only once it needs it."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any
+
+from ..errors import InvalidModelError
+from .compilation import Compilation
+from .jit_config import JitConfig, configured_options
+from .log import logging_at
+from .options import check_options
+from .params import Params, parse_params
+from .sources import is_module, load_module
+
+if TYPE_CHECKING:
+    import numpy as np
+    from xdsl.dialects.builtin import ModuleOp
+
+    from ..runtime.model import Model
+    from .pass_manager import Pipeline
+
+
+def compile(
+    source: Any,
+    *,
+    config: JitConfig | None = None,
+    device: str = "cpu",
+    params: Params = None,
+    passes: Mapping[str, Pipeline] | None = None,
+    **options: Any,
+) -> Model:
+    """Compiles a path to ONNX or IR, IR text, an ``onnx.ModelProto`` or an IR module.
+
+    ``params`` binds open dimensions, as in ``{"batch": 1}``; the others stay open. ``passes``
+    adds passes around stages, as in ``{"before:fuse": [MyPass()]}``. ``options`` beat ``config``.
+    """
+    return Compilation(
+        source.clone() if is_module(source) else source,  # Recompiling must not see later edits.
+        parse_params(params),
+        check_options({"default_device": device, **options}),
+        configured_options(config),
+        passes or {},
+    ).run()
+
+
+def import_model(source: Any, *, params: Params = None, format: str = "") -> ModuleOp:
+    """The IR of anything that ``compile`` takes. Weights stay in their files."""
+    return load_module(source, parse_params(params), **check_options({"format": format}))
+
+
+def run_pipeline(
+    module: ModuleOp, pipeline: Pipeline, *, config: JitConfig | None = None, **options: Any
+) -> None:
+    """Changes ``module`` in place, by ``"cse,nn-fuse{level=2}"``, a pass, or a list of either.
+
+    ``config`` and ``options`` steer whole stages, such as ``lamina-fuse``.
+    """
+    from .pass_manager import PassManager
+
+    if not is_module(module):
+        raise InvalidModelError(
+            f"run_pipeline takes a module from import_model, got a {type(module).__name__}"
+        )
+    requested = configured_options(config) | check_options(options)
+    with logging_at(requested.get("min_log_level")):
+        PassManager(module, requested).run(pipeline)
+
+
+def interpret(module: Any, feeds: Mapping[str, Any]) -> list[np.ndarray]:
+    """The reference outputs of a module at any level, or of anything that ``compile`` takes."""
+    from ..dialects.interpreter import interpret_module
+
+    module = load_module(module, {})
+    if any(op.name == "simd.kernel" for op in module.ops):
+        return _run_unoptimised(module, feeds)
+    return interpret_module(module, feeds)
+
+
+def _run_unoptimised(module: ModuleOp, feeds: Mapping[str, Any]) -> list[np.ndarray]:
+    """Loops have no NumPy meaning, so the nearest thing to one is LLVM with no optimisation."""
+    from ..dialects.settings import target_of
+    from .kernels import compile_kernels
+    from .link import link
+    from .pass_manager import PassManager
+
+    PassManager(module, {}).run_through("plan")
+    target = target_of(module)
+    return link(module, compile_kernels(module, target, optimise=False).codes, target).run(feeds)

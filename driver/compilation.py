@@ -1,0 +1,125 @@
+"""From a source and its options to a ``Model``."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass, field, fields, replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from ..errors import DeviceError, InvalidModelError
+from ..runtime.model import Model
+from ..runtime.settings import RunSettings
+from ..runtime.target import Target
+from .extensions import registry
+from .jit_config import JitConfig, configured_options
+from .log import logging_at
+from .model_cache import CachedModel, Contents
+from .observer import Observer
+from .options import DECLARATIONS, Options
+from .sources import file_format, is_onnx_proto, is_stream, load_module, source_path
+
+if TYPE_CHECKING:
+    from .pass_manager import Pipeline
+
+
+@dataclass(frozen=True)
+class Compilation:
+    """Everything that decides a model. The model keeps it, to compile itself again."""
+
+    source: Any
+    dims: Mapping[str, int]
+    explicit: Mapping[str, Any]
+    """Options that beat those of any ``JitConfig``."""
+    configured: Mapping[str, Any] = field(default_factory=dict)
+    passes: Mapping[str, Pipeline] = field(default_factory=dict)
+    shapes: Mapping[str, tuple[int, ...]] | None = None
+    """The shapes of the inputs, for a variant that serves where a guard failed."""
+    contents: Contents | None = None
+    """What the source's files held when the model was first compiled."""
+
+    @property
+    def requested(self) -> dict[str, Any]:
+        return {**self.configured, **self.explicit}
+
+    def run(self, observer: Observer | None = None) -> Model:
+        options = Options(**self.requested)
+        if options.default_device != "cpu":
+            raise DeviceError(
+                f"device '{options.default_device}' is not available: Lamina compiles for the CPU"
+            )
+        with logging_at(self.requested.get("min_log_level")):
+            return self._load_or_build(options, observer or Observer())
+
+    def _load_or_build(self, options: Options, observer: Observer) -> Model:
+        observer.working_on("Reading the model")
+        path = source_path(self.source)
+        contents = self._read_contents(path, options) if path else None
+        cached = self._cached_model(contents, options) if contents else None
+        if cached and (model := cached.load(_run_settings(options))):
+            hits, misses = model.stats.kernels, 0
+        else:
+            model, hits, misses = self._build(observer)
+            if path and cached and Contents.of(path) == contents:  # It may have been rewritten.
+                observer.working_on("Caching the model")
+                cached.save(model)
+        again = replace(self, source=path.absolute() if path else self.source, contents=contents)
+        can_specialise = contents or is_onnx_proto(self.source)
+        model._attach(
+            again._with_config,
+            specialise=again._with_shapes if can_specialise and not self.shapes else None,
+            cache_hits=hits,
+            cache_misses=misses,
+        )
+        return model
+
+    def _read_contents(self, path: Path, options: Options) -> Contents | None:
+        """Only ONNX has them. IR text holds the fingerprints of its weights."""
+        if file_format(path, options.format) != "onnx" or is_stream(path):
+            return None
+        contents = Contents.of(path)
+        if self.contents not in (None, contents):
+            raise InvalidModelError(f"{path}: the file has changed since the model was compiled")
+        return contents
+
+    def _cached_model(self, contents: Contents, options: Options) -> CachedModel | None:
+        """Nothing, where a user's code takes part or compiling has an effect of its own."""
+        if self.passes or registry().extensions:
+            return None
+        if options.mem_trace or options.enable_kernel_profiling:
+            return None
+        how = {
+            "options": {n: getattr(options, n) for n, d in DECLARATIONS.items() if d.stage},
+            "target": asdict(Target.named(options.mcpu, options.mtriple)),
+            "dims": self.dims,
+            "shapes": self.shapes,
+        }
+        return CachedModel.of(contents, how)
+
+    def _build(self, observer: Observer) -> tuple[Model, int, int]:
+        from ..dialects.settings import target_of
+        from .kernels import compile_kernels
+        from .link import link
+        from .pass_manager import PassManager
+
+        format = self.requested.get("format", "")
+        module = load_module(self.source, self.dims, format, self.shapes)
+        manager = PassManager(module, self.requested, self.passes, observer)
+        manager.run_through("plan")
+        if manager.pending:  # Otherwise kernels are lowered one by one, and only on a cache miss.
+            manager.run_through("loops")
+        target = target_of(module)
+        kernels = compile_kernels(module, target, observer)
+        observer.working_on("Linking the weights")
+        model = link(module, kernels.codes, target, _run_settings(manager.options))
+        return model, kernels.cache_hits, kernels.cache_misses
+
+    def _with_config(self, config: JitConfig) -> Model:
+        return replace(self, configured=configured_options(config)).run()
+
+    def _with_shapes(self, shapes: Mapping[str, tuple[int, ...]]) -> Model:
+        return replace(self, shapes=dict(shapes)).run()
+
+
+def _run_settings(options: Options) -> RunSettings:
+    return RunSettings(**{f.name: getattr(options, f.name) for f in fields(RunSettings)})

@@ -1,0 +1,126 @@
+"""Compiles kernels in helper processes, since Python and llvmlite each hold one global lock.
+
+A helper runs this file, so a user's script needs no ``__main__`` guard. It reads one line of JSON
+for each kernel and answers with one. Helpers only save time: whatever one fails to do, for any
+reason, the parent does itself, and so it is the parent that reports errors.
+"""
+
+from __future__ import annotations
+
+import json
+import os
+import subprocess
+import sys
+from base64 import b64decode, b64encode
+from collections import deque
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import ExitStack, suppress
+from dataclasses import asdict, dataclass
+from queue import SimpleQueue
+from threading import Thread
+from typing import Any
+
+from ..dialects.text import parse_module
+from ..lowering import compile_kernel
+from ..runtime.cache import compiler_fingerprint
+from ..runtime.index_syntax import parse_index
+from ..runtime.kernel import KernelCode
+from ..runtime.target import Target
+from ..runtime.topology import allowed_cpus, usable_cores
+from .log import logger
+
+KERNELS_PER_HELPER = 6
+"""About as many as the parent compiles while a helper starts."""
+
+_SIZES = ("tasks", "scratch_bytes", "flops")
+
+
+@dataclass(frozen=True)
+class Job:
+    key: str
+    text: str
+
+
+def code_to_entry(code: KernelCode) -> tuple[bytes, dict[str, Any]]:
+    """The object file, and the rest in a form that JSON holds."""
+    return code.code, {"extents": list(code.extents)} | {n: str(getattr(code, n)) for n in _SIZES}
+
+
+def code_from_entry(data: bytes, metadata: Mapping[str, Any]) -> KernelCode:
+    sizes = {name: parse_index(metadata[name])[0] for name in _SIZES}
+    return KernelCode(data, tuple(metadata["extents"]), **sizes)
+
+
+def run_jobs(
+    jobs: Sequence[Job], target: Target, optimise: bool, compile_here: Callable[[Job], KernelCode]
+) -> Iterator[tuple[Job, KernelCode]]:
+    """Each job with its code, as they finish."""
+    waiting = deque(sorted(jobs, key=lambda job: -len(job.text)))  # Short ones even out the end.
+    answers: SimpleQueue[tuple[Job, KernelCode | None]] = SimpleQueue()
+    can_start = sys.executable and not getattr(sys, "frozen", False)
+    spare_cores = usable_cores(allowed_cpus()) - 1
+    helpers = min(spare_cores, len(jobs) // KERNELS_PER_HELPER) if can_start else 0
+    with ExitStack() as stack:
+        for _ in range(helpers):
+            with suppress(OSError):
+                helper = _start_helper(target, optimise)
+                feeder = Thread(target=_feed, args=(helper, waiting, answers), daemon=True)
+                feeder.start()
+                stack.callback(feeder.join)
+                stack.callback(helper.kill)
+        for _ in jobs:
+            job = _take(waiting) if answers.empty() else None
+            job, code = (job, None) if job else answers.get()
+            yield job, code or compile_here(job)
+
+
+def _take(waiting: deque[Job]) -> Job | None:
+    try:
+        return waiting.popleft()
+    except IndexError:
+        return None
+
+
+def _start_helper(target: Target, optimise: bool) -> subprocess.Popen[str]:
+    return subprocess.Popen(
+        [sys.executable, "-P", "-m", __name__, json.dumps([asdict(target), optimise])],
+        stdin=subprocess.PIPE,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.DEVNULL,
+        text=True,
+        env=os.environ | {"PYTHONPATH": os.pathsep.join(sys.path), "OPENBLAS_NUM_THREADS": "1"},
+    )
+
+
+def _feed(
+    helper: subprocess.Popen[str],
+    waiting: deque[Job],
+    answers: SimpleQueue[tuple[Job, KernelCode | None]],
+) -> None:
+    """Hands jobs to a helper once it has started, until none is left or it fails."""
+    with suppress(OSError, TypeError, ValueError), helper:
+        assert helper.stdin and helper.stdout
+        if helper.stdout.readline().strip() != compiler_fingerprint():
+            return
+        while job := _take(waiting):
+            code = None
+            try:
+                print(json.dumps(job.text), file=helper.stdin, flush=True)
+                data, metadata = json.loads(helper.stdout.readline())
+                code = code_from_entry(b64decode(data), metadata)
+                logger.debug("helper %d compiled a kernel", helper.pid)
+            finally:
+                answers.put((job, code))
+
+
+def _serve(fields: dict[str, Any], optimise: bool) -> None:
+    target = Target(**fields | {"features": tuple(fields["features"])})
+    print(compiler_fingerprint(), flush=True)
+    for line in sys.stdin:
+        kernel: Any = parse_module(json.loads(line)).ops.first
+        data, metadata = code_to_entry(compile_kernel(kernel, None, target, optimise=optimise))
+        print(json.dumps([b64encode(data).decode(), metadata]), flush=True)
+
+
+if __name__ == "__main__":
+    _serve(*json.loads(sys.argv[1]))

@@ -1,0 +1,94 @@
+"""Whole compiled models in the cache. A hit imports neither xDSL nor onnx."""
+
+from __future__ import annotations
+
+import json
+import os
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Any
+
+import xxhash
+
+from ..errors import InvalidModelError, LaminaError
+from ..runtime.cache import Store, make_key
+from ..runtime.model import Model, load
+from ..runtime.settings import RunSettings
+from .log import logger
+
+_SUFFIX = ".lamina"
+_CHUNK_BYTES = 1 << 19  # Stays in the L2 cache between being read and being hashed.
+
+
+@dataclass(frozen=True)
+class Contents:
+    """Stands for every byte of an ONNX file and of its external data."""
+
+    digests: tuple[str, ...]
+    total_bytes: int
+
+    @staticmethod
+    def of(path: Path) -> Contents:
+        main = _digest(path)
+        files = [main, *(_digest(path.parent / name) for name in _external_names(path, main[0]))]
+        return Contents(tuple(digest for digest, _ in files), sum(size for _, size in files))
+
+
+def _digest(path: Path) -> tuple[str, int]:
+    digest, chunk = xxhash.xxh3_128(), memoryview(bytearray(_CHUNK_BYTES))
+    try:
+        with path.open("rb", buffering=0) as file:
+            while count := file.readinto(chunk):
+                digest.update(chunk[:count])
+            return digest.hexdigest(), file.tell()
+    except OSError as error:
+        raise InvalidModelError(f"{path}: cannot read: {error.strerror}") from None
+
+
+def _external_names(path: Path, digest: str) -> list[str]:
+    """The model's data files. Finding them takes onnx, so the list is cached too."""
+    store, key = Store.for_models(), make_key("external files", path.name, digest)
+    if entry := store.read(key, ".files"):
+        return json.loads(entry[0])
+    from ..frontend.onnx import external_files
+
+    names = [os.path.relpath(file, path.parent) for file in external_files(path)]
+    store.write(key, ".files", json.dumps(names).encode(), {})
+    return names
+
+
+@dataclass(frozen=True)
+class CachedModel:
+    """The place in the cache for one model compiled one way."""
+
+    contents: Contents
+    key: str
+
+    @staticmethod
+    def of(contents: Contents, how: Mapping[str, Any]) -> CachedModel:
+        return CachedModel(contents, make_key(contents.digests, how))
+
+    def load(self, settings: RunSettings) -> Model | None:
+        store = Store.for_models()
+        if not store.max_bytes or not os.path.isfile(path := store.path(self.key, _SUFFIX)):
+            return None
+        store.mark_used(self.key, _SUFFIX)
+        try:
+            model = load(path, **asdict(settings))
+        except LaminaError as error:
+            logger.info("cannot use the cached model: %s", error)
+            return None
+        logger.info("the whole model is in the cache")
+        return model
+
+    def save(self, model: Model) -> None:
+        store = Store.for_models()
+        if self.contents.total_bytes >= store.max_bytes:
+            return
+        try:
+            store.folder.mkdir(parents=True, exist_ok=True)
+            model.save(store.path(self.key, _SUFFIX))
+        except (LaminaError, OSError) as error:
+            logger.info("not cached: %s", error)
+        store.trim()
