@@ -1,0 +1,98 @@
+"""The arrays that ``lamina-run`` reads, makes up, prints, compares and writes."""
+
+from __future__ import annotations
+
+import zipfile
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+import numpy as np
+
+from ..errors import InputError
+from ..runtime.dtypes import is_float
+from ..runtime.files import write_atomically
+from ..runtime.index import evaluate
+from ..runtime.shapes import format_shape
+from ..runtime.signature import TensorSpec
+
+_PRINTED_ELEMENTS = 6
+
+
+def read_archive(path: Path) -> dict[str, np.ndarray]:
+    loaded = _read(path)
+    if not isinstance(loaded, dict):
+        raise InputError(f"{path}: this is a single array; give it as --input NAME={path}")
+    return loaded
+
+
+def read_array(path: Path) -> np.ndarray:
+    loaded = _read(path)
+    if isinstance(loaded, dict):
+        raise InputError(f"{path}: this is an archive of arrays; give it as --inputs {path}")
+    return loaded
+
+
+def _read(path: Path) -> np.ndarray | dict[str, np.ndarray]:
+    try:
+        with path.open("rb") as file:
+            if not file.read(6).startswith((b"\x93NUMPY", b"PK")):
+                raise InputError(f"{path}: this is not a .npy or .npz file")
+            file.seek(0)
+            loaded = np.load(file)
+            return loaded if isinstance(loaded, np.ndarray) else dict(loaded)
+    except OSError as error:
+        raise InputError(f"{path}: cannot read: {error.strerror or error}") from None
+    except (EOFError, ValueError, zipfile.BadZipFile) as error:
+        raise InputError(f"{path}: cannot read the arrays: {error}") from None
+
+
+def write_archive(path: Path, arrays: Mapping[str, np.ndarray]) -> None:
+    """As ``np.savez``, which cannot store an array named ``file`` and adds its own suffix."""
+    with write_atomically(path) as file, zipfile.ZipFile(file, "w") as archive:
+        for name, array in arrays.items():
+            portable = array.astype(np.float32) if array.dtype.kind == "V" else array  # bfloat16
+            with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
+                np.save(member, portable)
+
+
+def random_feeds(inputs: Sequence[TensorSpec], dims: Mapping[str, int]) -> dict[str, np.ndarray]:
+    """Seeded. Integers are 0 or 1, which suits masks and indices. Unbound dimensions are 1."""
+    random, sizes = np.random.default_rng(0), defaultdict(lambda: 1, dims)
+    feeds = {}
+    for spec in inputs:
+        if spec.default is None:
+            shape = [evaluate(extent, sizes) for extent in spec.extents]
+            drawn = (
+                random.normal(size=shape) if is_float(spec.dtype) else random.integers(0, 2, shape)
+            )
+            feeds[spec.name] = np.asarray(drawn).astype(spec.dtype)
+    return feeds
+
+
+def summary(name: str, array: np.ndarray) -> str:
+    values = ", ".join(map(str, array.flat[:_PRINTED_ELEMENTS]))
+    more = ", ..." if array.size > _PRINTED_ELEMENTS else ""
+    return f"{name}: {array.dtype}{format_shape(array.shape)} = [{values}{more}]"
+
+
+def relative_error(actual: np.ndarray, expected: np.ndarray) -> float:
+    """The largest difference as a share of the largest finite magnitude.
+
+    Infinite where shapes, integers or non-finite values differ at all.
+    """
+    if (actual.shape, actual.dtype) != (expected.shape, expected.dtype):
+        return np.inf
+    if not is_float(expected.dtype):
+        return 0.0 if np.array_equal(actual, expected) else np.inf
+    actual, expected = actual.astype(np.float64), expected.astype(np.float64)
+    finite = np.isfinite(expected) & np.isfinite(actual)
+    if not np.array_equal(actual[~finite], expected[~finite], equal_nan=True):
+        return np.inf
+    difference = np.abs(actual[finite] - expected[finite]).max(initial=0)
+    return float(difference / (np.abs(expected[finite]).max(initial=0) or 1))
+
+
+def tolerance(array: np.ndarray) -> float:
+    """For ``relative_error``. Sixteen bits round far more coarsely than 1e-4."""
+    return 2e-2 if array.itemsize == 2 else 1e-4

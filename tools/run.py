@@ -1,0 +1,154 @@
+"""``lamina-run``: compiles a model and runs it."""
+
+from __future__ import annotations
+
+from argparse import ArgumentTypeError, Namespace
+from collections.abc import Mapping, Sequence
+from dataclasses import fields
+from pathlib import Path
+from statistics import median
+from time import perf_counter
+from typing import Any
+
+import numpy as np
+
+from ..driver.api import import_model, interpret
+from ..driver.compilation import Compilation
+from ..driver.params import parse_params
+from ..driver.sources import is_saved_model, is_stream
+from ..errors import LaminaError, OptionError
+from ..runtime.model import Model, load
+from ..runtime.settings import RunSettings
+from . import arrays
+from .command_line import CommandLine, run_tool
+from .progress import progress_display
+
+Feeds = Mapping[str, np.ndarray]
+
+_BENCH_SECONDS = 1.0
+_BENCH_MIN_RUNS = 10
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    line = CommandLine("lamina-run", "Compiles a model and runs it.")
+    line.add(
+        "file", nargs="?", type=Path, help="ONNX, IR text or a saved model; - is standard input"
+    )
+    line.add("--demo", action="store_true", help="Compiles, checks and times two small models")
+    line.add("--inputs", type=Path, metavar="IN.npz", help="The inputs. Seeded random by default")
+    line.add(
+        "--input",
+        action="append",
+        default=[],
+        type=_named_file,
+        metavar="NAME=X.npy",
+        help="One input",
+    )
+    line.add("--output", type=Path, metavar="OUT.npz", help="Writes the outputs")
+    line.add("--save", type=Path, metavar="OUT.lamina", help="Writes the compiled model")
+    line.add("--check", action="store_true", help="Compares the outputs with the interpreter's")
+    line.add("--bench", action="store_true", help="Times repeated runs")
+    line.add("--profile", action="store_true", help="Prints the time of each kernel")
+    line.add_compiler_flags()
+    arguments = line.parse(argv)
+    if arguments.demo == bool(arguments.file):
+        line.error("give either a file or --demo")
+    if arguments.demo and (
+        arguments.inputs or arguments.input or arguments.output or arguments.save
+    ):
+        line.error("--demo reads and writes no files")
+    return run_tool(_run_demos if arguments.demo else _run_file, arguments)
+
+
+def _named_file(text: str) -> tuple[str, Path]:
+    name, equals, path = text.partition("=")
+    if not equals:
+        raise ArgumentTypeError(f"expected NAME=FILE.npy, got '{text}'")
+    return name, Path(path)
+
+
+def _run_file(arguments: Namespace) -> int:
+    given = arrays.read_archive(arguments.inputs) if arguments.inputs else {}
+    given |= {name: arrays.read_array(path) for name, path in arguments.input}
+    source = _read_once(arguments.file)
+    model = _load(arguments) if is_saved_model(arguments.file) else _compile(source, arguments)
+    if arguments.save:
+        model.save(arguments.save)
+    feeds = given or arrays.random_feeds(model.inputs, parse_params(arguments.params))
+    outputs = dict(zip((spec.name for spec in model.outputs), model.run(feeds), strict=True))
+    for name, array in outputs.items():
+        print(arrays.summary(name, array))
+    if arguments.output:
+        arrays.write_archive(arguments.output, outputs)
+    if arguments.check:
+        print(_check(model, source, feeds, arguments))
+    if arguments.bench:
+        print(_bench(model, feeds))
+    if arguments.profile:
+        print(model.profile(feeds))
+    return 0
+
+
+def _read_once(path: Path) -> Any:
+    """The path, or the module in it where it is a pipe."""
+    path = Path("/dev/stdin") if str(path) == "-" else path
+    return import_model(path) if is_stream(path) else path
+
+
+def _run_demos(arguments: Namespace) -> int:
+    from .demo import DEMOS
+
+    for name, make in DEMOS.items():
+        source, start = make(), perf_counter()
+        model = _compile(source, arguments)
+        seconds, feeds = perf_counter() - start, arrays.random_feeds(model.inputs, {})
+        print(
+            f"{name}: {len(source.graph.node)} operators became {model.stats.launches} launches "
+            f"in {seconds:.1f} s"
+        )
+        print(f"  {_check(model, source, feeds, arguments)}\n  {_bench(model, feeds)}")
+        if arguments.profile:
+            print(model.profile(feeds))
+    return 0
+
+
+def _compile(source: Any, arguments: Namespace) -> Model:
+    dims = parse_params(arguments.params)
+    with progress_display() as display:
+        return Compilation(source, dims, arguments.options, passes=arguments.passes).run(display)
+
+
+def _load(arguments: Namespace) -> Model:
+    settings = {k: v for k, v in arguments.options.items() if k != "min_log_level"}
+    if arguments.check:
+        raise OptionError(f"{arguments.file}: --check needs the IR, which a saved model lacks")
+    if arguments.passes or settings.keys() - {field.name for field in fields(RunSettings)}:
+        raise OptionError(
+            f"{arguments.file}: the model is already compiled, so only -exc_mode, "
+            "-fnuma_node_num and -fthread_num_per_node apply"
+        )
+    return load(arguments.file, **settings)
+
+
+def _check(model: Model, source: Any, feeds: Feeds, arguments: Namespace) -> str:
+    format = arguments.options.get("format", "")
+    expected = interpret(import_model(source, params=arguments.params, format=format), feeds)
+    worst = 0.0
+    for spec, actual, reference in zip(model.outputs, model.run(feeds), expected, strict=True):
+        error = arrays.relative_error(actual, reference)
+        if error > arrays.tolerance(reference):
+            raise LaminaError(
+                f"output '{spec.name}' differs from the interpreter's by {error:.1e} of its "
+                f"largest value, and the limit is {arrays.tolerance(reference):.0e}"
+            )
+        worst = max(worst, error)
+    return f"check: agrees with the interpreter to {worst:.1e} of the largest value"
+
+
+def _bench(model: Model, feeds: Feeds) -> str:
+    times: list[float] = []
+    deadline = perf_counter() + _BENCH_SECONDS
+    while (start := perf_counter()) < deadline or len(times) < _BENCH_MIN_RUNS:
+        model.run(feeds)
+        times.append((perf_counter() - start) * 1e3)
+    return f"bench: median {median(times):.3f} ms, best {min(times):.3f} ms, of {len(times)} runs"
