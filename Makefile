@@ -19,6 +19,7 @@ lint: $(VENV)/has-test $(VENV)/has-lint
 	$(BIN)/lint-imports
 
 bench: $(VENV)/has-bench
+	$(BIN)/pip uninstall --quiet --quiet --yes openvino-telemetry
 	$(BIN)/python bench/run.py $(ARGS)
 
 clean:

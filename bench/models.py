@@ -36,6 +36,8 @@ class Benchmark:
     open_dimensions: bool = False
     legacy_exporter: bool = False
     config: dict[str, Any] = field(default_factory=dict)
+    pretrained: bool = True
+    """Otherwise ``repository`` is a model type, whose weights are random."""
 
 
 _RESNET = "microsoft/resnet-50", "AutoModelForImageClassification", image
@@ -43,6 +45,13 @@ _BERT = "google-bert/bert-base-uncased", "AutoModel", lambda: tokens(1, 128)
 
 MODELS = {
     "resnet-50": Benchmark(*_RESNET),
+    "mobilenet-v2": Benchmark(
+        "mobilenet_v2",
+        "AutoModelForImageClassification",
+        image,
+        config={"num_labels": 1000, "tf_padding": False},
+        pretrained=False,
+    ),
     "bert-base": Benchmark(*_BERT),
     "bert-base-open": Benchmark(*_BERT, open_dimensions=True),
     "minilm": Benchmark(
@@ -55,11 +64,15 @@ MODELS = {
         config={"use_cache": False},
     ),
     "vit-base": Benchmark("google/vit-base-patch16-224", "AutoModelForImageClassification", image),
+}
+
+VARIANTS = {
     "resnet-50-legacy": Benchmark(*_RESNET, legacy_exporter=True),
     "bert-base-legacy": Benchmark(*_BERT, legacy_exporter=True),
     "bert-base-open-legacy": Benchmark(*_BERT, open_dimensions=True, legacy_exporter=True),
     "bert-2-layers": Benchmark(*_BERT, open_dimensions=True, config={"num_hidden_layers": 2}),
 }
+"""Other exports of the same networks, which run only when they are named."""
 
 
 def model_path(name: str) -> Path:
@@ -67,17 +80,33 @@ def model_path(name: str) -> Path:
     return Path(folder) / name / "model.onnx"
 
 
-def export(name: str) -> Path:
-    """Downloads and exports the model, unless an earlier run did."""
-    path, benchmark = model_path(name), MODELS[name]
-    if path.exists():
-        return path
+def _network(benchmark: Benchmark) -> Any:
     import torch
     import transformers
 
     auto_class = getattr(transformers, benchmark.auto_class)
-    network = auto_class.from_pretrained(benchmark.repository, **benchmark.config).eval()
-    feeds = benchmark.feeds()
+    if benchmark.pretrained:
+        return auto_class.from_pretrained(benchmark.repository, **benchmark.config).eval()
+    torch.manual_seed(0)
+    config = transformers.AutoConfig.for_model(benchmark.repository, **benchmark.config)
+    network = auto_class.from_config(config).train()
+    # Batch norms take one batch's statistics, or activations would fade to denormals.
+    for module in network.modules():
+        if isinstance(module, torch.nn.BatchNorm2d):
+            module.momentum = 1.0
+    with torch.no_grad():
+        network(*(torch.randn(8, *array.shape[1:]) for array in benchmark.feeds().values()))
+    return network.eval()
+
+
+def export(name: str) -> Path:
+    """Downloads and exports the model, unless an earlier run did."""
+    path, benchmark = model_path(name), (MODELS | VARIANTS)[name]
+    if path.exists():
+        return path
+    import torch
+
+    network, feeds = _network(benchmark), benchmark.feeds()
 
     class Positional(torch.nn.Module):
         def __init__(self) -> None:

@@ -1,0 +1,83 @@
+"""One engine running one model, in a process of its own because thread pools spin.
+
+The process answers once it has a first result. Then, for each number of seconds that it reads, it
+runs the model for that long and answers with the median time.
+"""
+
+from __future__ import annotations
+
+import json
+import sys
+from collections.abc import Callable, Sequence
+from functools import partial
+from pathlib import Path
+from statistics import median
+from time import perf_counter
+from typing import Any
+
+import numpy as np
+
+Feeds = dict[str, np.ndarray]
+Runner = Callable[[Feeds], Sequence[np.ndarray]]
+
+MIN_RUNS = 3
+
+
+def load_lamina(path: str, threads: int, level: str = "O2", **options: Any) -> Runner:
+    import lamina
+
+    config = lamina.JitConfig(level)
+    return lamina.compile(path, config=config, thread_num_per_node=threads, **options).run
+
+
+def load_onnxruntime(path: str, threads: int, *, optimise: bool = True) -> Runner:
+    import onnxruntime
+
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = threads
+    options.log_severity_level = 3
+    if not optimise:
+        options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
+    return partial(onnxruntime.InferenceSession(path, options, ["CPUExecutionProvider"]).run, None)
+
+
+def load_openvino(path: str, threads: int) -> Runner:
+    import openvino
+
+    # Without the precision hint it picks bfloat16 where it can.
+    hints = {"INFERENCE_PRECISION_HINT": "f32", "PERFORMANCE_HINT": "LATENCY"}
+    hints |= {"INFERENCE_NUM_THREADS": str(threads)} if threads else {}
+    request = openvino.Core().compile_model(path, "CPU", hints).create_infer_request()
+    return lambda feeds: request.infer(feeds, share_inputs=True, share_outputs=True).to_tuple()
+
+
+ENGINES: dict[str, Callable[..., Runner]] = {
+    "lamina": load_lamina,
+    "onnxruntime": load_onnxruntime,
+    "openvino": load_openvino,
+    "reference": partial(load_onnxruntime, optimise=False),
+}
+
+
+def median_seconds(run: Runner, feeds: Feeds, seconds: float) -> float:
+    times: list[float] = []
+    deadline = perf_counter() + seconds
+    while (start := perf_counter()) < deadline or len(times) < MIN_RUNS:
+        run(feeds)
+        times.append(perf_counter() - start)
+    return median(times)
+
+
+def serve(engine: str, model: str, folder: str, settings: str) -> None:
+    feeds = dict(np.load(Path(folder) / "inputs.npz"))
+    run = ENGINES[engine](model, **json.loads(settings))
+    outputs = run(feeds)
+    print("0", flush=True)
+    np.savez(Path(folder) / f"{engine}.npz", *outputs)
+    del outputs
+    for line in sys.stdin:
+        print(median_seconds(run, feeds, float(line)), flush=True)
+
+
+if __name__ == "__main__":
+    serve(*sys.argv[1:])

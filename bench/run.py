@@ -1,0 +1,136 @@
+"""Times Lamina beside ONNX Runtime and OpenVINO, and prints the ratios as Markdown."""
+
+from __future__ import annotations
+
+import argparse
+import json
+import sys
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from dataclasses import asdict
+from importlib.util import find_spec
+from pathlib import Path
+from statistics import geometric_mean, median
+from tempfile import TemporaryDirectory
+from typing import Any
+
+import graphs
+import models
+import numpy as np
+import onnx
+from measure import EngineError, Result, measure
+
+PEERS = ("onnxruntime", "openvino")
+GROUPS = {"models": models.MODELS, "fusion": graphs.FUSION, "sweep": graphs.SWEEP}
+NETWORKS = models.MODELS | models.VARIANTS
+GRAPHS = graphs.FUSION | graphs.SWEEP
+
+
+def parse_arguments(argv: Sequence[str] | None) -> argparse.Namespace:
+    parser = argparse.ArgumentParser(description=__doc__)
+    known = [*GROUPS, *NETWORKS, *GRAPHS]
+    parser.add_argument("names", nargs="*", default=["models"], help=", ".join(known))
+    installed = [peer for peer in PEERS if find_spec(peer)]
+    parser.add_argument("--peers", nargs="+", choices=PEERS, default=installed)
+    parser.add_argument("--rounds", type=int, default=5, help="turns that each engine takes")
+    parser.add_argument("--seconds", type=float, default=0.5, help="the length of a turn")
+    parser.add_argument("--threads", type=int, default=0, help="for every engine; 0 is all cores")
+    parser.add_argument("-O", dest="level", choices="0123", default="2", help="Lamina's level")
+    parser.add_argument(
+        "--option", action="append", default=[], metavar="NAME=VALUE", help="one of Lamina's"
+    )
+    parser.add_argument("--json", type=Path, help="writes every measurement here")
+    arguments = parser.parse_args(argv)
+    if unknown := [name for name in arguments.names if name not in known]:
+        parser.error(f"unknown benchmark '{unknown[0]}'; --help lists them")
+    return arguments
+
+
+def engine_settings(arguments: argparse.Namespace) -> dict[str, dict[str, Any]]:
+    common = {"threads": arguments.threads}
+    ours = common | {"level": f"O{arguments.level}"}
+    for name, _, value in (option.partition("=") for option in arguments.option):
+        ours[name] = value
+        with suppress(ValueError):
+            ours[name] = json.loads(value)
+    return {"lamina": ours} | dict.fromkeys(arguments.peers, common)
+
+
+def prepare(name: str, folder: Path) -> Path:
+    """Writes the inputs into ``folder``, and gives the model's file."""
+    if name in NETWORKS:
+        path, feeds = models.export(name), NETWORKS[name].feeds()
+    else:
+        path, model = folder / "model.onnx", GRAPHS[name]()
+        onnx.save(model, path)
+        feeds = graphs.feeds_of(model)
+    np.savez(folder / "inputs.npz", **feeds)
+    return path
+
+
+def speedup(results: Mapping[str, Result], peer: str) -> float:
+    """Round by round, so that a slow spell of the machine falls on both sides."""
+    pairs = zip(results[peer].rounds, results["lamina"].rounds, strict=True)
+    return median(theirs / ours for theirs, ours in pairs)
+
+
+def header(peers: Sequence[str]) -> list[str]:
+    return [
+        "Benchmark",
+        *(f"{engine}, ms" for engine in ("lamina", *peers)),
+        *(f"Speed vs {peer}" for peer in peers),
+        "Error",
+        f"First result, s: cold / warm / {' / '.join(peers)}",
+        f"Peak MB: lamina / {' / '.join(peers)}",
+    ]
+
+
+def row(name: str, results: Mapping[str, Result], peers: Sequence[str]) -> list[str]:
+    ours = results["lamina"]
+    starts = [ours.first_result_seconds, ours.warm_first_result_seconds]
+    starts += [results[peer].first_result_seconds for peer in peers]
+    return [
+        name,
+        *(f"{result.seconds * 1e3:.4g}" for result in results.values()),
+        *(f"{speedup(results, peer):.2f}" for peer in peers),
+        f"{ours.error:.0e}",
+        " / ".join(f"{seconds:.2f}" for seconds in starts),
+        " / ".join(f"{result.peak_bytes / 1e6:.0f}" for result in results.values()),
+    ]
+
+
+def print_row(cells: Sequence[str]) -> None:
+    print(f"| {' | '.join(cells)} |", flush=True)
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    arguments = parse_arguments(argv)
+    names = [name for given in arguments.names for name in GROUPS.get(given, [given])]
+    peers, settings = arguments.peers, engine_settings(arguments)
+    print_row(header(peers))
+    print_row(["---"] * len(header(peers)))
+    measured: dict[str, dict[str, Result]] = {}
+    for name in names:
+        with TemporaryDirectory(prefix="lamina-bench-") as temporary:
+            folder = Path(temporary)
+            path = prepare(name, folder)
+            try:
+                results = measure(path, folder, settings, arguments.rounds, arguments.seconds)
+            except EngineError as error:
+                print_row([name, f"failed: {error}"])
+                continue
+        measured[name] = results
+        print_row(row(name, results, peers))
+    if measured:
+        ratios = [min(speedup(results, peer) for peer in peers) for results in measured.values()]
+        print(
+            f"\nSpeed against the faster peer, over {len(ratios)} of {len(names)}: "
+            f"geometric mean {geometric_mean(ratios):.2f}, worst {min(ratios):.2f}"
+        )
+    if arguments.json:
+        arguments.json.write_text(json.dumps(measured, default=asdict, indent=1))
+    return 0 if len(measured) == len(set(names)) else 1
+
+
+if __name__ == "__main__":
+    sys.exit(main())
