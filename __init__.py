@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from .dialects.text import print_module, save_module
     from .driver.api import compile, import_model, interpret, run_pipeline
     from .driver.extensions import load_extension
+    from .driver.hand_written import register_kernel
     from .driver.jit_config import JitConfig
     from .runtime.model import Model, load
 
@@ -29,6 +30,7 @@ __all__ = [
     "load",
     "load_extension",
     "print_module",
+    "register_kernel",
     "run_pipeline",
     "save_module",
 ]
@@ -42,6 +44,7 @@ _HOMES = {
     "load": ".runtime.model",
     "load_extension": ".driver.extensions",
     "print_module": ".dialects.text",
+    "register_kernel": ".driver.hand_written",
     "run_pipeline": ".driver.api",
     "save_module": ".dialects.text",
 }

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 from ..errors import DeviceError, InvalidModelError
 from ..runtime.model import Model
+from ..runtime.registry import KERNELS
 from ..runtime.settings import RunSettings
 from ..runtime.target import Target
 from .extensions import registry
@@ -16,7 +17,7 @@ from .jit_config import JitConfig, configured_options
 from .log import logging_at
 from .model_cache import CachedModel, Contents
 from .observer import Observer
-from .options import DECLARATIONS, Options
+from .options import DECLARATIONS, RECORDED, Options
 from .sources import file_format, is_onnx_proto, is_stream, load_module, source_path
 
 if TYPE_CHECKING:
@@ -84,12 +85,12 @@ class Compilation:
 
     def _cached_model(self, contents: Contents, options: Options) -> CachedModel | None:
         """Nothing, where a user's code takes part or compiling has an effect of its own."""
-        if self.passes or registry().extensions:
+        if self.passes or registry().extensions or KERNELS:
             return None
-        if options.mem_trace or options.enable_kernel_profiling:
+        if any(getattr(options, name) for name, d in DECLARATIONS.items() if d.only_reports):
             return None
         how = {
-            "options": {n: getattr(options, n) for n, d in DECLARATIONS.items() if d.stage},
+            "options": {name: getattr(options, name) for name in RECORDED},
             "target": asdict(Target.named(options.mcpu, options.mtriple)),
             "dims": self.dims,
             "shapes": self.shapes,

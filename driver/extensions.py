@@ -42,6 +42,12 @@ class Registry:
         """Imports ``Name`` or ``domain::Name`` as ``rule(*tensors, **attributes)``."""
         self.onnx_rules[operator] = rule
 
+    def add_kernel(self, *args: Any, **kwargs: Any) -> None:
+        """Takes the arguments of ``lamina.register_kernel``."""
+        from .hand_written import register_kernel
+
+        register_kernel(*args, **kwargs)
+
 
 @cache
 def registry() -> Registry:

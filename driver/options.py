@@ -21,6 +21,8 @@ class Declaration:
     help: str
     stage: str | None = None
     """The first stage whose result depends on the option, if any does."""
+    only_reports: bool = False
+    """It makes its stage write a report. Modules do not record it, and no cache may skip it."""
     choices: tuple[Any, ...] = ()
     minimum: int | None = None
     flags: tuple[str, ...] = ()
@@ -108,7 +110,7 @@ class Options:
     kernel_selection: bool = _option(
         True,
         "Chooses among hand-written and generated kernels. False takes the plain generated one",
-        stage="layout",
+        stage="simplify",
     )
     kernel_fusion_level: int = _option(
         2,
@@ -120,7 +122,7 @@ class Options:
         True, "From fusion level 2, fuses reductions with their neighbours", stage="fuse"
     )
     antares_mode: bool = _option(
-        False, "Generates every kernel, and ignores hand-written ones", stage="layout"
+        False, "Generates every kernel, and ignores hand-written ones", stage="simplify"
     )
     rt_const_folding: bool = _option(
         False, "Runs what depends only on constants once, when the model is made", stage="plan"
@@ -145,13 +147,21 @@ class Options:
     thread_num_per_node: int = _option(
         0, "The threads of each pool. 0 shares out the cores that the process may use", minimum=0
     )
-    enable_kernel_profiling: bool = _option(False, "Times each kernel at compile time")
-    merge_prof_compiling: bool = _option(False, "Loads the kernels to be timed as one library")
-    mem_trace: bool = _option(False, "Writes the memory plan to mem_log_path")
+    enable_kernel_profiling: bool = _option(
+        False, "Times each kernel at compile time, and logs it", stage="plan", only_reports=True
+    )
+    merge_prof_compiling: bool = _option(
+        False, "Links the kernels to be timed as one program", stage="plan"
+    )
+    mem_trace: bool = _option(
+        False, "Writes the memory plan to mem_log_path", stage="plan", only_reports=True
+    )
     mem_log_path: str = _option("memory.log", "Where mem_trace writes")
 
 
 DECLARATIONS = {f.name: Declaration(f.name, f.default, **f.metadata) for f in fields(Options)}
+RECORDED = tuple(name for name, d in DECLARATIONS.items() if d.stage and not d.only_reports)
+"""The options that decide the code. A module records them, and they key the model cache."""
 
 _O1 = {"kernel_fusion_level": 0, "fuse_reductions": False}
 _O0 = _O1 | {

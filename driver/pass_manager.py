@@ -16,7 +16,7 @@ from ..errors import InvalidModelError, OptionError, did_you_mean
 from ..runtime.target import Target
 from .extensions import extended_context
 from .observer import Observer
-from .options import DECLARATIONS, Options, check_options
+from .options import DECLARATIONS, RECORDED, Options, check_options
 from .passes import Step, parse_steps
 
 Pipeline = str | ModulePass | Iterable[str | ModulePass]
@@ -129,6 +129,8 @@ def _adopt_options(module: ModuleOp, requested: Mapping[str, Any]) -> Options:
     done = completed_stage(module)
     completed = STAGES[: STAGES.index(done) + 1]
     recorded = check_options(settings.recorded_options(module))
+    if foreign := [name for name in recorded if name not in RECORDED]:
+        raise InvalidModelError(f"{settings.OPTIONS} cannot hold '{foreign[0]}': give it as a flag")
     options = Options(**(recorded | dict(requested)))
     changed = {}
     for name, declared in DECLARATIONS.items():
@@ -138,7 +140,7 @@ def _adopt_options(module: ModuleOp, requested: Mapping[str, Any]) -> Options:
                 f"the module completed the stage '{declared.stage}' with {name}={used!r}, "
                 f"so it cannot go on with {name}={value!r}"
             )
-        if declared.stage and value != declared.default:
+        if name in RECORDED and value != declared.default:
             changed[name] = value
     settings.record_options(module, changed)
     if options.mcpu or options.mtriple:
