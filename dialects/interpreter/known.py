@@ -29,6 +29,8 @@ from ..types import dtype_of, shape_of
 from .core import Interpreter
 from .nn import RULES
 
+Evaluator = Callable[[Operation, Sequence[np.ndarray]], Sequence[np.ndarray | None]]
+
 _CONSTANTS = Interpreter(RULES, {})
 _MOVES = (nn.ReshapeOp, nn.TransposeOp, nn.BroadcastOp, nn.SliceOp, nn.ConcatOp, nn.GatherOp)
 
@@ -62,7 +64,8 @@ class KnownValues:
     An integer tensor that depends on open dimensions is an object array of ``Index``.
     """
 
-    def __init__(self) -> None:
+    def __init__(self, evaluator: Evaluator | None = None) -> None:
+        self._evaluate = evaluator or evaluate
         self._known: dict[SSAValue, np.ndarray | None] = {}
 
     def get(self, value: SSAValue) -> np.ndarray | None:
@@ -82,7 +85,7 @@ class KnownValues:
                 pending.append(min(missing, key=lambda x: isinstance(x.owner, nn.ConstantOp)))
             else:
                 operands = [x for x in map(self._known.get, op.operands) if x is not None]
-                self._known.update(zip(op.results, evaluate(op, operands), strict=True))
+                self._known.update(zip(op.results, self._evaluate(op, operands), strict=True))
         return self._known[value]
 
 
