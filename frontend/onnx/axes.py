@@ -20,6 +20,12 @@ def merge_axes(x: Tensor, axis: int) -> Tensor:
     return x.reshape((*shape[:axis], shape[axis] * shape[axis + 1], *shape[axis + 2 :]))
 
 
+def repeat(x: Tensor, axis: int, count: int) -> Tensor:
+    """Each element along ``axis``, ``count`` times in a row."""
+    copies = (*x.shape[: axis + 1], count, *x.shape[axis + 1 :])
+    return merge_axes(insert_axis(x, axis + 1).broadcast_to(copies), axis)
+
+
 def move_axis(x: Tensor, source: int, target: int) -> Tensor:
     order = [axis for axis in range(x.rank) if axis != source]
     return x.transpose([*order[:target], source, *order[target:]])

@@ -6,15 +6,17 @@ from collections.abc import Callable, Collection, Sequence
 from typing import Any, TypeAlias
 
 import numpy as np
-from xdsl.ir import Operation
+from xdsl.ir import Operation, SSAValue
 
 from ...dialects.arrays import INLINE_ELEMENTS
 from ...dialects.interpreter import KnownValues
 from ...dialects.nn import Graph, Tensor
 from ...dialects.syntax import require
 from ...errors import InvalidModelError, UnsupportedError
+from ...runtime.dtypes import is_integer
 from ...runtime.index import Index, free_names, is_nonnegative, product, substitute, symbol
 from ...runtime.shapes import format_shape
+from .shape_values import ShapeEvaluator
 
 Integers: TypeAlias = "Tensor | Sequence[int] | int"
 """An input, or the attribute that older opsets have in its place."""
@@ -25,27 +27,52 @@ class ModelGraph(Graph):
 
     def __init__(self, insert: Callable[[Operation], object]) -> None:
         super().__init__(insert)
-        self.known = KnownValues()
+        self.proven = KnownValues()
+        self.guarded = KnownValues(ShapeEvaluator(self))
+        """Knows more, at the price of guards, so it is only for what a rule cannot do without."""
 
 
 def known(x: Tensor) -> np.ndarray | None:
+    """The data of ``x``, if it depends on neither inputs nor open dimensions."""
     assert isinstance(x.graph, ModelGraph)
-    return x.graph.known.get(x.value)
-
-
-def small_constant(x: Tensor) -> np.ndarray | None:
-    """The data of ``x``, if it is known, has no open dimension in it, and is cheap to look at."""
-    size = product(x.shape)
-    data = known(x) if isinstance(size, int) and size <= INLINE_ELEMENTS else None
+    data = x.graph.proven.get(x.value)
     return None if data is None or data.dtype == object else data
 
 
+def small_constant(x: Tensor) -> np.ndarray | None:
+    """``known``, for a tensor that is cheap to look at."""
+    size = product(x.shape)
+    return known(x) if isinstance(size, int) and size <= INLINE_ELEMENTS else None
+
+
+def _required(x: Tensor, what: str, *, may_be_open: bool) -> np.ndarray:
+    assert isinstance(x.graph, ModelGraph)
+    data = x.graph.guarded.get(x.value)
+    if data is not None and (data.dtype != object or may_be_open):
+        return data
+    cause = "input data" if _reads_inputs(x.value) else "open dimensions: give them in params"
+    raise UnsupportedError(f"{what} must be known at compile time, but depends on {cause}")
+
+
+def _reads_inputs(value: SSAValue) -> bool:
+    pending, seen = [value], {value}
+    while pending:
+        if not isinstance(op := pending.pop().owner, Operation):
+            return True
+        pending += [operand for operand in op.operands if operand not in seen]
+        seen.update(op.operands)
+    return False
+
+
+def data_of(x: Tensor, what: str) -> np.ndarray:
+    return _required(x, what, may_be_open=False)
+
+
 def elements(operand: Tensor | Sequence[Any] | float, what: str) -> list[Any]:
+    """The numbers in an input or an attribute. Integers may be expressions."""
     if not isinstance(operand, Tensor):
         return list(operand) if isinstance(operand, Sequence) else [operand]
-    if (data := known(operand)) is None:
-        raise UnsupportedError(f"{what} must be known at compile time, but depends on input data")
-    return data.reshape(-1).tolist()
+    return _required(operand, what, may_be_open=is_integer(operand.dtype)).reshape(-1).tolist()
 
 
 def extents(operand: Integers, what: str) -> list[Index]:

@@ -10,6 +10,8 @@ import numpy as np
 
 from ....dialects.nn import Tensor
 from ....dialects.nn.builder import Operand
+from ....dialects.syntax import require
+from ....errors import UnsupportedError
 from ....runtime.dtypes import F64, is_float, is_integer, working_type
 from ..operands import require_choice, scalar, small_constant
 from ..rules import RuleTable, rounded_once
@@ -118,8 +120,10 @@ def mod(a: Tensor, b: Tensor, *, fmod: int) -> Tensor:
     remainder = a.apply("rem", b)
     if fmod or a.dtype.kind == "u":
         return remainder
-    crosses = ~remainder.apply("eq", 0) & ((remainder < 0) ^ (b < 0))
-    return where(crosses, remainder + b, remainder)
+    if is_integer(b.dtype) and (divisor := small_constant(b)) is not None and (divisor > 0).all():
+        return where(remainder < 0, remainder + b, remainder)  # On extents, this needs no guard.
+    result = where((remainder < 0) ^ (b < 0), remainder + b, remainder)
+    return where(remainder.apply("eq", 0), sign(b) * 0, result)
 
 
 @rule("Pow")
@@ -180,6 +184,15 @@ def clip(x: Tensor, min: Tensor | float | None = None, max: Tensor | float | Non
 @rule("Cast", since=6, ignores=("saturate", "round_mode"))
 def cast(x: Tensor, *, to: int) -> Tensor:
     return x.astype(element_type(to))
+
+
+@rule("BitCast")
+def bit_cast(x: Tensor, *, to: int) -> Tensor:
+    dtype = element_type(to)
+    require(dtype.itemsize == x.dtype.itemsize, f"{x.dtype} and {dtype} differ in width")
+    if dtype != x.dtype and (is_float(dtype) or is_float(x.dtype)):
+        raise UnsupportedError("the bits of a float cannot be reinterpreted")
+    return x.astype(dtype)
 
 
 @rule("CastLike", ignores=("saturate", "round_mode"))

@@ -20,7 +20,7 @@ from .slicing import pad_or_crop
 rule = RuleTable()
 
 
-def _window(
+def conv_window(
     x: Tensor, weight: Tensor, group: int, kernel_shape: Sequence[int] | None, **geometry: Any
 ) -> Window:
     require_rank(weight, "the weight", x.rank)
@@ -53,7 +53,7 @@ def conv(
     kernel_shape: Sequence[int] | None = None,
     **geometry: Any,
 ) -> Tensor:
-    window = _window(x, weight, group, kernel_shape, **geometry)
+    window = conv_window(x, weight, group, kernel_shape, **geometry)
     padded = pad_spatially(_with_channels(x, weight.shape[1] * group), *window.padding(x.shape[2:]))
     taps = weight.transpose([*range(2, x.rank), 1, 0])
     return _biased(padded.conv(taps, window.strides, window.dilations), bias)
@@ -76,7 +76,7 @@ def conv_transpose(
 
     Spreading the input out with zeros instead would multiply the work by the strides.
     """
-    window = _window(x, weight, group, kernel_shape, **geometry)
+    window = conv_window(x, weight, group, kernel_shape, **geometry)
     batch, rank, spatial = x.shape[0], x.rank - 2, x.shape[2:]
     inputs, outputs, taps = weight.shape[0] // group, weight.shape[1], prod(window.sizes)
     matrix = weight.reshape((group, inputs, outputs, taps)).transpose([1, 0, 3, 2])

@@ -1,11 +1,15 @@
-"""Products of matrices."""
+"""Products and determinants of matrices."""
 
 from __future__ import annotations
 
 from ....dialects.nn import Tensor
 from ....runtime.dtypes import F64, is_float
+from ..axes import move_axis, positions
 from ..operands import require_rank
-from ..rules import RuleTable
+from ..rules import RuleTable, rounded_once
+from .arithmetic import where
+from .control import steps_to_unroll
+from .reductions import arg_max
 
 rule = RuleTable()
 
@@ -26,9 +30,9 @@ def gemm(
     transA: int,
     transB: int,
 ) -> Tensor:
-    require_rank(a, "A", 2)
     require_rank(b, "B", 2)
-    product = (a.transpose([1, 0]) if transA else a) @ (b.transpose([1, 0]) if transB else b)
+    a = move_axis(a, a.rank - 1, a.rank - 2) if transA and a.rank > 1 else a
+    product = a @ (b.transpose([1, 0]) if transB else b)
     dtype = a.dtype if is_float(a.dtype) or alpha == beta == 1 else F64
     result = _scaled(product.astype(dtype), alpha)
     if c is not None and beta != 0:  # As in BLAS, a beta of 0 hides even a NaN.
@@ -38,3 +42,23 @@ def gemm(
 
 def _scaled(x: Tensor, factor: float) -> Tensor:
     return x if factor == 1 else x * factor
+
+
+@rule("Det")
+@rounded_once
+def determinant(x: Tensor) -> Tensor:
+    """By elimination, with the largest element of each column as its pivot."""
+    require_rank(x, "the input", 2, or_more=True)
+    size, rows, columns = steps_to_unroll(x.shape[-1]), x.rank - 2, x.rank - 1
+    x = x.assume_shape((*x.shape[:-2], size, size))
+    result = x.graph.full((*x.shape[:-2], 1, 1), 1, x.dtype)
+    for rest in reversed(range(size)):
+        best = arg_max(abs(x.narrow(columns, 0, 1)), axis=rows)
+        is_pivot = positions(x.graph, x.shape, rows).apply("eq", best)
+        pivot_row = where(is_pivot, x, 0).reduce("add", [rows], keepdims=True)
+        pivot = pivot_row.narrow(columns, 0, 1)
+        result = result * where(best > 0, -pivot, pivot)
+        others = where(is_pivot, x.narrow(rows, 0, 1), x).narrow(rows, 1, rest)
+        factors = where(pivot.apply("eq", 0), 0, others.narrow(columns, 0, 1) / pivot)
+        x = (others - factors * pivot_row).narrow(columns, 1, rest)
+    return result.reshape(result.shape[:-2])

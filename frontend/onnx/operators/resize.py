@@ -15,7 +15,7 @@ from ....dialects.syntax import require
 from ....runtime.dtypes import F32, I64, is_float, working_type
 from ....runtime.index import Index, floordiv
 from ....runtime.shapes import format_shape
-from ..axes import along, insert_axis, merge_axes
+from ..axes import along, repeat
 from ..operands import Integers, axes_of, elements, extents, fixed, require_choice
 from ..rules import RuleTable
 from .arithmetic import where
@@ -108,13 +108,8 @@ class _Sampler:
         return x.astype(dtype)
 
     def _nearest(self, x: Tensor, axis: _Axis, sources: Tensor) -> Tensor:
-        if self._repeats(axis):
-            copies = [
-                *x.shape[: axis.number + 1],
-                int(axis.scale or 1),
-                *x.shape[axis.number + 1 :],
-            ]
-            return merge_axes(insert_axis(x, axis.number + 1).broadcast_to(copies), axis.number)
+        if axis.scale and self._repeats(axis, axis.scale):
+            return repeat(x, axis.number, int(axis.scale))
         match self.nearest_mode:
             case "round_prefer_floor":
                 nearest = (sources - 0.5).apply("ceil")
@@ -124,11 +119,11 @@ class _Sampler:
                 nearest = sources.apply(direction)
         return _sample(x, axis, nearest)
 
-    def _repeats(self, axis: _Axis) -> bool:
+    def _repeats(self, axis: _Axis, scale: float) -> bool:
         """Whether each element is simply repeated, which needs no indices."""
-        is_whole = axis.scale and axis.scale % 1 == 0 and axis.new == axis.old * int(axis.scale)
+        is_whole = scale % 1 == 0 and axis.new == axis.old * int(scale)
         transform, rounding = self.coordinate_transformation_mode, self.nearest_mode
-        return bool(is_whole) and (
+        return is_whole and (
             (transform, rounding) == ("asymmetric", "floor")
             or (transform == "half_pixel" and rounding.startswith("round"))
         )

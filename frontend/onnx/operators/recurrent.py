@@ -1,0 +1,234 @@
+"""RNN, GRU and LSTM, unrolled over a fixed number of steps."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+from ....dialects.nn import Tensor
+from ....dialects.syntax import require
+from ....runtime.dtypes import working_type
+from ..axes import insert_axis, move_axis, stack, take
+from ..operands import fixed, require_choice, require_rank
+from ..rules import RuleTable
+from . import activations as functions
+from .arithmetic import clip, where
+from .control import steps_to_unroll
+from .slicing import pieces
+
+rule = RuleTable()
+
+Activation = Callable[[Tensor], Tensor]
+
+_ACTIVATIONS: Mapping[str, tuple[Callable[..., Tensor], Mapping[str, float]]] = {
+    "relu": (functions.relu, {}),
+    "tanh": (lambda x: x.apply("tanh"), {}),
+    "sigmoid": (functions.sigmoid, {}),
+    "affine": (lambda x, alpha, beta: alpha * x + beta, {"alpha": 1, "beta": 0}),
+    "leakyrelu": (functions.leaky_relu, {"alpha": 0.01}),
+    "thresholdedrelu": (functions.thresholded_relu, {"alpha": 1}),
+    "scaledtanh": (
+        lambda x, alpha, beta: alpha * (beta * x).apply("tanh"),
+        {"alpha": 1, "beta": 1},
+    ),
+    "hardsigmoid": (functions.hard_sigmoid, {"alpha": 0.2, "beta": 0.5}),
+    "elu": (functions.elu, {"alpha": 1}),
+    "softsign": (functions.softsign, {}),
+    "softplus": (functions.softplus, {}),
+}
+"""Each function, and the defaults of the parameters that it takes."""
+
+
+@dataclass(frozen=True)
+class _Direction:
+    """What a cell needs of one direction's weights."""
+
+    number: int
+    recurrence: Tensor
+    """``[hidden, gates * hidden]``."""
+    recurrence_bias: Tensor
+    activations: Sequence[Activation]
+    bound: float | None
+
+    def gates(self, joined: Tensor) -> list[Tensor]:
+        hidden = fixed(self.recurrence.shape[0], "hidden_size")
+        count = fixed(joined.shape[-1] // hidden, "hidden_size")
+        return pieces(joined, joined.rank - 1, [hidden] * count)
+
+    def recur(self, hidden: Tensor) -> Tensor:
+        return hidden @ self.recurrence + self.recurrence_bias
+
+    def activate(self, which: int, x: Tensor) -> Tensor:
+        return self.activations[which](
+            x if self.bound is None else clip(x, -self.bound, self.bound)
+        )
+
+
+Cell = Callable[..., Sequence[Tensor]]
+"""Takes a direction, one step's projected input and the states, and gives the next states."""
+
+
+def _activations(
+    names: Sequence[str], alphas: Sequence[float], betas: Sequence[float]
+) -> Iterator[Activation]:
+    given = {"alpha": iter(alphas), "beta": iter(betas)}
+    for name in names:
+        require_choice("an activation", name.lower(), _ACTIVATIONS)
+        function, defaults = _ACTIVATIONS[name.lower()]
+        yield partial(function, **{key: next(given[key], defaults[key]) for key in defaults})
+
+
+def _recurrence(
+    cell: Cell,
+    gates: int,
+    usual_activations: Sequence[str],
+    inputs: tuple[Tensor, Tensor, Tensor, Tensor | None, Tensor | None],
+    initial: Sequence[Tensor | None],
+    *,
+    direction: str,
+    hidden_size: int | None = None,
+    layout: int = 0,
+    clip: float | None = None,
+    activations: Sequence[str] | None = None,
+    activation_alpha: Sequence[float] = (),
+    activation_beta: Sequence[float] = (),
+) -> tuple[Tensor, ...]:
+    """Every step's hidden state, followed by each final state."""
+    x, weight, recurrence, bias, lengths = inputs
+    require_choice("direction", direction, ("forward", "reverse", "bidirectional"))
+    require_rank(x, "X", 3)
+    require_rank(recurrence, "R", 3)
+    backwards = [False, True] if direction == "bidirectional" else [direction == "reverse"]
+    sides, hidden = len(backwards), hidden_size or fixed(recurrence.shape[2], "hidden_size")
+    require(hidden > 0, f"hidden_size must be positive, got {hidden}")
+    width, each = gates * hidden, len(usual_activations)
+    names = activations or [*usual_activations] * sides
+    require(len(names) >= each * sides, f"it needs {each * sides} activations, got {len(names)}")
+    chosen = list(_activations(names, activation_alpha, activation_beta))
+
+    def widened(tensor: Tensor | None, *shape: Any) -> Tensor:
+        given = x.graph.full(shape, 0, x.dtype) if tensor is None else tensor.assume_shape(shape)
+        return given.astype(working_type(x.dtype))
+
+    def swap_batch(tensor: Tensor) -> Tensor:
+        require_rank(tensor, "a state", 3)
+        return move_axis(tensor, 0, 1) if layout else tensor
+
+    count, batch, features = swap_batch(x).shape
+    require(count != 0, "X has no steps")
+    sequence = widened(swap_batch(x), count, batch, features)
+    weight = widened(weight, sides, width, features).transpose([0, 2, 1])
+    recurrence = widened(recurrence, sides, width, hidden).transpose([0, 2, 1])
+    bias = widened(bias, sides, 2 * width)
+    starts = [widened(state and swap_batch(state), sides, batch, hidden) for state in initial]
+    lengths = lengths and insert_axis(lengths.assume_shape([batch]), 1)
+
+    results = []
+    for side, is_backward in enumerate(backwards):
+        input_bias, recurrence_bias = pieces(take(bias, 0, side), 0, [width, width])
+        own = _Direction(
+            side, take(recurrence, 0, side), recurrence_bias, chosen[side * each :], clip
+        )
+        projected = sequence @ take(weight, 0, side) + input_bias
+        states = [take(state, 0, side) for state in starts]
+        results.append(_unroll(partial(cell, own), projected, states, lengths, is_backward))
+    every_step, *finals = (stack(parts, 0).astype(x.dtype) for parts in zip(*results, strict=True))
+    return every_step.transpose([2, 1, 0, 3] if layout else [1, 0, 2, 3]), *map(swap_batch, finals)
+
+
+def _unroll(
+    cell: Cell, inputs: Tensor, states: Sequence[Tensor], lengths: Tensor | None, is_backward: bool
+) -> list[Tensor]:
+    order = -1 if is_backward else 1
+    outputs = []
+    for step in range(steps_to_unroll(inputs.shape[0]))[::order]:
+        following = cell(take(inputs, 0, step), *states)
+        if lengths is None:
+            states = following
+            outputs.append(following[0])
+        else:
+            pairs = zip(following, states, strict=True)
+            states = [where(lengths > step, new, old) for new, old in pairs]
+            outputs.append(where(lengths > step, following[0], 0))
+    return [stack(outputs[::order], 0), *states]
+
+
+@rule("RNN", since=7)
+def rnn(
+    x: Tensor,
+    weight: Tensor,
+    recurrence: Tensor,
+    bias: Tensor | None = None,
+    lengths: Tensor | None = None,
+    initial_h: Tensor | None = None,
+    **attributes: Any,
+) -> tuple[Tensor, ...]:
+    def cell(own: _Direction, projected: Tensor, h: Tensor) -> list[Tensor]:
+        return [own.activate(0, projected + own.recur(h))]
+
+    inputs = (x, weight, recurrence, bias, lengths)
+    return _recurrence(cell, 1, ["Tanh"], inputs, [initial_h], **attributes)
+
+
+@rule("GRU", since=7)
+def gru(
+    x: Tensor,
+    weight: Tensor,
+    recurrence: Tensor,
+    bias: Tensor | None = None,
+    lengths: Tensor | None = None,
+    initial_h: Tensor | None = None,
+    *,
+    linear_before_reset: int,
+    **attributes: Any,
+) -> tuple[Tensor, ...]:
+    def cell(own: _Direction, projected: Tensor, h: Tensor) -> list[Tensor]:
+        (xz, xr, xh), (hz, hr, hh) = own.gates(projected), own.gates(own.recur(h))
+        update, reset = own.activate(0, xz + hz), own.activate(0, xr + hr)
+        if linear_before_reset:
+            recurred = reset * hh
+        else:
+            recurred = (reset * h) @ own.gates(own.recurrence)[2] + own.gates(own.recurrence_bias)[
+                2
+            ]
+        return [(1 - update) * own.activate(1, xh + recurred) + update * h]
+
+    inputs = (x, weight, recurrence, bias, lengths)
+    return _recurrence(cell, 3, ["Sigmoid", "Tanh"], inputs, [initial_h], **attributes)
+
+
+@rule("LSTM", since=7)
+def lstm(
+    x: Tensor,
+    weight: Tensor,
+    recurrence: Tensor,
+    bias: Tensor | None = None,
+    lengths: Tensor | None = None,
+    initial_h: Tensor | None = None,
+    initial_c: Tensor | None = None,
+    peepholes: Tensor | None = None,
+    *,
+    input_forget: int,
+    **attributes: Any,
+) -> tuple[Tensor, ...]:
+    def cell(own: _Direction, projected: Tensor, h: Tensor, c: Tensor) -> list[Tensor]:
+        gates = own.gates(projected + own.recur(h))
+
+        def gate(number: int, memory: Tensor) -> Tensor:
+            if peepholes is None:
+                return own.activate(0, gates[number])
+            weights = take(peepholes.reshape((peepholes.shape[0], 3, c.shape[1])), 0, own.number)
+            return own.activate(
+                0, gates[number] + take(weights, 0, number).astype(c.dtype) * memory
+            )
+
+        admit = gate(0, c)
+        c = (1 - admit if input_forget else gate(2, c)) * c + admit * own.activate(1, gates[3])
+        return [gate(1, c) * own.activations[2](c), c]
+
+    if peepholes is not None:
+        require_rank(peepholes, "P", 2)
+    inputs, usual = (x, weight, recurrence, bias, lengths), ["Sigmoid", "Tanh", "Tanh"]
+    return _recurrence(cell, 4, usual, inputs, [initial_h, initial_c], **attributes)

@@ -1,0 +1,110 @@
+"""Spectra. A Fourier transform is a product with a matrix that is computed once."""
+
+from __future__ import annotations
+
+import math
+
+from ....dialects.nn import Tensor
+from ....dialects.syntax import require
+from ....runtime.dtypes import F64
+from ....runtime.index import Index, maximum
+from ..axes import along, merge_axes, move_axis, positions, stack
+from ..operands import Integers, axis_of, extent, integer, require_rank, scalar
+from ..rules import RuleTable, rounded_once
+from ..tensors import element_type
+from .arithmetic import where
+from .shapes import valid_shape
+from .slicing import pad_or_crop
+
+rule = RuleTable()
+
+
+def _transform(x: Tensor, length: Index, *, inverse: int = 0, onesided: int = 0) -> Tensor:
+    """Of ``[..., sample, part]``, where the parts are real and perhaps imaginary."""
+    graph, parts, half = x.graph, x.shape[-1], length // 2 + 1
+    require(parts in (1, 2), f"the last axis must be 1 for reals or 2 for complex, got {parts}")
+    gives_reals = inverse and onesided
+    inputs, outputs = (half, length) if gives_reals else (length, half if onesided else length)
+    x = pad_or_crop(x, [0] * x.rank, [*[0] * (x.rank - 2), inputs - x.shape[-2], 0])
+
+    sample, bin_ = (positions(graph, (inputs, outputs), axis) for axis in (0, 1))
+    # Whole turns go first, while the product is an exact integer.
+    angle = (sample * bin_).apply("rem", length).astype(F64) / length * (2 * math.pi)
+    cos, sin = angle.apply("cos"), (angle if inverse else -angle).apply("sin")
+    if inverse:
+        scale = 1 / graph.full(angle.shape, length, F64)
+        if onesided:  # Each of these bins stands for its mirror image too.
+            scale = where((sample > 0) & (sample * 2 < length), scale * 2, scale)
+        cos, sin = cos * scale, sin * scale
+    rows = [[cos, sin], [-sin, cos]][: 1 if parts == 1 else 2]
+    matrix = stack([stack(row[: 1 if gives_reals else 2], 2) for row in rows], 1).astype(x.dtype)
+    result = merge_axes(x, x.rank - 2) @ merge_axes(merge_axes(matrix, 2), 0)
+    return result.reshape((*x.shape[:-2], *matrix.shape[2:]))
+
+
+@rule("DFT")
+@rounded_once
+def dft(
+    x: Tensor,
+    dft_length: Tensor | None = None,
+    axis: Integers | None = None,
+    *,
+    inverse: int,
+    onesided: int,
+) -> Tensor:
+    require_rank(x, "the input", 2, or_more=True)
+    signal = axis_of(-2 if axis is None else integer(axis, "axis"), x.rank)
+    require(signal < x.rank - 1, "axis cannot be the last")
+    length = 2 * (x.shape[signal] - 1) if inverse and onesided else x.shape[signal]
+    length = length if dft_length is None else extent(dft_length, "dft_length")
+    result = _transform(
+        move_axis(x, signal, x.rank - 2), length, inverse=inverse, onesided=onesided
+    )
+    return move_axis(result, x.rank - 2, signal)
+
+
+@rule("STFT")
+@rounded_once
+def stft(
+    x: Tensor,
+    frame_step: Tensor,
+    window: Tensor | None = None,
+    frame_length: Tensor | None = None,
+    *,
+    onesided: int,
+) -> Tensor:
+    require_rank(x, "the signal", 3)
+    step = integer(frame_step, "frame_step")
+    require(step > 0, f"frame_step must be positive, got {step}")
+    length = x.shape[1] if window is None or window.rank != 1 else window.shape[0]
+    length = length if frame_length is None else extent(frame_length, "frame_length")
+    grid = (maximum((x.shape[1] - length) // step + 1, 0), length)
+    frames = x.gather(1, positions(x.graph, grid, 0) * step + positions(x.graph, grid, 1))
+    frames = frames if window is None else frames * along(window, 2, frames.shape)
+    return _transform(frames, length, onesided=onesided)
+
+
+@rule("MelWeightMatrix")
+def mel_weight_matrix(
+    bands: Tensor,
+    dft_length: Tensor,
+    sample_rate: Tensor,
+    lowest: Tensor,
+    highest: Tensor,
+    *,
+    output_datatype: int,
+) -> Tensor:
+    """A triangle per band, with its corners evenly spaced in mels and rounded down to a bin."""
+    graph, count, length = bands.graph, extent(bands, "the bands"), extent(dft_length, "dft_length")
+    shape = valid_shape(graph, (length // 2 + 1, count))
+    low, high = (
+        (1 + scalar(f, "an edge").astype(F64) / 700).apply("log") for f in (lowest, highest)
+    )
+    mels = low + graph.iota(count + 2).astype(F64) * ((high - low) / (count + 2))
+    hertz = 700 * (mels.apply("exp") - 1)
+    corners = (hertz * (length + 1) / scalar(sample_rate, "the rate").astype(F64)).apply("floor")
+    left, peak, right = (corners.narrow(0, offset, count) for offset in range(3))
+    bins = positions(graph, shape, 0).astype(F64)
+    slope = where(bins < peak, (bins - left) / (peak - left), (right - bins) / (right - peak))
+    weights = where(bins.apply("eq", peak), 1, slope.apply("max", 0))
+    return weights.astype(element_type(output_datatype))

@@ -1,0 +1,137 @@
+"""Evaluates the shape arithmetic that cannot be proven for every value of the open dimensions.
+
+Exporters compare extents, and scale them in floating point. The result here is the one for large
+extents, under guards that send any other call to a variant.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from xdsl.ir import Operation
+
+from ...dialects import nn
+from ...dialects.arrays import INLINE_ELEMENTS
+from ...dialects.interpreter.core import Interpreter
+from ...dialects.interpreter.known import evaluate
+from ...dialects.interpreter.nn import RULES
+from ...runtime.dtypes import BOOL, F32, F64, I32, I64, DType, is_float
+from ...runtime.index import Expr, Index, ceildiv, estimate, is_nonnegative
+from ...runtime.shapes import concrete
+
+_LARGE = 1 << 12
+_EXACT_IN_FLOAT32 = 1 << 24
+_MOVES = (nn.ReshapeOp, nn.BroadcastOp, nn.SliceOp, nn.ConcatOp)
+
+
+@dataclass(frozen=True)
+class _Ratio:
+    """A float that depends on open dimensions."""
+
+    numerator: Index
+    denominator: int
+
+    @staticmethod
+    def of(number: Any) -> _Ratio | None:
+        """None unless floating point holds ``number`` exactly, with bits to spare."""
+        if isinstance(number, float):
+            number = _Ratio(*number.as_integer_ratio()) if math.isfinite(number) else None
+        is_exact = number and number.denominator.bit_count() == 1 and number.denominator <= 256
+        return number if is_exact else None
+
+
+class ShapeEvaluator:
+    """An ``evaluate`` for ``KnownValues`` that adds what it assumes to the guards of ``graph``."""
+
+    def __init__(self, graph: nn.Graph) -> None:
+        self.graph = graph
+
+    def __call__(
+        self, op: Operation, operands: Sequence[np.ndarray]
+    ) -> Sequence[np.ndarray | None]:
+        if all(x.dtype != object for x in operands):
+            return evaluate(op, operands)
+        if not isinstance(op, nn.ValueOp) or max(x.size for x in operands) > INLINE_ELEMENTS:
+            return [None] * len(op.results)
+        if is_float(op.dtype) and isinstance(op, _MOVES):
+            return Interpreter(RULES, {}).op(op, [x.astype(object) for x in operands])
+        columns = [x.reshape(-1).tolist() for x in operands]
+        is_real = is_float(op.dtype) or any(isinstance(x, _Ratio) for c in columns for x in c)
+        if not is_real and (proven := evaluate(op, operands))[0] is not None:
+            return proven
+        if not isinstance(op, nn.ElementwiseOp):
+            return [None]
+        function = self._on_reals if is_real else self._on_integers
+        results = [function(op.function_name, op.dtype, *row) for row in zip(*columns, strict=True)]
+        if any(result is None for result in results):
+            return [None]
+        is_symbolic = any(isinstance(result, Expr | _Ratio) for result in results)
+        return [np.array(results, object if is_symbolic else op.dtype).reshape(concrete(op.shape))]
+
+    def _is_nonnegative(self, e: Index) -> bool:
+        holds = estimate(e, _LARGE) >= 0
+        self.graph.assume(e if holds else -e - 1)
+        return holds
+
+    def _is_zero(self, e: Index) -> bool:
+        if estimate(e, _LARGE) == 0:
+            return self.graph.unify(e, 0) is not None
+        if not is_nonnegative(e - 1) and not is_nonnegative(-e - 1):
+            self.graph.assume(e * e - 1)
+        return False
+
+    def _truncated(self, dividend: Index, divisor: Index) -> Index | None:
+        if divisor == 0 or not self._is_nonnegative(divisor - 1):
+            return None
+        return dividend // divisor if self._is_nonnegative(dividend) else -(-dividend // divisor)
+
+    def _on_integers(self, function: str, dtype: DType, a: Any, b: Any = 0, *_: Any) -> Any:
+        match function:
+            case "eq":
+                return self._is_zero(a - b)
+            case "lt" | "le":
+                return self._is_nonnegative(b - a - (function == "lt"))
+            case "cast" if dtype == BOOL:
+                return not self._is_zero(a)
+            case "div" | "rem" if (quotient := self._truncated(a, b)) is not None:
+                return quotient if function == "div" else a - quotient * b
+        return None
+
+    def _on_reals(self, function: str, dtype: DType, *operands: Any) -> Any:
+        if dtype not in (F32, F64, I32, I64):
+            return None
+        first = _Ratio(operands[0], 1) if isinstance(operands[0], Expr | int) else operands[0]
+        # A quotient of exact floats is rounded, but never across an integer.
+        x = first if isinstance(first, _Ratio) else _Ratio.of(first)
+        if x is not None and function in ("floor", "ceil"):
+            rounded = (
+                x.numerator // x.denominator
+                if function == "floor"
+                else ceildiv(x.numerator, x.denominator)
+            )
+            return _Ratio(rounded, 1)
+        if x is not None and function == "cast":
+            return (
+                self._exact(x) if is_float(dtype) else self._truncated(x.numerator, x.denominator)
+            )
+        if len(operands) != 2 or not (a := _Ratio.of(first)) or not (b := _Ratio.of(operands[1])):
+            return None
+        left, right = a.numerator * b.denominator, b.numerator * a.denominator
+        match function:
+            case "add" | "sub":
+                total = left + right if function == "add" else left - right
+                return self._exact(_Ratio(total, a.denominator * b.denominator))
+            case "mul":
+                return self._exact(_Ratio(a.numerator * b.numerator, a.denominator * b.denominator))
+            case "div" if isinstance(right, int) and right > 0:
+                return self._exact(_Ratio(left, right))
+        return None
+
+    def _exact(self, ratio: _Ratio) -> _Ratio:
+        self.graph.assume(_EXACT_IN_FLOAT32 - ratio.numerator)
+        self.graph.assume(_EXACT_IN_FLOAT32 + ratio.numerator)
+        return ratio
