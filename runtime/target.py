@@ -103,6 +103,19 @@ class Target:
             return [self.triple]
         return [name for name in self.features if name not in host.features]
 
+    def why_not_runnable(self) -> str | None:
+        if not (missing := self.missing_features()):
+            return None
+        lack = (
+            f"is {Target.host().triple}"
+            if missing == [self.triple]
+            else f"lacks {', '.join(missing)}"
+        )
+        return (
+            f"the model was compiled for {self.cpu} on {self.triple}, and this machine {lack}: "
+            "compile it here, or for an mcpu that this machine has"
+        )
+
 
 def _architecture(triple: str) -> str:
     name = triple.partition("-")[0]

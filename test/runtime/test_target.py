@@ -1,6 +1,5 @@
 import llvmlite.binding as llvm
 import pytest
-
 from lamina import UnsupportedError
 from lamina.runtime.cpus import CPUS
 from lamina.runtime.target import Target

@@ -1,0 +1,35 @@
+"""Loads object code into this process."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+import llvmlite.binding as llvm
+
+from .target import Target
+
+
+def assemble(source: str, target: Target) -> bytes:
+    """The object code of a module in LLVM's text."""
+    machine = target.machine()
+    with llvm.create_context() as context, llvm.parse_assembly(source, context) as module:
+        module.triple, module.data_layout = target.triple, str(machine.target_data)
+        module.verify()
+        return machine.emit_object(module)
+
+
+class Loader:
+    """Owns the code that it loads, which is unloaded when the loader is dropped."""
+
+    def __init__(self) -> None:
+        self._jit = llvm.create_lljit_compiler(Target.host().machine(), suppress_errors=True)
+        self._libraries: list[llvm.ResourceTracker] = []
+
+    def load(self, code: bytes, symbols: Sequence[str]) -> list[int]:
+        """The addresses of ``symbols``. Raises RuntimeError if the code cannot be linked."""
+        builder = llvm.JITLibraryBuilder().add_object_img(code).add_current_process()
+        for symbol in symbols:
+            builder.export_symbol(symbol)
+        library = builder.link(self._jit, f"library{len(self._libraries)}")
+        self._libraries.append(library)
+        return [library[symbol] for symbol in symbols]

@@ -1,0 +1,92 @@
+"""Memory for weights, arenas and outputs."""
+
+from __future__ import annotations
+
+import ctypes
+import mmap
+import weakref
+from collections import deque
+from contextlib import suppress
+
+import numpy as np
+
+from ..errors import DeviceError
+from .dtypes import DType
+from .index import Index, ceildiv
+
+ALIGNMENT = 64
+"""Of every buffer that Lamina places: a cache line, and the widest vector."""
+
+HUGE_PAGE = 2 << 20
+RECYCLED_BYTES = 64 << 10
+"""The C library keeps smaller blocks when they are freed, and may give larger ones back."""
+
+_pointer_at = ctypes.c_void_p.from_address
+_DATA_FIELD = object.__basicsize__
+
+
+def aligned(size: Index) -> Index:
+    return ceildiv(size, ALIGNMENT) * ALIGNMENT
+
+
+def address_of(array: np.ndarray) -> int:
+    """``array.ctypes.data`` at a fifth of the cost: NumPy's ABI fixes where the pointer is."""
+    return _pointer_at(id(array) + _DATA_FIELD).value or 0
+
+
+class Memory:
+    """Zeroed, page-aligned memory, on huge pages where it can fill them."""
+
+    def __init__(self, size: int) -> None:
+        self.size = size
+        is_huge = size >= HUGE_PAGE // 2
+        slack = 2 * HUGE_PAGE if is_huge else 1
+        try:
+            self._pages = mmap.mmap(-1, size + slack, flags=mmap.MAP_PRIVATE)
+        except (OSError, OverflowError) as error:
+            raise DeviceError(f"out of memory: cannot allocate {size:,} bytes") from error
+        start = address_of(np.frombuffer(self._pages, np.uint8))
+        self._skipped = -start % HUGE_PAGE if is_huge else 0
+        self.address = start + self._skipped
+        if is_huge:
+            with suppress(AttributeError, OSError):
+                self._pages.madvise(mmap.MADV_HUGEPAGE)
+
+    def array(self, shape: tuple[int, ...], dtype: DType, offset: int = 0) -> np.ndarray:
+        return np.ndarray(shape, dtype, self._pages, self._skipped + offset)
+
+    def bytes(self) -> memoryview:
+        return memoryview(self._pages)[self._skipped : self._skipped + self.size]
+
+
+def with_headroom(size: int) -> int:
+    """At most an eighth more, so that a size that creeps up does not reallocate at every call."""
+    step = 1 << max(size.bit_length() - 4, 0)
+    return -(-size // step) * step
+
+
+class Recycler:
+    """Makes the arrays of one large output in the memory of those that the caller has dropped.
+
+    Fresh memory costs a page fault per page, which can take longer than the kernel that fills it.
+    """
+
+    def __init__(self) -> None:
+        self._spare: deque[Memory] = deque(maxlen=2)
+
+    def empty(self, shape: tuple[int, ...], dtype: DType, size: int) -> np.ndarray:
+        try:
+            memory = self._spare.pop()
+        except IndexError:
+            memory = None
+        if memory is None or not size <= memory.size <= 4 * size:
+            memory = Memory(with_headroom(size))
+        array = memory.array(shape, dtype)
+        # Every view of the array keeps the array alive, so this runs after the last of them.
+        weakref.finalize(array, _give_back, weakref.ref(self._spare), memory).atexit = False
+        return array
+
+
+def _give_back(spare: weakref.ref[deque[Memory]], memory: Memory) -> None:
+    if (blocks := spare()) is not None:
+        blocks.append(memory)

@@ -1,0 +1,217 @@
+"""The file that ``Model.save`` writes. docs/formats.md describes it."""
+
+from __future__ import annotations
+
+import json
+import os
+import struct
+from collections.abc import Sequence
+from dataclasses import asdict, replace
+from pathlib import Path
+from typing import Any, BinaryIO
+
+import numpy as np
+import xxhash
+
+from ..errors import DeviceError, InvalidModelError, UnsupportedError
+from .dtypes import DTYPE_NAMES, DTYPES
+from .files import write_atomically
+from .index import Index
+from .index_syntax import parse_index
+from .memory import Memory
+from .program import Kernel, Launch, Place, Program, Step
+from .settings import RunSettings
+from .signature import Signature, TensorSpec
+from .target import Target
+
+MAGIC = b"\x89LAMINA\n"
+FORMAT_VERSION = 1
+
+# Magic, version, then the size and the checksum of the manifest, the blobs and the weights.
+_HEADER = struct.Struct("<8sQ6Q")
+_WEIGHTS_ALIGNMENT = 4096
+_CHUNK = 256 << 10  # Small enough to be hashed while it is still in the cache.
+
+
+def write_model(path: Path, program: Program, settings: RunSettings) -> None:
+    for step in (*program.setup, *program.steps):
+        for launch in step:
+            if program.kernels[launch.kernel].callback is not None:
+                raise UnsupportedError(
+                    f"{path}: cannot save {launch.origin}: its hand-written kernel is a function "
+                    "of this process; register C source instead"
+                )
+    encoder = _Encoder()
+    manifest = json.dumps(encoder.program(program) | {"settings": asdict(settings)}).encode()
+    encoder.blobs += bytes(
+        -(_HEADER.size + len(manifest) + len(encoder.blobs)) % _WEIGHTS_ALIGNMENT
+    )
+    sections = (manifest, encoder.blobs, program.weights.bytes())
+    summary = (n for section in sections for n in (len(section), xxhash.xxh3_64_intdigest(section)))
+    with write_atomically(path) as file:
+        file.write(_HEADER.pack(MAGIC, FORMAT_VERSION, *summary))
+        file.writelines(sections)
+
+
+def read_model(path: Path) -> tuple[Program, RunSettings]:
+    try:
+        with path.open("rb") as file:
+            sizes, checksums = _read_header(path, file)
+            manifest = json.loads(
+                _read_section(path, file, sizes[0], checksums[0]).bytes().tobytes()
+            )
+            target = _decode_target(path, manifest["target"])
+            blobs = _read_section(path, file, sizes[1], checksums[1])
+            weights = _read_section(path, file, sizes[2], checksums[2])
+    except OSError as error:
+        raise InvalidModelError(f"{path}: cannot read: {error.strerror}") from error
+    program = _Decoder(blobs.bytes()).program(manifest, target, weights)
+    return program, RunSettings(**manifest["settings"])
+
+
+def _read_header(path: Path, file: BinaryIO) -> tuple[Sequence[int], Sequence[int]]:
+    header = file.read(_HEADER.size)
+    if not header or not MAGIC.startswith(header[: len(MAGIC)]):
+        raise InvalidModelError(
+            f"{path}: not a saved Lamina model; lamina.compile opens the others"
+        )
+    _, version, *summary = _HEADER.unpack(header.ljust(_HEADER.size, b"\0"))
+    if version > FORMAT_VERSION:
+        raise UnsupportedError(
+            f"{path}: the model has format version {version}, and this Lamina reads up to "
+            f"{FORMAT_VERSION}: upgrade Lamina"
+        )
+    expected, size = _HEADER.size + sum(summary[::2]), os.fstat(file.fileno()).st_size
+    if size != expected:
+        cause = "truncated" if size < expected else "damaged"
+        raise InvalidModelError(f"{path}: the file is {cause}: it has {size} bytes of {expected}")
+    if version == 0:
+        raise InvalidModelError(f"{path}: the file is damaged: it has no format version")
+    return summary[::2], summary[1::2]
+
+
+def _read_section(path: Path, file: Any, size: int, checksum: int) -> Memory:
+    """Reads rather than maps, which puts weights on huge pages and beyond the file's later fate."""
+    memory, digest = Memory(size), xxhash.xxh3_64()
+    data = memory.bytes()
+    for start in range(0, size, _CHUNK):
+        chunk = data[start : start + _CHUNK]
+        file.readinto(chunk)
+        digest.update(chunk)
+    if digest.intdigest() != checksum:
+        raise InvalidModelError(f"{path}: the file is damaged: a checksum does not match")
+    return memory
+
+
+def _decode_target(path: Path, entry: dict[str, Any]) -> Target:
+    target = replace(Target(**entry), features=tuple(entry["features"]))
+    if reason := target.why_not_runnable():
+        raise DeviceError(f"{path}: {reason}")
+    return target
+
+
+def _encode_index(index: Index) -> int | str:
+    return index if isinstance(index, int) else str(index)
+
+
+class _Encoder:
+    def __init__(self) -> None:
+        self.blobs = bytearray()
+
+    def blob(self, data: bytes) -> tuple[int, int]:
+        start = len(self.blobs)
+        self.blobs += data
+        return start, len(self.blobs)
+
+    def program(self, program: Program) -> dict[str, Any]:
+        return {
+            "target": asdict(program.target),
+            "inputs": list(map(self.tensor, program.signature.inputs)),
+            "outputs": list(map(self.tensor, program.signature.outputs)),
+            "guards": list(map(_encode_index, program.signature.guards)),
+            "kernels": {
+                name: {"code": self.blob(kernel.code), "hand_written": kernel.is_hand_written}
+                for name, kernel in program.kernels.items()
+            },
+            "steps": [list(map(self.launch, step)) for step in program.steps],
+            "arena_bytes": _encode_index(program.arena_bytes),
+            "setup": [list(map(self.launch, step)) for step in program.setup],
+            "state_bytes": program.state_bytes,
+        }
+
+    def tensor(self, spec: TensorSpec) -> dict[str, Any]:
+        entry = {"name": spec.name, "shape": spec.shape, "type": DTYPE_NAMES[spec.dtype]}
+        if spec.default is not None:
+            entry["default"] = {
+                "shape": spec.default.shape,
+                "data": self.blob(spec.default.tobytes()),
+            }
+        return entry
+
+    def launch(self, launch: Launch) -> dict[str, Any]:
+        return {
+            "kernel": launch.kernel,
+            "buffers": [(region, _encode_index(offset)) for region, offset in launch.buffers],
+            "extents": list(map(_encode_index, launch.extents)),
+            "tasks": _encode_index(launch.tasks),
+            "scratch_bytes": _encode_index(launch.scratch_bytes),
+            "flops": _encode_index(launch.flops),
+            "nodes": launch.nodes,
+        }
+
+
+class _Decoder:
+    def __init__(self, blobs: memoryview) -> None:
+        self._blobs = blobs
+        self._indices: dict[str, Index] = {}
+
+    def blob(self, span: Sequence[int]) -> bytes:
+        return self._blobs[slice(*span)].tobytes()
+
+    def index(self, entry: int | str) -> Index:
+        if isinstance(entry, int):
+            return entry
+        if entry not in self._indices:
+            self._indices[entry] = parse_index(entry)[0]
+        return self._indices[entry]
+
+    def program(self, manifest: dict[str, Any], target: Target, weights: Memory) -> Program:
+        signature = Signature(
+            tuple(map(self.tensor, manifest["inputs"])),
+            tuple(map(self.tensor, manifest["outputs"])),
+            tuple(map(self.index, manifest["guards"])),
+        )
+        kernels = {
+            name: Kernel(self.blob(entry["code"]), entry["hand_written"])
+            for name, entry in manifest["kernels"].items()
+        }
+        return Program(
+            target,
+            signature,
+            kernels,
+            weights,
+            tuple(map(self.step, manifest["steps"])),
+            self.index(manifest["arena_bytes"]),
+            tuple(map(self.step, manifest["setup"])),
+            manifest["state_bytes"],
+        )
+
+    def tensor(self, entry: dict[str, Any]) -> TensorSpec:
+        dtype, default = DTYPES[entry["type"]], entry.get("default")
+        if default is not None:
+            default = np.frombuffer(self.blob(default["data"]), dtype).reshape(default["shape"])
+        return TensorSpec(entry["name"], tuple(map(self.index, entry["shape"])), dtype, default)
+
+    def step(self, entries: Sequence[dict[str, Any]]) -> Step:
+        return tuple(
+            Launch(
+                entry["kernel"],
+                tuple(Place(region, self.index(offset)) for region, offset in entry["buffers"]),
+                tuple(map(self.index, entry["extents"])),
+                self.index(entry["tasks"]),
+                self.index(entry["scratch_bytes"]),
+                self.index(entry["flops"]),
+                tuple(entry["nodes"]),
+            )
+            for entry in entries
+        )

@@ -1,0 +1,66 @@
+"""Which cores this process may use, and how they are grouped."""
+
+from __future__ import annotations
+
+import math
+import os
+from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path, PurePosixPath
+
+ROOT = Path("/")
+
+
+def allowed_cpus() -> list[int]:
+    if hasattr(os, "sched_getaffinity"):
+        return sorted(os.sched_getaffinity(0))
+    return list(range(os.cpu_count() or 1))
+
+
+def usable_cores(cpus: list[int], root: Path = ROOT) -> int:
+    """How many threads can compute at once: the physical cores of ``cpus``, within any quota."""
+    # Sibling hardware threads share one set of vector units, which one kernel already fills.
+    cores = set()
+    for cpu in cpus:
+        siblings = _read(root / f"sys/devices/system/cpu/cpu{cpu}/topology/thread_siblings_list")
+        cores.add(siblings or str(cpu))
+    return min([len(cores), *(max(math.ceil(quota), 1) for quota in _quotas(root))])
+
+
+def cpus_by_node(cpus: list[int], count: int, root: Path = ROOT) -> list[list[int]]:
+    """The CPUs of ``count`` NUMA nodes. With fewer nodes, equal parts of ``cpus`` stand in."""
+    folders = (root / "sys/devices/system/node").glob("node[0-9]*")
+    nodes = sorted(sorted(_cpu_list(_read(folder / "cpulist")) & set(cpus)) for folder in folders)
+    nodes = [node for node in nodes if node]
+    if len(nodes) >= count:
+        return nodes[:count]
+    cpus = [cpu for node in nodes for cpu in node] or cpus
+    cuts = [len(cpus) * part // count for part in range(count + 1)]
+    return [cpus[cuts[part] : max(cuts[part + 1], cuts[part] + 1)] for part in range(count)]
+
+
+def _quotas(root: Path) -> Iterator[float]:
+    """The CPU limits, in cores, of this process's control groups and those above them."""
+    for line in _read(root / "proc/self/cgroup").splitlines():
+        _, controllers, path = line.split(":", 2)
+        if controllers and "cpu" not in controllers.split(","):
+            continue
+        group = PurePosixPath(path.lstrip("/"))
+        for level in (group, *group.parents):
+            folder = root / "sys/fs/cgroup" / controllers / level
+            version1 = [_read(folder / f"cpu.cfs_{name}_us") for name in ("quota", "period")]
+            quota, period = _read(folder / "cpu.max").split() or version1
+            if quota.isdigit() and period.isdigit():
+                yield int(quota) / int(period)
+
+
+def _cpu_list(text: str) -> set[int]:
+    """Parses ``0-3,8``."""
+    spans = [span.split("-") for span in text.split(",") if span]
+    return {cpu for span in spans for cpu in range(int(span[0]), int(span[-1]) + 1)}
+
+
+def _read(path: Path) -> str:
+    with suppress(OSError):
+        return path.read_text().strip()
+    return ""
