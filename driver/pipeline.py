@@ -24,19 +24,27 @@ from ..passes.nn.recognize_composites import RecognizeCompositesPass
 from ..passes.nn.transpose_vecdot import TransposeVecdotPass
 from ..passes.nn.winograd import WinogradPass
 from ..passes.plan.assign_memory import AssignMemoryPass
+from ..passes.plan.assign_streams import AssignStreamsPass
+from ..passes.plan.select_kernels import SelectKernelsPass
 from ..passes.simd.expand_math import ExpandMathPass
 from ..passes.te.inline import InlinePass
+from .kernel_timing import TimeKernelsPass
 from .options import Options
 
 
 def simplify(options: Options) -> Iterator[ModulePass]:
-    yield DecomposePass()  # First, so that every rewrite sees inside a user's operations.
+    hand_written = options.kernel_selection and not options.antares_mode
+    if hand_written:
+        yield SelectKernelsPass()  # While the operations are still those that the user named.
+    yield DecomposePass()  # Early, so that every rewrite sees inside a user's operations.
     yield FoldConstantsPass(shapes_only=not options.const_folding_backend)
     yield CanonicalizePass(fold_reshapes=options.fold_reshape_op)
     if options.cse:
         yield CommonSubexpressionElimination()  # Before the patterns, which compare operands.
     if options.pattern_substitution:
         yield RecognizeCompositesPass()  # Before their scale factors are folded away.
+        if hand_written:
+            yield SelectKernelsPass()  # For the composites that were spelled out.
         yield FoldScalesPass()
         yield MergeMatmulsPass()
 
@@ -72,8 +80,14 @@ def schedule(options: Options) -> Iterator[ModulePass]:
 
 
 def plan(options: Options) -> Iterator[ModulePass]:
-    yield PlanBuildPass()
-    yield AssignMemoryPass()
+    yield PlanBuildPass(fold_constants=options.rt_const_folding)
+    by_time = options.num_stream > 1 and options.stream_assign_policy == "kernel_prof_based"
+    if options.enable_kernel_profiling or by_time:
+        yield TimeKernelsPass(merge=options.merge_prof_compiling)
+    if options.num_stream > 1:
+        yield AssignStreamsPass(options.num_stream, options.stream_assign_policy)
+    # Last, since what runs at once cannot share memory.
+    yield AssignMemoryPass(log_path=options.mem_log_path if options.mem_trace else "")
 
 
 def loops(options: Options) -> Iterator[ModulePass]:

@@ -1,0 +1,72 @@
+"""The meaning of ``plan``. Views share memory as they do in a model, so a bad plan goes wrong."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+import numpy as np
+from xdsl.dialects.builtin import SymbolRefAttr
+from xdsl.ir import Operation
+
+from ...errors import UnsupportedError
+from ...runtime.index import evaluate
+from ...runtime.shapes import concrete
+from .. import plan, te
+from ..diagnostics import place_of
+from .core import Interpreter, Rule
+from .te import run_kernel
+
+_UNWRITTEN = 0xFF  # As a float, NaN.
+
+
+def new_buffer(run: Interpreter, op: Operation) -> np.ndarray:
+    shape, dtype = plan.layout_of(op.results[0])
+    memory = np.full(evaluate(plan.bytes_of(op.results[0]), run.symbols), _UNWRITTEN, np.uint8)
+    return memory.view(dtype).reshape(concrete(shape, run.symbols))
+
+
+def view(run: Interpreter, op: plan.ViewOp, source: np.ndarray) -> np.ndarray:
+    shape, dtype = plan.layout_of(op.buffer)
+    start, size = concrete((op.start, plan.bytes_of(op.buffer)), run.symbols)
+    memory = source.reshape(-1).view(np.uint8)[start : start + size]
+    return memory.view(dtype).reshape(concrete(shape, run.symbols))
+
+
+def call(
+    run: Interpreter, op: Operation, callee: SymbolRefAttr, inputs: Sequence[np.ndarray]
+) -> list[np.ndarray]:
+    kernel = plan.find_kernel(op, callee)
+    if isinstance(kernel, plan.HandWrittenOp):
+        return run.block(kernel.body.block, inputs)
+    if not isinstance(kernel, te.KernelOp):
+        raise UnsupportedError(f"{place_of(op)}: cannot interpret {callee}: it is not a te.kernel")
+    return run_kernel(run, kernel, inputs)
+
+
+def launch(run: Interpreter, op: plan.KernelWorkOp, *buffers: np.ndarray) -> list[np.ndarray]:
+    inputs, outputs = buffers[: len(op.inputs)], buffers[len(op.inputs) :]
+    for output in outputs:  # A real kernel may write before it has read everything.
+        output.reshape(-1).view(np.uint8).fill(_UNWRITTEN)
+    for output, result in zip(outputs, call(run, op, op.callee, inputs), strict=True):
+        store(output, result)
+    return []
+
+
+def store(destination: np.ndarray, value: np.ndarray) -> list[np.ndarray]:
+    destination[...] = value
+    return []
+
+
+RULES: dict[type, Rule] = {
+    plan.BindOp: lambda run, op, tensor: np.asarray(tensor, order="C"),
+    plan.AllocOp: new_buffer,
+    plan.StateOp: new_buffer,
+    plan.OutputOp: new_buffer,
+    plan.ResultOp: lambda run, op, buffer: buffer,
+    plan.ViewOp: view,
+    plan.KernelWorkOp: launch,
+    plan.CopyOp: lambda run, op, source, destination: store(destination, source),
+    plan.FillOp: lambda run, op, destination: store(destination, op.value.data.read()),
+    plan.BarrierOp: lambda run, op: [],
+    plan.CallOp: lambda run, op, *inputs: call(run, op, op.callee, inputs),
+}

@@ -1,0 +1,109 @@
+"""Measures kernels while the model is being compiled."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from xdsl.context import Context
+from xdsl.dialects.builtin import ModuleOp
+from xdsl.passes import ModulePass
+
+from ..dialects import plan
+from ..dialects.entry import function_signature, main_function
+from ..dialects.settings import target_of
+from ..dialects.syntax import IndexAttr
+from ..errors import InputError
+from ..runtime.dtypes import is_float
+from ..runtime.executor import Executor
+from ..runtime.index import free_names
+from ..runtime.kernel import KernelCode
+from ..runtime.memory import Memory
+from ..runtime.program import Kernel, Place, Program, Region
+from ..runtime.settings import RunSettings
+from ..runtime.shapes import concrete
+from ..runtime.signature import Signature, TensorSpec
+from ..runtime.target import Target
+from .kernels import compile_kernels
+from .link import generated_launch
+from .log import logger
+
+_TRIAL_EXTENTS = (64, 16, 256, 4, 1)
+"""Every open dimension is timed at the first of these that the model's guards allow."""
+
+
+@dataclass(frozen=True)
+class TimeKernelsPass(ModulePass):
+    """Runs each generated kernel on made-up data, logs its time, and notes it on its launches.
+
+    With ``merge``, the kernels are linked as one program and timed in turn, so that each meets
+    the caches as the others leave them. Otherwise each is a program of its own.
+    """
+
+    name = "plan-time-kernels"
+    merge: bool = False
+
+    def apply(self, ctx: Context, op: ModuleOp) -> None:
+        main, target = main_function(op), target_of(op)
+        signature = function_signature(main)
+        names = free_names(*(extent for spec in signature.inputs for extent in spec.extents))
+        trials = (dict.fromkeys(names, extent) for extent in _TRIAL_EXTENTS)
+        symbols = next((trial for trial in trials if not signature.failed_guard(trial)), None)
+        if symbols is None or target.missing_features():
+            reason = (
+                "no trial size suits the model" if symbols is None else "they are for another CPU"
+            )
+            logger.warning("the kernels are not timed: %s", reason)
+            return
+        codes = compile_kernels(op, target).codes
+        launches = [x for x in main.body.block.ops if isinstance(x, plan.LaunchOp)]
+        distinct = list(
+            {x.callee: x for x in launches if x.callee.string_value() in codes}.values()
+        )
+        timer = _Timer(codes, target, symbols)
+        for group in [distinct] if self.merge and distinct else [[x] for x in distinct]:
+            timer.measure(group)
+        for launch in launches:
+            if (seconds := timer.seconds.get(launch.callee.string_value())) is not None:
+                launch.nanoseconds = IndexAttr(round(seconds * 1e9))
+
+
+class _Timer:
+    def __init__(
+        self, codes: Mapping[str, KernelCode], target: Target, symbols: Mapping[str, int]
+    ) -> None:
+        self.codes, self.target, self.symbols = codes, target, symbols
+        self.seconds: dict[str, float] = {}
+
+    def measure(self, launches: Sequence[plan.LaunchOp]) -> None:
+        names = [launch.callee.string_value() for launch in launches]
+        logger.info("timing %s as one program", ", ".join(f"@{name}" for name in names))
+        try:
+            measured = self._run(launches, names)
+        except InputError as error:
+            logger.warning("not timed, since made-up data does not suit it: %s", error)
+            for launch in launches if len(launches) > 1 else ():
+                self.measure([launch])
+            return
+        for name, seconds in zip(names, measured, strict=True):
+            logger.info("kernel @%s takes %.1f us", name, seconds * 1e6)
+            self.seconds[name] = seconds
+
+    def _run(self, launches: Sequence[plan.LaunchOp], names: Sequence[str]) -> list[float]:
+        specs: list[TensorSpec] = []
+        steps = []
+        for name, launch in zip(names, launches, strict=True):
+            first = Region.FIRST_ARGUMENT + len(specs)
+            specs += (TensorSpec(name, *plan.layout_of(buffer)) for buffer in launch.operands)
+            places = tuple(map(Place, range(first, first + len(launch.operands))))
+            steps.append((generated_launch(name, self.codes[name], places),))
+        kernels = {name: Kernel(self.codes[name].code) for name in names}
+        signature = Signature(tuple(specs), ())
+        program = Program(self.target, signature, kernels, Memory(0), tuple(steps), 0)
+        # Integers may be indices, so they are 0.
+        buffers = [
+            np.full(concrete(spec.extents, self.symbols), is_float(spec.dtype), spec.dtype)
+            for spec in specs
+        ]
+        return Executor(program, RunSettings()).time_launches(self.symbols, buffers)

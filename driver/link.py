@@ -1,0 +1,145 @@
+"""Joins a plan, the code of its kernels and its weights into a model."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+
+from xdsl.dialects import func
+from xdsl.dialects.builtin import ModuleOp
+from xdsl.ir import Block, Operation, SSAValue
+
+from ..dialects import nn, plan
+from ..dialects.diagnostics import place_of
+from ..dialects.entry import function_signature, main_function
+from ..dialects.nn.regions import yielded
+from ..dialects.syntax import node_name
+from ..errors import InvalidModelError, UnsupportedError
+from ..runtime.copy_kernel import BLOCK_BYTES, COPY_KERNEL, copy_kernel, copy_launch
+from ..runtime.index import Index, as_atom, evaluate, free_names, symbol
+from ..runtime.kernel import KernelCode
+from ..runtime.memory import aligned
+from ..runtime.model import Model
+from ..runtime.program import Kernel, Launch, Place, Program, Region, Step
+from ..runtime.settings import RunSettings
+from ..runtime.signature import Signature
+from ..runtime.target import Target
+from .hand_written import build_hand_written
+from .weights import Weights
+
+
+def link(
+    module: ModuleOp,
+    codes: Mapping[str, KernelCode],
+    target: Target,
+    settings: RunSettings | None = None,
+) -> Model:
+    """``module`` must have been through ``plan-build``, and ``codes`` holds its kernels by name."""
+    return Model(_Linker(module, codes, target).program(), settings or RunSettings())
+
+
+def generated_launch(
+    name: str, code: KernelCode, buffers: tuple[Place, ...], nodes: tuple[str, ...] = ()
+) -> Launch:
+    extents = tuple(map(symbol, code.extents))
+    return Launch(name, buffers, extents, code.tasks, code.scratch_bytes, code.flops, nodes)
+
+
+class _Linker:
+    def __init__(self, module: ModuleOp, codes: Mapping[str, KernelCode], target: Target) -> None:
+        self.main, self.codes, self.target = main_function(module), codes, target
+        self.block = self.main.body.block
+        self.hand_written = {
+            op.sym_name.data: op for op in module.ops if isinstance(op, plan.HandWrittenOp)
+        }
+        self.kernels: dict[str, Kernel] = {}
+        self.weights = Weights()
+        self.sizes: dict[Region, Index] = {Region.ARENA: 0, Region.STATE: 0}
+        self.places: dict[SSAValue, Place] = {}
+
+    def program(self) -> Program:
+        self.place_arguments()
+        for op in self.block.ops:
+            self.place_results(op)
+        steps = tuple(tuple(map(self.launch, step)) for step in plan.steps(self.block))
+        setup = tuple((self.launch(op),) for op in self.block.ops if isinstance(op, plan.SetupOp))
+        signature = function_signature(self.main)
+        _require_bound(signature, self.block, steps)
+        return Program(
+            self.target,
+            signature,
+            self.kernels,
+            self.weights.evaluate(),
+            steps,
+            self.sizes[Region.ARENA],
+            setup,
+            evaluate(self.sizes[Region.STATE], {}),
+        )
+
+    def place_arguments(self) -> None:
+        arguments: list[SSAValue] = list(self.block.args)
+        for number, value in enumerate(yielded(self.block)):
+            result = value.owner
+            if not isinstance(result, plan.ResultOp) or result.buffer in arguments:
+                raise InvalidModelError(
+                    f"{place_of(self.main)}: output {number} needs a plan.output of its own, "
+                    "such as plan-build gives it"
+                )
+            arguments.append(result.buffer)
+        for region, value in enumerate(arguments, Region.FIRST_ARGUMENT):
+            self.places[value] = Place(region)
+
+    def place_results(self, op: Operation) -> None:
+        match op:
+            case nn.ConstantOp() | nn.InitOp():
+                if op.result.first_use is not None:
+                    self.places[op.result] = Place(Region.WEIGHTS, self.weights.add(op))
+            case plan.BindOp() if op.tensor in self.places:
+                self.places[op.buffer] = self.places[op.tensor]
+            case plan.ViewOp():
+                region, offset = self.places[op.source]
+                self.places[op.buffer] = Place(region, offset + op.start)
+            case plan.AllocOp() | plan.StateOp() | plan.OutputOp():
+                if op.buffer not in self.places:
+                    region = Region.STATE if isinstance(op, plan.StateOp) else Region.ARENA
+                    self.places[op.buffer] = Place(region, self.sizes[region])
+                    self.sizes[region] += aligned(plan.bytes_of(op.buffer))
+            case plan.WorkOp() | plan.BarrierOp() | plan.ResultOp() | func.ReturnOp():
+                pass
+            case _:
+                raise UnsupportedError(f"{place_of(op)}: it cannot be part of a plan")
+
+    def launch(self, op: plan.WorkOp) -> Launch:
+        buffers = tuple(self.places[buffer] for buffer in op.operands)
+        if isinstance(op, plan.KernelWorkOp):
+            return self.kernel_launch(op, buffers)
+        self.kernels[COPY_KERNEL] = copy_kernel(self.target)
+        size = plan.bytes_of(op.writes[0])
+        if isinstance(op, plan.FillOp):
+            number = op.value.data
+            block = self.weights.add_array(number, (BLOCK_BYTES // number.dtype.itemsize,))
+            return copy_launch(Place(Region.WEIGHTS, block), buffers[0], size, repeat=True)
+        return copy_launch(buffers[0], buffers[1], size)
+
+    def kernel_launch(self, op: plan.KernelWorkOp, buffers: tuple[Place, ...]) -> Launch:
+        name = op.callee.string_value()
+        nodes = tuple(op.nodes or filter(None, [node_name(op)]))
+        if name in self.hand_written:
+            self.kernels[name], extents = build_hand_written(self.hand_written[name], self.target)
+            return Launch(name, buffers, extents, tasks=1, nodes=nodes)
+        if name not in self.codes:
+            raise InvalidModelError(f"{place_of(op)}: {op.callee} is not a kernel")
+        self.kernels[name] = Kernel(self.codes[name].code)
+        return generated_launch(name, self.codes[name], buffers, nodes)
+
+
+def _require_bound(signature: Signature, block: Block, steps: Sequence[Step]) -> None:
+    """Every open dimension must be the extent of some input's axis."""
+    atoms = (as_atom(extent) for spec in signature.inputs for extent in spec.extents)
+    bound = {atom.text for atom in atoms if atom and atom.is_name}
+    used = {extent for step in steps for launch in step for extent in launch.extents}
+    used.update(signature.guards, *(spec.extents for spec in signature.inputs))
+    used.update(extent for op in block.ops for x in op.results for extent in plan.layout_of(x)[0])
+    if unbound := free_names(*used) - bound:
+        raise InvalidModelError(
+            f"the open dimension '{min(unbound)}' is not the extent of any input's axis"
+        )

@@ -1,0 +1,107 @@
+"""Packs a call's temporary buffers into one arena."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+from xdsl.context import Context
+from xdsl.dialects.builtin import ModuleOp
+from xdsl.ir import Block, SSAValue
+from xdsl.passes import ModulePass
+from xdsl.rewriter import Rewriter
+
+from ...dialects import plan
+from ...dialects.entry import functions
+from ...dialects.syntax import node_name
+from ...runtime.files import write_atomically
+from ...runtime.index import Index, estimate
+from ...runtime.memory import aligned
+from .packing import Lifetime, pack
+
+
+@dataclass(frozen=True)
+class AssignMemoryPass(ModulePass):
+    """Makes each ``plan.alloc`` a view of one arena, which buffers share unless live together.
+
+        %a = plan.alloc : !plan.buffer<f32[16]>   ->   %a = plan.view %arena offset 64 : ...
+
+    With a ``log_path``, it writes there what each launch allocates and frees.
+    """
+
+    name = "plan-assign-memory"
+    log_path: str = ""
+
+    def apply(self, ctx: Context, op: ModuleOp) -> None:
+        log: list[str] = []
+        for function in functions(op):
+            block = function.body.block
+            steps = list(plan.steps(block))
+            lifetimes = _lifetimes(block, steps)
+            offsets, size = pack(list(lifetimes.values()))
+            if self.log_path:
+                log += _trace(steps, list(lifetimes.values()), offsets, size)
+            if len(lifetimes) > 1:
+                _move_to_arena(block, dict(zip(lifetimes, offsets, strict=True)), size)
+        if self.log_path:
+            with write_atomically(Path(self.log_path)) as file:
+                file.write("".join(f"{line}\n" for line in log).encode())
+
+
+def _lifetimes(block: Block, steps: Sequence[Sequence[plan.WorkOp]]) -> dict[SSAValue, Lifetime]:
+    allocs = (op for op in block.ops if isinstance(op, plan.AllocOp))
+    uses: dict[SSAValue, list[int]] = {alloc.buffer: [] for alloc in allocs}
+    for number, step in enumerate(steps):
+        for buffer in (operand for work in step for operand in work.operands):
+            uses.get(plan.locate(buffer)[0], []).append(number)
+    return {
+        buffer: Lifetime(aligned(plan.bytes_of(buffer)), min(at, default=0), max(at, default=0))
+        for buffer, at in uses.items()
+    }
+
+
+def _move_to_arena(block: Block, offsets: Mapping[SSAValue, Index], size: Index) -> None:
+    arena = plan.AllocOp.of([], plan.BufferType(((size,), np.dtype(np.uint8))))
+    arena.buffer.name_hint = "arena"
+    assert block.first_op is not None
+    block.insert_op_before(arena, block.first_op)
+    for buffer, offset in offsets.items():
+        assert isinstance(buffer.owner, plan.AllocOp)
+        Rewriter.replace_op(
+            buffer.owner, plan.ViewOp.of([arena.buffer], buffer.type, offset=offset)
+        )
+
+
+def _trace(
+    steps: Sequence[Sequence[plan.WorkOp]],
+    lifetimes: Sequence[Lifetime],
+    offsets: Sequence[Index],
+    arena_size: Index,
+) -> Iterator[str]:
+    born: dict[int, list[int]] = {}
+    dying: dict[int, list[int]] = {}
+    for number, lifetime in enumerate(lifetimes):
+        born.setdefault(lifetime.first, []).append(number)
+        dying.setdefault(lifetime.last, []).append(number)
+    live: Index = 0
+    peak: Index = 0
+    for time, step in enumerate(steps):
+        yield from map(_heading, step)
+        for event, numbers, sign in (("allocate", born, 1), ("free", dying, -1)):
+            for n in numbers.get(time, ()):
+                size = lifetimes[n].size
+                yield f"  [{event}] name: buffer{n}, offset: {offsets[n]}, size: {size}"
+                live = live + size * sign
+            peak = max(peak, live, key=estimate)
+    yield f"total allocated: {sum(lifetime.size for lifetime in lifetimes)} bytes"
+    yield f"peak live: {peak} bytes"
+    yield f"arena: {arena_size} bytes"
+
+
+def _heading(work: plan.WorkOp) -> str:
+    if not isinstance(work, plan.KernelWorkOp):
+        return work.name
+    nodes = ", ".join(map(repr, work.nodes or filter(None, [node_name(work)])))
+    return f"launch {work.callee}" + (f" for {nodes}" if nodes else "")

@@ -1,0 +1,84 @@
+"""Puts registered kernels in the place of the operations that they suit."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from itertools import count
+from typing import Any
+
+from xdsl.context import Context
+from xdsl.dialects.builtin import (
+    FloatAttr,
+    IntegerAttr,
+    ModuleOp,
+    StringAttr,
+    SymbolRefAttr,
+)
+from xdsl.ir import Attribute, Block, Data, Operation
+from xdsl.passes import ModulePass
+from xdsl.rewriter import Rewriter
+
+from ...dialects import nn, plan
+from ...dialects.diagnostics import place_of
+from ...dialects.entry import functions
+from ...dialects.syntax import node_name
+from ...dialects.types import decode_type
+from ...errors import LaminaError
+from ...runtime.registry import KERNELS, Node, RegisteredKernel, find_kernel
+from ...runtime.signature import TensorSpec
+
+
+@dataclass(frozen=True)
+class SelectKernelsPass(ModulePass):
+    """Outlines each operation that has a hand-written kernel, so that no rewrite reaches it.
+
+    %y = nn.tanh %x   ->   %y = plan.call %x callee @hand_written0
+    """
+
+    name = "plan-select-kernels"
+
+    def apply(self, ctx: Context, op: ModuleOp) -> None:
+        wanted = {entry.op for entry in KERNELS}
+        taken = {child.properties.get("sym_name") for child in op.ops}
+        names = (name for n in count() if (name := StringAttr(f"hand_written{n}")) not in taken)
+        for function in functions(op):
+            for child in list(function.body.block.ops):
+                if child.name in wanted and registered_kernel(child):
+                    op.body.block.insert_op_before(_outline(child, next(names)), function)
+
+
+def registered_kernel(op: Operation) -> RegisteredKernel | None:
+    node = describe_node(op)
+    try:
+        return find_kernel(node, "cpu")
+    except Exception as error:
+        raise LaminaError(
+            f"{place_of(op)}: the 'when' of its hand-written kernel failed: "
+            f"{type(error).__name__}: {error}"
+        ) from error
+
+
+def describe_node(op: Operation) -> Node:
+    inputs, outputs = (
+        tuple(TensorSpec(f"{role}{n}", *decode_type(x.type)) for n, x in enumerate(values))
+        for role, values in (("input", op.operands), ("output", op.results))
+    )
+    attributes = {name: _plain(value) for name, value in (op.attributes | op.properties).items()}
+    return Node(node_name(op) or "", op.name, inputs, outputs, attributes)
+
+
+def _plain(attribute: Attribute) -> Any:
+    if isinstance(attribute, IntegerAttr | FloatAttr):
+        return attribute.value.data
+    return attribute.data if isinstance(attribute, Data) else attribute
+
+
+def _outline(op: Operation, name: StringAttr) -> plan.HandWrittenOp:
+    body = Block(arg_types=op.operand_types)
+    original = op.clone()
+    original.operands, original.location = body.args, op.location
+    body.add_ops([original, nn.YieldOp.of(original.results)])
+    call = plan.CallOp.of(op.operands, *op.result_types, callee=SymbolRefAttr(name))
+    call.location = op.location
+    Rewriter.replace_op(op, call)
+    return plan.HandWrittenOp.of(body=body, sym_name=name)
