@@ -69,6 +69,9 @@ class _Folder:
         if not ((sizes >= 1 / _MAX_FACTOR) & (sizes <= _MAX_FACTOR)).all():
             remark(op, "not folded: a factor is zero, extreme or not finite")
             return None
+        if (path.constant.numbers < 0).any() and not self._is_shifted_next(op):
+            remark(op, "not folded: a negative factor gives a zero the sign that a sum would not")
+            return None
         if not self._update_biases(op, np.multiply, path.biases):
             return None
         with building_before(path.contraction) as before:
@@ -87,6 +90,14 @@ class _Folder:
         if path.biases:
             return x if self._update_biases(op, np.add, path.biases[:1]) else None
         return x + path.constant.like(x) if isinstance(op, nn.SubOp) else None
+
+    def _is_shifted_next(self, op: nn.FunctionOp) -> bool:
+        """Whether a constant is added next. Any but -0.0 makes the sign of a zero irrelevant."""
+        add = op.result.get_user_of_unique_use()
+        if not isinstance(add, nn.AddOp) or (position := self._constant_position(add)) is None:
+            return False
+        shift = self._read(add.operands[position]).numbers
+        return not np.signbit(shift[shift == 0]).any()
 
     def _update_biases(
         self, op: nn.FunctionOp, function: np.ufunc, biases: list[tuple[nn.AddOp, PerChannel]]

@@ -17,7 +17,7 @@ from .axes import moves_data, pick, sorting_order
 from .canonicalize import canonical_patterns
 from .constness import constant_values
 from .matching import Repeated, producer, users
-from .patterns import broadcasts, reshapes, transposes
+from .patterns import reshapes, transposes
 from .patterns.patches import conv_as_matmul
 from .rewriting import graph_blocks, remark, rewrite
 
@@ -38,12 +38,7 @@ class LayoutPass(ModulePass):
             if not any(isinstance(child, _WINDOWED) for child in block.ops):
                 continue
             sinker = _Sinker(block)
-            cancelling = [
-                broadcasts.move_splat,
-                broadcasts.transpose_before_broadcast,
-                *reshapes.COMPOSING,
-            ]
-            rewrite(block, [*cancelling, sinker.sink_transpose, sinker.share_transpose])
+            rewrite(block, [*reshapes.COMPOSING, sinker.sink_transpose, sinker.share_transpose])
             rewrite(block, [*canonical_patterns(), conv_as_matmul])
 
 

@@ -6,6 +6,8 @@ in another way. An element that the noise never reaches must match bit for bit. 
 about as near as the noisy runs do.
 """
 
+from itertools import product
+
 import ml_dtypes
 import numpy as np
 from lamina.dialects import nn
@@ -14,8 +16,8 @@ from lamina.dialects.interpreter import RULES, interpret_module
 from lamina.dialects.interpreter.core import Interpreter
 from lamina.runtime.dtypes import F64, is_float
 
-NOISY_RUNS = 3
-"""Each is done twice, with opposite noise, so that one of the two crosses any nearby step."""
+NOISE_SEEDS = 12
+"""Each runs twice, with opposite noise, so that one of the two crosses any nearby step."""
 ALLOWED_SPREADS = 8
 
 _APPROXIMATE = (nn.MulOp, nn.PowOp, nn.ExpOp, nn.LogOp, nn.TanhOp, nn.ErfOp, nn.SinOp, nn.CosOp)
@@ -87,23 +89,17 @@ class Oracle:
     def __init__(self, module, feeds):
         self.module, self.feeds = module, feeds
         self.expected = interpret_module(module, feeds)
-        self._noisy = None
-
-    def noisy(self, output):
-        if self._noisy is None:
-            noises = [_Noise(seed, sign) for seed in range(NOISY_RUNS) for sign in (1, -1)]
-            self._noisy = [_noisy_run(self.module, self.feeds, noise) for noise in noises]
-        return np.stack([run[output] for run in self._noisy])
 
     def objection(self, outputs):
         """What is wrong with ``outputs``, if anything."""
         for n, (got, expected) in enumerate(zip(outputs, self.expected, strict=True)):
             if (got.shape, got.dtype) != (expected.shape, expected.dtype):
                 return f"y{n} is {got.dtype}{got.shape}, not {expected.dtype}{expected.shape}"
-            with np.errstate(all="ignore"):
-                wrong = ~_identical(got, expected)
+            wrong = ~_identical(got, expected)
+            for seed, sign in product(range(NOISE_SEEDS), (1, -1)):
                 if wrong.any():
-                    wrong &= ~_explained(got, expected, self.noisy(n))
+                    noisy = _noisy_run(self.module, self.feeds, _Noise(seed, sign))[n]
+                    wrong &= ~_explained(got, expected, noisy)
             if wrong.any():
                 at = tuple(map(int, np.argwhere(wrong)[0]))
                 return (
@@ -114,9 +110,10 @@ class Oracle:
 
 
 def _explained(got, expected, noisy):
-    reached = ~_identical(noisy, expected).all(0)
+    reached = ~_identical(noisy, expected)
     if not is_float(expected.dtype):
         return reached
     got, expected, noisy = (x.astype(F64) for x in (got, expected, noisy))
-    spread = np.abs(noisy - expected).max(0)
-    return reached & (~np.isfinite(spread) | (np.abs(got - expected) <= ALLOWED_SPREADS * spread))
+    with np.errstate(invalid="ignore"):
+        spread, error = np.abs(noisy - expected), np.abs(got - expected)
+    return reached & (~np.isfinite(spread) | (error <= ALLOWED_SPREADS * spread))

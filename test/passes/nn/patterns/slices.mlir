@@ -1,0 +1,71 @@
+// RUN: lamina-opt %s -p nn-canonicalize | filecheck %s
+
+// CHECK-LABEL: @steps_multiply
+// CHECK-NEXT: nn.slice %x starts [9] steps [-3] : tensor<4xf32>
+// CHECK-NEXT: func.return
+func.func @steps_multiply(%x: tensor<11xf32>) -> tensor<4xf32> {
+  %a = nn.slice %x starts [10] steps [-1] : tensor<11xf32>
+  %b = nn.slice %a starts [1] steps [3] : tensor<4xf32>
+  func.return %b : tensor<4xf32>
+}
+
+// CHECK-LABEL: @a_reversal_is_no_identity
+// CHECK-NEXT: %a = nn.slice %x starts [2] steps [-1]
+// CHECK-NEXT: func.return %a, %x
+func.func @a_reversal_is_no_identity(%x: tensor<3xf32>) -> (tensor<3xf32>, tensor<3xf32>) {
+  %a = nn.slice %x starts [2] steps [-1] : tensor<3xf32>
+  %b = nn.slice %x starts [0] steps [1] : tensor<3xf32>
+  func.return %a, %b : tensor<3xf32>, tensor<3xf32>
+}
+
+// CHECK-LABEL: @only_a_slice_within_one_part_skips_the_concat
+// CHECK-NEXT: %joined = nn.concat %x, %y axis 0
+// CHECK-NEXT: nn.slice %y starts [1] steps [-1]
+// CHECK-NEXT: nn.slice %joined starts [3] steps [-1]
+func.func @only_a_slice_within_one_part_skips_the_concat(%x: tensor<3xf32>, %empty: tensor<0xf32>, %y: tensor<5xf32>) -> (tensor<2xf32>, tensor<2xf32>) {
+  %joined = nn.concat %x, %empty, %y axis 0 : tensor<8xf32>
+  %a = nn.slice %joined starts [4] steps [-1] : tensor<2xf32>
+  %b = nn.slice %joined starts [3] steps [-1] : tensor<2xf32>
+  func.return %a, %b : tensor<2xf32>, tensor<2xf32>
+}
+
+// CHECK-LABEL: @only_pads_with_one_fill_join
+// CHECK: nn.pad %x, %zero low [3] : tensor<7xf32>
+// CHECK-NEXT: nn.pad %inner, %minus_zero low [2]
+func.func @only_pads_with_one_fill_join(%x: tensor<3xf32>) -> (tensor<7xf32>, tensor<7xf32>) {
+  %zero = nn.constant 0.0 : tensor<f32>
+  %minus_zero = nn.constant -0.0 : tensor<f32>
+  %inner = nn.pad %x, %zero low [1] : tensor<4xf32>
+  %a = nn.pad %inner, %zero low [2] : tensor<7xf32>
+  %b = nn.pad %inner, %minus_zero low [2] : tensor<7xf32>
+  func.return %a, %b : tensor<7xf32>, tensor<7xf32>
+}
+
+// CHECK-LABEL: @a_constant_index_slices
+// CHECK-NEXT: nn.slice %x starts [0, 4] steps [1, 1] : tensor<2x1xf32>
+// CHECK-NEXT: nn.reshape
+func.func @a_constant_index_slices(%x: tensor<2x5xf32>) -> tensor<2xf32> {
+  %last = nn.constant -1 : tensor<i64>
+  %a = nn.gather %x, %last axis 1 : tensor<2xf32>
+  func.return %a : tensor<2xf32>
+}
+
+// CHECK-LABEL: @an_index_that_may_be_out_of_range_stays
+// CHECK: nn.gather
+func.func @an_index_that_may_be_out_of_range_stays(%x: tensor<?xf32, #nn.indices<[n]>>) -> tensor<f32> {
+  %third = nn.constant 2 : tensor<i64>
+  %a = nn.gather %x, %third axis 0 : tensor<f32>
+  func.return %a : tensor<f32>
+}
+
+// CHECK-LABEL: @only_a_grid_in_order_is_the_identity
+// CHECK: %b = nn.gather %x, %columns, %rows
+// CHECK-NEXT: func.return %x, %b
+func.func @only_a_grid_in_order_is_the_identity(%x: tensor<?x?xf32, #nn.indices<[n, n]>>) -> (tensor<?x?xf32, #nn.indices<[n, n]>>, tensor<?x?xf32, #nn.indices<[n, n]>>) {
+  %count = nn.iota : tensor<?xi64, #nn.indices<[n]>>
+  %rows = nn.broadcast %count axes [0] : tensor<?x?xi64, #nn.indices<[n, n]>>
+  %columns = nn.broadcast %count axes [1] : tensor<?x?xi64, #nn.indices<[n, n]>>
+  %a = nn.gather %x, %rows, %columns axis 0 : tensor<?x?xf32, #nn.indices<[n, n]>>
+  %b = nn.gather %x, %columns, %rows axis 0 : tensor<?x?xf32, #nn.indices<[n, n]>>
+  func.return %a, %b : tensor<?x?xf32, #nn.indices<[n, n]>>, tensor<?x?xf32, #nn.indices<[n, n]>>
+}
