@@ -82,7 +82,8 @@ class Expr:
         self._hash: int | None = None
 
     def __eq__(self, other: object) -> bool:
-        return isinstance(other, Expr) and self.terms == other.terms
+        # Not by name: the table of atoms still compares keys while the module is torn down.
+        return isinstance(other, type(self)) and self.terms == other.terms
 
     def __hash__(self) -> int:
         if self._hash is None:
@@ -219,7 +220,7 @@ def substitute(e: Index, values: Mapping[str, Index]) -> Index:
     def replace(atom: Atom) -> Index:
         if atom.is_name:
             return values.get(atom.text, atom.expr)
-        return _FUNCTIONS[atom.kind](*(substitute(arg, values) for arg in atom.args))
+        return _FUNCTIONS[atom.kind](*(recombine(substitute(x, values)) for x in atom.args))
 
     return e if isinstance(e, int) else map_atoms(e, replace)
 
