@@ -1,0 +1,152 @@
+"""The meaning of ``te``: whole stages at once, whatever their schedules say."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from functools import reduce
+from typing import Any
+
+import numpy as np
+from xdsl.traits import SymbolTable
+
+from ...errors import UnsupportedError
+from ...runtime.dtypes import I64, is_float
+from ...runtime.index import Atom, Index, evaluate, terms_of
+from ...runtime.shapes import concrete
+from .. import scalar, te
+from ..te import terms
+from ..te.program import axis_name, read_kernel
+from . import nn
+from .core import Interpreter, Rule
+
+_ON_ARRAYS = {
+    "floordiv": lambda x, divisor: x // np.maximum(divisor, 1),
+    "mod": lambda x, divisor: x % np.maximum(divisor, 1),
+    "min": np.minimum,
+    "max": np.maximum,
+}
+
+
+def run_kernel(
+    run: Interpreter, kernel: te.KernelOp, inputs: Sequence[np.ndarray]
+) -> list[np.ndarray]:
+    program = read_kernel(kernel)
+    arrays = dict(zip(program.inputs, inputs, strict=True))
+    for stage in program.stages:
+        shape = concrete(stage.shape, run.symbols)
+        axes = {axis_name(axis): extent for axis, extent in enumerate(shape)}
+        grid = _Grid(arrays, run.symbols, axes, np.array(all(shape)))
+        for tensor, formula in zip(stage.results, stage.formulas, strict=True):
+            # The grid has its axes in reverse, so that a reduction's come first and broadcast.
+            arrays[tensor] = np.broadcast_to(grid.value(formula), shape[::-1]).T
+    return [arrays[tensor] for tensor in program.outputs]
+
+
+class _Grid:
+    """Evaluates terms at every position of some variables, with an array axis for each."""
+
+    def __init__(
+        self,
+        arrays: Mapping[terms.Tensor, np.ndarray],
+        symbols: Mapping[str, int],
+        axes: Mapping[str, int],
+        active: np.ndarray,
+    ) -> None:
+        self.arrays, self.symbols, self.axes = arrays, symbols, axes
+        self.active = active
+        """Where the value will be used. Elsewhere an index may be anything."""
+        self.names: dict[str, Any] = dict(symbols)
+        for number, (name, extent) in enumerate(axes.items()):
+            self.names[name] = np.arange(extent).reshape(-1, *[1] * number)
+        self._values: dict[terms.Term, np.ndarray] = {}
+
+    def index(self, index: Index) -> np.ndarray:
+        def atom(a: Atom) -> Any:
+            return self.names[a.text] if a.is_name else _ON_ARRAYS[a.kind](*map(self.index, a.args))
+
+        products = (reduce(np.multiply, map(atom, m), f) for m, f in terms_of(index).items())
+        return np.asarray(sum(products), I64)
+
+    def value(self, term: terms.Term) -> np.ndarray:
+        if term not in self._values:
+            self._values[term] = np.asarray(self._compute(term))
+        return self._values[term]
+
+    def _compute(self, term: terms.Term) -> np.ndarray:
+        if not self.active.any():
+            return np.zeros((), term.dtype)
+        match term:
+            case terms.Constant():
+                return term.value
+            case terms.Position():
+                return self.index(term.index)
+            case terms.Apply(function="cast"):
+                return scalar.cast(self.value(term.operands[0]), term.dtype)
+            case terms.Apply(function="select"):
+                return np.where(*map(self.value, term.operands))
+            case terms.Apply():
+                return scalar.FUNCTIONS[term.function](*map(self.value, term.operands))
+            case terms.Load():
+                return self._load(term)
+            case terms.Reduce():
+                return self._reduce(term)
+            case _:
+                assert isinstance(term, terms.If)
+                taken = reduce(np.logical_and, (self.index(x) >= 0 for x in term.nonnegative))
+                then, otherwise = (
+                    _Grid(self.arrays, self.symbols, self.axes, self.active & where)
+                    for where in (taken, ~taken)
+                )
+                return np.where(taken, then.value(term.then), otherwise.value(term.otherwise))
+
+    def _load(self, term: terms.Load) -> np.ndarray:
+        array = self.arrays[term.tensor]
+        indices = []
+        for subscript, extent in zip(term.indices, array.shape, strict=True):
+            is_picked = isinstance(subscript, terms.Term)
+            index = self.value(subscript) if is_picked else self.index(subscript)
+            low = -extent if is_picked else 0
+            if ((index < low) | (index >= extent)).any():
+                everywhere, active = np.broadcast_arrays(index, self.active)
+                nn.require_in_range(everywhere[active], low, extent)
+            indices.append(np.clip(index, low, extent - 1))
+        return array[tuple(indices)]
+
+    def _reduce(self, term: terms.Reduce) -> np.ndarray:
+        axes = {name: evaluate(extent, self.symbols) for name, extent in term.axes}
+        active = self.active & all(axes.values())
+        inside = _Grid(self.arrays, self.symbols, {**self.axes, **axes}, active)
+        rank, leading = len(inside.axes), tuple(axes.values())[::-1]
+
+        def spread(part: terms.Term) -> np.ndarray:
+            x = inside.value(part)
+            x = x.reshape((1,) * (rank - x.ndim) + x.shape)
+            return np.broadcast_to(x, leading + x.shape[len(axes) :])
+
+        body = term.body
+        is_product = isinstance(body, terms.Apply) and body.function == "mul"
+        if term.kind == "add" and is_product and is_float(body.dtype) and body.dtype.itemsize > 2:
+            return _contract(*map(spread, body.parts), len(axes))
+        return nn.reduce(term.kind, spread(body), range(len(axes)))
+
+
+def _contract(a: np.ndarray, b: np.ndarray, reduced: int) -> np.ndarray:
+    """Sums products over the leading axes, without holding every product at once."""
+    shape = np.broadcast_shapes(a.shape, b.shape)
+    if 0 in shape:
+        return np.zeros(shape[reduced:], a.dtype)
+    operands: list[Any] = []
+    for x in (a, b):
+        operands += [x.squeeze(), [axis for axis, extent in enumerate(x.shape) if extent != 1]]
+    kept = [axis for axis in range(reduced, len(shape)) if shape[axis] != 1]
+    return np.einsum(*operands, kept, optimize=True).reshape(shape[reduced:])
+
+
+def call(run: Interpreter, op: te.CallOp, *inputs: np.ndarray) -> list[np.ndarray]:
+    kernel = SymbolTable.lookup_symbol(op, op.callee)
+    if not isinstance(kernel, te.KernelOp):
+        raise UnsupportedError(f"cannot interpret {op.callee}: it is not a te.kernel")
+    return run_kernel(run, kernel, inputs)
+
+
+RULES: dict[type, Rule] = {te.CallOp: call}

@@ -1,0 +1,269 @@
+"""Builds loops and vector code from expressions that read like the code they generate.
+
+An operation that was already built is reused, and index arithmetic goes to the outermost loop
+that has its operands.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Hashable, Sequence
+from dataclasses import dataclass, field
+from functools import cache
+from typing import Any, TypeAlias
+
+import numpy as np
+from xdsl.dialects import arith, scf, vector
+from xdsl.dialects.builtin import (
+    DenseArrayBase,
+    FloatAttr,
+    IntegerAttr,
+    IntegerType,
+    VectorType,
+    f32,
+    f64,
+    i1,
+    i64,
+)
+from xdsl.ir import Attribute, Block, Operation, Region, SSAValue
+
+from ...runtime.dtypes import BOOL, F32, F64, I64, DType
+from ..syntax import to_attribute
+from . import ops
+
+Operand: TypeAlias = "Value | float"
+
+
+@cache
+def value_type(dtype: DType, lanes: int = 0) -> Attribute:
+    element = {F32: f32, F64: f64, BOOL: i1}.get(dtype) or IntegerType(dtype.itemsize * 8)
+    return VectorType(element, [lanes]) if lanes else element
+
+
+_ARITHMETIC: dict[str, tuple[type[Operation] | None, type[Operation], type[Operation]]] = {
+    # For floats, signed integers and unsigned ones.
+    "add": (arith.AddfOp, arith.AddiOp, arith.AddiOp),
+    "sub": (arith.SubfOp, arith.SubiOp, arith.SubiOp),
+    "mul": (arith.MulfOp, arith.MuliOp, arith.MuliOp),
+    "div": (arith.DivfOp, arith.DivSIOp, arith.DivUIOp),
+    "rem": (ops.RemOp, arith.RemSIOp, arith.RemUIOp),
+    "min": (None, arith.MinSIOp, arith.MinUIOp),
+    "max": (None, arith.MaxSIOp, arith.MaxUIOp),
+    "and": (None, arith.AndIOp, arith.AndIOp),
+    "or": (None, arith.OrIOp, arith.OrIOp),
+    "xor": (None, arith.XOrIOp, arith.XOrIOp),
+    "shl": (None, arith.ShLIOp, arith.ShLIOp),
+    "shr": (None, arith.ShRSIOp, arith.ShRUIOp),
+}
+
+_PREDICATES = {
+    "eq": ("oeq", "eq", "eq"),
+    "ne": ("une", "ne", "ne"),
+    "lt": ("olt", "slt", "ult"),
+    "le": ("ole", "sle", "ule"),
+}
+
+
+def _column(dtype: DType) -> int:
+    return {"f": 0, "i": 1}.get(dtype.kind, 2)
+
+
+def _operator(name: str, *, swapped: bool = False) -> Callable[[Value, Operand], Value]:
+    def method(self: Value, other: Operand) -> Value:
+        return self.builder.binary(name, *((other, self) if swapped else (self, other)))
+
+    return method
+
+
+@dataclass(frozen=True, eq=False, slots=True)
+class Value:
+    """A scalar, or a vector of ``lanes``. A scalar is broadcast where it meets a vector."""
+
+    builder: Builder
+    ssa: SSAValue
+    dtype: DType
+    lanes: int
+    depth: int
+
+    __add__, __radd__ = _operator("add"), _operator("add", swapped=True)
+    __sub__, __rsub__ = _operator("sub"), _operator("sub", swapped=True)
+    __mul__, __rmul__ = _operator("mul"), _operator("mul", swapped=True)
+    __truediv__, __rtruediv__ = _operator("div"), _operator("div", swapped=True)
+    __lt__, __gt__ = _operator("lt"), _operator("lt", swapped=True)
+    __le__, __ge__ = _operator("le"), _operator("le", swapped=True)
+    __and__, __or__, __xor__ = _operator("and"), _operator("or"), _operator("xor")
+    __lshift__, __rshift__ = _operator("shl"), _operator("shr")
+    equals, differs = _operator("eq"), _operator("ne")
+
+    def __invert__(self) -> Value:
+        return self ^ -1
+
+    def apply(self, kind: type[Operation], *others: Operand) -> Value:
+        """An operation whose operands and result have one type."""
+        operands = self.builder.match(self, *others)
+        return self.builder.emit(kind, operands, self.dtype, operands[0].lanes)
+
+    def muladd(self, factor: Operand, addend: Operand) -> Value:
+        return self.apply(ops.MulAddOp, factor, addend)
+
+    def select(self, chosen: Operand, other: Operand) -> Value:
+        a, b = self.builder.match(chosen, other, lanes=self.lanes)
+        return self.builder.emit(ops.SelectOp, [self.spread(a.lanes), a, b], a.dtype, a.lanes)
+
+    def convert(self, kind: str, dtype: DType) -> Value:
+        return self.builder.emit(ops.ConvertOp, [self], dtype, self.lanes, kind=kind)
+
+    def view(self, dtype: DType) -> Value:
+        """The same bits as another type."""
+        if "f" in (self.dtype.kind, dtype.kind):
+            return self.convert("bitcast", dtype)
+        return Value(self.builder, self.ssa, dtype, self.lanes, self.depth)
+
+    def spread(self, lanes: int) -> Value:
+        if self.lanes or not lanes:
+            return self
+        return self.builder.emit(vector.BroadcastOp, [self], self.dtype, lanes)
+
+    def any(self) -> Value:
+        return self.builder.emit(ops.AnyOp, [self], BOOL, 0) if self.lanes else self
+
+    def shuffle(self, other: Value, picks: Sequence[int]) -> Value:
+        mask = DenseArrayBase.from_list(i64, list(picks))
+        return self.builder.emit(vector.ShuffleOp, [self, other], self.dtype, len(picks), mask=mask)
+
+    def first(self) -> Value:
+        position = DenseArrayBase.from_list(i64, [0])
+        return self.builder.emit(vector.ExtractOp, [self], self.dtype, 0, static_position=position)
+
+
+@dataclass
+class _Scope:
+    block: Block
+    floor: int
+    """The outermost scope that arithmetic may move to: nothing leaves a branch."""
+    built: dict[Hashable, Value] = field(default_factory=dict)
+
+
+class Builder:
+    def __init__(self, block: Block) -> None:
+        self._scopes = [_Scope(block, 0)]
+
+    def wrap(self, ssa: SSAValue, dtype: DType) -> Value:
+        """A value that is available from here on."""
+        return Value(self, ssa, dtype, ops.lanes_of(ssa.type), len(self._scopes) - 1)
+
+    def insert(self, op: Operation) -> None:
+        self._scopes[-1].block.add_op(op)
+
+    def emit(
+        self,
+        op_type: type[Operation],
+        operands: Sequence[Value],
+        dtype: DType,
+        lanes: int,
+        /,
+        **properties: Any,
+    ) -> Value:
+        key = (op_type, dtype, lanes, *(x.ssa for x in operands), *properties.values())
+        for scope in reversed(self._scopes):
+            if (known := scope.built.get(key)) is not None:
+                return known
+        depth = max((x.depth for x in operands), default=0)
+        if op_type is ops.LoadOp or (dtype.kind == "f" and op_type is not vector.BroadcastOp):
+            depth = len(self._scopes) - 1 if operands else 0
+        elif depth or op_type is not vector.BroadcastOp:
+            depth = max(depth, self._scopes[-1].floor if operands else 0)
+        op = op_type.create(
+            operands=[x.ssa for x in operands],
+            result_types=[value_type(dtype, lanes)],
+            properties={name: to_attribute(value) for name, value in properties.items()},
+        )
+        self._scopes[depth].block.add_op(op)
+        value = self._scopes[depth].built[key] = Value(self, op.results[0], dtype, lanes, depth)
+        return value
+
+    def constant(self, number: Any, dtype: DType, lanes: int = 0) -> Value:
+        if dtype.kind != "f":
+            return self._integer(int(number), dtype).spread(lanes)
+        data = np.array(number, dtype)
+        if not np.isfinite(data) or (data == 0 and np.signbit(data)):
+            # By its bits, which Python's floats and xDSL's text would not all keep.
+            bits = np.dtype(f"i{dtype.itemsize}")
+            return self._integer(int(data.view(bits)), bits).spread(lanes).view(dtype)
+        attribute = FloatAttr(float(data), f32 if dtype == F32 else f64)
+        return self.emit(arith.ConstantOp, [], dtype, 0, value=attribute).spread(lanes)
+
+    def _integer(self, number: int, dtype: DType) -> Value:
+        if (known := self._scopes[0].built.get((number, dtype))) is None:
+            type = value_type(dtype)
+            assert isinstance(type, IntegerType)
+            attribute = IntegerAttr(number, type, truncate_bits=True)
+            known = self.emit(arith.ConstantOp, [], dtype, 0, value=attribute)
+            self._scopes[0].built[number, dtype] = known
+        return known
+
+    def match(self, *operands: Operand, lanes: int = 0) -> list[Value]:
+        """Brings operands to one length. Numbers take the type of the first value."""
+        values = [x for x in operands if isinstance(x, Value)]
+        lanes = max(lanes, *(x.lanes for x in values))
+        return [
+            x.spread(lanes) if isinstance(x, Value) else self.constant(x, values[0].dtype, lanes)
+            for x in operands
+        ]
+
+    def binary(self, name: str, lhs: Operand, rhs: Operand) -> Value:
+        a, b = self.match(lhs, rhs)
+        if name in _PREDICATES:
+            predicate = _PREDICATES[name][_column(a.dtype)]
+            return self.emit(ops.CompareOp, [a, b], BOOL, a.lanes, predicate=predicate)
+        op_type = _ARITHMETIC[name][_column(a.dtype)]
+        assert op_type is not None
+        return self.emit(op_type, [a, b], a.dtype, a.lanes)
+
+    def loop(
+        self,
+        count: Value,
+        body: Callable[[Value, Sequence[Value]], Sequence[Value]],
+        carried: Sequence[Value] = (),
+    ) -> Sequence[Value]:
+        """Runs ``carried = body(counter, carried)``, ``count`` times."""
+        block = Block(arg_types=[i64, *(x.ssa.type for x in carried)])
+
+        def fill() -> Sequence[Value]:
+            counter, *inside = map(self.wrap, block.args, [I64, *(x.dtype for x in carried)])
+            return [x.spread(y.lanes) for x, y in zip(body(counter, inside), inside, strict=True)]
+
+        self._fill(block, self._scopes[-1].floor, fill)
+        zero, one = (self.constant(n, I64).ssa for n in (0, 1))
+        self.insert(op := scf.ForOp(zero, count.ssa, one, [x.ssa for x in carried], block))
+        return [self.wrap(new, old.dtype) for new, old in zip(op.results, carried, strict=True)]
+
+    def branch(
+        self,
+        condition: Value,
+        then: Callable[[], Sequence[Value]],
+        otherwise: Callable[[], Sequence[Value]],
+    ) -> Sequence[Value]:
+        """Runs one side. Both must give values of the same types."""
+        blocks = Block(), Block()
+        results = self._fill(blocks[0], len(self._scopes), then)
+        self._fill(blocks[1], len(self._scopes), otherwise)
+        op = scf.IfOp(condition.ssa, [x.ssa.type for x in results], *map(Region, blocks))
+        self.insert(op)
+        return [self.wrap(new, old.dtype) for new, old in zip(op.results, results, strict=True)]
+
+    def aside(self, build: Callable[[], Value]) -> tuple[list[Operation], Value]:
+        """Builds operations for the caller to place. Constants still go to the outermost block."""
+        block = Block()
+        self._scopes.append(_Scope(block, len(self._scopes)))
+        result = build()
+        self._scopes.pop()
+        return [block.detach_op(op) for op in list(block.ops)], result
+
+    def _fill(
+        self, block: Block, floor: int, build: Callable[[], Sequence[Value]]
+    ) -> Sequence[Value]:
+        self._scopes.append(_Scope(block, floor))
+        results = build()
+        block.add_op(scf.YieldOp(*(x.ssa for x in results)))
+        self._scopes.pop()
+        return results

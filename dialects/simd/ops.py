@@ -1,0 +1,297 @@
+"""The operations of ``simd``. Each takes scalars or vectors alike, and an offset is an i64."""
+
+from __future__ import annotations
+
+from abc import ABC
+from typing import Self
+
+from xdsl.dialects.builtin import (
+    AnyFloat,
+    IntegerType,
+    MemRefType,
+    StringAttr,
+    VectorType,
+    f32,
+    i1,
+    i16,
+    i64,
+)
+from xdsl.ir import Attribute, SSAValue
+from xdsl.irdl import (
+    irdl_op_definition,
+    operand_def,
+    opt_operand_def,
+    prop_def,
+    region_def,
+    result_def,
+    traits_def,
+)
+from xdsl.parser import Parser
+from xdsl.printer import Printer
+from xdsl.traits import (
+    IsolatedFromAbove,
+    MemoryReadEffect,
+    MemoryWriteEffect,
+    NoTerminator,
+    Pure,
+    SymbolOpInterface,
+)
+
+from ...runtime.index import as_atom
+from ..syntax import IndexAttr, KeywordOp, parse_arguments, print_arguments, require
+
+FLOAT_PREDICATES = ("oeq", "olt", "ole", "une", "uno")
+INTEGER_PREDICATES = ("eq", "ne", "slt", "sle", "ult", "ule")
+
+
+def element_of(type: Attribute) -> Attribute:
+    return type.element_type if isinstance(type, VectorType | MemRefType) else type
+
+
+def lanes_of(type: Attribute) -> int:
+    """Zero for a scalar."""
+    return type.get_shape()[0] if isinstance(type, VectorType) else 0
+
+
+def _require_mask(mask: SSAValue, like: SSAValue) -> None:
+    fits = element_of(mask.type) == i1 and lanes_of(mask.type) == lanes_of(like.type)
+    require(fits, f"{mask.type} is no mask for {like.type}")
+
+
+@irdl_op_definition
+class KernelOp(KeywordOp):
+    """One task of a kernel. The arguments are the task's number, the inputs and the outputs."""
+
+    name = "simd.kernel"
+    sym_name = prop_def(StringAttr)
+    tasks = prop_def(IndexAttr)
+    scratch_bytes = prop_def(IndexAttr)
+    flops = prop_def(IndexAttr)
+    body = region_def("single_block")
+    traits = traits_def(IsolatedFromAbove(), NoTerminator(), SymbolOpInterface())
+
+    def verify_(self) -> None:
+        task, *buffers = self.body.block.arg_types or [None]
+        require(task == i64, "the first argument must be the task's number, an i64")
+        require(all(isinstance(x, MemRefType) for x in buffers), "buffers must be memrefs")
+
+    def print(self, printer: Printer) -> None:
+        printer.print_string(" ")
+        printer.print_symbol_name(self.sym_name.data)
+        print_arguments(printer, self.body.block)
+        self.print_properties(printer, skip=["sym_name"])
+        printer.print_string(" ")
+        printer.print_region(self.body, print_entry_block_args=False)
+        self.print_tail(printer)
+
+    @classmethod
+    def parse(cls, parser: Parser) -> Self:
+        name, arguments = parser.parse_symbol_name(), parse_arguments(parser)
+        properties = {"sym_name": name, **cls.parse_properties(parser)}
+        return cls.parse_tail(parser, [], properties, [parser.parse_region(arguments)])
+
+
+class PureOp(KeywordOp, ABC):
+    result = result_def()
+    traits = traits_def(Pure())
+
+
+@irdl_op_definition
+class ExtentOp(PureOp):
+    """The value of an open dimension."""
+
+    name = "simd.extent"
+    of_symbol = prop_def(IndexAttr, prop_name="symbol")
+
+    def verify_(self) -> None:
+        atom = as_atom(self.of_symbol.data)
+        require(atom and atom.is_name and self.result.type == i64, "gives one dimension as an i64")
+
+
+@irdl_op_definition
+class ScratchOp(PureOp):
+    """The thread's scratch memory, from an offset in bytes."""
+
+    name = "simd.scratch"
+    offset = operand_def(i64)
+
+    def verify_(self) -> None:
+        require(isinstance(self.result.type, MemRefType), "gives a memref")
+
+
+@irdl_op_definition
+class LanesOp(PureOp):
+    """The vector 0, 1, 2, ..."""
+
+    name = "simd.lanes"
+
+    def verify_(self) -> None:
+        type = self.result.type
+        require(lanes_of(type) and isinstance(element_of(type), IntegerType), "gives integers")
+
+
+def _verify_access(
+    value: SSAValue, buffer: SSAValue, offset: SSAValue, mask: SSAValue | None
+) -> None:
+    require(element_of(buffer.type) == element_of(value.type), "the element types must match")
+    require(element_of(offset.type) == i64, "an offset is an i64")
+    require(lanes_of(offset.type) in (0, lanes_of(value.type)), "needs one offset, or one per lane")
+    if mask is not None:
+        require(lanes_of(value.type), "only a vector can be masked")
+        _require_mask(mask, value)
+
+
+@irdl_op_definition
+class LoadOp(KeywordOp):
+    """Reads from one offset on, or from an offset per lane. Masked-off lanes give zero."""
+
+    name = "simd.load"
+    buffer = operand_def(MemRefType)
+    offset = operand_def()
+    mask = opt_operand_def()
+    result = result_def()
+    traits = traits_def(MemoryReadEffect())
+
+    def verify_(self) -> None:
+        _verify_access(self.result, self.buffer, self.offset, self.mask)
+
+
+@irdl_op_definition
+class StoreOp(KeywordOp):
+    """Writes from one offset on, or to an offset per lane."""
+
+    name = "simd.store"
+    value = operand_def()
+    buffer = operand_def(MemRefType)
+    offset = operand_def()
+    mask = opt_operand_def()
+    traits = traits_def(MemoryWriteEffect())
+
+    def verify_(self) -> None:
+        _verify_access(self.value, self.buffer, self.offset, self.mask)
+
+
+@irdl_op_definition
+class PrefetchOp(KeywordOp):
+    """Asks for an element to be brought into the second-level cache. Any offset is safe."""
+
+    name = "simd.prefetch"
+    buffer = operand_def(MemRefType)
+    offset = operand_def(i64)
+
+
+@irdl_op_definition
+class CheckOp(KeywordOp):
+    """Ends the kernel with "index out of range" if any lane of ``failed`` is set."""
+
+    name = "simd.check"
+    failed = operand_def()
+    index = operand_def()
+    extent = operand_def(i64)
+
+    def verify_(self) -> None:
+        require(element_of(self.index.type) == i64, "an index is an i64")
+        _require_mask(self.failed, self.index)
+
+
+@irdl_op_definition
+class CompareOp(PureOp):
+    """Compares by one of LLVM's predicates."""
+
+    name = "simd.compare"
+    lhs = operand_def()
+    rhs = operand_def()
+    predicate = prop_def(StringAttr)
+
+    def verify_(self) -> None:
+        is_float = isinstance(element_of(self.lhs.type), AnyFloat)
+        known = FLOAT_PREDICATES if is_float else INTEGER_PREDICATES
+        require(self.predicate.data in known, f"the predicate must be one of {', '.join(known)}")
+        require(self.lhs.type == self.rhs.type, "the operands must have one type")
+        _require_mask(self.result, self.lhs)
+
+
+@irdl_op_definition
+class SelectOp(PureOp):
+    """The second operand where the first is set, and the third elsewhere."""
+
+    name = "simd.select"
+    condition = operand_def()
+    chosen = operand_def()
+    other = operand_def()
+
+    def verify_(self) -> None:
+        require(self.chosen.type == self.other.type == self.result.type, "the types must match")
+        _require_mask(self.condition, self.result)
+
+
+@irdl_op_definition
+class AnyOp(PureOp):
+    """Whether any lane is set."""
+
+    name = "simd.any"
+    mask = operand_def(VectorType)
+
+    def verify_(self) -> None:
+        require(element_of(self.mask.type) == self.result.type == i1, "takes and gives i1")
+
+
+class FloatOp(PureOp, ABC):
+    def verify_(self) -> None:
+        type = self.result.type
+        require(isinstance(element_of(type), AnyFloat), "is defined on floats")
+        require(all(x.type == type for x in self.operands), "the types must match")
+
+
+@irdl_op_definition
+class MulAddOp(FloatOp):
+    """``a * b + c``, rounded once on a CPU that can."""
+
+    name = "simd.muladd"
+    a = operand_def()
+    b = operand_def()
+    c = operand_def()
+
+
+@irdl_op_definition
+class RemOp(FloatOp):
+    """C's ``fmod``."""
+
+    name = "simd.remf"
+    lhs = operand_def()
+    rhs = operand_def()
+
+
+CONVERSIONS: dict[str, tuple[type | object, type | object]] = {
+    **dict.fromkeys(("sext", "zext", "trunc"), (IntegerType, IntegerType)),
+    **dict.fromkeys(("fpext", "fptrunc"), (AnyFloat, AnyFloat)),
+    **dict.fromkeys(("sitofp", "uitofp"), (IntegerType, AnyFloat)),
+    **dict.fromkeys(("fptosi", "fptoui"), (AnyFloat, IntegerType)),
+    "bitcast": (IntegerType | AnyFloat, IntegerType | AnyFloat),
+    "from_half": (i16, f32),
+    "to_half": (f32, i16),
+}
+"""What each takes and gives. Floats saturate into integers, and an i16 holds the bits of an f16."""
+
+
+@irdl_op_definition
+class ConvertOp(PureOp):
+    """Converts each lane, by one of ``CONVERSIONS``."""
+
+    name = "simd.convert"
+    input = operand_def()
+    kind = prop_def(StringAttr)
+
+    def verify_(self) -> None:
+        kind, source, result = self.kind.data, self.input.type, self.result.type
+        require(kind in CONVERSIONS, f"the kind must be one of {', '.join(CONVERSIONS)}")
+        elements = element_of(source), element_of(result)
+        fits = lanes_of(source) == lanes_of(result) and all(map(_is, elements, CONVERSIONS[kind]))
+        if fits and kind.endswith(("ext", "trunc", "bitcast")):
+            before, after = (getattr(x, "bitwidth") for x in elements)  # noqa: B009
+            fits = (after > before, after < before) == ("ext" in kind, "trunc" in kind)
+        require(fits, f"{kind} cannot give {result} from {source}")
+
+
+def _is(element: Attribute, wanted: object) -> bool:
+    return element == wanted if isinstance(wanted, Attribute) else isinstance(element, wanted)  # pyright: ignore[reportArgumentType]

@@ -1,0 +1,24 @@
+"""The ``te`` dialect: kernels, as stages that each give a formula for a tensor's elements."""
+
+from xdsl.ir import Dialect
+
+from .nest import Nest, NestAttr
+from .ops import CallOp, IfOp, IndexOp, KernelOp, LoadOp, ReduceOp, StageOp, YieldOp
+
+__all__ = [
+    "TE",
+    "CallOp",
+    "IfOp",
+    "IndexOp",
+    "KernelOp",
+    "LoadOp",
+    "Nest",
+    "NestAttr",
+    "ReduceOp",
+    "StageOp",
+    "YieldOp",
+]
+
+TE = Dialect(
+    "te", [KernelOp, CallOp, StageOp, IndexOp, LoadOp, ReduceOp, IfOp, YieldOp], [NestAttr]
+)

@@ -1,0 +1,95 @@
+"""The schedule of one stage, as data."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, fields
+from typing import Any
+
+from xdsl.ir import Data
+from xdsl.irdl import irdl_attr_definition
+from xdsl.parser import AttrParser
+from xdsl.printer import Printer
+
+from ..syntax import require
+
+
+@dataclass(frozen=True)
+class Nest:
+    """How a stage's elements are visited. It changes nothing but the order of reductions."""
+
+    axes: tuple[tuple[int, ...], ...] = ()
+    """The stage's axes in runs, each of which is counted as one axis from here on."""
+    tile: tuple[int, ...] = ()
+    """How many elements along each run are computed at once, in registers."""
+    loops: tuple[tuple[int, int], ...] = ()
+    """From the outermost: a run, and the tiles per step. A run's last loop steps by one."""
+    parallel: int = 0
+    """How many of the outer loops make up the kernel's tasks."""
+    lanes: int = 1
+    """The length of a vector, which lies along the last run."""
+    across: int = 0
+    """If not zero, vectors lie along reductions instead, this many side by side."""
+    unroll: int = 1
+    """How many steps of a reduction one iteration may hold."""
+    prefetch: int = 0
+    """If not zero, the innermost loop fetches the panel that lies this many ahead."""
+    at: tuple[int, ...] = ()
+    """A later stage, and inside how many of its loops this one runs. Empty for the top level."""
+
+    def verify(self, rank: int) -> None:
+        runs = len(self.axes)
+        in_runs = sorted(axis for run in self.axes for axis in run)
+        require(in_runs == list(range(rank)), f"axes must name each of {rank} axes once")
+        require(all(self.axes), "a run of axes cannot be empty")
+        require(len(self.tile) == runs, f"tile needs {runs} entries")
+        require(min((*self.tile, self.lanes, self.unroll)) > 0, "sizes must be positive")
+        require(self.lanes & (self.lanes - 1) == 0, "lanes must be a power of two")
+        along_last = self.tile[-1] if self.tile else 1
+        require(self.across or along_last % self.lanes == 0, "vectors must fill the tile")
+        steps: dict[int, int] = {}
+        for run, step in self.loops:
+            require(run < runs and step > 0, f"there is no loop over run {run} by {step}")
+            require(steps.get(run, step) % step == 0, "a step must divide the one outside it")
+            steps[run] = step
+        require(steps == dict.fromkeys(range(runs), 1), "each run's last loop must step by 1")
+        tasks = [run for run, _ in self.loops[: self.parallel]]
+        require(len(set(tasks)) == self.parallel, "parallel loops must be over different runs")
+        require(len(self.at) in (0, 2), "at takes a stage and a number of loops")
+        require(not (self.at and self.parallel), "only a stage at the top level can be parallel")
+
+
+_DEPTHS = {"axes": 2, "tile": 1, "loops": 2, "at": 1}
+"""How deeply each field's integers are nested in lists."""
+
+
+@irdl_attr_definition
+class NestAttr(Data[Nest]):
+    """``#te.nest<axes [[0], [1]] tile [6, 16] loops [[1, 1], [0, 1]] parallel 1 lanes 8>``."""
+
+    name = "te.nest"
+
+    @classmethod
+    def parse_parameter(cls, parser: AttrParser) -> Nest:
+        def parse(depth: int) -> Any:
+            if depth == 0:
+                return parser.parse_integer(allow_boolean=False, allow_negative=False)
+            square = parser.Delimiter.SQUARE
+            return tuple(parser.parse_comma_separated_list(square, lambda: parse(depth - 1)))
+
+        with parser.in_angle_brackets():
+            given = {
+                field.name: parse(_DEPTHS.get(field.name, 0))
+                for field in fields(Nest)
+                if parser.parse_optional_keyword(field.name)
+            }
+            if any(len(loop) != 2 for loop in given.get("loops", ())):
+                parser.raise_error("a loop is a run and a step")
+            return Nest(**given)
+
+    def print_parameter(self, printer: Printer) -> None:
+        def show(value: Any) -> str:
+            return f"[{', '.join(map(show, value))}]" if isinstance(value, tuple) else str(value)
+
+        values = ((field, getattr(self.data, field.name)) for field in fields(Nest))
+        shown = (f"{field.name} {show(value)}" for field, value in values if value != field.default)
+        printer.print_string(f"<{' '.join(shown)}>")

@@ -1,0 +1,211 @@
+"""A kernel as terms, and the way to it from IR and back."""
+
+from __future__ import annotations
+
+from collections import ChainMap
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+
+from xdsl.ir import Block, Operation, Region, SSAValue
+
+from ...runtime.index import Index, free_names, substitute, symbol, var
+from ...runtime.shapes import Shape
+from .. import nn
+from ..array_syntax import DataAttr
+from ..arrays import Array
+from ..nn.elementwise import FUNCTION_OPS
+from ..nn.regions import yielded
+from ..syntax import IndicesAttr
+from ..types import SCALAR_TYPES, decode_type, shape_of, tensor_type
+from . import ops, terms
+from .nest import Nest, NestAttr
+from .terms import Tensor, Term
+
+
+def axis_name(axis: int) -> str:
+    return f"i{axis}"
+
+
+def axis_variables(shape: Shape) -> Shape:
+    return tuple(var(axis_name(axis), extent or 1) for axis, extent in enumerate(shape))
+
+
+def at_position(indices: Sequence[Index]) -> dict[str, Index]:
+    """The values of a stage's variables at one element."""
+    return {axis_name(axis): index for axis, index in enumerate(indices)}
+
+
+@dataclass(eq=False)
+class Stage:
+    results: tuple[Tensor, ...]
+    formulas: tuple[Term, ...]
+    nest: Nest | None = None
+
+    @staticmethod
+    def compute(shape: Shape, element: Callable[[Shape], Term]) -> Stage:
+        formula = element(axis_variables(shape))
+        return Stage((Tensor(shape, formula.dtype),), (formula,))
+
+    @property
+    def shape(self) -> Shape:
+        return self.results[0].shape
+
+    @property
+    def loads(self) -> list[terms.Load]:
+        return terms.loads(*self.formulas)
+
+
+@dataclass
+class Program:
+    inputs: list[Tensor]
+    stages: list[Stage] = field(default_factory=list)
+    outputs: list[Tensor] = field(default_factory=list)
+
+    def producers(self) -> dict[Tensor, Stage]:
+        return {tensor: stage for stage in self.stages for tensor in stage.results}
+
+
+def read_kernel(kernel: ops.KernelOp) -> Program:
+    block = kernel.body.block
+    tensors: dict[SSAValue, Tensor] = {x: Tensor(*decode_type(x.type)) for x in block.args}
+    program = Program(list(tensors.values()))
+    for op in kernel.stages:
+        variables = at_position(axis_variables(shape_of(op.outputs[0])))
+        formulas = _Reader(tensors).block(op.body.block, variables, 0)
+        results = tuple(Tensor(*decode_type(x.type)) for x in op.outputs)
+        tensors.update(zip(op.outputs, results, strict=True))
+        program.stages.append(Stage(results, formulas, op.nest.data if op.nest else None))
+    program.outputs = [tensors[value] for value in yielded(block)]
+    return program
+
+
+class _Reader:
+    def __init__(self, tensors: Mapping[SSAValue, Tensor]) -> None:
+        self.tensors = tensors
+        self.terms: dict[SSAValue, Term] = {}
+
+    def block(self, block: Block, scope: Mapping[str, Index], depth: int) -> tuple[Term, ...]:
+        for op in block.ops:
+            if isinstance(op, nn.ValueOp):
+                self.terms[op.result] = self.term(op, scope, depth)
+        return tuple(self.terms[value] for value in yielded(block))
+
+    def term(self, op: nn.ValueOp, scope: Mapping[str, Index], depth: int) -> Term:
+        match op:
+            case nn.ConstantOp():
+                return terms.constant(op.value.data.read(), op.dtype)
+            case nn.ElementwiseOp():
+                operands = tuple(self.terms[value] for value in op.operands)
+                return terms.Apply(op.dtype, op.function_name, operands)
+            case ops.IndexOp():
+                return terms.position(substitute(op.value.data, scope))
+            case ops.LoadOp():
+                indices = (
+                    self.terms[x] if isinstance(x, SSAValue) else substitute(x, scope)
+                    for x in op.subscripts
+                )
+                return terms.load(self.tensors[op.tensor], indices)
+            case ops.ReduceOp():
+                names = [str(axis) for axis in op.axes.data]
+
+                def body(*variables: Index) -> Term:
+                    inside = {**scope, **dict(zip(names, variables, strict=True))}
+                    return self.block(op.body.block, inside, depth + len(names))[0]
+
+                return terms.reduce(op.kind.data, op.extents.data, body, depth=depth)
+            case _:
+                assert isinstance(op, ops.IfOp)
+                return terms.branch(
+                    (substitute(condition, scope) for condition in op.nonnegative.data),
+                    lambda: self.block(op.then.block, scope, depth)[0],
+                    lambda: self.block(op.otherwise.block, scope, depth)[0],
+                )
+
+
+def write_kernel(program: Program, name: str) -> ops.KernelOp:
+    block = Block(arg_types=[tensor_type(x.shape, x.dtype) for x in program.inputs])
+    values: dict[Tensor, SSAValue] = dict(zip(program.inputs, block.args, strict=True))
+    for stage in program.stages:
+        op = ops.StageOp.of(
+            [],
+            *(tensor_type(x.shape, x.dtype) for x in stage.results),
+            body=_Writer(values, ChainMap()).finish(*stage.formulas),
+            nest=NestAttr(stage.nest) if stage.nest else None,
+        )
+        block.add_op(op)
+        values.update(zip(stage.results, op.results, strict=True))
+    block.add_op(ops.YieldOp.of([values[tensor] for tensor in program.outputs]))
+    return ops.KernelOp.of(body=block, sym_name=name)
+
+
+def rewrite_kernel(kernel: ops.KernelOp, program: Program) -> None:
+    """Gives ``kernel`` the body of ``program``."""
+    new = write_kernel(program, kernel.sym_name.data)
+    old = kernel.body.block
+    for before, after in zip(old.args, new.body.block.args, strict=True):
+        after.name_hint = before.name_hint
+    kernel.body.erase_block(old, safe_erase=False)
+    new.body.move_blocks(kernel.body)
+
+
+def _without_ranges(index: Index) -> Index:
+    return substitute(index, {name: symbol(name) for name in free_names(index)})
+
+
+_ELEMENTWISE = {**FUNCTION_OPS, "cast": nn.CastOp, "select": nn.SelectOp}
+
+
+class _Writer:
+    """Fills one block. What an enclosing block has computed is reused."""
+
+    def __init__(self, tensors: Mapping[Tensor, SSAValue], known: ChainMap[Term, SSAValue]) -> None:
+        self.tensors, self.known = tensors, known.new_child()
+        self.block = Block()
+
+    def finish(self, *results: Term) -> Block:
+        self.block.add_op(ops.YieldOp.of([self.value(term) for term in results]))
+        return self.block
+
+    def value(self, term: Term) -> SSAValue:
+        if term not in self.known:
+            self.block.add_op(op := self.operation(term))
+            self.known[term] = op.results[0]
+        return self.known[term]
+
+    def nested(self, term: Term) -> Block:
+        return _Writer(self.tensors, self.known).finish(term)
+
+    def operation(self, term: Term) -> Operation:
+        result = SCALAR_TYPES[term.dtype]
+        match term:
+            case terms.Constant():
+                return nn.ConstantOp.of([], result, value=DataAttr(Array.of(term.value)))
+            case terms.Apply():
+                return _ELEMENTWISE[term.function].of(list(map(self.value, term.operands)), result)
+            case terms.Position():
+                return ops.IndexOp.of([], result, value=_without_ranges(term.index))
+            case terms.Load():
+                numbers = iter(range(len(term.parts)))
+                indices = [
+                    ops.picked(next(numbers)) if isinstance(x, Term) else _without_ranges(x)
+                    for x in term.indices
+                ]
+                operands = [self.tensors[term.tensor], *map(self.value, term.parts)]
+                return ops.LoadOp.of(operands, result, indices=indices)
+            case terms.Reduce():
+                return ops.ReduceOp.of(
+                    [],
+                    result,
+                    body=self.nested(term.body),
+                    kind=term.kind,
+                    axes=[symbol(name) for name, _ in term.axes],
+                    extents=[extent for _, extent in term.axes],
+                )
+            case _:
+                assert isinstance(term, terms.If)
+                conditions = IndicesAttr(tuple(map(_without_ranges, term.nonnegative)))
+                return ops.IfOp.create(
+                    result_types=[result],
+                    properties={"nonnegative": conditions},
+                    regions=[Region(self.nested(part)) for part in term.parts],
+                )

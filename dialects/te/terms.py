@@ -1,0 +1,250 @@
+"""A stage's formula as an immutable expression, which is easier to substitute into than IR.
+
+Terms are interned, so equal ones are one object and a formula shares its common parts. A
+reduction's variables are numbered by how many others enclose them.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+from weakref import WeakValueDictionary
+
+import numpy as np
+
+from ...runtime.dtypes import BOOL, I64, DType
+from ...runtime.index import Index, free_names, is_nonnegative, substitute, var
+from ...runtime.shapes import Shape
+from ..scalar import FUNCTIONS, identity
+
+
+@dataclass(frozen=True, eq=False)
+class Tensor:
+    """An input of a kernel, or a result of a stage."""
+
+    shape: Shape
+    dtype: DType
+
+
+class _Interned(type):
+    _instances: WeakValueDictionary[object, Any] = WeakValueDictionary()  # noqa: RUF012
+
+    def __call__(cls, *fields: Any) -> Any:
+        if (term := _Interned._instances.get((cls, fields))) is None:
+            term = _Interned._instances[cls, fields] = super().__call__(*fields)
+        return term
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Term(metaclass=_Interned):
+    dtype: DType
+
+    @property
+    def parts(self) -> Sequence[Term]:
+        return ()
+
+    @property
+    def expressions(self) -> Sequence[Index]:
+        return ()
+
+    @cached_property
+    def names(self) -> frozenset[str]:
+        """The variables and open dimensions that the value depends on."""
+        return frozenset(free_names(*self.expressions)).union(*(x.names for x in self.parts))
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Constant(Term):
+    bits: bytes
+
+    @property
+    def value(self) -> np.ndarray:
+        return np.frombuffer(self.bits, self.dtype).reshape(())
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Position(Term):
+    index: Index
+
+    @property
+    def expressions(self) -> Sequence[Index]:
+        return (self.index,)
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Apply(Term):
+    """One of ``scalar.FUNCTIONS``, ``cast`` or ``select``."""
+
+    function: str
+    operands: tuple[Term, ...]
+
+    @property
+    def parts(self) -> Sequence[Term]:
+        return self.operands
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Load(Term):
+    tensor: Tensor
+    indices: tuple[Index | Term, ...]
+
+    @property
+    def parts(self) -> Sequence[Term]:
+        return [x for x in self.indices if isinstance(x, Term)]
+
+    @property
+    def expressions(self) -> Sequence[Index]:
+        return [x for x in self.indices if not isinstance(x, Term)]
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Reduce(Term):
+    kind: str
+    axes: tuple[tuple[str, Index], ...]
+    """Each variable's name and extent."""
+    body: Term
+
+    @property
+    def parts(self) -> Sequence[Term]:
+        return (self.body,)
+
+    @cached_property
+    def names(self) -> frozenset[str]:
+        return self.body.names - dict(self.axes).keys() | free_names(*dict(self.axes).values())
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class If(Term):
+    nonnegative: tuple[Index, ...]
+    then: Term
+    otherwise: Term
+
+    @property
+    def parts(self) -> Sequence[Term]:
+        return self.then, self.otherwise
+
+    @property
+    def expressions(self) -> Sequence[Index]:
+        return self.nonnegative
+
+
+def constant(value: Any, dtype: DType) -> Term:
+    return Constant(dtype, np.array(value, dtype).tobytes())
+
+
+def position(index: Index) -> Term:
+    return constant(index, I64) if isinstance(index, int) else Position(I64, index)
+
+
+def load(tensor: Tensor, indices: Iterable[Index | Term]) -> Term:
+    return Load(tensor.dtype, tensor, tuple(indices))
+
+
+def apply(function: str, *operands: Term) -> Term:
+    is_predicate = function != "select" and FUNCTIONS[function].is_predicate
+    return Apply(BOOL if is_predicate else operands[-1].dtype, function, operands)
+
+
+def cast(x: Term, dtype: DType) -> Term:
+    return x if x.dtype == dtype else Apply(dtype, "cast", (x,))
+
+
+def reduce(
+    kind: str, extents: Sequence[Index], body: Callable[..., Term], *, depth: int = 0
+) -> Term:
+    """Reduces ``body(*variables)``. Enclosing reductions have ``depth`` variables."""
+    axes: list[tuple[str, Index]] = []
+    variables: list[Index] = []
+    for extent in extents:
+        variables.append(var(name := f"r{depth + len(axes)}", extent or 1))
+        if extent != 1:
+            axes.append((name, extent))
+    term = body(*variables)
+    if 0 in extents:
+        return constant(identity(kind, term.dtype), term.dtype)
+    return Reduce(term.dtype, kind, tuple(axes), term) if axes else term
+
+
+def undecided(nonnegative: Iterable[Index]) -> tuple[Index, ...] | None:
+    """The conditions that may fail, or ``None`` if one always does."""
+    remaining = tuple(dict.fromkeys(x for x in nonnegative if not is_nonnegative(x)))
+    return None if any(is_nonnegative(-x - 1) for x in remaining) else remaining
+
+
+def branch(
+    nonnegative: Iterable[Index], then: Callable[[], Term], otherwise: Callable[[], Term]
+) -> Term:
+    """An ``If``, or just one side of it if the other can never be taken."""
+    if not (conditions := undecided(nonnegative)):
+        return otherwise() if conditions is None else then()
+    taken = then()
+    return If(taken.dtype, conditions, taken, otherwise())
+
+
+def walk(*terms: Term) -> Iterator[Term]:
+    """Each distinct term once, and before its parts where it is first met."""
+    seen: set[Term] = set()
+    pending = list(reversed(terms))
+    while pending:
+        if (term := pending.pop()) not in seen:
+            seen.add(term)
+            yield term
+            pending += reversed(term.parts)
+
+
+def loads(*terms: Term) -> list[Load]:
+    return [term for term in walk(*terms) if isinstance(term, Load)]
+
+
+def reductions(*terms: Term) -> list[Reduce]:
+    return [term for term in walk(*terms) if isinstance(term, Reduce)]
+
+
+LoadRule = Callable[[Tensor, tuple["Index | Term", ...], int], Term]
+"""Gives a tensor's element at some indices, inside so many reduction variables."""
+
+
+class Substitution:
+    """Rebuilds terms with new values for their variables, and a rule for their loads."""
+
+    def __init__(
+        self, values: Mapping[str, Index], on_load: LoadRule | None = None, depth: int = 0
+    ) -> None:
+        self.values, self.on_load, self.depth = values, on_load, depth
+        self._done: dict[Term, Term] = {}
+
+    def __call__(self, term: Term) -> Term:
+        if (done := self._done.get(term)) is not None:
+            return done
+        match term:
+            case Apply():
+                done = Apply(term.dtype, term.function, tuple(map(self, term.operands)))
+            case Position():
+                done = position(self.index(term.index))
+            case Load():
+                at = tuple(self(x) if isinstance(x, Term) else self.index(x) for x in term.indices)
+                tensor = term.tensor
+                done = self.on_load(tensor, at, self.depth) if self.on_load else load(tensor, at)
+            case Reduce():
+                done = self._reduce(term)
+            case If():
+                conditions = map(self.index, term.nonnegative)
+                done = branch(conditions, lambda: self(term.then), lambda: self(term.otherwise))
+            case _:
+                done = term
+        self._done[term] = done
+        return done
+
+    def index(self, index: Index) -> Index:
+        return substitute(index, self.values)
+
+    def _reduce(self, term: Reduce) -> Term:
+        names, extents = zip(*term.axes, strict=True)
+
+        def body(*variables: Index) -> Term:
+            values = {**self.values, **dict(zip(names, variables, strict=True))}
+            return Substitution(values, self.on_load, self.depth + len(names))(term.body)
+
+        return reduce(term.kind, [self.index(e) for e in extents], body, depth=self.depth)
