@@ -1,0 +1,96 @@
+"""Groups operations into kernels."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+from xdsl.context import Context
+from xdsl.dialects.builtin import ModuleOp
+from xdsl.ir import Block, Operation, SSAValue
+from xdsl.passes import ModulePass
+
+from ...dialects import nn
+from ...dialects.entry import functions
+from ...dialects.types import shape_of
+from ...errors import OptionError
+from .fusion import kinds
+from .fusion.groups import Group, Policy, form_groups
+from .fusion.siblings import merge_siblings
+
+
+@dataclass(frozen=True)
+class FusePass(ModulePass):
+    """Groups operations into kernels, so that intermediates stay in registers or in cache.
+
+    ``level`` 0 fuses nothing; 1 fuses elementwise operations, independent ones included; 2 also
+    fuses through broadcasts and other movement; 3 keeps independent operations apart. From level
+    2, ``reductions`` fuses reductions with what surrounds them. At every level, ``patterns`` gives
+    a product or a layer norm its epilogue, and makes attention one kernel.
+    """
+
+    name = "nn-fuse"
+    level: int = 2
+    reductions: bool = True
+    patterns: bool = True
+
+    def apply(self, ctx: Context, op: ModuleOp) -> None:
+        if self.level not in range(4):
+            raise OptionError(f"{self.name}: level must be 0, 1, 2 or 3, got {self.level}")
+        for function in functions(op):
+            block = function.body.block
+            _remove_dead(block)
+            groups = self._partition(block)
+            if self.level:
+                groups = merge_siblings(block, groups, independent=self.level < 3)
+            places = {member: place for place, member in enumerate(block.ops)}
+            # From the last, so that a group reads what the groups before it have yet to replace.
+            for group in groups:
+                _outline(block, group, places)
+            _remove_dead(block)
+
+    def _partition(self, block: Block) -> list[Group]:
+        policy, generous = Policy(self.level, self.reductions, self.patterns), Policy(2, True, True)
+        patterns: set[Operation] = set()
+        if self.patterns and (self.level < 2 or not self.reductions):
+            patterns = {g.root for g in form_groups(block, lambda _: generous) if _is_pattern(g)}
+        return form_groups(block, lambda root: generous if root in patterns else policy)
+
+
+def _is_pattern(group: Group) -> bool:
+    return bool(group.contractions) or any(isinstance(op, nn.LayerNormOp) for op in group.members)
+
+
+def _remove_dead(block: Block) -> None:
+    for op in list(reversed(block.ops)):
+        if op.results and op.dialect_name() == "nn" and not any(x.first_use for x in op.results):
+            block.erase_op(op)
+
+
+def _outline(block: Block, group: Group, places: Mapping[Operation, int]) -> None:
+    """Puts a copy of the members, as an ``nn.group``, in place of the group's outputs."""
+    members: list[nn.ValueOp] = []
+    computed: set[SSAValue] = set()
+    for op in sorted(group.members, key=places.__getitem__):
+        # A reshape of an input is free outside, and leaves the kernel's indices simpler.
+        if not isinstance(op, nn.ReshapeOp) or op.input in computed:
+            members.append(op)
+            computed.add(op.result)
+    inputs = list(dict.fromkeys(x for op in members for x in op.operands if x not in computed))
+    body = Block(arg_types=[x.type for x in inputs])
+    copies: dict[SSAValue, SSAValue] = dict(zip(inputs, body.args, strict=True))
+    for op in members:
+        body.add_op(copy := op.clone(copies))
+        copy.location = op.location
+    anchor = next((op for op in members if kinds.is_contraction(op)), group.root)
+    inside = nn.Graph(body.add_op, anchor.location)
+    results = [inside(copies[x]).reshape(group.root.shape).value for x in group.outputs]
+    body.add_op(nn.YieldOp.of(results))
+    outlined = nn.GroupOp.of(inputs, *(x.type for x in results), body=body)
+    outlined.location = anchor.location
+    block.insert_op_before(outlined, group.root)
+    outside = nn.Graph(lambda op: block.insert_op_before(op, group.root), anchor.location)
+    for old, new in zip(group.outputs, outlined.results, strict=True):
+        view = outside(new).reshape(shape_of(old)).value
+        view.name_hint = old.name_hint
+        old.replace_uses_with_if(view, lambda use: use.operation not in group.members)

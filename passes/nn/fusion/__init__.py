@@ -1,0 +1,1 @@
+"""How ``nn-fuse`` decides which operations share a kernel."""

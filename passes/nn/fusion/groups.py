@@ -1,0 +1,148 @@
+"""Partitions a block into groups, from its last operation to its first.
+
+An operation joins the group that holds all its users, and a group runs where its root stood.
+So no choice can make a cycle.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+
+from xdsl.ir import Block, Operation, SSAValue
+
+from ....dialects import nn
+from ....dialects.types import shape_of
+from ....runtime.index import product
+from ....runtime.shapes import Shape, estimated_size
+from . import kinds
+from .reach import WIDEST_VECTOR, Admits, Reach, operand_reach
+
+MAX_WEIGHT = 96
+"""Primitives in a kernel. Past this, fusing saves little and compiling costs more."""
+
+ENOUGH_ROWS = 8
+"""Independent pieces that a kernel must keep for its threads, unless it is small."""
+
+SMALL = 1 << 15
+"""Elements that one core handles faster than a second could be told to help."""
+
+
+@dataclass(frozen=True)
+class Policy:
+    level: int
+    reductions: bool
+    patterns: bool
+
+
+@dataclass(eq=False)
+class Group:
+    root: nn.ValueOp
+    policy: Policy
+    rows: frozenset[int]
+    """The axes of the root along which all the work divides."""
+    members: dict[nn.ValueOp, None] = field(default_factory=dict)
+    outputs: list[SSAValue] = field(default_factory=list)
+    weight: int = 0
+    contractions: dict[Operation, Operation] = field(default_factory=dict)
+    """By the stage that computes each."""
+    has_reduction: bool = False
+
+    @property
+    def is_elementwise(self) -> bool:
+        return not self.contractions and not self.has_reduction
+
+    def admit(self, op: nn.ValueOp, reach: Reach) -> Reach | None:
+        """How ``op`` would be read as a member, or ``None`` if it should stay outside."""
+        if kinds.is_operand_form(op):
+            return reach if reach.admits >= Admits.OPERAND_FORMS else None
+        if self.policy.level < (1 if kinds.is_elementwise(op) else 2) or self.weight >= MAX_WEIGHT:
+            return None
+        if kinds.is_view(op):
+            return reach if reach.admits >= Admits.VIEWS else None
+        if reach.admits < Admits.ANYTHING:
+            return None
+        is_beside_product = bool(self.contractions) and not reach.feeds_product
+        if kinds.is_reduction(op) and (is_beside_product or not self.policy.reductions):
+            return None
+        if reach.reused or kinds.normalised_axes(op):
+            in_epilogue = is_beside_product and reach.reduced_axis is None
+            if in_epilogue or not self._stays_parallel(op, reach):
+                return None
+            reach = reach.staged(op) if reach.reused else reach
+        return reach if not kinds.is_contraction(op) or self._has_room_for(op, reach) else None
+
+    def add(self, op: nn.ValueOp, reach: Reach) -> None:
+        self.members[op] = None
+        self.weight += 8 if isinstance(op, nn.CompositeOp) else not kinds.is_operand_form(op)
+        self.has_reduction |= kinds.is_reduction(op)
+        if kinds.is_contraction(op):
+            self.contractions[reach.stage] = op
+        if reach.stage is op or kinds.normalised_axes(op):
+            self.rows = self._rows_with(op, reach)
+
+    def _rows_with(self, op: nn.ValueOp, reach: Reach) -> frozenset[int]:
+        whole = kinds.normalised_axes(op)
+        return self.rows & {root for root, axis in reach.axes.items() if axis not in whole}
+
+    def _stays_parallel(self, op: nn.ValueOp, reach: Reach) -> bool:
+        shape, rows = self.root.shape, self._rows_with(op, reach)
+        pieces = estimated_size([shape[axis] for axis in rows])
+        if len(shape) - 1 in rows:
+            pieces //= min(estimated_size(shape[-1:]), WIDEST_VECTOR) or 1
+        tensors = (self.root.result, op.result, *op.operands)
+        return pieces >= ENOUGH_ROWS or all(estimated_size(shape_of(x)) <= SMALL for x in tensors)
+
+    def _has_room_for(self, op: nn.ValueOp, reach: Reach) -> bool:
+        """Whether what follows ``op`` can be applied to its register tiles."""
+        if not self.policy.patterns or reach.space is None or reach.stage in self.contractions:
+            return False
+        if reach.feeds_product:
+            # Attention, or a stencil over a product's result. A longer chain would recompute.
+            (last, *earlier) = self.contractions.values()
+            fits = kinds.is_small_product(op) or kinds.is_stencil(last)
+            if earlier or not fits or kinds.is_stencil(op):
+                return False
+        elif reach.stage is not self.root or self.has_reduction:
+            return False
+        if reach.transposed:
+            return reach.space[-2:] == op.shape[-2:]
+        boundaries = {product(reach.space[:end]) for end in range(len(reach.space) + 1)}
+        needed: list[Shape] = [op.shape[:-1], op.shape[:-2] if isinstance(op, nn.MatmulOp) else ()]
+        return all(product(leading) in boundaries for leading in needed)
+
+
+def form_groups(block: Block, policy_for: Callable[[Operation], Policy]) -> list[Group]:
+    """The groups, last first. A reshape that is in none stays as a free view of memory."""
+    groups: list[Group] = []
+    readers: dict[SSAValue, dict[Group, Reach]] = {}
+    needed: set[SSAValue] = set()  # Must exist in memory.
+
+    def join(group: Group, op: nn.ValueOp, reach: Reach) -> None:
+        group.add(op, reach)
+        for number, operand in enumerate(op.operands):
+            new = operand_reach(op, number, reach)
+            if group.policy.level < 2 and not kinds.is_elementwise(op):
+                new = new.limited(Admits.OPERAND_FORMS)
+            known = readers.setdefault(operand, {})
+            known[group] = known[group].meet(new) if group in known else new
+
+    for op in reversed(block.ops):
+        if not (kinds.is_fusable(op) and isinstance(op, nn.ValueOp)):
+            needed.update(operand for inner in op.walk() for operand in inner.operands)
+            continue
+        admitted = {g: g.admit(op, reach) for g, reach in readers.pop(op.result, {}).items()}
+        is_needed = op.result in needed or None in admitted.values()
+        is_copied = kinds.is_view(op) and not isinstance(op, nn.ReshapeOp)
+        is_needed |= len(admitted) > 1 and not is_copied
+        if not is_needed or kinds.is_operand_form(op):
+            for group, reach in admitted.items():
+                if reach is not None:
+                    join(group, op, reach)
+        if is_needed and isinstance(op, nn.ReshapeOp):
+            needed.add(op.input)
+        elif is_needed:
+            reach = Reach.of_root(op)
+            groups.append(Group(op, policy_for(op), frozenset(reach.axes), outputs=[op.result]))
+            join(groups[-1], op, reach)
+    return groups

@@ -1,0 +1,70 @@
+"""Merges elementwise groups of one size into kernels with several outputs."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from xdsl.ir import Block, Operation, SSAValue
+
+from ....runtime.index import Index, product
+from . import kinds
+from .groups import MAX_WEIGHT, Group
+
+MAX_OUTPUTS = 8
+"""More streams of memory than this defeat a core's prefetcher."""
+
+
+def merge_siblings(block: Block, groups: Sequence[Group], *, independent: bool) -> list[Group]:
+    """Moves groups down into later ones. ``groups`` come last first, and so does the result."""
+    places = {op: place for place, op in enumerate(block.ops)}
+    homes: dict[Operation, list[Group]] = {}
+    for group in groups:
+        for op in group.members:
+            homes.setdefault(op, []).append(group)
+    latest: dict[Index, Group] = {}
+    remaining: list[Group] = []
+    for group in groups:
+        size = product(group.root.shape)
+        users = [block.find_ancestor_op_in_block(use.operation) for use in group.root.result.uses]
+        readers = [home for user in users if user for home in homes.get(user, ())]
+        deadline = min(
+            [places[home.root] for home in readers]
+            + [places[user] for user in users if user and user not in homes]
+        )
+        hosts = readers + ([latest[size]] if independent and size in latest else [])
+        fitting = (h for h in hosts if places[h.root] <= deadline and _can_merge(group, h))
+        if (host := next(fitting, None)) is None:
+            remaining.append(group)
+            if _is_plain(group):
+                latest[size] = group
+            continue
+        if any(home is not host for home in readers) or any(u not in homes for u in users):
+            host.outputs.insert(0, group.root.result)
+        host.members |= group.members
+        host.weight += group.weight
+        for op in group.members:
+            homes[op] = [host if home is group else home for home in homes[op]]
+    return remaining
+
+
+def _is_plain(group: Group) -> bool:
+    return group.is_elementwise and all(
+        kinds.is_elementwise(op) or kinds.is_operand_form(op) for op in group.members
+    )
+
+
+def _can_merge(group: Group, host: Group) -> bool:
+    if product(group.root.shape) != product(host.root.shape):
+        return False
+    if len(host.outputs) == MAX_OUTPUTS or group.weight + host.weight > MAX_WEIGHT:
+        return False
+    # In another shape, a broadcast operand would be indexed by quotients and remainders.
+    broadcasts = any(op.operands and kinds.is_operand_form(op) for op in group.members)
+    if group.root.shape != host.root.shape and broadcasts:
+        return False
+    return _is_plain(group) and _is_plain(host) and _is_read_in_place(group.root.result, host)
+
+
+def _is_read_in_place(value: SSAValue, host: Group) -> bool:
+    users = (use.operation for use in value.uses if use.operation in host.members)
+    return all(map(kinds.is_elementwise, users))
