@@ -1,1 +1,5 @@
-"""From one level of the IR to the next, and to LLVM IR."""
+"""From one level of IR to the next, and to native code."""
+
+from .llvm import compile_kernel
+
+__all__ = ["compile_kernel"]

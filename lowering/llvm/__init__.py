@@ -1,1 +1,77 @@
-"""From loop nests to LLVM IR."""
+"""From kernels to LLVM IR, assembly and object code."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping, Sequence
+
+import llvmlite.binding as llvm
+from llvmlite import ir
+
+from ...dialects import simd, te
+from ...passes.simd.expand_math import expand_math
+from ...runtime.kernel import KERNEL_SYMBOL, KernelCode
+from ...runtime.target import Target
+from ..te_to_loops import kernel_to_loops
+from .translate import add_kernel, extents_of
+
+Kernel = te.KernelOp | simd.KernelOp
+
+
+def compile_kernel(
+    kernel: Kernel, schedule: Sequence[te.Nest] | None, target: Target, *, optimise: bool = True
+) -> KernelCode:
+    """Native code for ``kernel``, which is left as it is. ``schedule`` has a nest per stage."""
+    loops = _as_loops(kernel, schedule, target)
+    module = _to_llvm({KERNEL_SYMBOL: loops}, target, optimise)
+    return KernelCode(
+        target.machine(optimise).emit_object(module),
+        extents_of(loops),
+        loops.tasks.data,
+        loops.scratch_bytes.data,
+        loops.flops.data,
+    )
+
+
+def emit_llvm(kernels: Iterable[Kernel], target: Target) -> str:
+    return str(_by_name(kernels, target))
+
+
+def emit_assembly(kernels: Iterable[Kernel], target: Target) -> str:
+    return target.machine(True).emit_assembly(_by_name(kernels, target))
+
+
+def _by_name(kernels: Iterable[Kernel], target: Target) -> llvm.ModuleRef:
+    # Prefixed, since a kernel may be named after the C function that it calls.
+    named = {f"lamina_{x.sym_name.data}": _as_loops(x, None, target) for x in kernels}
+    return _to_llvm(named, target, True)
+
+
+def _as_loops(kernel: Kernel, schedule: Sequence[te.Nest] | None, target: Target) -> simd.KernelOp:
+    if isinstance(kernel, simd.KernelOp):
+        return kernel
+    loops = kernel_to_loops(kernel, schedule, target)
+    expand_math(loops)
+    return loops
+
+
+def _to_llvm(
+    kernels: Mapping[str, simd.KernelOp], target: Target, optimise: bool
+) -> llvm.ModuleRef:
+    machine = target.machine(optimise)
+    source = ir.Module()
+    source.triple, source.data_layout = target.triple, str(machine.target_data)
+    for symbol, kernel in kernels.items():
+        add_kernel(source, kernel, symbol)
+    module = llvm.parse_assembly(str(source))
+    if optimise:
+        _tidy(module, machine)
+    return module
+
+
+def _tidy(module: llvm.ModuleRef, machine: llvm.TargetMachine) -> None:
+    """The code is already tiled, unrolled and vectorised, so most of LLVM's -O2 would only cost."""
+    passes = llvm.create_new_module_pass_manager()
+    passes.add_instruction_combine_pass()
+    passes.add_simplify_cfg_pass()
+    builder = llvm.create_pass_builder(machine, llvm.create_pipeline_tuning_options(speed_level=2))
+    passes.run(module, builder)

@@ -1,0 +1,164 @@
+"""The formula for an element of each ``nn`` primitive."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from ..dialects import nn
+from ..dialects.te import terms
+from ..dialects.te.terms import Tensor, Term, apply, cast, load
+from ..runtime.dtypes import working_type
+from ..runtime.index import Index, product
+from ..runtime.shapes import Shape, flatten, reshape_indices
+
+
+def elementwise(op: nn.ElementwiseOp, at: Shape, *operands: Tensor) -> Term:
+    return terms.Apply(op.dtype, op.function_name, tuple(load(x, at) for x in operands))
+
+
+def extents(op: nn.ExtentsOp, at: Shape) -> Term:
+    values = op.values.data
+    return _choose(flatten(at, op.shape), [1] * len(values), lambda n, _: terms.position(values[n]))
+
+
+def transpose(op: nn.TransposeOp, at: Shape, x: Tensor) -> Term:
+    return load(x, (at[op.perm.ints.index(axis)] for axis in range(len(at))))
+
+
+def broadcast(op: nn.BroadcastOp, at: Shape, x: Tensor) -> Term:
+    pairs = zip(op.axes.ints, x.shape, strict=True)
+    return load(x, (0 if extent == 1 else at[axis] for axis, extent in pairs))
+
+
+def slice_(op: nn.SliceOp, at: Shape, x: Tensor) -> Term:
+    axes = zip(op.starts.data, at, op.steps.ints, strict=True)
+    return load(x, (start + i * step for start, i, step in axes))
+
+
+def pad(op: nn.PadOp, at: Shape, x: Tensor, fill: Tensor) -> Term:
+    inner = [i - low for i, low in zip(at, op.low.data, strict=True)]
+    inside = [c for i, n in zip(inner, x.shape, strict=True) for c in (i, n - 1 - i)]
+    is_empty = 0 in x.shape
+    return terms.branch(
+        [-1] if is_empty else inside, lambda: load(x, inner), lambda: load(fill, ())
+    )
+
+
+def concat(op: nn.ConcatOp, at: Shape, *parts: Tensor) -> Term:
+    axis = op.axis.int
+    return _choose(
+        at[axis],
+        [x.shape[axis] for x in parts],
+        lambda n, i: load(parts[n], (*at[:axis], i, *at[axis + 1 :])),
+    )
+
+
+def _choose(index: Index, sizes: Sequence[Index], part: Callable[[int, Index], Term]) -> Term:
+    """Bisects consecutive ranges of ``sizes``, and gives ``part(number, index within it)``."""
+    starts: list[Index] = [0]
+    for size in sizes:
+        starts.append(starts[-1] + size)
+
+    def among(numbers: Sequence[int]) -> Term:
+        if len(numbers) == 1:
+            return part(numbers[0], index - starts[numbers[0]])
+        early, late = numbers[: len(numbers) // 2], numbers[len(numbers) // 2 :]
+        is_early = starts[late[0]] - 1 - index
+        return terms.branch([is_early], lambda: among(early), lambda: among(late))
+
+    return among([number for number, size in enumerate(sizes) if size != 0])
+
+
+def gather(op: nn.GatherOp, at: Shape, x: Tensor, *indices: Tensor) -> Term:
+    first, last = op.axis.int, op.axis.int + len(indices[0].shape)
+    return load(x, (*at[:first], *(load(index, at[first:last]) for index in indices), *at[last:]))
+
+
+def pack(op: nn.PackOp, at: Shape, x: Tensor) -> Term:
+    column = at[0] * op.shape[-1] + at[-1]
+    return terms.branch(
+        [x.shape[-1] - 1 - column],
+        lambda: load(x, (*at[1:-1], column)),
+        lambda: terms.constant(0, op.dtype),
+    )
+
+
+def unpack(op: nn.UnpackOp, at: Shape, panels: Tensor) -> Term:
+    width = panels.shape[-1]
+    return load(panels, (at[-1] // width, *at[:-1], at[-1] % width))
+
+
+def _wide(x: Tensor, indices: Sequence[Index]) -> Term:
+    return cast(load(x, indices), working_type(x.dtype))
+
+
+def reduce(op: nn.ReduceOp, at: Shape, x: Tensor) -> Term:
+    axes = op.axes.ints
+
+    def element(*reduced: Index) -> Term:
+        sources = {True: iter(reduced), False: iter(at)}
+        return _wide(x, [next(sources[axis in axes]) for axis in range(len(x.shape))])
+
+    return cast(terms.reduce(op.kind.data, [x.shape[axis] for axis in axes], element), op.dtype)
+
+
+def matmul(op: nn.MatmulOp, at: Shape, a: Tensor, b: Tensor) -> Term:
+    *batch, row, column = at
+
+    def element(k: Index) -> Term:
+        return apply("mul", _wide(a, (*batch, row, k)), _wide(b, (*batch, k, column)))
+
+    return cast(terms.reduce("add", a.shape[-1:], element), op.dtype)
+
+
+def _under_window(op: nn.ConvOp | nn.PoolOp, at: Shape, taps: Sequence[Index]) -> Shape:
+    axes = zip(at[1:-1], op.strides.ints, taps, op.dilations.ints, strict=True)
+    return (at[0], *(i * stride + tap * dilation for i, stride, tap, dilation in axes))
+
+
+def conv(op: nn.ConvOp, at: Shape, x: Tensor, weight: Tensor) -> Term:
+    *_, inputs, outputs = weight.shape
+    first_channel = at[-1] // (outputs // op.groups) * inputs if op.groups > 1 else 0
+
+    def element(*reduced: Index) -> Term:
+        seen = (*_under_window(op, at, reduced[:-1]), first_channel + reduced[-1])
+        return apply("mul", _wide(x, seen), _wide(weight, (*reduced, at[-1])))
+
+    return cast(terms.reduce("add", weight.shape[:-1], element), op.dtype)
+
+
+def pool(op: nn.PoolOp, at: Shape, x: Tensor) -> Term:
+    def element(*taps: Index) -> Term:
+        return _wide(x, (*_under_window(op, at, taps), at[-1]))
+
+    return cast(terms.reduce(op.kind.data, op.window.ints, element), op.dtype)
+
+
+FORMULAS: dict[type, Callable[..., Term]] = {
+    nn.ConstantOp: lambda op, at: terms.constant(op.value.data.read(), op.dtype),
+    nn.ExtentsOp: extents,
+    nn.IotaOp: lambda op, at: terms.position(at[0]),
+    nn.ElementwiseOp: elementwise,
+    nn.ReshapeOp: lambda op, at, x: load(x, reshape_indices(at, op.shape, x.shape)),
+    nn.TransposeOp: transpose,
+    nn.BroadcastOp: broadcast,
+    nn.SliceOp: slice_,
+    nn.PadOp: pad,
+    nn.ConcatOp: concat,
+    nn.GatherOp: gather,
+    nn.PackOp: pack,
+    nn.UnpackOp: unpack,
+    nn.ReduceOp: reduce,
+    nn.MatmulOp: matmul,
+    nn.ConvOp: conv,
+    nn.PoolOp: pool,
+}
+
+
+def formula_of(op: Any) -> Callable[..., Term] | None:
+    """Takes the operation, an element's position and the operands."""
+    rule = next((FORMULAS[kind] for kind in type(op).__mro__ if kind in FORMULAS), None)
+    if rule is not None and product(op.shape) == 0:
+        return lambda op, at, *operands: terms.constant(0, op.dtype)
+    return rule

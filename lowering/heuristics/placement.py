@@ -1,0 +1,149 @@
+"""Chooses the tasks of a kernel of several stages, and the loop that each earlier stage runs in."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+
+from ...dialects.te import Nest
+from ...dialects.te.program import Program, Stage
+from ...runtime.index import Index, product
+from ...runtime.target import Target
+from ..loops.regions import Span, needed_boxes
+from ..loops.tiling import tilings_of
+from .tasks import SMALLEST_TASK, Sizes, cycles_per_element, tile_counts, with_tasks
+from .tiles import Tiled
+
+NOMINAL_CORES = 4
+"""Tasks never depend on the real number, or results would."""
+
+ROW_BLOCK = 2048
+"""Elements to make at once: enough to overlap rows' latencies, and few enough for the L1 cache."""
+
+
+class Placer:
+    def __init__(
+        self, program: Program, tiled: Mapping[Stage, Tiled], target: Target, sizes: Sizes
+    ) -> None:
+        self.program, self.tiled, self.target, self.sizes = program, tiled, target, sizes
+        *self.earlier, self.root = program.stages
+        self.nest = tiled[self.root].nest
+        self.counts = tile_counts(self.root.shape, self.nest)
+        self.tiles = [sizes(count) for count in self.counts]
+        self.costs = {x: cycles_per_element(x, tiled[x].nest, sizes) for x in program.stages}
+        whole = self.elements(self.tiles)
+        self.repeated: list[set[Stage]] = []
+        """For each run, the stages that would be computed again if it were taken tile by tile."""
+        for run, count in enumerate(self.tiles):
+            part = self.elements([1 if n == run else x for n, x in enumerate(self.tiles)])
+            slack = count * self.nest.tile[run] / sizes(self._extent(run)) * 1.05
+            self.repeated.append({x for x in part if part[x] * count > whole[x] * slack})
+        if self.tiles:
+            # Narrower than a whole panel, an earlier product would lose its vectors.
+            self.repeated[-1] |= {x for x in self.earlier if self._unit(x) > 1}
+
+    def _extent(self, run: int) -> Index:
+        return product(self.root.shape[axis] for axis in self.nest.axes[run])
+
+    def _unit(self, stage: Stage) -> int:
+        """The root's tiles along its last run that make whole panels of ``stage``."""
+        tiled = self.tiled[stage]
+        if not tiled.operands or stage.shape[-1] != self.root.shape[-1]:
+            return 1
+        return math.lcm(tiled.nest.tile[-1], self.nest.tile[-1]) // self.nest.tile[-1]
+
+    def elements(self, steps: Sequence[int]) -> dict[Stage, int]:
+        """How much of each stage a block of ``steps`` tiles needs."""
+        whole = tuple(map(Span.whole, self.root.shape))
+        tilings = tilings_of(self.nest.axes, self.nest.tile, 1, whole, balanced=False)
+        spans: dict[int, Span] = {}
+        for run, tiling, step, tiles in zip(
+            self.nest.axes, tilings, steps, self.tiles, strict=True
+        ):
+            window = Span(step * (2 * step < tiles), step, step)
+            box = tiling.spans if step >= tiles else tiling.box(window, _unnamed)
+            spans.update(zip(run, box, strict=True))
+        box = tuple(spans[axis] for axis in sorted(spans))
+        boxes = needed_boxes(self.program.stages, self.root, box, self.program.inputs, _unnamed)
+        return {
+            stage: math.prod(self.sizes(span.extent) for span in box)
+            for stage, box in (boxes | {self.root: box}).items()
+        }
+
+    def cycles(self, steps: Sequence[int]) -> float:
+        """A rough time for the kernel, which weighs repeated work against balance and cache."""
+        elements = self.elements(steps)
+        tasks = math.prod(math.ceil(x / step) for x, step in zip(self.tiles, steps, strict=True))
+        share = math.prod(x / step for x, step in zip(self.tiles, steps, strict=True))
+        task = sum(self.costs[stage] * count for stage, count in elements.items())
+        outermost = next((run for run, step in enumerate(steps) if step > 1), None)
+        held = sum(
+            elements[stage] * stage.results[0].dtype.itemsize
+            for stage in (self.repeated[outermost] if outermost is not None else elements)
+            if stage in elements
+        )
+        spilling = 1 + 0.25 * math.log2(max(held / (self.target.l2_bytes / 2), 1))
+        rounds = max(share / NOMINAL_CORES, 1) + 0.5 * (tasks > 1)
+        return (task * spilling + 0.05 * SMALLEST_TASK) * rounds + SMALLEST_TASK * (tasks > 1)
+
+    def tasks(self) -> Nest:
+        """Halves whichever run gains most, for as long as one does."""
+        steps, units = list(self.tiles), [1] * len(self.tiles)
+        if units:
+            units[-1] = math.lcm(*map(self._unit, self.earlier))
+        best, chosen = self.cycles(steps), steps
+        for _ in range(sum(x.bit_length() for x in self.tiles)):
+            halved = [
+                [*steps[:run], half, *steps[run + 1 :]]
+                for run, unit in enumerate(units)
+                if (half := _half(steps[run], self.tiles[run], unit)) < steps[run]
+            ]
+            # Of near equals take the outermost, whose tasks are consecutive in memory.
+            scored = [(self.cycles(x), n, x) for n, x in enumerate(halved)]
+            if not scored:
+                break
+            cycles, _, steps = min(scored, key=lambda x: x[0] * 1.02 ** x[1])
+            if cycles < best:
+                best, chosen = cycles, steps
+            elif cycles > 2 * best:
+                break
+        nest = with_tasks(self.nest, self.counts, dict(enumerate(chosen)), range(len(chosen)))
+        return self._with_row_blocks(nest, chosen)
+
+    def _with_row_blocks(self, nest: Nest, steps: Sequence[int]) -> Nest:
+        rows = len(steps) - 2
+        if rows < 0 or (rows, 1) not in nest.loops[nest.parallel :]:
+            return nest
+        row = steps[-1] * nest.tile[-1] * nest.tile[rows]
+        most = 1 if self.tiled[self.root].operands else max(ROW_BLOCK // row, 1)
+        is_whole = rows not in dict(nest.loops[: nest.parallel])
+        block = max(n for n in range(1, most + 1) if is_whole or steps[rows] % n == 0)
+        at = nest.loops.index((rows, 1))
+        return replace(
+            nest, loops=(*nest.loops[:at], *[(rows, block)] * (block > 1), *nest.loops[at:])
+        )
+
+    def depths(self, nest: Nest) -> dict[Stage, int]:
+        """Each stage goes inside as many loops as it can without being computed again."""
+        inner = nest.loops[nest.parallel : -1]
+        if len(inner) > 1 and inner[-1][0] == inner[-2][0]:
+            inner = inner[:-1]  # Stay with the block of rows.
+        depths: dict[Stage, int] = {}
+        for stage in reversed(self.earlier):
+            stops = (n for n, (run, _) in enumerate(inner) if stage in self.repeated[run])
+            own = nest.parallel + next(stops, len(inner))
+            readers = (x for x in depths if any(y.tensor in stage.results for y in x.loads))
+            depths[stage] = min([own, *(depths[x] for x in readers)])
+        return depths
+
+
+def _half(step: int, count: int, unit: int) -> int:
+    """About half of ``step``: a multiple of ``unit`` that, if one is near, divides ``count``."""
+    half = math.ceil(step / 2 / unit) * unit
+    near = range(half, step // 3 - 1, -unit) if step > 2 else ()
+    return next((n for n in near if n > 0 and count % n == 0), half)
+
+
+def _unnamed(index: Index, limit: Index) -> Index:
+    return index

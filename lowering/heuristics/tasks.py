@@ -1,0 +1,134 @@
+"""Chooses the loops of a stage at the top level, and so the kernel's tasks."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+
+from ...dialects.te import Nest
+from ...dialects.te.accesses import panel_width
+from ...dialects.te.program import Stage, axis_name
+from ...dialects.te.terms import Load
+from ...runtime.index import Index, ceildiv, evaluate, free_names, product
+from ...runtime.shapes import Shape
+from ...runtime.target import Target
+from ..work import INSTRUCTIONS, operations
+from .tiles import Tiled
+
+SMALLEST_TASK = 6000
+"""Cycles. Handing out a task, and moving its data to another core, must be small beside it."""
+
+MOST_TASKS = 96
+"""Enough to balance many cores, for a kernel that has the work."""
+
+TYPICAL_LENGTH = 128
+
+
+@dataclass(frozen=True)
+class Sizes:
+    """Guesses at the open dimensions. A batch is taken to be 1, the case with least to share."""
+
+    symbols: Mapping[str, int]
+
+    @staticmethod
+    def guess(shape: Shape) -> Sizes:
+        names = list(dict.fromkeys(n for extent in shape for n in sorted(free_names(extent))))
+        has_batch = len(names) > 1 or (len(shape) > 2 and free_names(shape[0]))
+        return Sizes({names[0]: 1} if has_batch else {})
+
+    def __call__(self, index: Index) -> int:
+        values = {name: self.symbols.get(name, TYPICAL_LENGTH) for name in free_names(index)}
+        return max(evaluate(index, values), 1)
+
+
+def cycles_per_element(stage: Stage, nest: Nest, sizes: Sizes) -> float:
+    instructions = sizes(operations(stage.formulas, INSTRUCTIONS))
+    return (instructions / 4 + len(stage.loads) + len(stage.results)) / nest.lanes
+
+
+def tile_counts(shape: Shape, nest: Nest) -> list[Index]:
+    runs = zip(nest.axes, nest.tile, strict=True)
+    return [ceildiv(product(shape[axis] for axis in run), size) for run, size in runs]
+
+
+def even_step(count: int, most: int) -> int:
+    """At most ``most``, and such that the last step is not much shorter than the others."""
+    return math.ceil(count / math.ceil(count / max(most, 1)))
+
+
+def with_tasks(
+    nest: Nest, counts: Sequence[Index], steps: Mapping[int, int], inner: Sequence[int]
+) -> Nest:
+    """Tasks of ``steps`` tiles along each run, in that order, around loops over ``inner``."""
+    tasks = [
+        (run, step)
+        for run, step in steps.items()
+        if not isinstance(count := counts[run], int) or step < count
+    ]
+    loops = [(run, 1) for run in inner if (run, 1) not in tasks]
+    return replace(nest, loops=(*tasks, *loops), parallel=len(tasks))
+
+
+def inner_order(tiled: Tiled) -> list[int]:
+    """A product takes all its rows past one panel of columns, which then stays in cache."""
+    order = list(range(len(tiled.nest.axes)))
+    return [*order[:-2], order[-1], order[-2]] if tiled.operands else order
+
+
+def plain_tasks(stage: Stage, tiled: Tiled, sizes: Sizes) -> Nest:
+    """Consecutive pieces of the output."""
+    nest = tiled.nest
+    counts = tile_counts(stage.shape, nest)
+    work = cycles_per_element(stage, nest, sizes) * math.prod(nest.tile)
+    order = inner_order(tiled)
+    steps = _steps(order, counts, work, _grain(work, counts, sizes), sizes)
+    return with_tasks(nest, counts, steps, order)
+
+
+def _grain(work: float, counts: Sequence[Index], sizes: Sizes) -> float:
+    return max(work * math.prod(map(sizes, counts)) / MOST_TASKS, SMALLEST_TASK)
+
+
+def _steps(
+    order: Sequence[int], counts: Sequence[Index], work: float, grain: float, sizes: Sizes
+) -> dict[int, int]:
+    """Fills a task of about ``grain`` with tiles of ``work``, from the innermost run out."""
+    steps: dict[int, int] = {}
+    for run in reversed(order):
+        count, fitting = counts[run], max(round(grain / work), 1)
+        steps[run] = even_step(count or 1, fitting) if isinstance(count, int) else fitting
+        work *= sizes(count)
+    return {run: steps[run] for run in order}
+
+
+def product_tasks(
+    stage: Stage, tiled: Tiled, target: Target, sizes: Sizes, *, copies_columns: bool
+) -> Nest:
+    """Keeps one operand in a core's cache, and streams the other past it once."""
+    assert tiled.operands is not None
+    nest, counts = tiled.nest, tile_counts(stage.shape, tiled.nest)
+    *batch, rows, columns = range(len(counts))
+    work = cycles_per_element(stage, nest, sizes) * math.prod(nest.tile)
+    grain = _grain(work, counts, sizes)
+    batches = math.prod(sizes(counts[run]) for run in batch)
+    left, right = (_bytes(x, sizes) // batches for x in tiled.operands)
+    row_tiles, room = sizes(counts[rows]), target.l2_bytes // 2
+    cached_rows = max(room * row_tiles // max(left, 1), 1)
+    order = [*batch, columns, rows]
+    if right <= min(room, left) and not copies_columns:
+        steps = _steps([*batch, rows, columns], counts, work, grain, sizes)
+        steps[rows] = min(steps[rows], cached_rows)
+        return with_tasks(nest, counts, steps, order)
+    block = max(cached_rows, 8)
+    block = even_step(row_tiles, block) if isinstance(counts[rows], int) else block
+    if sizes(counts[columns]) * batches < 8:
+        block = min(block, math.ceil(row_tiles / 4))
+    steps = _steps([*batch, columns], counts, work * min(block, row_tiles), grain, sizes)
+    steps = {run: steps[run] for run in batch} | {rows: block, columns: steps[columns]}
+    is_packed = panel_width(tiled.operands[1], axis_name(nest.axes[-1][-1])) == nest.tile[-1]
+    return with_tasks(replace(nest, prefetch=int(is_packed)), counts, steps, order)
+
+
+def _bytes(load: Load, sizes: Sizes) -> int:
+    return sizes(product(load.tensor.shape)) * load.dtype.itemsize

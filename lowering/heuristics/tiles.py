@@ -1,0 +1,218 @@
+"""Chooses a stage's vectors and its register tile."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+from ...dialects.te import Nest, terms
+from ...dialects.te.accesses import offset_of, panel_width, stride_of
+from ...dialects.te.program import axis_name
+from ...dialects.te.terms import Load, Reduce, Term
+from ...passes.panels import panel_vectors, tile_rows, vector_lanes
+from ...runtime.index import Index, estimate, free_names, product, recombine, substitute, var
+from ...runtime.shapes import Shape, estimated_size, unflatten
+from ...runtime.target import Target
+from ..work import INSTRUCTIONS, operations
+
+Run = tuple[int, ...]
+
+ACCUMULATORS = 8
+"""Independent sums that keep two FMA units of latency four busy."""
+
+MAX_ROWS = 8
+"""Each row of a tile may need a pointer, and the inner loop has only so many registers for them."""
+
+
+@dataclass(frozen=True)
+class Tiled:
+    """A nest that has no loops yet."""
+
+    nest: Nest
+    operands: tuple[Load, Load] | None = None
+    """For a product, whose last two runs are its rows and its columns: what each of those reads."""
+    depth: Index = 1
+    """The terms in a product's sum."""
+
+
+def choose_tile(
+    shape: Shape, formulas: Sequence[Term], target: Target, *, may_fuse: bool, plain: bool
+) -> Tiled:
+    """``may_fuse`` says that the stage and all that it reads are whole tensors."""
+    live = [axis for axis, extent in enumerate(shape) if extent != 1]
+    runs = _fused_runs(shape, live, formulas) if may_fuse else [(axis,) for axis in live]
+    heaviest = max(terms.reductions(*formulas), key=_reduction_size, default=None)
+    widest = max((x.dtype for x in (*formulas, heaviest) if x), key=lambda dtype: dtype.itemsize)
+    chooser = _Chooser(shape, formulas, runs, target, vector_lanes(target, widest))
+    tiled = chooser.reduction(heaviest) if heaviest else chooser.elementwise()
+    nest = tiled.nest
+    if plain:
+        lanes = 1 if nest.across else nest.lanes
+        tile = (*[1] * len(nest.tile), lanes)[1:]
+        nest = replace(nest, tile=tile, across=min(nest.across, 1), unroll=1)
+    if ones := tuple(axis for axis in range(len(shape)) if axis not in live):
+        first, *others = nest.axes or [()]
+        nest = replace(nest, axes=((*ones, *first), *others), tile=nest.tile or (1,))
+    return replace(tiled, nest=nest)
+
+
+def _reduction_size(term: Reduce) -> int:
+    return estimated_size([extent for _, extent in term.axes])
+
+
+def _fused_runs(shape: Shape, live: Sequence[int], formulas: Sequence[Term]) -> list[Run]:
+    """Joins neighbouring axes that every load steps through as one."""
+    parts = list(terms.walk(*formulas))
+    offsets = [offset_of(x) for x in parts if isinstance(x, Load)]
+    fixed = free_names(*(e for x in parts if not isinstance(x, Load) for e in x.expressions))
+    runs: list[Run] = []
+    for axis in live:
+        outer, inner = axis_name(runs[-1][-1]) if runs else "", axis_name(axis)
+        strides = ((stride_of(x, outer), stride_of(x, inner)) for x in offsets)
+        continues = all(b is not None and a == b * shape[axis] for a, b in strides)
+        if runs and continues and not {outer, inner} & fixed:
+            runs[-1] += (axis,)
+        else:
+            runs.append((axis,))
+    return runs
+
+
+def _depends(term: Term, run: Run) -> bool:
+    return any(axis_name(axis) in term.names for axis in run)
+
+
+def _divisor_near(count: Index, most: int) -> int:
+    """Up to ``most``, and if it costs little, a size that leaves no remainder."""
+    if not isinstance(count, int):
+        return most
+    return (
+        max(count, 1)
+        if count <= most
+        else max(range(most, most // 2, -1), key=lambda size: count % size == 0)
+    )
+
+
+@dataclass(frozen=True)
+class _Chooser:
+    shape: Shape
+    formulas: Sequence[Term]
+    runs: Sequence[Run]
+    target: Target
+    lanes: int
+
+    def extents(self, run: Run) -> dict[str, Index]:
+        return {axis_name(axis): self.shape[axis] for axis in run}
+
+    def extent(self, run: Run) -> Index:
+        return product(self.extents(run).values())
+
+    def vectors(self, run: Run, lanes: int) -> Index:
+        return (self.extent(run) + lanes - 1) // lanes
+
+    def best_lanes(self, loads: Sequence[Load], extents: dict[str, Index]) -> tuple[float, int]:
+        """Cycles per element to read ``loads`` along some variables, and at what vector length."""
+        extent = max(estimate(product(extents.values()), 1024), 1)
+        costs = []
+        for lanes in (self.lanes >> n for n in range(self.lanes.bit_length())):
+            strides = (_lane_stride(load, extents, lanes) for load in loads)
+            per_vector = 2 + sum(1 if stride in (0, 1) else 1.5 * lanes for stride in strides)
+            costs.append((per_vector * math.ceil(extent / lanes) / extent, lanes))
+        return min(costs)
+
+    def elementwise(self) -> Tiled:
+        if not self.runs:
+            return Tiled(Nest())
+        *outer, last = self.runs
+        loads, tile = terms.loads(*self.formulas), [1] * len(outer)
+        for load in loads:
+            if _lane_stride(load, self.extents(last), self.lanes) in (0, 1, None):
+                continue
+            for number, run in enumerate(outer):
+                is_square = min(estimate(self.extent(x)) for x in (run, last)) >= self.lanes
+                if is_square and _lane_stride(load, self.extents(run), self.lanes) == 1:
+                    tile[number] = self.lanes  # A square of it can be transposed in registers.
+                    return Tiled(Nest(tuple(self.runs), (*tile, self.lanes), lanes=self.lanes))
+        instructions = estimate(operations(self.formulas, INSTRUCTIONS))
+        _, lanes = self.best_lanes(loads, self.extents(last))
+        if instructions > 2 * len(loads):  # Arithmetic on whole vectors pays for gathering them.
+            lanes = min(self.lanes, 1 << (max(estimate(self.extent(last)), 1) - 1).bit_length())
+        has_branch = any(isinstance(x, terms.If) for x in terms.walk(*self.formulas))
+        most = 1 if instructions > 60 else 2 if instructions > 16 or has_branch else 4
+        vectors = _divisor_near(self.vectors(last, lanes), most)
+        return Tiled(Nest(tuple(self.runs), (*tile, vectors * lanes), lanes=lanes))
+
+    def reduction(self, term: Reduce) -> Tiled:
+        loads, runs = terms.loads(term.body), list(self.runs)
+        while len(runs) > 1 and _share_panels(loads, runs[-2], runs[-1]):
+            runs[-2:] = [runs[-2] + runs[-1]]
+        reduced = dict(term.axes)
+        cost, lanes = min(self.best_lanes(loads, x) for x in (reduced, dict(term.axes[-1:])))
+        cost += 2 * lanes.bit_length() / max(_reduction_size(term), 1)  # To add up the lanes.
+        along = self.best_lanes(loads, self.extents(runs[-1])) if runs else None
+        if along is None or (lanes > 1 and cost < along[0]):
+            is_shared = runs and any(not _depends(load, runs[-1]) for load in loads if load.names)
+            rows = _divisor_near(self.extent(runs[-1]), 4) if is_shared else 1
+            tile = (*[1] * len(runs), rows)[1:]
+            return Tiled(Nest(tuple(runs), tile, lanes=lanes, across=2 if rows > 2 else 4))
+        lanes, columns = along[1], runs[-1]
+        inside = [x for x in loads if x.names & reduced.keys()]
+        wide = [x for x in inside if _lane_stride(x, self.extents(columns), lanes) != 0]
+        narrow = [x for x in inside if x not in wide]
+        if len(wide) == len(narrow) == 1:
+            return self.product(term, runs, lanes, narrow[0], wide[0])
+        return self.stencil(term, runs, lanes)
+
+    def product(self, term: Reduce, runs: Sequence[Run], lanes: int, a: Load, b: Load) -> Tiled:
+        """Broadcasts of ``a`` times vectors of ``b``."""
+        *others, columns = runs
+        batch = [run for run in others if _depends(b, run)]
+        rows = tuple(axis for run in others if run not in batch for axis in run)
+        count = self.vectors(columns, lanes)
+        panel = panel_width(b, axis_name(columns[-1]))
+        vectors = max(panel // lanes, 1) if panel else panel_vectors(self.target, estimate(count))
+        height = min(tile_rows(self.target, vectors), MAX_ROWS)
+        if isinstance(extent := self.extent(rows), int) and extent:
+            height = math.ceil(extent / math.ceil(extent / height))
+        if 2 * height * vectors <= ACCUMULATORS and not _depends(a, columns):
+            panels = ACCUMULATORS // (height * vectors)
+            vectors *= min(panels, math.ceil(estimate(count) / vectors))
+        tile = (*[1] * len(batch), *[height] * bool(rows), vectors * lanes)
+        nest = Nest((*batch, *[rows] * bool(rows), columns), tile, lanes=lanes, unroll=4)
+        depth = product(extent for _, extent in term.axes)
+        return Tiled(nest, (a, b) if rows else None, depth)
+
+    def stencil(self, term: Reduce, runs: Sequence[Run], lanes: int) -> Tiled:
+        """Neighbours along the last axis but one share their weights, and some of their inputs."""
+        *outer, columns = runs
+        tile, count = [1] * len(outer), self.vectors(columns, lanes)
+        is_window = len(term.axes) > 1 or any(
+            _depends(x, outer[-1]) and len(x.names) < len(term.body.names)
+            for x in terms.loads(term.body)
+            if outer
+        )
+        instructions = estimate(operations([term.body], INSTRUCTIONS))
+        room = ACCUMULATORS if instructions < 8 else 2
+        if outer and (is_window or len(terms.loads(term.body)) > 1):
+            tile[-1] = _divisor_near(self.extent(outer[-1]), room)
+        tile.append(lanes * _divisor_near(count, max(room // max(tile, default=1), 1)))
+        window = term.axes[-1][1]
+        unroll = window if isinstance(window, int) and window * instructions <= 16 else 1
+        return Tiled(Nest(tuple(runs), tuple(tile), lanes=lanes, unroll=min(unroll, 11)))
+
+
+def _share_panels(loads: Sequence[Load], outer: Run, inner: Run) -> bool:
+    """Whether two runs are a product's columns, which a reshape has cut in two."""
+    readers = [[x for x in loads if _depends(x, run)] for run in (outer, inner)]
+    return readers[0] == readers[1] and 0 < len(readers[0]) < len(loads)
+
+
+def _lane_stride(load: Load, extents: dict[str, Index], lanes: int) -> Index | None:
+    """The distance between the elements of a vector that lies along some variables, as one."""
+    if any(pick.names & extents.keys() for pick in load.parts):
+        return None
+    count = (product(extents.values()) + lanes - 1) // lanes
+    position = var("_vector", count or 1) * lanes + var("_lane", lanes)
+    at = dict(zip(extents, unflatten(position, list(extents.values())), strict=True))
+    offset = recombine(substitute(offset_of(load), at))
+    return int(bool(load.names & extents.keys())) if lanes == 1 else stride_of(offset, "_lane")

@@ -1,0 +1,180 @@
+"""What llvmlite's builder lacks: intrinsics, vectors in memory, and counted loops."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from functools import cache
+from typing import Any
+
+from llvmlite import ir
+from xdsl.dialects import builtin
+from xdsl.ir import Attribute
+
+from ...dialects.simd.ops import element_of, lanes_of
+from ...errors import UnsupportedError
+
+I1: Any = ir.IntType(1)
+I32: Any = ir.IntType(32)
+I64: Any = ir.IntType(64)
+POINTER: Any = ir.PointerType()
+
+_COMPARISONS = {"eq": "==", "ne": "!=", "lt": "<", "le": "<="}
+
+
+def element_type(type: Attribute) -> Any:
+    element = element_of(type)
+    if isinstance(element, builtin.IntegerType):
+        return ir.IntType(element.bitwidth)
+    known = {builtin.f32: ir.FloatType(), builtin.f64: ir.DoubleType(), builtin.IndexType(): I64}
+    if element not in known:
+        raise UnsupportedError(f"the type {type} has no translation to LLVM")
+    return known[element]  # pyright: ignore[reportArgumentType]
+
+
+@cache
+def llvm_type(type: Attribute) -> Any:
+    return (
+        ir.VectorType(element_type(type), lanes_of(type)) if lanes_of(type) else element_type(type)
+    )
+
+
+def _element(type: Any) -> Any:
+    return type.element if isinstance(type, ir.VectorType) else type
+
+
+def _like(type: Any, element: Any) -> Any:
+    return ir.VectorType(element, type.count) if isinstance(type, ir.VectorType) else element
+
+
+def _suffix(type: Any) -> str:
+    if isinstance(type, ir.VectorType):
+        return f"v{type.count}{_suffix(type.element)}"
+    return "p0" if isinstance(type, ir.PointerType) else type.intrinsic_name
+
+
+def _alignment(type: Any) -> int:
+    """A buffer promises only its element's."""
+    return {"f32": 4, "f64": 8, "p0": 8}.get(
+        _suffix(element := _element(type))
+    ) or element.width // 8
+
+
+class Instructions:
+    def __init__(self, block: Any) -> None:
+        self._builder = ir.IRBuilder(block)
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._builder, name)
+
+    def external(self, name: str, result: Any, operands: Sequence[Any]) -> Any:
+        function = self.module.globals.get(name)
+        if function is None:
+            signature = ir.FunctionType(result, [x.type for x in operands])
+            function = ir.Function(self.module, signature, name)
+        return self.call(function, operands)
+
+    def intrinsic(self, name: str, result: Any, operands: Sequence[Any], types: list[Any]) -> Any:
+        return self.external(".".join(["llvm", name, *map(_suffix, types)]), result, operands)
+
+    def library_call(self, name: str, operands: Sequence[Any]) -> Any:
+        """A function of C's, lane by lane."""
+        type = operands[0].type
+        if not isinstance(type, ir.VectorType):
+            return self.external(name + "f" * isinstance(type, ir.FloatType), type, operands)
+        result = type(None)
+        for lane in map(I32, range(type.count)):
+            scalar = self.library_call(name, [self.extract_element(x, lane) for x in operands])
+            result = self.insert_element(result, scalar, lane)
+        return result
+
+    def splat(self, x: Any, lanes: int) -> Any:
+        type = ir.VectorType(x.type, lanes)
+        if isinstance(x, ir.Constant):
+            return type([x] * lanes)
+        return self.shuffle(first := self.insert_element(type(None), x, I32(0)), first, [0] * lanes)
+
+    def shuffle(self, x: Any, y: Any, picks: Sequence[int]) -> Any:
+        return self.shuffle_vector(x, y, ir.VectorType(I32, len(picks))(list(picks)))
+
+    def compare(self, predicate: str, x: Any, y: Any) -> Any:
+        if predicate == "uno":
+            return self.fcmp_unordered("uno", x, y)
+        if isinstance(_element(x.type), ir.IntType):
+            method = self.icmp_signed if predicate[0] == "s" else self.icmp_unsigned
+        else:
+            method = self.fcmp_ordered if predicate[0] == "o" else self.fcmp_unordered
+        return method(_COMPARISONS[predicate[-2:]], x, y)
+
+    def any(self, mask: Any) -> Any:
+        return self.intrinsic("vector.reduce.or", I1, [mask], [mask.type])
+
+    def first_set(self, mask: Any) -> Any:
+        bits = self.bitcast(mask, ir.IntType(mask.type.count))
+        return self.cttz(bits, I1(0))
+
+    def convert(self, kind: str, x: Any, type: Any) -> Any:
+        if kind in ("fptosi", "fptoui"):
+            return self.intrinsic(f"{kind}.sat", type, [x], [type, x.type])
+        if kind == "from_half":
+            return self.fpext(self.bitcast(x, _like(type, ir.HalfType())), type)
+        if kind == "to_half":
+            return self.bitcast(self.fptrunc(x, _like(type, ir.HalfType())), type)
+        return getattr(self, kind)(x, type)
+
+    def address(self, element: Any, base: Any, offset: Any) -> Any:
+        pointer = self.gep(base, [offset], source_etype=element)
+        pointer.type = _like(offset.type, POINTER)  # llvmlite overlooks a vector of offsets.
+        return pointer
+
+    def read(self, type: Any, base: Any, offset: Any, mask: Any = None) -> Any:
+        pointer, alignment = self.address(_element(type), base, offset), _alignment(type)
+        if mask is None and pointer.type is POINTER:
+            return self.load(pointer, typ=type, align=alignment)
+        name = "masked.load" if pointer.type is POINTER else "masked.gather"
+        operands = [pointer, I32(alignment), mask or self.splat(I1(1), type.count), type(None)]
+        return self.intrinsic(name, type, operands, [type, pointer.type])
+
+    def write(self, value: Any, base: Any, offset: Any, mask: Any = None) -> None:
+        type = value.type
+        pointer, alignment = self.address(_element(type), base, offset), _alignment(type)
+        if mask is None and pointer.type is POINTER:
+            self.store(value, pointer, align=alignment)
+            return
+        name = "masked.store" if pointer.type is POINTER else "masked.scatter"
+        operands = [value, pointer, I32(alignment), mask or self.splat(I1(1), type.count)]
+        self.intrinsic(name, ir.VoidType(), operands, [type, pointer.type])
+
+    def prefetch(self, element: Any, base: Any, offset: Any) -> None:
+        for_reading, into_l2, data = I32(0), I32(2), I32(1)
+        operands = [self.address(element, base, offset), for_reading, into_l2, data]
+        self.intrinsic("prefetch", ir.VoidType(), operands, [POINTER])
+
+    def merge(self, ends: Sequence[tuple[Sequence[Any], Any]]) -> list[Any]:
+        """The values that arrive from each of several blocks."""
+        merged = [self.phi(x.type) for x in ends[0][0]]
+        for values, block in ends:
+            for phi, value in zip(merged, values, strict=True):
+                phi.add_incoming(value, block)
+        return merged
+
+    def loop(
+        self,
+        first: Any,
+        end: Any,
+        step: Any,
+        carried: Sequence[Any],
+        body: Callable[[Any, Sequence[Any]], Sequence[Any]],
+    ) -> list[Any]:
+        """Tested at the bottom, with a guard in front, as LLVM would make it."""
+        before, top, after = self.block, self.append_basic_block(), self.append_basic_block()
+        self.cbranch(self.icmp_signed("<", first, end), top, after)
+        self.position_at_end(top)
+        counter, *inside = self.merge([([first, *carried], before)])
+        updated = body(counter, inside)
+        following = self.add(counter, step, flags=["nsw"])
+        for phi, value in zip([counter, *inside], [following, *updated], strict=True):
+            phi.add_incoming(value, self.block)
+        bottom = self.block
+        self.cbranch(self.icmp_signed("<", following, end), top, after)
+        self.position_at_end(after)
+        return self.merge([(carried, before), (updated, bottom)])

@@ -1,0 +1,121 @@
+"""Index expressions as code."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from itertools import count
+
+from ...dialects import simd
+from ...dialects.simd.builder import Builder, Value
+from ...runtime.dtypes import I64, U64
+from ...runtime.index import (
+    Atom,
+    Index,
+    is_nonnegative,
+    sorted_terms,
+    symbol,
+    var,
+)
+
+
+class Indices:
+    """Gives names to values, so that the index algebra can reason about them and then emit them."""
+
+    def __init__(self, builder: Builder) -> None:
+        self.builder = builder
+        self._values: dict[str, Value] = {}
+        self._numbers = count()
+
+    def name(self, value: Value, extent: Index) -> Index:
+        """A variable for a value that lies in ``range(extent)``."""
+        name = f"_{next(self._numbers)}"
+        self._values[name] = value
+        return var(name, extent)
+
+    def simplified(self, index: Index, extent: Index) -> Index:
+        """``index`` itself if it is a polynomial in names, or else a name for it."""
+        if all(atom.is_name for monomial, _ in sorted_terms(index) for atom in monomial):
+            return index
+        return self.name(self.value(index), extent)
+
+    def lane(self, lanes: int, used: int) -> Index:
+        """A variable for the lane's number, in a vector of which the first ``used`` count."""
+        name = f"_lane{lanes}"
+        if used > 1 and name not in self._values:
+            self._values[name] = self.builder.emit(simd.LanesOp, [], I64, lanes)
+        return var(name, used)
+
+    def vector_names(self, names: Sequence[str] | set[str]) -> list[str]:
+        return [name for name in names if name in self._values and self._values[name].lanes]
+
+    def lanes(self, names: set[str]) -> int:
+        """The length of a value that depends on these names; zero for a scalar."""
+        return max((self._values[name].lanes for name in self.vector_names(names)), default=0)
+
+    def value(self, index: Index) -> Value:
+        terms: list[Value] = []
+        offset = 0
+        for monomial, factor in sorted_terms(index):
+            if not monomial:
+                offset = factor
+                continue
+            term, *others = sorted(map(self._atom, monomial), key=lambda x: x.depth)
+            term = term if factor == 1 else term * factor
+            for other in others:
+                term = term * other
+            terms.append(term)
+        if not terms:
+            return self.builder.constant(offset, I64)
+        # Outer loops' terms first, so that their sum is computed outside the inner loops.
+        total, *others = sorted(terms, key=lambda x: (x.lanes, x.depth))
+        for other in others:
+            total = total + other
+        return total + offset if offset else total
+
+    def _atom(self, atom: Atom) -> Value:
+        if atom.is_name:
+            known = self._values.get(atom.text)
+            return known or self.builder.emit(simd.ExtentOp, [], I64, 0, symbol=symbol(atom.text))
+        x, y = map(self.value, atom.args)
+        if atom.kind in ("min", "max"):
+            return self.builder.binary(atom.kind, x, y)
+        if not is_nonnegative(atom.args[1] - 1):
+            y = self.builder.binary("max", y, 1)  # Zero only where there is nothing to index.
+        if is_nonnegative(atom.args[0]):
+            operation = "div" if atom.kind == "floordiv" else "rem"
+            return self.builder.binary(operation, x.view(U64), y.view(U64)).view(I64)
+        quotient = (x < 0).select(x - y + 1, x) / y
+        return quotient if atom.kind == "floordiv" else x - quotient * y
+
+    def holds(self, nonnegative: Sequence[Index]) -> Value:
+        condition, *others = (self.value(index) >= 0 for index in nonnegative)
+        for other in others:
+            condition = condition & other
+        return condition
+
+    def loop(
+        self,
+        trips: Index,
+        body: Callable[[Index, Sequence[Value]], Sequence[Value]],
+        carried: Sequence[Value] = (),
+    ) -> Sequence[Value]:
+        """Like ``Builder.loop``, but a loop that runs at most once is not built."""
+        if isinstance(trips, int) and trips <= 1:
+            return body(0, carried) if trips == 1 else carried
+        return self.builder.loop(
+            self.value(trips), lambda n, values: body(self.name(n, trips), values), carried
+        )
+
+    def repeat(self, trips: Index, body: Callable[[Index], object]) -> None:
+        self.loop(trips, lambda counter, _: (body(counter), ())[1])
+
+    def choose(
+        self, nonnegative: Index, then: Callable[[], object], otherwise: Callable[[], object]
+    ) -> None:
+        if is_nonnegative(nonnegative):
+            then()
+        elif is_nonnegative(-nonnegative - 1):
+            otherwise()
+        else:
+            sides = (lambda side=side: (side(), ())[1] for side in (then, otherwise))
+            self.builder.branch(self.holds([nonnegative]), *sides)

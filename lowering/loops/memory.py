@@ -1,0 +1,99 @@
+"""Buffers, and the loads and stores that suit each pattern of access."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from xdsl.dialects.builtin import DYNAMIC_INDEX, MemRefType
+
+from ...dialects import simd
+from ...dialects.simd.builder import Value, value_type
+from ...dialects.te.accesses import stride_of
+from ...runtime.dtypes import DType
+from ...runtime.index import Index, free_names, substitute
+from ...runtime.shapes import Shape, flatten
+from .functions import from_storage, storage_type, to_storage
+from .indices import Indices
+
+CACHE_LINE = 64
+
+
+def memref_type(dtype: DType) -> MemRefType:
+    return MemRefType(value_type(storage_type(dtype)), [DYNAMIC_INDEX])
+
+
+@dataclass(frozen=True)
+class Buffer:
+    """Holds the part of a tensor that starts at ``origin``, in rows of ``shape``."""
+
+    indices: Indices
+    memref: Value
+    dtype: DType
+    shape: Shape
+    origin: Shape
+
+    def offset(self, at: Sequence[Index]) -> Index:
+        return flatten([i - start for i, start in zip(at, self.origin, strict=True)], self.shape)
+
+    def stride(self, offset: Index) -> Index | None:
+        """How far apart the lanes' elements lie: 0 if they are one, ``None`` if it varies."""
+        names = self.indices.vector_names(free_names(offset))
+        if len(names) == 1 and names[0].startswith("_lane"):
+            return stride_of(offset, names[0])
+        return None if names else 0
+
+    def at_lane(self, offset: Index, lane: int) -> Index:
+        return substitute(
+            offset, dict.fromkeys(self.indices.vector_names(free_names(offset)), lane)
+        )
+
+    def load(self, offset: Index, mask: Value | None = None) -> Value:
+        """A scalar if every lane reads the same element."""
+        lanes = self.indices.lanes(free_names(offset))
+        operands = [self.memref, self._address(offset), *([mask] if mask and lanes else [])]
+        stored = self.indices.builder.emit(simd.LoadOp, operands, storage_type(self.dtype), lanes)
+        return from_storage(stored, self.dtype)
+
+    def store(self, value: Value, offset: Index, mask: Value | None = None) -> None:
+        lanes = self.indices.lanes(free_names(offset))
+        stored = to_storage(value, self.dtype).spread(lanes)
+        operands = [stored, self.memref, self._address(offset), *([mask] if mask and lanes else [])]
+        self.indices.builder.insert(simd.StoreOp.of([x.ssa for x in operands]))
+
+    def prefetch(self, offset: Index) -> None:
+        operands = [self.memref.ssa, self.indices.value(offset).ssa]
+        self.indices.builder.insert(simd.PrefetchOp.of(operands))
+
+    def load_transposed(self, offset: Index) -> list[Value]:
+        """What ``load`` gives at ``offset``, ``offset + 1``, ..., one for each lane."""
+        lanes = self.indices.lanes(free_names(offset))
+        along_row = self.indices.lane(lanes, lanes)
+        rows = [self.load(self.at_lane(offset, lane) + along_row) for lane in range(lanes)]
+        # CPUs shuffle fastest inside 16 bytes, so transpose those squares and then their places.
+        side = min(lanes, 16 // rows[0].dtype.itemsize)
+        squares = [_transpose(rows[n : n + side], 1, side) for n in range(0, lanes, side)]
+        columns = [_transpose(parts, side, lanes) for parts in zip(*squares, strict=True)]
+        return [columns[n % side][n // side] for n in range(lanes)]
+
+    def _address(self, offset: Index) -> Value:
+        return self.indices.value(self.at_lane(offset, 0) if self.stride(offset) == 1 else offset)
+
+
+def _transpose(rows: Sequence[Value], unit: int, window: int) -> Sequence[Value]:
+    """Transposes units of ``unit`` lanes within each ``window``, by rounds of interleaving."""
+    lanes, half = rows[0].lanes, len(rows) // 2
+    interleavings = [
+        [
+            source * lanes + start + first + pair + lane
+            for start in range(0, lanes, window)
+            for pair in range(0, window // 2, unit)
+            for source in (0, 1)
+            for lane in range(unit)
+        ]
+        for first in (0, window // 2)
+    ]
+    for _ in range(half.bit_length()):
+        pairs = zip(rows[:half], rows[half:], strict=True)
+        rows = [a.shuffle(b, picks) for a, b in pairs for picks in interleavings]
+    return rows

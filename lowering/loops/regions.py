@@ -1,0 +1,105 @@
+"""Bounds inference: which part of each earlier stage a part of a later one needs."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from functools import reduce
+from typing import TypeAlias
+
+from ...dialects.te.accesses import accesses
+from ...dialects.te.program import Stage, axis_name
+from ...dialects.te.terms import Tensor, Term
+from ...runtime.index import (
+    Index,
+    Interval,
+    bounds,
+    interval,
+    is_nonnegative,
+    maximum,
+    minimum,
+)
+
+
+@dataclass(frozen=True)
+class Span:
+    """The positions from ``start`` on. There are ``extent`` of them, and never over ``most``."""
+
+    start: Index
+    extent: Index
+    most: Index
+
+    @staticmethod
+    def whole(extent: Index) -> Span:
+        return Span(0, extent, extent)
+
+    @property
+    def last(self) -> Index:
+        return self.start + self.extent - 1
+
+
+Box: TypeAlias = tuple[Span, ...]
+Namer: TypeAlias = Callable[[Index, Index], Index]
+"""May replace an index, which is below the given limit, by a name for it."""
+
+
+def span_within(needed: Interval | None, axis: Span, name: Namer) -> Span:
+    """The positions of ``axis`` that lie in the inclusive range ``needed``."""
+    if needed is None:
+        return axis
+    low, high = needed
+    spread = bounds(high - low)
+    most = axis.most if spread is None else minimum(maximum(spread[1] + 1, 0), axis.most)
+    first, last = maximum(low, axis.start), minimum(high, axis.last)
+    limit = bounds(maximum(low, axis.start))
+    start = first if limit is None else name(first, limit[1] + 1)
+    extent = last - first + 1
+    return Span(
+        start, name(extent if is_nonnegative(extent) else maximum(extent, 0), most + 1), most
+    )
+
+
+def range_of(index: Index, spans: Mapping[str, Span]) -> Interval | None:
+    def limits(name: str) -> Interval | None:
+        return (spans[name].start, spans[name].last) if name in spans else None
+
+    return interval(index, lambda atom: limits(atom.text))
+
+
+def needed_boxes(
+    stages: Sequence[Stage], host: Stage, box: Box, available: Collection[Tensor], name: Namer
+) -> dict[Stage, Box]:
+    """For each stage that ``host`` reads, directly or not, and that is not ``available``."""
+    needs: dict[Tensor, list[list[Interval | None]]] = {}
+    boxes = {host: box}
+    for stage in reversed(stages[: stages.index(host) + 1]):
+        reads = [ranges for x in stage.results if x not in available for ranges in needs.get(x, ())]
+        if reads:
+            unions = map(_union, zip(*reads, strict=True))
+            axes = zip(unions, map(Span.whole, stage.shape), strict=True)
+            boxes[stage] = tuple(span_within(needed, axis, name) for needed, axis in axes)
+        if stage in boxes:
+            for tensor, ranges in _reads(stage, boxes[stage], available):
+                needs.setdefault(tensor, []).append(ranges)
+    del boxes[host]
+    return boxes
+
+
+def _reads(
+    stage: Stage, box: Box, available: Collection[Tensor]
+) -> Iterator[tuple[Tensor, list[Interval | None]]]:
+    for access in accesses(*stage.formulas):
+        if access.load.tensor not in available:
+            spans = {axis_name(axis): span for axis, span in enumerate(box)}
+            spans |= {name: Span.whole(extent) for name, extent in access.reduced}
+            indices = access.load.indices
+            ranges = [None if isinstance(x, Term) else range_of(x, spans) for x in indices]
+            yield access.load.tensor, ranges
+
+
+def _union(ranges: Sequence[Interval | None]) -> Interval | None:
+    known = [x for x in dict.fromkeys(ranges) if x is not None]
+    if None in ranges:
+        return None
+    lows, highs = zip(*known, strict=True)
+    return reduce(minimum, lows), reduce(maximum, highs)

@@ -1,0 +1,120 @@
+"""Turns groups into kernels."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Hashable, Sequence
+from dataclasses import dataclass
+
+from xdsl.context import Context
+from xdsl.dialects.builtin import ArrayAttr, ModuleOp, StringAttr, SymbolRefAttr
+from xdsl.ir import Block, SSAValue
+from xdsl.passes import ModulePass
+from xdsl.rewriter import Rewriter
+
+from ..dialects import nn, te
+from ..dialects.diagnostics import place_of
+from ..dialects.entry import functions
+from ..dialects.nn.decomposition import decompose, is_decomposable
+from ..dialects.nn.regions import yielded
+from ..dialects.syntax import node_name
+from ..dialects.te.program import Program, Stage, write_kernel
+from ..dialects.te.terms import Tensor, load
+from ..dialects.types import decode_type
+from ..errors import UnsupportedError
+from ..passes.nn.fusion import kinds
+from .formulas import formula_of
+
+
+@dataclass(frozen=True)
+class NnToTePass(ModulePass):
+    """Makes each ``nn.group`` a call to a kernel with a stage per operation.
+
+    Groups that compute the same share a kernel.
+    """
+
+    name = "nn-to-te"
+
+    def apply(self, ctx: Context, op: ModuleOp) -> None:
+        kernels: dict[Hashable, str] = {}
+        taken = {str(other.properties.get("sym_name")).strip('"') for other in op.ops}
+        counts = Counter[str]()
+        for function in functions(op):
+            for group in [x for x in function.body.block.ops if isinstance(x, nn.GroupOp)]:
+                if (key := _structure(group.body.block)) not in kernels:
+                    name = stem = _stem(group)
+                    while name in taken:
+                        counts[stem] += 1
+                        name = f"{stem}_{counts[stem]}"
+                    taken.add(name)
+                    kernels[key] = name
+                    op.body.block.insert_op_before(write_kernel(_program(group), name), function)
+                Rewriter.replace_op(group, _call(group, kernels[key]))
+
+
+def _structure(block: Block) -> Hashable:
+    numbers: dict[SSAValue, int] = {x: number for number, x in enumerate(block.args)}
+    steps: list[Hashable] = [decode_type(x.type) for x in block.args]
+    for op in block.ops:
+        operands = tuple(numbers[x] for x in op.operands)
+        types = tuple(decode_type(x.type) for x in op.results)
+        steps.append((op.name, operands, tuple(op.properties.items()), types))
+        for result in op.results:
+            numbers[result] = len(numbers)
+    return tuple(steps)
+
+
+def _stem(group: nn.GroupOp) -> str:
+    """Names a kernel after what it mainly does."""
+    ops = list(group.body.block.ops)[:-1]
+    heavy = [op for op in ops if kinds.is_contraction(op) or isinstance(op, nn.CompositeOp)]
+    telling = heavy or [op for op in ops if not kinds.is_view(op)] or ops[-1:]
+    names = list(dict.fromkeys(op.name.partition(".")[2] for op in telling))
+    return "_".join(names[:3]) or "copy"
+
+
+def _call(group: nn.GroupOp, kernel: str) -> te.CallOp:
+    workers = (op for op in group.body.block.ops if not kinds.is_operand_form(op))
+    nodes = dict.fromkeys(name for op in workers if (name := node_name(op)) is not None)
+    call = te.CallOp.of(
+        group.inputs,
+        *group.result_types,
+        callee=SymbolRefAttr(kernel),
+        covers=ArrayAttr(map(StringAttr, nodes)) if nodes else None,
+    )
+    call.location = group.location
+    return call
+
+
+def _program(group: nn.GroupOp) -> Program:
+    program = Program([Tensor(*decode_type(x.type)) for x in group.inputs])
+    for result in _add_stages(program, group.body.block, program.inputs):
+        is_fresh = result not in program.inputs and result not in program.outputs
+        program.outputs.append(result if is_fresh else _copy(program, result))
+    return program
+
+
+def _add_stages(program: Program, block: Block, arguments: Sequence[Tensor]) -> list[Tensor]:
+    tensors: dict[SSAValue, Tensor] = dict(zip(block.args, arguments, strict=True))
+    for op in list(block.ops)[:-1]:
+        operands = [tensors[x] for x in op.operands]
+        if is_decomposable(op):
+            parts = Block(arg_types=op.operand_types)
+            parts.add_op(nn.YieldOp.of(decompose(op, nn.Graph(parts.add_op), parts.args)))
+            tensors.update(zip(op.results, _add_stages(program, parts, operands), strict=True))
+            continue
+        if (formula := formula_of(op)) is None or not kinds.is_fusable(op):
+            raise UnsupportedError(f"{place_of(op)}: it cannot be part of a kernel")
+        assert isinstance(op, nn.ValueOp)
+        is_product = isinstance(op, nn.MatmulOp | nn.ConvOp) and not kinds.is_stencil(op)
+        if is_product and operands[1] in program.inputs:
+            operands[1] = _copy(program, operands[1])  # Inlined again unless packing it pays.
+        stage = Stage.compute(op.shape, lambda at: formula(op, at, *operands))  # noqa: B023
+        program.stages.append(stage)
+        tensors[op.result] = stage.results[0]
+    return [tensors[x] for x in yielded(block)]
+
+
+def _copy(program: Program, tensor: Tensor) -> Tensor:
+    program.stages.append(Stage.compute(tensor.shape, lambda at: load(tensor, at)))
+    return program.stages[-1].results[0]

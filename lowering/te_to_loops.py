@@ -1,0 +1,45 @@
+"""Turns scheduled kernels into loops."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from xdsl.context import Context
+from xdsl.dialects.builtin import ModuleOp
+from xdsl.passes import ModulePass
+from xdsl.rewriter import Rewriter
+
+from ..dialects import simd, te
+from ..dialects.settings import target_of
+from ..dialects.te.program import read_kernel
+from ..runtime.target import Target
+from .heuristics import default_schedule
+from .loops.kernel import emit_kernel
+
+
+@dataclass(frozen=True)
+class TeToLoopsPass(ModulePass):
+    """Replaces each ``te.kernel`` by a ``simd.kernel`` of loops, vectors and scratch memory."""
+
+    name = "te-to-loops"
+
+    def apply(self, ctx: Context, op: ModuleOp) -> None:
+        for kernel in [x for x in op.ops if isinstance(x, te.KernelOp)]:
+            Rewriter.replace_op(kernel, kernel_to_loops(kernel, None, target_of(op)))
+
+
+def kernel_to_loops(
+    kernel: te.KernelOp, schedule: Sequence[te.Nest] | None, target: Target
+) -> simd.KernelOp:
+    """With no ``schedule``, the kernel's own is used, or else the default."""
+    program = read_kernel(kernel)
+    if schedule is None and not all(stage.nest for stage in program.stages):
+        schedule = default_schedule(program, target)
+    if schedule is not None:
+        for stage, nest in zip(program.stages, schedule, strict=True):
+            nest.verify(len(stage.shape))
+            stage.nest = nest
+    loops = emit_kernel(program, kernel.sym_name.data)
+    loops.location = kernel.location
+    return loops

@@ -1,0 +1,35 @@
+"""How much arithmetic a formula does."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+
+from ..dialects.te import terms
+from ..dialects.te.terms import Term
+from ..runtime.index import Index, product
+
+FLOPS: Mapping[str, int] = {"cast": 0}
+"""Counts every other function once."""
+
+INSTRUCTIONS: Mapping[str, int] = {
+    **dict.fromkeys(("exp", "log", "tanh", "erf", "sin", "cos"), 20),
+    **dict.fromkeys(("div", "sqrt"), 6),
+    **dict.fromkeys(("pow", "rem"), 200),
+}
+"""Roughly how many vector instructions each function takes."""
+
+
+def operations(formulas: Sequence[Term], weights: Mapping[str, int] = FLOPS) -> Index:
+    """Per element."""
+    total: Index = 0
+    seen, pending = set[Term](), list(formulas)
+    while pending:
+        if (term := pending.pop()) in seen:
+            continue
+        seen.add(term)
+        if isinstance(term, terms.Reduce):
+            total += product(dict(term.axes).values()) * (1 + operations([term.body], weights))
+        else:
+            total += weights.get(term.function, 1) if isinstance(term, terms.Apply) else 0
+            pending += term.parts
+    return total

@@ -1,0 +1,53 @@
+"""Replaces calls to the maths library by vector arithmetic."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from xdsl.context import Context
+from xdsl.dialects import math
+from xdsl.dialects.builtin import ModuleOp, f32
+from xdsl.ir import Block
+from xdsl.passes import ModulePass
+from xdsl.rewriter import Rewriter
+
+from ...dialects import simd
+from ...dialects.simd.builder import Builder
+from ...dialects.simd.ops import element_of
+from ...runtime.dtypes import F32
+from . import approximations
+
+_EXPANSIONS = {
+    math.ExpOp: approximations.exp,
+    math.LogOp: approximations.log,
+    math.TanhOp: approximations.tanh,
+    math.ErfOp: approximations.erf,
+    math.SinOp: approximations.sin,
+    math.CosOp: approximations.cos,
+}
+
+
+@dataclass(frozen=True)
+class ExpandMathPass(ModulePass):
+    """Expands exp, log, tanh, erf, sin and cos on float32 into polynomials.
+
+    Float64 keeps the C library's, which are exact to the last bit or so.
+    """
+
+    name = "simd-expand-math"
+
+    def apply(self, ctx: Context, op: ModuleOp) -> None:
+        for kernel in op.ops:
+            if isinstance(kernel, simd.KernelOp):
+                expand_math(kernel)
+
+
+def expand_math(kernel: simd.KernelOp) -> None:
+    builder = Builder(constants := Block())
+    for op in list(kernel.body.walk()):
+        if (expand := _EXPANSIONS.get(type(op))) and element_of(op.results[0].type) == f32:
+            ops, result = builder.aside(lambda: expand(builder.wrap(op.operands[0], F32)))  # noqa: B023
+            Rewriter.replace_op(op, ops, [result.ssa])
+    if first := kernel.body.block.first_op:
+        shared = [constants.detach_op(op) for op in list(constants.ops)]
+        kernel.body.block.insert_ops_before(shared, first)

@@ -1,0 +1,179 @@
+"""Substitutes stages into their consumers."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from xdsl.context import Context
+from xdsl.dialects.builtin import ModuleOp
+from xdsl.passes import ModulePass
+
+from ...dialects import te
+from ...dialects.te import terms
+from ...dialects.te.accesses import Access, accesses, box_conditions, is_contiguous, stride_of
+from ...dialects.te.program import (
+    Program,
+    Stage,
+    at_position,
+    axis_name,
+    axis_variables,
+    read_kernel,
+    rewrite_kernel,
+)
+from ...dialects.te.terms import Substitution, Tensor, Term
+from ...runtime.index import Index, estimate
+from ...runtime.shapes import estimated_size
+
+WORTH_PACKING = 4
+"""Times that a vector operand must be read for a compact copy of it to pay."""
+
+WIDEST_PANEL = 64
+
+
+@dataclass(frozen=True)
+class InlinePass(ModulePass):
+    """Inlines each stage that no element of would then be computed twice, and every mere view.
+
+    Outputs of one shape become one stage. A strided operand of a product stays, as a packed copy.
+    """
+
+    name = "te-inline"
+
+    def apply(self, ctx: Context, op: ModuleOp) -> None:
+        for kernel in op.ops:
+            if isinstance(kernel, te.KernelOp) and not any(x.nest for x in kernel.stages):
+                rewrite_kernel(kernel, inline(read_kernel(kernel)))
+
+
+def inline(program: Program) -> Program:
+    stages, outputs = list(program.stages), program.outputs
+    if len(outputs) > 1 and len({x.shape for x in outputs}) == 1:
+        at = axis_variables(outputs[0].shape)
+        formulas = tuple(terms.load(x, at) for x in outputs)
+        outputs = [Tensor(x.shape, x.dtype) for x in outputs]
+        stages.append(Stage(tuple(outputs), formulas))
+    inlined, kept = _decide(stages, outputs)
+    elements: dict[object, Term] = {}
+
+    def element(tensor: Tensor, at: tuple[Index | Term, ...], depth: int) -> Term:
+        if tensor not in inlined:
+            return terms.load(tensor, at)
+        if (key := (tensor, at, depth)) not in elements:
+            position = at_position([x for x in at if not isinstance(x, Term)])
+            elements[key] = Substitution(position, element, depth)(inlined[tensor])
+        return elements[key]
+
+    expand = Substitution({}, element)
+    stages = [Stage(stage.results, tuple(map(expand, stage.formulas))) for stage in kept]
+    return Program(program.inputs, stages, outputs)
+
+
+@dataclass(frozen=True)
+class _Use:
+    """An access, in the variables of the stage that it ends up in."""
+
+    host: Stage
+    access: Access
+
+    @property
+    def repeats(self) -> float:
+        """How often each element that it touches is read."""
+        load = self.access.load
+        extents = {**at_position(self.host.shape), **dict(self.access.reduced)}
+        unrelated = estimated_size([e for name, e in extents.items() if name not in load.names])
+        related = estimated_size([e for name, e in extents.items() if name in load.names])
+        overlap = related / max(estimated_size(load.tensor.shape), 1)
+        return unrelated * (1 if self.access.is_conditional else max(overlap, 1))
+
+    def of(self, formula: Term) -> Term:
+        indices = self.access.load.expressions
+        return Substitution(at_position(indices), depth=len(self.access.reduced))(formula)
+
+
+def _decide(
+    stages: Sequence[Stage], outputs: Sequence[Tensor]
+) -> tuple[dict[Tensor, Term], list[Stage]]:
+    """From the last stage back, since a stage's fate depends on where its consumers went."""
+    uses: dict[Tensor, dict[_Use, None]] = defaultdict(dict)
+    inlined: dict[Tensor, Term] = {}
+    kept: list[Stage] = []
+    producers = {tensor: stage for stage in stages for tensor in stage.results}
+    for stage in reversed(stages):
+        is_output = any(x in outputs for x in stage.results)
+        if not is_output and not any(uses[x] for x in stage.results):
+            continue
+        tensor, formula = stage.results[0], stage.formulas[0]
+        own = list(uses[tensor])
+        if is_output or len(stage.results) > 1 or not _pays(formula, own, producers, outputs):
+            kept.append(stage)
+            for access in accesses(*stage.formulas):
+                uses[access.load.tensor][_Use(stage, access)] = None
+            continue
+        inlined[tensor] = formula
+        for use in own:
+            for inner in accesses(use.of(formula)):
+                is_conditional = use.access.is_conditional or inner.is_conditional
+                access = Access(inner.load, use.access.reduced + inner.reduced, is_conditional)
+                uses[inner.load.tensor][_Use(use.host, access)] = None
+    return inlined, kept[::-1]
+
+
+def _pays(
+    formula: Term, uses: Sequence[_Use], producers: dict[Tensor, Stage], outputs: Sequence[Tensor]
+) -> bool:
+    if any(use.access.load.parts for use in uses):
+        return False  # The range that an index from data is checked against must stay.
+    if _is_view(formula):
+        return not any(_needs_packing(formula, use, producers) for use in uses)
+    if any(use.repeats > 1 for use in uses):
+        return False
+    if len(uses) > 1:
+        return len(uses) == 2 and _is_adjustment(formula, producers)
+    host, access = uses[0].host, uses[0].access
+    if not terms.reductions(formula):
+        return True
+    # A register tile needs its reduction to be the same for all its elements.
+    is_padding = host.results[0] not in outputs and box_conditions(host.formulas) is not None
+    return not access.reduced and (is_padding or not access.is_conditional)
+
+
+def _is_view(formula: Term) -> bool:
+    return not formula.parts
+
+
+def _through_views(formula: Term, producers: dict[Tensor, Stage]) -> Term:
+    while isinstance(formula, terms.Load) and _is_view(formula) and formula.tensor in producers:
+        stage = producers[formula.tensor]
+        if len(stage.formulas) > 1 or not _is_view(stage.formulas[0]):
+            break
+        formula = Substitution(at_position(formula.expressions))(stage.formulas[0])
+    return formula
+
+
+def _is_adjustment(formula: Term, producers: dict[Tensor, Stage]) -> bool:
+    """Whether it is one cheap step from a single tensor of its size, like ``x - mean``."""
+    if not (isinstance(formula, terms.Apply) and formula.function in ("add", "sub", "mul")):
+        return False
+    if not all(map(_is_view, formula.operands)):
+        return False
+    a, b = (_through_views(x, producers).names for x in formula.operands)
+    return a != b
+
+
+def _needs_packing(view: Term, use: _Use, producers: dict[Tensor, Stage]) -> bool:
+    """Whether a reduction would load the same vectors from it often, in pieces or far apart."""
+    load, axes = use.access.load, at_position(use.host.shape)
+    columns = [name for name, extent in axes.items() if extent != 1][-1:]
+    if not (columns and load.names & dict(use.access.reduced).keys()):
+        return False
+    if use.repeats < WORTH_PACKING or stride_of(load.expressions[-1], columns[0]) != 1:
+        return False
+    source, last = _through_views(view, producers), axis_name(len(load.indices) - 1)
+    if not isinstance(source, terms.Load) or last not in source.names:
+        return False
+    if not is_contiguous(source, last):
+        return True
+    is_shared_by_rows = any(name not in load.names for name, e in axes.items() if e != 1)
+    return is_shared_by_rows and estimate(source.tensor.shape[-1]) > WIDEST_PANEL
