@@ -175,7 +175,10 @@ class Executor:
         try:
             return self._loader.load(kernel.code, [KERNEL_SYMBOL])[0]
         except RuntimeError as error:
-            raise DeviceError(f"{launch.origin}: cannot load its kernel: {error}") from None
+            raise DeviceError(
+                f"{launch.origin}: cannot load its kernel, which may call a function that this "
+                f"process lacks: {error}"
+            ) from None
 
 
 def _failure(job: Job, table: Table) -> BaseException:

@@ -22,7 +22,8 @@ class Loader:
     """Owns the code that it loads, which is unloaded when the loader is dropped."""
 
     def __init__(self) -> None:
-        self._jit = llvm.create_lljit_compiler(Target.host().machine(), suppress_errors=True)
+        # LLVM names a missing symbol only on the standard error, so that is left on.
+        self._jit = llvm.create_lljit_compiler(Target.host().machine())
         self._libraries: list[llvm.ResourceTracker] = []
 
     def load(self, code: bytes, symbols: Sequence[str]) -> list[int]:

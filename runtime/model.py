@@ -12,6 +12,7 @@ from typing import Any, TypeAlias, TypeVar
 import numpy as np
 
 from ..errors import InputError, LaminaError
+from .dtypes import DType
 from .executor import Call, Executor
 from .index import evaluate
 from .model_file import read_model, write_model
@@ -35,7 +36,7 @@ class _Build:
         self.program, self.settings = program, settings
         # A model for another CPU can still be saved, so only running it fails.
         self._executor = None if program.target.missing_features() else Executor(program, settings)
-        self.input_types = [(spec.name, spec.dtype) for spec in program.signature.inputs]
+        self.input_types = {spec.name: spec.dtype for spec in program.signature.inputs}
         self.calls: OrderedDict[Shapes, tuple[Executor, Call]] = OrderedDict()
         self.variants: OrderedDict[Shapes, Model] = OrderedDict()
         self.specialise: Callable[[Mapping[str, tuple[int, ...]]], Model] | None = None
@@ -112,7 +113,12 @@ class Model:
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         """Takes inputs by position or by name, and gives one array or a tuple of them."""
-        outputs = self.run(self._build.program.signature.name_arguments(args, kwargs))
+        build = self._build
+        if kwargs or len(args) > len(build.input_types):
+            feeds = build.program.signature.name_arguments(args, kwargs)
+        else:
+            feeds = dict(zip(build.input_types, args, strict=False))
+        outputs = self.run(feeds)
         return outputs[0] if len(outputs) == 1 else tuple(outputs)
 
     def profile(self, feeds: Mapping[str, Any]) -> Profile:
@@ -154,12 +160,12 @@ class Model:
         raise TypeError("a Model cannot be pickled or copied: use model.save and lamina.load")
 
 
-def _ready_inputs(feeds: Any, types: list[tuple[str, np.dtype[Any]]]) -> list[np.ndarray] | None:
+def _ready_inputs(feeds: Any, types: dict[str, DType]) -> list[np.ndarray] | None:
     """The inputs in order, if none of them needs converting."""
     if type(feeds) is not dict or len(feeds) != len(types):
         return None
     inputs = []
-    for name, dtype in types:
+    for name, dtype in types.items():
         array = feeds.get(name)
         if (
             type(array) is not np.ndarray
