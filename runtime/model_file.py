@@ -14,7 +14,7 @@ import numpy as np
 import xxhash
 
 from ..errors import DeviceError, InvalidModelError, UnsupportedError
-from .dtypes import DTYPE_NAMES, DTYPES
+from .dtypes import dtype_name, dtype_named
 from .files import write_atomically
 from .index import Index
 from .index_syntax import parse_index
@@ -140,7 +140,7 @@ class _Encoder:
         }
 
     def tensor(self, spec: TensorSpec) -> dict[str, Any]:
-        entry = {"name": spec.name, "shape": spec.shape, "type": DTYPE_NAMES[spec.dtype]}
+        entry = {"name": spec.name, "shape": spec.shape, "type": dtype_name(spec.dtype)}
         if spec.default is not None:
             entry["default"] = {
                 "shape": spec.default.shape,
@@ -197,7 +197,7 @@ class _Decoder:
         )
 
     def tensor(self, entry: dict[str, Any]) -> TensorSpec:
-        dtype, default = DTYPES[entry["type"]], entry.get("default")
+        dtype, default = dtype_named(entry["type"]), entry.get("default")
         if default is not None:
             default = np.frombuffer(self.blob(default["data"]), dtype).reshape(default["shape"])
         return TensorSpec(entry["name"], tuple(map(self.index, entry["shape"])), dtype, default)

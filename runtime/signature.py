@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from ..errors import InputError, did_you_mean
-from .dtypes import DTYPE_NAMES, F32, F64, DType, is_integer, native
+from .dtypes import F32, F64, DType, is_integer, native
 from .index import Index, as_atom, evaluate, free_names
 from .shapes import format_shape
 
@@ -112,7 +112,7 @@ def _convert(spec: TensorSpec, value: Any) -> np.ndarray:
                     raise InputError(
                         f"input '{spec.name}' must be {spec.dtype}, and {extreme} does not fit"
                     )
-    elif given not in DTYPE_NAMES or (given != spec.dtype and (given, spec.dtype) != (F64, F32)):
+    elif given != spec.dtype and (given, spec.dtype) != (F64, F32):
         raise InputError(f"input '{spec.name}' must be {spec.dtype}, got {given}")
     with np.errstate(over="ignore"):
         return np.require(array, spec.dtype, ["C_CONTIGUOUS", "ALIGNED", "ENSUREARRAY"])

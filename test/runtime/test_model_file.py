@@ -53,7 +53,7 @@ def test_an_inputs_default_is_saved(tmp_path):
 def test_loading_imports_no_compiler(saved):
     script = (
         "import sys, lamina; print(lamina.load(sys.argv[1])([0, 1]), "
-        "{'xdsl', 'onnx'} & sys.modules.keys())"
+        "{'xdsl', 'onnx', 'ml_dtypes'} & sys.modules.keys())"
     )
     output = subprocess.check_output([sys.executable, "-c", script, saved], text=True)
     assert output == "[28 29] set()\n"
