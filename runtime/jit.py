@@ -2,7 +2,10 @@
 
 from __future__ import annotations
 
+import ctypes
 from collections.abc import Sequence
+from contextlib import suppress
+from functools import cache
 
 import llvmlite.binding as llvm
 
@@ -18,10 +21,19 @@ def assemble(source: str, target: Target) -> bytes:
         return machine.emit_object(module)
 
 
+@cache
+def _expose_helpers() -> None:
+    """LLVM calls these libraries for maths, and for conversions that the CPU cannot do itself."""
+    for library in ("libm.so.6", "libgcc_s.so.1"):
+        with suppress(OSError):  # Other systems keep the same functions in their C library.
+            ctypes.CDLL(library, ctypes.RTLD_GLOBAL)
+
+
 class Loader:
     """Owns the code that it loads, which is unloaded when the loader is dropped."""
 
     def __init__(self) -> None:
+        _expose_helpers()
         # LLVM names a missing symbol only on the standard error, so that is left on.
         self._jit = llvm.create_lljit_compiler(Target.host().machine())
         self._libraries: list[llvm.ResourceTracker] = []

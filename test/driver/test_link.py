@@ -1,3 +1,6 @@
+import subprocess
+import sys
+
 import lamina
 import numpy as np
 import pytest
@@ -5,6 +8,8 @@ from lamina import InputError, InvalidModelError
 from lamina.dialects import nn
 from lamina.dialects.interpreter import constant_value
 from lamina.driver.weights import Weights
+from lamina.runtime.cpus import CPUS
+from lamina.runtime.target import Target
 from onnx_graphs import OnnxGraph, assert_outputs_agree, run_onnxruntime
 from xdsl.ir import Block
 
@@ -100,3 +105,23 @@ def test_packing_in_place_is_the_interpreters_pack(shape, transposed):
     offset = weights.add(init)
     stored = weights.evaluate().array(packed.shape, data.dtype, offset)
     np.testing.assert_array_equal(stored, constant_value(init.result))
+
+
+@pytest.mark.parametrize("narrow", ["f16", "bf16"])
+@pytest.mark.parametrize("oldest_cpu", [False, True])
+def test_narrow_floats_load_in_a_new_process(narrow, oldest_cpu, tmp_path):
+    """Without the instructions, LLVM calls helpers that the process must be able to supply."""
+    text = f"""
+        func.func @main(%x: tensor<3xf64>, %y: tensor<3x{narrow}>) -> tensor<3x{narrow}> {{
+          %rounded = nn.cast %x : tensor<3x{narrow}>
+          %sum = nn.add %rounded, %y : tensor<3x{narrow}>
+          func.return %sum : tensor<3x{narrow}>
+        }}"""
+    cpu = next(iter(CPUS[Target.host().architecture])) if oldest_cpu else ""
+    lamina.compile(text, mcpu=cpu).save(tmp_path / "m")
+    script = (
+        "import sys, lamina, numpy as np; model = lamina.load(sys.argv[1]); "
+        "print(model([1.0, 2.5, 1e-9], np.ones(3, model.inputs[1].dtype)).astype(float).tolist())"
+    )
+    output = subprocess.check_output([sys.executable, "-c", script, tmp_path / "m"], text=True)
+    assert output == "[2.0, 3.5, 1.0]\n"
