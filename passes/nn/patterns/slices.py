@@ -13,6 +13,9 @@ from ....runtime.index import Index, is_nonnegative
 from ..axes import long_axes
 from ..matching import as_repeated, producer, skip_reshapes
 
+_MAX_PARTS = 128
+"""Each slice searches the parts of its concat, which must not make the pass quadratic."""
+
 
 def compose_slices(op: nn.SliceOp, graph: Graph) -> Tensor | None:
     starts, steps = op.starts.data, op.steps.ints
@@ -33,7 +36,7 @@ def _fits(start: Index, stop: Index, extent: Index) -> bool:
 
 def slice_one_part(op: nn.SliceOp, graph: Graph) -> Tensor | None:
     """slice(concat(a, b)) -> slice(b), if it reads nothing of a."""
-    if (concat := producer(op.input, nn.ConcatOp)) is None:
+    if (concat := producer(op.input, nn.ConcatOp)) is None or len(concat.operands) > _MAX_PARTS:
         return None
     axis = concat.axis.int
     first, reach = op.starts.data[axis], (op.shape[axis] - 1) * op.steps.ints[axis]
