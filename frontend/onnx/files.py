@@ -6,10 +6,11 @@ import mmap
 import os
 from collections import Counter
 from collections.abc import Iterable, Iterator
+from functools import cache
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from google.protobuf.message import DecodeError
+from google.protobuf.message import DecodeError, Message
 from onnx import GraphProto, ModelProto, NodeProto, TensorProto
 
 from ...errors import InvalidModelError
@@ -25,6 +26,7 @@ _PLAIN_DATA_FIELDS = (
     TensorProto.DOUBLE_DATA_FIELD_NUMBER,
 )
 """The fields whose bytes on the wire are the little-endian array itself."""
+_UNREAD = ("doc_string", "metadata_props", "value_info")
 
 
 def read_model(path: Path) -> ModelProto:
@@ -120,6 +122,31 @@ def _varint(value: int) -> bytes:
     return bytes([*encoded, value])
 
 
+def check_text(message: Any) -> None:
+    """Protobuf gives bytes for a name that is not UTF-8, which no later step expects."""
+    for name, holds_messages in _text_fields(message.DESCRIPTOR):
+        value = getattr(message, name)
+        if isinstance(value, Message):
+            if message.HasField(name):
+                check_text(value)
+        elif holds_messages:
+            for item in value:
+                check_text(item)
+        elif not isinstance(value, str):
+            for item in [value] if isinstance(value, bytes) else value:
+                if isinstance(item, bytes):
+                    raise InvalidModelError(f"the model is damaged: {name} {item!r} is not UTF-8")
+
+
+@cache
+def _text_fields(descriptor: Any) -> list[tuple[str, bool]]:
+    return [
+        (field.name, field.type == field.TYPE_MESSAGE)
+        for field in descriptor.fields
+        if field.type in (field.TYPE_STRING, field.TYPE_MESSAGE) and field.name not in _UNREAD
+    ]
+
+
 def external_entries(tensor: TensorProto) -> dict[str, str]:
     return {entry.key: entry.value for entry in tensor.external_data}
 
@@ -148,6 +175,7 @@ def external_files(path: Path) -> list[Path]:
         if tensor.data_location == TensorProto.EXTERNAL
     }
     try:
+        check_text(model)
         return [data_file(path, location) for location in sorted(locations - {path.name})]
     except InvalidModelError as error:
         raise InvalidModelError(f"{path}: {error}") from None

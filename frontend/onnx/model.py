@@ -18,7 +18,7 @@ from ...dialects.entry import make_main
 from ...dialects.nn import Tensor
 from ...dialects.types import describe_type, tensor_type
 from ...errors import InputError, InvalidModelError, UnsupportedError
-from .files import read_model
+from .files import check_text, read_model
 from .inputs import InputTypes
 from .operands import ModelGraph
 from .rules import Rule
@@ -54,6 +54,7 @@ def import_onnx(
 
 
 def _check_header(model: ModelProto) -> None:
+    check_text(model)
     if not model.HasField("graph"):
         raise InvalidModelError("not an ONNX model, or a damaged one: it has no graph")
     if not model.opset_import:

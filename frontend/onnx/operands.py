@@ -13,7 +13,7 @@ from ...dialects.interpreter import KnownValues
 from ...dialects.nn import Graph, Tensor
 from ...dialects.syntax import require
 from ...errors import InvalidModelError, UnsupportedError
-from ...runtime.dtypes import is_integer
+from ...runtime.dtypes import I64, is_integer
 from ...runtime.index import Index, free_names, is_nonnegative, product, substitute, symbol
 from ...runtime.shapes import format_shape
 from .shape_values import ShapeEvaluator
@@ -77,7 +77,7 @@ def elements(operand: Tensor | Sequence[Any] | float, what: str) -> list[Any]:
 
 def extents(operand: Integers, what: str) -> list[Index]:
     """Integers that may depend on open dimensions."""
-    return [int(x) if isinstance(x, float) else x for x in elements(operand, what)]
+    return elements(operand.astype(I64) if isinstance(operand, Tensor) else operand, what)
 
 
 def extent(operand: Integers, what: str) -> Index:

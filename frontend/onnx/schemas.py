@@ -7,6 +7,7 @@ from functools import cache
 from typing import Any
 
 from onnx import AttributeProto, FunctionProto, TypeProto, defs, helper
+from onnx.shape_inference import InferenceError
 
 from ...dialects.nn import Tensor
 from ...dialects.syntax import require
@@ -103,7 +104,12 @@ class Schema:
         else:
             version = self._newest(schema.context_dependent_function_opset_versions)
             types = [_type_proto(value).SerializeToString() for value in inputs]
-            body = schema.get_context_dependent_function_with_opset_version(version, node, types)
+            try:
+                body = schema.get_context_dependent_function_with_opset_version(
+                    version, node, types
+                )
+            except InferenceError as error:
+                raise InvalidModelError(str(error)) from None
         return FunctionProto.FromString(body) if body else None
 
     def _newest(self, versions: Sequence[int]) -> int:

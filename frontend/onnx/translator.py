@@ -31,7 +31,6 @@ from .rules import Node, Rule, Value
 from .schemas import Schema, attribute_value, find_schema
 from .tensors import TensorReader
 
-_MAX_CALL_DEPTH = 64
 UNAVAILABLE = object()
 """Stands for a value that could not be imported, for a reason that is already on record."""
 
@@ -67,11 +66,22 @@ class Scope:
     attributes: Mapping[str, AttributeProto] = field(default_factory=dict)
     """Those of the call to the enclosing function."""
     callers: tuple[str, ...] = ()
+    """The nodes whose subgraphs or functions enclose this scope."""
+    functions: tuple[FunctionProto, ...] = ()
     defines: tuple[str, str] | None = None
     """The label and operator of the model's node, inside the standard's definition of it."""
 
     def label(self, node: NodeProto) -> str:
         return self.defines[0] if self.defines else "/".join((*self.callers, node_label(node)))
+
+    def within(self, node: NodeProto) -> Scope:
+        return replace(self, callers=(*self.callers, node_label(node)))
+
+    def calling(self, function: FunctionProto) -> Scope:
+        is_recursive = any(function is caller for caller in self.functions)
+        require(not is_recursive, f"function '{function.name}' calls itself")
+        opsets = {**self.opsets, **opsets_of(function.opset_import)}
+        return replace(self, opsets=opsets, functions=(*self.functions, function))
 
 
 class Translator:
@@ -88,20 +98,23 @@ class Translator:
     def run(self, nodes: Sequence[NodeProto], outputs: Sequence[str], scope: Scope) -> list[Any]:
         """The values of ``outputs``, some of which may be ``UNAVAILABLE``."""
         for node in needed_nodes(nodes, filter(None, outputs), scope.values):
-            place = f"node '{scope.label(node)}': {_operator_name(node)}"
-            results: Sequence[Any] = [UNAVAILABLE] * len(node.output)
             try:
-                results = self._translate(node, scope)
-            except _UnavailableError:
-                self._survey(node, scope)
-            except UnsupportedError as error:
-                self._refuse(node, scope, str(error))
+                results = self._results(node, scope)
             except (InputError, InvalidModelError, VerifyException) as error:
-                raise InvalidModelError(
-                    str(error) if scope.defines else f"{place}: {error}"
-                ) from None
+                place = f"node '{scope.label(node)}': {_operator_name(node)}: "
+                raise InvalidModelError(f"{'' if scope.defines else place}{error}") from None
             scope.values.update(zip(node.output, results, strict=False))
         return [self._value(name, scope) for name in outputs]
+
+    def _results(self, node: NodeProto, scope: Scope) -> Sequence[Any]:
+        try:
+            return self._translate(node, scope)
+        except _UnavailableError:
+            self._survey(node, scope)
+        except UnsupportedError as error:
+            self._refuse(node, scope, str(error))
+            self._survey(node, scope)
+        return [UNAVAILABLE] * len(node.output)
 
     def _refuse(self, node: NodeProto, scope: Scope, reason: str) -> None:
         operator = _operator_name(node)
@@ -111,13 +124,10 @@ class Translator:
 
     def _survey(self, node: NodeProto, scope: Scope) -> None:
         """Records the unknown operators inside a node that cannot be imported."""
-        if len(scope.callers) >= _MAX_CALL_DEPTH or scope.defines:
-            return
-        inside = replace(scope, callers=(*scope.callers, node_label(node)))
+        inside = scope.within(node)
         nodes = [inner for graph in subgraphs(node) for inner in graph.node]
         if function := self._local_function(node):
-            inside = replace(inside, opsets={**scope.opsets, **opsets_of(function.opset_import)})
-            nodes += function.node
+            inside, nodes = inside.calling(function), [*nodes, *function.node]
         for inner in nodes:
             try:
                 self._definition(inner, inside)
@@ -154,6 +164,9 @@ class Translator:
             return rule, schema
         if schema and schema.has_body:
             return schema, schema
+        if schema and (later := RULES.rules.get(name)):
+            first = min(rule.since for rule in later)
+            raise UnsupportedError(f"it is supported from opset {first}, and the model has {opset}")
         if schema or domain:
             raise UnsupportedError("the operator is not supported")
         raise UnsupportedError(f"opset {opset} has no such operator")
@@ -174,8 +187,7 @@ class Translator:
         elif isinstance(definition, Schema):
             results = self._expand(definition, node, scope, inputs, attributes)
         else:
-            inside = replace(scope, callers=(*scope.callers, node_label(node)))
-            results = self._call(definition, node, inside, inputs, attributes)
+            results = self._call(definition, node, scope.within(node), inputs, attributes)
         if len(results) < outputs:
             raise UnsupportedError(f"its output '{node.output[outputs - 1]}' is not supported")
         return results
@@ -192,7 +204,7 @@ class Translator:
         require(count == len(arguments), f"its body takes {count} inputs, got {len(arguments)}")
         given = {x.name: argument for x, argument in zip(body.input, arguments, strict=True)}
         values = scope.values.new_child({**initializers(body), **given})
-        inside = replace(scope, values=values, callers=(*scope.callers, node_label(node)))
+        inside = replace(scope.within(node), values=values)
         results = self.run(body.node, [x.name for x in body.output], inside)
         self.graph.location = _location(scope.label(node))
         return _available(results)
@@ -221,14 +233,12 @@ class Translator:
         inputs: Sequence[Value],
         attributes: Mapping[str, AttributeProto],
     ) -> list[Value]:
-        require(len(scope.callers) <= _MAX_CALL_DEPTH, f"function '{function.name}' calls itself")
         count = len(function.input)
         require(len(inputs) <= count, f"it takes at most {count} inputs, got {len(inputs)}")
         values = dict.fromkeys(function.input) | dict(zip(function.input, inputs, strict=False))
         inside = replace(
-            scope,
+            scope.calling(function),
             values=ChainMap(values),
-            opsets={**scope.opsets, **opsets_of(function.opset_import)},
             attributes={**{a.name: a for a in function.attribute_proto}, **attributes},
         )
         wanted = [

@@ -117,8 +117,11 @@ def softmax(x: Tensor, *, axis: int, node: Node) -> Tensor:
 def log_softmax(x: Tensor, *, axis: int, node: Node) -> Tensor:
     rows, axis = _rows(x, axis, node)
     shifted = rows - rows.reduce("max", [axis], keepdims=True)
-    total = shifted.apply("exp").reduce("add", [axis], keepdims=True)
-    return (shifted - total.apply("log")).reshape(x.shape)
+    # The peak's 1 stays out of the sum, where it would absorb the loss of a confident answer.
+    is_peak = shifted.apply("eq", 0)
+    others = where(is_peak, 0, shifted.apply("exp")).reduce("add", [axis], keepdims=True)
+    ties = is_peak.astype(x.dtype).reduce("add", [axis], keepdims=True) - 1
+    return (shifted - log1p(others + ties)).reshape(x.shape)
 
 
 @rule("Hardmax")

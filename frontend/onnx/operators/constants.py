@@ -13,7 +13,7 @@ from ....dialects.syntax import require
 from ....runtime.dtypes import F32, I64, is_float, working_type
 from ....runtime.index import Index, ceildiv, maximum, product
 from ..axes import positions
-from ..operands import elements, extent, extents, fixed, require_rank, scalar
+from ..operands import elements, extent, extents, fixed, require_rank, scalar, small_constant
 from ..rules import Node, RuleTable
 from ..tensors import element_type
 from .shapes import valid_shape
@@ -67,7 +67,11 @@ def range_(start: Tensor, limit: Tensor, delta: Tensor) -> Tensor:
 
 def _range_length(start: Tensor, limit: Tensor, delta: Tensor) -> Index:
     if is_float(start.dtype):
-        first, last, step = (elements(x, "a range of floats")[0] for x in (start, limit, delta))
+        first, step = elements(start, "start")[0], elements(delta, "delta")[0]
+        if small_constant(limit) is None and first % 1 == step % 1 == 0 and step > 0:
+            # Whole steps can count up to an open dimension.
+            return _range_length(*(x.apply("ceil").astype(I64) for x in (start, limit, delta)))
+        last = elements(limit, "limit")[0]
         require(step and math.isfinite(last - first + step), "the range must be finite")
         return max(math.ceil((last - first) / step), 0)
     step = fixed(extent(delta, "delta"), "delta")

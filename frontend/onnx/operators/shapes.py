@@ -20,7 +20,7 @@ from ..operands import (
     require_choice,
     require_rank,
 )
-from ..rules import RuleTable, Value
+from ..rules import Node, RuleTable, Value
 
 rule = RuleTable()
 
@@ -39,12 +39,16 @@ def identity(x: Value) -> Value:
 
 @rule("Dropout", since=7, ignores=("seed",))
 def dropout(
-    x: Tensor, ratio: Tensor | float | None = None, training_mode: Tensor | None = None
+    x: Tensor,
+    ratio: Tensor | float | None = None,
+    training_mode: Tensor | None = None,
+    *,
+    node: Node,
 ) -> tuple[Tensor, Tensor]:
     is_training = training_mode is not None and any(elements(training_mode, "training_mode"))
     if is_training and (ratio is None or any(elements(ratio, "ratio"))):
         raise UnsupportedError("training mode is not supported")
-    return x, x.graph.full(x.shape, True, BOOL)
+    return x, x.graph.full(x.shape, 1, BOOL if node.opset >= 10 else x.dtype)
 
 
 @rule("Reshape")
