@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import codecs
 import os
+import re
 import sys
 from collections.abc import Mapping
 from pathlib import Path
@@ -17,7 +18,7 @@ if TYPE_CHECKING:
     from xdsl.dialects.builtin import ModuleOp
 
 _HEAD_BYTES = 4096
-_SUFFIXES = {".onnx": "onnx", ".mlir": "mlir"}
+_NOT_TEXT = re.compile(rb"[\x00-\x08\x0e-\x1f]")  # An ONNX file starts with such a byte.
 
 
 def source_path(source: Any) -> Path | None:
@@ -49,7 +50,7 @@ def is_saved_model(path: Path) -> bool:
 
 
 def file_format(path: Path, given: str = "") -> str:
-    """``onnx`` or ``mlir``. The content decides, and the suffix only where that is damaged."""
+    """``onnx`` or ``mlir``. The content decides, whatever the suffix."""
     if given:
         return given
     if is_stream(path):
@@ -57,17 +58,13 @@ def file_format(path: Path, given: str = "") -> str:
     head = read_file(path, _HEAD_BYTES)
     if not head:
         raise InvalidModelError(f"{path}: the file is empty")
-    if head.startswith(b"\x08"):  # The tag of ONNX's first field, ir_version.
-        return "onnx"
     if head.startswith(MAGIC):
         raise InvalidModelError(f"{path}: this model is already compiled; lamina.load opens it")
     if head.startswith(b"PK\x03\x04"):
         raise UnsupportedError(f"{path}: this is a zip archive; Lamina reads ONNX and its own IR")
     if head.startswith(b"version https://git-lfs"):
         raise InvalidModelError(f"{path}: this is a Git LFS pointer; run 'git lfs pull'")
-    if (by_suffix := _SUFFIXES.get(path.suffix.lower())) is not None:
-        return by_suffix
-    return "onnx" if b"\0" in head and not _is_utf16(head) else "mlir"
+    return "onnx" if _NOT_TEXT.search(head) and not _is_utf16(head) else "mlir"
 
 
 def _is_utf16(data: bytes) -> bool:
@@ -114,6 +111,8 @@ def load_module(
 def parse_text(text: str, name: str, dims: Mapping[str, int]) -> ModuleOp:
     from ..dialects.text import parse_module
 
+    if not text.strip():
+        raise InvalidModelError(f"{name}: the text is empty")
     return _bound(parse_module(text, name, extended_context()), dims)
 
 

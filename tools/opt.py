@@ -19,7 +19,7 @@ from ..driver import sources
 from ..driver.extensions import registry
 from ..driver.params import parse_params
 from ..driver.pass_manager import PassManager
-from ..driver.passes import PASSES, STAGE_PIPELINES, available_passes
+from ..driver.passes import PASSES, STAGE_PIPELINES, available_passes, parse_steps
 from ..errors import LaminaError, OptionError, did_you_mean
 from ..runtime.files import write_atomically
 from .command_line import CommandLine, report, run_tool
@@ -73,6 +73,7 @@ def _process(arguments: Namespace) -> int:
     for name in (*arguments.print_ir_before, *arguments.print_ir_after):
         if name not in known:
             raise OptionError(f"unknown pass '{name}'{did_you_mean(name, known)}")
+    parse_steps(arguments.pipeline or "")  # A typo should not wait for a large model to be read.
     status = 0
     for number, load in enumerate(_inputs(arguments)):
         if number:
