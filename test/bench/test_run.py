@@ -1,0 +1,24 @@
+import json
+import subprocess
+import sys
+from pathlib import Path
+
+BENCH = Path(__file__).parents[2] / "bench"
+
+
+def test_a_benchmark_runs_beside_its_peer(tmp_path):
+    flags = [
+        "--peers",
+        "onnxruntime",
+        "--rounds",
+        "2",
+        "--seconds",
+        "0.01",
+        "--option",
+        "cse=false",
+    ]
+    command = [sys.executable, BENCH / "run.py", "one-operator", *flags, "--json", tmp_path / "all"]
+    assert "| one-operator |" in subprocess.check_output(command, text=True)
+    results = json.loads((tmp_path / "all").read_text())["one-operator"]
+    assert list(results) == ["lamina", "onnxruntime"]
+    assert all(len(result["rounds"]) == 2 and result["error"] == 0 for result in results.values())

@@ -1,0 +1,252 @@
+"""Each option has an effect that shows in the IR, the launches or the log."""
+
+import logging
+import os
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+from onnx_graphs import OnnxGraph
+from sample_models import assert_close, perceptron, rows, saved
+
+import lamina
+from lamina.driver.options import DECLARATIONS
+from lamina.runtime.registry import KERNELS
+
+
+def built(fill):
+    graph = OnnxGraph()
+    outputs = fill(graph)
+    return graph.model(*outputs if isinstance(outputs, list) else [outputs]), graph.feeds
+
+
+def compiled(fill, **options):
+    """A model that has been seen to give the right answer."""
+    proto, feeds = built(fill)
+    model = lamina.compile(proto, **options)
+    assert_close(model.run(feeds), lamina.interpret(proto, feeds))
+    return model
+
+
+def launches(fill, **options):
+    return compiled(fill, **options).stats.launches
+
+
+def ir_after(stage, fill, **options):
+    """The text of the operations, without the record of the options."""
+    compiled(fill, **options)
+    module = lamina.import_model(built(fill)[0])
+    lamina.run_pipeline(module, f"lamina-{stage}", **options)
+    return lamina.print_module(module).partition("\n")[2]
+
+
+def dense(g):
+    return g.Relu(g.Add(g.MatMul(g.random_input(5, 19), g.normal(19, 23)), g.normal(23)))
+
+
+def branches(g):
+    return [g.MatMul(g.random_input(5, depth), g.normal(depth, 23)) for depth in (19, 21)]
+
+
+def constant_operand(g):
+    return g.Add(g.random_input(19, 23), g.Exp(g.normal(19, 23)))
+
+
+def test_cse():
+    def twice(g):
+        x = g.random_input(3, 5)
+        return g.Add(g.Exp(x), g.Exp(x))
+
+    assert [ir_after("simplify", twice, cse=on).count("nn.exp") for on in (True, False)] == [1, 2]
+
+
+def test_fold_reshape_op():
+    def chain(g):
+        return g.Transpose(g.Transpose(g.random_input(3, 5, 7), perm=[1, 0, 2]), perm=[0, 2, 1])
+
+    texts = [ir_after("simplify", chain, fold_reshape_op=on) for on in (True, False)]
+    assert [text.count("nn.transpose") for text in texts] == [1, 2]
+
+
+def test_const_folding_backend():
+    assert launches(constant_operand, kernel_fusion_level=0, const_folding_backend="CPU") == 1
+    assert launches(constant_operand, kernel_fusion_level=0, const_folding_backend="") == 2
+
+
+def test_rt_const_folding():
+    unfolded = {"kernel_fusion_level": 0, "const_folding_backend": ""}
+    assert launches(constant_operand, **unfolded, rt_const_folding=True) == 1
+
+
+def test_pattern_substitution():
+    unfused = {"kernel_fusion_level": 0}
+    assert launches(dense, **unfused) == 1
+    assert launches(dense, **unfused, pattern_substitution=False) >= 3
+
+
+def test_transpose_vecdot():
+    def vecdot(g):
+        return g.MatMul(g.random_input(1, 19), g.normal(19, 23))
+
+    assert "nn.matmul" in ir_after("layout", vecdot)
+    text = ir_after("layout", vecdot, transpose_vecdot=True)
+    assert "nn.matmul" not in text and "tensor<23x19xf32>" in text
+
+
+def test_winograd():
+    def conv(g):
+        return g.Conv(g.random_input(1, 64, 28, 30), g.normal(128, 64, 3, 3), pads=[1] * 4)
+
+    assert "nn.conv" not in ir_after("layout", conv)
+    assert "nn.conv" in ir_after("layout", conv, winograd=False)
+
+
+def test_kernel_selection():
+    assert "nn.pack" in ir_after("layout", dense)
+    assert "nn.pack" not in ir_after("layout", dense, kernel_selection=False)
+
+
+def test_kernel_fusion_level():
+    def mixed(g):
+        chain = g.Exp(g.Neg(g.random_input(3, 5)))
+        across_a_transpose = g.Sin(g.Transpose(g.Cos(g.random_input(7, 9))))
+        return [chain, g.Tanh(g.random_input(3, 5)), across_a_transpose]
+
+    assert [launches(mixed, kernel_fusion_level=level) for level in range(4)] == [6, 4, 2, 3]
+
+
+def test_fuse_reductions():
+    def norm(g):
+        weights = g.Exp(g.random_input(5, 19))
+        return g.Div(weights, g.ReduceSum(weights, [1]))
+
+    assert launches(norm) == 1 < launches(norm, fuse_reductions=False)
+
+
+def test_antares_mode():
+    lamina.register_kernel("exp", "cpu", "float32", np.exp)
+    try:
+        models = [compiled(lambda g: g.Exp(g.random_input(3)), antares_mode=on) for on in (0, 1)]
+    finally:
+        KERNELS.clear()
+    assert [model.stats.library_kernels for model in models] == [1, 0]
+
+
+def test_num_stream():
+    assert "stream" not in ir_after("plan", branches)
+    assert "stream 1" in ir_after("plan", branches, num_stream=2)
+
+
+def test_stream_assign_policy():
+    options = {"num_stream": 2, "stream_assign_policy": "kernel_prof_based"}
+    assert "nanoseconds" not in ir_after("plan", branches, num_stream=2)
+    assert ir_after("plan", branches, **options).count("nanoseconds") == 2
+
+
+def test_enable_kernel_profiling(caplog):
+    compiled(branches, min_log_level=1)
+    assert " takes " not in caplog.text
+    compiled(branches, enable_kernel_profiling=True, min_log_level=1)
+    assert caplog.text.count(" takes ") == caplog.text.count("as one program") == 2
+
+
+def test_merge_prof_compiling(caplog):
+    compiled(branches, enable_kernel_profiling=True, merge_prof_compiling=True, min_log_level=1)
+    assert (caplog.text.count(" takes "), caplog.text.count("as one program")) == (2, 1)
+
+
+def test_mem_trace(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    path = saved(perceptron(), tmp_path)
+    lamina.compile(path, params="batch:3")
+    assert not (tmp_path / "memory.log").exists()
+    lamina.compile(path, params="batch:3", mem_trace=True)
+    log = (tmp_path / "memory.log").read_text()
+    assert all(word in log for word in ("[allocate]", "[free]", "name:", "offset:", "size:"))
+
+
+def test_mem_log_path(tmp_path):
+    compiled(dense, mem_trace=True, mem_log_path=tmp_path / "plan.txt")
+    assert (tmp_path / "plan.txt").stat().st_size
+
+
+def test_min_log_level(caplog, cache_dir):
+    for level in (2, 1, 0):
+        caplog.clear()
+        compiled(lambda g, size=level + 1: g.Exp(g.random_input(size)), min_log_level=level)
+        shown = {record.levelno for record in caplog.records}
+        assert shown == set([logging.DEBUG, logging.INFO][level:])
+
+
+def test_exc_mode():
+    def python_calls(mode):
+        model, calls = compiled(dense, config=lamina.JitConfig("O0", mode)), []
+        feeds = built(dense)[1]
+        sys.setprofile(lambda frame, event, argument: calls.append(event))
+        try:
+            model.run(feeds)
+        finally:
+            sys.setprofile(None)
+        return len(calls)
+
+    assert python_calls("auto") == python_calls("sink") < python_calls("no_sink")
+
+
+def threads_started(path, **options):
+    script = f"""
+import os, sys, numpy, lamina
+before = len(os.listdir("/proc/self/task"))
+model = lamina.compile(sys.argv[1], **{options})
+model(numpy.ones((2000, 19), "f"))
+print(len(os.listdir("/proc/self/task")) - before)"""
+    return int(subprocess.check_output([sys.executable, "-c", script, path]))
+
+
+linux_only = pytest.mark.skipif(not os.path.exists("/proc/self/task"), reason="counts in /proc")
+
+
+@linux_only
+def test_thread_num_per_node(tmp_path):
+    path = saved(perceptron(), tmp_path)
+    assert [threads_started(path, thread_num_per_node=count) for count in (1, 3)] == [0, 2]
+
+
+@linux_only
+def test_numa_node_num(tmp_path):
+    assert (
+        threads_started(saved(perceptron(), tmp_path), numa_node_num=2, thread_num_per_node=2) >= 3
+    )
+
+
+def test_mcpu():
+    def loops_for(cpu):
+        module = lamina.import_model(built(lambda g: g.Neg(g.random_input(999)))[0])
+        lamina.run_pipeline(module, "lamina-loops", mcpu=cpu)
+        return lamina.print_module(module)
+
+    assert "vector<8xf32>" in loops_for("haswell")
+    assert "vector<16xf32>" in loops_for("skylake-avx512")
+
+
+def test_mtriple():
+    foreign = "x86_64" if os.uname().machine in ("aarch64", "arm64") else "aarch64"
+    model = lamina.compile(perceptron(), mtriple=f"{foreign}-unknown-linux-gnu")
+    with pytest.raises(lamina.DeviceError, match=foreign):
+        model.run(rows(1))
+
+
+def test_format(tmp_path):
+    (tmp_path / "model").write_text("func.func @main() { func.return }")
+    lamina.import_model(tmp_path / "model")
+    with pytest.raises(lamina.InvalidModelError, match="not an ONNX model"):
+        lamina.compile(tmp_path / "model", format="onnx")
+
+
+def test_default_device():
+    with pytest.raises(lamina.DeviceError, match="'rocm' is not available"):
+        compiled(dense, default_device="ROCm")
+
+
+def test_every_option_is_tested_here():
+    assert [name for name in DECLARATIONS if f"test_{name}" not in globals()] == []
