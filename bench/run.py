@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import argparse
+import compileall
 import json
+import re
 import sys
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
@@ -19,6 +21,8 @@ import models
 import numpy as np
 import onnx
 from measure import EngineError, Result, measure
+
+import lamina
 
 PEERS = ("onnxruntime", "openvino")
 GROUPS = {"models": models.MODELS, "fusion": graphs.FUSION, "sweep": graphs.SWEEP}
@@ -107,6 +111,8 @@ def main(argv: Sequence[str] | None = None) -> int:
     arguments = parse_arguments(argv)
     names = [name for given in arguments.names for name in GROUPS.get(given, [given])]
     peers, settings = arguments.peers, engine_settings(arguments)
+    # pip gave the peers their bytecode, and a checkout may have none.
+    compileall.compile_dir(lamina.__path__[0], 2, rx=re.compile(r"/(test|build|\.venv)/"), quiet=1)
     print_row(header(peers))
     print_row(["---"] * len(header(peers)))
     measured: dict[str, dict[str, Result]] = {}
