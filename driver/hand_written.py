@@ -77,7 +77,10 @@ def _op_name(op: str | type) -> str:
     name = "nn." + name.removeprefix("nn.").lower()
     known = [kind.name for kind in nn.NN.operations if issubclass(kind, nn.ValueOp)]
     if name not in known:
-        raise OptionError(f"register_kernel: unknown operation '{op}'{did_you_mean(name, known)}")
+        hint = did_you_mean(name, known)
+        raise OptionError(
+            f"register_kernel: '{op}' is not an operation as lamina-opt prints them{hint}"
+        )
     return name
 
 

@@ -7,6 +7,7 @@ import mmap
 import weakref
 from collections import deque
 from contextlib import suppress
+from functools import lru_cache
 
 import numpy as np
 
@@ -25,6 +26,7 @@ _pointer_at = ctypes.c_void_p.from_address
 _DATA_FIELD = object.__basicsize__
 
 
+@lru_cache(1024)
 def aligned(size: Index) -> Index:
     return ceildiv(size, ALIGNMENT) * ALIGNMENT
 

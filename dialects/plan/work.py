@@ -4,9 +4,10 @@ from __future__ import annotations
 
 from abc import ABC
 from collections.abc import Iterator, Sequence
+from functools import cache
 from typing import Any, Self
 
-from xdsl.dialects.builtin import ArrayAttr, StringAttr, SymbolRefAttr
+from xdsl.dialects.builtin import ArrayAttr, DenseArrayBase, StringAttr, SymbolRefAttr, i32
 from xdsl.ir import Block, SSAValue
 from xdsl.irdl import (
     AttrSizedOperandSegments,
@@ -87,6 +88,12 @@ class FillOp(WorkOp):
         require(is_element, f"the value must be {describe_type((), dtype)}")
 
 
+@cache
+def _segment_sizes(*sizes: int) -> DenseArrayBase:
+    """Building this costs more than the rest of a launch."""
+    return DenseArrayBase.from_list(i32, sizes)
+
+
 class KernelWorkOp(WorkOp, ABC):
     """Runs a kernel: ``@kernel(%a, %b) into (%c)``."""
 
@@ -99,7 +106,8 @@ class KernelWorkOp(WorkOp, ABC):
     @classmethod
     def on(cls, inputs: Sequence[SSAValue], outputs: Sequence[SSAValue], **properties: Any) -> Self:
         given = {k: to_attribute(v) for k, v in properties.items() if v is not None}
-        return cls.build(operands=[inputs, outputs], properties=given)
+        given[AttrSizedOperandSegments.attribute_name] = _segment_sizes(len(inputs), len(outputs))
+        return cls.create(operands=[*inputs, *outputs], properties=given)
 
     @property
     def reads(self) -> Sequence[SSAValue]:
