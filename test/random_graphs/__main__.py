@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 from lamina.dialects.text import save_module
 
-from .checks import LEVELS, fault, shrink
+from .checks import LEVELS, fault, random_flags, shrink
 from .generator import random_case
 
 
@@ -21,6 +21,8 @@ def report(seed, level, folder):
     for number, feeds in enumerate(case.feeds()):
         np.savez(folder / f"{seed}-{level}-{number}.npz", **feeds)
     print(f"{path}: {fault(case, level)}", flush=True)
+    if level == "flags":
+        print(f"  with {random_flags(seed)}", flush=True)
 
 
 def main():

@@ -17,8 +17,9 @@ from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Block
 
 EXTENTS = [1, 1, 1, 2, 2, 3, 3, 4, 4, 5, 6, 7, 8, 9, 12, 16, 17, 33]
+LARGE_EXTENTS = [32, 48, 64, 67, 100, 130, 257, 520]
+"""Enough to need several tiles and several threads."""
 NON_FINITE = [np.nan, np.inf, -np.inf]
-MAX_ELEMENTS = 30_000
 
 
 class Rejected(Exception):
@@ -60,6 +61,7 @@ class Draft:
     """A graph that is evaluated while it grows, so that a step can be rejected for its values."""
 
     def __init__(self, seed):
+        self.seed = seed
         self.random, self.numbers = Random(seed), np.random.default_rng(seed)
         self.block = Block()
         self.graph = nn.Graph(self._evaluate)
@@ -67,7 +69,10 @@ class Draft:
         names = self.random.choice([[], [], [], ["n"], ["n", "m"]])
         self.symbols = [symbol(name) for name in names]
         self.has_empty, self.has_non_finite = self.chance(0.08), self.chance(0.3)
+        self.is_large = self.chance(0.1)
+        self.max_elements = 600_000 if self.is_large else 30_000
         sizes = [0, 1, 2, 5] if self.has_empty else [1, 1, 2, 3, 5, 8, 11, 19]
+        sizes += LARGE_EXTENTS[:5] * self.is_large
         self.runs = [
             (Interpreter(RULES, {name: self.random.choice(sizes) for name in names}), {})
             for _ in range(2 if names else 1)
@@ -86,17 +91,20 @@ class Draft:
     def extent(self):
         if self.symbols and self.chance(0.25):
             return self.random.choice(self.symbols)
+        if self.is_large and self.chance(0.5):
+            return self.random.choice(LARGE_EXTENTS)
         return 0 if self.has_empty and self.chance(0.15) else self.random.choice(EXTENTS)
 
     def shape(self, rank=None):
         rank = self.random.choice([0, 1, 2, 2, 2, 3, 3, 4, 4, 5]) if rank is None else rank
         shape = [self.extent() for _ in range(rank)]
-        while max(np.prod(concrete(shape, run.symbols)) for run, _ in self.runs) > 4000:
+        limit = self.max_elements // 8
+        while max(np.prod(concrete(shape, run.symbols)) for run, _ in self.runs) > limit:
             shape[self.random.randrange(rank)] = self.random.choice([1, 2, 3])
         return shape
 
     def data(self, shape, dtype, *, finite=False):
-        need(np.prod(shape) <= MAX_ELEMENTS)
+        need(np.prod(shape) <= self.max_elements)
         if dtype == BOOL:
             return np.asarray(self.numbers.random(shape) < 0.5)
         if is_float(dtype):
@@ -136,7 +144,7 @@ class Draft:
     def _evaluate(self, op):
         need(not self.graph.guards)
         for run, data in self.runs:
-            need(np.prod(run.shape(op)) <= MAX_ELEMENTS)
+            need(np.prod(run.shape(op)) <= self.max_elements)
             (data[op.result],) = run.op(op, [data[value] for value in op.operands])
             need(_is_far_from_overflow(data[op.result]))
         self.block.add_op(op)

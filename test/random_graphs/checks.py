@@ -2,6 +2,7 @@
 
 import traceback
 from functools import partial
+from random import Random
 
 import lamina
 from lamina.dialects.context import make_context
@@ -16,32 +17,55 @@ GRAPH_PASSES = (
     "nn-merge-matmuls,nn-layout,nn-transpose-vecdot,nn-hoist-constants"
 )
 
+FLAGS = {
+    "const_folding_backend": ["CPU", ""],
+    "cse": [True, False],
+    "fold_reshape_op": [True, False],
+    "fuse_reductions": [True, False],
+    "kernel_fusion_level": [0, 1, 2, 3],
+    "kernel_selection": [True, False],
+    "num_stream": [1, 2],
+    "pattern_substitution": [True, False],
+    "rt_const_folding": [False, True],
+    "transpose_vecdot": [False, True],
+}
 
-def _interpreted_after(pipeline, module):
-    for step in parse_steps(pipeline):
+
+def _after_graph_passes(case):
+    module = case.module()
+    for step in parse_steps(GRAPH_PASSES):
         step.apply(make_context(), module)
         verify(module)
     return partial(interpret_module, module)
 
 
-def _compiled(level, module, **options):
-    return lamina.compile(module, config=lamina.JitConfig(level), **options).run
+def _at_level(level, case):
+    return lamina.compile(case.module(), config=lamina.JitConfig(level)).run
+
+
+def random_flags(seed):
+    random = Random(seed)
+    return {name: random.choice(values) for name, values in FLAGS.items()}
+
+
+def _with_random_flags(case):
+    config = lamina.JitConfig("O2", "no_sink" if case.draft.seed % 4 == 0 else "sink")
+    return lamina.compile(case.module(), config=config, **random_flags(case.draft.seed)).run
 
 
 LEVELS = {
-    "graph": partial(_interpreted_after, GRAPH_PASSES),
-    "O0": partial(_compiled, "O0"),
-    "O1": partial(_compiled, "O1"),
-    "O2": partial(_compiled, "O2"),
+    "graph": _after_graph_passes,
+    **{level: partial(_at_level, level) for level in ("O0", "O1", "O2")},
+    "flags": _with_random_flags,
 }
-"""What turns a module into a function of its feeds. ``graph`` generates no code, so it is quick."""
+"""What turns a case into a function of its feeds. ``graph`` generates no code, so it is quick."""
 
 
 def fault(case, level):
     """How ``level`` goes wrong on ``case``, if it does."""
     oracles = [Oracle(case.module(), feeds) for feeds in case.feeds()]
     try:
-        run = LEVELS[level](case.module())
+        run = LEVELS[level](case)
         results = [run(oracle.feeds) for oracle in oracles]
     except Exception:
         return traceback.format_exc(limit=-4)

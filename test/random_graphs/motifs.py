@@ -5,7 +5,7 @@ import math
 from lamina.dialects import nn
 from lamina.runtime.dtypes import BOOL, is_float
 
-from .case import need
+from .case import EXTENTS, need
 from .primitives import number, partner, some_axes
 
 
@@ -26,9 +26,11 @@ def _image(d):
     if images and d.chance(0.85):
         x = images[-1] if d.chance(0.7) else d.random.choice(images)
     else:
-        spatial = [d.extent() + 3 for _ in range(d.random.choice([1, 2, 2, 2, 3]))]
+        rank = d.random.choice([1, 2, 2, 2, 3])
+        spatial = [d.random.choice([*EXTENTS, *d.symbols * 4]) + 3 for _ in range(rank)]
         batch = d.random.choice([1, 1, 2, *d.symbols])
-        x = d.input([batch, d.random.choice([1, 3, 4, 6, 8, 16, 20]), *spatial])
+        channels = d.random.choice([32, 64, 72] if d.is_large else [1, 3, 4, 6, 8, 16, 20])
+        x = d.input([batch, channels, *spatial])
         d.pool.append(x)
     need(x.dtype != BOOL)
     return x.transpose([0, *range(2, x.rank), 1])

@@ -15,7 +15,7 @@ BATCH = 10
     ("level", "first"),
     [
         (level, first)
-        for level, count in {"graph": 200, "O0": 10, "O1": 10, "O2": 30}.items()
+        for level, count in {"graph": 200, "O0": 10, "O1": 10, "O2": 30, "flags": 10}.items()
         for first in range(0, count, BATCH)
     ],
 )
