@@ -22,6 +22,7 @@ from ..passes.nn.merge_matmuls import MergeMatmulsPass
 from ..passes.nn.pack_weights import PackWeightsPass
 from ..passes.nn.recognize_composites import RecognizeCompositesPass
 from ..passes.nn.transpose_vecdot import TransposeVecdotPass
+from ..passes.nn.winograd import WinogradPass
 from ..passes.plan.assign_memory import AssignMemoryPass
 from ..passes.plan.assign_streams import AssignStreamsPass
 from ..passes.plan.select_kernels import SelectKernelsPass
@@ -52,6 +53,8 @@ def layout(options: Options) -> Iterator[ModulePass]:
     yield LayoutPass()
     if options.transpose_vecdot:
         yield TransposeVecdotPass()
+    if options.winograd and options.const_folding_backend:
+        yield WinogradPass()
     if options.const_folding_backend:
         yield HoistConstantsPass()  # After the passes that put operations on weights.
     if options.kernel_selection:

@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from typing import Any
 
 from ..dialects import nn
+from ..dialects.nn.winograd import Transform
 from ..dialects.te import terms
-from ..dialects.te.terms import Tensor, Term, apply, cast, load
+from ..dialects.te.program import Program
+from ..dialects.te.terms import Tensor, Term, cast, load
 from ..runtime.dtypes import working_type
 from ..runtime.index import Index, product
 from ..runtime.shapes import Shape, flatten, reshape_indices
@@ -107,7 +108,7 @@ def matmul(op: nn.MatmulOp, at: Shape, a: Tensor, b: Tensor) -> Term:
     *batch, row, column = at
 
     def element(k: Index) -> Term:
-        return apply("mul", _wide(a, (*batch, row, k)), _wide(b, (*batch, k, column)))
+        return _wide(a, (*batch, row, k)) * _wide(b, (*batch, k, column))
 
     return cast(terms.reduce("add", a.shape[-1:], element), op.dtype)
 
@@ -123,7 +124,7 @@ def conv(op: nn.ConvOp, at: Shape, x: Tensor, weight: Tensor) -> Term:
 
     def element(*reduced: Index) -> Term:
         seen = (*_under_window(op, at, reduced[:-1]), first_channel + reduced[-1])
-        return apply("mul", _wide(x, seen), _wide(weight, (*reduced, at[-1])))
+        return _wide(x, seen) * _wide(weight, (*reduced, at[-1]))
 
     return cast(terms.reduce("add", weight.shape[:-1], element), op.dtype)
 
@@ -133,6 +134,47 @@ def pool(op: nn.PoolOp, at: Shape, x: Tensor) -> Term:
         return _wide(x, (*_under_window(op, at, taps), at[-1]))
 
     return cast(terms.reduce(op.kind.data, op.window.ints, element), op.dtype)
+
+
+def winograd(program: Program, op: nn.WinogradOp, x: Tensor, weight: Tensor) -> Tensor:
+    """Three stages: into the algorithm's domain, a product at each of its points, and back."""
+    algorithm = op.algorithm
+    side, points = algorithm.outputs, range(algorithm.outputs + 2)
+    tiles = (*weight.shape[:2], x.shape[0], *((extent - 2) // side for extent in x.shape[1:3]))
+
+    def on_both_axes(transform: Transform, at: Shape, element: Callable[[int, int], Term]) -> Term:
+        def pick(index: Index, choices: Sequence[Term]) -> Term:
+            return _choose(index, [1] * len(choices), lambda n, _: choices[n])
+
+        rows = (pick(at[1], transform(*(element(a, b) for b in points))) for a in points)
+        return pick(at[0], transform(*rows))
+
+    def transformed(at: Shape) -> Term:
+        n, row, column, channel = at[2:]
+        return on_both_axes(
+            algorithm.of_inputs,
+            at,
+            lambda a, b: load(x, (n, row * side + a, column * side + b, channel)),
+        )
+
+    def multiplied(at: Shape) -> Term:
+        return terms.reduce(
+            "add",
+            x.shape[-1:],
+            lambda c: load(inputs, (*at[:-1], c)) * load(weight, (*at[:2], c, at[-1])),
+        )
+
+    def result(at: Shape) -> Term:
+        n, row, column, channel = at
+        return on_both_axes(
+            algorithm.of_products,
+            (row % side, column % side),
+            lambda a, b: load(products, (a, b, n, row // side, column // side, channel)),
+        )
+
+    inputs = program.compute((*tiles, x.shape[-1]), transformed)
+    products = program.compute((*tiles, op.shape[-1]), multiplied)
+    return program.compute(op.shape, result)
 
 
 FORMULAS: dict[type, Callable[..., Term]] = {
@@ -154,11 +196,14 @@ FORMULAS: dict[type, Callable[..., Term]] = {
     nn.ConvOp: conv,
     nn.PoolOp: pool,
 }
+"""Each takes the operation, an element's position and the operands."""
 
 
-def formula_of(op: Any) -> Callable[..., Term] | None:
-    """Takes the operation, an element's position and the operands."""
-    rule = next((FORMULAS[kind] for kind in type(op).__mro__ if kind in FORMULAS), None)
-    if rule is not None and product(op.shape) == 0:
-        return lambda op, at, *operands: terms.constant(0, op.dtype)
-    return rule
+def add_stages(program: Program, op: nn.ValueOp, operands: Sequence[Tensor]) -> Tensor:
+    """Adds what computes ``op``, and returns its result."""
+    if product(op.shape) == 0:
+        return program.compute(op.shape, lambda at: terms.constant(0, op.dtype))
+    if isinstance(op, nn.WinogradOp):
+        return winograd(program, op, *operands)
+    formula = next(FORMULAS[kind] for kind in type(op).__mro__ if kind in FORMULAS)
+    return program.compute(op.shape, lambda at: formula(op, at, *operands))

@@ -18,12 +18,12 @@ from ..dialects.entry import functions
 from ..dialects.nn.decomposition import decompose, is_decomposable
 from ..dialects.nn.regions import yielded
 from ..dialects.syntax import node_name
-from ..dialects.te.program import Program, Stage, write_kernel
+from ..dialects.te.program import Program, write_kernel
 from ..dialects.te.terms import Tensor, load
 from ..dialects.types import decode_type
 from ..errors import UnsupportedError
 from ..passes.nn.fusion import kinds
-from .formulas import formula_of
+from .formulas import add_stages
 
 
 @dataclass(frozen=True)
@@ -88,33 +88,28 @@ def _call(group: nn.GroupOp, kernel: str) -> te.CallOp:
 
 def _program(group: nn.GroupOp) -> Program:
     program = Program([Tensor(*decode_type(x.type)) for x in group.inputs])
-    for result in _add_stages(program, group.body.block, program.inputs):
+    for result in _lower_block(program, group.body.block, program.inputs):
         is_fresh = result not in program.inputs and result not in program.outputs
         program.outputs.append(result if is_fresh else _copy(program, result))
     return program
 
 
-def _add_stages(program: Program, block: Block, arguments: Sequence[Tensor]) -> list[Tensor]:
+def _lower_block(program: Program, block: Block, arguments: Sequence[Tensor]) -> list[Tensor]:
     tensors: dict[SSAValue, Tensor] = dict(zip(block.args, arguments, strict=True))
     for op in list(block.ops)[:-1]:
         operands = [tensors[x] for x in op.operands]
         if is_decomposable(op):
             parts = Block(arg_types=op.operand_types)
             parts.add_op(nn.YieldOp.of(decompose(op, nn.Graph(parts.add_op), parts.args)))
-            tensors.update(zip(op.results, _add_stages(program, parts, operands), strict=True))
+            tensors.update(zip(op.results, _lower_block(program, parts, operands), strict=True))
             continue
-        if (formula := formula_of(op)) is None or not kinds.is_fusable(op):
+        if not (kinds.is_fusable(op) and isinstance(op, nn.ValueOp)):
             raise UnsupportedError(f"{place_of(op)}: it cannot be part of a kernel")
-        assert isinstance(op, nn.ValueOp)
-        is_product = isinstance(op, nn.MatmulOp | nn.ConvOp) and not kinds.is_stencil(op)
-        if is_product and operands[1] in program.inputs:
+        if kinds.is_contraction(op) and not kinds.is_stencil(op) and operands[1] in program.inputs:
             operands[1] = _copy(program, operands[1])  # Inlined again unless packing it pays.
-        stage = Stage.compute(op.shape, lambda at: formula(op, at, *operands))  # noqa: B023
-        program.stages.append(stage)
-        tensors[op.result] = stage.results[0]
+        tensors[op.result] = add_stages(program, op, operands)
     return [tensors[x] for x in yielded(block)]
 
 
 def _copy(program: Program, tensor: Tensor) -> Tensor:
-    program.stages.append(Stage.compute(tensor.shape, lambda at: load(tensor, at)))
-    return program.stages[-1].results[0]
+    return program.compute(tensor.shape, lambda at: load(tensor, at))

@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 
 from ..dialects.te import terms
 from ..dialects.te.terms import Term
-from ..runtime.index import Index, product
+from ..runtime.index import Index, estimate, product
 
 FLOPS: Mapping[str, int] = {"cast": 0}
 """Counts every other function once."""
@@ -29,6 +29,8 @@ def operations(formulas: Sequence[Term], weights: Mapping[str, int] = FLOPS) -> 
         seen.add(term)
         if isinstance(term, terms.Reduce):
             total += product(dict(term.axes).values()) * (1 + operations([term.body], weights))
+        elif isinstance(term, terms.If):
+            total += max((operations([side], weights) for side in term.parts), key=estimate)
         else:
             total += weights.get(term.function, 1) if isinstance(term, terms.Apply) else 0
             pending += term.parts

@@ -103,6 +103,20 @@ def conv(run: Interpreter, op: nn.ConvOp, x: np.ndarray, weight: np.ndarray) -> 
     return total.swapaxes(0, 1).reshape(*places, outputs).astype(x.dtype)
 
 
+def winograd(run: Interpreter, op: nn.WinogradOp, x: np.ndarray, weight: np.ndarray) -> np.ndarray:
+    algorithm, (batch, height, width, channels) = op.algorithm, run.shape(op)
+    side = algorithm.outputs
+
+    def on_both_axes(transform: Callable[..., Any], square: np.ndarray) -> np.ndarray:
+        return np.array(transform(*np.array([transform(*row) for row in square])))
+
+    windows = np.lib.stride_tricks.sliding_window_view(x, (side + 2, side + 2), (1, 2))
+    tiles = np.moveaxis(windows[:, ::side, ::side], (-2, -1), (0, 1))
+    products = on_both_axes(algorithm.of_inputs, tiles) @ weight[:, :, None, None]
+    results = on_both_axes(algorithm.of_products, products).transpose(2, 3, 0, 4, 1, 5)
+    return results.reshape(batch, x.shape[1] - 2, x.shape[2] - 2, channels)[:, :height, :width]
+
+
 def pool(run: Interpreter, op: nn.PoolOp, x: np.ndarray) -> np.ndarray:
     taps = np.stack([seen for _, seen in _taps(run, op, x, op.window.ints)])
     return reduce(op.kind.data, taps, [0])
@@ -131,6 +145,7 @@ RULES: dict[type, Rule] = {
     nn.ReduceOp: lambda run, op, x: reduce(op.kind.data, x, op.axes.ints),
     nn.MatmulOp: _plain(lambda a, b: (widen(a) @ widen(b)).astype(a.dtype, copy=False)),
     nn.ConvOp: conv,
+    nn.WinogradOp: winograd,
     nn.PoolOp: pool,
     nn.InitOp: lambda run, op: run.block(op.body.block, []),
     nn.GroupOp: lambda run, op, *operands: run.block(op.body.block, operands),

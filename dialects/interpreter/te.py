@@ -126,7 +126,7 @@ class _Grid:
         body = term.body
         is_product = isinstance(body, terms.Apply) and body.function == "mul"
         if term.kind == "add" and is_product and is_float(body.dtype) and body.dtype.itemsize > 2:
-            return _contract(*map(spread, body.parts), len(axes))
+            return _contract(spread(body.parts[0]), spread(body.parts[1]), len(axes))
         return nn.reduce(term.kind, spread(body), range(len(axes)))
 
 

@@ -54,6 +54,7 @@ from .movement import (
 )
 from .reductions import ConvOp, MatmulOp, PoolOp, ReduceOp
 from .regions import GroupOp, InitOp, YieldOp
+from .winograd import WinogradOp
 
 __all__ = [
     "NN",
@@ -113,6 +114,7 @@ __all__ = [
     "TransposeOp",
     "UnpackOp",
     "ValueOp",
+    "WinogradOp",
     "XorOp",
     "YieldOp",
 ]

@@ -247,15 +247,18 @@ class Builder:
         blocks = Block(), Block()
         results = self._fill(blocks[0], len(self._scopes), then)
         self._fill(blocks[1], len(self._scopes), otherwise)
-        op = scf.IfOp(condition.ssa, [x.ssa.type for x in results], *map(Region, blocks))
+        types = [x.ssa.type for x in results]
+        op = scf.IfOp(condition.ssa, types, Region(blocks[0]), Region(blocks[1]))
         self.insert(op)
         return [self.wrap(new, old.dtype) for new, old in zip(op.results, results, strict=True)]
 
-    def aside(self, build: Callable[[], Value]) -> tuple[list[Operation], Value]:
-        """Builds operations for the caller to place. Constants still go to the outermost block."""
+    def aside(
+        self, function: Callable[[Value], Value], x: SSAValue, dtype: DType
+    ) -> tuple[list[Operation], Value]:
+        """Builds ``function(x)`` for the caller to place. Constants go to the outermost block."""
         block = Block()
         self._scopes.append(_Scope(block, len(self._scopes)))
-        result = build()
+        result = function(self.wrap(x, dtype))
         self._scopes.pop()
         return [block.detach_op(op) for op in list(block.ops)], result
 

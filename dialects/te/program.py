@@ -41,11 +41,6 @@ class Stage:
     formulas: tuple[Term, ...]
     nest: Nest | None = None
 
-    @staticmethod
-    def compute(shape: Shape, element: Callable[[Shape], Term]) -> Stage:
-        formula = element(axis_variables(shape))
-        return Stage((Tensor(shape, formula.dtype),), (formula,))
-
     @property
     def shape(self) -> Shape:
         return self.results[0].shape
@@ -60,6 +55,12 @@ class Program:
     inputs: list[Tensor]
     stages: list[Stage] = field(default_factory=list)
     outputs: list[Tensor] = field(default_factory=list)
+
+    def compute(self, shape: Shape, element: Callable[[Shape], Term]) -> Tensor:
+        """Adds a stage whose element at each position is ``element(position)``."""
+        formula = element(axis_variables(shape))
+        self.stages.append(Stage((Tensor(shape, formula.dtype),), (formula,)))
+        return self.stages[-1].results[0]
 
     def producers(self) -> dict[Tensor, Stage]:
         return {tensor: stage for stage in self.stages for tensor in stage.results}

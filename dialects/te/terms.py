@@ -54,6 +54,15 @@ class Term(metaclass=_Interned):
         """The variables and open dimensions that the value depends on."""
         return frozenset(free_names(*self.expressions)).union(*(x.names for x in self.parts))
 
+    def __add__(self, other: Term) -> Term:
+        return apply("add", self, other)
+
+    def __sub__(self, other: Term) -> Term:
+        return apply("sub", self, other)
+
+    def __mul__(self, other: Term | float) -> Term:
+        return apply("mul", self, other if isinstance(other, Term) else constant(other, self.dtype))
+
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Constant(Term):

@@ -18,6 +18,9 @@ from .tiles import Tiled
 NOMINAL_CORES = 4
 """Tasks never depend on the real number, or results would."""
 
+FETCH_ROWS = 4
+"""A product waits for a panel of columns for about as long as it takes to use it on these rows."""
+
 ROW_BLOCK = 2048
 """Elements to make at once: enough to overlap rows' latencies, and few enough for the L1 cache."""
 
@@ -32,13 +35,13 @@ class Placer:
         self.counts = tile_counts(self.root.shape, self.nest)
         self.tiles = [sizes(count) for count in self.counts]
         self.costs = {x: cycles_per_element(x, tiled[x].nest, sizes) for x in program.stages}
-        whole = self.elements(self.tiles)
+        whole = self.work(self.boxes(self.tiles))
         self.repeated: list[set[Stage]] = []
-        """For each run, the stages that would be computed again if it were taken tile by tile."""
+        """For each run, the stages that would cost more if it were taken tile by tile."""
         for run, count in enumerate(self.tiles):
-            part = self.elements([1 if n == run else x for n, x in enumerate(self.tiles)])
-            slack = count * self.nest.tile[run] / sizes(self._extent(run)) * 1.05
-            self.repeated.append({x for x in part if part[x] * count > whole[x] * slack})
+            part = self.work(self.boxes([1 if n == run else x for n, x in enumerate(self.tiles)]))
+            pieces = sizes(self._extent(run)) / self.nest.tile[run] if count > 1 else 1
+            self.repeated.append({x for x in part if part[x] * pieces > whole[x] * 1.05})
         if self.tiles:
             # Narrower than a whole panel, an earlier product would lose its vectors.
             self.repeated[-1] |= {x for x in self.earlier if self._unit(x) > 1}
@@ -53,8 +56,8 @@ class Placer:
             return 1
         return math.lcm(tiled.nest.tile[-1], self.nest.tile[-1]) // self.nest.tile[-1]
 
-    def elements(self, steps: Sequence[int]) -> dict[Stage, int]:
-        """How much of each stage a block of ``steps`` tiles needs."""
+    def boxes(self, steps: Sequence[int]) -> dict[Stage, list[int]]:
+        """The extents of each stage that a block of ``steps`` tiles needs."""
         whole = tuple(map(Span.whole, self.root.shape))
         tilings = tilings_of(self.nest.axes, self.nest.tile, 1, whole, balanced=False)
         spans: dict[int, Span] = {}
@@ -66,22 +69,28 @@ class Placer:
             spans.update(zip(run, box, strict=True))
         box = tuple(spans[axis] for axis in sorted(spans))
         boxes = needed_boxes(self.program.stages, self.root, box, self.program.inputs, _unnamed)
-        return {
-            stage: math.prod(self.sizes(span.extent) for span in box)
-            for stage, box in (boxes | {self.root: box}).items()
-        }
+        boxes[self.root] = box
+        return {stage: [self.sizes(span.extent) for span in box] for stage, box in boxes.items()}
+
+    def work(self, boxes: Mapping[Stage, Sequence[int]]) -> dict[Stage, float]:
+        work = {}
+        for stage, box in boxes.items():
+            work[stage], tiled = self.costs[stage] * math.prod(box), self.tiled[stage]
+            if tiled.operands:
+                work[stage] *= 1 + FETCH_ROWS / math.prod(box[x] for x in tiled.nest.axes[-2])
+        return work
 
     def cycles(self, steps: Sequence[int]) -> float:
         """A rough time for the kernel, which weighs repeated work against balance and cache."""
-        elements = self.elements(steps)
+        boxes = self.boxes(steps)
         tasks = math.prod(math.ceil(x / step) for x, step in zip(self.tiles, steps, strict=True))
         share = math.prod(x / step for x, step in zip(self.tiles, steps, strict=True))
-        task = sum(self.costs[stage] * count for stage, count in elements.items())
+        task = sum(self.work(boxes).values())
         outermost = next((run for run, step in enumerate(steps) if step > 1), None)
         held = sum(
-            elements[stage] * stage.results[0].dtype.itemsize
-            for stage in (self.repeated[outermost] if outermost is not None else elements)
-            if stage in elements
+            math.prod(boxes[stage]) * stage.results[0].dtype.itemsize
+            for stage in (self.repeated[outermost] if outermost is not None else boxes)
+            if stage in boxes
         )
         spilling = 1 + 0.25 * math.log2(max(held / (self.target.l2_bytes / 2), 1))
         rounds = max(share / NOMINAL_CORES, 1) + 0.5 * (tasks > 1)

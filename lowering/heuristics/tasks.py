@@ -44,7 +44,8 @@ class Sizes:
 
 def cycles_per_element(stage: Stage, nest: Nest, sizes: Sizes) -> float:
     instructions = sizes(operations(stage.formulas, INSTRUCTIONS))
-    return (instructions / 4 + len(stage.loads) + len(stage.results)) / nest.lanes
+    streams = len({load.tensor for load in stage.loads}) + len(stage.results)
+    return (instructions / 4 + streams) / nest.lanes
 
 
 def tile_counts(shape: Shape, nest: Nest) -> list[Index]:

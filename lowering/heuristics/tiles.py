@@ -11,7 +11,16 @@ from ...dialects.te.accesses import offset_of, panel_width, stride_of
 from ...dialects.te.program import axis_name
 from ...dialects.te.terms import Load, Reduce, Term
 from ...passes.panels import panel_vectors, tile_rows, vector_lanes
-from ...runtime.index import Index, estimate, free_names, product, recombine, substitute, var
+from ...runtime.index import (
+    Index,
+    atoms_in,
+    estimate,
+    free_names,
+    product,
+    recombine,
+    substitute,
+    var,
+)
 from ...runtime.shapes import Shape, estimated_size, unflatten
 from ...runtime.target import Target
 from ..work import INSTRUCTIONS, operations
@@ -20,6 +29,8 @@ Run = tuple[int, ...]
 
 ACCUMULATORS = 8
 """Independent sums that keep two FMA units of latency four busy."""
+
+MAX_UNROLLED_BRANCHES = 36
 
 MAX_ROWS = 8
 """Each row of a tile may need a pointer, and the inner loop has only so many registers for them."""
@@ -120,11 +131,23 @@ class _Chooser:
             costs.append((per_vector * math.ceil(extent / lanes) / extent, lanes))
         return min(costs)
 
+    def period(self, run: Run) -> int:
+        """A short tile in which every branch on the position along ``run`` is decided."""
+        branches = (x for x in terms.walk(*self.formulas) if isinstance(x, terms.If))
+        name, extent = axis_name(run[0]), self.extent(run)
+        atoms = {a for x in branches for c in x.nonnegative for a in atoms_in(c)}
+        own = [atom for atom in atoms if name in free_names(atom.expr)]
+        period = own[0].args[1] if len(own) == 1 and own[0].kind == "mod" else extent
+        return period if own and isinstance(period, int) and 0 < period <= 8 else 1
+
     def elementwise(self) -> Tiled:
         if not self.runs:
             return Tiled(Nest())
         *outer, last = self.runs
         loads, tile = terms.loads(*self.formulas), [1] * len(outer)
+        periods = [self.period(run) for run in outer]
+        if 1 < math.prod(periods) <= MAX_UNROLLED_BRANCHES:
+            return Tiled(Nest(tuple(self.runs), (*periods, self.lanes), lanes=self.lanes))
         for load in loads:
             if _lane_stride(load, self.extents(last), self.lanes) in (0, 1, None):
                 continue
@@ -196,7 +219,7 @@ class _Chooser:
         if outer and (is_window or len(terms.loads(term.body)) > 1):
             tile[-1] = _divisor_near(self.extent(outer[-1]), room)
         tile.append(lanes * _divisor_near(count, max(room // max(tile, default=1), 1)))
-        window = term.axes[-1][1]
+        *_, window = dict(term.axes).values()
         unroll = window if isinstance(window, int) and window * instructions <= 16 else 1
         return Tiled(Nest(tuple(runs), tuple(tile), lanes=lanes, unroll=min(unroll, 11)))
 

@@ -22,7 +22,7 @@ from ...runtime.kernel import MIN_SCRATCH_BYTES
 from ...runtime.shapes import Shape, unflatten
 from ..work import operations
 from .indices import Indices
-from .memory import CACHE_LINE, Buffer, memref_type
+from .memory import CACHE_LINE, Buffer, memref_type, row_major
 from .reduction import emit_reduction
 from .regions import Box, Span, needed_boxes, span_within
 from .tile import Context, Point, Tile
@@ -61,10 +61,9 @@ class _Emitter:
         self.scratch_bytes: Index = MIN_SCRATCH_BYTES
         self.buffers: dict[Tensor, Buffer] = {}
         for x, memref in zip([*program.inputs, *program.outputs], block.args[1:], strict=True):
-            origin = (0,) * len(x.shape)
-            self.buffers[x] = Buffer(
-                self.indices, builder.wrap(memref, I64), x.dtype, x.shape, origin
-            )
+            strides, origin = row_major(x.shape, x.dtype)[1:], (0,) * len(x.shape)
+            memory = builder.wrap(memref, I64)
+            self.buffers[x] = Buffer(self.indices, memory, x.dtype, strides, origin)
         self.guests: dict[tuple[Stage, int], list[Stage]] = {}
         for stage in program.stages:
             if at := _nest(stage).at:
@@ -107,21 +106,13 @@ class _Emitter:
                 self.descend(piece, 0, [Span.whole(tiling.count) for tiling in piece.tilings])
 
     def allocate(self, tensor: Tensor, box: Box) -> Buffer:
-        shape, size = [span.most for span in box], tensor.dtype.itemsize
-        if len(shape) > 1 and shape[-1] * size % 1024 == 0:
-            shape[-1] += (
-                CACHE_LINE // size
-            )  # Or the rows would all fall in a few sets of the cache.
-        builder = self.indices.builder
-        op = simd.ScratchOp.of(
-            [self.indices.value(self.scratch_bytes).ssa], memref_type(tensor.dtype)
-        )
+        dtype, builder = tensor.dtype, self.indices.builder
+        size, *strides = row_major(tuple(span.most for span in box), dtype, staggered=True)
+        op = simd.ScratchOp.of([self.indices.value(self.scratch_bytes).ssa], memref_type(dtype))
         builder.insert(op)
-        self.scratch_bytes += ceildiv(product(shape) * size, CACHE_LINE) * CACHE_LINE
+        self.scratch_bytes += ceildiv(size * dtype.itemsize, CACHE_LINE) * CACHE_LINE
         origin = tuple(span.start for span in box)
-        return Buffer(
-            self.indices, builder.wrap(op.result, I64), tensor.dtype, tuple(shape), origin
-        )
+        return Buffer(self.indices, builder.wrap(op.result, I64), dtype, tuple(strides), origin)
 
     def pieces(self, stage: Stage, box: Box) -> Iterator[_Piece]:
         """Splits padding into its borders and its inside, where no branch is left."""
@@ -168,7 +159,7 @@ class _Emitter:
                 if guest in boxes:
                     self.compute(guest, boxes[guest])
         if depth == len(piece.nest.loops):
-            self.tile(piece, [window.start for window in windows], turn, [])
+            self.tile(piece, tuple(window.start for window in windows), turn, [])
         else:
             run, step = piece.nest.loops[depth]
             trips = ceildiv(windows[run].extent, step)

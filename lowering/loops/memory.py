@@ -11,8 +11,8 @@ from ...dialects import simd
 from ...dialects.simd.builder import Value, value_type
 from ...dialects.te.accesses import stride_of
 from ...runtime.dtypes import DType
-from ...runtime.index import Index, free_names, substitute
-from ...runtime.shapes import Shape, flatten
+from ...runtime.index import Index, free_names, recombine, substitute
+from ...runtime.shapes import Shape
 from .functions import from_storage, storage_type, to_storage
 from .indices import Indices
 
@@ -23,18 +23,29 @@ def memref_type(dtype: DType) -> MemRefType:
     return MemRefType(value_type(storage_type(dtype)), [DYNAMIC_INDEX])
 
 
+def row_major(shape: Shape, dtype: DType, *, staggered: bool = False) -> Shape:
+    """The size, and then the strides. ``staggered`` rows do not all fall in a few cache sets."""
+    strides: list[Index] = [1]
+    for extent in reversed(shape):
+        if staggered and extent != 1 and strides[0] * dtype.itemsize % 512 == 0:
+            strides[0] += CACHE_LINE // dtype.itemsize
+        strides.insert(0, strides[0] * extent)
+    return tuple(strides)
+
+
 @dataclass(frozen=True)
 class Buffer:
-    """Holds the part of a tensor that starts at ``origin``, in rows of ``shape``."""
+    """Holds the part of a tensor that starts at ``origin``, with ``strides`` between elements."""
 
     indices: Indices
     memref: Value
     dtype: DType
-    shape: Shape
+    strides: Shape
     origin: Shape
 
     def offset(self, at: Sequence[Index]) -> Index:
-        return flatten([i - start for i, start in zip(at, self.origin, strict=True)], self.shape)
+        axes = zip(at, self.origin, self.strides, strict=True)
+        return recombine(sum((index - start) * stride for index, start, stride in axes))
 
     def stride(self, offset: Index) -> Index | None:
         """How far apart the lanes' elements lie: 0 if they are one, ``None`` if it varies."""

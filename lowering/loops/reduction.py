@@ -179,7 +179,7 @@ class _Reduction:
             buffer = self.context.buffers[load.tensor]
             if buffer.stride(offset := self.tile.offset(load, start)) != 1:
                 continue
-            panel, line = depth * estimate(buffer.shape[-1]), CACHE_LINE // load.dtype.itemsize
+            panel, line = depth * estimate(load.tensor.shape[-1]), CACHE_LINE // load.dtype.itemsize
             share = ceildiv(panel, turns * tiles)
             first = buffer.at_lane(offset, 0) + ahead * panel + (tile_number * turns + turn) * share
             for n in range(-(-min(estimate(share), panel // turns) // line)):

@@ -20,6 +20,8 @@ from ...runtime.shapes import concrete
 from ...runtime.target import Target
 from ..panels import panel_vectors, vector_lanes
 
+_Product = nn.MatmulOp | nn.ConvOp | nn.WinogradOp
+
 
 @dataclass(frozen=True)
 class PackWeightsPass(ModulePass):
@@ -35,7 +37,7 @@ class PackWeightsPass(ModulePass):
         for function in functions(op):
             packed: dict[tuple[SSAValue, int], SSAValue] = {}
             for user in list(function.body.block.ops):
-                if not (isinstance(user, nn.MatmulOp | nn.ConvOp) and _is_weight(user.operands[1])):
+                if not (isinstance(user, _Product) and _is_weight(user.operands[1])):
                     continue
                 weight = user.operands[1]
                 if (width := _panel_width(user, target)) is None:
@@ -52,7 +54,7 @@ def _is_weight(value: SSAValue) -> bool:
     return isinstance(op, nn.InitOp) or (isinstance(op, nn.ConstantOp) and not op.is_splat)
 
 
-def _panel_width(op: nn.MatmulOp | nn.ConvOp, target: Target) -> int | None:
+def _panel_width(op: _Product, target: Target) -> int | None:
     shape = concrete(shape_of(op.operands[1]))
     lanes = vector_lanes(target, op.dtype)
     groups = op.groups if isinstance(op, nn.ConvOp) else 1

@@ -88,15 +88,15 @@ def erf(x: Value) -> Value:
 
 
 def _periodic(x: Value, *, is_cosine: bool) -> Value:
-    """Within 3 ulp: ``±sin(r)``, where ``r`` is the distance to the nearest zero, in float64."""
+    """Within 1 ulp: ``±sin(r)``, where ``r`` is the distance to the nearest zero, in float64."""
     wide, rounder = x.convert("fpext", F64), 1.5 * 2**52
     shifted = wide.muladd(1 / math.pi, 0.5 * is_cosine) + rounder
     turns = shifted - rounder - 0.5 * is_cosine
-    r = turns.muladd(-_PI_LOW, turns.muladd(-_PI_HIGH, wide)).convert("fptrunc", F32)
+    r = turns.muladd(-_PI_LOW, turns.muladd(-_PI_HIGH, wide))
     sine = r * _polynomial(
         r * r, (1, -0.166666666, 0.0083333311, -0.000198408667, 2.75253024e-06, -2.38874314e-08)
     )
-    small = (sine.view(I32) ^ (shifted.view(I64).convert("trunc", I32) << 31)).view(F32)
+    small = (sine.view(I64) ^ (shifted.view(I64) << 63)).view(F64).convert("fptrunc", F32)
     is_huge = x.apply(AbsFOp) > 2**20  # Past this, a multiple of pi's first part is not exact.
 
     def by_library() -> list[Value]:

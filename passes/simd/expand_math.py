@@ -45,8 +45,9 @@ class ExpandMathPass(ModulePass):
 def expand_math(kernel: simd.KernelOp) -> None:
     builder = Builder(constants := Block())
     for op in list(kernel.body.walk()):
-        if (expand := _EXPANSIONS.get(type(op))) and element_of(op.results[0].type) == f32:
-            ops, result = builder.aside(lambda: expand(builder.wrap(op.operands[0], F32)))  # noqa: B023
+        if type(op) in _EXPANSIONS and element_of(op.results[0].type) == f32:
+            expand = _EXPANSIONS[type(op)]
+            ops, result = builder.aside(expand, op.operands[0], F32)
             Rewriter.replace_op(op, ops, [result.ssa])
     if first := kernel.body.block.first_op:
         shared = [constants.detach_op(op) for op in list(constants.ops)]

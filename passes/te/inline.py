@@ -129,9 +129,10 @@ def _pays(
         return not any(_needs_packing(formula, use, producers) for use in uses)
     if any(use.repeats > 1 for use in uses):
         return False
-    if len(uses) > 1:
+    if len(uses) != 1:
         return len(uses) == 2 and _is_adjustment(formula, producers)
-    host, access = uses[0].host, uses[0].access
+    (use,) = uses
+    host, access = use.host, use.access
     if not terms.reductions(formula):
         return True
     # A register tile needs its reduction to be the same for all its elements.

@@ -34,6 +34,11 @@ class Policy:
     reductions: bool
     patterns: bool
 
+    def fuses_through(self, op: Operation) -> bool:
+        if kinds.is_elementwise(op):
+            return self.level >= 1
+        return self.level >= 2 and (self.reductions or not kinds.is_reduction(op))
+
 
 @dataclass(eq=False)
 class Group:
@@ -56,14 +61,16 @@ class Group:
         """How ``op`` would be read as a member, or ``None`` if it should stay outside."""
         if kinds.is_operand_form(op):
             return reach if reach.admits >= Admits.OPERAND_FORMS else None
-        if self.policy.level < (1 if kinds.is_elementwise(op) else 2) or self.weight >= MAX_WEIGHT:
+        if not self.policy.fuses_through(op) or self.weight >= MAX_WEIGHT:
             return None
         if kinds.is_view(op):
             return reach if reach.admits >= Admits.VIEWS else None
+        if reach.admits is Admits.PADDING and isinstance(op, nn.PadOp):
+            return reach
         if reach.admits < Admits.ANYTHING:
             return None
         is_beside_product = bool(self.contractions) and not reach.feeds_product
-        if kinds.is_reduction(op) and (is_beside_product or not self.policy.reductions):
+        if kinds.is_reduction(op) and is_beside_product:
             return None
         if reach.reused or kinds.normalised_axes(op):
             in_epilogue = is_beside_product and reach.reduced_axis is None
@@ -101,10 +108,12 @@ class Group:
             # Attention, or a stencil over a product's result. A longer chain would recompute.
             (last, *earlier) = self.contractions.values()
             fits = kinds.is_small_product(op) or kinds.is_stencil(last)
-            if earlier or not fits or kinds.is_stencil(op):
+            if earlier or not fits or kinds.is_stencil(op) or isinstance(op, nn.WinogradOp):
                 return False
         elif reach.stage is not self.root or self.has_reduction:
             return False
+        if isinstance(op, nn.WinogradOp):
+            return reach.space == op.shape and not reach.transposed
         if reach.transposed:
             return reach.space[-2:] == op.shape[-2:]
         boundaries = {product(reach.space[:end]) for end in range(len(reach.space) + 1)}
@@ -122,7 +131,7 @@ def form_groups(block: Block, policy_for: Callable[[Operation], Policy]) -> list
         group.add(op, reach)
         for number, operand in enumerate(op.operands):
             new = operand_reach(op, number, reach)
-            if group.policy.level < 2 and not kinds.is_elementwise(op):
+            if not group.policy.fuses_through(op):
                 new = new.limited(Admits.OPERAND_FORMS)
             known = readers.setdefault(operand, {})
             known[group] = known[group].meet(new) if group in known else new

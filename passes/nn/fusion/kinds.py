@@ -40,7 +40,7 @@ def is_stencil(op: Operation) -> bool:
 
 
 def is_contraction(op: Operation) -> bool:
-    return isinstance(op, nn.MatmulOp | nn.ConvOp | nn.PoolOp)
+    return isinstance(op, nn.MatmulOp | nn.ConvOp | nn.WinogradOp | nn.PoolOp)
 
 
 def is_small_product(op: Operation) -> bool:

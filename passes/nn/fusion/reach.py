@@ -22,7 +22,8 @@ class Admits(IntEnum):
     NOTHING = 0
     OPERAND_FORMS = 1
     VIEWS = 2
-    ANYTHING = 3
+    PADDING = 3
+    ANYTHING = 4
 
 
 @dataclass(frozen=True)
@@ -102,6 +103,8 @@ def operand_reach(op: nn.ValueOp, number: int, reach: Reach) -> Reach:
             return reach.moved(places, reused=source != op.shape)
         case nn.PadOp() if number == 1:
             return reach.moved({}).limited(Admits.VIEWS)
+        case nn.PadOp() if reach.admits is Admits.PADDING:
+            return reach.moved(same).limited(Admits.VIEWS)
         case nn.PadOp() if reach.stage is op and reach.feeds_product:
             return replace(reach, space=source)
         case nn.ReduceOp():
@@ -109,7 +112,7 @@ def operand_reach(op: nn.ValueOp, number: int, reach: Reach) -> Reach:
         case nn.SoftmaxOp() | nn.LayerNormOp():
             rows = {axis: axis for axis in same if axis not in kinds.normalised_axes(op)}
             return reach.moved(rows, reused=True)
-        case nn.MatmulOp() | nn.ConvOp() | nn.PoolOp():
+        case _ if kinds.is_contraction(op):
             return _into_contraction(op, number, reach)
         case nn.SliceOp() | nn.PadOp() | nn.ConcatOp():
             return reach.moved(same)
@@ -141,6 +144,8 @@ def _into_contraction(op: nn.ValueOp, number: int, reach: Reach) -> Reach:
         admits = Admits.ANYTHING if kinds.is_small_product(op) else Admits.VIEWS
     elif number == 0 and kinds.is_stencil(op):
         reduced, places, admits = None, {axis: axis for axis in range(rank)}, Admits.ANYTHING
+    elif number == 0 and isinstance(op, nn.WinogradOp):
+        reduced, places, admits = None, {axis: axis for axis in range(3)}, Admits.PADDING
     else:
         reduced, places = rank - 1, {}
         admits = Admits.VIEWS if number == 0 else Admits.OPERAND_FORMS

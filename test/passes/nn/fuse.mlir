@@ -1,0 +1,112 @@
+// RUN: lamina-opt %s -p nn-fuse | filecheck %s
+
+// CHECK-LABEL: @product_takes_its_epilogue
+// CHECK-NEXT: nn.group
+// CHECK-NEXT: nn.matmul
+// CHECK-NEXT: nn.broadcast
+// CHECK-NEXT: nn.add
+// CHECK-NEXT: nn.gelu
+// CHECK-NOT: nn.group
+func.func @product_takes_its_epilogue(%x: tensor<5x7xf32>, %w: tensor<7x3xf32>, %b: tensor<3xf32>) -> tensor<5x3xf32> {
+  %m = nn.matmul %x, %w : tensor<5x3xf32>
+  %wide = nn.broadcast %b axes [1] : tensor<5x3xf32>
+  %a = nn.add %m, %wide : tensor<5x3xf32>
+  %y = nn.gelu %a approximate "none" : tensor<5x3xf32>
+  func.return %y : tensor<5x3xf32>
+}
+
+// CHECK-LABEL: @operand_of_a_weight_product_stays_outside
+// CHECK: nn.exp
+// CHECK-NEXT: nn.yield
+// CHECK: nn.matmul
+func.func @operand_of_a_weight_product_stays_outside(%x: tensor<5x2xf32>) -> tensor<5x1xf32> {
+  %w = nn.constant [1.0, 2.0] : tensor<2x1xf32>
+  %e = nn.exp %x : tensor<5x2xf32>
+  %y = nn.matmul %e, %w : tensor<5x1xf32>
+  func.return %y : tensor<5x1xf32>
+}
+
+// CHECK-LABEL: @attention_is_one_group
+// CHECK-NEXT: nn.group
+// CHECK-NEXT: nn.transpose
+// CHECK-NEXT: nn.matmul
+// CHECK-NEXT: nn.softmax
+// CHECK-NEXT: nn.matmul
+// CHECK-NEXT: nn.transpose
+// CHECK-NEXT: nn.yield
+func.func @attention_is_one_group(%q: tensor<3x9x5xf32>, %k: tensor<3x11x5xf32>, %v: tensor<3x11x7xf32>) -> tensor<9x3x7xf32> {
+  %kt = nn.transpose %k perm [0, 2, 1] : tensor<3x5x11xf32>
+  %s = nn.matmul %q, %kt : tensor<3x9x11xf32>
+  %p = nn.softmax %s axis 2 : tensor<3x9x11xf32>
+  %o = nn.matmul %p, %v : tensor<3x9x7xf32>
+  %y = nn.transpose %o perm [1, 0, 2] : tensor<9x3x7xf32>
+  func.return %y : tensor<9x3x7xf32>
+}
+
+// CHECK-LABEL: @merged_heads_stay_out_of_the_inner_loop
+// CHECK: nn.transpose
+// CHECK-NEXT: nn.yield
+// CHECK-NEXT: }
+// CHECK-NEXT: nn.reshape
+// CHECK-NEXT: nn.group
+func.func @merged_heads_stay_out_of_the_inner_loop(%x: tensor<3x9x7xf32>, %w: tensor<21x5xf32>) -> tensor<9x5xf32> {
+  %t = nn.transpose %x perm [1, 0, 2] : tensor<9x3x7xf32>
+  %r = nn.reshape %t : tensor<9x21xf32>
+  %y = nn.matmul %r, %w : tensor<9x5xf32>
+  func.return %y : tensor<9x5xf32>
+}
+
+// CHECK-LABEL: @rows_take_their_producer_and_consumer
+// CHECK-NEXT: nn.group
+// CHECK-NEXT: nn.add
+// CHECK-NEXT: nn.layer_norm
+// CHECK-NEXT: nn.neg
+func.func @rows_take_their_producer_and_consumer(%x: tensor<301x203xf32>) -> tensor<301x203xf32> {
+  %a = nn.add %x, %x : tensor<301x203xf32>
+  %n = nn.layer_norm %a axes [1] epsilon 1.0e-05 : f64 : tensor<301x203xf32>
+  %y = nn.neg %n : tensor<301x203xf32>
+  func.return %y : tensor<301x203xf32>
+}
+
+// CHECK-LABEL: @total_of_everything_would_serialise_its_consumer
+// CHECK: nn.reduce
+// CHECK-NEXT: nn.yield
+// CHECK: nn.div
+func.func @total_of_everything_would_serialise_its_consumer(%x: tensor<301x203xf32>) -> tensor<301x203xf32> {
+  %t = nn.reduce %x kind "add" axes [0, 1] : tensor<f32>
+  %wide = nn.broadcast %t axes [] : tensor<301x203xf32>
+  %y = nn.div %x, %wide : tensor<301x203xf32>
+  func.return %y : tensor<301x203xf32>
+}
+
+// CHECK-LABEL: @table_of_a_gather_stays_outside
+// CHECK: nn.exp
+// CHECK-NEXT: nn.yield
+// CHECK: nn.gather
+func.func @table_of_a_gather_stays_outside(%x: tensor<9x5xf32>, %i: tensor<3xi64>) -> tensor<3x5xf32> {
+  %e = nn.exp %x : tensor<9x5xf32>
+  %y = nn.gather %e, %i axis 0 : tensor<3x5xf32>
+  func.return %y : tensor<3x5xf32>
+}
+
+// CHECK-LABEL: @value_that_is_also_returned_is_a_second_output
+// CHECK-NEXT: nn.group
+// CHECK-NEXT: [[E:%\w+]] = nn.exp
+// CHECK-NEXT: [[N:%\w+]] = nn.neg [[E]]
+// CHECK-NEXT: nn.yield [[E]], [[N]]
+func.func @value_that_is_also_returned_is_a_second_output(%x: tensor<7xf32>) -> (tensor<7xf32>, tensor<7xf32>) {
+  %e = nn.exp %x : tensor<7xf32>
+  %n = nn.neg %e : tensor<7xf32>
+  func.return %e, %n : tensor<7xf32>, tensor<7xf32>
+}
+
+// CHECK-LABEL: @user_in_between_keeps_siblings_apart
+// CHECK: nn.exp
+// CHECK-NEXT: nn.yield
+// CHECK: nn.gather
+func.func @user_in_between_keeps_siblings_apart(%x: tensor<7xf32>, %i: tensor<7xi64>) -> (tensor<7xf32>, tensor<7xf32>) {
+  %e = nn.exp %x : tensor<7xf32>
+  %g = nn.gather %e, %i axis 0 : tensor<7xf32>
+  %y = nn.add %e, %g : tensor<7xf32>
+  func.return %g, %y : tensor<7xf32>, tensor<7xf32>
+}

@@ -1,0 +1,32 @@
+// RUN: lamina-opt %s -mcpu=haswell -p nn-pack-weights | filecheck %s
+// RUN: lamina-opt %s -mcpu=skylake-avx512 -p nn-pack-weights | filecheck %s --check-prefix=WIDE
+
+// CHECK-LABEL: @weight_becomes_panels
+// CHECK-NEXT: [[PANELS:%\w+]] = nn.init
+// CHECK-NEXT: nn.constant
+// CHECK-NEXT: nn.pack %{{\w+}} : tensor<8x7x16xf32>
+// CHECK: [[W:%\w+]] = nn.unpack [[PANELS]] : tensor<7x125xf32>
+// CHECK-NEXT: nn.matmul %x, [[W]]
+// WIDE: nn.pack %{{\w+}} : tensor<2x7x64xf32>
+func.func @weight_becomes_panels(%x: tensor<5x7xf32>) -> tensor<5x125xf32> {
+  %w = nn.constant weight("missing", 0, "0") : tensor<7x125xf32>
+  %y = nn.matmul %x, %w : tensor<5x125xf32>
+  func.return %y : tensor<5x125xf32>
+}
+
+// CHECK-LABEL: @panel_stays_inside_a_group
+// CHECK: nn.pack %{{\w+}} : tensor<3x3x5x12xf32>
+func.func @panel_stays_inside_a_group(%x: tensor<1x9x15xf32>) -> tensor<1x7x36xf32> {
+  %w = nn.constant weight("missing", 0, "0") : tensor<3x5x36xf32>
+  %y = nn.conv %x, %w strides [1] dilations [1] : tensor<1x7x36xf32>
+  func.return %y : tensor<1x7x36xf32>
+}
+
+// CHECK-LABEL: @inputs_and_depthwise_weights_stay
+// CHECK-NOT: nn.pack
+func.func @inputs_and_depthwise_weights_stay(%x: tensor<1x9x35xf32>, %m: tensor<1x35x9xf32>) -> (tensor<1x7x35xf32>, tensor<1x9x9xf32>) {
+  %w = nn.constant weight("missing", 0, "0") : tensor<3x1x35xf32>
+  %y = nn.conv %x, %w strides [1] dilations [1] : tensor<1x7x35xf32>
+  %z = nn.matmul %x, %m : tensor<1x9x9xf32>
+  func.return %y, %z : tensor<1x7x35xf32>, tensor<1x9x9xf32>
+}

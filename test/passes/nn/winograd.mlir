@@ -1,0 +1,33 @@
+// RUN: lamina-opt %s -mcpu=haswell -p nn-winograd | filecheck %s
+
+// CHECK-LABEL: @large_image_takes_large_tiles
+// CHECK: [[U:%\w+]] = nn.reshape %{{\w+}} : tensor<6x6x48x64xf32>
+// CHECK-NEXT: [[X:%\w+]] = nn.pad %x, %zero low [0, 1, 1, 0] : tensor<1x34x26x48xf32>
+// CHECK-NEXT: nn.winograd [[X]], [[U]] : tensor<1x29x23x64xf32>
+func.func @large_image_takes_large_tiles(%x: tensor<1x29x23x48xf32>) -> tensor<1x29x23x64xf32> {
+  %zero = nn.constant 0.0 : tensor<f32>
+  %w = nn.constant weight("missing", 0, "0") : tensor<3x3x48x64xf32>
+  %p = nn.pad %x, %zero low [0, 1, 1, 0] : tensor<1x31x25x48xf32>
+  %y = nn.conv %p, %w strides [1, 1] dilations [1, 1] : tensor<1x29x23x64xf32>
+  func.return %y : tensor<1x29x23x64xf32>
+}
+
+// CHECK-LABEL: @small_image_takes_small_weights
+// CHECK: tensor<4x4x384x512xf32>
+// CHECK: nn.winograd
+func.func @small_image_takes_small_weights(%x: tensor<1x10x12x384xf32>) -> tensor<1x8x10x512xf32> {
+  %w = nn.constant weight("missing", 0, "0") : tensor<3x3x384x512xf32>
+  %y = nn.conv %x, %w strides [1, 1] dilations [1, 1] : tensor<1x8x10x512xf32>
+  func.return %y : tensor<1x8x10x512xf32>
+}
+
+// CHECK-LABEL: @strided_thin_or_variable_convolutions_stay
+// CHECK-NOT: nn.winograd
+func.func @strided_thin_or_variable_convolutions_stay(%x: tensor<1x31x25x48xf32>, %rgb: tensor<1x31x25x3xf32>, %given: tensor<3x3x48x64xf32>) -> (tensor<1x29x12x64xf32>, tensor<1x29x23x64xf32>, tensor<1x29x23x64xf32>) {
+  %w = nn.constant weight("missing", 0, "0") : tensor<3x3x48x64xf32>
+  %thin = nn.constant weight("missing", 0, "1") : tensor<3x3x3x64xf32>
+  %a = nn.conv %x, %w strides [1, 2] dilations [1, 1] : tensor<1x29x12x64xf32>
+  %b = nn.conv %rgb, %thin strides [1, 1] dilations [1, 1] : tensor<1x29x23x64xf32>
+  %c = nn.conv %x, %given strides [1, 1] dilations [1, 1] : tensor<1x29x23x64xf32>
+  func.return %a, %b, %c : tensor<1x29x12x64xf32>, tensor<1x29x23x64xf32>, tensor<1x29x23x64xf32>
+}
