@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from itertools import accumulate
 
 from ..dialects import nn
 from ..dialects.nn.winograd import Transform
 from ..dialects.te import terms
 from ..dialects.te.program import Program
-from ..dialects.te.terms import Tensor, Term, cast, load
+from ..dialects.te.terms import Tensor, Term, cast, choose, load
 from ..runtime.dtypes import working_type
 from ..runtime.index import Index, product
 from ..runtime.shapes import Shape, flatten, reshape_indices
@@ -19,8 +20,7 @@ def elementwise(op: nn.ElementwiseOp, at: Shape, *operands: Tensor) -> Term:
 
 
 def extents(op: nn.ExtentsOp, at: Shape) -> Term:
-    values = op.values.data
-    return _choose(flatten(at, op.shape), [1] * len(values), lambda n, _: terms.position(values[n]))
+    return choose(flatten(at, op.shape), [terms.position(value) for value in op.values.data])
 
 
 def transpose(op: nn.TransposeOp, at: Shape, x: Tensor) -> Term:
@@ -48,27 +48,17 @@ def pad(op: nn.PadOp, at: Shape, x: Tensor, fill: Tensor) -> Term:
 
 def concat(op: nn.ConcatOp, at: Shape, *parts: Tensor) -> Term:
     axis = op.axis.int
-    return _choose(
-        at[axis],
-        [x.shape[axis] for x in parts],
-        lambda n, i: load(parts[n], (*at[:axis], i, *at[axis + 1 :])),
-    )
-
-
-def _choose(index: Index, sizes: Sequence[Index], part: Callable[[int, Index], Term]) -> Term:
-    """Bisects consecutive ranges of ``sizes``, and gives ``part(number, index within it)``."""
-    starts: list[Index] = [0]
-    for size in sizes:
-        starts.append(starts[-1] + size)
+    starts = list(accumulate((x.shape[axis] for x in parts), initial=0))
 
     def among(numbers: Sequence[int]) -> Term:
         if len(numbers) == 1:
-            return part(numbers[0], index - starts[numbers[0]])
+            inside = at[axis] - starts[numbers[0]]
+            return load(parts[numbers[0]], (*at[:axis], inside, *at[axis + 1 :]))
         early, late = numbers[: len(numbers) // 2], numbers[len(numbers) // 2 :]
-        is_early = starts[late[0]] - 1 - index
+        is_early = starts[late[0]] - 1 - at[axis]
         return terms.branch([is_early], lambda: among(early), lambda: among(late))
 
-    return among([number for number, size in enumerate(sizes) if size != 0])
+    return among([number for number, x in enumerate(parts) if x.shape[axis] != 0])
 
 
 def gather(op: nn.GatherOp, at: Shape, x: Tensor, *indices: Tensor) -> Term:
@@ -143,11 +133,8 @@ def winograd(program: Program, op: nn.WinogradOp, x: Tensor, weight: Tensor) -> 
     tiles = (*weight.shape[:2], x.shape[0], *((extent - 2) // side for extent in x.shape[1:3]))
 
     def on_both_axes(transform: Transform, at: Shape, element: Callable[[int, int], Term]) -> Term:
-        def pick(index: Index, choices: Sequence[Term]) -> Term:
-            return _choose(index, [1] * len(choices), lambda n, _: choices[n])
-
-        rows = (pick(at[1], transform(*(element(a, b) for b in points))) for a in points)
-        return pick(at[0], transform(*rows))
+        rows = (choose(at[1], transform(*(element(a, b) for b in points))) for a in points)
+        return choose(at[0], transform(*rows))
 
     def transformed(at: Shape) -> Term:
         n, row, column, channel = at[2:]

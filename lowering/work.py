@@ -29,6 +29,8 @@ def operations(formulas: Sequence[Term], weights: Mapping[str, int] = FLOPS) -> 
         seen.add(term)
         if isinstance(term, terms.Reduce):
             total += product(dict(term.axes).values()) * (1 + operations([term.body], weights))
+        elif isinstance(term, terms.Choose):
+            total += operations(term.options, weights) // len(term.options)  # They share a tile.
         elif isinstance(term, terms.If):
             total += max((operations([side], weights) for side in term.parts), key=estimate)
         else:

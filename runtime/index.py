@@ -209,7 +209,8 @@ def map_atoms(e: Index, replace: Callable[[Atom], Index]) -> Index:
     """Rebuilds the polynomial from replacements for its outermost atoms."""
     total: dict[Monomial, int] = {}
     for monomial, factor in terms_of(e).items():
-        for new, new_factor in terms_of(product(map(replace, monomial))).items():
+        value = replace(monomial[0]) if len(monomial) == 1 else product(map(replace, monomial))
+        for new, new_factor in terms_of(value).items():
             total[new] = total.get(new, 0) + factor * new_factor
     return from_terms(total)
 
@@ -429,6 +430,8 @@ _FUNCTIONS: dict[str, Callable[[Index, Index], Index]] = {
 
 def recombine(e: Index) -> Index:
     """Joins quotients with their remainders: ``(i floordiv n) * n + i mod n`` becomes ``i``."""
+    if not any(atom.kind == "mod" for monomial in terms_of(e) for atom in monomial):
+        return e
     for atom in atoms_in(e):
         if atom.kind == "mod":
             x, divisor = atom.args

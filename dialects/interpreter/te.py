@@ -86,6 +86,11 @@ class _Grid:
                 return np.where(*map(self.value, term.operands))
             case terms.Apply():
                 return scalar.FUNCTIONS[term.function](*map(self.value, term.operands))
+            case terms.Choose():
+                index, (chosen, *others) = self.index(term.index), map(self.value, term.options)
+                for number, option in enumerate(others, 1):
+                    chosen = np.where(index >= number, option, chosen)
+                return chosen
             case terms.Load():
                 return self._load(term)
             case terms.Reduce():

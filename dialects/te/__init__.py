@@ -3,11 +3,12 @@
 from xdsl.ir import Dialect
 
 from .nest import Nest, NestAttr
-from .ops import CallOp, IfOp, IndexOp, KernelOp, LoadOp, ReduceOp, StageOp, YieldOp
+from .ops import CallOp, ChooseOp, IfOp, IndexOp, KernelOp, LoadOp, ReduceOp, StageOp, YieldOp
 
 __all__ = [
     "TE",
     "CallOp",
+    "ChooseOp",
     "IfOp",
     "IndexOp",
     "KernelOp",
@@ -20,5 +21,7 @@ __all__ = [
 ]
 
 TE = Dialect(
-    "te", [KernelOp, CallOp, StageOp, IndexOp, LoadOp, ReduceOp, IfOp, YieldOp], [NestAttr]
+    "te",
+    [KernelOp, CallOp, StageOp, IndexOp, ChooseOp, LoadOp, ReduceOp, IfOp, YieldOp],
+    [NestAttr],
 )

@@ -228,6 +228,21 @@ class IndexOp(nn.ValueOp):
 
 
 @irdl_op_definition
+class ChooseOp(nn.ValueOp):
+    """The operand whose number is ``index``. Unlike ``te.if``, it may compute them all."""
+
+    name = "te.choose"
+    options = var_operand_def()
+    index = prop_def(IndexAttr)
+
+    def verify_(self) -> None:
+        require(
+            set(self.operand_types) == {self.result.type}, "needs operands of the result's type"
+        )
+        _require_inside(_bind(self, [self.index.data])[0], len(self.options))
+
+
+@irdl_op_definition
 class LoadOp(nn.ValueOp):
     """An element: ``te.load %x[i0 + 1, %j]``.
 
@@ -323,4 +338,4 @@ class IfOp(nn.ValueOp):
             _require_formula(region.block, self.result_types)
 
 
-_IN_FORMULAS = (nn.ElementwiseOp, nn.ConstantOp, IndexOp, LoadOp, ReduceOp, IfOp, YieldOp)
+_IN_FORMULAS = (nn.ElementwiseOp, nn.ConstantOp, IndexOp, ChooseOp, LoadOp, ReduceOp, IfOp, YieldOp)

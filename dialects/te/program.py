@@ -100,6 +100,9 @@ class _Reader:
                 return terms.Apply(op.dtype, op.function_name, operands)
             case ops.IndexOp():
                 return terms.position(substitute(op.value.data, scope))
+            case ops.ChooseOp():
+                options = [self.terms[value] for value in op.options]
+                return terms.choose(substitute(op.index.data, scope), options)
             case ops.LoadOp():
                 indices = (
                     self.terms[x] if isinstance(x, SSAValue) else substitute(x, scope)
@@ -185,6 +188,9 @@ class _Writer:
                 return _ELEMENTWISE[term.function].of(list(map(self.value, term.operands)), result)
             case terms.Position():
                 return ops.IndexOp.of([], result, value=_without_ranges(term.index))
+            case terms.Choose():
+                options = list(map(self.value, term.options))
+                return ops.ChooseOp.of(options, result, index=_without_ranges(term.index))
             case terms.Load():
                 numbers = iter(range(len(term.parts)))
                 indices = [

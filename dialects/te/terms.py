@@ -139,6 +139,20 @@ class If(Term):
         return self.nonnegative
 
 
+@dataclass(frozen=True, eq=False, repr=False)
+class Choose(Term):
+    index: Index
+    options: tuple[Term, ...]
+
+    @property
+    def parts(self) -> Sequence[Term]:
+        return self.options
+
+    @property
+    def expressions(self) -> Sequence[Index]:
+        return (self.index,)
+
+
 def constant(value: Any, dtype: DType) -> Term:
     return Constant(dtype, np.array(value, dtype).tobytes())
 
@@ -154,6 +168,12 @@ def load(tensor: Tensor, indices: Iterable[Index | Term]) -> Term:
 def apply(function: str, *operands: Term) -> Term:
     is_predicate = function != "select" and FUNCTIONS[function].is_predicate
     return Apply(BOOL if is_predicate else operands[-1].dtype, function, operands)
+
+
+def choose(index: Index, options: Sequence[Term]) -> Term:
+    if isinstance(index, int):
+        return options[min(max(index, 0), len(options) - 1)]
+    return Choose(options[0].dtype, index, tuple(options))
 
 
 def cast(x: Term, dtype: DType) -> Term:
@@ -236,6 +256,8 @@ class Substitution:
                 at = tuple(self(x) if isinstance(x, Term) else self.index(x) for x in term.indices)
                 tensor = term.tensor
                 done = self.on_load(tensor, at, self.depth) if self.on_load else load(tensor, at)
+            case Choose():
+                done = choose(self.index(term.index), list(map(self, term.options)))
             case Reduce():
                 done = self._reduce(term)
             case If():

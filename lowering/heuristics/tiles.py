@@ -30,7 +30,7 @@ Run = tuple[int, ...]
 ACCUMULATORS = 8
 """Independent sums that keep two FMA units of latency four busy."""
 
-MAX_UNROLLED_BRANCHES = 36
+MAX_UNROLLED_CHOICES = 36
 
 MAX_ROWS = 8
 """Each row of a tile may need a pointer, and the inner loop has only so many registers for them."""
@@ -132,10 +132,10 @@ class _Chooser:
         return min(costs)
 
     def period(self, run: Run) -> int:
-        """A short tile in which every branch on the position along ``run`` is decided."""
-        branches = (x for x in terms.walk(*self.formulas) if isinstance(x, terms.If))
+        """A short tile in which every choice by the position along ``run`` is decided."""
+        choices = (x for x in terms.walk(*self.formulas) if isinstance(x, terms.Choose))
         name, extent = axis_name(run[0]), self.extent(run)
-        atoms = {a for x in branches for c in x.nonnegative for a in atoms_in(c)}
+        atoms = {atom for choice in choices for atom in atoms_in(choice.index)}
         own = [atom for atom in atoms if name in free_names(atom.expr)]
         period = own[0].args[1] if len(own) == 1 and own[0].kind == "mod" else extent
         return period if own and isinstance(period, int) and 0 < period <= 8 else 1
@@ -146,7 +146,7 @@ class _Chooser:
         *outer, last = self.runs
         loads, tile = terms.loads(*self.formulas), [1] * len(outer)
         periods = [self.period(run) for run in outer]
-        if 1 < math.prod(periods) <= MAX_UNROLLED_BRANCHES:
+        if 1 < math.prod(periods) <= MAX_UNROLLED_CHOICES:
             return Tiled(Nest(tuple(self.runs), (*periods, self.lanes), lanes=self.lanes))
         for load in loads:
             if _lane_stride(load, self.extents(last), self.lanes) in (0, 1, None):

@@ -71,6 +71,8 @@ class Tile:
             case terms.Apply():
                 operands = [self.value(operand, point, path) for operand in term.operands]
                 known = functions.apply(term.function, term.dtype, *operands)
+            case terms.Choose():
+                known = self._choose(term, point, path)
             case terms.Load():
                 known = self._load(term, point, path)
             case terms.Reduce():
@@ -130,6 +132,14 @@ class Tile:
             return builder.branch(mask.any(), side(part, mask), lambda: [unused])[0]
 
         return holds.select(where(term.then, holds), where(term.otherwise, ~holds))
+
+    def _choose(self, term: terms.Choose, point: Point, path: Path) -> Value:
+        if isinstance(index := point.index(term.index), int):
+            return self.value(terms.choose(index, term.options), point, path)
+        chosen, *others = (self.value(option, point, path) for option in term.options)
+        for number, option in enumerate(others, 1):
+            chosen = self.context.indices.holds([index - number]).select(option, chosen)
+        return chosen
 
     def _load(self, term: terms.Load, point: Point, path: Path) -> Value:
         buffer = self.context.buffers[term.tensor]

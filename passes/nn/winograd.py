@@ -17,8 +17,8 @@ from ...dialects.nn.winograd import ALGORITHMS, Algorithm
 from ...dialects.settings import target_of
 from ...dialects.types import shape_of
 from ...runtime.dtypes import F32
-from ...runtime.index import estimate
-from ...runtime.shapes import concrete, is_static
+from ...runtime.index import ceildiv, estimate
+from ...runtime.shapes import concrete
 from ...runtime.target import Target
 from ..panels import vector_lanes
 from .constness import constant_values
@@ -55,8 +55,8 @@ class _Rewriter:
         is_plain = op.groups == 1 and {*op.strides.ints, *op.dilations.ints} == {1}
         if shape_of(op.weight)[:-2] != (3, 3) or not is_plain or op.dtype != F32:
             return None
-        if op.weight not in self.constants or not is_static(op.shape[1:]) or 0 in op.shape:
-            remark(op, "stays direct: it needs constant weights, and a fixed height and width")
+        if op.weight not in self.constants or 0 in op.shape:
+            remark(op, "stays direct: its weights are not constant")
             return None
         algorithm = min(ALGORITHMS.values(), key=lambda choice: self.cycles(op, choice))
         if self.cycles(op, algorithm) > 0.85 * self.cycles(op, None):
@@ -66,7 +66,7 @@ class _Rewriter:
         square = graph.constant(np.kron(algorithm.of_weights, algorithm.of_weights).astype(F32))
         weight = square @ graph(op.weight).reshape([9, inputs * outputs])
         weight = weight.reshape([side + 2, side + 2, inputs, outputs])
-        overhang = [0, *(-extent % side for extent in op.shape[1:3]), 0]
+        overhang = [0, *(ceildiv(n, side) * side - n for n in op.shape[1:3]), 0]
         if pad := producer(op.input, nn.PadOp):
             high = [old + new for old, new in zip(pad.high, overhang, strict=True)]
             padded = graph(pad.input).pad(pad.low.data, high, graph(pad.fill))
@@ -78,7 +78,7 @@ class _Rewriter:
         """Larger weights may cost more to fetch than the multiplications that they save."""
         *_, inputs, outputs = concrete(shape_of(op.weight))
         side, products = (algorithm.outputs, (algorithm.outputs + 2) ** 2) if algorithm else (1, 9)
-        tiles = estimate(op.shape[0], 1) * math.prod(-(-n // side) for n in concrete(op.shape[1:3]))
+        tiles = estimate(op.shape[0], 1) * math.prod(-(-estimate(n) // side) for n in op.shape[1:3])
         lanes = vector_lanes(self.target, F32)
         in_vectors, out_vectors = (math.ceil(channels / lanes) for channels in (inputs, outputs))
         multiplying = products * tiles * inputs * out_vectors / 2

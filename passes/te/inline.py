@@ -146,10 +146,10 @@ def _is_view(formula: Term) -> bool:
 
 def _through_views(formula: Term, producers: dict[Tensor, Stage]) -> Term:
     while isinstance(formula, terms.Load) and _is_view(formula) and formula.tensor in producers:
-        stage = producers[formula.tensor]
-        if len(stage.formulas) > 1 or not _is_view(stage.formulas[0]):
+        inner, *others = producers[formula.tensor].formulas
+        if others or not _is_view(inner):
             break
-        formula = Substitution(at_position(formula.expressions))(stage.formulas[0])
+        formula = Substitution(at_position(formula.expressions))(inner)
     return formula
 
 

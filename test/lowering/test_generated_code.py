@@ -120,6 +120,16 @@ def test_open_dimensions_serve_every_remainder():
             np.testing.assert_allclose(got, wanted, rtol=1e-3, atol=1e-4)
 
 
+def test_winograd_serves_open_heights_and_widths():
+    g = OnnxGraph()
+    x = g.declare("x", np.float32, [1, 40, "height", "width"])
+    model = g.model(g.Conv(x, g.normal(48, 40, 3, 3), pads=[1] * 4))
+    compiled = lamina.compile(model)
+    for size in [(1, 1), (4, 8), (13, 6), (35, 19)]:
+        feeds = {"x": g.normal(1, 40, *size)}
+        assert_close(compiled.run(feeds), run_interpreter(model, feeds))
+
+
 def test_the_bits_do_not_depend_on_the_threads():
     model, feeds = build("dense past the cache")
     one, three = (lamina.compile(model, thread_num_per_node=n).run(feeds)[0] for n in (1, 3))
