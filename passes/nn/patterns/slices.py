@@ -13,8 +13,8 @@ from ....runtime.index import Index, is_nonnegative
 from ..axes import long_axes
 from ..matching import as_repeated, producer, skip_reshapes
 
-_MAX_PARTS = 128
-"""Each slice searches the parts of its concat, which must not make the pass quadratic."""
+_MAX_PARTS = 64
+"""Of one concat. Its kernel has code for each part, and each slice of it searches them."""
 
 
 def compose_slices(op: nn.SliceOp, graph: Graph) -> Tensor | None:
@@ -36,7 +36,7 @@ def _fits(start: Index, stop: Index, extent: Index) -> bool:
 
 def slice_one_part(op: nn.SliceOp, graph: Graph) -> Tensor | None:
     """slice(concat(a, b)) -> slice(b), if it reads nothing of a."""
-    if (concat := producer(op.input, nn.ConcatOp)) is None or len(concat.operands) > _MAX_PARTS:
+    if (concat := producer(op.input, nn.ConcatOp)) is None:
         return None
     axis = concat.axis.int
     first, reach = op.starts.data[axis], (op.shape[axis] - 1) * op.steps.ints[axis]
@@ -53,6 +53,15 @@ def drop_empty_parts(op: nn.ConcatOp, graph: Graph) -> Tensor | None:
     if not parts or len(parts) == len(op.inputs) > 1:
         return None
     return graph.concat(parts, op.axis.int)
+
+
+def split_wide_concat(op: nn.ConcatOp, graph: Graph) -> Tensor | None:
+    """Makes a tree of concats. That copies more often, but branches alike share a kernel."""
+    if len(op.inputs) <= _MAX_PARTS:
+        return None
+    parts, axis = list(map(graph, op.inputs)), op.axis.int
+    starts = range(0, len(parts), _MAX_PARTS)
+    return graph.concat([graph.concat(parts[n : n + _MAX_PARTS], axis) for n in starts], axis)
 
 
 def _same_scalar(a: SSAValue, b: SSAValue) -> bool:
@@ -92,4 +101,11 @@ def gather_as_slice(op: nn.GatherOp, graph: Graph) -> Tensor | None:
     return x.slice(starts, sizes).reshape(op.shape) if counted == long_axes(picked) else None
 
 
-PATTERNS = (compose_slices, slice_one_part, drop_empty_parts, simplify_pad, gather_as_slice)
+PATTERNS = (
+    compose_slices,
+    slice_one_part,
+    drop_empty_parts,
+    split_wide_concat,
+    simplify_pad,
+    gather_as_slice,
+)

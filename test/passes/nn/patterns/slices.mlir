@@ -69,3 +69,16 @@ func.func @only_a_grid_in_order_is_the_identity(%x: tensor<?x?xf32, #nn.indices<
   %b = nn.gather %x, %columns, %rows axis 0 : tensor<?x?xf32, #nn.indices<[n, n]>>
   func.return %a, %b : tensor<?x?xf32, #nn.indices<[n, n]>>, tensor<?x?xf32, #nn.indices<[n, n]>>
 }
+
+// CHECK-LABEL: @a_wide_concat_becomes_a_tree
+// CHECK-NEXT: [[FIRST:%\w+]] = nn.concat {{.*}} : tensor<64xf32>
+// CHECK-NEXT: [[REST:%\w+]] = nn.concat %x, %y axis 0
+// CHECK-NEXT: nn.concat [[FIRST]], [[REST]] axis 0
+func.func @a_wide_concat_becomes_a_tree(%x: tensor<1xf32>, %y: tensor<3xf32>) -> tensor<68xf32> {
+  %a = nn.concat
+    %x, %x, %x, %x, %x, %x, %x, %x, %x, %x, %x, %x, %x, %x, %x, %x, %x, %x, %x, %x, %x, %x,
+    %x, %x, %x, %x, %x, %x, %x, %x, %x, %x, %x, %x, %x, %x, %x, %x, %x, %x, %x, %x, %x, %x,
+    %x, %x, %x, %x, %x, %x, %x, %x, %x, %x, %x, %x, %x, %x, %x, %x, %x, %x, %x, %x, %x, %y
+    axis 0 : tensor<68xf32>
+  func.return %a : tensor<68xf32>
+}
