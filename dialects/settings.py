@@ -16,10 +16,11 @@ from xdsl.dialects.builtin import DictionaryAttr, IntegerAttr, ModuleOp, StringA
 from xdsl.ir import Attribute, Operation
 
 from ..errors import InvalidModelError, did_you_mean
+from ..runtime.gpu import GpuTarget
 from ..runtime.target import Target
 
 VERSION, STAGE = "lamina.version", "lamina.stage"
-TARGET, OPTIONS = "lamina.target", "lamina.options"
+TARGET, GPU, OPTIONS = "lamina.target", "lamina.gpu", "lamina.options"
 
 FORMAT_VERSION = 1
 """Of the text. A module that does not record one is version 1."""
@@ -65,6 +66,19 @@ def record_target(module: ModuleOp, target: Target) -> None:
 
 def _target_fields(target: Target) -> dict[str, Any]:
     return asdict(target) | {"features": " ".join(target.features)}
+
+
+def gpu_target_of(op: Operation) -> GpuTarget | None:
+    """The GPU that the module around ``op`` is compiled for, if it is for one."""
+    if not (given := _read(op, GPU)):
+        return None
+    if given.keys() != {"arch"} or not isinstance(arch := given["arch"], str):
+        raise InvalidModelError(f'{GPU} must be like {{arch = "sm_80"}}, got {given}')
+    return GpuTarget.named(arch)
+
+
+def record_gpu_target(module: ModuleOp, target: GpuTarget | None) -> None:
+    _write(module, GPU, {"arch": target.arch} if target else {})
 
 
 def recorded_options(op: Operation) -> dict[str, Any]:

@@ -6,9 +6,10 @@ import operator
 import os
 from collections.abc import Mapping
 from dataclasses import dataclass, field, fields
-from typing import Any
+from typing import Any, Literal
 
 from ..errors import OptionError, did_you_mean
+from ..runtime.gpu import ARCHS
 from ..runtime.settings import EXECUTION_MODES
 
 DEVICES = ("cpu", "cuda", "rocm", "hlsl")
@@ -87,6 +88,12 @@ class Options:
     mtriple: str = _option(
         "", "The LLVM triple to generate code for. Empty is the host's", flags=("mtriple",)
     )
+    march: str = _option(
+        "",
+        "The GPU to generate code for. Empty is the one present, or else sm_80",
+        choices=("", *ARCHS),
+        flags=("march",),
+    )
 
     cse: bool = _option(True, "Eliminates common subexpressions", stage="simplify")
     fold_reshape_op: bool = _option(
@@ -130,7 +137,7 @@ class Options:
     num_stream: int = _option(
         1, "How many independent branches may run at once", stage="plan", minimum=1
     )
-    stream_assign_policy: str = _option(
+    stream_assign_policy: Literal["naive", "kernel_prof_based"] = _option(
         "naive",
         "naive: a chain per stream, round robin. kernel_prof_based: by measured times",
         stage="plan",

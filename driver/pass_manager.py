@@ -14,6 +14,7 @@ from ..dialects.diagnostics import verify
 from ..dialects.settings import STAGES, completed_stage
 from ..errors import InvalidModelError, OptionError, did_you_mean
 from ..runtime.target import Target
+from .devices import gpu_target
 from .extensions import extended_context
 from .observer import Observer
 from .options import DECLARATIONS, RECORDED, Options, check_options
@@ -131,7 +132,9 @@ def _adopt_options(module: ModuleOp, requested: Mapping[str, Any]) -> Options:
     recorded = check_options(settings.recorded_options(module))
     if foreign := [name for name in recorded if name not in RECORDED]:
         raise InvalidModelError(f"{settings.OPTIONS} cannot hold '{foreign[0]}': give it as a flag")
-    options = Options(**(recorded | dict(requested)))
+    device = {"default_device": "cuda"} if settings.gpu_target_of(module) else {}
+    options = Options(**(recorded | device | dict(requested)))
+    _adopt_gpu(module, options)
     changed = {}
     for name, declared in DECLARATIONS.items():
         value, used = getattr(options, name), recorded.get(name, declared.default)
@@ -154,3 +157,12 @@ def _adopt_options(module: ModuleOp, requested: Mapping[str, Any]) -> Options:
                 f"so it cannot go on for {target.cpu} ({target.triple})"
             )
     return options
+
+
+def _adopt_gpu(module: ModuleOp, options: Options) -> None:
+    old = settings.gpu_target_of(module)
+    new = gpu_target(options, old)
+    if new != old and STAGES.index(completed_stage(module)) >= STAGES.index("layout"):
+        was, wanted = (target.arch if target else "the CPU" for target in (old, new))
+        raise OptionError(f"the module was laid out for {was}, so it cannot go on for {wanted}")
+    settings.record_gpu_target(module, new)

@@ -1,0 +1,98 @@
+"""The GPU that code is generated for, and a kernel for it."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from ..errors import UnsupportedError, did_you_mean
+from .index import Index
+
+DEFAULT_ARCH = "sm_80"
+
+BUFFER_ALIGNMENT = 16
+"""Of every buffer that a GPU kernel is given: the widest load."""
+
+STATUS_WORDS = 3
+"""64-bit integers, zero at the start. A thread that meets an index out of range, and is the one to
+turn the first word into 1 with ``atomicCAS``, writes the index and the axis's extent after it."""
+
+# The most shared memory that a block can have, in KiB, and the multiprocessors of a typical card.
+_ARCHS = {
+    "sm_75": (64, 40),
+    "sm_80": (163, 108),
+    "sm_86": (99, 82),
+    "sm_87": (163, 16),
+    "sm_89": (99, 128),
+    "sm_90": (227, 132),
+    "sm_100": (227, 148),
+    "sm_103": (227, 148),
+    "sm_110": (227, 20),
+    "sm_120": (99, 170),
+    "sm_121": (99, 48),
+}
+ARCHS = tuple(_ARCHS)
+
+
+@dataclass(frozen=True)
+class GpuTarget:
+    """Everything follows from ``arch``, so that all cards of one kind share their kernels."""
+
+    arch: str
+    shared_bytes: int
+    """The most that one block can have. Beyond 48 KiB it must be dynamic."""
+    multiprocessors: int
+    """A guide for heuristics. Correctness never depends on it."""
+    wave_width: int = 32
+    max_threads: int = 1024
+    max_grid: tuple[int, int, int] = (2**31 - 1, 65535, 65535)
+
+    @staticmethod
+    def named(arch: str = DEFAULT_ARCH) -> GpuTarget:
+        if arch not in _ARCHS:
+            hint = did_you_mean(arch, _ARCHS) or f"; the GPUs are {', '.join(_ARCHS)}"
+            raise UnsupportedError(f"unknown GPU '{arch}'{hint}")
+        shared_kib, multiprocessors = _ARCHS[arch]
+        return GpuTarget(arch, shared_kib << 10, multiprocessors)
+
+    @property
+    def capability(self) -> tuple[int, int]:
+        return divmod(int(self.arch.removeprefix("sm_")), 10)
+
+    @property
+    def has_async_copy(self) -> bool:
+        return self.capability >= (8, 0)
+
+    @property
+    def has_matrix_cores(self) -> bool:
+        """Whether it has ``mma.sync`` as m16n8k16 for f16 and bf16, and as m16n8k8 for tf32."""
+        return self.capability >= (8, 0)
+
+
+@dataclass(frozen=True)
+class GpuFunction:
+    """An ``extern "C" __global__`` function, and how to launch it. An empty grid is skipped."""
+
+    name: str
+    grid: tuple[Index, Index, Index]
+    block: tuple[int, int, int]
+    shared_bytes: int = 0
+    """Dynamic shared memory."""
+
+
+@dataclass(frozen=True)
+class GpuKernel:
+    """Source code whose functions run one after another, each on the same arguments.
+
+    Those are a pointer per input, a pointer per output, the scratch, the status, and then a
+    ``long long`` per extent. An output overlaps no other buffer.
+    """
+
+    source: str
+    functions: tuple[GpuFunction, ...]
+    extents: tuple[str, ...] = ()
+    """The open dimensions that it takes, in order."""
+    scratch_bytes: Index = 0
+    """Global memory for what one function leaves to the next. It starts with any content."""
+    flops: Index = 0
+    checks_indices: bool = False
+    """Whether it may write the status. If not, the status is a null pointer."""
