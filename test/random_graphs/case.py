@@ -1,5 +1,6 @@
 """A graph with the inputs to run it on, and the means to grow one."""
 
+from contextlib import suppress
 from dataclasses import dataclass
 from random import Random
 
@@ -78,8 +79,10 @@ class Draft:
             for _ in range(2 if names else 1)
         ]
         self.usual_dtype = F32 if self.chance(0.7) else self.any_dtype()
-        for extent in self.symbols:  # A call learns the open dimensions from its inputs.
-            self.pool.append(self.input([extent, *self.shape(self.random.randrange(3))]))
+        while len(self.pool) < len(names):  # A call learns the open dimensions from its inputs.
+            with suppress(Rejected):
+                shape = [self.symbols[len(self.pool)], *self.shape(self.random.randrange(3))]
+                self.pool.append(self.input(shape))
 
     def chance(self, probability):
         return self.random.random() < probability
