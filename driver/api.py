@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 from ..errors import InvalidModelError
 from .compilation import Compilation
+from .garbage import rare_collections
 from .jit_config import JitConfig, configured_options
 from .log import logging_at
 from .options import check_options
@@ -49,6 +50,7 @@ def import_model(source: Any, *, params: Params = None, format: str = "") -> Mod
     return load_module(source, parse_params(params), **check_options({"format": format}))
 
 
+@rare_collections()
 def run_pipeline(
     module: ModuleOp, pipeline: Pipeline, *, config: JitConfig | None = None, **options: Any
 ) -> None:

@@ -13,6 +13,7 @@ from ..runtime.registry import KERNELS
 from ..runtime.settings import RunSettings
 from ..runtime.target import Target
 from .extensions import registry
+from .garbage import rare_collections
 from .jit_config import JitConfig, configured_options
 from .log import logging_at
 from .model_cache import CachedModel, Contents
@@ -97,6 +98,7 @@ class Compilation:
         }
         return CachedModel.of(contents, how)
 
+    @rare_collections()
     def _build(self, observer: Observer) -> tuple[Model, int, int]:
         from ..dialects.settings import target_of
         from .kernels import compile_kernels

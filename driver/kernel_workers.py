@@ -27,6 +27,7 @@ from ..runtime.index_syntax import parse_index
 from ..runtime.kernel import KernelCode
 from ..runtime.target import Target
 from ..runtime.topology import allowed_cpus, usable_cores
+from .garbage import rare_collections
 from .log import logger
 
 KERNELS_PER_HELPER = 6
@@ -113,8 +114,9 @@ def _feed(
                 answers.put((job, code))
 
 
+@rare_collections()
 def _serve(fields: dict[str, Any], optimise: bool) -> None:
-    target = Target(**fields | {"features": tuple(fields["features"])})
+    target = Target(features=tuple(fields.pop("features")), **fields)
     print(compiler_fingerprint(), flush=True)
     for line in sys.stdin:
         kernel: Any = parse_module(json.loads(line)).ops.first

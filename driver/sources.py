@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING, Any
 from ..errors import InvalidModelError, UnsupportedError
 from ..runtime.model_file import MAGIC
 from .extensions import extended_context, registry
+from .garbage import rare_collections
 
 if TYPE_CHECKING:
     from xdsl.dialects.builtin import ModuleOp
@@ -78,6 +79,7 @@ def decode_text(data: bytes, name: str) -> str:
         raise InvalidModelError(f"{name}: byte {error.start} is not UTF-8 text") from None
 
 
+@rare_collections()
 def load_module(
     source: Any,
     dims: Mapping[str, int],

@@ -17,6 +17,7 @@ from ..dialects.settings import STAGES, target_of
 from ..dialects.text import print_module, save_module
 from ..driver import sources
 from ..driver.extensions import registry
+from ..driver.garbage import rare_collections
 from ..driver.params import parse_params
 from ..driver.pass_manager import PassManager
 from ..driver.passes import PASSES, STAGE_PIPELINES, available_passes, parse_steps
@@ -68,6 +69,7 @@ def _list_passes(_: Namespace) -> int:
     return 0
 
 
+@rare_collections()
 def _process(arguments: Namespace) -> int:
     known = [ALL, *available_passes()]
     for name in (*arguments.print_ir_before, *arguments.print_ir_after):

@@ -1,3 +1,4 @@
+import gc
 import shutil
 from dataclasses import dataclass, field
 
@@ -50,6 +51,13 @@ def test_compiling_leaves_a_module_as_it_was():
     lamina.compile(module)
     lamina.interpret(module, rows(1))
     assert lamina.print_module(module) == before
+
+
+def test_compiling_leaves_the_garbage_collector_as_it_was():
+    before = gc.get_threshold()
+    with pytest.raises(LaminaError):
+        lamina.compile("not IR\n")
+    assert gc.get_threshold() == before
 
 
 def test_one_compilation_serves_every_batch():
