@@ -55,6 +55,7 @@ def compile_kernels(
         return _compile(missing[job.key][0], target, optimise)
 
     jobs = [job for _, job in missing.values()]
+    observer.working_on("Compiling kernels", 0, len(jobs))
     for done, (job, code) in enumerate(run_jobs(jobs, target, optimise, compile_here), 1):
         observer.working_on("Compiling kernels", done, len(jobs))
         logger.debug("compiled @%s", missing[job.key][0].sym_name.data)

@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 import zipfile
+import zlib
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from pathlib import Path
+from tokenize import TokenError
 
 import numpy as np
 
@@ -43,7 +45,7 @@ def _read(path: Path) -> np.ndarray | dict[str, np.ndarray]:
             return loaded if isinstance(loaded, np.ndarray) else dict(loaded)
     except OSError as error:
         raise InputError(f"{path}: cannot read: {error.strerror or error}") from None
-    except (EOFError, ValueError, zipfile.BadZipFile) as error:
+    except (EOFError, SyntaxError, TokenError, ValueError, zipfile.BadZipFile, zlib.error) as error:
         raise InputError(f"{path}: cannot read the arrays: {error}") from None
 
 
