@@ -6,7 +6,7 @@ BIN := $(VENV)/bin
 # The tests start hundreds of processes, each of which would compile Lamina's source again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test lint bench clean
+.PHONY: demo test test-all lint bench clean
 
 demo: $(VENV)/has-core
 	$(BIN)/lamina-run --demo
@@ -14,6 +14,10 @@ demo: $(VENV)/has-core
 test: $(VENV)/has-test
 	$(BIN)/lit --succinct --verbose test
 	$(BIN)/pytest --quiet --numprocesses auto
+
+# Also what downloads real models or takes minutes.
+test-all: test $(VENV)/has-bench
+	$(BIN)/pytest --quiet -m slow
 
 lint: $(VENV)/has-test $(VENV)/has-lint
 	$(BIN)/ruff check

@@ -17,12 +17,11 @@ from tempfile import TemporaryDirectory
 from typing import Any
 
 import graphs
+import lamina
 import models
 import numpy as np
 import onnx
 from measure import EngineError, Result, measure
-
-import lamina
 
 PEERS = ("onnxruntime", "openvino")
 GROUPS = {"models": models.MODELS, "fusion": graphs.FUSION, "sweep": graphs.SWEEP}

@@ -8,10 +8,9 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from sample_models import perceptron, rows, saved
-
 from lamina.driver.options import DECLARATIONS
 from lamina.tools.command_line import format_value
+from sample_models import perceptron, rows, saved
 
 ROOT = Path(__file__).parent.parent
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]

@@ -1,8 +1,7 @@
+import lamina
 import pytest
 from corner_cases import CASES
 from onnx_graphs import assert_outputs_agree, run_onnxruntime
-
-import lamina
 
 
 @pytest.mark.parametrize("level", ["O0", "O1", "O2"])

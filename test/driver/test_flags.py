@@ -5,14 +5,13 @@ import os
 import subprocess
 import sys
 
+import lamina
 import numpy as np
 import pytest
-from onnx_graphs import OnnxGraph
-from sample_models import assert_close, perceptron, rows, saved
-
-import lamina
 from lamina.driver.options import DECLARATIONS
 from lamina.runtime.registry import KERNELS
+from onnx_graphs import OnnxGraph
+from sample_models import assert_close, perceptron, rows, saved
 
 
 def built(fill):
@@ -102,7 +101,18 @@ def test_winograd():
     assert "nn.conv" in ir_after("layout", conv, winograd=False)
 
 
-def test_kernel_selection():
+def test_fast_math():
+    def has_pairs(**options):
+        proto, _ = built(lambda g: g.MatMul(g.random_input(5, 38), g.normal(38, 131)))
+        module = lamina.import_model(proto)
+        lamina.run_pipeline(module, "lamina-layout", **options)
+        return "nn.pair_matmul" in lamina.print_module(module)
+
+    assert has_pairs(fast_math=True, mcpu="znver4")
+    assert not has_pairs(fast_math=True, mcpu="haswell") and not has_pairs(mcpu="znver4")
+
+
+def test_kernel_selectiondef test_kernel_selection():
     assert "nn.pack" in ir_after("layout", dense)
     assert "nn.pack" not in ir_after("layout", dense, kernel_selection=False)
 
