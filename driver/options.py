@@ -113,6 +113,11 @@ class Options:
     transpose_vecdot: bool = _option(
         False, "Stores the constant matrix of a vector-matrix product transposed", stage="layout"
     )
+    fast_math: bool = _option(
+        False,
+        "Rounds the operands of products to bf16, where the CPU is faster for it",
+        stage="layout",
+    )
     winograd: bool = _option(True, "Allows Winograd convolution", stage="layout")
     kernel_selection: bool = _option(
         True,
@@ -177,10 +182,16 @@ _O0 = _O1 | {
     "const_folding_backend": "",
     "pattern_substitution": False,
     "winograd": False,
+    "fast_math": False,
     "kernel_selection": False,
 }
 _O2 = {name: DECLARATIONS[name].default for name in _O0}
-LEVELS: Mapping[str, Mapping[str, Any]] = {"O0": _O0, "O1": _O2 | _O1, "O2": _O2, "O3": _O2}
+LEVELS: Mapping[str, Mapping[str, Any]] = {
+    "O0": _O0,
+    "O1": _O2 | _O1,
+    "O2": _O2,
+    "O3": _O2 | {"fast_math": True},
+}
 
 
 def check_options(options: Mapping[str, Any]) -> dict[str, Any]:

@@ -16,6 +16,7 @@ from ..errors import OptionError, did_you_mean
 from .extensions import registry
 
 PASSES = {
+    "nn-bf16-products": "passes.nn.bf16_products.Bf16ProductsPass",
     "nn-canonicalize": "passes.nn.canonicalize.CanonicalizePass",
     "nn-decompose": "passes.nn.decompose.DecomposePass",
     "nn-fold-constants": "passes.nn.fold_constants.FoldConstantsPass",

@@ -11,6 +11,7 @@ from ..lowering.nn_to_te import NnToTePass
 from ..lowering.plan_build import PlanBuildPass
 from ..lowering.schedule import SchedulePass
 from ..lowering.te_to_loops import TeToLoopsPass
+from ..passes.nn.bf16_products import Bf16ProductsPass
 from ..passes.nn.canonicalize import CanonicalizePass
 from ..passes.nn.decompose import DecomposePass
 from ..passes.nn.fold_constants import FoldConstantsPass
@@ -55,6 +56,8 @@ def layout(options: Options) -> Iterator[ModulePass]:
         yield TransposeVecdotPass()
     if options.winograd and options.const_folding_backend:
         yield WinogradPass()
+    if options.fast_math and options.const_folding_backend:
+        yield Bf16ProductsPass()
     if options.const_folding_backend:
         yield HoistConstantsPass()  # After the passes that put operations on weights.
     if options.kernel_selection:

@@ -103,6 +103,15 @@ def matmul(op: nn.MatmulOp, at: Shape, a: Tensor, b: Tensor) -> Term:
     return cast(terms.reduce("add", a.shape[-1:], element), op.dtype)
 
 
+def pair_matmul(op: nn.PairMatmulOp, at: Shape, a: Tensor, b: Tensor) -> Term:
+    row, column = at
+
+    def element(k: Index) -> Term:
+        return terms.Apply(op.dtype, "dot_pairs", (load(a, (row, k)), load(b, (k, column))))
+
+    return terms.reduce("add", a.shape[-1:], element)
+
+
 def _under_window(op: nn.ConvOp | nn.PoolOp, at: Shape, taps: Sequence[Index]) -> Shape:
     axes = zip(at[1:-1], op.strides.ints, taps, op.dilations.ints, strict=True)
     return (at[0], *(i * stride + tap * dilation for i, stride, tap, dilation in axes))
@@ -180,6 +189,7 @@ FORMULAS: dict[type, Callable[..., Term]] = {
     nn.UnpackOp: unpack,
     nn.ReduceOp: reduce,
     nn.MatmulOp: matmul,
+    nn.PairMatmulOp: pair_matmul,
     nn.ConvOp: conv,
     nn.PoolOp: pool,
 }

@@ -12,6 +12,7 @@ from ...errors import InputError
 from ...runtime.dtypes import I64, working_type
 from ...runtime.shapes import concrete
 from .. import nn, scalar
+from ..nn import pairs
 from .core import Interpreter, Rule
 
 
@@ -81,6 +82,11 @@ def reduce(kind: str, x: np.ndarray, axes: Sequence[int]) -> np.ndarray:
     return scalar.REDUCERS[kind].reduce(wide, tuple(axes), dtype, initial=initial).astype(x.dtype)
 
 
+def pair_matmul(a: np.ndarray, b: np.ndarray) -> np.ndarray:
+    (a_low, a_high), (b_low, b_high) = pairs.unpair(a), pairs.unpair(b)
+    return a_low @ b_low + a_high @ b_high
+
+
 def _taps(
     run: Interpreter, op: nn.ConvOp | nn.PoolOp, x: np.ndarray, window: Sequence[int]
 ) -> Iterator[tuple[tuple[int, ...], np.ndarray]]:
@@ -144,6 +150,9 @@ RULES: dict[type, Rule] = {
     nn.UnpackOp: unpack,
     nn.ReduceOp: lambda run, op, x: reduce(op.kind.data, x, op.axes.ints),
     nn.MatmulOp: _plain(lambda a, b: (widen(a) @ widen(b)).astype(a.dtype, copy=False)),
+    nn.PairOp: _plain(pairs.pair),
+    nn.DotPairsOp: _plain(pairs.dot_pairs),
+    nn.PairMatmulOp: _plain(pair_matmul),
     nn.ConvOp: conv,
     nn.WinogradOp: winograd,
     nn.PoolOp: pool,

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import reduce
 from typing import Any
 
@@ -14,10 +14,18 @@ from ...runtime.dtypes import I64, is_float
 from ...runtime.index import Atom, Index, evaluate, terms_of
 from ...runtime.shapes import concrete
 from .. import scalar, te
+from ..nn import pairs
 from ..te import terms
 from ..te.program import axis_name, read_kernel
 from . import nn
 from .core import Interpreter, Rule
+
+_FUNCTIONS: dict[str, Callable[..., np.ndarray]] = {
+    **scalar.FUNCTIONS,
+    "select": np.where,
+    "pair": pairs.pair,
+    "dot_pairs": pairs.dot_pairs,
+}
 
 _ON_ARRAYS = {
     "floordiv": lambda x, divisor: x // np.maximum(divisor, 1),
@@ -82,10 +90,8 @@ class _Grid:
                 return self.index(term.index)
             case terms.Apply(function="cast"):
                 return scalar.cast(self.value(term.operands[0]), term.dtype)
-            case terms.Apply(function="select"):
-                return np.where(*map(self.value, term.operands))
             case terms.Apply():
-                return scalar.FUNCTIONS[term.function](*map(self.value, term.operands))
+                return _FUNCTIONS[term.function](*map(self.value, term.operands))
             case terms.Choose():
                 index, (chosen, *others) = self.index(term.index), map(self.value, term.options)
                 for number, option in enumerate(others, 1):

@@ -52,6 +52,7 @@ from .movement import (
     TransposeOp,
     UnpackOp,
 )
+from .pairs import DotPairsOp, PairMatmulOp, PairOp
 from .reductions import ConvOp, MatmulOp, PoolOp, ReduceOp
 from .regions import GroupOp, InitOp, YieldOp
 from .winograd import WinogradOp
@@ -70,6 +71,7 @@ __all__ = [
     "ConvOp",
     "CosOp",
     "DivOp",
+    "DotPairsOp",
     "ElementwiseOp",
     "EqOp",
     "ErfOp",
@@ -96,6 +98,8 @@ __all__ = [
     "OrOp",
     "PackOp",
     "PadOp",
+    "PairMatmulOp",
+    "PairOp",
     "PoolOp",
     "PowOp",
     "ReduceOp",

@@ -14,6 +14,7 @@ from xdsl.dialects.builtin import (
     f32,
     i1,
     i16,
+    i32,
     i64,
 )
 from xdsl.ir import Attribute, SSAValue
@@ -260,6 +261,21 @@ class RemOp(FloatOp):
     name = "simd.remf"
     lhs = operand_def()
     rhs = operand_def()
+
+
+@irdl_op_definition
+class DotPairsOp(PureOp):
+    """``total`` plus ``nn.dot_pairs`` of ``a`` and ``b``."""
+
+    name = "simd.dot_pairs"
+    a = operand_def()
+    b = operand_def()
+    total = operand_def()
+
+    def verify_(self) -> None:
+        types = [*self.operand_types, self.result.type]
+        fits = list(map(element_of, types)) == [i32, i32, f32, f32]
+        require(fits and len(set(map(lanes_of, types))) == 1, "takes two i32 and an f32 per lane")
 
 
 CONVERSIONS: dict[str, tuple[type | object, type | object]] = {

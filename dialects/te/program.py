@@ -156,7 +156,9 @@ def _without_ranges(index: Index) -> Index:
     return substitute(index, {name: symbol(name) for name in free_names(index)})
 
 
-_ELEMENTWISE = {**FUNCTION_OPS, "cast": nn.CastOp, "select": nn.SelectOp}
+_ELEMENTWISE = FUNCTION_OPS | {
+    op.name.removeprefix("nn."): op for op in (nn.CastOp, nn.SelectOp, nn.PairOp, nn.DotPairsOp)
+}
 
 
 class _Writer:

@@ -84,7 +84,7 @@ class Position(Term):
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Apply(Term):
-    """One of ``scalar.FUNCTIONS``, ``cast`` or ``select``."""
+    """An elementwise operation of ``nn``, by its name."""
 
     function: str
     operands: tuple[Term, ...]

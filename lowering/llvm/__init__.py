@@ -61,7 +61,7 @@ def _to_llvm(
     source = ir.Module()
     source.triple, source.data_layout = target.triple, str(machine.target_data)
     for symbol, kernel in kernels.items():
-        add_kernel(source, kernel, symbol)
+        add_kernel(source, kernel, symbol, target)
     module = llvm.parse_assembly(str(source))
     if optimise:
         _tidy(module, machine)

@@ -18,6 +18,14 @@ I32: Any = ir.IntType(32)
 I64: Any = ir.IntType(64)
 POINTER: Any = ir.PointerType()
 
+
+class _BFloatType(ir.Type):
+    def _to_string(self) -> str:
+        return "bfloat"
+
+
+BFLOAT: Any = _BFloatType()
+
 _COMPARISONS = {"eq": "==", "ne": "!=", "lt": "<", "le": "<="}
 
 
@@ -120,6 +128,13 @@ class Instructions:
         if kind == "to_half":
             return self.bitcast(self.fptrunc(x, _like(type, ir.HalfType())), type)
         return getattr(self, kind)(x, type)
+
+    def dot_pairs_by_halves(self, a: Any, b: Any, total: Any) -> Any:
+        shift = self.splat(I32(16), a.type.count) if isinstance(a.type, ir.VectorType) else I32(16)
+        for pairs in ((a, b), (self.lshr(a, shift), self.lshr(b, shift))):
+            factors = [self.bitcast(self.shl(x, shift), total.type) for x in pairs]
+            total = self.intrinsic("fmuladd", total.type, [*factors, total], [total.type])
+        return total
 
     def address(self, element: Any, base: Any, offset: Any) -> Any:
         pointer = self.gep(base, [offset], source_etype=element)

@@ -12,9 +12,11 @@ from xdsl.ir import Block, Operation, SSAValue
 
 from ...dialects import simd
 from ...dialects.diagnostics import place_of
+from ...dialects.simd.ops import lanes_of
 from ...errors import UnsupportedError
 from ...runtime.kernel import INDEX_OUT_OF_RANGE
-from .instructions import I32, I64, POINTER, Instructions, element_type, llvm_type
+from ...runtime.target import Target
+from .instructions import BFLOAT, I32, I64, POINTER, Instructions, element_type, llvm_type
 
 _BINARY = {
     arith.AddfOp: "fadd",
@@ -69,10 +71,10 @@ def extents_of(kernel: simd.KernelOp) -> tuple[str, ...]:
     return tuple(sorted({str(op.of_symbol.data) for op in ops}))
 
 
-def add_kernel(module: ir.Module, kernel: simd.KernelOp, symbol: str) -> None:
+def add_kernel(module: ir.Module, kernel: simd.KernelOp, symbol: str, target: Target) -> None:
     """Defines ``symbol`` as ``runtime.kernel`` describes it: a loop that calls the task."""
     extents = extents_of(kernel)
-    task = _Translator(module, kernel, f"{symbol}.task", extents).function
+    task = _Translator(module, kernel, f"{symbol}.task", target).function
     entry = ir.Function(module, ir.FunctionType(I32, [POINTER] * 3 + [I64] * 2), symbol)
     entry.attributes.add("nounwind")
     buffers, sizes, scratch, first, last = entry.args
@@ -92,10 +94,8 @@ def add_kernel(module: ir.Module, kernel: simd.KernelOp, symbol: str) -> None:
 
 
 class _Translator:
-    def __init__(
-        self, module: ir.Module, kernel: simd.KernelOp, name: str, extents: Sequence[str]
-    ) -> None:
-        block = kernel.body.block
+    def __init__(self, module: ir.Module, kernel: simd.KernelOp, name: str, target: Target) -> None:
+        block, extents, self.target = kernel.body.block, extents_of(kernel), target
         types = [I64, *[POINTER] * len(block.args), *[I64] * len(extents)]
         self.function = ir.Function(module, ir.FunctionType(I32, types), name)
         self.function.linkage = "internal"
@@ -161,6 +161,16 @@ class _Translator:
                 b.write(value, self.scratch, I64(n))
             b.ret(I32(INDEX_OUT_OF_RANGE))
 
+    def dot_pairs(self, op: simd.DotPairsOp, a: Any, b: Any, total: Any) -> Any:
+        bits, target = 32 * lanes_of(op.result.type), self.target
+        if not (target.has_bf16_dot and 128 <= bits <= 8 * target.vector_bytes):
+            return self.b.dot_pairs_by_halves(a, b, total)
+        is_arm = target.architecture == "aarch64"
+        name = "aarch64.neon.bfdot.v4f32.v8bf16" if is_arm else f"x86.avx512bf16.dpbf16ps.{bits}"
+        halves = ir.VectorType(BFLOAT, bits // 16)
+        operands = [total, *(self.b.bitcast(x, halves) for x in (a, b))]
+        return self.b.intrinsic(name, total.type, operands, [])
+
     def extract(self, op: vector.ExtractOp, x: Any, *dynamic: Any) -> Any:
         position = dynamic[0] if dynamic else I32(op.static_position.get_values()[0])
         return self.b.extract_element(x, position)
@@ -175,6 +185,7 @@ _RULES: dict[type, Callable[..., Any]] = {
     scf.ForOp: _Translator.for_loop,
     scf.IfOp: _Translator.branch,
     simd.CheckOp: _Translator.check,
+    simd.DotPairsOp: _Translator.dot_pairs,
     vector.ExtractOp: _Translator.extract,
     vector.BroadcastOp: lambda t, op, x: t.b.splat(x, _result(op).count),
     vector.ShuffleOp: lambda t, op, x, y: t.b.shuffle(x, y, op.mask.get_values()),

@@ -9,6 +9,7 @@ from collections.abc import Callable
 
 from xdsl.dialects import arith, math
 
+from ...dialects import simd
 from ...dialects.scalar import saturating_type
 from ...dialects.simd.builder import Value
 from ...runtime.dtypes import BF16, BOOL, F16, F32, I8, U16, U32, DType, working_type
@@ -78,6 +79,19 @@ def _absolute(x: Value) -> Value:
     return x.apply(math.AbsFOp) if x.dtype.kind == "f" else (x < 0).select(0 - x, x)
 
 
+def _pair(low: Value, high: Value) -> Value:
+    first, second = (to_storage(x, BF16).convert("zext", U32) for x in (low, high))
+    return first | second << 16
+
+
+def add_product(function: str, a: Value, b: Value, total: Value) -> Value:
+    """``total + function(a, b)`` as one instruction, for ``mul`` and ``dot_pairs``."""
+    if function == "mul":
+        return a.muladd(b, total)
+    operands = a.builder.match(a, b, total)
+    return a.builder.emit(simd.DotPairsOp, operands, F32, operands[0].lanes)
+
+
 def _binary(name: str) -> Callable[[Value, Value], Value]:
     return lambda a, b: a.builder.binary(name, a, b)
 
@@ -97,6 +111,8 @@ FUNCTIONS: dict[str, Callable[..., Value]] = {
     "sin": lambda x: x.apply(math.SinOp),
     "cos": lambda x: x.apply(math.CosOp),
     "pow": lambda a, b: a.apply(math.PowFOp, b),
+    "pair": _pair,
+    "dot_pairs": lambda a, b: add_product("dot_pairs", a, b, a.builder.constant(0, F32)),
     "div": lambda a, b: _divide("div", a, b),
     "rem": lambda a, b: _divide("rem", a, b),
     "max": lambda a, b: _extreme("max", a, b),

@@ -58,11 +58,17 @@ class _Reduction:
 
     def accumulate(self, context: Context, points: Sequence[Point], totals: Totals) -> Totals:
         tile, body = Tile(context, points), self.term.body
-        is_product = isinstance(body, terms.Apply) and body.function == "mul"
-        if self.term.kind == "add" and is_product and body.dtype in (F32, F64):
+        function = body.function if isinstance(body, terms.Apply) else ""
+        if (
+            self.term.kind == "add"
+            and function in ("mul", "dot_pairs")
+            and body.dtype in (F32, F64)
+        ):
             a, b = body.parts
-            pairs = zip(points, totals, strict=True)
-            return [tile.value(a, p).muladd(tile.value(b, p), total) for p, total in pairs]
+            return [
+                functions.add_product(function, tile.value(a, p), tile.value(b, p), total)
+                for p, total in zip(points, totals, strict=True)
+            ]
         return [self.combine(t, tile.value(body, p)) for p, t in zip(points, totals, strict=True)]
 
     def outer_loops(

@@ -20,7 +20,7 @@ from ...runtime.shapes import concrete
 from ...runtime.target import Target
 from ..panels import panel_vectors, vector_lanes
 
-_Product = nn.MatmulOp | nn.ConvOp | nn.WinogradOp
+_Product = nn.MatmulOp | nn.PairMatmulOp | nn.ConvOp | nn.WinogradOp
 
 
 @dataclass(frozen=True)

@@ -3,6 +3,8 @@
 import lamina
 import numpy as np
 import pytest
+from lamina.passes.nn.bf16_products import Bf16ProductsPass
+from lamina.runtime.dtypes import BF16
 from lamina.runtime.target import Target
 from onnx_graphs import OnnxGraph, run_interpreter
 
@@ -100,6 +102,15 @@ def test_other_cpus_agree(name, cpu):
     assert_close(lamina.compile(model, mcpu=cpu).run(feeds), run_interpreter(model, feeds))
 
 
+@pytest.mark.parametrize("name", GRAPHS)
+def test_schedules_for_avx512_agree(name, monkeypatch, cache_dir):
+    """LLVM splits vectors that the host lacks, so these tiles can be checked on any machine."""
+    monkeypatch.setattr(Target, "vector_bytes", 64)
+    monkeypatch.setattr(Target, "vector_registers", 32)
+    model, feeds = build(name)
+    assert_close(lamina.compile(model).run(feeds), run_interpreter(model, feeds))
+
+
 @pytest.mark.parametrize("name", ["dense", "attention", "large-tile Winograd", "layer norm"])
 def test_plain_schedules_agree(name):
     model, feeds = build(name)
@@ -128,6 +139,19 @@ def test_winograd_serves_open_heights_and_widths():
     for size in [(1, 1), (4, 8), (13, 6), (35, 19)]:
         feeds = {"x": g.normal(1, 40, *size)}
         assert_close(compiled.run(feeds), run_interpreter(model, feeds))
+
+
+def test_bf16_products_round_their_operands_and_nothing_else():
+    g = OnnxGraph()
+    weight = g.normal(38, 131)
+    model = g.model(g.MatMul(g.random_input(13, 38), weight))
+    passes = {"before:layout": [Bf16ProductsPass(always=True)]}
+    x, weight = (a.astype(BF16).astype(np.float32) for a in (g.feeds["x0"], weight))
+    assert_close(lamina.compile(model, passes=passes).run(g.feeds), [x @ weight])
+    module = lamina.import_model(model)
+    for stages in ("nn-bf16-products{always=true}", "lamina-fuse,lamina-kernels"):
+        lamina.run_pipeline(module, stages)
+        assert_close(lamina.interpret(module, g.feeds), [x @ weight])
 
 
 def test_the_bits_do_not_depend_on_the_threads():

@@ -57,8 +57,11 @@ class Group:
     def is_elementwise(self) -> bool:
         return not self.contractions and not self.has_reduction
 
-    def admit(self, op: nn.ValueOp, reach: Reach) -> Reach | None:
-        """How ``op`` would be read as a member, or ``None`` if it should stay outside."""
+    def admit(self, op: nn.ValueOp, reach: Reach, source: nn.ValueOp | None) -> Reach | None:
+        """How ``op`` would be read as a member, or ``None`` if it should stay outside.
+
+        ``source`` is a contraction whose epilogue ``op`` could be, where it would cost least.
+        """
         if kinds.is_operand_form(op):
             return reach if reach.admits >= Admits.OPERAND_FORMS else None
         if not self.policy.fuses_through(op) or self.weight >= MAX_WEIGHT:
@@ -77,7 +80,9 @@ class Group:
             if in_epilogue or not self._stays_parallel(op, reach):
                 return None
             reach = reach.staged(op) if reach.reused else reach
-        return reach if not kinds.is_contraction(op) or self._has_room_for(op, reach) else None
+        if kinds.is_contraction(op) or (source and self.policy.patterns):
+            return reach if self._has_room_for(source or op, reach) else None
+        return reach
 
     def add(self, op: nn.ValueOp, reach: Reach) -> None:
         self.members[op] = None
@@ -121,11 +126,33 @@ class Group:
         return all(product(leading) in boundaries for leading in needed)
 
 
+def _epilogues(block: Block) -> dict[Operation, nn.ValueOp]:
+    """For elementwise work on a contraction's result: the last such contraction."""
+
+    def continues(op: Operation) -> bool:
+        return kinds.is_elementwise(op) or isinstance(op, nn.ReshapeOp)
+
+    places = {op: place for place, op in enumerate(block.ops)}
+    sources: dict[Operation, nn.ValueOp] = {}
+    flowing: dict[SSAValue, nn.ValueOp] = {}
+    for op in block.ops:
+        upstream = [flowing[x] for x in op.operands if x in flowing]
+        if upstream:
+            sources[op] = max(upstream, key=places.__getitem__)
+        source = op if kinds.is_contraction(op) else sources.get(op)
+        if isinstance(source, nn.ValueOp) and all(
+            continues(x.operation) for x in op.results[0].uses
+        ):
+            flowing[op.results[0]] = source
+    return sources
+
+
 def form_groups(block: Block, policy_for: Callable[[Operation], Policy]) -> list[Group]:
     """The groups, last first. A reshape that is in none stays as a free view of memory."""
     groups: list[Group] = []
     readers: dict[SSAValue, dict[Group, Reach]] = {}
     needed: set[SSAValue] = set()  # Must exist in memory.
+    epilogues = _epilogues(block)
 
     def join(group: Group, op: nn.ValueOp, reach: Reach) -> None:
         group.add(op, reach)
@@ -140,7 +167,8 @@ def form_groups(block: Block, policy_for: Callable[[Operation], Policy]) -> list
         if not (kinds.is_fusable(op) and isinstance(op, nn.ValueOp)):
             needed.update(operand for inner in op.walk() for operand in inner.operands)
             continue
-        admitted = {g: g.admit(op, reach) for g, reach in readers.pop(op.result, {}).items()}
+        reaches = readers.pop(op.result, {}).items()
+        admitted = {g: g.admit(op, reach, epilogues.get(op)) for g, reach in reaches}
         is_needed = op.result in needed or None in admitted.values()
         is_copied = kinds.is_view(op) and not isinstance(op, nn.ReshapeOp)
         is_needed |= len(admitted) > 1 and not is_copied

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 from enum import IntEnum
 
@@ -68,6 +68,11 @@ class Reach:
     def limited(self, admits: Admits) -> Reach:
         return replace(self, admits=min(self.admits, admits))
 
+    def along(self, axes: Iterable[int]) -> Reach:
+        """With only these of the value's axes still running straight through."""
+        kept = set(axes)
+        return replace(self, axes={root: axis for root, axis in self.axes.items() if axis in kept})
+
     def moved(self, places: Mapping[int, int], *, reused: bool = False) -> Reach:
         """Past an operation that finds each of its result's axes at ``places`` in the operand."""
         return replace(
@@ -114,7 +119,9 @@ def operand_reach(op: nn.ValueOp, number: int, reach: Reach) -> Reach:
             return reach.moved(rows, reused=True)
         case _ if kinds.is_contraction(op):
             return _into_contraction(op, number, reach)
-        case nn.SliceOp() | nn.PadOp() | nn.ConcatOp():
+        case nn.SliceOp():
+            return reach.moved(same).along(a for a in same if source[a] == op.shape[a])
+        case nn.PadOp() | nn.ConcatOp():
             return reach.moved(same)
         case _:
             return reach if kinds.is_elementwise(op) else reach.moved({}).limited(Admits.VIEWS)
@@ -138,7 +145,7 @@ def _through_reshape(source: Shape, result: Shape, reach: Reach) -> Reach:
 
 def _into_contraction(op: nn.ValueOp, number: int, reach: Reach) -> Reach:
     rank = len(op.shape)
-    if isinstance(op, nn.MatmulOp):
+    if isinstance(op, kinds.Matmul):
         reduced = rank - 1 - number
         places = {axis: axis for axis in range(rank) if axis != reduced}
         admits = Admits.ANYTHING if kinds.is_small_product(op) else Admits.VIEWS

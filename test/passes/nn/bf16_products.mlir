@@ -1,0 +1,28 @@
+// RUN: lamina-opt %s -mcpu=znver4 -p nn-bf16-products | filecheck %s
+// RUN: lamina-opt %s -mcpu=haswell -p nn-bf16-products | filecheck %s --check-prefix=PLAIN
+// RUN: lamina-opt %s -mcpu=znver4 -p nn-bf16-products,nn-fuse,nn-to-te,te-inline -t asm | filecheck %s --check-prefix=X86
+// PLAIN-NOT: nn.pair
+// X86: vdpbf16ps {{.*}}%zmm
+
+// CHECK-LABEL: @halves_become_pairs
+// CHECK: nn.slice %x starts [0, 19]
+// CHECK-NEXT: nn.pair {{.*}} : tensor<5x19xui32>
+// CHECK: nn.pair {{.*}} : tensor<19x131xui32>
+// CHECK-NEXT: nn.pair_matmul
+func.func @halves_become_pairs(%x: tensor<5x38xf32>) -> tensor<5x131xf32> {
+  %w = nn.constant weight("missing", 0, "0") : tensor<38x131xf32>
+  %y = nn.matmul %x, %w : tensor<5x131xf32>
+  func.return %y : tensor<5x131xf32>
+}
+
+// CHECK-LABEL: @odd_narrow_or_variable_operands_stay
+// CHECK-NOT: nn.pair
+func.func @odd_narrow_or_variable_operands_stay(%x: tensor<5x37xf32>, %given: tensor<30x131xf32>) -> (tensor<5x131xf32>, tensor<5x131xf32>) {
+  %odd = nn.constant weight("missing", 0, "0") : tensor<37x131xf32>
+  %narrow = nn.constant weight("missing", 0, "1") : tensor<30x30xf32>
+  %a = nn.matmul %x, %odd : tensor<5x131xf32>
+  %part = nn.slice %x starts [0, 0] steps [1, 1] : tensor<5x30xf32>
+  %b = nn.matmul %part, %narrow : tensor<5x30xf32>
+  %c = nn.matmul %b, %given : tensor<5x131xf32>
+  func.return %a, %c : tensor<5x131xf32>, tensor<5x131xf32>
+}
