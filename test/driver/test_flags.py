@@ -112,7 +112,7 @@ def test_fast_math():
     assert not has_pairs(fast_math=True, mcpu="haswell") and not has_pairs(mcpu="znver4")
 
 
-def test_kernel_selectiondef test_kernel_selection():
+def test_kernel_selection():
     assert "nn.pack" in ir_after("layout", dense)
     assert "nn.pack" not in ir_after("layout", dense, kernel_selection=False)
 
