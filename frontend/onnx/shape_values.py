@@ -36,12 +36,15 @@ class _Ratio:
     denominator: int
 
     @staticmethod
-    def of(number: Any) -> _Ratio | None:
-        """None unless floating point holds ``number`` exactly, with bits to spare."""
+    def of(number: _Ratio | Index | float) -> _Ratio | None:
         if isinstance(number, float):
-            number = _Ratio(*number.as_integer_ratio()) if math.isfinite(number) else None
-        is_exact = number and number.denominator.bit_count() == 1 and number.denominator <= 256
-        return number if is_exact else None
+            return _Ratio(*number.as_integer_ratio()) if math.isfinite(number) else None
+        return number if isinstance(number, _Ratio) else _Ratio(number, 1)
+
+    @property
+    def is_exact(self) -> bool:
+        """Whether floating point holds it exactly, with bits to spare."""
+        return 256 % self.denominator == 0
 
 
 class ShapeEvaluator:
@@ -104,34 +107,42 @@ class ShapeEvaluator:
     def _on_reals(self, function: str, dtype: DType, *operands: Any) -> Any:
         if dtype not in (F32, F64, I32, I64):
             return None
-        first = _Ratio(operands[0], 1) if isinstance(operands[0], Expr | int) else operands[0]
-        # A quotient of exact floats is rounded, but never across an integer.
-        x = first if isinstance(first, _Ratio) else _Ratio.of(first)
-        if x is not None and function in ("floor", "ceil"):
-            rounded = (
-                x.numerator // x.denominator
-                if function == "floor"
-                else ceildiv(x.numerator, x.denominator)
-            )
-            return _Ratio(rounded, 1)
-        if x is not None and function == "cast":
-            return (
-                self._exact(x) if is_float(dtype) else self._truncated(x.numerator, x.denominator)
-            )
-        if len(operands) != 2 or not (a := _Ratio.of(first)) or not (b := _Ratio.of(operands[1])):
-            return None
+        if len(operands) == 1:
+            x = _Ratio.of(operands[0])
+            return x and self._convert(function, dtype, x)
+        a, b = map(_Ratio.of, operands[:2])
+        return self._combine(function, a, b) if a and b and a.is_exact and b.is_exact else None
+
+    def _convert(self, function: str, dtype: DType, x: _Ratio) -> _Ratio | Index | None:
+        """These suit an inexact quotient too, as its rounding never crosses an integer."""
+        match function:
+            case "floor":
+                return _Ratio(x.numerator // x.denominator, 1)
+            case "ceil":
+                return _Ratio(ceildiv(x.numerator, x.denominator), 1)
+            case "cast" if is_float(dtype):
+                return self._in_range(x)
+            case "cast":
+                return self._truncated(x.numerator, x.denominator)
+        return None
+
+    def _combine(self, function: str, a: _Ratio, b: _Ratio) -> _Ratio | None:
         left, right = a.numerator * b.denominator, b.numerator * a.denominator
         match function:
             case "add" | "sub":
                 total = left + right if function == "add" else left - right
-                return self._exact(_Ratio(total, a.denominator * b.denominator))
+                return self._in_range(_Ratio(total, a.denominator * b.denominator))
             case "mul":
-                return self._exact(_Ratio(a.numerator * b.numerator, a.denominator * b.denominator))
+                return self._in_range(
+                    _Ratio(a.numerator * b.numerator, a.denominator * b.denominator)
+                )
             case "div" if isinstance(right, int) and right > 0:
-                return self._exact(_Ratio(left, right))
+                return self._in_range(_Ratio(left, right))
         return None
 
-    def _exact(self, ratio: _Ratio) -> _Ratio:
+    def _in_range(self, ratio: _Ratio) -> _Ratio | None:
+        if abs(estimate(ratio.numerator, 1)) > _EXACT_IN_FLOAT32:
+            return None
         self.graph.assume(_EXACT_IN_FLOAT32 - ratio.numerator)
         self.graph.assume(_EXACT_IN_FLOAT32 + ratio.numerator)
         return ratio

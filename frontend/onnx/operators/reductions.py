@@ -13,6 +13,7 @@ from ..axes import along, flip, insert_axis, pad_axis, positions
 from ..operands import Integers, axes_of, axis_of, integer
 from ..rules import RuleTable, rounded_once
 from .arithmetic import is_nan, where
+from .transcendental import log1p
 
 rule = RuleTable()
 
@@ -111,33 +112,47 @@ def arg_min(x: Tensor, *, axis: int, keepdims: int = 1, select_last_index: int =
     return _arg_extreme("min", x, axis, keepdims, select_last_index)
 
 
-def _scan(kind: str, x: Tensor, axis_input: Tensor, exclusive: int, reverse: int) -> Tensor:
-    axis = axis_of(integer(axis_input, "axis"), x.rank)
-    extent, neutral = x.shape[axis], identity(kind, x.dtype).item()
-
-    def shifted(x: Tensor, by: int) -> Tensor:
-        return pad_axis(x, axis, by, 0, neutral).narrow(axis, 0, extent)
-
-    x = flip(x, axis) if reverse else x
-    x = shifted(x, 1) if exclusive else x
+def _prefixes(
+    x: Tensor, axis: int, neutral: float, join: Callable[[Tensor, Tensor], Tensor], total: Formula
+) -> Tensor:
+    """The ``total`` of each prefix along ``axis``. ``join`` gives that of two parts."""
+    extent = x.shape[axis]
     if isinstance(extent, int):
         for doubling in range(max(extent - 1, 0).bit_length()):
-            x = x.apply(kind, shifted(x, 2**doubling))
-    else:  # The number of doublings is open too, so each result is a masked reduction.
-        square = (*x.shape[: axis + 1], *x.shape[axis:])
-        steps = x.graph.iota(extent)
-        is_earlier = along(steps, axis + 1, square) <= along(steps, axis, square)
-        x = where(is_earlier, insert_axis(x, axis), neutral).reduce(kind, [axis + 1])
-    return flip(x, axis) if reverse else x
+            x = join(x, _delayed(x, axis, 2**doubling, neutral))
+        return x
+    # The number of doublings is open too, so each prefix is a masked reduction.
+    square, steps = (*x.shape[: axis + 1], *x.shape[axis:]), x.graph.iota(extent)
+    is_earlier = along(steps, axis + 1, square) <= along(steps, axis, square)
+    return total(where(is_earlier, insert_axis(x, axis), neutral), [axis + 1])
 
 
-@rule("CumSum")
+def _delayed(x: Tensor, axis: int, steps: int, fill: float) -> Tensor:
+    return pad_axis(x, axis, steps, 0, fill).narrow(axis, 0, x.shape[axis])
+
+
+def _cumulative(kind: str) -> Callable[..., Tensor]:
+    @rounded_once
+    def accumulate(x: Tensor, axis: Tensor, *, exclusive: int, reverse: int) -> Tensor:
+        number, neutral = axis_of(integer(axis, "axis"), x.rank), identity(kind, x.dtype).item()
+        x = flip(x, number) if reverse else x
+        x = _delayed(x, number, 1, neutral) if exclusive else x
+        x = _prefixes(x, number, neutral, lambda a, b: a.apply(kind, b), _plain(kind))
+        return flip(x, number) if reverse else x
+
+    return accumulate
+
+
+rule("CumSum")(_cumulative("add"))
+rule("CumProd")(_cumulative("mul"))
+
+
+def _log_add_exp(a: Tensor, b: Tensor) -> Tensor:
+    larger = a.apply("max", b)
+    return where(abs(larger) < math.inf, larger + log1p((-abs(a - b)).apply("exp")), larger)
+
+
+@rule("LogCumSumExp")
 @rounded_once
-def cumulative_sum(x: Tensor, axis: Tensor, *, exclusive: int, reverse: int) -> Tensor:
-    return _scan("add", x, axis, exclusive, reverse)
-
-
-@rule("CumProd")
-@rounded_once
-def cumulative_product(x: Tensor, axis: Tensor, *, exclusive: int, reverse: int) -> Tensor:
-    return _scan("mul", x, axis, exclusive, reverse)
+def log_cumulative_sum_exp(x: Tensor, *, axis: int) -> Tensor:
+    return _prefixes(x, axis_of(axis, x.rank), -math.inf, _log_add_exp, log_sum_exp)

@@ -199,6 +199,16 @@ def test_scans_and_rankings(data, axis, first_flag, second_flag):
     )
 
 
+@pytest.mark.parametrize("length", [7, "length"])
+def test_log_cumulative_sums_pass_infinities_on(length):
+    g, inf = OnnxGraph(opset=29), np.inf
+    x = np.float32([[-inf, -inf, 1, 900, -3, inf, 2], [0.5, -800, 2, 1, np.nan, inf, 0]])
+    y = g.LogCumSumExp(g.input(x, shape=[2, length]), axis=-1)
+    with np.errstate(invalid="ignore"):
+        expected = np.logaddexp.accumulate(x, 1)
+    assert_outputs_agree(run_interpreter(g.model(y), g.feeds), [expected])
+
+
 @pytest.mark.parametrize("is_constant", [False, True])
 @pytest.mark.parametrize("reduction", ["none", "add", "mul", "max", "min"])
 def test_scatter(reduction, is_constant):
