@@ -57,7 +57,7 @@ class TimeKernelsPass(ModulePass):
             logger.warning("the kernels are not timed: %s", reason)
             return
         codes = compile_kernels(op, target).codes
-        launches = [x for x in main.body.block.ops if isinstance(x, plan.LaunchOp)]
+        launches = [x for x in main.walk() if isinstance(x, plan.LaunchOp)]
         distinct = list(
             {x.callee: x for x in launches if x.callee.string_value() in codes}.values()
         )
@@ -106,4 +106,5 @@ class _Timer:
             np.full(concrete(spec.extents, self.symbols), is_float(spec.dtype), spec.dtype)
             for spec in specs
         ]
-        return Executor(program, RunSettings()).time_launches(self.symbols, buffers)
+        timings = Executor(program, RunSettings()).time_launches(self.symbols, buffers)
+        return [seconds for _, seconds in timings]

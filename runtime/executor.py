@@ -13,13 +13,14 @@ import numpy as np
 
 from ..errors import DeviceError, InputError, LaminaError
 from .callbacks import CALLBACK_FAILED, take_failure
+from .control import Control
 from .dtypes import DType
 from .index import evaluate
 from .jit import Loader
 from .kernel import INDEX_OUT_OF_RANGE, KERNEL_SYMBOL
 from .memory import RECYCLED_BYTES, Memory, Recycler, address_of, with_headroom
 from .pool import Job, pool_for
-from .program import Launch, Program, Region
+from .program import Launch, Program, Region, Step, launches_in, map_steps
 from .settings import RunSettings
 from .shapes import concrete, format_shape
 from .table import Table, TableTemplate
@@ -28,6 +29,9 @@ _log = logging.getLogger("lamina")
 
 _FIRST_ARGUMENT = int(Region.FIRST_ARGUMENT)
 _TIMED_RUNS, _TIMING_SECONDS = 15, 1.0
+
+Timings = list[tuple[Step, float]]
+"""Each step that ran, and its seconds."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -44,8 +48,7 @@ class _Workspace:
     """The memory that one call at a time may write."""
 
     def __init__(self, program: Program, state: Memory) -> None:
-        arguments = len(program.signature.inputs) + len(program.signature.outputs)
-        self.bases = (ctypes.c_void_p * (Region.FIRST_ARGUMENT + arguments))()
+        self.bases = (ctypes.c_void_p * program.regions)()
         self.bases[Region.WEIGHTS] = program.weights.address
         self.bases[Region.STATE] = state.address
         self.job = Job(bases=ctypes.addressof(self.bases))
@@ -90,11 +93,11 @@ class Executor:
         return self._prepare(self._template, symbols)
 
     def run(
-        self, call: Call, inputs: list[np.ndarray], seconds: list[float] | None = None
+        self, call: Call, inputs: list[np.ndarray], timings: Timings | None = None
     ) -> list[np.ndarray]:
         """``inputs`` must be contiguous and aligned, with the types and shapes of ``call``.
 
-        If given a list, it runs step by step and appends the ``seconds`` that each takes.
+        If given a list, it runs step by step and appends their ``timings``.
         """
         pool, table = self._pool, call.table
         if table.needs_workers and not pool.is_started:
@@ -113,38 +116,52 @@ class Executor:
             bases = workspace.bases
             for region, array in enumerate(inputs + outputs, _FIRST_ARGUMENT):
                 bases[region] = address_of(array)
-            if not self._sinks or seconds is not None:
-                self._run_stepwise(workspace, table, [] if seconds is None else seconds)
+            if not self._sinks or timings is not None:
+                self._run_stepwise(workspace, table, timings)
             elif pool.run(pool.address, workspace.job_address):
                 raise _failure(workspace.job, table)
             return outputs
         finally:
             self._workspaces.append(workspace)
 
-    def time_launches(self, symbols: Mapping[str, int], inputs: list[np.ndarray]) -> list[float]:
-        """The seconds that each launch takes alone: the median over several runs of the model."""
-        alone = [(launch,) for launch in self._program.launches]
+    def time_launches(
+        self, symbols: Mapping[str, int], inputs: list[np.ndarray]
+    ) -> list[tuple[Launch, float]]:
+        """Each launch that a call makes, and its seconds alone: the median over several calls."""
+        alone = map_steps(self._program.steps, lambda step: [(launch,) for launch in step])
         call = self._prepare(TableTemplate(alone, self._addresses), symbols)
         self.run(call, inputs)  # Faults the memory in.
-        runs: list[list[float]] = []
+        runs: list[Timings] = []
         deadline = time.perf_counter() + _TIMING_SECONDS
         while not runs or (len(runs) < _TIMED_RUNS and time.perf_counter() < deadline):
             runs.append([])
             self.run(call, inputs, runs[-1])
-        return np.median(runs, axis=0).tolist()
+        # A hand-written kernel may be random, and send each call another way.
+        launches = [[launch for (launch,), _ in run] for run in runs]
+        alike = [run for run, made in zip(runs, launches, strict=True) if made == launches[0]]
+        medians = np.median([[seconds for _, seconds in run] for run in alike], axis=0)
+        return list(zip(launches[0], medians.tolist(), strict=True))
 
-    def _run_stepwise(self, workspace: _Workspace, table: Table, seconds: list[float]) -> None:
+    def _run_stepwise(self, workspace: _Workspace, table: Table, timings: Timings | None) -> None:
         pool, job = self._pool, workspace.job
         workspace.call = None  # Its job no longer spans the table.
-        for address, step in zip(table.addresses, table.steps, strict=True):
+        position = 0
+        while position < len(table.steps):
+            address, step = table.addresses[position], table.steps[position]
+            if isinstance(step, Control):
+                position += pool.control(job.bases, table.control_address(position))
+                continue
             job.first_step, job.end_step = address, address + table.addresses.step
             start = time.perf_counter()
             if pool.run(pool.address, workspace.job_address):
                 raise _failure(job, table)
-            seconds.append(time.perf_counter() - start)
+            seconds = time.perf_counter() - start
+            if timings is not None:
+                timings.append((step, seconds))
             if _log.isEnabledFor(logging.DEBUG):
                 launches = " beside ".join(launch.origin for launch in step)
-                _log.debug("launched %s in %.1f us", launches, seconds[-1] * 1e6)
+                _log.debug("launched %s in %.1f us", launches, seconds * 1e6)
+            position += 1
 
     def _prepare(self, template: TableTemplate, symbols: Mapping[str, int]) -> Call:
         outputs = []
@@ -162,10 +179,9 @@ class Executor:
 
     def _load_kernels(self) -> dict[str, int]:
         addresses: dict[str, int] = {}
-        for step in (*self._program.setup, *self._program.steps):
-            for launch in step:
-                if launch.kernel not in addresses:
-                    addresses[launch.kernel] = self._load_kernel(launch)
+        for launch in launches_in(self._program.setup + self._program.steps):
+            if launch.kernel not in addresses:
+                addresses[launch.kernel] = self._load_kernel(launch)
         return addresses
 
     def _load_kernel(self, launch: Launch) -> int:

@@ -125,8 +125,7 @@ class Model:
         """Runs the model several times, launch by launch, and gives each kernel's median time."""
         inputs = self._build.program.signature.convert(feeds)
         build, symbols = self._build.serving(tuple(array.shape for array in inputs))
-        seconds = build.executor.time_launches(symbols, inputs)
-        return Profile.of(build.program.launches, seconds, symbols)
+        return Profile.of(build.executor.time_launches(symbols, inputs), symbols)
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Writes one file, which ``lamina.load`` opens without the compiler."""

@@ -19,7 +19,19 @@ from .files import write_atomically
 from .index import Index
 from .index_syntax import parse_index
 from .memory import Memory
-from .program import Kernel, Launch, Place, Program, Step
+from .program import (
+    Branch,
+    Break,
+    Command,
+    Kernel,
+    Launch,
+    Loop,
+    Place,
+    Program,
+    Slot,
+    Step,
+    launches_in,
+)
 from .settings import RunSettings
 from .signature import Signature, TensorSpec
 from .target import Target
@@ -34,13 +46,12 @@ _CHUNK = 256 << 10  # Small enough to be hashed while it is still in the cache.
 
 
 def write_model(path: Path, program: Program, settings: RunSettings) -> None:
-    for step in (*program.setup, *program.steps):
-        for launch in step:
-            if program.kernels[launch.kernel].callback is not None:
-                raise UnsupportedError(
-                    f"{path}: cannot save {launch.origin}: its hand-written kernel is a function "
-                    "of this process; register C source instead"
-                )
+    for launch in launches_in(program.setup + program.steps):
+        if program.kernels[launch.kernel].callback is not None:
+            raise UnsupportedError(
+                f"{path}: cannot save {launch.origin}: its hand-written kernel is a function "
+                "of this process; register C source instead"
+            )
     encoder = _Encoder()
     manifest = json.dumps(encoder.program(program) | {"settings": asdict(settings)}).encode()
     encoder.blobs += bytes(
@@ -114,6 +125,10 @@ def _encode_index(index: Index) -> int | str:
     return index if isinstance(index, int) else str(index)
 
 
+def _encode_place(place: Place) -> tuple[int, int | str]:
+    return place.region, _encode_index(place.offset)
+
+
 class _Encoder:
     def __init__(self) -> None:
         self.blobs = bytearray()
@@ -133,9 +148,9 @@ class _Encoder:
                 name: {"code": self.blob(kernel.code), "hand_written": kernel.is_hand_written}
                 for name, kernel in program.kernels.items()
             },
-            "steps": [list(map(self.launch, step)) for step in program.steps],
+            "steps": self.commands(program.steps),
             "arena_bytes": _encode_index(program.arena_bytes),
-            "setup": [list(map(self.launch, step)) for step in program.setup],
+            "setup": self.commands(program.setup),
             "state_bytes": program.state_bytes,
         }
 
@@ -148,10 +163,36 @@ class _Encoder:
             }
         return entry
 
+    def commands(self, commands: Sequence[Command]) -> list[Any]:
+        return list(map(self.command, commands))
+
+    def command(self, command: Command) -> Any:
+        match command:
+            case Loop(counter, count, body):
+                limit = None if count is None else _encode_index(count)
+                return {"loop": counter, "count": limit, "body": self.commands(body)}
+            case Slot(region, source, counter, start, stride, slots, size):
+                return {
+                    "slot": region,
+                    "source": _encode_place(source),
+                    "counter": counter,
+                    "start": _encode_index(start),
+                    "stride": stride,
+                    "slots": _encode_index(slots),
+                    "slot_bytes": _encode_index(size),
+                }
+            case Break(unless):
+                return {"break_unless": _encode_place(unless)}
+            case Branch(condition, then, otherwise):
+                branches = {"then": self.commands(then), "else": self.commands(otherwise)}
+                return {"if": _encode_place(condition)} | branches
+            case _:
+                return list(map(self.launch, command))
+
     def launch(self, launch: Launch) -> dict[str, Any]:
         return {
             "kernel": launch.kernel,
-            "buffers": [(region, _encode_index(offset)) for region, offset in launch.buffers],
+            "buffers": list(map(_encode_place, launch.buffers)),
             "extents": list(map(_encode_index, launch.extents)),
             "tasks": _encode_index(launch.tasks),
             "scratch_bytes": _encode_index(launch.scratch_bytes),
@@ -190,7 +231,7 @@ class _Decoder:
             signature,
             kernels,
             weights,
-            tuple(map(self.step, manifest["steps"])),
+            self.commands(manifest["steps"]),
             self.index(manifest["arena_bytes"]),
             tuple(map(self.step, manifest["setup"])),
             manifest["state_bytes"],
@@ -202,11 +243,34 @@ class _Decoder:
             default = np.frombuffer(self.blob(default["data"]), dtype).reshape(default["shape"])
         return TensorSpec(entry["name"], tuple(map(self.index, entry["shape"])), dtype, default)
 
+    def place(self, entry: Sequence[Any]) -> Place:
+        return Place(entry[0], self.index(entry[1]))
+
+    def commands(self, entries: Sequence[Any]) -> tuple[Command, ...]:
+        return tuple(map(self.command, entries))
+
+    def command(self, entry: Any) -> Command:
+        match entry:
+            case {"loop": counter, "count": count, "body": body}:
+                limit = None if count is None else self.index(count)
+                return Loop(counter, limit, self.commands(body))
+            case {"slot": region, "source": source, "counter": counter, "stride": stride}:
+                start, slots, size = (
+                    self.index(entry[k]) for k in ("start", "slots", "slot_bytes")
+                )
+                return Slot(region, self.place(source), counter, start, stride, slots, size)
+            case {"break_unless": place}:
+                return Break(self.place(place))
+            case {"if": place, "then": then, "else": otherwise}:
+                return Branch(self.place(place), self.commands(then), self.commands(otherwise))
+            case _:
+                return self.step(entry)
+
     def step(self, entries: Sequence[dict[str, Any]]) -> Step:
         return tuple(
             Launch(
                 entry["kernel"],
-                tuple(Place(region, self.index(offset)) for region, offset in entry["buffers"]),
+                tuple(map(self.place, entry["buffers"])),
                 tuple(map(self.index, entry["extents"])),
                 self.index(entry["tasks"]),
                 self.index(entry["scratch_bytes"]),

@@ -13,6 +13,7 @@
 %Operand = type { i64, i64 }                      ; region, offset
 %Launch = type { ptr, i64, i64, ptr, ptr }        ; kernel, tasks, operand count, operands, extents
 ; A step's tasks are those of as many consecutive launches as it takes to reach `tasks`.
+; With -1 tasks it points to a %Control instead (see control.ll), which says what step comes next.
 %Step = type { ptr, i64 }                         ; first launch, tasks
 %Job = type {
   ptr, ptr,                                       ; 0: first step, 1: end of the steps
@@ -160,15 +161,25 @@ entry:
   %status.at = getelementptr %Job, ptr %job, i32 0, i32 5
   br label %next
 next:
-  %step = phi ptr [ %from, %entry ], [ %following, %run ]
+  %step = phi ptr [ %from, %entry ], [ %following, %run ], [ %target, %control ]
   %status = load atomic i64, ptr %status.at monotonic, align 8
   %failed = icmp ne i64 %status, 0
   %at_end = icmp eq ptr %step, %end
   %over = or i1 %failed, %at_end
-  br i1 %over, label %finish, label %size_up
-size_up:
+  br i1 %over, label %finish, label %read
+read:
   %tasks.at = getelementptr %Step, ptr %step, i32 0, i32 1
   %tasks = load i64, ptr %tasks.at
+  %is_control = icmp eq i64 %tasks, -1
+  br i1 %is_control, label %control, label %size_up
+control:
+  %bases.at = getelementptr %Job, ptr %job, i32 0, i32 2
+  %bases = load ptr, ptr %bases.at
+  %record = load ptr, ptr %step
+  %distance = call i64 @lamina_control(ptr %bases, ptr %record)
+  %target = getelementptr %Step, ptr %step, i64 %distance
+  br label %next
+size_up:
   %too_few = icmp ult i64 %tasks, 2
   %too_many = icmp ugt i64 %tasks, 4294967295     ; for the halves of a range
   %unfit = or i1 %too_few, %too_many
@@ -341,12 +352,7 @@ next:
   br i1 %more, label %locate, label %run
 locate:
   %operand.at = getelementptr %Operand, ptr %operands, i64 %n
-  %operand = load %Operand, ptr %operand.at
-  %region = extractvalue %Operand %operand, 0
-  %offset = extractvalue %Operand %operand, 1
-  %base.at = getelementptr ptr, ptr %bases, i64 %region
-  %base = load ptr, ptr %base.at
-  %buffer = getelementptr i8, ptr %base, i64 %offset
+  %buffer = call ptr @address_of(ptr %bases, ptr %operand.at)
   %buffer.at = getelementptr ptr, ptr %buffers, i64 %n
   store ptr %buffer, ptr %buffer.at
   %following = add i64 %n, 1
@@ -376,6 +382,16 @@ record:
   br label %done
 done:
   ret void
+}
+
+define internal ptr @address_of(ptr %bases, ptr %operand.at) alwaysinline {
+  %operand = load %Operand, ptr %operand.at
+  %region = extractvalue %Operand %operand, 0
+  %offset = extractvalue %Operand %operand, 1
+  %base.at = getelementptr ptr, ptr %bases, i64 %region
+  %base = load ptr, ptr %base.at
+  %address = getelementptr i8, ptr %base, i64 %offset
+  ret ptr %address
 }
 
 ; Announces that a board has changed.

@@ -26,6 +26,7 @@ _FUNCTIONS = {
     "lamina_pool_init": CFUNCTYPE(None, c_void_p, c_int64),
     "lamina_pool_work": CFUNCTYPE(None, c_void_p, c_int64),
     "lamina_run": CFUNCTYPE(c_int64, c_void_p, c_void_p),
+    "lamina_control": CFUNCTYPE(c_int64, c_void_p, c_void_p),
 }
 
 
@@ -47,7 +48,8 @@ class Job(ctypes.Structure):
 def pool_source(target: Target) -> str:
     hint = _SPIN_HINTS[target.architecture]
     relax = f"define internal void @relax() {{ call void {hint} ret void }}"
-    return Path(__file__).with_suffix(".ll").read_text() + relax
+    parts = (Path(__file__).with_name(name).read_text() for name in ("pool.ll", "control.ll"))
+    return "".join(parts) + relax
 
 
 class _Library:
@@ -55,7 +57,7 @@ class _Library:
         self._loader = Loader()
         code = assemble(pool_source(Target.host()), Target.host())
         addresses = self._loader.load(code, list(_FUNCTIONS))
-        self.bytes, self.init, self.work, self.run = (
+        self.bytes, self.init, self.work, self.run, self.control = (
             prototype(address)
             for prototype, address in zip(_FUNCTIONS.values(), addresses, strict=True)
         )
@@ -76,6 +78,8 @@ class Pool:
         self.address = self._memory.address
         self.run = self._library.run
         """Takes the pool's address and a ``Job``'s, and returns the job's status."""
+        self.control = self._library.control
+        """Takes a job's bases and a ``%Control``, and returns how many steps to move on by."""
         self._reset()
         os.register_at_fork(after_in_child=self._reset)
 

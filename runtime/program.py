@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from enum import IntEnum
+from functools import cached_property
 from typing import Any, NamedTuple, TypeAlias
 
 from .index import Index
@@ -14,7 +15,10 @@ from .target import Target
 
 
 class Region(IntEnum):
-    """The blocks of memory that buffers lie in. Each input and then each output is one more."""
+    """The blocks of memory that buffers lie in. Each input and then each output is one more.
+
+    The numbers after those are registers: a ``Loop``'s counter, or the region of a ``Slot``.
+    """
 
     WEIGHTS = 0
     STATE = 1
@@ -64,12 +68,81 @@ Step: TypeAlias = tuple[Launch, ...]
 
 
 @dataclass(frozen=True)
+class Slot:
+    """Points ``region`` at slot ``(start + stride * counter) mod slots`` of ``source``."""
+
+    region: int
+    source: Place
+    counter: int
+    start: Index
+    stride: int
+    slots: Index
+    slot_bytes: Index
+
+
+@dataclass(frozen=True)
+class Loop:
+    """Repeats its body. ``counter`` holds the number of whole repeats, then and afterwards."""
+
+    counter: int
+    count: Index | None
+    body: tuple[Command, ...]
+
+
+@dataclass(frozen=True)
+class Break:
+    """Ends the loop whose body it stands directly in, unless a bool is true."""
+
+    unless: Place
+
+
+@dataclass(frozen=True)
+class Branch:
+    condition: Place
+    then: tuple[Command, ...]
+    otherwise: tuple[Command, ...]
+
+
+Command: TypeAlias = Step | Slot | Loop | Break | Branch
+
+
+def walk(commands: Sequence[Command]) -> Iterator[Command]:
+    for command in commands:
+        yield command
+        if isinstance(command, Loop):
+            yield from walk(command.body)
+        elif isinstance(command, Branch):
+            yield from walk(command.then + command.otherwise)
+
+
+def launches_in(commands: Sequence[Command]) -> list[Launch]:
+    return [launch for step in walk(commands) if isinstance(step, tuple) for launch in step]
+
+
+def map_steps(
+    commands: Sequence[Command], change: Callable[[Step], Iterable[Step]]
+) -> tuple[Command, ...]:
+    """The same loops and conditionals, around what ``change`` makes of each step."""
+    changed: list[Command] = []
+    for command in commands:
+        match command:
+            case Loop(counter, count, body):
+                changed.append(Loop(counter, count, map_steps(body, change)))
+            case Branch(condition, then, otherwise):
+                branches = map_steps(then, change), map_steps(otherwise, change)
+                changed.append(Branch(condition, *branches))
+            case _:
+                changed += change(command) if isinstance(command, tuple) else [command]
+    return tuple(changed)
+
+
+@dataclass(frozen=True)
 class Program:
     target: Target
     signature: Signature
     kernels: Mapping[str, Kernel]
     weights: Memory
-    steps: tuple[Step, ...]
+    steps: tuple[Command, ...]
     arena_bytes: Index
     setup: tuple[Step, ...] = ()
     """Runs once, when the program is loaded."""
@@ -77,4 +150,11 @@ class Program:
 
     @property
     def launches(self) -> list[Launch]:
-        return [launch for step in self.steps for launch in step]
+        return launches_in(self.steps)
+
+    @cached_property
+    def regions(self) -> int:
+        """How many there are, with the registers."""
+        arguments = len(self.signature.inputs) + len(self.signature.outputs)
+        registers = sum(isinstance(command, Loop | Slot) for command in walk(self.steps))
+        return Region.FIRST_ARGUMENT + arguments + registers

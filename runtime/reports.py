@@ -14,7 +14,7 @@ class Stats(Mapping[str, int]):
     """Counts, which read both as attributes and as items."""
 
     launches: int
-    """In one call."""
+    """In the plan, where a loop's body and both sides of a conditional count once."""
     kernels: int
     """The distinct ones."""
     library_kernels: int
@@ -53,11 +53,9 @@ class Profile(tuple[KernelProfile, ...]):
     """The kernels, slowest first. Prints as a table."""
 
     @staticmethod
-    def of(
-        launches: Sequence[Launch], seconds: Sequence[float], symbols: Mapping[str, int]
-    ) -> Profile:
+    def of(timings: Sequence[tuple[Launch, float]], symbols: Mapping[str, int]) -> Profile:
         by_kernel: dict[str, list[tuple[Launch, float]]] = {}
-        for launch, taken in zip(launches, seconds, strict=True):
+        for launch, taken in timings:
             by_kernel.setdefault(launch.kernel, []).append((launch, taken))
         rows = (
             KernelProfile(

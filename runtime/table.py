@@ -7,48 +7,61 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from .control import Control, flatten
 from .index import Index, evaluate
 from .kernel import MIN_SCRATCH_BYTES
 from .memory import address_of
-from .program import Launch, Step
+from .program import Command, Launch, Step
 
 _WORD = 8
 _STEP_WORDS = 2
 _LAUNCH_WORDS = 5
+_CONTROL = -1  # In place of a step's tasks.
 _SCRATCH_ALIGNMENT = 128  # Keeps each thread off its neighbour's pair of cache lines.
 
 
 @dataclass(frozen=True, slots=True)
 class Table:
-    """``%Step``, ``%Launch`` and ``%Operand`` records and extents. Calls share it, unchanged."""
+    """The records that pool.ll and control.ll declare, and extents. Calls share it, unchanged."""
 
     words: np.ndarray
-    steps: Sequence[Step]
+    steps: Sequence[Step | Control]
     addresses: range
     """Of the steps."""
     scratch_bytes: int
     needs_workers: bool
 
     def launch_at(self, address: int) -> Launch:
-        launches = [launch for step in self.steps for launch in step]
-        return launches[(address - self.addresses.stop) // (_LAUNCH_WORDS * _WORD)]
+        return _launches(self.steps)[(address - self.addresses.stop) // (_LAUNCH_WORDS * _WORD)]
+
+    def control_address(self, position: int) -> int:
+        return int(self.words[position * _STEP_WORDS])
+
+
+def _launches(steps: Sequence[Step | Control]) -> list[Launch]:
+    return [launch for step in steps if not isinstance(step, Control) for launch in step]
 
 
 class TableTemplate:
     """Lays the table out once, so that a new shape costs one evaluation per distinct expression."""
 
-    def __init__(self, steps: Sequence[Step], addresses: Mapping[str, int]) -> None:
-        self._steps = steps
-        self._scratch = {launch.scratch_bytes for step in steps for launch in step}
+    def __init__(self, commands: Sequence[Command], addresses: Mapping[str, int]) -> None:
+        steps = self._steps = flatten(commands)
+        launches = _launches(steps)
+        self._scratch = {launch.scratch_bytes for launch in launches}
         step_words: list[Index] = []
         launch_words: list[Index] = []
         data: list[Index] = []
         launches_start = len(steps) * _STEP_WORDS
-        data_start = launches_start + sum(map(len, steps)) * _LAUNCH_WORDS
+        data_start = launches_start + len(launches) * _LAUNCH_WORDS
         pointers: list[int] = []  # The words that hold an offset into the table itself.
         for step in steps:
-            at = launches_start + len(launch_words)
             pointers.append(len(step_words))
+            if isinstance(step, Control):
+                step_words += [(data_start + len(data)) * _WORD, _CONTROL]
+                data += step.words
+                continue
+            at = launches_start + len(launch_words)
             step_words += [at * _WORD, sum(launch.tasks for launch in step)]
             for launch in step:
                 operands = (data_start + len(data)) * _WORD
