@@ -14,7 +14,6 @@ from xdsl.rewriter import Rewriter
 
 from ..dialects import nn, te
 from ..dialects.diagnostics import place_of
-from ..dialects.entry import functions
 from ..dialects.nn.decomposition import decompose, is_decomposable
 from ..dialects.nn.regions import yielded
 from ..dialects.syntax import node_name
@@ -23,6 +22,7 @@ from ..dialects.te.terms import Tensor, load
 from ..dialects.types import decode_type
 from ..errors import UnsupportedError
 from ..passes.nn.fusion import kinds
+from ..passes.nn.rewriting import graph_blocks
 from .formulas import add_stages
 
 
@@ -39,8 +39,8 @@ class NnToTePass(ModulePass):
         kernels: dict[Hashable, str] = {}
         taken = {str(other.properties.get("sym_name")).strip('"') for other in op.ops}
         counts = Counter[str]()
-        for function in functions(op):
-            for group in [x for x in function.body.block.ops if isinstance(x, nn.GroupOp)]:
+        for block in graph_blocks(op):
+            for group in [x for x in block.ops if isinstance(x, nn.GroupOp)]:
                 if (key := _structure(group.body.block)) not in kernels:
                     name = stem = _stem(group)
                     while name in taken:
@@ -48,6 +48,8 @@ class NnToTePass(ModulePass):
                         name = f"{stem}_{counts[stem]}"
                     taken.add(name)
                     kernels[key] = name
+                    function = op.body.block.find_ancestor_op_in_block(group)
+                    assert function is not None
                     op.body.block.insert_op_before(write_kernel(_program(group), name), function)
                 Rewriter.replace_op(group, _call(group, kernels[key]))
 

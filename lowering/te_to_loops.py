@@ -38,8 +38,10 @@ def kernel_to_loops(
         schedule = default_schedule(program, target)
     if schedule is not None:
         for stage, nest in zip(program.stages, schedule, strict=True):
-            nest.verify(len(stage.shape))
             stage.nest = nest
+    for stage in program.stages:
+        assert stage.nest is not None
+        stage.nest.verify(len(stage.shape))
     loops = emit_kernel(program, kernel.sym_name.data)
     loops.location = kernel.location
     return loops

@@ -5,6 +5,9 @@ from __future__ import annotations
 from ..runtime.dtypes import DType
 from ..runtime.target import Target
 
+MEMORY_BYTES_PER_CYCLE = 4
+"""What one core can stream while the others do too."""
+
 
 def vector_lanes(target: Target, dtype: DType) -> int:
     """Narrower types are widened for arithmetic, or meet wider ones, so they count as 4 bytes."""

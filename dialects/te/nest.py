@@ -31,6 +31,8 @@ class Nest:
     """If not zero, vectors lie along reductions instead, this many side by side."""
     unroll: int = 1
     """How many steps of a reduction one iteration may hold."""
+    split: int = 1
+    """In how many parts a sum is taken. A loop over them goes around the innermost loop."""
     prefetch: int = 0
     """If not zero, the innermost loop fetches the panel that lies this many ahead."""
     at: tuple[int, ...] = ()
@@ -42,7 +44,9 @@ class Nest:
         require(in_runs == list(range(rank)), f"axes must name each of {rank} axes once")
         require(all(self.axes), "a run of axes cannot be empty")
         require(len(self.tile) == runs, f"tile needs {runs} entries")
-        require(min((*self.tile, self.lanes, self.unroll)) > 0, "sizes must be positive")
+        require(
+            min((*self.tile, self.lanes, self.unroll, self.split)) > 0, "sizes must be positive"
+        )
         require(self.lanes & (self.lanes - 1) == 0, "lanes must be a power of two")
         along_last = self.tile[-1] if self.tile else 1
         require(self.across or along_last % self.lanes == 0, "vectors must fill the tile")

@@ -7,9 +7,10 @@ from dataclasses import replace
 from ...dialects.te import Nest
 from ...dialects.te.accesses import box_conditions
 from ...dialects.te.program import Program, Stage
+from ...runtime.index import estimate
 from ...runtime.target import Target
 from .placement import Placer
-from .tasks import Sizes, inner_order, plain_tasks, product_tasks
+from .tasks import Sizes, inner_order, plain_tasks, product_tasks, streams_panels
 from .tiles import Tiled, choose_tile
 
 
@@ -42,4 +43,6 @@ def default_schedule(program: Program, target: Target, *, plain: bool = False) -
 
 
 def _in_order(tiled: Tiled) -> Nest:
-    return replace(tiled.nest, loops=tuple((run, 1) for run in inner_order(tiled)))
+    loops = tuple((run, 1) for run in inner_order(tiled))
+    is_deep = estimate(tiled.depth) >= 64  # Shallower weights are in cache, or not worth it.
+    return replace(tiled.nest, loops=loops, prefetch=int(is_deep and streams_panels(tiled)))

@@ -8,6 +8,8 @@ from dataclasses import replace
 
 from ...dialects.te import Nest
 from ...dialects.te.program import Program, Stage
+from ...dialects.te.terms import Load
+from ...passes.panels import MEMORY_BYTES_PER_CYCLE
 from ...runtime.index import Index, product
 from ...runtime.target import Target
 from ..loops.regions import Span, needed_boxes
@@ -17,9 +19,6 @@ from .tiles import Tiled
 
 NOMINAL_CORES = 4
 """Tasks never depend on the real number, or results would."""
-
-FETCH_ROWS = 4
-"""A product waits for a panel of columns for about as long as it takes to use it on these rows."""
 
 ROW_BLOCK = 2048
 """Elements to make at once: enough to overlap rows' latencies, and few enough for the L1 cache."""
@@ -77,8 +76,15 @@ class Placer:
         for stage, box in boxes.items():
             work[stage], tiled = self.costs[stage] * math.prod(box), self.tiled[stage]
             if tiled.operands:
-                work[stage] *= 1 + FETCH_ROWS / math.prod(box[x] for x in tiled.nest.axes[-2])
+                rows = math.prod(box[axis] for axis in tiled.nest.axes[-2])
+                work[stage] *= (max(rows, self._rows_per_fetch(tiled.operands[1])) + 2) / rows
         return work
+
+    def _rows_per_fetch(self, columns: Load) -> float:
+        """How many rows could use a vector of ``columns`` in the time that it takes to arrive."""
+        size = self.sizes(product(columns.tensor.shape)) * columns.dtype.itemsize
+        is_far = columns.tensor in self.program.inputs and size > self.target.l2_bytes
+        return 2 * self.target.vector_bytes / MEMORY_BYTES_PER_CYCLE if is_far else 0
 
     def cycles(self, steps: Sequence[int]) -> float:
         """A rough time for the kernel, which weighs repeated work against balance and cache."""

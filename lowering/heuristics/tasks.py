@@ -6,7 +6,7 @@ import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
-from ...dialects.te import Nest
+from ...dialects.te import Nest, terms
 from ...dialects.te.accesses import panel_width
 from ...dialects.te.program import Stage, axis_name
 from ...dialects.te.terms import Load
@@ -121,14 +121,35 @@ def product_tasks(
         steps = _steps([*batch, rows, columns], counts, work, grain, sizes)
         steps[rows] = min(steps[rows], cached_rows)
         return with_tasks(nest, counts, steps, order)
-    block = max(cached_rows, 8)
+    # The outer caches deliver a few rows as fast as they are used, so all may pass each panel.
+    block = row_tiles if left <= 8 * room else max(cached_rows, 16)
     block = even_step(row_tiles, block) if isinstance(counts[rows], int) else block
     if sizes(counts[columns]) * batches < 8:
         block = min(block, math.ceil(row_tiles / 4))
     steps = _steps([*batch, columns], counts, work * min(block, row_tiles), grain, sizes)
     steps = {run: steps[run] for run in batch} | {rows: block, columns: steps[columns]}
-    is_packed = panel_width(tiled.operands[1], axis_name(nest.axes[-1][-1])) == nest.tile[-1]
-    return with_tasks(replace(nest, prefetch=int(is_packed)), counts, steps, order)
+    nest = replace(nest, prefetch=int(streams_panels(tiled)), split=_parts(stage, nest, target))
+    return with_tasks(nest, counts, steps, order)
+
+
+def streams_panels(tiled: Tiled) -> bool:
+    """Whether a tile reads one packed panel, so that what lies after it is read soon too."""
+    if not tiled.operands:
+        return False
+    nest = tiled.nest
+    return panel_width(tiled.operands[1], axis_name(nest.axes[-1][-1])) == nest.tile[-1]
+
+
+def _parts(stage: Stage, nest: Nest, target: Target) -> int:
+    """Into how many parts a sum must go for a panel, and the next one, to stay in cache."""
+    term, *others = terms.reductions(*stage.formulas)
+    first, *rest = dict(term.axes).values()
+    depth = first * product(rest)
+    is_plain = not others and not any(isinstance(x, terms.If) for x in terms.walk(*stage.formulas))
+    if not (is_plain and isinstance(depth, int) and isinstance(first, int)):
+        return 1
+    needed = math.ceil(depth * nest.tile[-1] * term.dtype.itemsize / (target.l2_bytes / 4))
+    return next((n for n in range(max(needed, 1), 4 * needed) if first % n == 0), 1)
 
 
 def _bytes(load: Load, sizes: Sizes) -> int:

@@ -193,7 +193,9 @@ class _Chooser:
         rows = tuple(axis for run in others if run not in batch for axis in run)
         count = self.vectors(columns, lanes)
         panel = panel_width(b, axis_name(columns[-1]))
-        vectors = max(panel // lanes, 1) if panel else panel_vectors(self.target, estimate(count))
+        vectors = (panel or 0) // lanes
+        if not 0 < vectors <= 4:
+            vectors = panel_vectors(self.target, estimate(count) or 1)
         height = min(tile_rows(self.target, vectors), MAX_ROWS)
         if isinstance(extent := self.extent(rows), int) and extent:
             height = math.ceil(extent / math.ceil(extent / height))
@@ -201,8 +203,9 @@ class _Chooser:
             panels = ACCUMULATORS // (height * vectors)
             vectors *= min(panels, math.ceil(estimate(count) / vectors))
         tile = (*[1] * len(batch), *[height] * bool(rows), vectors * lanes)
-        nest = Nest((*batch, *[rows] * bool(rows), columns), tile, lanes=lanes, unroll=4)
         depth = product(extent for _, extent in term.axes)
+        unroll = 8 if estimate(depth) >= 256 and height * vectors <= 12 else 4
+        nest = Nest((*batch, *[rows] * bool(rows), columns), tile, lanes=lanes, unroll=unroll)
         return Tiled(nest, (a, b) if rows else None, depth)
 
     def stencil(self, term: Reduce, runs: Sequence[Run], lanes: int) -> Tiled:

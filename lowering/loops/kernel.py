@@ -21,6 +21,7 @@ from ...runtime.index import Index, ceildiv, minimum, product
 from ...runtime.kernel import MIN_SCRATCH_BYTES
 from ...runtime.shapes import Shape, unflatten
 from ..work import operations
+from .elements import Part, splittable_sum, store_tile
 from .indices import Indices
 from .memory import CACHE_LINE, Buffer, memref_type, row_major
 from .reduction import emit_reduction
@@ -51,6 +52,7 @@ class _Piece:
     formulas: Sequence[Term]
     nest: Nest
     tilings: Sequence[Tiling]
+    part: Part | None = None
 
 
 class _Emitter:
@@ -158,7 +160,17 @@ class _Emitter:
             for guest in guests:
                 if guest in boxes:
                     self.compute(guest, boxes[guest])
-        if depth == len(piece.nest.loops):
+        nest = piece.nest
+        if nest.split > 1 and not piece.part and depth >= len(nest.loops) - 1:
+            whole, box = splittable_sum(piece.formulas, nest.split), self.box(piece, windows)
+            totals = self.allocate(Tensor(piece.stage.shape, whole.dtype), box)
+
+            def part(number: Index) -> None:
+                inside = replace(piece, part=Part(whole, number, nest.split, totals))
+                self.descend(inside, depth, windows, turn)
+
+            self.indices.repeat(nest.split, part)
+        elif depth == len(nest.loops):
             self.tile(piece, tuple(window.start for window in windows), turn, [])
         else:
             run, step = piece.nest.loops[depth]
@@ -198,11 +210,8 @@ class _Emitter:
                 )
         points = [_point(piece, slots) for slots in itertools.product(*chosen)]
         tile = Tile(Context(self.indices, self.buffers, piece.nest, emit_reduction, turn), points)
-        for point in points:
-            at = [point.at[axis_name(axis)] for axis in range(len(point.at))]
-            for tensor, formula in zip(piece.stage.results, piece.formulas, strict=True):
-                buffer = self.buffers[tensor]
-                buffer.store(tile.value(formula, point), buffer.offset(at), point.mask)
+        store = piece.part.store_tile if piece.part else store_tile
+        store(tile, piece.formulas, [self.buffers[tensor] for tensor in piece.stage.results])
 
 
 def _point(piece: _Piece, slots: Slots) -> Point:

@@ -56,37 +56,37 @@ Path = tuple[tuple[terms.If, bool], ...]
 class Tile:
     context: Context
     points: Sequence[Point]
-    _values: dict[object, Value] = field(default_factory=dict)
+    known: dict[object, Value] = field(default_factory=dict)
 
     def value(self, term: Term, point: Point, path: Path = ()) -> Value:
-        if (known := self._values.get(key := point.key(term))) is not None:
-            return known
+        if (result := self.known.get(key := point.key(term))) is not None:
+            return result
         indices = self.context.indices
         match term:
             case terms.Constant():
                 wide = working_type(term.dtype)
-                known = indices.builder.constant(term.value.astype(wide), wide)
+                result = indices.builder.constant(term.value.astype(wide), wide)
             case terms.Position():
-                known = indices.value(point.index(term.index))
+                result = indices.value(point.index(term.index))
             case terms.Apply():
                 operands = [self.value(operand, point, path) for operand in term.operands]
-                known = functions.apply(term.function, term.dtype, *operands)
+                result = functions.apply(term.function, term.dtype, *operands)
             case terms.Choose():
-                known = self._choose(term, point, path)
+                result = self._choose(term, point, path)
             case terms.Load():
-                known = self._load(term, point, path)
+                result = self._load(term, point, path)
             case terms.Reduce():
                 points = self._companions(term, path)
                 for other, total in zip(
                     points, self.context.reduce(self, term, points), strict=True
                 ):
-                    self._values[other.key(term)] = total
-                known = self._values[key]
+                    self.known[other.key(term)] = total
+                result = self.known[key]
             case _:
                 assert isinstance(term, terms.If)
-                known = self._branch(term, point, path)
-        self._values[key] = known
-        return known
+                result = self._branch(term, point, path)
+        self.known[key] = result
+        return result
 
     def lanes(self, term: Term, point: Point) -> int:
         """The length of ``term`` at ``point``, unless its lanes turn out to be equal."""
@@ -154,8 +154,8 @@ class Tile:
             start = offset - (offset - start) % lanes
             if all(start + n in others for n in range(lanes)):
                 for n, column in enumerate(buffer.load_transposed(start)):
-                    self._values[others[start + n].key(term)] = column
-                return self._values[others[offset].key(term)]
+                    self.known[others[start + n].key(term)] = column
+                return self.known[others[offset].key(term)]
         return buffer.load(offset, point.mask)
 
     def offset(self, term: terms.Load, point: Point, path: Path = ()) -> Index:

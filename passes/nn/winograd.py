@@ -20,13 +20,10 @@ from ...runtime.dtypes import F32
 from ...runtime.index import ceildiv, estimate
 from ...runtime.shapes import concrete
 from ...runtime.target import Target
-from ..panels import vector_lanes
+from ..panels import MEMORY_BYTES_PER_CYCLE, vector_lanes
 from .constness import constant_values
 from .matching import producer
 from .rewriting import graph_blocks, remark, rewrite
-
-MEMORY_BYTES_PER_CYCLE = 4
-"""What one core can stream while the others do too."""
 
 TRANSFORM_CYCLES = 5
 """For each vector that goes into or comes out of the products."""

@@ -43,7 +43,8 @@ GRAPHS = {
     "dense": dense,
     "dense with one row": lambda g: dense(g, rows=1, columns=203),
     "dense with one column": lambda g: dense(g, columns=1),
-    "dense past the cache": lambda g: dense(g, 131, 1543, 277),
+    "dense past the cache": lambda g: dense(g, 131, 7 * 1543, 77),
+    "one filter over a transposed image": lambda g: conv(g, (2, 3, 257), 1, (1,)),
     "product of inputs": lambda g: g.MatMul(g.random_input(3, 41, 19), g.random_input(3, 19, 75)),
     "transposed product": lambda g: g.Gemm(
         g.random_input(19, 41), g.random_input(35, 19), transA=1, transB=1

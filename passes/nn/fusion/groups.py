@@ -86,7 +86,7 @@ class Group:
 
     def add(self, op: nn.ValueOp, reach: Reach) -> None:
         self.members[op] = None
-        self.weight += 8 if isinstance(op, nn.CompositeOp) else not kinds.is_operand_form(op)
+        self.weight += _weight(op)
         self.has_reduction |= kinds.is_reduction(op)
         if kinds.is_contraction(op):
             self.contractions[reach.stage] = op
@@ -124,6 +124,12 @@ class Group:
         boundaries = {product(reach.space[:end]) for end in range(len(reach.space) + 1)}
         needed: list[Shape] = [op.shape[:-1], op.shape[:-2] if isinstance(op, nn.MatmulOp) else ()]
         return all(product(leading) in boundaries for leading in needed)
+
+
+def _weight(op: Operation) -> int:
+    if isinstance(op, nn.ConcatOp):
+        return 2 * len(op.operands)
+    return 8 if isinstance(op, nn.CompositeOp) else int(not kinds.is_operand_form(op))
 
 
 def _epilogues(block: Block) -> dict[Operation, nn.ValueOp]:

@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 
 from xdsl.ir import Block, Operation, SSAValue
 
+from ....dialects import nn
 from ....runtime.index import Index, product
 from . import kinds
 from .groups import MAX_WEIGHT, Group
@@ -29,7 +30,7 @@ def merge_siblings(block: Block, groups: Sequence[Group], *, independent: bool) 
         readers = [home for user in users if user for home in homes.get(user, ())]
         deadline = min(
             [places[home.root] for home in readers]
-            + [places[user] for user in users if user and user not in homes]
+            + [places[user] for user in users if user and _runs_in_place(user, homes)]
         )
         hosts = readers + ([latest[size]] if independent and size in latest else [])
         fitting = (h for h in hosts if places[h.root] <= deadline and _can_merge(group, h))
@@ -45,6 +46,11 @@ def merge_siblings(block: Block, groups: Sequence[Group], *, independent: bool) 
         for op in group.members:
             homes[op] = [host if home is group else home for home in homes[op]]
     return remaining
+
+
+def _runs_in_place(op: Operation, homes: Collection[Operation]) -> bool:
+    """A reshape of a group's input stays outside that group."""
+    return op not in homes or isinstance(op, nn.ReshapeOp)
 
 
 def _is_plain(group: Group) -> bool:

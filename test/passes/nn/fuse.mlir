@@ -110,3 +110,27 @@ func.func @user_in_between_keeps_siblings_apart(%x: tensor<7xf32>, %i: tensor<7x
   %y = nn.add %e, %g : tensor<7xf32>
   func.return %g, %y : tensor<7xf32>, tensor<7xf32>
 }
+
+// CHECK-LABEL: @sibling_does_not_move_past_a_view_of_it
+// CHECK: nn.abs
+// CHECK-NEXT: nn.yield
+// CHECK: nn.reshape
+// CHECK: nn.neg
+func.func @sibling_does_not_move_past_a_view_of_it(%x: tensor<15xf32>) -> (tensor<15xf32>, tensor<5x3xf32>) {
+  %a = nn.abs %x : tensor<15xf32>
+  %r = nn.reshape %a : tensor<3x5xf32>
+  %n = nn.neg %a : tensor<15xf32>
+  %t = nn.transpose %r perm [1, 0] : tensor<5x3xf32>
+  func.return %n, %t : tensor<15xf32>, tensor<5x3xf32>
+}
+
+// CHECK-LABEL: @bias_stays_with_its_product
+// CHECK: nn.matmul
+// CHECK-NEXT: nn.add
+// CHECK-NEXT: nn.yield
+func.func @bias_stays_with_its_product(%x: tensor<9x7xf32>, %w: tensor<7x5xf32>, %b: tensor<9x5xf32>) -> tensor<9x5xf32> {
+  %m = nn.matmul %x, %w : tensor<9x5xf32>
+  %a = nn.add %m, %b : tensor<9x5xf32>
+  %y = nn.softmax %a axis 1 : tensor<9x5xf32>
+  func.return %y : tensor<9x5xf32>
+}
