@@ -69,30 +69,21 @@ class GpuTarget:
 
 
 @dataclass(frozen=True)
-class GpuFunction:
-    """An ``extern "C" __global__`` function, and how to launch it. An empty grid is skipped."""
+class GpuKernel:
+    """An ``extern "C" __global__`` function, and how to launch it. An empty grid is skipped.
 
+    It takes a pointer per input, a pointer per output, the status, and then a ``long long`` per
+    extent. An output overlaps no other buffer.
+    """
+
+    source: str
     name: str
     grid: tuple[Index, Index, Index]
     block: tuple[int, int, int]
     shared_bytes: int = 0
     """Dynamic shared memory."""
-
-
-@dataclass(frozen=True)
-class GpuKernel:
-    """Source code whose functions run one after another, each on the same arguments.
-
-    Those are a pointer per input, a pointer per output, the scratch, the status, and then a
-    ``long long`` per extent. An output overlaps no other buffer.
-    """
-
-    source: str
-    functions: tuple[GpuFunction, ...]
     extents: tuple[str, ...] = ()
     """The open dimensions that it takes, in order."""
-    scratch_bytes: Index = 0
-    """Global memory for what one function leaves to the next. It starts with any content."""
     flops: Index = 0
     checks_indices: bool = False
     """Whether it may write the status. If not, the status is a null pointer."""
