@@ -4,9 +4,10 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Sequence
+from functools import cache
 from typing import Any, Generic, Self, TypeVar
 
-from xdsl.dialects.builtin import NameLoc, StringAttr
+from xdsl.dialects.builtin import DenseArrayBase, NameLoc, StringAttr, i32
 from xdsl.ir import Attribute, Block, Data, Operation, Region, SSAValue
 from xdsl.irdl import irdl_attr_definition
 from xdsl.parser import AttrParser, Parser
@@ -111,6 +112,12 @@ def to_attribute(value: Any) -> Attribute:
     if isinstance(value, str):
         return StringAttr(value)
     return IndicesAttr(tuple(value)) if isinstance(value, Iterable) else IndexAttr(value)
+
+
+@cache
+def segment_sizes(*sizes: int) -> DenseArrayBase:
+    """The lengths of an operation's lists of operands, which cost more to build than it does."""
+    return DenseArrayBase.from_list(i32, sizes)
 
 
 class KeywordOp(TypeComparingOp, ABC):

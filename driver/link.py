@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
+from itertools import count
 
 from xdsl.dialects import func
 from xdsl.dialects.builtin import ModuleOp
@@ -19,7 +20,19 @@ from ..runtime.index import Index, as_atom, evaluate, free_names, symbol
 from ..runtime.kernel import KernelCode
 from ..runtime.memory import aligned
 from ..runtime.model import Model
-from ..runtime.program import Kernel, Launch, Place, Program, Region, Step
+from ..runtime.program import (
+    Branch,
+    Break,
+    Command,
+    Kernel,
+    Launch,
+    Loop,
+    Place,
+    Program,
+    Region,
+    Slot,
+    launches_in,
+)
 from ..runtime.settings import RunSettings
 from ..runtime.signature import Signature
 from ..runtime.target import Target
@@ -55,15 +68,20 @@ class _Linker:
         self.weights = Weights()
         self.sizes: dict[Region, Index] = {Region.ARENA: 0, Region.STATE: 0}
         self.places: dict[SSAValue, Place] = {}
+        self.counters: dict[SSAValue, int] = {}
+        self.registers = count(
+            Region.FIRST_ARGUMENT + len(self.block.args) + len(yielded(self.block))
+        )
 
     def program(self) -> Program:
         self.place_arguments()
-        for op in self.block.ops:
+        ops = list(plan.walk(self.block))
+        for op in ops:
             self.place_results(op)
-        steps = tuple(tuple(map(self.launch, step)) for step in plan.steps(self.block))
-        setup = tuple((self.launch(op),) for op in self.block.ops if isinstance(op, plan.SetupOp))
+        steps = self.commands(self.block)
+        setup = tuple((self.launch(op),) for op in ops if isinstance(op, plan.SetupOp))
         signature = function_signature(self.main)
-        _require_bound(signature, self.block, steps)
+        _require_bound(signature, ops, steps)
         return Program(
             self.target,
             signature,
@@ -103,10 +121,39 @@ class _Linker:
                     region = Region.STATE if isinstance(op, plan.StateOp) else Region.ARENA
                     self.places[op.buffer] = Place(region, self.sizes[region])
                     self.sizes[region] += aligned(plan.bytes_of(op.buffer))
-            case plan.WorkOp() | plan.BarrierOp() | plan.ResultOp() | func.ReturnOp():
+            case plan.SlotOp():
+                self.places[op.buffer] = Place(next(self.registers))
+            case plan.LoopOp():
+                self.counters[op.body.block.args[0]] = self.counters[op.done] = next(self.registers)
+            case plan.WorkOp() | plan.ControlOp() | plan.BarrierOp() | plan.ResultOp():
+                pass
+            case func.ReturnOp():
                 pass
             case _:
                 raise UnsupportedError(f"{place_of(op)}: it cannot be part of a plan")
+
+    def commands(self, block: Block) -> tuple[Command, ...]:
+        return tuple(map(self.command, plan.commands(block)))
+
+    def command(self, op: list[plan.WorkOp] | Operation) -> Command:
+        match op:
+            case plan.LoopOp():
+                limit = op.count.data if op.count else None
+                return Loop(self.counters[op.done], limit, self.commands(op.body.block))
+            case plan.SlotOp():
+                region, source = self.places[op.buffer].region, self.places[op.source]
+                rows, size = plan.layout_of(op.source)[0][0], plan.bytes_of(op.buffer)
+                return Slot(
+                    region, source, self.counters[op.counter], op.first, op.step, rows, size
+                )
+            case plan.BreakUnlessOp():
+                return Break(self.places[op.condition])
+            case plan.IfOp():
+                then, otherwise = (self.commands(region.block) for region in op.regions)
+                return Branch(self.places[op.condition], then, otherwise)
+            case _:
+                assert isinstance(op, list)
+                return tuple(map(self.launch, op))
 
     def launch(self, op: plan.WorkOp) -> Launch:
         buffers = tuple(self.places[buffer] for buffer in op.operands)
@@ -132,13 +179,18 @@ class _Linker:
         return generated_launch(name, self.codes[name], buffers, nodes)
 
 
-def _require_bound(signature: Signature, block: Block, steps: Sequence[Step]) -> None:
+def _require_bound(
+    signature: Signature, ops: Sequence[Operation], steps: Sequence[Command]
+) -> None:
     """Every open dimension must be the extent of some input's axis."""
     atoms = (as_atom(extent) for spec in signature.inputs for extent in spec.extents)
     bound = {atom.text for atom in atoms if atom and atom.is_name}
-    used = {extent for step in steps for launch in step for extent in launch.extents}
+    used = {extent for launch in launches_in(steps) for extent in launch.extents}
     used.update(signature.guards, *(spec.extents for spec in signature.inputs))
-    used.update(extent for op in block.ops for x in op.results for extent in plan.layout_of(x)[0])
+    results = (x for op in ops if not isinstance(op, plan.LoopOp) for x in op.results)
+    used.update(extent for x in results for extent in plan.layout_of(x)[0])
+    used.update(op.count.data for op in ops if isinstance(op, plan.LoopOp) and op.count)
+    used.update(op.first for op in ops if isinstance(op, plan.SlotOp))
     if unbound := free_names(*used) - bound:
         raise InvalidModelError(
             f"the open dimension '{min(unbound)}' is not the extent of any input's axis"

@@ -27,6 +27,7 @@ PASSES = {
     "nn-merge-matmuls": "passes.nn.merge_matmuls.MergeMatmulsPass",
     "nn-pack-weights": "passes.nn.pack_weights.PackWeightsPass",
     "nn-recognize-composites": "passes.nn.recognize_composites.RecognizeCompositesPass",
+    "nn-simplify-control": "passes.nn.simplify_control.SimplifyControlPass",
     "nn-to-te": "lowering.nn_to_te.NnToTePass",
     "nn-transpose-vecdot": "passes.nn.transpose_vecdot.TransposeVecdotPass",
     "nn-winograd": "passes.nn.winograd.WinogradPass",

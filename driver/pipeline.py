@@ -22,6 +22,7 @@ from ..passes.nn.layout import LayoutPass
 from ..passes.nn.merge_matmuls import MergeMatmulsPass
 from ..passes.nn.pack_weights import PackWeightsPass
 from ..passes.nn.recognize_composites import RecognizeCompositesPass
+from ..passes.nn.simplify_control import SimplifyControlPass
 from ..passes.nn.transpose_vecdot import TransposeVecdotPass
 from ..passes.nn.winograd import WinogradPass
 from ..passes.plan.assign_memory import AssignMemoryPass
@@ -38,6 +39,7 @@ def simplify(options: Options) -> Iterator[ModulePass]:
     if hand_written:
         yield SelectKernelsPass()  # While the operations are still those that the user named.
     yield DecomposePass()  # Early, so that every rewrite sees inside a user's operations.
+    yield SimplifyControlPass(weights=options.const_folding_backend)  # Before weights are sought.
     yield FoldConstantsPass(shapes_only=not options.const_folding_backend)
     yield CanonicalizePass(fold_reshapes=options.fold_reshape_op)
     if options.cse:

@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from xdsl.context import Context
-from xdsl.dialects import func
 from xdsl.dialects.builtin import ModuleOp, StringAttr
-from xdsl.ir import Block, Operation, SSAValue
+from xdsl.ir import Block, Operation, Region, SSAValue
 from xdsl.passes import ModulePass
 
 from ..dialects import nn, plan, te
@@ -19,6 +19,7 @@ from ..dialects.types import shape_of
 from ..errors import UnsupportedError
 from ..runtime.index import Index, free_names
 from ..runtime.shapes import is_static
+from .loop_memory import LoopMemory
 
 
 @dataclass(frozen=True)
@@ -44,7 +45,7 @@ class PlanBuildPass(ModulePass):
         for function in functions(op):
             block = function.body.block
             if not any(isinstance(child, plan.ResultOp) for child in block.ops):
-                _Builder(block, foldable).build()
+                _Builder(block, foldable).build_function()
 
 
 def _is_closed(kernel: Operation) -> bool:
@@ -60,35 +61,60 @@ def _is_closed(kernel: Operation) -> bool:
 
 class _Builder:
     def __init__(self, block: Block, foldable: set[StringAttr]) -> None:
-        assert isinstance(block.last_op, func.ReturnOp)
+        assert block.last_op is not None
         self.block, self.end, self.foldable = block, block.last_op, foldable
         self.buffers: dict[SSAValue, SSAValue] = {}
         self.wholes: dict[SSAValue, SSAValue] = {}
         """For the result of a reshape, the tensor that it is a view of."""
         self.outputs: dict[int, SSAValue] = {}
+        """The buffer for each operand of the terminator."""
+        self.written: set[int] = set()
         self.homes: dict[SSAValue, int] = {}
         """For a tensor that is returned, the first output that it is."""
         self.anchor: Operation = self.end
-
-    def build(self) -> None:
-        body = [op for op in self.block.ops if op is not self.end]
-        for op in body:
+        self.body = [op for op in self.block.ops if op is not self.end]
+        for op in self.body:
             if isinstance(op, nn.ReshapeOp):
                 self.wholes[op.result] = self.whole(op.input)
         for number, value in enumerate(self.end.operands):
             self.homes.setdefault(self.whole(value), number)
-        for op in body:
+
+    def build_function(self) -> None:
+        self.lower_body()
+        self.end.operands = [self.result(*pair) for pair in enumerate(self.end.operands)]
+        self.erase_tensor_ops()
+
+    def build_region(
+        self, arguments: Sequence[SSAValue], outputs: Mapping[int, SSAValue], into: Block
+    ) -> None:
+        """Adds to ``into`` the work that reads the buffers ``arguments`` and writes ``outputs``."""
+        self.buffers.update(zip(self.block.args, arguments, strict=True))
+        self.outputs.update(outputs)
+        self.lower_body()
+        for number in outputs:
+            self.write(number)
+        self.block.erase_op(self.end)
+        self.erase_tensor_ops()
+        into.add_ops([self.block.detach_op(op) for op in list(self.block.ops)])
+
+    def lower_body(self) -> None:
+        for op in self.body:
             self.anchor = op
             if isinstance(op, te.CallOp | plan.CallOp):
                 self.lower_call(op)
+            elif isinstance(op, nn.LoopOp):
+                self.lower_loop(op)
+            elif isinstance(op, nn.IfOp):
+                self.lower_if(op)
             elif not isinstance(op, nn.ConstantOp | nn.InitOp | nn.ReshapeOp):
                 raise UnsupportedError(
                     f"{place_of(op)}: cannot be launched: it is not a call of a kernel. Give it a "
                     "decompose method, or a kernel with lamina.register_kernel"
                 )
         self.anchor = self.end
-        self.end.operands = [self.result(*pair) for pair in enumerate(self.end.operands)]
-        for op in reversed(body):
+
+    def erase_tensor_ops(self) -> None:
+        for op in reversed(self.body):
             if all(result.first_use is None for result in op.results):
                 self.block.erase_op(op)
 
@@ -96,7 +122,8 @@ class _Builder:
         return self.wholes.get(tensor, tensor)
 
     def emit(self, op: Operation) -> Operation:
-        op.location = self.anchor.location if isinstance(op, plan.WorkOp) else op.location
+        if isinstance(op, plan.WorkOp | plan.ControlOp):
+            op.location = self.anchor.location
         self.block.insert_op_before(op, self.anchor)
         return op
 
@@ -124,9 +151,15 @@ class _Builder:
         if (number := self.homes.get(tensor)) is None:
             self.buffers[tensor] = self.new(plan.AllocOp, tensor)
         else:
-            self.outputs[number] = self.new(plan.OutputOp, self.end.operands[number])
-            self.buffers[tensor] = self.view(self.outputs[number], tensor)
+            self.buffers[tensor] = self.view(self.output(number), tensor)
         return self.buffers[tensor]
+
+    def output(self, number: int) -> SSAValue:
+        """The buffer of an output, which the caller is about to write."""
+        self.written.add(number)
+        if number not in self.outputs:
+            self.outputs[number] = self.new(plan.OutputOp, self.end.operands[number])
+        return self.outputs[number]
 
     def lower_call(self, call: te.CallOp | plan.CallOp) -> None:
         inputs = list(map(self.buffer, call.sources))
@@ -139,10 +172,46 @@ class _Builder:
             kind.on(inputs, outputs, callee=call.callee, covers=call.properties.get("covers"))
         )
 
+    def lower_loop(self, op: nn.LoopOp) -> None:
+        inner, memory = _Builder(op.body.block, self.foldable), LoopMemory(op, self.emit)
+        carried = len(op.initial)
+        firsts = [inner.homes[inner.whole(value)] for value in inner.end.operands]
+        states = [
+            memory.state(self.buffer(x), is_stacked=number in firsts[carried:])
+            for number, x in enumerate(op.initial)
+        ]
+        scanned = [memory.rows(self.buffer(x)) for x in op.scanned]
+        arguments = memory.at_each_step(states + scanned) + list(map(self.buffer, op.read))
+        if op.conditional:
+            memory.body.add_op(plan.BreakUnlessOp.of(arguments[:1]))
+        outputs = dict(enumerate(memory.at_each_step(states, ahead=1)))
+        for number, stack in enumerate(op.stacks, carried):
+            if firsts[number] < carried:
+                self.buffers[stack] = memory.stack(states[firsts[number]], stack)
+            else:
+                (outputs[number],) = memory.at_each_step([memory.rows(self.destination(stack))])
+        inner.build_region(arguments, outputs, memory.body)
+        self.emit(memory.loop)
+        for result, state in zip(op.results, states, strict=False):
+            if result.first_use:
+                self.buffers[result] = memory.last(state)
+
+    def lower_if(self, op: nn.IfOp) -> None:
+        condition = self.buffer(op.condition)
+        outputs = dict(enumerate(map(self.destination, op.results)))
+        regions = [Region(Block()), Region(Block())]
+        for (block, inputs), region in zip(op.branches, regions, strict=True):
+            arguments = list(map(self.buffer, inputs))
+            _Builder(block, self.foldable).build_region(arguments, outputs, region.block)
+        self.emit(plan.IfOp.create(operands=[condition], regions=regions))
+
+    def write(self, number: int) -> None:
+        """Copies an output, unless it was computed in place."""
+        if number not in self.written:
+            source = self.buffer(self.end.operands[number])  # A fill may take this output.
+            if number not in self.written:
+                self.emit(plan.CopyOp.of([source, self.output(number)]))
+
     def result(self, number: int, tensor: SSAValue) -> SSAValue:
-        if number not in self.outputs:
-            source = self.buffer(tensor)  # A fill may take this output for its destination.
-            if number not in self.outputs:
-                self.outputs[number] = self.new(plan.OutputOp, tensor)
-                self.emit(plan.CopyOp.of([source, self.outputs[number]]))
+        self.write(number)
         return self.emit(plan.ResultOp.of([self.outputs[number]], tensor.type)).results[0]

@@ -10,13 +10,13 @@ from xdsl.dialects.builtin import ModuleOp
 
 from ...errors import InputError
 from ..entry import function_signature, main_function
-from . import nn, plan, te
+from . import control, nn, plan, te
 from .core import Interpreter
 from .known import KnownValues, constant_value, splat_value
 
 __all__ = ["KnownValues", "constant_value", "interpret_module", "splat_value"]
 
-RULES = nn.RULES | te.RULES | plan.RULES
+RULES = nn.RULES | te.RULES | plan.RULES | control.RULES
 
 
 def interpret_module(module: ModuleOp, feeds: Mapping[str, Any]) -> list[np.ndarray]:

@@ -4,17 +4,19 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 from xdsl.ir import Block, Operation, SSAValue
+from xdsl.traits import IsTerminator
 
 from ...errors import InputError, UnsupportedError
 from ...runtime.shapes import concrete
 from ..diagnostics import place_of
-from ..nn import Graph, YieldOp
+from ..nn import Graph, InitOp, ValueOp, YieldOp
 from ..nn.decomposition import decompose, is_decomposable
+from ..nn.regions import captured
 from ..types import shape_of
 
 Rule = Callable[..., Any]
@@ -29,6 +31,8 @@ class _PlacedInputError(InputError):
 class Interpreter:
     rules: Mapping[type, Rule]
     symbols: Mapping[str, int]
+    given: Mapping[SSAValue, np.ndarray] = field(default_factory=dict)
+    """Values from outside the block to be run, and those of its own that are already known."""
 
     def shape(self, op: Operation) -> tuple[int, ...]:
         return concrete(shape_of(op.results[0]), self.symbols)
@@ -36,16 +40,33 @@ class Interpreter:
     def block(self, block: Block, arguments: Sequence[np.ndarray]) -> list[np.ndarray]:
         """What the block's terminator is given. Each value is dropped after its last use."""
         values: dict[SSAValue, np.ndarray] = dict(zip(block.args, arguments, strict=True))
-        uses = Counter(operand for op in block.ops for operand in op.operands)
-        *body, terminator = block.ops
-        for op in body:
-            results = self.op(op, [values[operand] for operand in op.operands])
-            values.update(zip(op.results, results, strict=True))
-            for operand in op.operands:
-                uses[operand] -= 1
-                if not uses[operand]:
-                    del values[operand]
-        return [values[operand] for operand in terminator.operands]
+        values.update(self.given)
+        reads = {op: [*op.operands, *captured(op)] for op in block.ops}
+        uses = Counter(value for read in reads.values() for value in read)
+        for op, read in reads.items():
+            if op is block.last_op and op.has_trait(IsTerminator):
+                return [values[operand] for operand in op.operands]
+            if not op.results or op.results[0] not in self.given:
+                run = (
+                    replace(self, given={x: values[x] for x in captured(op)})
+                    if op.regions
+                    else self
+                )
+                results = run.op(op, [values[operand] for operand in op.operands])
+                values.update(zip(op.results, results, strict=True))
+            for value in read:
+                uses[value] -= 1
+                if not uses[value]:
+                    del values[value]
+        return []
+
+    def repeating(self, block: Block) -> Interpreter:
+        """An interpreter for a loop's body, which has computed the constants there once."""
+        known = dict(self.given)
+        for op in block.ops:
+            if isinstance(op, ValueOp | InitOp) and all(x in known for x in op.operands):
+                (known[op.result],) = self.op(op, [known[x] for x in op.operands])
+        return replace(self, given=known)
 
     def op(self, op: Operation, operands: Sequence[np.ndarray]) -> list[np.ndarray]:
         rule = next((self.rules[kind] for kind in type(op).__mro__ if kind in self.rules), None)

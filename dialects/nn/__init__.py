@@ -8,6 +8,7 @@ from .base import TensorOp, ValueOp
 from .builder import Graph, Tensor
 from .composites import CompositeOp, GeluOp, LayerNormOp, SoftmaxOp
 from .constants import ConstantOp, ExtentsOp, IotaOp
+from .control import ControlOp, IfOp, LoopOp
 from .elementwise import (
     AbsOp,
     AddOp,
@@ -68,6 +69,7 @@ __all__ = [
     "CompositeOp",
     "ConcatOp",
     "ConstantOp",
+    "ControlOp",
     "ConvOp",
     "CosOp",
     "DivOp",
@@ -83,11 +85,13 @@ __all__ = [
     "GeluOp",
     "Graph",
     "GroupOp",
+    "IfOp",
     "InitOp",
     "IotaOp",
     "LayerNormOp",
     "LeOp",
     "LogOp",
+    "LoopOp",
     "LtOp",
     "MatmulOp",
     "MaxOp",

@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Self
 
-from xdsl.ir import Attribute, Block, SSAValue
+from xdsl.ir import Attribute, Block, Operation, SSAValue
 from xdsl.irdl import (
     irdl_op_definition,
     region_def,
@@ -36,10 +36,56 @@ def yielded(block: Block) -> Sequence[SSAValue]:
     return block.last_op.operands
 
 
+def free_values(block: Block) -> list[SSAValue]:
+    """What a block uses and does not define."""
+    inside: set[SSAValue] = set(block.args)
+    free: dict[SSAValue, None] = {}
+    for op in block.ops:
+        free.update((x, None) for x in (*op.operands, *captured(op)) if x not in inside)
+        inside.update(op.results)
+    return list(free)
+
+
+def captured(op: Operation) -> list[SSAValue]:
+    """What the regions of ``op`` use from outside."""
+    if not op.regions or op.has_trait(IsolatedFromAbove):
+        return []
+    return [x for region in op.regions for block in region.blocks for x in free_values(block)]
+
+
 def require_yield(block: Block, terminator: type[KeywordOp], types: Sequence[Attribute]) -> None:
     require(isinstance(block.last_op, terminator), f"the region must end with {terminator.name}")
     if [value.type for value in yielded(block)] != list(types):
         raise VerifyException(f"the region must yield {', '.join(map(str, types))}")
+
+
+def print_bindings(
+    printer: Printer, arguments: Sequence[SSAValue], values: Sequence[SSAValue]
+) -> None:
+    """``(%argument = %value, ...)``."""
+
+    def print_binding(pair: tuple[SSAValue, SSAValue]) -> None:
+        printer.print_operand(pair[0])
+        printer.print_string(" = ")
+        printer.print_operand(pair[1])
+
+    with printer.in_parens():
+        printer.print_list(zip(arguments, values, strict=True), print_binding)
+
+
+def parse_bindings(
+    parser: Parser, type_of: Callable[[SSAValue], Attribute] | None = None
+) -> tuple[list[Parser.Argument], list[SSAValue]]:
+    """The arguments and the values. An argument has its value's type, or else ``type_of`` it."""
+
+    def parse_binding() -> tuple[Parser.Argument, SSAValue]:
+        argument = parser.parse_argument(expect_type=False)
+        parser.parse_punctuation("=")
+        value = parse_value(parser)
+        return argument.resolve(type_of(value) if type_of else value.type), value
+
+    bindings = parser.parse_comma_separated_list(parser.Delimiter.PAREN, parse_binding)
+    return [argument for argument, _ in bindings], [value for _, value in bindings]
 
 
 @irdl_op_definition
@@ -72,26 +118,13 @@ class GroupOp(KeywordOp):
         require_yield(self.body.block, YieldOp, self.result_types)
 
     def print(self, printer: Printer) -> None:
-        def print_binding(pair: tuple[SSAValue, SSAValue]) -> None:
-            printer.print_operand(pair[0])
-            printer.print_string(" = ")
-            printer.print_operand(pair[1])
-
         printer.print_string(" ")
-        with printer.in_parens():
-            printer.print_list(zip(self.body.block.args, self.inputs, strict=True), print_binding)
+        print_bindings(printer, self.body.block.args, self.inputs)
         printer.print_string(" ")
         printer.print_region(self.body, print_entry_block_args=False)
         self.print_tail(printer)
 
     @classmethod
     def parse(cls, parser: Parser) -> Self:
-        def parse_binding() -> tuple[Parser.Argument, SSAValue]:
-            argument = parser.parse_argument(expect_type=False)
-            parser.parse_punctuation("=")
-            value = parse_value(parser)
-            return argument.resolve(value.type), value
-
-        bindings = parser.parse_comma_separated_list(parser.Delimiter.PAREN, parse_binding)
-        body = parser.parse_region([argument for argument, _ in bindings])
-        return cls.parse_tail(parser, [value for _, value in bindings], {}, [body])
+        arguments, inputs = parse_bindings(parser)
+        return cls.parse_tail(parser, inputs, {}, [parser.parse_region(arguments)])

@@ -8,49 +8,59 @@ from .buffers import (
     BufferType,
     OutputOp,
     ResultOp,
+    SlotOp,
     StateOp,
     ViewOp,
     buffer_like,
     bytes_of,
     is_fixed,
     layout_of,
-    locate,
+    memory_of,
 )
+from .control import BreakUnlessOp, ControlOp, IfOp, LoopOp
 from .kernels import CallOp, HandWrittenOp, find_kernel
-from .work import BarrierOp, CopyOp, FillOp, KernelWorkOp, LaunchOp, SetupOp, WorkOp, steps
+from .order import commands, walk
+from .work import BarrierOp, CopyOp, FillOp, KernelWorkOp, LaunchOp, SetupOp, WorkOp
 
 __all__ = [
     "PLAN",
     "AllocOp",
     "BarrierOp",
     "BindOp",
+    "BreakUnlessOp",
     "BufferType",
     "CallOp",
+    "ControlOp",
     "CopyOp",
     "FillOp",
     "HandWrittenOp",
+    "IfOp",
     "KernelWorkOp",
     "LaunchOp",
+    "LoopOp",
     "OutputOp",
     "ResultOp",
     "SetupOp",
+    "SlotOp",
     "StateOp",
     "ViewOp",
     "WorkOp",
     "buffer_like",
     "bytes_of",
+    "commands",
     "find_kernel",
     "is_fixed",
     "layout_of",
-    "locate",
-    "steps",
+    "memory_of",
+    "walk",
 ]
 
 PLAN = Dialect(
     "plan",
     [
-        *(BindOp, AllocOp, StateOp, OutputOp, ResultOp, ViewOp),
+        *(BindOp, AllocOp, StateOp, OutputOp, ResultOp, ViewOp, SlotOp),
         *(LaunchOp, SetupOp, CopyOp, FillOp, BarrierOp),
+        *(LoopOp, BreakUnlessOp, IfOp),
         *(HandWrittenOp, CallOp),
     ],
     [BufferType],

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from abc import ABC
 
+from xdsl.dialects.builtin import IndexType
 from xdsl.ir import Data, SSAValue, TypeAttribute
 from xdsl.irdl import (
     irdl_attr_definition,
@@ -61,12 +62,11 @@ def bytes_of(value: SSAValue) -> Index:
     return product(shape) * dtype.itemsize
 
 
-def locate(buffer: SSAValue) -> tuple[SSAValue, Index]:
-    """The buffer that owns the memory, and where ``buffer`` starts in it."""
-    offset: Index = 0
-    while isinstance(view := buffer.owner, ViewOp):
-        buffer, offset = view.source, offset + view.start
-    return buffer, offset
+def memory_of(buffer: SSAValue) -> SSAValue:
+    """The buffer that owns the memory."""
+    while isinstance(part := buffer.owner, ViewOp | SlotOp):
+        buffer = part.source
+    return buffer
 
 
 def require_same_layout(a: SSAValue, b: SSAValue) -> None:
@@ -156,9 +156,42 @@ class ViewOp(KeywordOp):
             raise VerifyException(f"the offset must be a multiple of {itemsize}, got {self.start}")
 
 
+@irdl_op_definition
+class SlotOp(KeywordOp):
+    """Row ``start + stride * counter`` of a buffer, modulo its number of rows.
+
+    The counter is the argument or the result of a ``plan.loop``. ``start`` is 0 and ``stride`` 1
+    unless given.
+    """
+
+    name = "plan.slot"
+    source = operand_def(BufferType)
+    counter = operand_def(IndexType)
+    start = opt_prop_def(IndexAttr)
+    stride = opt_prop_def(IndexAttr)
+    buffer = result_def(BufferType)
+    traits = traits_def(Pure())
+
+    @property
+    def first(self) -> Index:
+        return self.start.data if self.start else 0
+
+    @property
+    def step(self) -> int:
+        return self.stride.int if self.stride else 1
+
+    def verify_(self) -> None:
+        shape, dtype = layout_of(self.source)
+        require(shape, "the source must have rows")
+        require(self.step in (1, -1), f"the stride must be 1 or -1, got {self.step}")
+        row = shape[1:], dtype
+        require(layout_of(self.buffer) == row, f"the result must be {describe_type(*row)}")
+
+
 def is_fixed(buffer: SSAValue) -> bool:
-    """Whether it holds the same data in every call."""
-    owner = locate(buffer)[0].owner
+    """Whether it holds the same data in every call, and at every step of a loop."""
+    while isinstance(owner := buffer.owner, ViewOp):
+        buffer = owner.source
     if isinstance(owner, BindOp):
         return isinstance(owner.tensor.owner, nn.ConstantOp | nn.InitOp)
     return isinstance(owner, StateOp)

@@ -1,14 +1,13 @@
-"""The operations that read and write buffers, and the order in which they run."""
+"""The operations that read and write buffers."""
 
 from __future__ import annotations
 
 from abc import ABC
-from collections.abc import Iterator, Sequence
-from functools import cache
+from collections.abc import Sequence
 from typing import Any, Self
 
-from xdsl.dialects.builtin import ArrayAttr, DenseArrayBase, StringAttr, SymbolRefAttr, i32
-from xdsl.ir import Block, SSAValue
+from xdsl.dialects.builtin import ArrayAttr, StringAttr, SymbolRefAttr
+from xdsl.ir import SSAValue
 from xdsl.irdl import (
     AttrSizedOperandSegments,
     irdl_op_definition,
@@ -27,15 +26,24 @@ from ..syntax import (
     KeywordOp,
     parse_values,
     require,
+    segment_sizes,
     to_attribute,
 )
 from ..types import describe_type
-from .buffers import BindOp, BufferType, StateOp, is_fixed, layout_of, locate, require_same_layout
+from .buffers import (
+    BindOp,
+    BufferType,
+    StateOp,
+    is_fixed,
+    layout_of,
+    memory_of,
+    require_same_layout,
+)
 from .kernels import require_fit
 
 
 class WorkOp(KeywordOp, ABC):
-    """Reads and writes buffers. It follows the work before it, unless ``steps`` joins them."""
+    """Reads and writes buffers. It follows the work before it, unless they share a step."""
 
     stream = opt_prop_def(IndexAttr)
     nanoseconds = opt_prop_def(IndexAttr)
@@ -53,7 +61,7 @@ class WorkOp(KeywordOp, ABC):
         require(not self.stream or self.stream.int >= 0, "a stream's number cannot be negative")
         require(not self.nanoseconds or self.nanoseconds.int >= 0, "a time cannot be negative")
         for buffer in self.writes:
-            owner = locate(buffer)[0].owner
+            owner = memory_of(buffer).owner
             require(not isinstance(owner, BindOp), "cannot write to an input or a constant")
             if isinstance(owner, StateOp) != isinstance(self, SetupOp):
                 raise VerifyException("plan.setup writes plan.state, and nothing else does")
@@ -88,12 +96,6 @@ class FillOp(WorkOp):
         require(is_element, f"the value must be {describe_type((), dtype)}")
 
 
-@cache
-def _segment_sizes(*sizes: int) -> DenseArrayBase:
-    """Building this costs more than the rest of a launch."""
-    return DenseArrayBase.from_list(i32, sizes)
-
-
 class KernelWorkOp(WorkOp, ABC):
     """Runs a kernel: ``@kernel(%a, %b) into (%c)``."""
 
@@ -106,7 +108,7 @@ class KernelWorkOp(WorkOp, ABC):
     @classmethod
     def on(cls, inputs: Sequence[SSAValue], outputs: Sequence[SSAValue], **properties: Any) -> Self:
         given = {k: to_attribute(v) for k, v in properties.items() if v is not None}
-        given[AttrSizedOperandSegments.attribute_name] = _segment_sizes(len(inputs), len(outputs))
+        given[AttrSizedOperandSegments.attribute_name] = segment_sizes(len(inputs), len(outputs))
         return cls.create(operands=[*inputs, *outputs], properties=given)
 
     @property
@@ -170,23 +172,3 @@ class BarrierOp(KeywordOp):
     """Waits for every stream."""
 
     name = "plan.barrier"
-
-
-def steps(block: Block) -> Iterator[list[WorkOp]]:
-    """The work of a call, in the groups that run at once.
-
-    Neighbours on different streams share a step. A barrier ends it, as does a second operation on
-    one stream. Work that names no stream runs alone.
-    """
-    step: dict[IndexAttr | None, WorkOp] = {}
-    for op in block.ops:
-        is_work = isinstance(op, WorkOp) and not isinstance(op, SetupOp)
-        stream = op.stream if isinstance(op, WorkOp) else None
-        joins = stream is not None and stream not in step and None not in step
-        if step and (isinstance(op, BarrierOp) or (is_work and not joins)):
-            yield list(step.values())
-            step = {}
-        if is_work and isinstance(op, WorkOp):
-            step[stream] = op
-    if step:
-        yield list(step.values())

@@ -9,6 +9,7 @@ a rewrite leaves unused at once, so that a test for a second user is exact.
 from __future__ import annotations
 
 import logging
+from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import cache
@@ -36,13 +37,20 @@ def remark(op: Operation, message: str) -> None:
 
 
 def graph_blocks(module: ModuleOp) -> Iterator[Block]:
-    return (block for function in functions(module) for block in function.body.blocks)
+    """Each function's body and each region of a loop or a conditional, the outer ones first."""
+    pending = deque(block for function in functions(module) for block in function.body.blocks)
+    while pending:
+        yield (block := pending.popleft())
+        holders = (op for op in block.ops if isinstance(op, nn.ControlOp))
+        pending += (region.block for op in holders for region in op.regions)
 
 
 @contextmanager
 def building_before(op: Operation, made: list[Operation] | None = None) -> Iterator[Graph]:
     """A builder whose operations stand before ``op``, take its location, and join ``made``."""
     block, function = op.parent_block(), op.parent_op()
+    while isinstance(function, nn.ControlOp):
+        function = function.parent_op()
     assert block is not None and function is not None
 
     def insert(new: Operation) -> None:

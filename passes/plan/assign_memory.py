@@ -9,12 +9,13 @@ from pathlib import Path
 import numpy as np
 from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
-from xdsl.ir import Block, SSAValue
+from xdsl.ir import Block, Operation, SSAValue
 from xdsl.passes import ModulePass
 from xdsl.rewriter import Rewriter
 
 from ...dialects import plan
 from ...dialects.entry import functions
+from ...dialects.nn.regions import captured
 from ...dialects.syntax import node_name
 from ...runtime.files import write_atomically
 from ...runtime.index import Index, estimate
@@ -38,8 +39,7 @@ class AssignMemoryPass(ModulePass):
         log: list[str] = []
         for function in functions(op):
             block = function.body.block
-            steps = list(plan.steps(block))
-            lifetimes = _lifetimes(block, steps)
+            steps, lifetimes = _lifetimes(block)
             offsets, size = pack(list(lifetimes.values()))
             if self.log_path:
                 log += _trace(steps, list(lifetimes.values()), offsets, size)
@@ -50,13 +50,26 @@ class AssignMemoryPass(ModulePass):
                 file.write("".join(f"{line}\n" for line in log).encode())
 
 
-def _lifetimes(block: Block, steps: Sequence[Sequence[plan.WorkOp]]) -> dict[SSAValue, Lifetime]:
-    allocs = (op for op in block.ops if isinstance(op, plan.AllocOp))
+def _lifetimes(body: Block) -> tuple[list[Sequence[Operation]], dict[SSAValue, Lifetime]]:
+    """The steps as they stand in the text, and those in which each buffer is live."""
+    allocs = (op for op in plan.walk(body) if isinstance(op, plan.AllocOp))
     uses: dict[SSAValue, list[int]] = {alloc.buffer: [] for alloc in allocs}
-    for number, step in enumerate(steps):
-        for buffer in (operand for work in step for operand in work.operands):
-            uses.get(plan.locate(buffer)[0], []).append(number)
-    return {
+    steps: list[Sequence[Operation]] = []
+
+    def visit(block: Block) -> None:
+        for command in plan.commands(block):
+            if isinstance(command, plan.SlotOp):
+                continue
+            step, first = command if isinstance(command, list) else [command], len(steps)
+            steps.append(step)
+            for region in step[0].regions:
+                visit(region.block)
+            # What a loop uses from outside, it may use again at its next step.
+            for buffer in (x for op in step for x in (*op.operands, *captured(op))):
+                uses.get(plan.memory_of(buffer), []).extend((first, len(steps) - 1))
+
+    visit(body)
+    return steps, {
         buffer: Lifetime(aligned(plan.bytes_of(buffer)), min(at, default=0), max(at, default=0))
         for buffer, at in uses.items()
     }
@@ -75,7 +88,7 @@ def _move_to_arena(block: Block, offsets: Mapping[SSAValue, Index], size: Index)
 
 
 def _trace(
-    steps: Sequence[Sequence[plan.WorkOp]],
+    steps: Sequence[Sequence[Operation]],
     lifetimes: Sequence[Lifetime],
     offsets: Sequence[Index],
     arena_size: Index,
@@ -100,7 +113,7 @@ def _trace(
     yield f"arena: {arena_size} bytes"
 
 
-def _heading(work: plan.WorkOp) -> str:
+def _heading(work: Operation) -> str:
     if not isinstance(work, plan.KernelWorkOp):
         return work.name
     nodes = ", ".join(map(repr, work.nodes or filter(None, [node_name(work)])))

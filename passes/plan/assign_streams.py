@@ -3,14 +3,16 @@
 from __future__ import annotations
 
 import heapq
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
 from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
-from xdsl.ir import Block, SSAValue
+from xdsl.ir import Block, Operation, SSAValue
 from xdsl.passes import ModulePass
+from xdsl.rewriter import InsertPoint, Rewriter
+from xdsl.traits import IsTerminator
 
 from ...dialects import plan
 from ...dialects.entry import functions
@@ -38,16 +40,33 @@ class AssignStreamsPass(ModulePass):
         if self.streams < 1:
             raise OptionError(f"{self.name}: streams must be 1 or more, got {self.streams}")
         for function in functions(op):
-            block = function.body.block
-            work = [item for step in plan.steps(block) for item in step]
-            needs = _dependencies(work)
-            if self.policy == "naive":
-                schedule = _by_chains(needs, self.streams)
-            else:
-                times = [item.nanoseconds.int if item.nanoseconds else 1 for item in work]
-                schedule = _by_critical_path(needs, times, self.streams)
-            if any(len(step) > 1 for step in schedule):
-                _rearrange(block, work, schedule)
+            for ops, end in list(_stretches(function.body.block)):
+                work = [x for x in ops if isinstance(x, plan.WorkOp)]
+                work = [item for item in work if not isinstance(item, plan.SetupOp)]
+                schedule = self._schedule(work)
+                if any(len(step) > 1 for step in schedule):
+                    _rearrange(ops, end, work, schedule)
+
+    def _schedule(self, work: Sequence[plan.WorkOp]) -> Schedule:
+        needs = _dependencies(work)
+        if self.policy == "naive":
+            return _by_chains(needs, self.streams)
+        times = [item.nanoseconds.int if item.nanoseconds else 1 for item in work]
+        return _by_critical_path(needs, times, self.streams)
+
+
+def _stretches(block: Block) -> Iterator[tuple[list[Operation], InsertPoint]]:
+    """The runs of operations between loops and conditionals, and inside them, with their ends."""
+    ops: list[Operation] = []
+    for op in block.ops:
+        if isinstance(op, plan.ControlOp) or (op is block.last_op and op.has_trait(IsTerminator)):
+            yield ops, InsertPoint.before(op)
+            ops = []
+            for region in op.regions:
+                yield from _stretches(region.block)
+        else:
+            ops.append(op)
+    yield ops, InsertPoint.at_end(block)
 
 
 def _dependencies(work: Sequence[plan.WorkOp]) -> list[list[int]]:
@@ -56,7 +75,7 @@ def _dependencies(work: Sequence[plan.WorkOp]) -> list[list[int]]:
     readers: dict[SSAValue, list[int]] = {}
     needs = []
     for number, item in enumerate(work):
-        reads, writes = ([plan.locate(x)[0] for x in side] for side in (item.reads, item.writes))
+        reads, writes = ([plan.memory_of(x) for x in side] for side in (item.reads, item.writes))
         earlier = [writer[memory] for memory in (*reads, *writes) if memory in writer]
         earlier += (reader for memory in writes for reader in readers.pop(memory, ()))
         needs.append(list(dict.fromkeys(earlier)))
@@ -108,17 +127,17 @@ def _by_critical_path(
     return schedule
 
 
-def _rearrange(block: Block, work: Sequence[plan.WorkOp], schedule: Schedule) -> None:
+def _rearrange(
+    ops: Sequence[Operation], end: InsertPoint, work: Sequence[plan.WorkOp], schedule: Schedule
+) -> None:
     """Moves the work after every buffer's definition, and the results after the work."""
-    end = block.last_op
-    assert end is not None
-    results = [op for op in block.ops if isinstance(op, plan.ResultOp)]
-    for op in [op for op in block.ops if isinstance(op, plan.BarrierOp)]:
-        block.erase_op(op)
+    block = end.block
+    for barrier in (op for op in ops if isinstance(op, plan.BarrierOp)):
+        block.erase_op(barrier)
     for step in schedule:
         for stream, number in sorted(step.items()):
             work[number].stream = IndexAttr(stream)
-            block.insert_op_before(block.detach_op(work[number]), end)
-        block.insert_op_before(plan.BarrierOp.of(), end)
-    for result in results:
-        block.insert_op_before(block.detach_op(result), end)
+            Rewriter.insert_op(block.detach_op(work[number]), end)
+        Rewriter.insert_op(plan.BarrierOp.of(), end)
+    for result in (op for op in ops if isinstance(op, plan.ResultOp)):
+        Rewriter.insert_op(block.detach_op(result), end)

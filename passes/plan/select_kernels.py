@@ -20,12 +20,12 @@ from xdsl.rewriter import Rewriter
 
 from ...dialects import nn, plan
 from ...dialects.diagnostics import place_of
-from ...dialects.entry import functions
 from ...dialects.syntax import node_name
 from ...dialects.types import decode_type
 from ...errors import LaminaError
 from ...runtime.registry import KERNELS, Node, RegisteredKernel, find_kernel
 from ...runtime.signature import TensorSpec
+from ..nn.rewriting import graph_blocks
 
 
 @dataclass(frozen=True)
@@ -41,9 +41,11 @@ class SelectKernelsPass(ModulePass):
         wanted = {entry.op for entry in KERNELS}
         taken = {child.properties.get("sym_name") for child in op.ops}
         names = (name for n in count() if (name := StringAttr(f"hand_written{n}")) not in taken)
-        for function in functions(op):
-            for child in list(function.body.block.ops):
+        for block in graph_blocks(op):
+            for child in list(block.ops):
                 if child.name in wanted and registered_kernel(child):
+                    function = op.body.block.find_ancestor_op_in_block(child)
+                    assert function is not None
                     op.body.block.insert_op_before(_outline(child, next(names)), function)
 
 
