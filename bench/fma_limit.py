@@ -1,13 +1,21 @@
-"""Measures the most float32 arithmetic that the cores can do: a loop of nothing but FMAs."""
+"""The most float32 arithmetic that the cores can do, and how much a model needs."""
 
 from __future__ import annotations
 
 import ctypes
+import math
 import os
 import time
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
+import lamina
 import llvmlite.binding as llvm
+import numpy as np
+from lamina.dialects import nn
+from lamina.dialects.entry import function_signature, main_function
+from lamina.dialects.types import shape_of
+from lamina.runtime.shapes import concrete
 from lamina.runtime.target import Target
 from llvmlite import ir
 
@@ -59,5 +67,16 @@ def fma_limit(target: Target, threads: int = 0, turns: int = 10_000_000) -> floa
     return threads * turns * CHAINS * (target.vector_bytes // 4) * 2 / best
 
 
-if __name__ == "__main__":
-    print(f"{fma_limit(Target.host()) / 1e9:.0f} GFLOP/s")
+def product_flops(model: Path, folder: Path) -> int:
+    """The arithmetic of the model's matmuls and convolutions, done directly, outside any loop."""
+    module = lamina.import_model(model)
+    with np.load(folder / "inputs.npz") as feeds:
+        signature = function_signature(main := main_function(module))
+        symbols = signature.bind_symbols([feeds[x.name].shape for x in signature.inputs])
+    total = 0
+    for op in main.body.ops:
+        if isinstance(op, nn.MatmulOp | nn.ConvOp):
+            weight = shape_of(op.operands[1])
+            depth = weight[-2:-1] if isinstance(op, nn.MatmulOp) else weight[:-1]
+            total += 2 * math.prod(concrete((*op.shape, *depth), symbols))
+    return total

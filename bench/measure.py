@@ -9,8 +9,8 @@ import select
 import subprocess
 import sys
 import time
-from collections.abc import Mapping
-from contextlib import ExitStack, suppress
+from collections.abc import Iterator, Mapping
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from statistics import median
@@ -99,6 +99,15 @@ def _status_bytes(pid: str, name: str) -> int:
         if found := re.search(rf"{name}:\s*(\d+)", Path(f"/proc/{pid}/status").read_text()):
             return int(found[1]) * 1024
     return 0
+
+
+@contextmanager
+def busy_neighbour() -> Iterator[None]:
+    with subprocess.Popen([sys.executable, "-c", "while True: pass"]) as spinner:
+        try:
+            yield
+        finally:
+            spinner.kill()
 
 
 def measure(

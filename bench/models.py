@@ -80,7 +80,7 @@ def model_path(name: str) -> Path:
     return Path(folder) / name / "model.onnx"
 
 
-def _network(benchmark: Benchmark) -> Any:
+def network_of(benchmark: Benchmark) -> Any:
     import torch
     import transformers
 
@@ -106,7 +106,7 @@ def export(name: str) -> Path:
         return path
     import torch
 
-    network, feeds = _network(benchmark), benchmark.feeds()
+    network, feeds = network_of(benchmark), benchmark.feeds()
 
     class Positional(torch.nn.Module):
         def __init__(self) -> None:

@@ -8,7 +8,7 @@ import json
 import re
 import sys
 from collections.abc import Mapping, Sequence
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from dataclasses import asdict
 from importlib.util import find_spec
 from pathlib import Path
@@ -21,7 +21,10 @@ import lamina
 import models
 import numpy as np
 import onnx
-from measure import EngineError, Result, measure
+from chart import chart
+from fma_limit import fma_limit, product_flops
+from lamina.runtime.target import Target
+from measure import EngineError, Result, busy_neighbour, measure
 
 PEERS = ("onnxruntime", "openvino")
 GROUPS = {"models": models.MODELS, "fusion": graphs.FUSION, "sweep": graphs.SWEEP}
@@ -42,6 +45,8 @@ def parse_arguments(argv: Sequence[str] | None) -> argparse.Namespace:
     parser.add_argument(
         "--option", action="append", default=[], metavar="NAME=VALUE", help="one of Lamina's"
     )
+    parser.add_argument("--busy", action="store_true", help="times beside a process that spins")
+    parser.add_argument("--chart", type=Path, help="draws the ratios here, as SVG")
     parser.add_argument("--json", type=Path, help="writes every measurement here")
     arguments = parser.parse_args(argv)
     if unknown := [name for name in arguments.names if name not in known]:
@@ -82,13 +87,16 @@ def header(peers: Sequence[str]) -> list[str]:
         "Benchmark",
         *(f"{engine}, ms" for engine in ("lamina", *peers)),
         *(f"Speed vs {peer}" for peer in peers),
+        "Share of the FMA limit",
         "Error",
         f"First result, s: cold / warm / {' / '.join(peers)}",
         f"Peak MB: lamina / {' / '.join(peers)}",
     ]
 
 
-def row(name: str, results: Mapping[str, Result], peers: Sequence[str]) -> list[str]:
+def row(
+    name: str, results: Mapping[str, Result], peers: Sequence[str], least_seconds: float
+) -> list[str]:
     ours = results["lamina"]
     starts = [ours.first_result_seconds, ours.warm_first_result_seconds]
     starts += [results[peer].first_result_seconds for peer in peers]
@@ -96,6 +104,7 @@ def row(name: str, results: Mapping[str, Result], peers: Sequence[str]) -> list[
         name,
         *(f"{result.seconds * 1e3:.4g}" for result in results.values()),
         *(f"{speedup(results, peer):.2f}" for peer in peers),
+        f"{least_seconds / ours.seconds:.0%}" if least_seconds else "",
         f"{ours.error:.0e}",
         " / ".join(f"{seconds:.2f}" for seconds in starts),
         " / ".join(f"{result.peak_bytes / 1e6:.0f}" for result in results.values()),
@@ -108,10 +117,13 @@ def print_row(cells: Sequence[str]) -> None:
 
 def main(argv: Sequence[str] | None = None) -> int:
     arguments = parse_arguments(argv)
-    names = [name for given in arguments.names for name in GROUPS.get(given, [given])]
+    names = list(dict.fromkeys(x for given in arguments.names for x in GROUPS.get(given, [given])))
     peers, settings = arguments.peers, engine_settings(arguments)
     # pip gave the peers their bytecode, and a checkout may have none.
     compileall.compile_dir(lamina.__path__[0], 2, rx=re.compile(r"/(test|build|\.venv)/"), quiet=1)
+    target = Target.named(settings["lamina"].get("mcpu"))
+    limit = fma_limit(target, arguments.threads)
+    print(f"{target.cpu}: the FMA limit is {limit / 1e9:.0f} GFLOP/s\n")
     print_row(header(peers))
     print_row(["---"] * len(header(peers)))
     measured: dict[str, dict[str, Result]] = {}
@@ -119,22 +131,27 @@ def main(argv: Sequence[str] | None = None) -> int:
         with TemporaryDirectory(prefix="lamina-bench-") as temporary:
             folder = Path(temporary)
             path = prepare(name, folder)
+            least_seconds = product_flops(path, folder) / limit
             try:
-                results = measure(path, folder, settings, arguments.rounds, arguments.seconds)
+                with busy_neighbour() if arguments.busy else nullcontext():
+                    results = measure(path, folder, settings, arguments.rounds, arguments.seconds)
             except EngineError as error:
                 print_row([name, f"failed: {error}"])
                 continue
         measured[name] = results
-        print_row(row(name, results, peers))
+        print_row(row(name, results, peers, least_seconds))
     if measured:
         ratios = [min(speedup(results, peer) for peer in peers) for results in measured.values()]
         print(
             f"\nSpeed against the faster peer, over {len(ratios)} of {len(names)}: "
             f"geometric mean {geometric_mean(ratios):.2f}, worst {min(ratios):.2f}"
         )
+    if arguments.chart and measured:
+        by_peer = {name: {p: speedup(x, p) for p in peers} for name, x in measured.items()}
+        arguments.chart.write_text(chart(by_peer))
     if arguments.json:
         arguments.json.write_text(json.dumps(measured, default=asdict, indent=1))
-    return 0 if len(measured) == len(set(names)) else 1
+    return 0 if len(measured) == len(names) else 1
 
 
 if __name__ == "__main__":

@@ -22,6 +22,8 @@ SMALLEST_TASK = 6000
 MOST_TASKS = 96
 """Enough to balance many cores, for a kernel that has the work."""
 
+MIN_ROW_TILES = 24
+
 TYPICAL_LENGTH = 128
 
 
@@ -121,8 +123,9 @@ def product_tasks(
         steps = _steps([*batch, rows, columns], counts, work, grain, sizes)
         steps[rows] = min(steps[rows], cached_rows)
         return with_tasks(nest, counts, steps, order)
-    # The outer caches deliver a few rows as fast as they are used, so all may pass each panel.
-    block = row_tiles if left <= 8 * room else max(cached_rows, 16)
+    # Fetching a panel again costs more than reading rows from an outer cache, unless many use it.
+    block = max(cached_rows, MIN_ROW_TILES)
+    block = row_tiles if row_tiles <= 1.5 * block and isinstance(counts[rows], int) else block
     block = even_step(row_tiles, block) if isinstance(counts[rows], int) else block
     if sizes(counts[columns]) * batches < 8:
         block = min(block, math.ceil(row_tiles / 4))

@@ -167,13 +167,14 @@ class _Chooser:
 
     def reduction(self, term: Reduce) -> Tiled:
         loads, runs = terms.loads(term.body), list(self.runs)
-        while len(runs) > 1 and _share_panels(loads, runs[-2], runs[-1]):
+        while len(runs) > 1 and len(loads) == 2 and _share_panels(loads, runs[-2], runs[-1]):
             runs[-2:] = [runs[-2] + runs[-1]]
         reduced = dict(term.axes)
         cost, lanes = min(self.best_lanes(loads, x) for x in (reduced, dict(term.axes[-1:])))
         cost += 2 * lanes.bit_length() / max(_reduction_size(term), 1)  # To add up the lanes.
         along = self.best_lanes(loads, self.extents(runs[-1])) if runs else None
         if along is None or (lanes > 1 and cost < along[0]):
+            runs = list(self.runs)
             is_shared = runs and any(not _depends(load, runs[-1]) for load in loads if load.names)
             rows = _divisor_near(self.extent(runs[-1]), 4) if is_shared else 1
             tile = (*[1] * len(runs), rows)[1:]

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
 from dataclasses import dataclass
 
 from xdsl.context import Context
@@ -11,12 +10,12 @@ from xdsl.ir import Block, Operation, SSAValue
 from xdsl.passes import ModulePass
 
 from ...dialects import nn
-from ...dialects.entry import functions
 from ...dialects.types import shape_of
 from ...errors import OptionError
 from .fusion import kinds
 from .fusion.groups import Group, Policy, form_groups
 from .fusion.siblings import merge_siblings
+from .rewriting import graph_blocks
 
 
 @dataclass(frozen=True)
@@ -37,16 +36,14 @@ class FusePass(ModulePass):
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         if self.level not in range(4):
             raise OptionError(f"{self.name}: level must be 0, 1, 2 or 3, got {self.level}")
-        for function in functions(op):
-            block = function.body.block
+        for block in graph_blocks(op):
             _remove_dead(block)
             groups = self._partition(block)
             if self.level:
                 groups = merge_siblings(block, groups, independent=self.level < 3)
-            places = {member: place for place, member in enumerate(block.ops)}
             # From the last, so that a group reads what the groups before it have yet to replace.
             for group in groups:
-                _outline(block, group, places)
+                _outline(block, group)
             _remove_dead(block)
 
     def _partition(self, block: Block) -> list[Group]:
@@ -67,11 +64,27 @@ def _remove_dead(block: Block) -> None:
             block.erase_op(op)
 
 
-def _outline(block: Block, group: Group, places: Mapping[Operation, int]) -> None:
+def _in_order_of_use(group: Group) -> list[nn.ValueOp]:
+    """An order that depends on the group alone, so that equal groups come out the same."""
+    ordered: dict[nn.ValueOp, None] = {}
+
+    def visit(value: SSAValue) -> None:
+        op = value.owner
+        if isinstance(op, nn.ValueOp) and op in group.members and op not in ordered:
+            for operand in op.operands:
+                visit(operand)
+            ordered[op] = None
+
+    for output in group.outputs:
+        visit(output)
+    return list(ordered)
+
+
+def _outline(block: Block, group: Group) -> None:
     """Puts a copy of the members, as an ``nn.group``, in place of the group's outputs."""
     members: list[nn.ValueOp] = []
     computed: set[SSAValue] = set()
-    for op in sorted(group.members, key=places.__getitem__):
+    for op in _in_order_of_use(group):
         # A reshape of an input is free outside, and leaves the kernel's indices simpler.
         if not isinstance(op, nn.ReshapeOp) or op.input in computed:
             members.append(op)

@@ -11,7 +11,6 @@ from xdsl.ir import Block, SSAValue
 from xdsl.passes import ModulePass
 
 from ...dialects import nn
-from ...dialects.entry import functions
 from ...dialects.nn.movement import packed_shape
 from ...dialects.nn.regions import yielded
 from ...dialects.settings import target_of
@@ -19,6 +18,7 @@ from ...dialects.types import dtype_of, shape_of
 from ...runtime.shapes import concrete
 from ...runtime.target import Target
 from ..panels import panel_vectors, vector_lanes
+from .rewriting import graph_blocks
 
 _Product = nn.MatmulOp | nn.PairMatmulOp | nn.ConvOp | nn.WinogradOp
 
@@ -34,19 +34,19 @@ class PackWeightsPass(ModulePass):
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         target = target_of(op)
-        for function in functions(op):
+        for block in graph_blocks(op):
             packed: dict[tuple[SSAValue, int], SSAValue] = {}
-            for user in list(function.body.block.ops):
+            for user in list(block.ops):
                 if not (isinstance(user, _Product) and _is_weight(user.operands[1])):
                     continue
                 weight = user.operands[1]
                 if (width := _panel_width(user, target)) is None:
                     continue
                 if (weight, width) not in packed:
-                    packed[weight, width] = _pack(function.body.block, weight, width)
+                    packed[weight, width] = _pack(block, weight, width)
                 user.operands[1] = packed[weight, width]
                 if weight.first_use is None and isinstance(weight.owner, nn.ConstantOp | nn.InitOp):
-                    function.body.block.erase_op(weight.owner)
+                    block.erase_op(weight.owner)
 
 
 def _is_weight(value: SSAValue) -> bool:

@@ -154,13 +154,17 @@ def _through_views(formula: Term, producers: dict[Tensor, Stage]) -> Term:
 
 
 def _is_adjustment(formula: Term, producers: dict[Tensor, Stage]) -> bool:
-    """Whether it is one cheap step from a single tensor of its size, like ``x - mean``."""
+    """Whether it is one cheap step, like ``x - mean``, from a tensor that is stored anyway."""
     if not (isinstance(formula, terms.Apply) and formula.function in ("add", "sub", "mul")):
         return False
     if not all(map(_is_view, formula.operands)):
         return False
-    a, b = (_through_views(x, producers).names for x in formula.operands)
-    return a != b
+    sources = (_through_views(x, producers) for x in formula.operands)
+    small, large = sorted(sources, key=lambda x: len(x.names))
+    if small.names == large.names or not isinstance(large, terms.Load):
+        return False
+    readers = (x for x in producers.values() if any(y.tensor is large.tensor for y in x.loads))
+    return large.tensor not in producers or sum(1 for _ in readers) > 1
 
 
 def _needs_packing(view: Term, use: _Use, producers: dict[Tensor, Stage]) -> bool:

@@ -55,7 +55,10 @@ def _runs_in_place(op: Operation, homes: Collection[Operation]) -> bool:
 
 def _is_plain(group: Group) -> bool:
     return group.is_elementwise and all(
-        kinds.is_elementwise(op) or kinds.is_operand_form(op) for op in group.members
+        kinds.is_elementwise(op)
+        or kinds.is_operand_form(op)
+        or (isinstance(op, nn.SliceOp) and op.input.owner not in group.members)
+        for op in group.members
     )
 
 
@@ -64,9 +67,9 @@ def _can_merge(group: Group, host: Group) -> bool:
         return False
     if len(host.outputs) == MAX_OUTPUTS or group.weight + host.weight > MAX_WEIGHT:
         return False
-    # In another shape, a broadcast operand would be indexed by quotients and remainders.
-    broadcasts = any(op.operands and kinds.is_operand_form(op) for op in group.members)
-    if group.root.shape != host.root.shape and broadcasts:
+    # In another shape, a broadcast or sliced operand would be indexed by quotients and remainders.
+    has_views = any(op.operands and kinds.is_view(op) for op in group.members)
+    if group.root.shape != host.root.shape and has_views:
         return False
     return _is_plain(group) and _is_plain(host) and _is_read_in_place(group.root.result, host)
 
