@@ -9,7 +9,7 @@ from math import prod
 from pathlib import Path
 from typing import Any
 
-from onnx import ModelProto, ValueInfoProto, defs
+from onnx import ModelProto, NodeProto, ValueInfoProto, defs
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Block
 
@@ -21,6 +21,7 @@ from ...errors import InputError, InvalidModelError, UnsupportedError
 from .files import check_text, read_model
 from .inputs import InputTypes
 from .operands import ModelGraph
+from .ordering import subgraphs
 from .rules import Rule
 from .tensors import TYPE_CODES, TensorReader, element_type
 from .translator import UNAVAILABLE, Scope, Translator, initializers, opsets_of
@@ -79,21 +80,30 @@ class _Importer:
     def module(self) -> ModuleOp:
         weights = initializers(self.model.graph)
         if self.model.ir_version < _FIRST_IR_WITH_DEFAULTS:
-            return self._module(constants=weights)
+            return self._native_or_unrolled(constants=weights)
         try:
-            return self._module(constants=())
+            return self._native_or_unrolled(constants=())
         except UnsupportedError:
             # A default may decide a shape, and then a caller cannot be allowed to replace it.
             small = {name for name, t in weights.items() if prod(t.dims) <= INLINE_ELEMENTS}
             if not any(value.name in small for value in self.model.graph.input):
                 raise
-        return self._module(constants=small)
+        return self._native_or_unrolled(constants=small)
 
-    def _module(self, constants: Collection[str]) -> ModuleOp:
+    def _native_or_unrolled(self, constants: Collection[str]) -> ModuleOp:
+        try:
+            return self._module(constants, unrolls=False)
+        except UnsupportedError:
+            # A shape may change from step to step, or follow from what a loop computes.
+            if not any(_has_loop(body.node) for body in (self.model.graph, *self.model.functions)):
+                raise
+        return self._module(constants, unrolls=True)
+
+    def _module(self, constants: Collection[str], *, unrolls: bool) -> ModuleOp:
         """``constants`` names the inputs that always have their initializer's value."""
         source, body = self.model.graph, Block()
         graph = ModelGraph(body.add_op)
-        translator = Translator(self.model, graph, self.reader, self.rules)
+        translator = Translator(self.model, graph, self.reader, self.rules, unrolls=unrolls)
         weights = initializers(source)
         inputs = [value for value in source.input if value.name not in constants]
         inputs.sort(key=lambda value: value.name in weights)  # A call by position may stop early.
@@ -132,6 +142,13 @@ class _Importer:
         main = make_main(body, list(arguments), outputs, graph.guards, defaults)
         _erase_unused(body)
         return ModuleOp([main])
+
+
+def _has_loop(nodes: Sequence[NodeProto]) -> bool:
+    return any(
+        node.op_type in ("Loop", "Scan") or any(_has_loop(body.node) for body in subgraphs(node))
+        for node in nodes
+    )
 
 
 def _default(argument: Tensor, array: Array) -> Array:

@@ -6,9 +6,10 @@ from collections.abc import Callable, Collection, Sequence
 from typing import Any, TypeAlias
 
 import numpy as np
+from xdsl.dialects.builtin import LocationAttr
 from xdsl.ir import Operation, SSAValue
 
-from ...dialects.arrays import INLINE_ELEMENTS
+from ...dialects.arrays import INLINE_ELEMENTS, Array
 from ...dialects.interpreter import KnownValues
 from ...dialects.nn import Graph, Tensor
 from ...dialects.syntax import require
@@ -27,9 +28,15 @@ class ModelGraph(Graph):
 
     def __init__(self, insert: Callable[[Operation], object]) -> None:
         super().__init__(insert)
+        self._outermost = Graph(insert)
         self.proven = KnownValues()
         self.guarded = KnownValues(ShapeEvaluator(self))
         """Knows more, at the price of guards, so it is only for what a rule cannot do without."""
+
+    def weight(self, array: Array, location: LocationAttr) -> Tensor:
+        """A constant outside every loop and conditional, so that any later node may use it."""
+        self._outermost.location = location
+        return self(self._outermost.constant(array).value)
 
 
 def known(x: Tensor) -> np.ndarray | None:

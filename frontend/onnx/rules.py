@@ -30,6 +30,8 @@ class Node:
     outputs: int
     inline: Callable[[GraphProto, Sequence[Value]], list[Value]]
     """Imports a subgraph on these arguments, and gives its outputs."""
+    unrolls: bool = False
+    """Whether to unroll loops where possible, so that their steps may differ in shape."""
 
 
 @dataclass(frozen=True)

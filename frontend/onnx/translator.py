@@ -88,8 +88,15 @@ class Translator:
     """Carries on past an unsupported node, so that ``unsupported`` lists them all."""
 
     def __init__(
-        self, model: ModelProto, graph: ModelGraph, reader: TensorReader, rules: Mapping[str, Rule]
+        self,
+        model: ModelProto,
+        graph: ModelGraph,
+        reader: TensorReader,
+        rules: Mapping[str, Rule],
+        *,
+        unrolls: bool,
     ) -> None:
+        self.unrolls = unrolls
         self.graph, self.reader, self.user_rules = graph, reader, rules
         self.functions = {(_domain(f.domain), f.name, f.overload): f for f in model.functions}
         self.unsupported: dict[str, str] = {}
@@ -138,9 +145,8 @@ class Translator:
     def _value(self, name: str, scope: Scope) -> Any:
         value = scope.values[name] if name else None
         if isinstance(value, TensorProto | SparseTensorProto):
-            self.graph.location = _location(name)
             try:
-                value = self.graph.constant(self.reader.read(value))
+                value = self.graph.weight(self.reader.read(value), _location(name))
             except UnsupportedError as error:
                 self.unsupported[f"initializer '{name}'"], value = str(error), UNAVAILABLE
             next(names for names in scope.values.maps if name in names)[name] = value
@@ -181,7 +187,8 @@ class Translator:
         self.graph.location = _location(scope.label(node))
         if isinstance(definition, Rule):
             opset = scope.opsets.get(_domain(node.domain), 1)
-            context = Node(self.graph, opset, outputs, partial(self._inline, node, scope))
+            inline = partial(self._inline, node, scope)
+            context = Node(self.graph, opset, outputs, inline, self.unrolls)
             values = {name: self._attribute(a) for name, a in attributes.items()}
             results = definition(context, inputs, values, schema.defaults if schema else {})
         elif isinstance(definition, Schema):

@@ -1,19 +1,27 @@
-"""Conditionals and loops, which are resolved and unrolled as the model is imported."""
+"""Conditionals and loops. They run natively, unless their shapes need them resolved here."""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import TypeVar
 
 from onnx import GraphProto
+from xdsl.ir import Block
 
-from ....dialects.nn import Tensor
+from ....dialects.nn import Tensor, tracing
+from ....dialects.nn.regions import yielded
 from ....dialects.syntax import require
+from ....dialects.types import describe
 from ....errors import UnsupportedError
 from ....runtime.dtypes import BOOL, I64
-from ....runtime.index import Index
+from ....runtime.index import Index, maximum
+from ....runtime.shapes import format_shape
 from ..axes import flip, move_axis, stack, take
-from ..operands import axis_of, elements, fixed, integer, scalar
+from ..operands import axis_of, elements, extent, fixed, scalar, small_constant
 from ..rules import Node, RuleTable, Value
+
+T = TypeVar("T")
 
 rule = RuleTable()
 
@@ -26,29 +34,141 @@ def steps_to_unroll(count: Index) -> int:
     return steps
 
 
+def _if_known(read: Callable[[], T]) -> T | None:
+    try:
+        return read()
+    except UnsupportedError:
+        return None
+
+
 def _tensor(value: Value, what: str) -> Tensor:
     require(isinstance(value, Tensor), f"{what} must be a tensor")
     assert isinstance(value, Tensor)
     return value
 
 
-def _is_true(condition: Value) -> bool:
-    return bool(
-        elements(scalar(_tensor(condition, "a condition"), "a condition"), "a condition")[0]
-    )
+def _native(values: Sequence[Value], what: str) -> list[Tensor]:
+    if len(tensors := [x for x in values if isinstance(x, Tensor)]) < len(values):
+        raise UnsupportedError(f"{what} must be tensors, since the data decide what runs")
+    return tensors
+
+
+def _flag(condition: Value) -> Tensor:
+    flag = scalar(_tensor(condition, "a condition"), "a condition")
+    require(flag.dtype == BOOL, f"a condition must be bool, got {flag.dtype}")
+    return flag
+
+
+def _truth(condition: Value) -> bool | None:
+    """None if it depends on the data."""
+    return _if_known(lambda: bool(elements(_flag(condition), "a condition")[0]))
+
+
+def _like(x: Tensor, model: Tensor, what: str) -> Tensor:
+    """``x``, with the same names for its extents as ``model``."""
+    require(x.dtype == model.dtype, f"{what} is {describe(model.value)} and {describe(x.value)}")
+    pairs = zip(x.shape, model.shape, strict=False)
+    if x.rank != model.rank or any(x.graph.unify(a, b) is None for a, b in pairs):
+        shapes = f"{format_shape(model.shape)} and {format_shape(x.shape)}"
+        raise UnsupportedError(f"{what} must have one shape, got {shapes}")
+    return x.assume_shape(model.shape)
 
 
 @rule("If")
 def if_(
     condition: Tensor, *, then_branch: GraphProto, else_branch: GraphProto, node: Node
 ) -> tuple[Value, ...]:
-    return tuple(node.inline(then_branch if _is_true(condition) else else_branch, []))
+    counts = len(then_branch.output), len(else_branch.output)
+    require(counts[0] == counts[1], f"its branches give {counts[0]} and {counts[1]} outputs")
+    if (holds := _truth(condition)) is not None:
+        return tuple(node.inline(then_branch if holds else else_branch, []))
+
+    def outputs(branch: GraphProto) -> list[Tensor]:
+        return _native(node.inline(branch, []), "its outputs")
+
+    def outputs_like(block: Block) -> list[Tensor]:
+        pairs = enumerate(zip(outputs(else_branch), yielded(block), strict=True))
+        return [_like(x, node.graph(y), f"output {n} of its branches") for n, (x, y) in pairs]
+
+    then = tracing.trace(node.graph, lambda: outputs(then_branch))
+    otherwise = tracing.trace(node.graph, lambda: outputs_like(then))
+    return tuple(tracing.choose(_flag(condition), then, otherwise))
 
 
-def _stacked(steps: Sequence[Sequence[Value]], count: int) -> list[Tensor]:
-    """Each scan output over the first ``count`` steps. With none, one step gives the shapes."""
-    outputs = ([_tensor(x, "a scan output") for x in column] for column in zip(*steps, strict=True))
-    return [stack(parts, 0).narrow(0, 0, count) for parts in outputs]
+def _next_states(results: Sequence[Value], states: Sequence[Tensor]) -> list[Tensor]:
+    """A body's states and scan outputs, as a native loop needs them."""
+    tensors = _native(results, "its states")
+    pairs = enumerate(zip(tensors, states, strict=False))
+    following = [_like(x, old, f"state {n}, from step to step,") for n, (x, old) in pairs]
+    return following + tensors[len(states) :]
+
+
+def _stacked(steps: Sequence[Sequence[Value]]) -> list[Tensor]:
+    columns = ([_tensor(x, "a scan output") for x in column] for column in zip(*steps, strict=True))
+    return [stack(parts, 0) for parts in columns]
+
+
+@dataclass(frozen=True)
+class _Loop:
+    node: Node
+    body: GraphProto
+    limit: Tensor | None
+    condition: Tensor
+    initial: Sequence[Value]
+
+    @property
+    def count(self) -> Index | None:
+        """The most steps, if the shapes tell."""
+        limit = self.limit
+        most = limit and _if_known(lambda: extent(limit, "the trip count"))
+        return None if most is None else maximum(most, 0)
+
+    def unrolled(self) -> list[Value] | None:
+        """None unless a few steps are known to run."""
+        most, graph, carried = self.count, self.node.graph, len(self.initial)
+        if self.limit is not None and not isinstance(most, int):
+            return None
+        going, states, steps = self.condition, self.initial, []
+        while len(steps) != most and (goes_on := _truth(going)) is not False:
+            if goes_on is None or len(steps) == _MOST_STEPS:
+                return None
+            arguments = [graph.full((), len(steps), I64), graph.full((), True, BOOL), *states]
+            going, *results = self.node.inline(self.body, arguments)
+            states = results[:carried]
+            steps.append(results[carried:])
+        is_shapeless = not steps and len(self.body.output) > 1 + carried
+        return None if is_shapeless else [*states, *_stacked(steps)]
+
+    def native(self) -> list[Tensor]:
+        graph, count, starts = self.node.graph, self.count, _truth(self.condition)
+        limit = self.limit if count is None else None
+
+        def within_limit(going: Tensor, step: Tensor) -> Tensor:
+            return going if limit is None else going & (step < scalar(limit, "the trip count"))
+
+        def run_step(_: Tensor, step: Tensor, *states: Tensor) -> list[Tensor]:
+            going, *results = self.node.inline(
+                self.body, [step, graph.full((), True, BOOL), *states]
+            )
+            following = step + 1
+            return [
+                within_limit(_flag(going), following),
+                following,
+                *_next_states(results, states),
+            ]
+
+        first = graph.full((), 0, I64)
+        initial = [within_limit(_flag(self.condition), first), first]
+        initial += _native(self.initial, "its states")
+        step = tracing.trace_step(graph, run_step, initial)
+        never_breaks = starts and small_constant(graph(yielded(step)[0]))
+        if never_breaks and count is None:
+            raise UnsupportedError("it never ends: it has no trip count, and its condition is true")
+        count = 0 if starts is False else count
+        conditional = not never_breaks and count != 0
+        if conditional and len(yielded(step)) > len(initial):
+            raise UnsupportedError("the length of its scan outputs depends on input data")
+        return tracing.loop(graph, step, count, initial, conditional=conditional)[2:]
 
 
 @rule("Loop")
@@ -59,23 +179,11 @@ def loop(
     body: GraphProto,
     node: Node,
 ) -> tuple[Value, ...]:
+    """Like ONNX Runtime, it heeds the body's condition even if the node is given none."""
     require(len(body.output) > len(initial), "its body must give a condition and each state")
-    most = None if limit is None else integer(limit, "the trip count")
-    going: Value = node.graph.full((), True, BOOL) if condition is None else condition
-    states, steps = list(initial), []
-
-    def run_body() -> list[Value]:
-        return node.inline(body, [node.graph.full((), len(steps), I64), going, *states])
-
-    while (most is None or len(steps) < most) and (condition is None or _is_true(going)):
-        steps_to_unroll(len(steps) + 1)
-        going, *results = run_body()
-        states = results[: len(initial)]
-        steps.append(results[len(initial) :])
-    count = len(steps)
-    if not steps and len(body.output) > 1 + len(initial):
-        steps.append(run_body()[1 + len(initial) :])
-    return *states, *_stacked(steps, count)
+    whole = _Loop(node, body, limit, condition or node.graph.full((), True, BOOL), initial)
+    unrolled = whole.unrolled() if node.unrolls else None
+    return tuple(whole.native() if unrolled is None else unrolled)
 
 
 @rule("Scan", since=9)
@@ -92,24 +200,35 @@ def scan(
     carried = len(inputs) - num_scan_inputs
     require(0 <= carried < len(inputs), f"it cannot scan {num_scan_inputs} of {len(inputs)} inputs")
     require(len(body.output) >= carried, "its body must give each state")
-    scanned = []
-    for x, axis, backwards in _orientations(
-        inputs[carried:], scan_input_axes, scan_input_directions
-    ):
-        x = move_axis(x, axis, 0)
-        scanned.append(flip(x, 0) if backwards else x)
-    count = steps_to_unroll(scanned[0].shape[0])
+    sources = _orientations(inputs[carried:], scan_input_axes, scan_input_directions)
+    backward = all(direction for _, _, direction in sources)
+
+    def oriented(x: Tensor, direction: int) -> Tensor:
+        return x if bool(direction) == backward else flip(x, 0)
+
+    scanned = [oriented(move_axis(x, axis, 0), direction) for x, axis, direction in sources]
+    count = scanned[0].shape[0]
     scanned = [x.assume_shape((count, *x.shape[1:])) for x in scanned]
-    states, steps = list[Value](inputs[:carried]), []
-    for step in range(count):
-        results = node.inline(body, [*states, *(take(x, 0, step) for x in scanned)])
-        states = results[:carried]
-        steps.append(results[carried:])
-    if not steps:
-        blanks = (node.graph.full(x.shape[1:], 0, x.dtype) for x in scanned)
-        steps.append(node.inline(body, [*states, *blanks])[carried:])
-    outputs = _orientations(_stacked(steps, count), scan_output_axes, scan_output_directions)
-    return *states, *(move_axis(flip(x, 0) if back else x, 0, axis) for x, axis, back in outputs)
+    states = inputs[:carried]
+    if node.unrolls and isinstance(count, int) and 0 < count <= _MOST_STEPS:
+        steps, order = [], -1 if backward else 1
+        for row in range(count)[::order]:
+            results = node.inline(body, [*states, *(take(x, 0, row) for x in scanned)])
+            states = results[:carried]
+            steps.append(results[carried:])
+        stacks = _stacked(steps[::order])
+    else:
+
+        def run_step(*arguments: Tensor) -> list[Tensor]:
+            return _next_states(node.inline(body, arguments), arguments[:carried])
+
+        step = tracing.trace_step(node.graph, run_step, inputs[:carried], scanned)
+        results = tracing.loop(
+            node.graph, step, count, inputs[:carried], scanned, backward=backward
+        )
+        states, stacks = results[:carried], results[carried:]
+    outputs = _orientations(stacks, scan_output_axes, scan_output_directions)
+    return *states, *(move_axis(oriented(x, direction), 0, axis) for x, axis, direction in outputs)
 
 
 def _orientations(

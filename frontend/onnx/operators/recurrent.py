@@ -1,4 +1,4 @@
-"""RNN, GRU and LSTM, unrolled over a fixed number of steps."""
+"""RNN, GRU and LSTM, as a loop over inputs that one product has projected."""
 
 from __future__ import annotations
 
@@ -7,15 +7,14 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
-from ....dialects.nn import Tensor
+from ....dialects.nn import Tensor, tracing
 from ....dialects.syntax import require
-from ....runtime.dtypes import working_type
-from ..axes import insert_axis, move_axis, stack, take
+from ....runtime.dtypes import I64, working_type
+from ..axes import insert_axis, move_axis, positions, stack, take
 from ..operands import fixed, require_choice, require_rank
 from ..rules import RuleTable
 from . import activations as functions
 from .arithmetic import clip, where
-from .control import steps_to_unroll
 from .slicing import pieces
 
 rule = RuleTable()
@@ -57,8 +56,10 @@ class _Direction:
         count = fixed(joined.shape[-1] // hidden, "hidden_size")
         return pieces(joined, joined.rank - 1, [hidden] * count)
 
-    def recur(self, hidden: Tensor) -> Tensor:
-        return hidden @ self.recurrence + self.recurrence_bias
+    def recur(self, hidden: Tensor, gates: range) -> Tensor:
+        columns = gates.start * hidden.shape[1], len(gates) * hidden.shape[1]
+        weight = self.recurrence.narrow(1, *columns)
+        return hidden @ weight + self.recurrence_bias.narrow(0, *columns)
 
     def activate(self, which: int, x: Tensor) -> Tensor:
         return self.activations[which](
@@ -117,7 +118,6 @@ def _recurrence(
         return move_axis(tensor, 0, 1) if layout else tensor
 
     count, batch, features = swap_batch(x).shape
-    require(count != 0, "X has no steps")
     sequence = widened(swap_batch(x), count, batch, features)
     weight = widened(weight, sides, width, features).transpose([0, 2, 1])
     recurrence = widened(recurrence, sides, width, hidden).transpose([0, 2, 1])
@@ -133,26 +133,31 @@ def _recurrence(
         )
         projected = sequence @ take(weight, 0, side) + input_bias
         states = [take(state, 0, side) for state in starts]
-        results.append(_unroll(partial(cell, own), projected, states, lengths, is_backward))
+        results.append(_run(partial(cell, own), projected, states, lengths, is_backward))
     every_step, *finals = (stack(parts, 0).astype(x.dtype) for parts in zip(*results, strict=True))
     return every_step.transpose([2, 1, 0, 3] if layout else [1, 0, 2, 3]), *map(swap_batch, finals)
 
 
-def _unroll(
-    cell: Cell, inputs: Tensor, states: Sequence[Tensor], lengths: Tensor | None, is_backward: bool
+def _run(
+    cell: Cell, inputs: Tensor, initial: Sequence[Tensor], lengths: Tensor | None, backward: bool
 ) -> list[Tensor]:
-    order = -1 if is_backward else 1
-    outputs = []
-    for step in range(steps_to_unroll(inputs.shape[0]))[::order]:
-        following = cell(take(inputs, 0, step), *states)
-        if lengths is None:
-            states = following
-            outputs.append(following[0])
-        else:
-            pairs = zip(following, states, strict=True)
-            states = [where(lengths > step, new, old) for new, old in pairs]
-            outputs.append(where(lengths > step, following[0], 0))
-    return [stack(outputs[::order], 0), *states]
+    """Every step's hidden state, and then the last states."""
+    graph, count, carried = inputs.graph, inputs.shape[0], len(initial)
+
+    def step(*arguments: Tensor) -> list[Tensor]:
+        states, (projected, *mask) = arguments[:carried], arguments[carried:]
+        following = cell(projected, *states)
+        if not mask:
+            return [*following, following[0]]
+        kept = [where(mask[0], new, old) for new, old in zip(following, states, strict=True)]
+        return [*kept, where(mask[0], following[0], 0)]
+
+    scanned = [inputs]
+    if lengths is not None:
+        scanned.append(positions(graph, (count, *lengths.shape), 0) < lengths.astype(I64))
+    body = tracing.trace_step(graph, step, initial, scanned)
+    *last, every_step = tracing.loop(graph, body, count, initial, scanned, backward=backward)
+    return [every_step, *last]
 
 
 @rule("RNN", since=7)
@@ -166,7 +171,7 @@ def rnn(
     **attributes: Any,
 ) -> tuple[Tensor, ...]:
     def cell(own: _Direction, projected: Tensor, h: Tensor) -> list[Tensor]:
-        return [own.activate(0, projected + own.recur(h))]
+        return [own.activate(0, projected + own.recur(h, range(1)))]
 
     inputs = (x, weight, recurrence, bias, lengths)
     return _recurrence(cell, 1, ["Tanh"], inputs, [initial_h], **attributes)
@@ -185,14 +190,10 @@ def gru(
     **attributes: Any,
 ) -> tuple[Tensor, ...]:
     def cell(own: _Direction, projected: Tensor, h: Tensor) -> list[Tensor]:
-        (xz, xr, xh), (hz, hr, hh) = own.gates(projected), own.gates(own.recur(h))
+        xz, xr, xh = own.gates(projected)
+        hz, hr, *hh = own.gates(own.recur(h, range(3 if linear_before_reset else 2)))
         update, reset = own.activate(0, xz + hz), own.activate(0, xr + hr)
-        if linear_before_reset:
-            recurred = reset * hh
-        else:
-            recurred = (reset * h) @ own.gates(own.recurrence)[2] + own.gates(own.recurrence_bias)[
-                2
-            ]
+        recurred = reset * hh[0] if linear_before_reset else own.recur(reset * h, range(2, 3))
         return [(1 - update) * own.activate(1, xh + recurred) + update * h]
 
     inputs = (x, weight, recurrence, bias, lengths)
@@ -214,7 +215,7 @@ def lstm(
     **attributes: Any,
 ) -> tuple[Tensor, ...]:
     def cell(own: _Direction, projected: Tensor, h: Tensor, c: Tensor) -> list[Tensor]:
-        gates = own.gates(projected + own.recur(h))
+        gates = own.gates(projected + own.recur(h, range(4)))
 
         def gate(number: int, memory: Tensor) -> Tensor:
             if peepholes is None:

@@ -105,7 +105,7 @@ def test_a_loop_stops_at_its_limit_or_its_condition(limit, condition):
     ("going", "message"),
     [
         (lambda body, step, state: body.Less(body.ReduceSum(state), 9.0), "depends on input data"),
-        (lambda body, step, state: body.Identity("going"), "more than 2048 steps"),
+        (lambda body, step, state: body.Identity("going"), "it never ends"),
     ],
 )
 def test_a_loop_without_a_known_end_is_refused(going, message):

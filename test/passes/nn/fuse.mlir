@@ -124,6 +124,34 @@ func.func @sibling_does_not_move_past_a_view_of_it(%x: tensor<15xf32>) -> (tenso
   func.return %n, %t : tensor<15xf32>, tensor<5x3xf32>
 }
 
+// CHECK-LABEL: @gates_in_a_loop_are_one_group
+// CHECK: nn.loop
+// CHECK-NEXT: %{{.*}}, %{{.*}} = nn.group
+// CHECK-NOT: nn.group
+// CHECK: func.return
+func.func @gates_in_a_loop_are_one_group(%x: tensor<2x3xf32>, %xs: tensor<5x2x6xf32>) -> tensor<5x2x3xf32> {
+  %last, %all = nn.loop count 5 carry (%c = %x) scan (%gates = %xs) {
+    %forget = nn.slice %gates starts [0, 0] steps [1, 1] : tensor<2x3xf32>
+    %show = nn.slice %gates starts [0, 3] steps [1, 1] : tensor<2x3xf32>
+    %next = nn.mul %forget, %c : tensor<2x3xf32>
+    %h = nn.mul %show, %next : tensor<2x3xf32>
+    nn.yield %next, %h
+  } : tensor<2x3xf32>, tensor<5x2x3xf32>
+  func.return %all : tensor<5x2x3xf32>
+}
+
+// CHECK-LABEL: @sibling_that_is_read_through_a_slice_stays_apart
+// CHECK: nn.abs
+// CHECK-NEXT: nn.yield
+// CHECK: nn.group
+// CHECK-NEXT: nn.slice
+func.func @sibling_that_is_read_through_a_slice_stays_apart(%x: tensor<7xf32>) -> (tensor<7xf32>, tensor<7xf32>) {
+  %a = nn.abs %x : tensor<7xf32>
+  %mirror = nn.slice %a starts [6] steps [-1] : tensor<7xf32>
+  %y = nn.add %a, %mirror : tensor<7xf32>
+  func.return %a, %y : tensor<7xf32>, tensor<7xf32>
+}
+
 // CHECK-LABEL: @bias_stays_with_its_product
 // CHECK: nn.matmul
 // CHECK-NEXT: nn.add

@@ -69,3 +69,23 @@ func.func @open_sizes_share_only_when_proportional() {
   plan.fill %other value #nn.data<f32[] 1.0>
   func.return
 }
+
+// CHECK-LABEL: @what_a_loop_reads_outlives_all_its_steps
+// CHECK-NEXT: %arena = plan.alloc : !plan.buffer<ui8[192]>
+// CHECK-NEXT: %outer = plan.view %arena offset 0 :
+// CHECK:      %a = plan.view %arena offset 64 :
+// CHECK-NEXT: %b = plan.view %arena offset 128 :
+// CHECK-NEXT: %c = plan.view %arena offset 64 :
+func.func @what_a_loop_reads_outlives_all_its_steps() {
+  %outer = plan.alloc : !plan.buffer<f32[2, 3]>
+  %done = plan.loop %step count 2 {
+    %a = plan.alloc : !plan.buffer<f32[3]>
+    %b = plan.alloc : !plan.buffer<f32[3]>
+    %c = plan.alloc : !plan.buffer<f32[3]>
+    %row = plan.slot %outer, %step : !plan.buffer<f32[3]>
+    plan.copy %row, %a
+    plan.copy %a, %b
+    plan.copy %b, %c
+  } : index
+  func.return
+}

@@ -40,3 +40,28 @@ func.func @a_write_waits_for_reads_through_any_view() {
   plan.fill %part value #nn.data<f32[] 2.0>
   func.return
 }
+
+// CHECK-LABEL: @no_work_crosses_a_conditional
+// CHECK:      plan.copy %x, %a{{$}}
+// CHECK-NEXT: plan.if %flag {
+// CHECK-NEXT:   plan.copy %x, %b stream 0
+// CHECK-NEXT:   plan.copy %x, %c stream 1
+// CHECK-NEXT:   plan.barrier
+// CHECK-NEXT: } else {
+// CHECK-NEXT: }
+// CHECK-NEXT: plan.copy %x, %b{{$}}
+func.func @no_work_crosses_a_conditional(%input: tensor<i1>) {
+  %flag = plan.bind %input : !plan.buffer<i1[]>
+  %x = plan.alloc : !plan.buffer<f32[3]>
+  %a = plan.alloc : !plan.buffer<f32[3]>
+  %b = plan.alloc : !plan.buffer<f32[3]>
+  %c = plan.alloc : !plan.buffer<f32[3]>
+  plan.copy %x, %a
+  plan.if %flag {
+    plan.copy %x, %b
+    plan.copy %x, %c
+  } else {
+  }
+  plan.copy %x, %b
+  func.return
+}
