@@ -9,7 +9,7 @@ from xdsl.context import Context
 from xdsl.dialects import get_all_dialects
 from xdsl.ir import Dialect
 
-DIALECTS = ("nn", "te", "simd", "plan")
+DIALECTS = ("nn", "te", "simd", "simt", "plan")
 
 
 def make_context() -> Context:

@@ -100,7 +100,7 @@ def _is_ours(step: ModulePass) -> bool:
 
 def is_plain_graph(module: ModuleOp) -> bool:
     """False once a pass that was run by hand has fused it: graph rewrites would break groups."""
-    lowered = ("nn.group", "te.", "simd.", "plan.")
+    lowered = ("nn.group", "te.", "simd.", "simt.", "plan.")
     return not any(op.name.startswith(lowered) for op in module.walk())
 
 

@@ -16,6 +16,9 @@ from ..errors import OptionError, did_you_mean
 from .extensions import registry
 
 PASSES = {
+    "gpu-pack-launches": "lowering.gpu.pack_launches.GpuPackLaunchesPass",
+    "gpu-partition": "lowering.gpu.partition.GpuPartitionPass",
+    "gpu-schedule": "lowering.gpu.schedule.GpuSchedulePass",
     "nn-bf16-products": "passes.nn.bf16_products.Bf16ProductsPass",
     "nn-canonicalize": "passes.nn.canonicalize.CanonicalizePass",
     "nn-decompose": "passes.nn.decompose.DecomposePass",
@@ -40,6 +43,7 @@ PASSES = {
     "te-inline": "passes.te.inline.InlinePass",
     "te-schedule": "lowering.schedule.SchedulePass",
     "te-to-loops": "lowering.te_to_loops.TeToLoopsPass",
+    "te-to-simt": "lowering.gpu.te_to_simt.TeToSimtPass",
 }
 
 STAGE_PIPELINES = {f"lamina-{stage}": stage for stage in STAGES}

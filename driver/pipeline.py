@@ -39,7 +39,8 @@ def simplify(options: Options) -> Iterator[ModulePass]:
     if hand_written:
         yield SelectKernelsPass()  # While the operations are still those that the user named.
     yield DecomposePass()  # Early, so that every rewrite sees inside a user's operations.
-    yield SimplifyControlPass(weights=options.const_folding_backend)  # Before weights are sought.
+    # Before the rewrites, which look for weights in an operation's own block.
+    yield SimplifyControlPass(weights=bool(options.const_folding_backend))
     yield FoldConstantsPass(shapes_only=not options.const_folding_backend)
     yield CanonicalizePass(fold_reshapes=options.fold_reshape_op)
     if options.cse:
@@ -56,13 +57,13 @@ def layout(options: Options) -> Iterator[ModulePass]:
     yield LayoutPass()
     if options.transpose_vecdot:
         yield TransposeVecdotPass()
-    if options.winograd and options.const_folding_backend:
+    if options.winograd and options.const_folding_backend and not _is_for_gpu(options):
         yield WinogradPass()
-    if options.fast_math and options.const_folding_backend:
+    if options.fast_math and options.const_folding_backend and not _is_for_gpu(options):
         yield Bf16ProductsPass()
     if options.const_folding_backend:
         yield HoistConstantsPass()  # After the passes that put operations on weights.
-    if options.kernel_selection:
+    if options.kernel_selection and not _is_for_gpu(options):
         yield PackWeightsPass()
 
 
@@ -81,7 +82,18 @@ def kernels(options: Options) -> Iterator[ModulePass]:
 
 
 def schedule(options: Options) -> Iterator[ModulePass]:
-    yield SchedulePass(plain=not options.kernel_selection)
+    plain = not options.kernel_selection
+    if not _is_for_gpu(options):
+        yield SchedulePass(plain)
+        return
+    from ..lowering.gpu.pack_launches import GpuPackLaunchesPass
+    from ..lowering.gpu.partition import GpuPartitionPass
+    from ..lowering.gpu.schedule import GpuSchedulePass
+
+    yield GpuPartitionPass(plain, options.fast_math)
+    yield GpuSchedulePass(plain, options.fast_math)
+    if options.kernel_fusion_level in (1, 2):  # The levels that join independent work.
+        yield GpuPackLaunchesPass()
 
 
 def plan(options: Options) -> Iterator[ModulePass]:
@@ -96,8 +108,18 @@ def plan(options: Options) -> Iterator[ModulePass]:
 
 
 def loops(options: Options) -> Iterator[ModulePass]:
+    if _is_for_gpu(options):
+        from ..lowering.gpu.te_to_simt import TeToSimtPass
+
+        yield TeToSimtPass()
+        return
     yield TeToLoopsPass()
     yield ExpandMathPass()
+
+
+def _is_for_gpu(options: Options) -> bool:
+    """The GPU's passes are imported only then, to spare a compilation for the CPU the time."""
+    return options.default_device == "cuda"
 
 
 PIPELINE: Mapping[str, Callable[[Options], Iterator[ModulePass]]] = {

@@ -13,11 +13,12 @@ from pathlib import Path
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.passes import get_pass_option_infos
 
-from ..dialects.settings import STAGES, target_of
+from ..dialects.settings import STAGES
 from ..dialects.text import print_module, save_module
 from ..driver import sources
 from ..driver.extensions import registry
 from ..driver.garbage import rare_collections
+from ..driver.listing import DEVICE_OF_LANGUAGE, list_code
 from ..driver.params import parse_params
 from ..driver.pass_manager import PassManager
 from ..driver.passes import PASSES, STAGE_PIPELINES, available_passes, parse_steps
@@ -26,6 +27,7 @@ from ..runtime.files import write_atomically
 from .command_line import CommandLine, report, run_tool
 from .instruments import ALL, Instruments
 
+_TARGETS = ("mlir", *DEVICE_OF_LANGUAGE)
 _SEPARATOR = "// -----\n"
 
 
@@ -33,7 +35,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     line = CommandLine("lamina-opt", "Runs passes on IR or on a model, and prints the result.")
     line.add("file", nargs="?", default="-", help="IR text or ONNX. Standard input by default")
     line.add("-p", "--passes", dest="pipeline", help="A pipeline, as in 'cse,nn-fuse{level=2}'")
-    line.add("-t", "--target", choices=("mlir", "llvm", "asm"), default="mlir", help="What to emit")
+    line.add("-t", "--target", choices=_TARGETS, default="mlir", help="What to emit")
     line.add("-o", "--output", default="-", help="Writes this file, with its weights beside it")
     line.add("--list-passes", action="store_true", help="Lists the passes and their options")
     line.add("--time-passes", action="store_true", help="Prints the time of each pass")
@@ -53,6 +55,8 @@ def main(argv: Sequence[str] | None = None) -> int:
     arguments = line.parse(argv)
     if arguments.split_input_file and arguments.output != "-":
         line.error("--split-input-file prints to standard output, so it takes no -o")
+    if (device := DEVICE_OF_LANGUAGE.get(arguments.target, "cpu")) != "cpu":
+        arguments.options.setdefault("default_device", device)
     return run_tool(_list_passes if arguments.list_passes else _process, arguments)
 
 
@@ -123,7 +127,7 @@ def _transform(module: ModuleOp, arguments: Namespace) -> None:
         manager.run(arguments.pipeline)
     elif arguments.level:
         manager.run_through(STAGES[-1])
-    code = None if arguments.target == "mlir" else _emit_code(manager, arguments.target)
+    code = None if arguments.target == "mlir" else list_code(manager, arguments.target)
     if manager.pending:
         raise OptionError(f"the pipeline does not reach '{next(iter(manager.pending))}'")
     if arguments.time_passes:
@@ -136,13 +140,3 @@ def _transform(module: ModuleOp, arguments: Namespace) -> None:
     else:
         with write_atomically(Path(arguments.output)) as file:
             file.write(code.encode())
-
-
-def _emit_code(manager: PassManager, language: str) -> str:
-    from ..driver.kernels import kernels_of
-    from ..lowering.llvm import emit_assembly, emit_llvm
-
-    if manager.pending or not kernels_of(manager.module):
-        manager.run_through(STAGES[-1])
-    emit = emit_llvm if language == "llvm" else emit_assembly
-    return emit(kernels_of(manager.module), target_of(manager.module))

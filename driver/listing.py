@@ -1,0 +1,29 @@
+"""The code of a module's kernels, as text for a person to read."""
+
+from __future__ import annotations
+
+from ..dialects.settings import STAGES, gpu_target_of, target_of
+from ..errors import OptionError
+from .pass_manager import PassManager
+
+DEVICE_OF_LANGUAGE = {"llvm": "cpu", "asm": "cpu", "cuda": "cuda", "ptx": "cuda"}
+
+
+def list_code(manager: PassManager, language: str) -> str:
+    """A module that has no kernels yet is compiled first."""
+    module, device = manager.module, manager.options.default_device
+    if device != DEVICE_OF_LANGUAGE[language]:
+        raise OptionError(f"the device '{device}' has no code in '{language}'")
+    if manager.pending or not any(op.name.endswith(".kernel") for op in module.ops):
+        manager.run_through(STAGES[-1])
+    if gpu := gpu_target_of(module):
+        from ..lowering.gpu import emit_cuda, kernels_of
+        from ..runtime.cuda.nvrtc import compile_cuda
+
+        source = emit_cuda(kernels_of(module), gpu)
+        return source if language == "cuda" else compile_cuda(source, gpu.arch).ptx
+    from ..lowering.llvm import emit_assembly, emit_llvm
+    from .kernels import kernels_of
+
+    emit = emit_llvm if language == "llvm" else emit_assembly
+    return emit(kernels_of(module), target_of(module))

@@ -1,0 +1,29 @@
+"""The default schedules, which derive from the formulas and the target."""
+
+from __future__ import annotations
+
+from ....dialects.simt.schedule import Schedule
+from ....runtime.gpu import GpuTarget
+from ..forms.attention import match_attention
+from ..forms.product import match_product
+from ..forms.rows import match_rows
+from ..forms.space import Part
+from ..forms.transpose import match_transpose
+from .products import attention_schedule, product_schedule
+from .reductions import rows_schedule
+from .streams import elementwise_schedule, transpose_schedule
+
+
+def default_schedule(
+    part: Part, target: GpuTarget, *, plain: bool = False, fast_math: bool = False
+) -> Schedule:
+    """A ``plain`` schedule keeps no tiles in shared memory."""
+    if not plain and (attention := match_attention(part)):
+        return attention_schedule(attention, target, fast_math=fast_math)
+    if not plain and not part.reduces_inside and (product := match_product(part.space)):
+        return product_schedule(product, target, fast_math=fast_math)
+    if (rows := match_rows(part)) and (schedule := rows_schedule(rows, target)):
+        return schedule
+    space = part.space
+    transpose = None if plain else match_transpose(space)
+    return (transpose and transpose_schedule(transpose)) or elementwise_schedule(space, target)

@@ -1,0 +1,100 @@
+"""How many threads share a reduction, and when blocks must share it too."""
+
+from __future__ import annotations
+
+from ....dialects.simt.schedule import Columns, Rows
+from ....dialects.te import terms
+from ....runtime.gpu import GpuTarget
+from ....runtime.index import estimate
+from ..forms.rows import RowsForm
+from ..forms.space import Axes, largest_load, lies_along, likely, step_along
+from ..kernels.rows import KEPT_ELEMENTS, LOADS_IN_FLIGHT
+from ..kernels.tiles import LINE_BYTES
+from .streams import widest_lanes
+
+FEWEST_THREADS, MOST_THREADS = 128, 512
+"""In a block. The latter leaves each thread 128 registers."""
+
+BUSY = 512
+"""Threads that keep one multiprocessor's memory system busy."""
+
+SHORT = 64
+"""Steps that one thread may take on its own, as over a window."""
+
+LONG_OPEN_EXTENT = 1 << 16
+"""Taken for an open dimension where rows are few, since too few threads cost more than too many."""
+
+
+def rows_schedule(form: RowsForm, target: GpuTarget) -> Rows | None:
+    """Nothing, if each thread had better reduce on its own."""
+    total, length = _main_reduction(form), row_length(form, target)
+    if lies_along(total.body, form.rows, rather_than=Axes(total.axes)) or _slides(form, total):
+        return _columns_schedule(form, length, target)
+    pieces = [([x.body], Axes(x.axes)) for x in form.reductions]
+    pieces += [(list(form.space.formulas), form.along)] * bool(form.along.names)
+    lanes = min(_dividing(axes, widest_lanes(formulas, axes)) for formulas, axes in pieces)
+    vectors, rows = length // lanes, likely(form.rows.size)
+    members = min(_power_of_two(vectors), target.wave_width)
+    while members < MOST_THREADS and vectors >= 2 * members:
+        if length <= KEPT_ELEMENTS * members and rows * members >= BUSY * target.multiprocessors:
+            break
+        members *= 2
+    return Rows(max(FEWEST_THREADS // members, 1), members, lanes)
+
+
+def _columns_schedule(form: RowsForm, length: int, target: GpuTarget) -> Columns | None:
+    formulas = [*(term for _, term in form.steps), *form.space.formulas]
+    lanes = _dividing(form.rows, widest_lanes(formulas, form.rows))
+    vectors = max(likely(form.rows.size) // lanes, 1)
+    per_multiprocessor = vectors // target.multiprocessors
+    is_short = length <= 2 * LOADS_IN_FLIGHT or (length <= SHORT and per_multiprocessor >= SHORT)
+    if len(form.steps) == 1 and not form.along.names and (is_short or per_multiprocessor >= BUSY):
+        return None
+    load = largest_load(*formulas)
+    in_a_line = LINE_BYTES // (lanes * (load.dtype.itemsize if load else 1))
+    teams = min(_power_of_two(vectors), in_a_line, target.wave_width)
+    wanted = _power_of_two(-(-BUSY * target.multiprocessors // vectors))
+    wanted = max(wanted, _power_of_two(length * lanes // KEPT_ELEMENTS) * bool(form.along.names))
+    members = min(wanted, _power_of_two(length // LOADS_IN_FLIGHT), MOST_THREADS // teams)
+    return Columns(max(teams, FEWEST_THREADS // members), members, lanes)
+
+
+def reduction_parts(form: RowsForm, target: GpuTarget) -> int:
+    """Among how many blocks to divide each row, so that few rows still fill the GPU."""
+    if (schedule := rows_schedule(form, target)) is None:
+        return 1
+    rows, length = max(likely(form.rows.size), 1), row_length(form, target)
+    if isinstance(schedule, Columns):
+        rows = -(-rows // schedule.vector)
+    else:
+        length //= schedule.vector
+    blocks, turns = -(-rows // schedule.teams), length // schedule.members
+    if 2 * blocks > target.multiprocessors or turns < 4 * LOADS_IN_FLIGHT:
+        return 1
+    return min(-(-2 * target.multiprocessors // blocks), turns // LOADS_IN_FLIGHT)
+
+
+def row_length(form: RowsForm, target: GpuTarget) -> int:
+    sizes = [form.along.size, *(Axes(total.axes).size for total in form.reductions)]
+    are_few = isinstance(form.rows.size, int) and form.rows.size < target.multiprocessors
+    return max(estimate(size, LONG_OPEN_EXTENT) if are_few else likely(size) for size in sizes)
+
+
+def _slides(form: RowsForm, total: terms.Reduce) -> bool:
+    """Whether it is over a small window, and the next row's window lies right beside it."""
+    load, length = largest_load(total), Axes(total.axes).size
+    step = step_along(load, form.rows.names[-1]) if load and form.rows.names else 0
+    return isinstance(length, int) and 0 < step < length <= SHORT
+
+
+def _main_reduction(form: RowsForm) -> terms.Reduce:
+    load = largest_load(*form.reductions)
+    return next((x for x in form.reductions if load in terms.loads(x)), form.reductions[0])
+
+
+def _dividing(axes: Axes, lanes: int) -> int:
+    return Axes((("", axes.size),)).widest_vector(lanes)
+
+
+def _power_of_two(least: int) -> int:
+    return 1 << max(least - 1, 0).bit_length()

@@ -1,0 +1,1 @@
+"""The thread's program for each kind of schedule."""

@@ -1,0 +1,179 @@
+"""Computes formulas in one thread, for a vector of neighbouring elements at a time."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+
+from xdsl.ir import SSAValue
+
+from ....dialects import simt
+from ....dialects.scalar import FUNCTIONS, identity
+from ....dialects.simt.builder import FULLY, Array, Builder, Values
+from ....dialects.te import terms
+from ....dialects.te.accesses import stride_of
+from ....dialects.te.terms import Substitution, Tensor, Term
+from ....errors import UnsupportedError
+from ....runtime.dtypes import I64
+from ....runtime.index import Index, free_names, substitute, terms_of
+from ....runtime.shapes import flatten
+from ..forms.space import LANE, Axes, Space
+
+UNROLLED_STEPS = 32
+"""The most steps of a thread's own reduction that are spelled out."""
+
+
+def for_every_lane(nonnegative: Sequence[Index], lanes: int) -> list[Index] | None:
+    """The same conditions without ``LANE``, if the lanes always agree on them."""
+    if any(LANE in free_names(x // lanes) for x in nonnegative if LANE in free_names(x)):
+        return None
+    return [substitute(x, {LANE: 0}) for x in nonnegative]
+
+
+def first_of_run(offset: Index) -> Index | None:
+    """The first lane's offset, if the others' follow it."""
+    return substitute(offset, {LANE: 0}) if stride_of(offset, LANE) == 1 else None
+
+
+def aligned_run(offset: Index, lanes: int) -> Index | None:
+    """The first lane's offset, if one access serves all the lanes."""
+    first = first_of_run(offset) if lanes > 1 else offset
+    is_aligned = first is not None and all(x % lanes == 0 for x in terms_of(first).values())
+    return first if is_aligned else None
+
+
+class Evaluator:
+    """A term is computed once while its scope lasts, so what it loads must not change meanwhile."""
+
+    def __init__(self, builder: Builder, arrays: Mapping[Tensor, Array]) -> None:
+        self.builder = builder
+        self.arrays = dict(arrays)
+
+    def element(self, array: Array, offset: Index) -> Term:
+        """A term for an element of shared memory or of registers."""
+        tensor = next((x for x, known in self.arrays.items() if known == array), None)
+        self.arrays[tensor := tensor or Tensor((0,), array.dtype)] = array
+        return terms.load(tensor, [offset])
+
+    def scalar(self, term: Term, at: Mapping[str, Index]) -> SSAValue:
+        return self.vector(term, at, 1)[0]
+
+    def vector(self, term: Term, at: Mapping[str, Index], lanes: int) -> Values:
+        """The term's value in each lane, with its variables as ``at`` gives them."""
+        return self.values(Substitution(at)(term), lanes)
+
+    def results(self, space: Space, at: Mapping[str, Index], lanes: int) -> Callable[[], None]:
+        """Computes the results at a position, and returns what stores them."""
+        placed = Substitution(at)
+        values = [self.values(placed(formula), lanes) for formula in space.formulas]
+        offset = flatten([placed.index(x) for x in space.at], space.results[0].shape)
+
+        def store() -> None:
+            for tensor, vector in zip(space.results, values, strict=True):
+                if (first := first_of_run(offset)) is not None:
+                    self.arrays[tensor].store(first, vector)
+                    continue
+                for lane, value in enumerate(vector):
+                    self.arrays[tensor][substitute(offset, {LANE: lane})] = value
+
+        return store
+
+    def values(self, term: Term, lanes: int) -> Values:
+        if LANE not in term.names and lanes > 1:
+            return [*self.values(term, 1)] * lanes
+        if (known := self.builder.known.get(term)) is None:
+            known = self._together(term, lanes) or self._apart(term, lanes)
+            self.builder.known[term] = known
+        return known
+
+    def _apart(self, term: Term, lanes: int) -> Values:
+        return [self.scalar(term, {LANE: lane}) for lane in range(lanes)]
+
+    def _together(self, term: Term, lanes: int) -> Values | None:
+        """Nothing, if the lanes do not take the same path."""
+        b = self.builder
+        match term:
+            case terms.Constant():
+                return [b.constant(term.value, term.dtype)]
+            case terms.Position():
+                return [b.index(term.index, I64)] if lanes == 1 else None
+            case terms.Apply():
+                operands = [self.values(operand, lanes) for operand in term.operands]
+                return [self._apply(term, lane) for lane in zip(*operands, strict=True)]
+            case terms.Load():
+                return self._load(term, lanes)
+            case terms.Reduce():
+                start = b.constant(identity(term.kind, term.dtype), term.dtype)
+                return self._reduce(term, {}, [start] * lanes)
+            case terms.Choose():
+                return self._choose(term) if lanes == 1 else None
+            case _:
+                assert isinstance(term, terms.If)
+                if (conditions := for_every_lane(term.nonnegative, lanes)) is None:
+                    return None
+                sides = (lambda side=side: self.values(side, lanes) for side in term.parts)
+                return b.branch(b.holds(conditions), *sides)
+
+    def _apply(self, term: terms.Apply, operands: Values) -> SSAValue:
+        if term.function == "cast":
+            return self.builder.cast(operands[0], term.dtype)
+        if term.function != "select" and term.function not in FUNCTIONS:
+            raise UnsupportedError(f"nn.{term.function} is only for the CPU")
+        return self.builder.apply(term.function, *operands)
+
+    def _choose(self, term: terms.Choose) -> Values:
+        b = self.builder
+        chosen, *others = (self.values(option, 1)[0] for option in term.options)
+        for number, option in enumerate(others, 1):
+            chosen = b.apply("select", b.holds([term.index - number]), option, chosen)
+        return [chosen]
+
+    def _reduce(self, term: terms.Reduce, at: Mapping[str, Index], totals: Values) -> Values:
+        b = self.builder
+        if len(at) == len(term.axes):
+            values = self.vector(term.body, at, len(totals))
+            return [b.apply(term.kind, *pair) for pair in zip(totals, values, strict=True)]
+        name, extent = term.axes[len(at)]
+        steps = Axes(term.axes[len(at) :]).size
+        is_short = isinstance(steps, int) and steps <= UNROLLED_STEPS
+        return b.fold(
+            "step",
+            extent,
+            totals,
+            lambda step, totals: self._reduce(term, {**at, name: step}, totals),
+            FULLY if is_short else None,
+        )
+
+    def _load(self, term: terms.Load, lanes: int) -> Values | None:
+        if not term.parts:
+            return self._read(term.tensor, term.expressions, lanes)
+        if any(LANE in pick.names for pick in term.parts):
+            return None
+        return self._gather(term, [], lanes)
+
+    def _read(self, tensor: Tensor, at: Sequence[Index], lanes: int) -> Values:
+        array, offset = self.arrays[tensor], flatten(at, tensor.shape)
+        if (first := first_of_run(offset)) is not None:
+            return array.load(first, lanes)
+        return [array[substitute(offset, {LANE: lane})] for lane in range(lanes)]
+
+    def _gather(self, term: terms.Load, at: list[Index], lanes: int) -> Values:
+        """Checks each index that comes from data, after those in ``at``."""
+        b = self.builder
+        if len(at) == len(term.indices):
+            return self._read(term.tensor, at, lanes)
+        subscript, extent = term.indices[len(at)], term.tensor.shape[len(at)]
+        if not isinstance(subscript, Term):
+            return self._gather(term, [*at, subscript], lanes)
+        (given,), limit = self.values(subscript, 1), b.index(extent, I64)
+        index = b.apply("select", b.apply("lt", given, 0), b.apply("add", given, limit), given)
+
+        def report() -> Values:
+            b.emit(simt.ReportOp, [given, limit])
+            return [b.constant(0, term.dtype)] * lanes
+
+        is_inside = b.apply("and", b.apply("le", 0, index), b.apply("lt", index, limit))
+        return b.branch(
+            is_inside,
+            lambda: self._gather(term, [*at, b.bind("picked", index, extent)], lanes),
+            report,
+        )

@@ -1,0 +1,41 @@
+"""What the programs of all schedules share."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from ....dialects.simt.builder import Builder
+from ....runtime.gpu import GpuTarget
+from ....runtime.index import Index
+from ....runtime.shapes import Shape, unflatten
+from .formulas import Evaluator
+
+
+@dataclass(frozen=True)
+class Thread:
+    """The thread whose program is being built."""
+
+    target: GpuTarget
+    builder: Builder
+    evaluator: Evaluator
+    block: Index
+    number: Index
+    peers: int
+    """The threads in its block."""
+
+    def block_in(self, **counts: Index) -> Shape:
+        """The block's place in a grid with these axes, of which the last changes fastest."""
+        places = unflatten(self.block, list(counts.values()))
+        return tuple(map(self.builder.let, counts, places, counts.values()))
+
+
+@dataclass(frozen=True)
+class Launch:
+    blocks: Index
+    threads: int
+    emit: Callable[[Thread], None]
+
+
+def round_up(size: int, multiple: int) -> int:
+    return -(-size // multiple) * multiple

@@ -1,0 +1,139 @@
+"""Brings tiles of a product's operand into shared memory, whatever formula gives its elements."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, replace
+
+from ....dialects import simt
+from ....dialects.simt.builder import Array
+from ....dialects.simt.ops import WIDEST_ACCESS
+from ....dialects.te import terms
+from ....dialects.te.accesses import offset_of
+from ....dialects.te.terms import Substitution, Term
+from ....runtime.index import Index
+from ..forms.space import Axes, largest_load, lies_along, step_along
+from .formulas import aligned_run, for_every_lane
+from .launch import Thread
+from .tiles import Tile, shared_out, turns
+
+NARROWEST_ASYNC_COPY = 4
+"""Bytes."""
+
+
+@dataclass(frozen=True)
+class Panel:
+    """A tile of an operand. Its ``outer`` side is the result's rows or columns."""
+
+    tile: Tile
+    is_along_depth: bool
+    """Whether neighbours in memory differ in depth. It follows the source, so copies are direct."""
+
+    @property
+    def array(self) -> Array:
+        return self.tile.array
+
+    @property
+    def depth(self) -> int:
+        return self.tile.width if self.is_along_depth else self.tile.height
+
+    def copy(self, number: Index) -> Panel:
+        return replace(self, tile=self.tile.copy(number))
+
+    def offset(self, outer: Index, depth: Index) -> Index:
+        return (
+            self.tile.offset(outer, depth)
+            if self.is_along_depth
+            else self.tile.offset(depth, outer)
+        )
+
+
+@dataclass(frozen=True)
+class Operand:
+    """Past the end of its depth it is zero. Past the end of its outer side it may be anything."""
+
+    formula: Term
+    outer: Axes
+    depth: Axes
+    at: Mapping[str, Index]
+    """The values of its other variables."""
+
+    @property
+    def is_along_depth(self) -> bool:
+        return not lies_along(self.formula, self.outer, rather_than=self.depth)
+
+    def fetch(self, thread: Thread, panel: Panel, outer: Index, depth: Index) -> Callable[[], None]:
+        """Starts to fill the panel from this corner on, and returns what finishes the job.
+
+        Plain loads are copied asynchronously. Any other formula waits in registers, so that work
+        between the two halves hides its loads too.
+        """
+        b, tile, lanes = thread.builder, panel.tile, self._lanes(panel)
+        grid, staged = (tile.height, tile.width // lanes), None
+        with shared_out(thread, *grid) as (turn, row, column):
+            if panel.is_along_depth:
+                element = self._element(thread, (outer + row, 1), (depth // lanes + column, lanes))
+            else:
+                element = self._element(thread, (outer // lanes + column, lanes), (depth + row, 1))
+            if not _copy_async(
+                thread, element, lanes, tile.array, tile.offset(row, column * lanes)
+            ):
+                staged = b.allocate("staged", element.dtype, turns(thread, *grid) * lanes)
+                staged.store(turn * lanes, thread.evaluator.values(element, lanes))
+
+        def finish() -> None:
+            if staged:
+                with shared_out(thread, *grid) as (turn, row, column):
+                    tile.array.store(
+                        tile.offset(row, column * lanes), staged.load(turn * lanes, lanes)
+                    )
+
+        return finish
+
+    def _lanes(self, panel: Panel) -> int:
+        axes, load = self.depth if panel.is_along_depth else self.outer, largest_load(self.formula)
+        if load and axes.names and step_along(load, axes.names[-1]) > 1:
+            return 1
+        most = math.gcd(WIDEST_ACCESS // self.formula.dtype.itemsize, panel.tile.width)
+        return axes.widest_vector(most)
+
+    def _element(self, thread: Thread, outer: tuple[Index, int], depth: tuple[Index, int]) -> Term:
+        """Each side is a vector's number, and its lanes."""
+        inside = thread.builder.clamp("outer", outer[0], self.outer.size // outer[1])
+        at = {**self.at, **self.outer.vector_at(inside, outer[1]), **self.depth.vector_at(*depth)}
+        return terms.branch(
+            [self.depth.size // depth[1] - 1 - depth[0]],
+            lambda: Substitution(at)(self.formula),
+            lambda: terms.constant(0, self.formula.dtype),
+        )
+
+
+def _copy_async(thread: Thread, element: Term, lanes: int, target: Array, offset: Index) -> bool:
+    """Emits the copy, if the element is an aligned run of memory, or else zeros."""
+    b, zero, size = thread.builder, terms.constant(0, element.dtype), lanes * element.dtype.itemsize
+    nonnegative: list[Index] = []
+    while isinstance(element, terms.If) and element.otherwise == zero:
+        nonnegative += element.nonnegative
+        element = element.then
+    if not isinstance(element, terms.Load) or element.parts or not thread.target.has_async_copy:
+        return False
+    first, conditions = aligned_run(offset_of(element), lanes), for_every_lane(nonnegative, lanes)
+    if first is None or conditions is None or size < NARROWEST_ASYNC_COPY:
+        return False
+    source = thread.evaluator.arrays[element.tensor]
+    operands = [target.memref, b.index(offset), source.memref, b.index(first), b.holds(conditions)]
+    b.emit(simt.CopyAsyncOp, operands, bytes=size)
+    return True
+
+
+def commit(thread: Thread) -> None:
+    if thread.target.has_async_copy:
+        thread.builder.emit(simt.CommitOp)
+
+
+def await_panels(thread: Thread, pending: int = 0) -> None:
+    """Afterwards the block sees all but the latest commits, and has finished its earlier reads."""
+    if thread.target.has_async_copy:
+        thread.builder.emit(simt.WaitOp, pending=pending)
+    thread.builder.emit(simt.BarrierOp)

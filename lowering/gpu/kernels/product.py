@@ -1,0 +1,118 @@
+"""A block computes a tile of a product, while the panels of later steps are on their way."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+from dataclasses import replace
+
+from ....dialects.simt.schedule import Product
+from ....dialects.syntax import require
+from ....dialects.te.terms import Term
+from ....runtime.gpu import GpuTarget
+from ....runtime.index import Index, ceildiv, var
+from ..forms.product import ProductForm
+from ..forms.space import LANE, Axes, Replacement, Space
+from .launch import Launch, Thread
+from .multipliers import MULTIPLIERS, Multiplier
+from .operands import Operand, await_panels, commit
+
+BAND = 8
+"""Blocks go down so many tiles before they go across, so that those that run together share
+panels in the second-level cache."""
+
+
+def product_launch(form: ProductForm, schedule: Product, target: GpuTarget) -> Launch:
+    unit, (height, width, depth) = MULTIPLIERS[schedule.unit], schedule.tile
+    lhs, rhs = unit.operands(form.lhs, form.rhs)
+    require_multiples(schedule.tile, unit.granule(schedule.workers, lhs.dtype))
+    require(schedule.stages >= 2, "a product needs two stages or more")
+    down, across = ceildiv(form.rows.size, height), ceildiv(form.columns.size, width)
+    steps = ceildiv(form.depth.size, depth)
+    band = max(n for n in range(1, BAND + 1) if down % n == 0)
+
+    def emit(thread: Thread) -> None:
+        batch, upper, column, lower = thread.block_in(
+            batch=form.batch.size, band=down // band, across=across, down=band
+        )
+        at, top, left = form.batch.at(batch), (upper * band + lower) * height, column * width
+        operands = (
+            Operand(lhs, form.rows, form.depth, at),
+            Operand(rhs, form.columns, form.depth, at),
+        )
+        a, b = (
+            unit.panel(
+                thread, name, x.formula.dtype, (size, depth), x.is_along_depth, schedule.stages
+            )
+            for name, x, size in zip(("lhs", "rhs"), operands, (height, width), strict=True)
+        )
+        multiplier = unit(thread, (height, width), schedule.workers, a, b, form.total.dtype)
+
+        def fetch(step: Index) -> list[Callable[[], None]]:
+            # Named as inside, so that a depth of whole tiles needs no test for its end.
+            first = thread.builder.let("fetched", step, steps) * depth
+            return [
+                operand.fetch(thread, panel.copy(step % schedule.stages), corner, first)
+                for operand, panel, corner in zip(operands, (a, b), (top, left), strict=True)
+            ]
+
+        def multiply(step: Index) -> None:
+            multiplier.accumulate(a.copy(step % schedule.stages), b.copy(step % schedule.stages))
+
+        multiplier.clear()
+        _pipeline(thread, steps, schedule.stages - 1, fetch, multiply)
+        write_sums(multiplier, form.space, form.total, at, (form.rows, top), (form.columns, left))
+
+    threads = unit.threads(schedule.workers, target)
+    return Launch(form.batch.size * down * across, threads, emit)
+
+
+def require_multiples(tile: tuple[int, ...], granule: tuple[int, ...]) -> None:
+    fits = all(size % least == 0 for size, least in zip(tile, granule, strict=True))
+    require(fits, f"the tile must be a multiple of {list(granule)}, got {list(tile)}")
+
+
+def _pipeline(
+    thread: Thread,
+    steps: Index,
+    ahead: int,
+    fetch: Callable[[Index], list[Callable[[], None]]],
+    multiply: Callable[[Index], None],
+) -> None:
+    """One barrier a step: it publishes this step's panels, and frees those of the step before."""
+    b = thread.builder
+    with b.loop("early", ahead) as step:
+        with b.when(steps - 1 - step):
+            for finish in fetch(step):
+                finish()
+        commit(thread)
+    with b.loop("step", steps, unroll=1) as step:
+        await_panels(thread, pending=ahead - 1)
+        with b.when(steps - 1 - (step + ahead)):
+            finishes = fetch(step + ahead)
+        commit(thread)
+        multiply(step)
+        with b.when(steps - 1 - (step + ahead)):
+            for finish in finishes:
+                finish()
+
+
+def write_sums(
+    multiplier: Multiplier,
+    space: Space,
+    total: Term,
+    at: Mapping[str, Index],
+    rows: tuple[Axes, Index],
+    columns: tuple[Axes, Index],
+) -> None:
+    """Applies the epilogue in registers. ``rows`` and ``columns`` also give the tile's corner."""
+    b, evaluator = multiplier.b, multiplier.thread.evaluator
+    (down, top), (across, left) = rows, columns
+    lanes = across.widest_vector(multiplier.run)
+    with multiplier.each_sum(lanes) as (i, j):
+        row, vector = top + multiplier.row(i), (left + multiplier.column(j)) // lanes
+        with b.when(down.size - 1 - row, across.size // lanes - 1 - vector):
+            at = {**at, **down.at(b.let("row", row, down.size))}
+            at |= across.vector_at(b.let("column", vector, across.size // lanes), lanes)
+            held = evaluator.element(multiplier.sums, multiplier.slot(i, j) + var(LANE, lanes))
+            formulas = tuple(map(Replacement({total: held}), space.formulas))
+            evaluator.results(replace(space, formulas=formulas), at, lanes)()

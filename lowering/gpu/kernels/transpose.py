@@ -1,0 +1,50 @@
+"""A block turns a tile in shared memory, so that both its reads and its writes coalesce."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+
+from ....dialects import simt
+from ....dialects.simt.schedule import Transpose
+from ....runtime.index import Index, ceildiv
+from ..forms.space import Replacement
+from ..forms.transpose import TransposeForm
+from .launch import Launch, Thread
+from .tiles import BANK_BYTES, Tile, shared_out
+
+
+def transpose_launch(form: TransposeForm, schedule: Transpose) -> Launch:
+    height, width = schedule.tile
+    down, across = ceildiv(form.height.size, height), ceildiv(form.width.size, width)
+
+    def emit(thread: Thread) -> None:
+        b, evaluator = thread.builder, thread.evaluator
+        batch, top, left = thread.block_in(batch=form.batch.size, down=down, across=across)
+
+        @contextmanager
+        def inside(row: Index, column: Index) -> Iterator[dict[str, Index]]:
+            y, x = top * height + row, left * width + column
+            with b.when(form.height.size - 1 - y, form.width.size - 1 - x):
+                y, x = b.let("y", y, form.height.size), b.let("x", x, form.width.size)
+                yield form.batch.at(batch) | form.height.at(y) | form.width.at(x)
+
+        def offset(tile: Tile, row: Index, column: Index) -> Index:
+            return tile.offset(row, column) if width <= height else tile.offset(column, row)
+
+        # A wave spans several lines of the shorter side, so those must lie end to end.
+        shape = max(schedule.tile), min(schedule.tile)
+        tiles = {x: Tile.allocate(b, "tile", x.dtype, shape, BANK_BYTES) for x in form.crossed}
+        with shared_out(thread, width, height) as (_, column, row), inside(row, column) as at:
+            for term, tile in tiles.items():
+                tile.array[offset(tile, row, column)] = evaluator.scalar(term, at)
+        b.emit(simt.BarrierOp)
+        with shared_out(thread, height, width) as (_, row, column), inside(row, column) as at:
+            turned = {
+                x: evaluator.element(t.array, offset(t, row, column)) for x, t in tiles.items()
+            }
+            formulas = tuple(map(Replacement(turned), form.space.formulas))
+            evaluator.results(replace(form.space, formulas=formulas), at, 1)()
+
+    return Launch(form.batch.size * down * across, schedule.threads, emit)

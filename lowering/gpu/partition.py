@@ -1,0 +1,192 @@
+"""Cuts kernels where a GPU needs a new launch."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+from xdsl.context import Context
+from xdsl.dialects.builtin import ModuleOp, SymbolRefAttr
+from xdsl.ir import SSAValue
+from xdsl.passes import ModulePass
+from xdsl.rewriter import Rewriter
+
+from ...dialects import te
+from ...dialects.simt.schedule import schedule_of
+from ...dialects.te import terms
+from ...dialects.te.program import Program, Stage, read_kernel, write_kernel
+from ...dialects.te.terms import Tensor, Term
+from ...dialects.types import tensor_type
+from ...runtime.gpu import GpuTarget
+from ...runtime.index import product
+from ..work import INSTRUCTIONS, operations
+from .forms.attention import REDUCTIONS, match_attention
+from .forms.product import match_product
+from .forms.rows import match_rows
+from .forms.space import Part, inlining, likely
+from .heuristics.products import product_parts
+from .heuristics.reductions import reduction_parts
+from .parts import picked_from, restricted, target_or_default, upstream
+from .splitting import split_reduction
+from .symbols import KernelNames
+
+CHEAPER_THAN_A_LAUNCH = 64
+"""Instructions per element that are better repeated than written to memory and read back."""
+
+
+@dataclass(frozen=True)
+class GpuPartitionPass(ModulePass):
+    """Makes each kernel one that a schedule suits. A kernel that has a schedule stays whole.
+
+    Blocks cannot wait for one another, so a stage that they would share becomes a kernel of its
+    own, and so do the parts of a reduction that has too few results to fill the GPU. The options
+    are those of ``gpu-schedule``.
+    """
+
+    name = "gpu-partition"
+    plain: bool = False
+    fast_math: bool = False
+
+    def apply(self, ctx: Context, op: ModuleOp) -> None:
+        names = KernelNames(op)
+        cut: dict[str, tuple[Program, dict[str, Program]]] = {}
+        for kernel in [x for x in op.ops if isinstance(x, te.KernelOp)]:
+            if any(map(schedule_of, kernel.stages)):
+                continue
+            whole, stem = read_kernel(kernel), kernel.sym_name.data
+            first, *later = _Cutter(self, target_or_default(op), whole).pieces()
+            pieces = {stem: first} | {names.fresh(f"{stem}_part"): piece for piece in later}
+            cut[stem] = whole, pieces
+            new = [write_kernel(piece, name) for name, piece in pieces.items()]
+            for piece in new:
+                piece.location = kernel.location
+            Rewriter.replace_op(kernel, new, [])
+        for call in [x for x in op.walk() if isinstance(x, te.CallOp)]:
+            if found := cut.get(call.callee.string_value()):
+                _call_pieces(call, *found)
+
+
+def _call_pieces(call: te.CallOp, whole: Program, pieces: dict[str, Program]) -> None:
+    values: dict[Tensor, SSAValue] = dict(zip(whole.inputs, call.sources, strict=True))
+    calls: list[te.CallOp] = []
+    for name, piece in pieces.items():
+        types = (tensor_type(tensor.shape, tensor.dtype) for tensor in piece.outputs)
+        sources = [values[tensor] for tensor in piece.inputs]
+        calls.append(te.CallOp.of(sources, *types, callee=SymbolRefAttr(name), covers=call.covers))
+        calls[-1].location = call.location
+        values.update(zip(piece.outputs, calls[-1].results, strict=True))
+    Rewriter.replace_op(call, calls, [values[tensor] for tensor in whole.outputs])
+
+
+class _Cutter:
+    def __init__(self, options: GpuPartitionPass, target: GpuTarget, program: Program) -> None:
+        self.options, self.target = options, target
+        self.inputs = program.inputs
+        self.in_memory = {*program.outputs, *picked_from(program.stages)}
+        self.earlier = _without_copies(program.stages, self.in_memory)
+
+    def pieces(self) -> list[Program]:
+        """From the last stage back, since what a piece leaves out must be computed before it."""
+        pieces: list[Program] = []
+        while self.earlier:
+            if root := restricted(self.earlier.pop(), self.in_memory):
+                for stages in self.launches(root):
+                    pieces.append(piece := self.program(stages))
+                    self.in_memory.update(piece.inputs)
+        return pieces[::-1]
+
+    def program(self, stages: Sequence[Stage]) -> Program:
+        computed = {tensor for stage in stages for tensor in stage.results}
+        read = dict.fromkeys(
+            x.tensor for stage in stages for x in stage.loads if x.tensor not in computed
+        )
+        inputs = [x for x in self.inputs if x in read] + [x for x in read if x not in self.inputs]
+        return Program(inputs, list(stages), list(stages[-1].results))
+
+    def launches(self, root: Stage) -> Iterator[list[Stage]]:
+        """The stages of each launch that computes ``root``, the last launch first."""
+        if product(root.shape) == 0:
+            yield [root]
+            return
+        inner = self.attention_stages(root) or self.shared_stages(root)
+        part = Part(root, upstream(root, inner))
+        if (parts := self.parts(part)) == 1:
+            yield [*inner, root]
+            return
+        whole = Stage(root.results, tuple(map(inlining(part.inner), root.formulas)))
+        partial, joined = split_reduction(whole, terms.reductions(*whole.formulas)[0], parts)
+        yield from ([joined], [partial])
+
+    def candidates(self) -> list[Stage]:
+        return [x for x in reversed(self.earlier) if self.in_memory.isdisjoint(x.results)]
+
+    def attention_stages(self, root: Stage) -> list[Stage]:
+        inner: list[Stage] = []
+        for stage in self.candidates() if not self.options.plain else ():
+            formulas = [formula for x in (root, stage, *inner) for formula in x.formulas]
+            if _feeds(stage, [root, *inner]) and len(terms.reductions(*formulas)) <= REDUCTIONS:
+                inner.insert(0, stage)
+        return inner if inner and match_attention(Part(root, upstream(root, inner))) else []
+
+    def shared_stages(self, root: Stage) -> list[Stage]:
+        """Those that a thread can recompute, or a team can keep for its row."""
+        inner: list[Stage] = []
+        for stage in self.candidates() if not _is_product(root) else ():
+            more = [stage, *inner]
+            if _feeds(stage, [root, *inner]) and self.can_join(
+                stage, Part(root, upstream(root, more))
+            ):
+                inner = more
+        return inner
+
+    def can_join(self, stage: Stage, part: Part) -> bool:
+        rows = match_rows(part)
+        if terms.reductions(*stage.formulas):
+            if rows is None or _is_product(stage) or _is_stencil(stage):
+                return False
+            return reduction_parts(rows, self.target) == 1
+        if part.reduces_inside or terms.reductions(*part.root.formulas):
+            return rows is not None and not _is_stencil(part.root)
+        return likely(operations(part.space.formulas, INSTRUCTIONS)) <= CHEAPER_THAN_A_LAUNCH
+
+    def parts(self, part: Part) -> int:
+        if part.reduces_inside or len(terms.reductions(*part.root.formulas)) != 1:
+            return 1
+        if not self.options.plain and (form := match_product(part.space)):
+            return product_parts(form, self.target, fast_math=self.options.fast_math)
+        rows = match_rows(part)
+        return reduction_parts(rows, self.target) if rows and not rows.along.names else 1
+
+
+def _feeds(stage: Stage, readers: Sequence[Stage]) -> bool:
+    return any(load.tensor in stage.results for reader in readers for load in reader.loads)
+
+
+def _is_product(stage: Stage) -> bool:
+    return match_product(Part(stage, {}).space) is not None
+
+
+def _is_stencil(stage: Stage) -> bool:
+    """Whether its reduction reads elements again, so that their formula should not be repeated."""
+    totals = terms.reductions(*stage.formulas)
+    reads = likely(product(stage.shape) * sum(product(dict(x.axes).values()) for x in totals))
+    return reads > 2 * sum(likely(product(load.tensor.shape)) for load in terms.loads(*totals))
+
+
+def _without_copies(stages: Sequence[Stage], in_memory: set[Tensor]) -> list[Stage]:
+    """Inlines views and padding, which a GPU's loads apply for nothing."""
+
+    def is_copy(formula: Term) -> bool:
+        return (
+            all(map(is_copy, formula.parts)) if isinstance(formula, terms.If) else not formula.parts
+        )
+
+    copies: dict[Tensor, Term] = {}
+    kept: list[Stage] = []
+    for stage in stages:
+        formulas = tuple(map(inlining(copies), stage.formulas))
+        if in_memory.isdisjoint(stage.results) and all(map(is_copy, formulas)):
+            copies.update(zip(stage.results, formulas, strict=True))
+        else:
+            kept.append(Stage(stage.results, formulas))
+    return kept

@@ -1,0 +1,57 @@
+"""Reads a kernel's output stages, each of which has a schedule of its own."""
+
+from __future__ import annotations
+
+from collections.abc import Container, Sequence
+
+from xdsl.ir import Operation
+
+from ...dialects import te
+from ...dialects.diagnostics import place_of
+from ...dialects.settings import gpu_target_of
+from ...dialects.te import terms
+from ...dialects.te.program import Program, Stage
+from ...dialects.te.terms import Tensor, Term
+from ...errors import InvalidModelError
+from ...runtime.gpu import GpuTarget
+from .forms.space import Part
+
+
+def target_or_default(op: Operation) -> GpuTarget:
+    """A GPU pass can be run on a module that names no GPU."""
+    return gpu_target_of(op) or GpuTarget.named()
+
+
+def upstream(root: Stage, stages: Sequence[Stage]) -> dict[Tensor, Term]:
+    """The formulas in ``stages`` that ``root`` depends on through ``stages`` alone, in order."""
+    read = {load.tensor for load in root.loads}
+    formulas: dict[Tensor, Term] = {}
+    for stage in reversed(stages):
+        for tensor, formula in zip(stage.results, stage.formulas, strict=True):
+            if tensor in read:
+                formulas[tensor] = formula
+                read.update(load.tensor for load in terms.loads(formula))
+    return dict(reversed(formulas.items()))
+
+
+def picked_from(stages: Sequence[Stage]) -> set[Tensor]:
+    """The tensors that data indexes. They must be in memory, where the index is checked."""
+    return {load.tensor for stage in stages for load in stage.loads if load.parts}
+
+
+def restricted(stage: Stage, wanted: Container[Tensor]) -> Stage | None:
+    kept = {x: y for x, y in zip(stage.results, stage.formulas, strict=True) if x in wanted}
+    return Stage(tuple(kept), tuple(kept.values())) if kept else None
+
+
+def parts_of(kernel: te.KernelOp, program: Program) -> dict[te.StageOp, Part]:
+    if not picked_from(program.stages).issubset(program.inputs):
+        raise InvalidModelError(
+            f"{place_of(kernel)} @{kernel.sym_name.data}: data indexes one of its stages, "
+            "so one launch cannot compute it: run gpu-partition first"
+        )
+    return {
+        op: Part(root, upstream(root, program.stages))
+        for op, stage in zip(kernel.stages, program.stages, strict=True)
+        if (root := restricted(stage, program.outputs))
+    }

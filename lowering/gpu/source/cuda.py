@@ -1,0 +1,235 @@
+"""CUDA C. It needs no header, so NVRTC starts at once."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from ....runtime.dtypes import BF16, BOOL, F16, F32, F64, I8, I16, I32, I64, U16, U32, U64
+from .language import Language
+
+_TYPES = {
+    BOOL: "bool",
+    I8: "signed char",
+    I16: "short",
+    I32: "int",
+    I64: "long long",
+    np.dtype(np.uint8): "unsigned char",
+    U16: "unsigned short",
+    U32: "unsigned",
+    U64: "unsigned long long",
+    F16: "f16",
+    BF16: "bf16",
+    F32: "float",
+    F64: "double",
+}
+
+
+def _arithmetic(operator: str) -> dict[str, str]:
+    """Signed overflow is undefined in C, so integers wrap as unsigned ones."""
+    return {
+        "f": f"({{0}} {operator} {{1}})",
+        "iu": f"({{T}})(({{U}}){{0}} {operator} ({{U}}){{1}})",
+    }
+
+
+_FUNCTIONS = {
+    **{
+        name: {"f": f"{name}{{f}}({{0}})"}
+        for name in ("sqrt", "floor", "ceil", "exp", "log", "tanh", "erf", "sin", "cos")
+    },
+    "round": {"f": "rint{f}({0})"},
+    "pow": {"f": "pow{f}({0}, {1})"},
+    "neg": {"f": "(-{0})", "iu": "({T})(0 - ({U}){0})"},
+    "abs": {"f": "fabs{f}({0})", "i": "magnitude({0})", "u": "{0}"},
+    "not": {"b": "(!{0})", "iu": "({T})~{0}"},
+    "add": _arithmetic("+"),
+    "sub": _arithmetic("-"),
+    "mul": _arithmetic("*"),
+    "div": {"f": "({0} / {1})", "iu": "quotient<{T}>({0}, {1})"},
+    "rem": {"f": "fmod{f}({0}, {1})", "iu": "modulo<{T}>({0}, {1})"},
+    "max": {"biuf": "larger<{T}>({0}, {1})"},
+    "min": {"biuf": "smaller<{T}>({0}, {1})"},
+    "and": {"b": "({0} && {1})", "iu": "({T})({0} & {1})"},
+    "or": {"b": "({0} || {1})", "iu": "({T})({0} | {1})"},
+    "xor": {"b": "({0} != {1})", "iu": "({T})({0} ^ {1})"},
+    "eq": {"biuf": "({0} == {1})"},
+    "lt": {"iuf": "({0} < {1})"},
+    "le": {"iuf": "({0} <= {1})"},
+    "select": {"biuf": "({0} ? {1} : {2})"},
+    "floordiv": {"i": "floor_quotient<{T}>({0}, {1})"},
+    "mod": {"i": "floor_modulo<{T}>({0}, {1})"},
+}
+
+_CASTS = {
+    "plain": "({T}){0}",
+    "saturating": "saturate<{T}>({0}, {low}, {high})",
+    **{f"{way}_{x}": f"{way}_{x}({{0}})" for way in ("from", "to") for x in ("f16", "bf16")},
+}
+
+_SYNTAX = {
+    "kernel": 'extern "C" __global__ void __launch_bounds__({threads}) {name}({parameters})',
+    "input": "const {T}* __restrict__ {name}",
+    "output": "{T}* __restrict__ {name}",
+    "status": "long long* status",
+    "private": "{T} {name}[{size}];",
+    "shared": "__shared__ __align__(16) {T} {name}[{size}];",
+    "arena": "extern __shared__ __align__(16) unsigned char arena[];",
+    "in_arena": "{T}* const {name} = ({T}*)(arena + {offset});",
+    "unroll": "#pragma unroll {count}",
+    "pack": "Pack<{T}, {count}>",
+    "packed": "{0}.at[{1}]",
+    "load_pack": "*(const {P}*)&{array}[{offset}]",
+    "store_pack": "store_pack(&{array}[{offset}], {P}{{{{{values}}}}});",
+    "simt.thread": "(int)threadIdx.x",
+    "simt.block": "(int)blockIdx.x",
+    "simt.barrier": "__syncthreads()",
+    "simt.shuffle": "({T})__shfl_xor_sync(0xffffffffu, {0}, {mask})",
+    "simt.copy_async": "copy_async_{bytes}(&{0}[{1}], &{2}[{3}], {4})",
+    "simt.commit": "commit_copies()",
+    "simt.wait": "wait_for_copies<{pending}>()",
+    "simt.load_matrices": "load_matrix_{layout}(&{0}[{1}])",
+    "simt.mma": "mma_{element}({operands})",
+    "simt.report": "report_index(status, {0}, {1})",
+}
+
+_DEVICE = "__device__ __forceinline__"
+
+
+def _copy_async(size: int) -> str:
+    # Only a whole 16 bytes can bypass the first-level cache.
+    return f"""{_DEVICE} void copy_async_{size}(void* to, const void* from, bool is_inside) {{
+  asm volatile("cp.async.{"cg" if size == 16 else "ca"}.shared.global [%0], [%1], {size}, %2;"
+               :: "r"(shared_address(to)), "l"(from), "r"(is_inside ? {size} : 0) : "memory");
+}}"""
+
+
+def _load_matrices(layout: str, modifier: str) -> str:
+    return f"""{_DEVICE} Pack<unsigned, 4> load_matrix_{layout}(const void* row) {{
+  Pack<unsigned, 4> m;
+  asm volatile("ldmatrix.sync.aligned.m8n8.x4{modifier}.shared.b16 {{%0, %1, %2, %3}}, [%4];"
+               : "=r"(m.at[0]), "=r"(m.at[1]), "=r"(m.at[2]), "=r"(m.at[3])
+               : "r"(shared_address(row)) : "memory");
+  return m;
+}}"""
+
+
+_LOAD_WIDE_MATRICES = f"""
+{_DEVICE} Pack<float, 4> load_matrix_rows(const float* row) {{
+  const Pack<unsigned, 4> m = load_matrix_rows((const void*)row);
+  return {{{{__uint_as_float(m.at[0]), __uint_as_float(m.at[1]),
+           __uint_as_float(m.at[2]), __uint_as_float(m.at[3])}}}};
+}}"""
+
+
+def _mma(element: str, depth: int, fragment: str, bits: str) -> str:
+    names = ("a0", "a1", "a2", "a3", "b0", "b1")
+    return f"""{_DEVICE} Pack<float, 4> mma_{element}(
+    {", ".join(f"{fragment} {name}" for name in names)},
+    float c0, float c1, float c2, float c3) {{
+  asm volatile("mma.sync.aligned.m16n8k{depth}.row.col.f32.{element}.{element}.f32 \
+{{%0, %1, %2, %3}}, {{%4, %5, %6, %7}}, {{%8, %9}}, {{%0, %1, %2, %3}};"
+               : "+f"(c0), "+f"(c1), "+f"(c2), "+f"(c3)
+               : {", ".join(f'"r"({bits.format(name)})' for name in names)});
+  return {{{{c0, c1, c2, c3}}}};
+}}"""
+
+
+_HELPERS = {
+    "f16": "typedef unsigned short f16;",
+    "bf16": "typedef unsigned short bf16;",
+    "Pack": "template <class T, int N> struct alignas(sizeof(T) * N) Pack { T at[N]; };",
+    "store_pack": f"""template <class P> {_DEVICE} void store_pack(void* to, const P& values) {{
+  *(P*)to = values;
+}}""",
+    "from_f16": f"""{_DEVICE} float from_f16(f16 x) {{
+  float wide;
+  asm("cvt.f32.f16 %0, %1;" : "=f"(wide) : "h"(x));
+  return wide;
+}}""",
+    "to_f16": f"""{_DEVICE} f16 to_f16(float x) {{
+  f16 narrow;
+  asm("cvt.rn.f16.f32 %0, %1;" : "=h"(narrow) : "f"(x));
+  return narrow;
+}}""",
+    "from_bf16": f"""{_DEVICE} float from_bf16(bf16 x) {{
+  return __uint_as_float((unsigned)x << 16);
+}}""",
+    "to_bf16": f"""{_DEVICE} bf16 to_bf16(float x) {{
+#if __CUDA_ARCH__ >= 800
+  bf16 narrow;
+  asm("cvt.rn.bf16.f32 %0, %1;" : "=h"(narrow) : "f"(x));
+  return narrow;
+#else
+  const unsigned bits = __float_as_uint(x);
+  return (x != x ? bits | 0x400000u : bits + (bits >> 16 & 1) + 0x7fffu) >> 16;
+#endif
+}}""",
+    "to_tf32": f"""{_DEVICE} unsigned to_tf32(float x) {{
+  unsigned bits;
+  asm("cvt.rna.tf32.f32 %0, %1;" : "=r"(bits) : "f"(x));
+  return bits;
+}}""",
+    "saturate": f"""template <class T, class F> {_DEVICE} T saturate(F x, T low, T high) {{
+  return x != x ? 0 : x <= (F)low ? low : x >= (F)high ? high : (T)x;
+}}""",
+    "larger": f"""template <class T> {_DEVICE} T larger(T a, T b) {{
+  return a < b || b != b ? b : a;
+}}""",
+    "smaller": f"""template <class T> {_DEVICE} T smaller(T a, T b) {{
+  return b < a || b != b ? b : a;
+}}""",
+    "magnitude": f"""template <class T> {_DEVICE} T magnitude(T x) {{
+  return x < 0 ? (T)(0ull - x) : x;
+}}""",
+    "quotient": f"""template <class T> {_DEVICE} T quotient(T a, T b) {{
+  return b == 0 ? 0 : b < 1 && b == (T)-1 ? (T)(0ull - a) : (T)(a / b);
+}}""",
+    "modulo": f"""template <class T> {_DEVICE} T modulo(T a, T b) {{
+  return b == 0 || (b < 1 && b == (T)-1) ? 0 : (T)(a % b);
+}}""",
+    "floor_quotient": f"""template <class T> {_DEVICE} T floor_quotient(T a, T b) {{
+  return (a < 0 ? a - b + 1 : a) / b;
+}}""",
+    "floor_modulo": f"""template <class T> {_DEVICE} T floor_modulo(T a, T b) {{
+  return a - floor_quotient(a, b) * b;
+}}""",
+    "report_index": f"""{_DEVICE} void report_index(
+    long long* status, long long index, long long extent) {{
+  if (atomicCAS((unsigned long long*)status, 0ull, 1ull) == 0) {{
+    status[1] = index;
+    status[2] = extent;
+  }}
+}}""",
+    "shared_address": f"""{_DEVICE} unsigned shared_address(const void* pointer) {{
+  return (unsigned)__cvta_generic_to_shared(pointer);
+}}""",
+    **{f"copy_async_{size}": _copy_async(size) for size in (4, 8, 16)},
+    "commit_copies": f"""{_DEVICE} void commit_copies() {{
+  asm volatile("cp.async.commit_group;" ::: "memory");
+}}""",
+    "wait_for_copies": f"""template <int Pending> {_DEVICE} void wait_for_copies() {{
+  asm volatile("cp.async.wait_group %0;" :: "n"(Pending) : "memory");
+}}""",
+    "load_matrix_rows": _load_matrices("rows", "") + _LOAD_WIDE_MATRICES,
+    "load_matrix_columns": _load_matrices("columns", ".trans"),
+    "mma_f16": _mma("f16", 16, "unsigned", "{}"),
+    "mma_bf16": _mma("bf16", 16, "unsigned", "{}"),
+    "mma_tf32": _mma("tf32", 8, "float", "to_tf32({})"),
+}
+
+CUDA = Language(
+    name="CUDA",
+    types=_TYPES,
+    suffixes={I32: "", U32: "u", I64: "ll", U64: "ull", F32: "f", F64: ""},
+    from_bits={
+        F16: "(f16){0}",
+        BF16: "(bf16){0}",
+        F32: "__uint_as_float({0})",
+        F64: "__longlong_as_double({0})",
+    },
+    functions=_FUNCTIONS,
+    casts=_CASTS,
+    syntax=_SYNTAX,
+    helpers=_HELPERS,
+    static_shared_bytes=48 << 10,
+)

@@ -1,0 +1,34 @@
+"""What the printer must know about a language."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+from ....runtime.dtypes import DType
+
+
+@dataclass(frozen=True)
+class Language:
+    """Templates are for ``str.format``. Those of functions and casts know three types:
+
+    ``T`` is the result's, ``U`` the unsigned one that its arithmetic wraps in, and ``f`` the suffix
+    of the maths library.
+    """
+
+    name: str
+    types: Mapping[DType, str]
+    suffixes: Mapping[DType, str]
+    """Of a literal."""
+    from_bits: Mapping[DType, str]
+    """A float from an unsigned literal, for those that have no literal of their own."""
+    functions: Mapping[str, Mapping[str, str]]
+    """By function, and then by the kinds of operand that it serves: b, i, u and f."""
+    casts: Mapping[str, str]
+    """``plain``, ``saturating``, and ``from_`` and ``to_`` each 16-bit float."""
+    syntax: Mapping[str, str]
+    """Declarations, memory accesses, and the operations of ``simt`` by their names."""
+    helpers: Mapping[str, str]
+    """Definitions, of which a source gets those that it names. Each may name earlier ones."""
+    static_shared_bytes: int
+    """The most shared memory that can be declared with its size."""

@@ -1,0 +1,258 @@
+"""A ``simt.kernel`` as a function."""
+
+from __future__ import annotations
+
+import re
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+
+import numpy as np
+from xdsl.dialects import scf
+from xdsl.dialects.builtin import IntegerAttr, StringAttr
+from xdsl.ir import Block, Operation, SSAValue
+
+from ....dialects import nn, simt
+from ....dialects.diagnostics import place_of
+from ....dialects.simt.ops import PRIVATE, SHARED, UNROLL, WIDEST_ACCESS, element_of, space_of
+from ....dialects.syntax import IndexAttr
+from ....dialects.te.ops import is_variable
+from ....dialects.types import dtype_of
+from ....errors import UnsupportedError
+from ....runtime.dtypes import I64
+from ....runtime.index import free_names
+from .expressions import Expressions, bare
+from .language import Language
+
+LONGEST_INLINED = 60
+"""Characters. A longer expression gets a name, even if it is used only once."""
+
+
+@dataclass(frozen=True)
+class Function:
+    text: str
+    extents: tuple[str, ...]
+    dynamic_shared_bytes: int
+
+
+def print_function(kernel: simt.KernelOp, name: str, language: Language) -> Function:
+    return _Printer(language).function(kernel, name)
+
+
+def print_source(functions: Sequence[Function], language: Language) -> str:
+    """The functions, after the helpers that they need."""
+    parts = [function.text for function in functions]
+    words = set(re.findall(r"\w+", "".join(parts)))
+    for name, definition in reversed(list(language.helpers.items())):
+        if name in words:
+            parts.insert(0, definition + "\n")
+            words.update(re.findall(r"\w+", definition))
+    return "\n".join(parts)
+
+
+def shared_offsets(kernel: simt.KernelOp) -> tuple[dict[SSAValue, int], int]:
+    """Where each shared array starts, in bytes, and where the last one ends."""
+    offsets, end = dict[SSAValue, int](), 0
+    for op in kernel.body.block.ops:
+        if isinstance(op, simt.AllocOp) and space_of(op.result) == SHARED:
+            offsets[op.result] = end
+            end += -(-op.size * element_of(op.result).itemsize // WIDEST_ACCESS) * WIDEST_ACCESS
+    return offsets, end
+
+
+class _Printer:
+    def __init__(self, language: Language) -> None:
+        self.language, self.syntax = language, language.syntax
+        self.expressions = Expressions(language)
+        self.lines: list[str] = []
+        self.depth = 0
+        self.texts: dict[SSAValue, str] = {}
+        self.counts = Counter[str]()
+        self.arena: dict[SSAValue, int] = {}
+
+    def function(self, kernel: simt.KernelOp, name: str) -> Function:
+        indices = [op.value.data for op in kernel.walk() if isinstance(op, simt.IndexOp)]
+        extents = tuple(sorted(x for x in free_names(*indices) if not is_variable(x)))
+        parameters = [
+            *map(self.parameter, kernel.body.block.args),
+            self.syntax["status"],
+            *(f"{self.language.types[I64]} {_extent_name(extent)}" for extent in extents),
+        ]
+        head = self.syntax["kernel"].format(
+            threads=kernel.threads.int,
+            name=name,
+            parameters=",".join(f"\n    {parameter}" for parameter in parameters),
+        )
+        offsets, size = shared_offsets(kernel)
+        with self.braces(head):
+            if size > self.language.static_shared_bytes:
+                self.arena = offsets
+                self.line(self.syntax["arena"])
+            self.block(kernel.body.block)
+        return Function("\n".join(self.lines) + "\n", extents, size if self.arena else 0)
+
+    def parameter(self, array: SSAValue) -> str:
+        role = (
+            "output" if any(isinstance(x.operation, simt.StoreOp) for x in array.uses) else "input"
+        )
+        self.texts[array] = self.fresh(role)
+        element = self.language.types[element_of(array)]
+        return self.syntax[role].format(T=element, name=self.texts[array])
+
+    def line(self, text: str) -> None:
+        self.lines.append("  " * self.depth + text)
+
+    @contextmanager
+    def braces(self, head: str) -> Iterator[None]:
+        self.line(f"{head} {{")
+        self.depth += 1
+        yield
+        self.depth -= 1
+        self.line("}")
+
+    def fresh(self, hint: str | None) -> str:
+        """Every name ends in a number, which keeps it apart from the language's own."""
+        stem = hint if hint and re.fullmatch(r"[a-z][a-z_]*", hint) else "t"
+        self.counts[stem] += 1
+        return f"{stem}_{self.counts[stem] - 1}"
+
+    def type_of(self, value: SSAValue) -> str:
+        return self.language.types[dtype_of(value)]
+
+    def define(self, results: Sequence[SSAValue], text: str) -> None:
+        name, type = self.fresh(results[0].name_hint), self.type_of(results[0])
+        if len(results) > 1:
+            type = self.syntax["pack"].format(T=type, count=len(results))
+        self.line(f"const {type} {name} = {bare(text)};")
+        for number, value in enumerate(results):
+            is_packed = len(results) > 1
+            self.texts[value] = self.syntax["packed"].format(name, number) if is_packed else name
+
+    def pure(self, value: SSAValue, text: str) -> None:
+        user = value.get_user_of_unique_use()
+        is_near = user is not None and user.parent_block() is value.owner.parent
+        if is_near and len(text) <= LONGEST_INLINED and not value.name_hint:
+            self.texts[value] = text
+        else:
+            self.define([value], text)
+
+    def block(self, block: Block, targets: Sequence[SSAValue] = ()) -> None:
+        """Prints its operations, and assigns what it yields to the variables of ``targets``."""
+        for op in block.ops:
+            if isinstance(op, scf.YieldOp):
+                self.assign(targets, [self.texts[x] for x in op.operands], op)
+            else:
+                self.operation(op, [self.texts[x] for x in op.operands])
+
+    def assign(self, targets: Sequence[SSAValue], values: Sequence[str], op: Operation) -> None:
+        if isinstance(op.parent_op(), scf.ForOp) and len(targets) > 1:  # All change at once.
+            names = [self.fresh("next") for _ in targets]
+            for target, name, value in zip(targets, names, values, strict=True):
+                self.line(f"const {self.type_of(target)} {name} = {bare(value)};")
+            values = names
+        for target, value in zip(targets, values, strict=True):
+            self.line(f"{self.texts[target]} = {bare(value)};")
+
+    def operation(self, op: Operation, operands: list[str]) -> None:
+        expressions = self.expressions
+        match op:
+            case nn.ConstantOp():
+                self.texts[op.result] = expressions.literal(op.value.data.read())
+            case nn.CastOp():
+                self.pure(
+                    op.result, expressions.cast(operands[0], dtype_of(op.inputs[0]), op.dtype)
+                )
+            case nn.ElementwiseOp() if op.function_name in self.language.functions:
+                dtype = dtype_of(op.inputs[-1])
+                self.pure(
+                    op.result, expressions.function(op.function_name, operands, dtype, op.dtype)
+                )
+            case simt.IndexOp():
+                self.pure(op.result, self.index(op))
+            case simt.AllocOp():
+                self.allocate(op)
+            case simt.LoadOp() | simt.StoreOp():
+                self.access(op, *map(bare, operands))
+            case scf.ForOp():
+                self.loop(op)
+            case scf.IfOp():
+                self.branch(op)
+            case _ if op.name in self.syntax:
+                self.builtin(op, list(map(bare, operands)))
+            case _:
+                raise UnsupportedError(
+                    f"{place_of(op)}: {self.language.name} has no such operation"
+                )
+
+    def index(self, op: simt.IndexOp) -> str:
+        dtype = dtype_of(op.result)
+
+        def name(text: str) -> str:
+            if not is_variable(text):
+                return self.expressions.cast(_extent_name(text), I64, dtype)
+            value = op.variables[int(text[1:])]
+            return self.expressions.cast(self.texts[value], dtype_of(value), dtype)
+
+        if isinstance(op.value.data, int):
+            return self.expressions.literal(np.array(op.value.data, dtype))
+        return self.expressions.index(op.value.data, dtype, name)
+
+    def allocate(self, op: simt.AllocOp) -> None:
+        array = op.result
+        name = self.texts[array] = self.fresh(array.name_hint)
+        form = (
+            "in_arena" if array in self.arena else PRIVATE if space_of(array) == PRIVATE else SHARED
+        )
+        element, offset = self.language.types[element_of(array)], self.arena.get(array)
+        self.line(self.syntax[form].format(T=element, name=name, size=op.size, offset=offset))
+
+    def access(self, op: simt.LoadOp | simt.StoreOp, array: str, offset: str, *values: str) -> None:
+        pack = self.syntax["pack"].format(T=self.type_of(op.values[0]), count=len(op.values))
+        parts = {"P": pack, "array": array, "offset": offset, "values": ", ".join(values)}
+        is_packed = len(op.values) > 1
+        if isinstance(op, simt.StoreOp):
+            template = self.syntax["store_pack"] if is_packed else "{array}[{offset}] = {values};"
+            self.line(template.format(**parts))
+        else:
+            template = self.syntax["load_pack"] if is_packed else "{array}[{offset}]"
+            self.define(op.values, template.format(**parts))
+
+    def builtin(self, op: Operation, operands: Sequence[str]) -> None:
+        named = {
+            k: v.data for k, v in op.properties.items() if isinstance(v, IndexAttr | StringAttr)
+        }
+        type = self.type_of(op.results[0]) if op.results else ""
+        text = self.syntax[op.name].format(*operands, operands=", ".join(operands), T=type, **named)
+        if op.results:
+            self.define(op.results, text)
+        else:
+            self.line(f"{text};")
+
+    def loop(self, op: scf.ForOp) -> None:
+        counter, *carried = op.body.block.args
+        for inside, initial, result in zip(carried, op.iter_args, op.results, strict=True):
+            name = self.texts[inside] = self.texts[result] = self.fresh("total")
+            self.line(f"{self.type_of(result)} {name} = {bare(self.texts[initial])};")
+        if isinstance(unroll := op.attributes.get(UNROLL), IntegerAttr):
+            self.line(self.syntax["unroll"].format(count=unroll.value.data or "").rstrip())
+        name = self.texts[counter] = self.fresh(counter.name_hint)
+        start, stop, step = (self.texts[x] for x in op.operands[:3])
+        head = f"for ({self.type_of(counter)} {name} = {start}; {name} < {stop}; {name} += {step})"
+        with self.braces(head):
+            self.block(op.body.block, op.results)
+
+    def branch(self, op: scf.IfOp) -> None:
+        for result in op.results:
+            self.texts[result] = self.fresh(result.name_hint)
+            self.line(f"{self.type_of(result)} {self.texts[result]};")
+        with self.braces(f"if ({bare(self.texts[op.cond])})"):
+            self.block(op.true_region.block, op.results)
+        if op.false_region.blocks:
+            self.lines.pop()
+            with self.braces("} else"):
+                self.block(op.false_region.block, op.results)
+
+
+def _extent_name(extent: str) -> str:
+    return f"{extent}_extent"

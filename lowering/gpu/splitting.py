@@ -1,0 +1,39 @@
+"""Divides a reduction among blocks. A second launch joins their parts, always in one order."""
+
+from __future__ import annotations
+
+from ...dialects.scalar import identity
+from ...dialects.te import terms
+from ...dialects.te.program import Program, Stage, at_position, axis_variables
+from ...dialects.te.terms import Substitution, Term
+from ...runtime.index import Index, ceildiv
+from ...runtime.shapes import Shape
+from .forms.space import Axes, Replacement
+
+GRAIN = 32
+"""A part's length is a multiple of it, so that each starts with a whole vector."""
+
+
+def split_reduction(stage: Stage, total: terms.Reduce, parts: int) -> tuple[Stage, Stage]:
+    """A stage of partial results, and one that gives the results of ``stage`` from them."""
+    axes = Axes(total.axes)
+    length = ceildiv(axes.size, parts * GRAIN) * GRAIN
+    count = -(-axes.size // length) if isinstance(axes.size, int) else parts
+
+    def partial(at: Shape) -> Term:
+        def element(step: Index) -> Term:
+            position = at[0] * length + step
+            values = at_position(at[1:]) | axes.at(position)
+            return terms.branch(
+                [axes.size - 1 - position],
+                lambda: Substitution(values, depth=1)(total.body),
+                lambda: terms.constant(identity(total.kind, total.dtype), total.dtype),
+            )
+
+        return terms.reduce(total.kind, [length], element)
+
+    program = Program([])
+    partials, at = program.compute((count, *stage.shape), partial), axis_variables(stage.shape)
+    joined = terms.reduce(total.kind, [count], lambda part: terms.load(partials, (part, *at)))
+    formulas = tuple(map(Replacement({total: joined}), stage.formulas))
+    return program.stages[0], Stage(stage.results, formulas)

@@ -1,0 +1,111 @@
+"""Turns scheduled kernels into the programs of their threads."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import TypeVar
+
+from xdsl.context import Context
+from xdsl.dialects.builtin import ModuleOp
+from xdsl.ir import Block
+from xdsl.passes import ModulePass
+from xdsl.rewriter import Rewriter
+from xdsl.transforms.dead_code_elimination import is_trivially_dead
+from xdsl.utils.exceptions import VerifyException
+
+from ...dialects import simt, te
+from ...dialects.diagnostics import place_of
+from ...dialects.simt import schedule as schedules
+from ...dialects.simt.builder import Array, Builder
+from ...dialects.simt.ops import memref_type
+from ...dialects.syntax import require
+from ...dialects.te.program import read_kernel
+from ...errors import InvalidModelError
+from ...runtime.dtypes import I32
+from ...runtime.gpu import GpuTarget
+from ...runtime.index import Index, product
+from ..work import operations
+from .forms.attention import match_attention
+from .forms.product import match_product
+from .forms.rows import match_rows
+from .forms.space import Part
+from .forms.transpose import match_transpose
+from .heuristics import default_schedule
+from .kernels.attention import attention_launch
+from .kernels.elementwise import elementwise_launch
+from .kernels.formulas import Evaluator
+from .kernels.launch import Launch, Thread
+from .kernels.product import product_launch
+from .kernels.rows import rows_launch
+from .kernels.transpose import transpose_launch
+from .parts import parts_of, target_or_default
+
+Form = TypeVar("Form")
+
+
+@dataclass(frozen=True)
+class TeToSimtPass(ModulePass):
+    """Replaces each ``te.kernel`` by a ``simt.kernel``. Its output stages share out the blocks."""
+
+    name = "te-to-simt"
+
+    def apply(self, ctx: Context, op: ModuleOp) -> None:
+        for kernel in [x for x in op.ops if isinstance(x, te.KernelOp)]:
+            Rewriter.replace_op(kernel, kernel_to_simt(kernel, target_or_default(op)))
+
+
+def kernel_to_simt(kernel: te.KernelOp, target: GpuTarget) -> simt.KernelOp:
+    """A stage with no schedule gets the default."""
+    program = read_kernel(kernel)
+    launches: list[Launch] = []
+    for stage, part in parts_of(kernel, program).items():
+        if product(part.root.shape) != 0:
+            try:
+                launches.append(launch_of(part, schedules.schedule_of(stage), target))
+                threads = {launch.threads for launch in launches}
+                require(len(threads) == 1, "the stages of a kernel need equally many threads")
+            except VerifyException as error:
+                raise InvalidModelError(f"{place_of(stage)}: {error}") from None
+    tensors = [*program.inputs, *program.outputs]
+    body = Block(arg_types=[memref_type(tensor.dtype) for tensor in tensors])
+    b = Builder(body)
+    evaluator = Evaluator(b, {x: Array(b, y) for x, y in zip(tensors, body.args, strict=True)})
+    blocks, threads = sum(x.blocks for x in launches), launches[0].threads if launches else 1
+    block = b.bind("block", b.emit(simt.BlockOp, [], I32)[0], blocks)
+    number = b.bind("thread", b.emit(simt.ThreadOp, [], I32)[0], threads)
+    first: Index = 0
+    for launch in launches:
+        with b.when(block - first, first + launch.blocks - 1 - block):
+            own = b.let("block", block - first, launch.blocks)
+            launch.emit(Thread(target, b, evaluator, own, number, threads))
+        first += launch.blocks
+    flops = sum(product(stage.shape) * operations(stage.formulas) for stage in program.stages)
+    result = simt.KernelOp.of(
+        body=body, sym_name=kernel.sym_name, blocks=blocks, threads=threads, flops=flops
+    )
+    result.location = kernel.location
+    for op in list(result.walk(reverse=True)):
+        if not op.regions and op.results and is_trivially_dead(op):
+            Rewriter.erase_op(op)
+    return result
+
+
+def launch_of(part: Part, schedule: schedules.Schedule | None, target: GpuTarget) -> Launch:
+    schedule = schedule or default_schedule(part, target)
+
+    def matched(form: Form | None) -> Form:
+        if form is None:
+            raise VerifyException(f"its formula does not have the form '{schedule.keyword}'")
+        return form
+
+    match schedule:
+        case schedules.Elementwise():
+            return elementwise_launch(part.space, schedule)
+        case schedules.Transpose():
+            return transpose_launch(matched(match_transpose(part.space)), schedule)
+        case schedules.Rows():
+            return rows_launch(matched(match_rows(part)), schedule, target)
+        case schedules.Product():
+            return product_launch(matched(match_product(part.space)), schedule, target)
+        case schedules.Attention():
+            return attention_launch(matched(match_attention(part)), schedule, target)
