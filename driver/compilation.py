@@ -7,11 +7,12 @@ from dataclasses import asdict, dataclass, field, fields, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from ..errors import DeviceError, InvalidModelError
+from ..errors import InvalidModelError
 from ..runtime.model import Model
 from ..runtime.registry import KERNELS
 from ..runtime.settings import RunSettings
 from ..runtime.target import Target
+from .devices import gpu_target, require_device
 from .extensions import registry
 from .garbage import rare_collections
 from .jit_config import JitConfig, configured_options
@@ -46,10 +47,7 @@ class Compilation:
 
     def run(self, observer: Observer | None = None) -> Model:
         options = Options(**self.requested)
-        if options.default_device != "cpu":
-            raise DeviceError(
-                f"device '{options.default_device}' is not available: Lamina compiles for the CPU"
-            )
+        require_device(options)
         with logging_at(self.requested.get("min_log_level")):
             return self._load_or_build(options, observer or Observer())
 
@@ -93,6 +91,7 @@ class Compilation:
         how = {
             "options": {name: getattr(options, name) for name in RECORDED},
             "target": asdict(Target.named(options.mcpu, options.mtriple)),
+            "gpu": gpu.arch if (gpu := gpu_target(options)) else None,
             "dims": self.dims,
             "shapes": self.shapes,
         }

@@ -52,21 +52,32 @@ def register_kernel(
     kernel: Any,
     *,
     when: Callable[[Node], object] | None = None,
+    grid: Any = None,
+    block: Any = None,
 ) -> None:
     """Makes later compilations use ``kernel`` for ``op``, if the types and ``when`` agree.
 
     ``kernel`` is C source or a ctypes function that takes a pointer per input and then per output,
     or a Python function from input arrays to output arrays. A class is constructed once per node,
     with the node, and its instance is the function.
+
+    For the device ``cuda``, it is CUDA source with those pointers. ``grid`` and ``block`` are each
+    up to three sizes, or a function from the node to them. They default to blocks of 256, with a
+    thread for each element of the first output.
     """
-    if str(device).lower() != "cpu":
-        raise DeviceError(f"register_kernel: the only device is 'cpu', got {device!r}")
+    if (device := str(device).lower()) not in ("cpu", "cuda"):
+        raise DeviceError(f"register_kernel: the devices are 'cpu' and 'cuda', got {device!r}")
+    if device == "cuda" and not isinstance(kernel, str):
+        raise OptionError(f"register_kernel: a kernel for 'cuda' must be source, got {kernel!r}")
+    if device == "cpu" and (grid, block) != (None, None):
+        raise OptionError("register_kernel: only a kernel for 'cuda' has a grid and a block")
     if not (isinstance(kernel, str) or callable(kernel)):
         raise OptionError(
             f"register_kernel: the kernel must be C source or a function, got {kernel!r}"
         )
     listed = dtypes if isinstance(dtypes, list | tuple) else [dtypes]
-    KERNELS.append(RegisteredKernel(_op_name(op), "cpu", tuple(map(_dtype, listed)), kernel, when))
+    types = tuple(map(_dtype, listed))
+    KERNELS.append(RegisteredKernel(_op_name(op), device, types, kernel, when, grid, block))
 
 
 def _op_name(op: str | type) -> str:

@@ -12,21 +12,21 @@ from xdsl.passes import ModulePass
 
 from ..dialects import plan
 from ..dialects.entry import function_signature, main_function
-from ..dialects.settings import target_of
+from ..dialects.settings import gpu_target_of, target_of
 from ..dialects.syntax import IndexAttr
 from ..errors import InputError
+from ..runtime.backends import make_backend, why_no_gpu
 from ..runtime.dtypes import is_float
-from ..runtime.executor import Executor
+from ..runtime.gpu import GpuTarget
 from ..runtime.index import free_names
-from ..runtime.kernel import KernelCode
 from ..runtime.memory import Memory
-from ..runtime.program import Kernel, Place, Program, Region
+from ..runtime.program import Place, Program, Region
 from ..runtime.settings import RunSettings
 from ..runtime.shapes import concrete
 from ..runtime.signature import Signature, TensorSpec
 from ..runtime.target import Target
-from .kernels import compile_kernels
-from .link import generated_launch
+from .kernels import Code, compile_kernels
+from .link import link_kernel
 from .log import logger
 
 _TRIAL_EXTENTS = (64, 16, 256, 4, 1)
@@ -50,18 +50,17 @@ class TimeKernelsPass(ModulePass):
         names = free_names(*(extent for spec in signature.inputs for extent in spec.extents))
         trials = (dict.fromkeys(names, extent) for extent in _TRIAL_EXTENTS)
         symbols = next((trial for trial in trials if not signature.failed_guard(trial)), None)
-        if symbols is None or target.missing_features():
-            reason = (
-                "no trial size suits the model" if symbols is None else "they are for another CPU"
-            )
-            logger.warning("the kernels are not timed: %s", reason)
+        gpu = gpu_target_of(op)
+        reason = why_no_gpu(gpu, 1) if gpu else target.why_not_runnable()
+        if symbols is None or reason:
+            logger.warning("the kernels are not timed: %s", reason or "no trial size suits them")
             return
         codes = compile_kernels(op, target).codes
         launches = [x for x in main.walk() if isinstance(x, plan.LaunchOp)]
         distinct = list(
             {x.callee: x for x in launches if x.callee.string_value() in codes}.values()
         )
-        timer = _Timer(codes, target, symbols)
+        timer = _Timer(codes, target, gpu, symbols)
         for group in [distinct] if self.merge and distinct else [[x] for x in distinct]:
             timer.measure(group)
         for launch in launches:
@@ -71,9 +70,13 @@ class TimeKernelsPass(ModulePass):
 
 class _Timer:
     def __init__(
-        self, codes: Mapping[str, KernelCode], target: Target, symbols: Mapping[str, int]
+        self,
+        codes: Mapping[str, Code],
+        target: Target,
+        gpu: GpuTarget | None,
+        symbols: Mapping[str, int],
     ) -> None:
-        self.codes, self.target, self.symbols = codes, target, symbols
+        self.codes, self.target, self.gpu, self.symbols = codes, target, gpu, symbols
         self.seconds: dict[str, float] = {}
 
     def measure(self, launches: Sequence[plan.LaunchOp]) -> None:
@@ -92,19 +95,19 @@ class _Timer:
 
     def _run(self, launches: Sequence[plan.LaunchOp], names: Sequence[str]) -> list[float]:
         specs: list[TensorSpec] = []
-        steps = []
+        steps, kernels = [], {}
         for name, launch in zip(names, launches, strict=True):
             first = Region.FIRST_ARGUMENT + len(specs)
             specs += (TensorSpec(name, *plan.layout_of(buffer)) for buffer in launch.operands)
             places = tuple(map(Place, range(first, first + len(launch.operands))))
-            steps.append((generated_launch(name, self.codes[name], places),))
-        kernels = {name: Kernel(self.codes[name].code) for name in names}
+            kernels[name], linked = link_kernel(launch, self.codes[name], places)
+            steps.append((linked,))
         signature = Signature(tuple(specs), ())
-        program = Program(self.target, signature, kernels, Memory(0), tuple(steps), 0)
+        program = Program(self.target, signature, kernels, Memory(0), tuple(steps), 0, gpu=self.gpu)
         # Integers may be indices, so they are 0.
         buffers = [
             np.full(concrete(spec.extents, self.symbols), is_float(spec.dtype), spec.dtype)
             for spec in specs
         ]
-        timings = Executor(program, RunSettings()).time_launches(self.symbols, buffers)
+        timings = make_backend(program, RunSettings()).time_launches(self.symbols, buffers)
         return [seconds for _, seconds in timings]

@@ -2,29 +2,39 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from dataclasses import asdict, dataclass
 from io import StringIO
 
 from xdsl.dialects.builtin import ModuleOp
 
-from ..dialects import simd, te
+from ..dialects import simd, simt, te
 from ..dialects.array_syntax import WeightPrinter
 from ..dialects.diagnostics import place_of
-from ..errors import LaminaError
+from ..dialects.settings import gpu_target_of
+from ..errors import InvalidModelError, LaminaError
 from ..lowering import compile_kernel
 from ..runtime.cache import Store, make_key
+from ..runtime.gpu import GpuCode, GpuTarget
 from ..runtime.kernel import KERNEL_SYMBOL, KernelCode
 from ..runtime.target import Target
+from ..runtime.topology import allowed_cpus, usable_cores
+from .gpu_kernels import compile_gpu_code, gpu_kernel_key, read_gpu_code
 from .kernel_workers import Job, code_from_entry, code_to_entry, run_jobs
 from .log import logger
 from .observer import Observer
 
-Kernel = te.KernelOp | simd.KernelOp
+Kernel = te.KernelOp | simd.KernelOp | simt.KernelOp
+Code = KernelCode | GpuCode
+Missing = dict[str, tuple[Kernel, Job]]
+"""The kernels to compile, by their keys in the cache."""
 
 
 @dataclass(frozen=True)
 class CompiledKernels:
-    codes: dict[str, KernelCode]
+    codes: dict[str, Code]
     """By the kernel's symbol."""
     cache_hits: int
     cache_misses: int
@@ -37,30 +47,29 @@ def kernels_of(module: ModuleOp) -> list[Kernel]:
 def compile_kernels(
     module: ModuleOp, target: Target, observer: Observer | None = None, *, optimise: bool = True
 ) -> CompiledKernels:
-    observer = observer or Observer()
+    """For the module's GPU if it has one, and otherwise for ``target``."""
+    observer, gpu = observer or Observer(), gpu_target_of(module)
     keys: dict[str, str] = {}
-    codes: dict[str, KernelCode] = {}
-    missing: dict[str, tuple[Kernel, Job]] = {}
+    codes: dict[str, Code] = {}
+    missing: Missing = {}
     for kernel in kernels_of(module):
         text = anonymous_text(kernel)
-        key = keys[kernel.sym_name.data] = make_key(text, asdict(target), optimise)
-        if entry := Store.for_kernel(key).read(key, ".o"):
-            codes[key] = code_from_entry(*entry)
+        key = gpu_kernel_key(text, gpu) if gpu else make_key(text, asdict(target), optimise)
+        keys[kernel.sym_name.data] = key
+        if code := read_gpu_code(key) if gpu else _read_cpu_code(key):
+            codes[key] = code
         else:
             missing[key] = kernel, Job(key, text)
     hits = sum(key in codes for key in keys.values())
     logger.info("%d of %d kernels are in the cache", hits, len(keys))
-
-    def compile_here(job: Job) -> KernelCode:
-        return _compile(missing[job.key][0], target, optimise)
-
-    jobs = [job for _, job in missing.values()]
-    observer.working_on("Compiling kernels", 0, len(jobs))
-    for done, (job, code) in enumerate(run_jobs(jobs, target, optimise, compile_here), 1):
-        observer.working_on("Compiling kernels", done, len(jobs))
-        logger.debug("compiled @%s", missing[job.key][0].sym_name.data)
-        codes[job.key] = code
-        Store.for_kernel(job.key).write(job.key, ".o", *code_to_entry(code))
+    observer.working_on("Compiling kernels", 0, len(missing))
+    compiled = (
+        _compile_for_gpu(missing, gpu) if gpu else _compile_for_cpu(missing, target, optimise)
+    )
+    for done, (key, code) in enumerate(compiled, 1):
+        observer.working_on("Compiling kernels", done, len(missing))
+        logger.debug("compiled @%s", missing[key][0].sym_name.data)
+        codes[key] = code
     return CompiledKernels({name: codes[key] for name, key in keys.items()}, hits, len(keys) - hits)
 
 
@@ -71,10 +80,51 @@ def anonymous_text(kernel: Kernel) -> str:
     return text.getvalue().replace(f"@{kernel.sym_name.data}", f"@{KERNEL_SYMBOL}", 1)
 
 
-def _compile(kernel: Kernel, target: Target, optimise: bool) -> KernelCode:
+def _read_cpu_code(key: str) -> KernelCode | None:
+    entry = Store.for_kernel(key).read(key, ".o")
+    return code_from_entry(*entry) if entry else None
+
+
+def _compile_for_cpu(
+    missing: Missing, target: Target, optimise: bool
+) -> Iterator[tuple[str, KernelCode]]:
+    def compile_here(job: Job) -> KernelCode:
+        kernel = missing[job.key][0]
+        with _blamed_on(kernel):
+            if isinstance(kernel, simt.KernelOp):
+                raise InvalidModelError("it is a GPU kernel, so compile it with device='cuda'")
+            return compile_kernel(kernel, None, target, optimise=optimise)
+
+    jobs = [job for _, job in missing.values()]
+    for job, code in run_jobs(jobs, target, optimise, compile_here):
+        Store.for_kernel(job.key).write(job.key, ".o", *code_to_entry(code))
+        yield job.key, code
+
+
+def _compile_for_gpu(missing: Missing, target: GpuTarget) -> Iterator[tuple[str, GpuCode]]:
+    """NVRTC works on other threads while this one generates source."""
+    from ..lowering.gpu import generate_kernel
+
+    with ThreadPoolExecutor(usable_cores(allowed_cpus())) as pool:
+        futures = {}
+        for key, (kernel, _) in missing.items():
+            with _blamed_on(kernel):
+                if isinstance(kernel, simd.KernelOp):
+                    raise InvalidModelError("it is a CPU kernel, so compile it with device='cpu'")
+                futures[key] = pool.submit(
+                    compile_gpu_code, key, generate_kernel(kernel, target), target
+                )
+        for key, future in futures.items():
+            with _blamed_on(missing[key][0]):
+                code = future.result()
+            yield key, code
+
+
+@contextmanager
+def _blamed_on(kernel: Kernel) -> Iterator[None]:
     place = f"{place_of(kernel)} @{kernel.sym_name.data}"
     try:
-        return compile_kernel(kernel, None, target, optimise=optimise)
+        yield
     except LaminaError as error:
         raise type(error)(f"{place}: {error}") from error
     except Exception as error:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from itertools import count
 
 from xdsl.dialects import func
@@ -13,11 +14,12 @@ from ..dialects import nn, plan
 from ..dialects.diagnostics import place_of
 from ..dialects.entry import function_signature, main_function
 from ..dialects.nn.regions import yielded
+from ..dialects.settings import gpu_target_of, recorded_options
 from ..dialects.syntax import node_name
 from ..errors import InvalidModelError, UnsupportedError
 from ..runtime.copy_kernel import BLOCK_BYTES, COPY_KERNEL, copy_kernel, copy_launch
+from ..runtime.gpu import GpuCode
 from ..runtime.index import Index, as_atom, evaluate, free_names, symbol
-from ..runtime.kernel import KernelCode
 from ..runtime.memory import aligned
 from ..runtime.model import Model
 from ..runtime.program import (
@@ -36,36 +38,56 @@ from ..runtime.program import (
 from ..runtime.settings import RunSettings
 from ..runtime.signature import Signature
 from ..runtime.target import Target
+from .gpu_folding import fold_on_gpu
 from .hand_written import build_hand_written
+from .hand_written_cuda import build_hand_written_cuda
+from .kernels import Code
+from .placement import place_on_gpus
 from .weights import Weights
 
 
 def link(
     module: ModuleOp,
-    codes: Mapping[str, KernelCode],
+    codes: Mapping[str, Code],
     target: Target,
     settings: RunSettings | None = None,
 ) -> Model:
     """``module`` must have been through ``plan-build``, and ``codes`` holds its kernels by name."""
-    return Model(_Linker(module, codes, target).program(), settings or RunSettings())
+    program = _Linker(module, codes, target).program()
+    if program.gpu:
+        program = place_on_gpus(program, recorded_options(module).get("num_non_cpu", 1))
+    return Model(program, settings or RunSettings())
 
 
-def generated_launch(
-    name: str, code: KernelCode, buffers: tuple[Place, ...], nodes: tuple[str, ...] = ()
-) -> Launch:
+def link_kernel(
+    op: plan.KernelWorkOp, code: Code, buffers: tuple[Place, ...]
+) -> tuple[Kernel, Launch]:
+    name, nodes = op.callee.string_value(), _nodes_of(op)
+    if isinstance(code, GpuCode):
+        sizes = tuple(map(plan.bytes_of, op.operands))
+        kernel = Kernel(b"", gpu=replace(code, inputs=len(op.inputs), buffer_bytes=sizes))
+        extents = tuple(map(symbol, code.kernel.extents))
+        return kernel, Launch(name, buffers, extents, 1, flops=code.kernel.flops, nodes=nodes)
     extents = tuple(map(symbol, code.extents))
-    return Launch(name, buffers, extents, code.tasks, code.scratch_bytes, code.flops, nodes)
+    launch = Launch(name, buffers, extents, code.tasks, code.scratch_bytes, code.flops, nodes)
+    return Kernel(code.code), launch
+
+
+def _nodes_of(op: plan.KernelWorkOp) -> tuple[str, ...]:
+    return tuple(op.nodes or filter(None, [node_name(op)]))
 
 
 class _Linker:
-    def __init__(self, module: ModuleOp, codes: Mapping[str, KernelCode], target: Target) -> None:
+    def __init__(self, module: ModuleOp, codes: Mapping[str, Code], target: Target) -> None:
         self.main, self.codes, self.target = main_function(module), codes, target
         self.block = self.main.body.block
         self.hand_written = {
             op.sym_name.data: op for op in module.ops if isinstance(op, plan.HandWrittenOp)
         }
         self.kernels: dict[str, Kernel] = {}
-        self.weights = Weights()
+        self.gpu = gpu_target_of(module)
+        folds_on_gpu = recorded_options(module).get("const_folding_backend") == "cuda"
+        self.weights = Weights(fold_on_gpu) if folds_on_gpu else Weights()
         self.sizes: dict[Region, Index] = {Region.ARENA: 0, Region.STATE: 0}
         self.places: dict[SSAValue, Place] = {}
         self.counters: dict[SSAValue, int] = {}
@@ -91,6 +113,7 @@ class _Linker:
             self.sizes[Region.ARENA],
             setup,
             evaluate(self.sizes[Region.STATE], {}),
+            self.gpu,
         )
 
     def place_arguments(self) -> None:
@@ -156,10 +179,14 @@ class _Linker:
                 return tuple(map(self.launch, op))
 
     def launch(self, op: plan.WorkOp) -> Launch:
+        launch = self.work(op)
+        return replace(launch, stream=op.stream.int) if self.gpu and op.stream else launch
+
+    def work(self, op: plan.WorkOp) -> Launch:
         buffers = tuple(self.places[buffer] for buffer in op.operands)
         if isinstance(op, plan.KernelWorkOp):
             return self.kernel_launch(op, buffers)
-        self.kernels[COPY_KERNEL] = copy_kernel(self.target)
+        self.kernels[COPY_KERNEL] = Kernel(b"") if self.gpu else copy_kernel(self.target)
         size = plan.bytes_of(op.writes[0])
         if isinstance(op, plan.FillOp):
             number = op.value.data
@@ -169,14 +196,19 @@ class _Linker:
 
     def kernel_launch(self, op: plan.KernelWorkOp, buffers: tuple[Place, ...]) -> Launch:
         name = op.callee.string_value()
-        nodes = tuple(op.nodes or filter(None, [node_name(op)]))
-        if name in self.hand_written:
+        if name in self.hand_written and self.gpu:
+            code, extents = build_hand_written_cuda(self.hand_written[name], self.gpu)
+            kernel, launch = link_kernel(op, code, buffers)
+            self.kernels[name] = replace(kernel, is_hand_written=True)
+            launch = replace(launch, extents=extents)
+        elif name in self.hand_written:
             self.kernels[name], extents = build_hand_written(self.hand_written[name], self.target)
-            return Launch(name, buffers, extents, tasks=1, nodes=nodes)
-        if name not in self.codes:
+            launch = Launch(name, buffers, extents, tasks=1, nodes=_nodes_of(op))
+        elif name in self.codes:
+            self.kernels[name], launch = link_kernel(op, self.codes[name], buffers)
+        else:
             raise InvalidModelError(f"{place_of(op)}: {op.callee} is not a kernel")
-        self.kernels[name] = Kernel(self.codes[name].code)
-        return generated_launch(name, self.codes[name], buffers, nodes)
+        return launch
 
 
 def _require_bound(

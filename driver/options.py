@@ -103,7 +103,7 @@ class Options:
         "cpu",
         "Folds constant subgraphs on this device at compile time. Empty folds only shapes",
         stage="simplify",
-        choices=("cpu", ""),
+        choices=("cpu", "cuda", ""),
     )
     pattern_substitution: bool = _option(
         True,
@@ -148,6 +148,9 @@ class Options:
         stage="plan",
         choices=("naive", "kernel_prof_based"),
     )
+    num_non_cpu: int = _option(
+        1, "Splits the graph over this many GPUs, with copies between them", stage="plan", minimum=1
+    )
 
     exc_mode: str = _option(
         "auto",
@@ -158,6 +161,12 @@ class Options:
     numa_node_num: int = _option(1, "The number of worker pools, one a NUMA node", minimum=1)
     thread_num_per_node: int = _option(
         0, "The threads of each pool. 0 shares out the cores that the process may use", minimum=0
+    )
+    use_default_stream: bool = _option(
+        True, "Runs a GPU model on the default stream. False gives it streams of its own"
+    )
+    cuda_init_stream: str = _option(
+        "default", "The stream that uploads a GPU model's weights. Any other name is a new stream"
     )
     enable_kernel_profiling: bool = _option(
         False, "Times each kernel at compile time, and logs it", stage="plan", only_reports=True

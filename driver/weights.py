@@ -7,6 +7,7 @@ from collections.abc import Callable
 from functools import partial
 
 import numpy as np
+from xdsl.ir import Block
 
 from ..dialects import nn
 from ..dialects.arrays import Array
@@ -23,12 +24,19 @@ from ..runtime.shapes import concrete, is_static
 _CONSTANTS = Interpreter(RULES, {})
 
 Store = Callable[[np.ndarray], None]
+Fold = Callable[[Block], np.ndarray]
+"""Gives the one value that a block of constants yields. It may change the block."""
+
+
+def _interpret(block: Block) -> np.ndarray:
+    return _CONSTANTS.block(block, [])[0]
 
 
 class Weights:
     """Hands out offsets first. Then ``evaluate`` reads the tensors, one at a time."""
 
-    def __init__(self) -> None:
+    def __init__(self, fold: Fold = _interpret) -> None:
+        self._fold = fold
         self._size = 0
         self._tensors: list[tuple[tuple[int, ...], DType, int, Store]] = []
         self._constants: dict[tuple[Array, tuple[int, ...]], int] = {}
@@ -39,7 +47,7 @@ class Weights:
             raise InvalidModelError(f"{place_of(op)}: a weight cannot have an open dimension")
         if isinstance(op, nn.ConstantOp):
             return self.add_array(op.value.data, concrete(shape))
-        return self._reserve(concrete(shape), dtype, partial(_store_init, op))
+        return self._reserve(concrete(shape), dtype, partial(_store_init, op, self._fold))
 
     def add_array(self, array: Array, shape: tuple[int, ...]) -> int:
         """Stores ``array``, broadcast to ``shape``. Equal constants are stored once."""
@@ -62,7 +70,7 @@ class Weights:
         return memory
 
 
-def _store_init(init: nn.InitOp, destination: np.ndarray) -> None:
+def _store_init(init: nn.InitOp, fold: Fold, destination: np.ndarray) -> None:
     """Like interpreting it, but a final ``nn.pack`` writes in place, which saves a whole copy."""
     block = init.body.clone().block
     (value,) = yielded(block)
@@ -72,7 +80,7 @@ def _store_init(init: nn.InitOp, destination: np.ndarray) -> None:
         block.erase_op(pack)
         store = _pack
     try:
-        store(destination, _CONSTANTS.block(block, [])[0])
+        store(destination, fold(block))
     except InputError as error:  # No input is involved, so the fault is the model's.
         raise InvalidModelError(str(error)) from None
 

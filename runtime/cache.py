@@ -91,12 +91,30 @@ class Store:
         self.mark_used(key, suffix)
         return data, metadata
 
-    def write(self, key: str, suffix: str, data: bytes, metadata: Mapping[str, Any]) -> None:
+    def read_companion(self, key: str, suffix: str, metadata: Mapping[str, Any]) -> bytes | None:
+        with suppress(OSError):
+            data = self.path(key, suffix).read_bytes()
+            if hashlib.sha256(data).hexdigest() == metadata.get("companions", {}).get(suffix):
+                return data
+        return None
+
+    def write(
+        self,
+        key: str,
+        suffix: str,
+        data: bytes,
+        metadata: Mapping[str, Any],
+        companions: Mapping[str, bytes] | None = None,
+    ) -> None:
+        """``companions`` are more files of the entry, by their suffixes."""
         if len(data) >= self.max_bytes:
             return
+        if companions:
+            digests = {name: hashlib.sha256(text).hexdigest() for name, text in companions.items()}
+            metadata = {**metadata, "companions": digests}
         description = json.dumps(_sealed(key, data, metadata), indent=1).encode()
         try:
-            for path, content in ((suffix, data), (".json", description)):
+            for path, content in {**(companions or {}), suffix: data, ".json": description}.items():
                 with write_atomically(self.path(key, path), make_folder=True) as file:
                     file.write(content)
         except LaminaError as error:

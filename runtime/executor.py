@@ -8,6 +8,7 @@ import math
 import time
 from collections.abc import Mapping
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -22,7 +23,6 @@ from .memory import RECYCLED_BYTES, Memory, Recycler, address_of, with_headroom
 from .pool import Job, pool_for
 from .program import Launch, Program, Region, Step, launches_in, map_steps
 from .settings import RunSettings
-from .shapes import concrete, format_shape
 from .table import Table, TableTemplate
 
 _log = logging.getLogger("lamina")
@@ -88,6 +88,9 @@ class Executor:
         if program.setup:
             table = TableTemplate(program.setup, self._addresses).fill({})
             self.run(Call(table, 0, ()), [])
+
+    def convert(self, feeds: Mapping[str, Any]) -> list[np.ndarray]:
+        return self._program.signature.convert(feeds)
 
     def prepare(self, symbols: Mapping[str, int]) -> Call:
         return self._prepare(self._template, symbols)
@@ -164,14 +167,9 @@ class Executor:
             position += 1
 
     def _prepare(self, template: TableTemplate, symbols: Mapping[str, int]) -> Call:
-        outputs = []
-        for spec, recycler in zip(self._program.signature.outputs, self._recyclers, strict=True):
-            shape = concrete(spec.extents, symbols)
-            if min(shape, default=0) < 0:
-                raise InputError(
-                    f"the inputs are too small: output '{spec.name}' would have shape "
-                    f"{format_shape(shape)}"
-                )
+        outputs, signature = [], self._program.signature
+        shapes = signature.output_shapes(symbols)
+        for spec, shape, recycler in zip(signature.outputs, shapes, self._recyclers, strict=True):
             size = math.prod(shape) * spec.dtype.itemsize
             outputs.append((shape, spec.dtype, size, recycler if size >= RECYCLED_BYTES else None))
         arena_bytes = evaluate(self._program.arena_bytes, symbols)

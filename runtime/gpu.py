@@ -2,10 +2,13 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from dataclasses import dataclass
+from typing import Any
 
 from ..errors import UnsupportedError, did_you_mean
 from .index import Index
+from .index_syntax import parse_index
 
 DEFAULT_ARCH = "sm_80"
 
@@ -87,3 +90,43 @@ class GpuKernel:
     flops: Index = 0
     checks_indices: bool = False
     """Whether it may write the status. If not, the status is a null pointer."""
+
+    def description(self) -> dict[str, Any]:
+        """All but the source, for JSON. ``blockIdx`` is the grid, and ``threadIdx`` the block."""
+        sizes = {f"blockIdx.{axis}": n for axis, n in zip("xyz", self.grid, strict=True)}
+        sizes |= {f"threadIdx.{axis}": n for axis, n in zip("xyz", self.block, strict=True)}
+        sizes |= {"shared_bytes": self.shared_bytes, "flops": self.flops}
+        return {
+            "kernelName": self.name,
+            **{name: n if isinstance(n, int) else str(n) for name, n in sizes.items()},
+            "extents": list(self.extents),
+            "checks_indices": self.checks_indices,
+        }
+
+    @staticmethod
+    def described_by(entry: Mapping[str, Any], source: str) -> GpuKernel:
+        def size(name: str) -> Index:
+            return parse_index(str(entry[name]))[0]
+
+        return GpuKernel(
+            source,
+            entry["kernelName"],
+            (size("blockIdx.x"), size("blockIdx.y"), size("blockIdx.z")),
+            (entry["threadIdx.x"], entry["threadIdx.y"], entry["threadIdx.z"]),
+            entry["shared_bytes"],
+            tuple(entry["extents"]),
+            size("flops"),
+            entry["checks_indices"],
+        )
+
+
+@dataclass(frozen=True)
+class GpuCode:
+    """A compiled kernel. Linking adds what it knows of the buffers."""
+
+    kernel: GpuKernel
+    cubin: bytes
+    ptx: str
+    inputs: int = 0
+    buffer_bytes: tuple[Index, ...] = ()
+    """Of the inputs, and then of the outputs."""

@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 import ctypes
+import math
 import mmap
 import weakref
 from collections import deque
 from contextlib import suppress
 from functools import lru_cache
+from types import SimpleNamespace
 
 import numpy as np
 
@@ -34,6 +36,16 @@ def aligned(size: Index) -> Index:
 def address_of(array: np.ndarray) -> int:
     """``array.ctypes.data`` at a fifth of the cost: NumPy's ABI fixes where the pointer is."""
     return _pointer_at(id(array) + _DATA_FIELD).value or 0
+
+
+def array_at(address: int, shape: tuple[int, ...], dtype: DType, owner: object) -> np.ndarray:
+    """A view of memory that lives as long as ``owner`` does. Making it reads nothing."""
+    size = math.prod(shape) * dtype.itemsize
+    if not size:
+        return np.empty(shape, dtype)
+    interface = {"version": 3, "data": (address, False), "shape": (size,), "typestr": "|u1"}
+    data = np.asarray(SimpleNamespace(__array_interface__=interface, owner=owner))
+    return data.view(dtype).reshape(shape)
 
 
 class Memory:

@@ -12,8 +12,8 @@ from typing import Any, TypeAlias, TypeVar
 import numpy as np
 
 from ..errors import InputError, LaminaError
+from .backends import Backend, make_backend, why_not_runnable
 from .dtypes import DType
-from .executor import Call, Executor
 from .index import evaluate
 from .model_file import read_model, write_model
 from .program import Program
@@ -34,18 +34,18 @@ class _Build:
 
     def __init__(self, program: Program, settings: RunSettings) -> None:
         self.program, self.settings = program, settings
-        # A model for another CPU can still be saved, so only running it fails.
-        self._executor = None if program.target.missing_features() else Executor(program, settings)
+        # A model for another machine can still be saved, so only running it fails.
+        self._executor = None if why_not_runnable(program) else make_backend(program, settings)
         self.input_types = {spec.name: spec.dtype for spec in program.signature.inputs}
-        self.calls: OrderedDict[Shapes, tuple[Executor, Call]] = OrderedDict()
+        self.calls: OrderedDict[Shapes, tuple[Backend, Any]] = OrderedDict()
         self.variants: OrderedDict[Shapes, Model] = OrderedDict()
         self.specialise: Callable[[Mapping[str, tuple[int, ...]]], Model] | None = None
         self.arena_bytes = evaluate(program.arena_bytes, defaultdict(lambda: 1))
         self.cache_hits = self.cache_misses = 0
 
     @property
-    def executor(self) -> Executor:
-        return self._executor or Executor(self.program, self.settings)
+    def executor(self) -> Backend:
+        return self._executor or make_backend(self.program, self.settings)
 
     def serving(self, shapes: Shapes) -> tuple[_Build, dict[str, int]]:
         """This build or, where its assumptions fail, a variant; and the open dimensions in it."""
@@ -61,7 +61,7 @@ class _Build:
             _remember(self.variants, shapes, variant, _VARIANTS)
         return variant._build.serving(shapes)
 
-    def prepare(self, shapes: Shapes) -> tuple[Executor, Call]:
+    def prepare(self, shapes: Shapes) -> tuple[Backend, Any]:
         build, symbols = self.serving(shapes)
         call = build.executor.prepare(symbols)
         self.arena_bytes = call.arena_bytes
@@ -103,10 +103,13 @@ class Model:
             cache_misses=build.cache_misses,
         )
 
-    def run(self, feeds: Mapping[str, Any]) -> list[np.ndarray]:
-        """The outputs, in the model's order. They belong to the caller."""
+    def run(self, feeds: Mapping[str, Any]) -> list[Any]:
+        """The outputs, in the model's order. They belong to the caller.
+
+        They are NumPy arrays, but a GPU model leaves them on the GPU if any input is there.
+        """
         build = self._build
-        inputs = _ready_inputs(feeds, build.input_types) or build.program.signature.convert(feeds)
+        inputs = _ready_inputs(feeds, build.input_types) or build.executor.convert(feeds)
         shapes = tuple([array.shape for array in inputs])
         executor, call = build.calls.get(shapes) or build.prepare(shapes)
         return executor.run(call, inputs)
@@ -123,7 +126,7 @@ class Model:
 
     def profile(self, feeds: Mapping[str, Any]) -> Profile:
         """Runs the model several times, launch by launch, and gives each kernel's median time."""
-        inputs = self._build.program.signature.convert(feeds)
+        inputs = self._build.executor.convert(feeds)
         build, symbols = self._build.serving(tuple(array.shape for array in inputs))
         return Profile.of(build.executor.time_launches(symbols, inputs), symbols)
 
@@ -182,6 +185,8 @@ def load(
     exc_mode: str | None = None,
     numa_node_num: int | None = None,
     thread_num_per_node: int | None = None,
+    use_default_stream: bool | None = None,
+    cuda_init_stream: str | None = None,
 ) -> Model:
     """Opens what ``Model.save`` wrote. The file holds native code, so load only what you trust.
 
@@ -192,5 +197,7 @@ def load(
         "exc_mode": exc_mode,
         "numa_node_num": numa_node_num,
         "thread_num_per_node": thread_num_per_node,
+        "use_default_stream": use_default_stream,
+        "cuda_init_stream": cuda_init_stream,
     }
     return Model(program, replace(settings, **{k: v for k, v in given.items() if v is not None}))

@@ -14,8 +14,10 @@ import numpy as np
 import xxhash
 
 from ..errors import DeviceError, InvalidModelError, UnsupportedError
+from .backends import why_no_gpu
 from .dtypes import dtype_name, dtype_named
 from .files import write_atomically
+from .gpu import GpuCode, GpuKernel, GpuTarget
 from .index import Index
 from .index_syntax import parse_index
 from .memory import Memory
@@ -71,12 +73,13 @@ def read_model(path: Path) -> tuple[Program, RunSettings]:
             manifest = json.loads(
                 _read_section(path, file, sizes[0], checksums[0]).bytes().tobytes()
             )
-            target = _decode_target(path, manifest["target"])
+            target, gpu = _decode_targets(path, manifest)
             blobs = _read_section(path, file, sizes[1], checksums[1])
             weights = _read_section(path, file, sizes[2], checksums[2])
     except OSError as error:
         raise InvalidModelError(f"{path}: cannot read: {error.strerror}") from error
     program = _Decoder(blobs.bytes()).program(manifest, target, weights)
+    program = replace(program, gpu=gpu, devices=manifest.get("devices", 1))
     return program, RunSettings(**manifest["settings"])
 
 
@@ -114,11 +117,12 @@ def _read_section(path: Path, file: Any, size: int, checksum: int) -> Memory:
     return memory
 
 
-def _decode_target(path: Path, entry: dict[str, Any]) -> Target:
-    target = replace(Target(**entry), features=tuple(entry["features"]))
-    if reason := target.why_not_runnable():
+def _decode_targets(path: Path, manifest: dict[str, Any]) -> tuple[Target, GpuTarget | None]:
+    target = replace(Target(**manifest["target"]), features=tuple(manifest["target"]["features"]))
+    gpu = GpuTarget.named(manifest["gpu"]) if "gpu" in manifest else None
+    if reason := why_no_gpu(gpu, manifest["devices"]) if gpu else target.why_not_runnable():
         raise DeviceError(f"{path}: {reason}")
-    return target
+    return target, gpu
 
 
 def _encode_index(index: Index) -> int | str:
@@ -144,15 +148,24 @@ class _Encoder:
             "inputs": list(map(self.tensor, program.signature.inputs)),
             "outputs": list(map(self.tensor, program.signature.outputs)),
             "guards": list(map(_encode_index, program.signature.guards)),
-            "kernels": {
-                name: {"code": self.blob(kernel.code), "hand_written": kernel.is_hand_written}
-                for name, kernel in program.kernels.items()
-            },
+            "kernels": {name: self.kernel(kernel) for name, kernel in program.kernels.items()},
             "steps": self.commands(program.steps),
             "arena_bytes": _encode_index(program.arena_bytes),
             "setup": self.commands(program.setup),
             "state_bytes": program.state_bytes,
-        }
+        } | ({"gpu": program.gpu.arch, "devices": program.devices} if program.gpu else {})
+
+    def kernel(self, kernel: Kernel) -> dict[str, Any]:
+        entry = {"code": self.blob(kernel.code), "hand_written": kernel.is_hand_written}
+        if code := kernel.gpu:
+            entry["gpu"] = code.kernel.description() | {
+                "source": self.blob(code.kernel.source.encode()),
+                "cubin": self.blob(code.cubin),
+                "ptx": self.blob(code.ptx.encode()),
+                "inputs": code.inputs,
+                "buffer_bytes": list(map(_encode_index, code.buffer_bytes)),
+            }
+        return entry
 
     def tensor(self, spec: TensorSpec) -> dict[str, Any]:
         entry = {"name": spec.name, "shape": spec.shape, "type": dtype_name(spec.dtype)}
@@ -198,7 +211,7 @@ class _Encoder:
             "scratch_bytes": _encode_index(launch.scratch_bytes),
             "flops": _encode_index(launch.flops),
             "nodes": launch.nodes,
-        }
+        } | {name: n for name, n in (("device", launch.device), ("stream", launch.stream)) if n}
 
 
 class _Decoder:
@@ -222,10 +235,7 @@ class _Decoder:
             tuple(map(self.tensor, manifest["outputs"])),
             tuple(map(self.index, manifest["guards"])),
         )
-        kernels = {
-            name: Kernel(self.blob(entry["code"]), entry["hand_written"])
-            for name, entry in manifest["kernels"].items()
-        }
+        kernels = {name: self.kernel(entry) for name, entry in manifest["kernels"].items()}
         return Program(
             target,
             signature,
@@ -235,6 +245,19 @@ class _Decoder:
             self.index(manifest["arena_bytes"]),
             tuple(map(self.step, manifest["setup"])),
             manifest["state_bytes"],
+        )
+
+    def kernel(self, entry: dict[str, Any]) -> Kernel:
+        gpu = self.gpu_code(entry["gpu"]) if "gpu" in entry else None
+        return Kernel(self.blob(entry["code"]), entry["hand_written"], gpu=gpu)
+
+    def gpu_code(self, entry: dict[str, Any]) -> GpuCode:
+        return GpuCode(
+            GpuKernel.described_by(entry, self.blob(entry["source"]).decode()),
+            self.blob(entry["cubin"]),
+            self.blob(entry["ptx"]).decode(),
+            entry["inputs"],
+            tuple(map(self.index, entry["buffer_bytes"])),
         )
 
     def tensor(self, entry: dict[str, Any]) -> TensorSpec:
@@ -276,6 +299,8 @@ class _Decoder:
                 self.index(entry["scratch_bytes"]),
                 self.index(entry["flops"]),
                 tuple(entry["nodes"]),
+                entry.get("device", 0),
+                entry.get("stream", 0),
             )
             for entry in entries
         )

@@ -8,6 +8,7 @@ from enum import IntEnum
 from functools import cached_property
 from typing import Any, NamedTuple, TypeAlias
 
+from .gpu import GpuCode, GpuTarget
 from .index import Index
 from .memory import Memory
 from .signature import Signature
@@ -41,6 +42,8 @@ class Kernel:
     is_hand_written: bool = False
     callback: Any = None
     """A ctypes function. It exists only in this process, so it cannot be saved."""
+    gpu: GpuCode | None = None
+    """What stands in for ``code`` on a GPU. The driver copies, so the copy kernel has neither."""
 
 
 @dataclass(frozen=True)
@@ -53,6 +56,9 @@ class Launch:
     flops: Index = 0
     nodes: tuple[str, ...] = ()
     """The model's nodes that it computes."""
+    device: int = 0
+    stream: int = 0
+    """Which GPU runs it, and on which stream. The CPU uses neither."""
 
     @property
     def origin(self) -> str:
@@ -147,6 +153,9 @@ class Program:
     setup: tuple[Step, ...] = ()
     """Runs once, when the program is loaded."""
     state_bytes: int = 0
+    gpu: GpuTarget | None = None
+    """If there is one, it runs every launch, and ``target`` does not matter."""
+    devices: int = 1
 
     @property
     def launches(self) -> list[Launch]:

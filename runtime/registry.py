@@ -30,6 +30,9 @@ class RegisteredKernel:
     """One for all operands and results, one per operand, or one per operand and result."""
     kernel: Any
     when: Callable[[Node], object] | None
+    grid: Any = None
+    block: Any = None
+    """On a GPU, each is up to three sizes, or a function from the node to them."""
 
     def suits(self, node: Node, device: str) -> bool:
         if (self.op, self.device) != (node.op, device):

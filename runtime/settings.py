@@ -15,6 +15,8 @@ class RunSettings:
     numa_node_num: int = 1
     thread_num_per_node: int = 0
     """0 shares the usable cores among the nodes."""
+    use_default_stream: bool = True
+    cuda_init_stream: str = "default"
 
     def __post_init__(self) -> None:
         if self.exc_mode not in EXECUTION_MODES:

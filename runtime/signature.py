@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -11,7 +11,7 @@ import numpy as np
 from ..errors import InputError, did_you_mean
 from .dtypes import F32, F64, DType, is_integer, native
 from .index import Index, as_atom, evaluate, free_names
-from .shapes import format_shape
+from .shapes import concrete, format_shape
 
 
 @dataclass(frozen=True)
@@ -47,7 +47,9 @@ class Signature:
             raise InputError(f"input '{min(twice)}' is given both by position and by name")
         return feeds | dict(kwargs)
 
-    def convert(self, feeds: Mapping[str, Any]) -> list[np.ndarray]:
+    def convert(
+        self, feeds: Mapping[str, Any], convert_one: Callable[[TensorSpec, Any], Any] | None = None
+    ) -> list[np.ndarray]:
         """The inputs in order: contiguous, aligned, and of the model's types."""
         if not isinstance(feeds, Mapping):
             raise InputError(f"inputs must map names to arrays, got a {type(feeds).__name__}")
@@ -62,7 +64,7 @@ class Signature:
                 raise InputError(
                     f"input '{spec.name}' is missing: the model takes {self._input_names()}"
                 )
-            arrays.append(_convert(spec, value))
+            arrays.append((convert_one or convert_input)(spec, value))
         return arrays
 
     def bind_symbols(self, shapes: Sequence[tuple[int, ...]]) -> dict[str, int]:
@@ -89,6 +91,16 @@ class Signature:
             )
         return symbols
 
+    def output_shapes(self, symbols: Mapping[str, int]) -> list[tuple[int, ...]]:
+        shapes = [concrete(spec.extents, symbols) for spec in self.outputs]
+        for spec, shape in zip(self.outputs, shapes, strict=True):
+            if min(shape, default=0) < 0:
+                raise InputError(
+                    f"the inputs are too small: output '{spec.name}' would have shape "
+                    f"{format_shape(shape)}"
+                )
+        return shapes
+
     def failed_guard(self, symbols: Mapping[str, int]) -> str | None:
         """Describes an assumption that these dimensions break, if there is one."""
         for guard in self.guards:
@@ -101,7 +113,7 @@ class Signature:
         return ", ".join(f"'{spec.name}'" for spec in self.inputs) or "none"
 
 
-def _convert(spec: TensorSpec, value: Any) -> np.ndarray:
+def convert_input(spec: TensorSpec, value: Any) -> np.ndarray:
     array = _as_array(spec.name, value)
     given = native(array.dtype)
     if is_integer(given) and is_integer(spec.dtype):

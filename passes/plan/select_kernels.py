@@ -20,6 +20,7 @@ from xdsl.rewriter import Rewriter
 
 from ...dialects import nn, plan
 from ...dialects.diagnostics import place_of
+from ...dialects.settings import gpu_target_of
 from ...dialects.syntax import node_name
 from ...dialects.types import decode_type
 from ...errors import LaminaError
@@ -52,7 +53,7 @@ class SelectKernelsPass(ModulePass):
 def registered_kernel(op: Operation) -> RegisteredKernel | None:
     node = describe_node(op)
     try:
-        return find_kernel(node, "cpu")
+        return find_kernel(node, "cuda" if gpu_target_of(op) else "cpu")
     except Exception as error:
         raise LaminaError(
             f"{place_of(op)}: the 'when' of its hand-written kernel failed: "

@@ -10,11 +10,9 @@ import numpy as np
 from ....errors import InputError
 from ...gpu import STATUS_WORDS, GpuKernel, GpuTarget
 from ...index import evaluate
-from ...memory import Memory, address_of
+from ...memory import address_of
+from .hardware import poisoned_memory
 from .native_kernel import Buffer, Counts, Geometry, NativeKernel
-
-POISON = 0xFF
-"""Fills new memory, so that reading it gives NaN."""
 
 
 def run_kernel(
@@ -29,7 +27,7 @@ def run_kernel(
     x, y, z = (evaluate(extent, symbols) for extent in kernel.grid)
     if min(x, y, z) <= 0:
         return Counts()
-    arrays = [_page_aligned(array) for array in (*inputs, *outputs)]
+    arrays = [poisoned_memory(x.nbytes).array(x.shape, x.dtype) for x in (*inputs, *outputs)]
     for array, given in zip(arrays, inputs, strict=False):
         array[...] = given
     status = np.zeros(STATUS_WORDS * kernel.checks_indices, np.int64)
@@ -47,9 +45,3 @@ def run_kernel(
     for output, array in zip(outputs, arrays[len(inputs) :], strict=False):
         output[...] = array
     return counts
-
-
-def _page_aligned(like: np.ndarray) -> np.ndarray:
-    memory = Memory(like.nbytes)
-    memory.array((like.nbytes,), np.dtype(np.uint8)).fill(POISON)
-    return memory.array(like.shape, like.dtype)

@@ -1,0 +1,96 @@
+"""The adapter that makes a user's CUDA source a kernel."""
+
+from __future__ import annotations
+
+import re
+from typing import Any
+
+from ..dialects import plan
+from ..dialects.diagnostics import place_of
+from ..errors import LaminaError, UnsupportedError
+from ..passes.plan.select_kernels import describe_node, registered_kernel
+from ..runtime.gpu import GpuCode, GpuKernel, GpuTarget
+from ..runtime.index import Expr, Index, ceildiv, free_names, product, symbol
+from ..runtime.registry import Node, RegisteredKernel
+from .gpu_kernels import compile_gpu_code, gpu_kernel_key, read_gpu_code
+
+_DEFAULT_BLOCK = 256
+_ENTRY = "lamina_entry"
+_ELEMENTS = "first output's elements"
+_LAUNCH_BOUNDS = re.compile(r"__launch_bounds__\s*\([^()]*\)")
+_DEFINITION = re.compile(r"__global__\s+void\s+(\w+)\s*\(([^;{}]*)\)\s*\{")
+
+# The user's function becomes a device function, so that the entry takes what every kernel takes.
+_ADAPTER = """\
+{source}
+struct LaminaPointer {{
+    void* address;
+    template <class T> __device__ operator T*() const {{ return static_cast<T*>(address); }}
+}};
+extern "C" __global__ void __launch_bounds__({threads}) {entry}({parameters}) {{
+    {function}({arguments});
+}}
+"""
+
+
+def build_hand_written_cuda(
+    op: plan.HandWrittenOp, target: GpuTarget
+) -> tuple[GpuCode, tuple[Index, ...]]:
+    """The code, and the extents to launch it with."""
+    original = op.body.block.first_op
+    assert original is not None
+    if (entry := registered_kernel(original)) is None:
+        raise UnsupportedError(f"{place_of(original)}: its hand-written kernel is not registered")
+    node = describe_node(original)
+    try:
+        kernel = _adapt(entry, node, target)
+        key = gpu_kernel_key(repr(kernel), target)
+        code = read_gpu_code(key) or compile_gpu_code(key, kernel, target)
+    except Exception as error:
+        kind = "" if isinstance(error, LaminaError) else f"{type(error).__name__}: "
+        raise LaminaError(
+            f"{place_of(original)}: cannot build its hand-written kernel: {kind}{error}"
+        ) from error
+    return code, (product(node.outputs[0].extents), *map(symbol, kernel.extents[1:]))
+
+
+def _adapt(entry: RegisteredKernel, node: Node, target: GpuTarget) -> GpuKernel:
+    source = _LAUNCH_BOUNDS.sub("", entry.kernel)
+    if not (definitions := _DEFINITION.findall(source)):
+        raise LaminaError("the source defines no '__global__ void' function")
+    function, declared = definitions[-1]
+    x, y, z = _sizes("block", entry.block or _DEFAULT_BLOCK, node)
+    if not (isinstance(x, int) and isinstance(y, int) and isinstance(z, int)):
+        raise LaminaError("its block cannot depend on an open dimension")
+    if not 0 < (threads := x * y * z) <= target.max_threads:
+        raise LaminaError(f"a block must have 1 to {target.max_threads} threads, got {threads}")
+    specs, elements = node.inputs + node.outputs, product(node.outputs[0].extents)
+    grid = _sizes("grid", entry.grid or ceildiv(elements, threads), node)
+    symbols = sorted(free_names(*(extent for spec in specs for extent in spec.extents)))
+    pointers = [f"buffer{n}" for n in range(len(specs))]
+    sizes = [f"size{n}" for n in range(1 + len(symbols))]
+    arguments = [*(f"LaminaPointer{{{name}}}" for name in pointers), *sizes]
+    if not len(pointers) <= (count := declared.count(",") + 1) <= len(arguments):
+        raise LaminaError(
+            f"'{function}' must take {len(pointers)} pointers and then up to {len(sizes)} sizes, "
+            f"got {count} parameters"
+        )
+    parameters = [f"void* {name}" for name in (*pointers, "status")]
+    text = _ADAPTER.format(
+        source=source.replace("__global__", "__device__"),
+        threads=threads,
+        entry=_ENTRY,
+        parameters=", ".join([*parameters, *(f"long long {name}" for name in sizes)]),
+        function=function,
+        arguments=", ".join(arguments[:count]),
+    )
+    return GpuKernel(text, _ENTRY, grid, (x, y, z), extents=(_ELEMENTS, *symbols))
+
+
+def _sizes(what: str, given: Any, node: Node) -> tuple[Index, Index, Index]:
+    value = given(node) if callable(given) else given
+    sizes = tuple(value) if isinstance(value, tuple | list) else (value,)
+    if not 1 <= len(sizes) <= 3 or not all(isinstance(size, int | Expr) for size in sizes):
+        raise LaminaError(f"its {what} must be one to three integers, got {value!r}")
+    x, y, z, *_ = *sizes, 1, 1
+    return x, y, z

@@ -1,0 +1,52 @@
+"""Picks what runs a program. The CUDA runtime is imported only for a program that needs it."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Any, Protocol
+
+from ..errors import DeviceError
+from .executor import Executor
+from .gpu import GpuTarget
+from .program import Launch, Program
+from .settings import RunSettings
+
+
+class Backend(Protocol):
+    def convert(self, feeds: Mapping[str, Any]) -> list[Any]:
+        """The inputs in order, as ``run`` takes them."""
+        ...
+
+    def prepare(self, symbols: Mapping[str, int]) -> Any:
+        """A call: what follows from the open dimensions, such as its ``arena_bytes``."""
+        ...
+
+    def run(self, call: Any, inputs: list[Any], /) -> list[Any]: ...
+
+    def time_launches(
+        self, symbols: Mapping[str, int], inputs: list[Any]
+    ) -> list[tuple[Launch, float]]: ...
+
+
+def make_backend(program: Program, settings: RunSettings) -> Backend:
+    if program.gpu is None:
+        return Executor(program, settings)
+    from .cuda.executor import CudaExecutor
+
+    return CudaExecutor(program, settings)
+
+
+def why_not_runnable(program: Program) -> str | None:
+    if program.gpu is None:
+        return program.target.why_not_runnable()
+    return why_no_gpu(program.gpu, program.devices)
+
+
+def why_no_gpu(target: GpuTarget, count: int) -> str | None:
+    from .cuda.device import usable_devices
+
+    try:
+        usable_devices(target, count)
+    except DeviceError as error:
+        return str(error)
+    return None

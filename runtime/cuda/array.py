@@ -1,0 +1,150 @@
+"""Arrays in a GPU's memory, which cross to and from other libraries with no copy."""
+
+from __future__ import annotations
+
+import math
+import weakref
+from collections import deque
+from typing import Any
+
+import numpy as np
+
+from ...errors import InputError
+from ..dtypes import DType, native
+from ..gpu import BUFFER_ALIGNMENT
+from ..memory import address_of, with_headroom
+from ..signature import TensorSpec, convert_input
+from . import dlpack
+from .device import Device, DeviceMemory, Stream, first_devices
+
+
+class DeviceArray:
+    """What a model gives for inputs on the GPU. ``torch.from_dlpack`` shares its memory."""
+
+    def __init__(
+        self, device: Device, address: int, shape: tuple[int, ...], dtype: DType, owner: object
+    ) -> None:
+        self.shape, self.dtype = shape, dtype
+        self._device, self._address, self._owner = device, address, owner
+
+    def __repr__(self) -> str:
+        return f"DeviceArray(shape={self.shape}, dtype={self.dtype}, gpu={self._device.ordinal})"
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
+        if copy is False:
+            raise ValueError("an array on the GPU cannot reach the host without a copy")
+        array = np.empty(self.shape, self.dtype)
+        stream = Stream(self._device, is_default=True)
+        with self._device:
+            stream.download(address_of(array), self._address, array.nbytes)
+            stream.synchronize()
+        return array if dtype is None else array.astype(dtype, copy=False)
+
+    def __dlpack_device__(self) -> tuple[int, int]:
+        return dlpack.CUDA, self._device.ordinal
+
+    def __dlpack__(
+        self,
+        *,
+        stream: int | None = None,
+        max_version: tuple[int, int] | None = None,
+        dl_device: tuple[int, int] | None = None,
+        copy: bool | None = None,
+    ) -> Any:
+        """Its data are complete, so no ``stream`` has to wait."""
+        if dl_device == (dlpack.CPU, 0) and copy is not False:
+            return np.asarray(self).__dlpack__(max_version=max_version)
+        if copy or dl_device not in (None, self.__dlpack_device__()):
+            raise BufferError("a DeviceArray can be shared where it is, or copied to the host")
+        if isinstance(self._owner, _OutputMemory):
+            self._owner.was_shared = True
+        array = dlpack.Description(
+            self._device.ordinal, self._address, self.shape, self.dtype, None
+        )
+        return dlpack.make_capsule(array, self, max_version)
+
+
+def to_device(values: Any) -> DeviceArray:
+    """A copy of an array, on the first GPU."""
+    array = np.asarray(values)
+    array = np.require(array, native(array.dtype), "C")
+    (device,) = first_devices(1)
+    memory, stream = DeviceMemory(device, array.nbytes, "an array"), Stream(device, is_default=True)
+    with device:
+        stream.upload(memory.address, address_of(array), array.nbytes)
+        stream.synchronize()
+    return DeviceArray(device, memory.address, array.shape, array.dtype, memory)
+
+
+def convert_gpu_input(spec: TensorSpec, value: Any) -> np.ndarray | DeviceArray:
+    """What is on a GPU stays there. If kernels cannot read it as it is, the host converts it."""
+    place = value.__dlpack_device__() if hasattr(value, "__dlpack_device__") else (dlpack.CPU, 0)
+    if place[0] not in (dlpack.CUDA, dlpack.CUDA_MANAGED):
+        return convert_input(spec, value)
+    array = value if isinstance(value, DeviceArray) else _borrow(spec.name, value)
+    is_readable = array._device.ordinal == 0 and array._address % BUFFER_ALIGNMENT == 0
+    if is_readable and array.dtype == spec.dtype:
+        return array
+    return to_device(convert_input(spec, np.asarray(array)))
+
+
+def _borrow(name: str, value: Any) -> DeviceArray:
+    """The default stream is ordered after whatever writes the array."""
+    try:
+        capsule = value.__dlpack__(stream=dlpack.LEGACY_DEFAULT_STREAM)
+        ordinal, address, shape, dtype, strides = dlpack.describe(capsule)
+    except (BufferError, RuntimeError, TypeError, ValueError) as error:
+        raise InputError(f"input '{name}' cannot be read as an array: {error}") from error
+    device = first_devices(ordinal + 1)[-1]
+    if strides is None or _is_row_major(shape, strides):
+        return DeviceArray(device, address, shape, dtype, capsule)
+    reaches = [(extent - 1) * stride for extent, stride in zip(shape, strides, strict=True)]
+    before, size = -sum(min(reach, 0) for reach in reaches), dtype.itemsize
+    span = DeviceArray(
+        device, address - before * size, (sum(map(abs, reaches)) + 1,), dtype, capsule
+    )
+    byte_strides = [stride * size for stride in strides]
+    return to_device(np.ndarray(shape, dtype, np.asarray(span), before * size, byte_strides))
+
+
+def _is_row_major(shape: tuple[int, ...], strides: tuple[int, ...]) -> bool:
+    return 0 in shape or all(
+        extent == 1 or stride == math.prod(shape[axis + 1 :])
+        for axis, (extent, stride) in enumerate(zip(shape, strides, strict=True))
+    )
+
+
+class _OutputMemory(DeviceMemory):
+    was_shared = False
+
+
+class OutputPool:
+    """Makes one output's arrays in the memory of those that the caller has dropped.
+
+    Allocating and freeing GPU memory each take longer than a small model does.
+    """
+
+    def __init__(self, device: Device) -> None:
+        self._device = device
+        self._spare: deque[_OutputMemory] = deque(maxlen=2)
+
+    def empty(self, shape: tuple[int, ...], dtype: DType) -> DeviceArray:
+        size = math.prod(shape) * dtype.itemsize
+        try:
+            memory = self._spare.pop()
+        except IndexError:
+            memory = None
+        if memory is None or not size <= memory.size <= 4 * size:
+            memory = _OutputMemory(self._device, with_headroom(size), "an output")
+        elif memory.was_shared:  # The other library's kernels may still be reading it.
+            with self._device:
+                self._device.cuda.cuCtxSynchronize()
+            memory.was_shared = False
+        array = DeviceArray(self._device, memory.address, shape, dtype, memory)
+        weakref.finalize(array, _give_back, weakref.ref(self._spare), memory).atexit = False
+        return array
+
+
+def _give_back(spare: weakref.ref[deque[_OutputMemory]], memory: _OutputMemory) -> None:
+    if (blocks := spare()) is not None:
+        blocks.append(memory)

@@ -1,0 +1,55 @@
+"""Gives tasks their functions and addresses."""
+
+from __future__ import annotations
+
+import ctypes
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+from ..gpu import STATUS_WORDS
+from ..program import Launch
+from .device import Device
+from .residence import Function, Residence
+from .schedule import Span, Task
+
+STATUS = -2
+"""One more region, with a status for each launch that checks indices."""
+STATUS_BYTES = 8 * STATUS_WORDS
+
+
+def status_key(launch: Launch) -> tuple[str, tuple[str, ...]]:
+    """The same for every repeat of a loop."""
+    return launch.kernel, launch.nodes
+
+
+class Arguments:
+    """The ``void**`` that a launch takes. The driver copies the values before it returns."""
+
+    def __init__(self, values: Sequence[int]) -> None:
+        self._values = (ctypes.c_int64 * len(values))(*values)
+        start = ctypes.addressof(self._values)
+        self._pointers = (ctypes.c_void_p * len(values))(*range(start, start + 8 * len(values), 8))
+        self.address = ctypes.addressof(self._pointers)
+
+
+@dataclass(frozen=True)
+class Binding:
+    residences: Sequence[Residence]
+    bases: Sequence[dict[int, int]]
+    """For each GPU, the address of each region. Those of inputs and outputs change by the call."""
+    statuses: Mapping[tuple[str, tuple[str, ...]], int]
+
+    def device(self, ordinal: int) -> Device:
+        return self.residences[ordinal].device
+
+    def address(self, span: Span) -> int:
+        return self.bases[span.device][span.region] + span.start if span.size else 0
+
+    def kernel(self, task: Task) -> tuple[Function, Arguments]:
+        assert task.launch is not None
+        function = self.residences[task.lane.device].functions[task.launch.kernel]
+        status = 0
+        if function.kernel.checks_indices:
+            offset = self.statuses[status_key(task.launch)] * STATUS_BYTES
+            status = self.bases[task.lane.device][STATUS] + offset
+        return function, Arguments([*map(self.address, task.buffers), status, *task.extents])

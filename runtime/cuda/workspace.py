@@ -1,0 +1,170 @@
+"""The memory, streams and graphs that one call at a time may use."""
+
+from __future__ import annotations
+
+import math
+from collections import OrderedDict
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from ...errors import InputError
+from ..dtypes import BOOL, I64, DType
+from ..gpu import STATUS_WORDS
+from ..memory import with_headroom
+from ..program import Launch, Region
+from .binding import STATUS, STATUS_BYTES, Binding, status_key
+from .device import DeviceMemory, Event, PinnedMemory, Stream
+from .graph import Graph
+from .residence import Residence
+from .schedule import BOUNCE, Batch, Span
+from .streams import Streams
+
+_GRAPHS = 16
+_ALIGNMENT = 256  # As cuMemAlloc's, which keeps a warp's vector loads inside whole cache lines.
+
+
+class Argument(NamedTuple):
+    shape: tuple[int, ...]
+    dtype: DType
+
+    @property
+    def size(self) -> int:
+        return math.prod(self.shape) * self.dtype.itemsize
+
+
+@dataclass(frozen=True, eq=False)
+class GpuCall:
+    """What follows from the shapes of the inputs."""
+
+    symbols: Mapping[str, int]
+    arguments: tuple[Argument, ...]
+    """The inputs, and then the outputs."""
+    arena_bytes: int
+    bounce_bytes: int
+    batch: Batch | None
+    """Nothing, where the data decide what runs."""
+
+
+def _lay_out(sizes: Mapping[int, int]) -> tuple[dict[int, int], int]:
+    offsets, end = {}, 0
+    for region, size in sizes.items():
+        offsets[region], end = end, end + size + -size % _ALIGNMENT
+    return offsets, end
+
+
+class Workspace:
+    """Its methods need the first GPU to be current."""
+
+    def __init__(
+        self, residences: Sequence[Residence], checked: Sequence[Launch], main: Stream
+    ) -> None:
+        self._checked = checked
+        self._devices = [residence.device for residence in residences]
+        self.streams, self._main = Streams(self._devices, main), main
+        self.binding = Binding(
+            residences,
+            [{Region.WEIGHTS: r.weights_base, Region.STATE: r.state.address} for r in residences],
+            {status_key(launch): number for number, launch in enumerate(checked)},
+        )
+        self._call: GpuCall | None = None
+        self._memory = [DeviceMemory(device, 0, "") for device in self._devices]
+        self._offsets: dict[int, int] = {}
+        self._staging = PinnedMemory(main.device, 0)
+        self._staging_offsets: dict[int, int] = {}
+        self._status_bytes = len(checked) * STATUS_BYTES
+        self._reports = PinnedMemory(main.device, self._status_bytes * len(residences) + 1)
+        self._graphs: OrderedDict[GpuCall, Graph] = OrderedDict()
+        self._default_done = Event(main.device)
+
+    def prepare(self, call: GpuCall) -> None:
+        """Points every region at this workspace's own memory."""
+        if call is not self._call:
+            self._call = None
+            sizes = dict(enumerate((a.size for a in call.arguments), Region.FIRST_ARGUMENT))
+            own = {Region.ARENA: call.arena_bytes, BOUNCE: call.bounce_bytes}
+            self._staging_offsets = _lay_out(sizes)[0]
+            self._offsets, size = _lay_out({STATUS: self._status_bytes} | own | sizes)
+            if size > self._memory[0].size:
+                self._grow(with_headroom(size))
+            self._call = call
+        for bases, memory in zip(self.binding.bases, self._memory, strict=True):
+            bases.update({region: memory.address + at for region, at in self._offsets.items()})
+
+    def _grow(self, size: int) -> None:
+        self._graphs.clear()
+        self._memory = [DeviceMemory(device, 0, "") for device in self._devices]  # Frees first.
+        self._memory = [DeviceMemory(device, size, "a call's arena") for device in self._devices]
+        self._clear_statuses()
+
+    def _staged(self, region: int) -> tuple[np.ndarray, int]:
+        """An argument's place in pinned memory, which only calls with host arrays allocate."""
+        assert self._call is not None
+        arguments, offset = self._call.arguments, self._staging_offsets[region]
+        size = max(self._staging_offsets.values()) + arguments[-1].size
+        if size > self._staging.size:
+            self._staging = PinnedMemory(self._main.device, with_headroom(size))
+        shape, dtype = arguments[region - Region.FIRST_ARGUMENT]
+        return self._staging.array(shape, dtype, offset), self._staging.address + offset
+
+    def upload(self, region: int, array: np.ndarray) -> None:
+        staged, address = self._staged(region)
+        np.copyto(staged, array)
+        self._main.upload(self.binding.bases[0][region], address, array.nbytes)
+
+    def download(self, region: int) -> np.ndarray:
+        """Holds the output once the call has finished, until the next call."""
+        staged, address = self._staged(region)
+        self._main.download(address, self.binding.bases[0][region], staged.nbytes)
+        return staged
+
+    def follow_default_stream(self) -> None:
+        if not self._main.is_default:
+            Stream(self._main.device, is_default=True).record(self._default_done)
+            self._main.wait_for(self._default_done)
+
+    def launch_graph(self, call: GpuCall, batch: Batch) -> None:
+        if call not in self._graphs:
+            self._graphs[call] = Graph(batch, self.binding)
+            if len(self._graphs) > _GRAPHS:
+                self._graphs.popitem(last=False)
+        self._graphs.move_to_end(call)
+        self._graphs[call].launch(self._main)
+
+    def read_flag(self, span: Span) -> bool:
+        at = self._reports.size - 1
+        self._main.download(self._reports.address + at, self.binding.address(span), 1)
+        self.finish()  # A flag that a bad index has spoilt could keep a loop going for ever.
+        return bool(self._reports.array((), BOOL, at))
+
+    def finish(self) -> None:
+        """Waits for the GPUs, and raises for the first launch that met a bad index."""
+        size = self._status_bytes
+        self._main.download(self._reports.address, self._memory[0].address, size)
+        self._main.synchronize()
+        if not size:
+            return
+        for number, memory in enumerate(self._memory[1:], 1):
+            with memory.device:
+                stream = Stream(memory.device, is_default=True)
+                stream.download(self._reports.address + number * size, memory.address, size)
+                stream.synchronize()
+        shape = (len(self._memory), len(self._checked), STATUS_WORDS)
+        statuses = self._reports.array(shape, I64, 0).swapaxes(0, 1)
+        for number, device in np.argwhere(statuses[..., 0])[:1]:
+            _, index, extent = statuses[number, device]
+            self._clear_statuses()
+            raise InputError(
+                f"{self._checked[number].origin}: index {index} is out of range for an axis of "
+                f"{extent}"
+            )
+
+    def _clear_statuses(self) -> None:
+        for memory in self._memory if self._checked else ():
+            with memory.device:
+                is_main = memory.device is self._main.device
+                stream = self._main if is_main else Stream(memory.device, is_default=True)
+                stream.clear(memory.address, self._status_bytes)
+                stream.synchronize()
