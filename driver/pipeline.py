@@ -73,6 +73,7 @@ def fuse(options: Options) -> Iterator[ModulePass]:
         level=options.kernel_fusion_level,
         reductions=options.fuse_reductions,
         patterns=options.pattern_substitution,
+        operand_tiles=_is_for_gpu(options),
     )
 
 

@@ -26,12 +26,16 @@ class FusePass(ModulePass):
     fuses through broadcasts and other movement; 3 keeps independent operations apart. From level
     2, ``reductions`` fuses reductions with what surrounds them. At every level, ``patterns`` gives
     a product or a layer norm its epilogue, and makes attention one kernel.
+
+    ``operand_tiles`` is for a target that fetches operands a tile at a time, as a GPU does. A
+    window then takes in its padding but no other work, and attention may have any length.
     """
 
     name = "nn-fuse"
     level: int = 2
     reductions: bool = True
     patterns: bool = True
+    operand_tiles: bool = False
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         if self.level not in range(4):
@@ -47,7 +51,8 @@ class FusePass(ModulePass):
             _remove_dead(block)
 
     def _partition(self, block: Block) -> list[Group]:
-        policy, generous = Policy(self.level, self.reductions, self.patterns), Policy(2, True, True)
+        policy = Policy(self.level, self.reductions, self.patterns, self.operand_tiles)
+        generous = Policy(2, True, True, self.operand_tiles)
         patterns: set[Operation] = set()
         if self.patterns and (self.level < 2 or not self.reductions):
             patterns = {g.root for g in form_groups(block, lambda _: generous) if _is_pattern(g)}

@@ -43,8 +43,12 @@ class InlinePass(ModulePass):
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         for kernel in op.ops:
-            if isinstance(kernel, te.KernelOp) and not any(x.nest for x in kernel.stages):
+            if isinstance(kernel, te.KernelOp) and not any(map(_is_scheduled, kernel.stages)):
                 rewrite_kernel(kernel, inline(read_kernel(kernel)))
+
+
+def _is_scheduled(stage: te.StageOp) -> bool:
+    return bool(stage.nest or stage.attributes)
 
 
 def inline(program: Program) -> Program:

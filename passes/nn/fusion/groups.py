@@ -7,7 +7,7 @@ So no choice can make a cycle.
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from xdsl.ir import Block, Operation, SSAValue
 
@@ -33,6 +33,11 @@ class Policy:
     level: int
     reductions: bool
     patterns: bool
+    operand_tiles: bool = False
+
+    def streams(self, op: Operation) -> bool:
+        """Whether it can be half of an attention whose keys and values pass by in tiles."""
+        return self.operand_tiles and kinds.multiplies_activations(op)
 
     def fuses_through(self, op: Operation) -> bool:
         if kinds.is_elementwise(op):
@@ -57,6 +62,10 @@ class Group:
     def is_elementwise(self) -> bool:
         return not self.contractions and not self.has_reduction
 
+    @property
+    def _has_window(self) -> bool:
+        return any(isinstance(op, nn.ConvOp | nn.PoolOp) for op in self.contractions.values())
+
     def admit(self, op: nn.ValueOp, reach: Reach, source: nn.ValueOp | None) -> Reach | None:
         """How ``op`` would be read as a member, or ``None`` if it should stay outside.
 
@@ -68,6 +77,9 @@ class Group:
             return None
         if kinds.is_view(op):
             return reach if reach.admits >= Admits.VIEWS else None
+        if self.policy.operand_tiles and reach.feeds_product and self._has_window:
+            is_padding = isinstance(op, nn.PadOp) and reach.admits >= Admits.VIEWS
+            return reach.limited(Admits.VIEWS) if is_padding else None
         if reach.admits is Admits.PADDING and isinstance(op, nn.PadOp):
             return reach
         if reach.admits < Admits.ANYTHING:
@@ -80,8 +92,8 @@ class Group:
             if in_epilogue or not self._stays_parallel(op, reach):
                 return None
             reach = reach.staged(op) if reach.reused else reach
-        if kinds.is_contraction(op) or (source and self.policy.patterns):
-            return reach if self._has_room_for(source or op, reach) else None
+        if source and (source is op or self.policy.patterns):
+            return reach if self._has_room_for(source, reach) else None
         return reach
 
     def add(self, op: nn.ValueOp, reach: Reach) -> None:
@@ -112,7 +124,7 @@ class Group:
         if reach.feeds_product:
             # Attention, or a stencil over a product's result. A longer chain would recompute.
             (last, *earlier) = self.contractions.values()
-            fits = kinds.is_small_product(op) or kinds.is_stencil(last)
+            fits = kinds.is_small_product(op) or self.policy.streams(op) or kinds.is_stencil(last)
             if earlier or not fits or kinds.is_stencil(op) or isinstance(op, nn.WinogradOp):
                 return False
         elif reach.stage is not self.root or self.has_reduction:
@@ -133,23 +145,20 @@ def _weight(op: Operation) -> int:
 
 
 def _epilogues(block: Block) -> dict[Operation, nn.ValueOp]:
-    """For elementwise work on a contraction's result: the last such contraction."""
+    """For a contraction, and for elementwise work that alone uses its result: the contraction."""
 
-    def continues(op: Operation) -> bool:
-        return kinds.is_elementwise(op) or isinstance(op, nn.ReshapeOp)
-
-    places = {op: place for place, op in enumerate(block.ops)}
+    ends: dict[Operation, Operation] = {}  # Where all the elementwise work on each result meets.
+    for op in reversed(block.ops):
+        users = [use.operation for result in op.results for use in result.uses]
+        flows = all(kinds.is_elementwise(x) or isinstance(x, nn.ReshapeOp) for x in users)
+        meeting = {ends.get(user, op) for user in users}
+        ends[op] = meeting.pop() if flows and len(meeting) == 1 else op
     sources: dict[Operation, nn.ValueOp] = {}
-    flowing: dict[SSAValue, nn.ValueOp] = {}
     for op in block.ops:
-        upstream = [flowing[x] for x in op.operands if x in flowing]
-        if upstream:
-            sources[op] = max(upstream, key=places.__getitem__)
-        source = op if kinds.is_contraction(op) else sources.get(op)
-        if isinstance(source, nn.ValueOp) and all(
-            continues(x.operation) for x in op.results[0].uses
-        ):
-            flowing[op.results[0]] = source
+        if kinds.is_contraction(op) and isinstance(op, nn.ValueOp):
+            sources[op] = op
+        if op in sources and ends[op] is not op:
+            sources |= dict.fromkeys((use.operation for use in op.results[0].uses), sources[op])
     return sources
 
 
@@ -164,6 +173,8 @@ def form_groups(block: Block, policy_for: Callable[[Operation], Policy]) -> list
         group.add(op, reach)
         for number, operand in enumerate(op.operands):
             new = operand_reach(op, number, reach)
+            if number == 0 and group.policy.streams(op):
+                new = replace(new, admits=reach.admits)
             if not group.policy.fuses_through(op):
                 new = new.limited(Admits.OPERAND_FORMS)
             known = readers.setdefault(operand, {})

@@ -45,13 +45,15 @@ def is_contraction(op: Operation) -> bool:
     return isinstance(op, Matmul | nn.ConvOp | nn.WinogradOp | nn.PoolOp)
 
 
+def multiplies_activations(op: Operation) -> bool:
+    weights = nn.UnpackOp | nn.ConstantOp | nn.InitOp
+    return isinstance(op, nn.MatmulOp) and not isinstance(op.rhs.owner, weights)
+
+
 def is_small_product(op: Operation) -> bool:
     """A product of activations, as in attention, whose rows can be made a few at a time."""
-    return (
-        isinstance(op, nn.MatmulOp)
-        and not isinstance(op.rhs.owner, nn.UnpackOp | nn.ConstantOp | nn.InitOp)
-        and estimated_size(shape_of(op.rhs)[-2:]) <= SMALL_MATRIX
-    )
+    is_candidate = multiplies_activations(op)
+    return is_candidate and estimated_size(shape_of(op.operands[1])[-2:]) <= SMALL_MATRIX
 
 
 def normalised_axes(op: Operation) -> tuple[int, ...]:
