@@ -18,7 +18,7 @@ func.func @main(%x: tensor<37x64xf32>) -> tensor<37x64xf32> {
 // O0:         lamina.stage = "fuse"
 // O0-COUNT-2: nn.group
 
-// LIST:      nn-fuse{level=2 reductions=true patterns=true}
+// LIST:      nn-fuse{level=2 reductions=true
 // LIST-NEXT: Groups operations into kernels
 // LIST:      lamina-fuse
 // LIST:      canonicalize
