@@ -1,9 +1,8 @@
 """What real networks put between two convolutions, as the importer gives it."""
 
+import lamina
 import numpy as np
 import pytest
-
-import lamina
 from lamina.dialects import nn
 from lamina.dialects.entry import main_function
 from onnx_graphs import OnnxGraph, assert_outputs_agree
