@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterator, Mapping
 from xdsl.passes import ModulePass
 from xdsl.transforms.common_subexpression_elimination import CommonSubexpressionElimination
 
+from ..lowering.nn_to_routines import NnToRoutinesPass
 from ..lowering.nn_to_te import NnToTePass
 from ..lowering.plan_build import PlanBuildPass
 from ..lowering.schedule import SchedulePass
@@ -24,6 +25,7 @@ from ..passes.nn.pack_weights import PackWeightsPass
 from ..passes.nn.recognize_composites import RecognizeCompositesPass
 from ..passes.nn.simplify_control import SimplifyControlPass
 from ..passes.nn.transpose_vecdot import TransposeVecdotPass
+from ..passes.nn.widen_groups import WidenGroupsPass
 from ..passes.nn.winograd import WinogradPass
 from ..passes.plan.assign_memory import AssignMemoryPass
 from ..passes.plan.assign_streams import AssignStreamsPass
@@ -57,6 +59,8 @@ def layout(options: Options) -> Iterator[ModulePass]:
     yield LayoutPass()
     if options.transpose_vecdot:
         yield TransposeVecdotPass()
+    if options.kernel_selection and not _is_for_gpu(options):
+        yield WidenGroupsPass()
     if options.winograd and options.const_folding_backend and not _is_for_gpu(options):
         yield WinogradPass()
     if options.fast_math and options.const_folding_backend and not _is_for_gpu(options):
@@ -68,7 +72,8 @@ def layout(options: Options) -> Iterator[ModulePass]:
 
 
 def fuse(options: Options) -> Iterator[ModulePass]:
-    yield DecomposePass()  # A user's pass may have added operations of their own since.
+    # Again, since a user's pass may have added operations of their own.
+    yield DecomposePass(sequential=_is_for_gpu(options))
     yield FusePass(
         level=options.kernel_fusion_level,
         reductions=options.fuse_reductions,
@@ -78,6 +83,7 @@ def fuse(options: Options) -> Iterator[ModulePass]:
 
 
 def kernels(options: Options) -> Iterator[ModulePass]:
+    yield NnToRoutinesPass()
     yield NnToTePass()
     yield InlinePass()
 

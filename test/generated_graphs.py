@@ -51,6 +51,11 @@ GRAPHS = {
     "dilated 1-D conv": lambda g: conv(g, (1, 7, 61), 35, (3,), dilations=[4], pads=[4, 4]),
     "3-D conv": lambda g: conv(g, (1, 5, 7, 6, 9), 11, (2, 3, 2)),
     "grouped conv": lambda g: conv(g, (1, 15, 9, 11), 36, (3, 3), group=3),
+    "widened groups": lambda g: conv(g, (1, 35, 9, 11), 45, (3, 2), group=5),
+    "pool of a transposed image": lambda g: g.MaxPool(
+        g.random_input(1, 19, 37, 43), kernel_shape=[3, 3], strides=[2, 2], pads=[1] * 4
+    ),
+    "pad": lambda g: g.Pad(g.random_input(3, 11, 83), [0, 2, 3, 1, 0, 5], 1.5),
     "depthwise conv": lambda g: conv(g, (1, 21, 15, 19), 21, (7, 7), group=21, pads=[3] * 4),
     "depthwise multiplier": lambda g: conv(g, (1, 5, 8, 7), 15, (3, 3), group=5),
     "small-tile Winograd": lambda g: conv(g, (1, 203, 9, 7), 179, (3, 3), pads=[1] * 4),

@@ -90,7 +90,11 @@ def plain_tasks(stage: Stage, tiled: Tiled, sizes: Sizes) -> Nest:
 
 
 def _grain(work: float, counts: Sequence[Index], sizes: Sizes) -> float:
-    return max(work * math.prod(map(sizes, counts)) / MOST_TASKS, SMALLEST_TASK)
+    tiles = math.prod(map(sizes, counts))
+    if 1 < (tasks := work * tiles / SMALLEST_TASK) < 8:
+        # So few divide evenly among the cores only as a power of two.
+        return work * math.ceil(tiles / 2 ** round(math.log2(tasks)))
+    return max(work * tiles / MOST_TASKS, SMALLEST_TASK)
 
 
 def _steps(
@@ -124,7 +128,7 @@ def product_tasks(
         steps[rows] = min(steps[rows], cached_rows)
         return with_tasks(nest, counts, steps, order)
     # Fetching a panel again costs more than reading rows from an outer cache, unless many use it.
-    block = max(cached_rows, MIN_ROW_TILES)
+    block = max(cached_rows, MIN_ROW_TILES * (4 if copies_columns else 1))
     block = row_tiles if row_tiles <= 1.5 * block and isinstance(counts[rows], int) else block
     block = even_step(row_tiles, block) if isinstance(counts[rows], int) else block
     if sizes(counts[columns]) * batches < 8:

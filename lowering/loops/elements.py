@@ -2,25 +2,60 @@
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Sequence
 from dataclasses import dataclass
 
 from ...dialects.simd.builder import Value
 from ...dialects.te import terms
+from ...dialects.te.accesses import stride_of
 from ...dialects.te.program import axis_name
 from ...dialects.te.terms import Term
 from ...errors import InvalidModelError
 from ...runtime.dtypes import working_type
-from ...runtime.index import Index, free_names, var
+from ...runtime.index import Index, free_names, substitute, terms_of, var
 from .functions import FUNCTIONS
 from .memory import Buffer
 from .tile import Point, Tile
 
 
 def store_tile(tile: Tile, formulas: Sequence[Term], buffers: Sequence[Buffer]) -> None:
-    for point in tile.points:
-        for formula, buffer in zip(formulas, buffers, strict=True):
-            buffer.store(tile.value(formula, point), _offset(buffer, point), point.mask)
+    def store(version: Tile) -> Sequence[Value]:
+        for point in tile.points:
+            for formula, buffer in zip(formulas, buffers, strict=True):
+                buffer.store(version.value(formula, point), _offset(buffer, point), point.mask)
+        return ()
+
+    indices, paddings = tile.context.indices, _paddings(formulas)
+    if not (conditions := _clear_of(paddings, tile)):
+        store(tile)
+        return
+    # Most tiles touch no padding, and get code with no branch and no mask.
+    clear = Tile(tile.context, tile.points, inside=paddings)
+    indices.builder.branch(indices.holds(conditions), lambda: store(clear), lambda: store(tile))
+
+
+def _paddings(formulas: Sequence[Term]) -> list[terms.If]:
+    if terms.reductions(*formulas):
+        return []
+    branches = [term for term in terms.walk(*formulas) if isinstance(term, terms.If)]
+    nested = set(terms.walk(*(side for term in branches for side in term.parts)))
+    return [term for term in branches if not term.otherwise.names and term not in nested]
+
+
+def _clear_of(paddings: Sequence[terms.If], tile: Tile) -> Sequence[Index] | None:
+    """The fewest conditions under which every lane of every point is inside."""
+    tightest: dict[Index, int] = {}
+    for point, term in itertools.product(tile.points, paddings):
+        for condition in map(point.index, term.nonnegative):
+            for lane in tile.context.indices.vector_names(free_names(condition)):
+                if not isinstance(slope := stride_of(condition, lane), int):
+                    return None
+                worst = 0 if slope > 0 else tile.context.indices.lanes({lane}) - 1
+                condition = substitute(condition, {lane: worst})
+            offset = terms_of(condition).get((), 0)
+            tightest[condition - offset] = min(offset, tightest.get(condition - offset, offset))
+    return terms.undecided(varying + offset for varying, offset in tightest.items())
 
 
 def _offset(buffer: Buffer, point: Point) -> Index:

@@ -6,7 +6,7 @@ with an accumulator each, and a load that several points make is built once.
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 from ...dialects import simd
@@ -57,6 +57,8 @@ class Tile:
     context: Context
     points: Sequence[Point]
     known: dict[object, Value] = field(default_factory=dict)
+    inside: Collection[terms.If] = ()
+    """Branches whose conditions hold at every point."""
 
     def value(self, term: Term, point: Point, path: Path = ()) -> Value:
         if (result := self.known.get(key := point.key(term))) is not None:
@@ -104,6 +106,8 @@ class Tile:
             coarse = condition // lanes if lanes else condition
             return condition if self.context.indices.lanes(free_names(coarse)) else coarse
 
+        if term in self.inside:
+            return ()
         return terms.undecided(for_whole_vector(point.index(x)) for x in term.nonnegative)
 
     def _decide(self, term: terms.If, point: Point) -> bool | None:

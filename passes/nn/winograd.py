@@ -25,6 +25,8 @@ from .constness import constant_values
 from .matching import producer
 from .rewriting import graph_blocks, remark, rewrite
 
+FEWEST_CHANNELS = 16
+
 TRANSFORM_CYCLES = 5
 """For each vector that goes into or comes out of the products."""
 
@@ -54,6 +56,9 @@ class _Rewriter:
             return None
         if op.weight not in self.constants or 0 in op.shape:
             remark(op, "stays direct: its weights are not constant")
+            return None
+        if min(concrete(shape_of(op.weight)[2:])) < FEWEST_CHANNELS:
+            remark(op, "stays direct: it has too few channels")
             return None
         algorithm = min(ALGORITHMS.values(), key=lambda choice: self.cycles(op, choice))
         if self.cycles(op, algorithm) > 0.85 * self.cycles(op, None):

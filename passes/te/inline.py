@@ -177,12 +177,13 @@ def _needs_packing(view: Term, use: _Use, producers: dict[Tensor, Stage]) -> boo
     columns = [name for name, extent in axes.items() if extent != 1][-1:]
     if not (columns and load.names & dict(use.access.reduced).keys()):
         return False
-    if use.repeats < WORTH_PACKING or stride_of(load.expressions[-1], columns[0]) != 1:
+    is_shared_by_rows = any(name not in load.names for name, e in axes.items() if e != 1)
+    is_repeated = use.repeats >= WORTH_PACKING if is_shared_by_rows else use.repeats > 1
+    if not is_repeated or stride_of(load.expressions[-1], columns[0]) != 1:
         return False
     source, last = _through_views(view, producers), axis_name(len(load.indices) - 1)
     if not isinstance(source, terms.Load) or last not in source.names:
         return False
     if not is_contiguous(source, last):
         return True
-    is_shared_by_rows = any(name not in load.names for name, e in axes.items() if e != 1)
     return is_shared_by_rows and estimate(source.tensor.shape[-1]) > WIDEST_PANEL

@@ -24,7 +24,7 @@ pytestmark = pytest.mark.skipif(
     not all(map(shutil.which, TOOLS)), reason="needs qemu-user and binutils-aarch64-linux-gnu"
 )
 
-# Reads all the buffers from standard input, runs every task, and writes them back. It needs no libc.
+# Reads the buffers from standard input, runs every task, and writes them back, with no libc.
 PROGRAM = """
 @memory = global [{size} x i8] zeroinitializer, align 64
 @scratch = global [{scratch} x i8] zeroinitializer, align 64

@@ -24,6 +24,9 @@ MAX_WEIGHT = 96
 ENOUGH_ROWS = 8
 """Independent pieces that a kernel must keep for its threads, unless it is small."""
 
+LONG_SUM = 48
+"""Terms whose cache lines, at a power-of-two stride, would no longer all stay in L1."""
+
 SMALL = 1 << 15
 """Elements that one core handles faster than a second could be told to help."""
 
@@ -76,7 +79,8 @@ class Group:
         if not self.policy.fuses_through(op) or self.weight >= MAX_WEIGHT:
             return None
         if kinds.is_view(op):
-            return reach if reach.admits >= Admits.VIEWS else None
+            is_welcome = reach.admits >= Admits.VIEWS and not self._scatters_rows(op, reach)
+            return reach if is_welcome else None
         if self.policy.operand_tiles and reach.feeds_product and self._has_window:
             is_padding = isinstance(op, nn.PadOp) and reach.admits >= Admits.VIEWS
             return reach.limited(Admits.VIEWS) if is_padding else None
@@ -88,7 +92,7 @@ class Group:
         if kinds.is_reduction(op) and is_beside_product:
             return None
         if reach.reused or kinds.normalised_axes(op):
-            in_epilogue = is_beside_product and reach.reduced_axis is None
+            in_epilogue = is_beside_product and reach.inner_axis is None
             if in_epilogue or not self._stays_parallel(op, reach):
                 return None
             reach = reach.staged(op) if reach.reused else reach
@@ -104,6 +108,18 @@ class Group:
             self.contractions[reach.stage] = op
         if reach.stage is op or kinds.normalised_axes(op):
             self.rows = self._rows_with(op, reach)
+
+    def _scatters_rows(self, op: nn.ValueOp, reach: Reach) -> bool:
+        """Whether each term of a large product's sum would lie on a cache line of its own."""
+        if (
+            not (isinstance(op, nn.TransposeOp) and reach.feeds_product)
+            or self.policy.operand_tiles
+        ):
+            return False
+        last = len(op.shape) - 1
+        is_moved = reach.inner_axis == last != op.perm.ints[last]
+        is_long = estimated_size(op.shape[-1:]) >= LONG_SUM and estimated_size(op.shape) > SMALL
+        return is_moved and is_long
 
     def _rows_with(self, op: nn.ValueOp, reach: Reach) -> frozenset[int]:
         whole = kinds.normalised_axes(op)

@@ -40,8 +40,8 @@ class Reach:
     admits: Admits = Admits.ANYTHING
     feeds_product: bool = False
     """It lies upstream of a product or a stencil in the same group."""
-    reduced_axis: int | None = None
-    """The axis that a micro-kernel's inner loop steps along, where a division would be ruinous."""
+    inner_axis: int | None = None
+    """The axis of a product's sum or of a transpose's vectors, where a division is ruinous."""
 
     @staticmethod
     def of_root(op: nn.ValueOp) -> Reach:
@@ -62,7 +62,7 @@ class Reach:
             reused=True,
             admits=min(self.admits, other.admits),
             feeds_product=self.feeds_product and other.feeds_product,
-            reduced_axis=other.reduced_axis if self.reduced_axis is None else self.reduced_axis,
+            inner_axis=other.inner_axis if self.inner_axis is None else self.inner_axis,
         )
 
     def limited(self, admits: Admits) -> Reach:
@@ -80,7 +80,7 @@ class Reach:
             axes={root: places[axis] for root, axis in self.axes.items() if axis in places},
             space=None,
             reused=self.reused or reused,
-            reduced_axis=None if self.reduced_axis is None else places.get(self.reduced_axis),
+            inner_axis=None if self.inner_axis is None else places.get(self.inner_axis),
         )
 
 
@@ -94,6 +94,8 @@ def operand_reach(op: nn.ValueOp, number: int, reach: Reach) -> Reach:
         case nn.TransposeOp():
             perm = op.perm.ints
             moved = reach.moved(dict(enumerate(perm)))
+            if moved.inner_axis is None and perm[-1] != len(perm) - 1:
+                moved = replace(moved, inner_axis=perm[-1])
             keeps_columns = reach.space == op.shape and perm[-1] == len(perm) - 1
             return replace(moved, space=source, transposed=True) if keeps_columns else moved
         case nn.BroadcastOp():
@@ -138,7 +140,7 @@ def _through_reshape(source: Shape, result: Shape, reach: Reach) -> Reach:
             # Behind a merge, an index is a quotient or a remainder, unless this is a plain view.
             has_columns = product(result[result_run.stop :]) == 1
             splits_vectors = has_columns and source[parts[-1]] % WIDEST_VECTOR != 0
-            if reach.reduced_axis in axes or (splits_vectors and reach.space is None):
+            if reach.inner_axis in axes or (splits_vectors and reach.space is None):
                 reach = reach.limited(Admits.NOTHING)
     return replace(reach.moved(places), space=reach.space)
 
@@ -158,4 +160,4 @@ def _into_contraction(op: nn.ValueOp, number: int, reach: Reach) -> Reach:
         admits = Admits.VIEWS if number == 0 else Admits.OPERAND_FORMS
     # A right operand is wanted whole by every row, so only the left leads on to another product.
     moved = reach.moved(places, reused=True).limited(admits)
-    return replace(moved, feeds_product=number == 0, reduced_axis=reduced)
+    return replace(moved, feeds_product=number == 0, inner_axis=reduced)
