@@ -1,6 +1,13 @@
+import os
+
 import pytest
 from hypothesis import HealthCheck, settings
 from lamina.driver.extensions import registry
+from lamina.runtime.cuda.driver import SIMULATOR_VARIABLE, driver, simulated_arch
+from lamina.runtime.cuda.simulator import has_compiler
+
+# A process has one driver. `make gpu` sets this to 0, to test on the hardware.
+os.environ.setdefault(SIMULATOR_VARIABLE, "1")
 
 settings.register_profile(
     "seeded",
@@ -33,3 +40,24 @@ def _forget_extensions():
     yield
     if registry.cache_info().currsize and registry().extensions:
         registry.cache_clear()
+
+
+@pytest.fixture
+def gpu():
+    """The CUDA driver, real or simulated."""
+    if simulated_arch() is not None and not has_compiler():
+        pytest.skip("the GPU simulator needs g++")
+    return driver()
+
+
+@pytest.fixture
+def simulator(gpu):
+    if gpu.simulator is None:
+        pytest.skip("it looks inside the simulator")
+    return gpu.simulator
+
+
+@pytest.fixture
+def two_gpus(gpu):
+    if gpu.cuDeviceGetCount() < 2:
+        pytest.skip("it needs two GPUs")

@@ -2,8 +2,10 @@
 
 import logging
 import os
+import re
 import subprocess
 import sys
+from pathlib import Path
 
 import lamina
 import numpy as np
@@ -258,5 +260,7 @@ def test_default_device():
         compiled(dense, default_device="ROCm")
 
 
-def test_every_option_is_tested_here():
-    assert [name for name in DECLARATIONS if f"test_{name}" not in globals()] == []
+def test_every_option_is_tested():
+    for_gpus = Path(__file__).with_name("test_gpu_flags.py").read_text()
+    tests = {*globals(), *re.findall(r"def (test_\w+)", for_gpus)}
+    assert [name for name in DECLARATIONS if f"test_{name}" not in tests] == []
