@@ -68,7 +68,7 @@ def log(x: Value) -> Value:
 
 
 def _saturating(x: Value, limit: float, above: Sequence[float], below: Sequence[float]) -> Value:
-    """An odd rational function, which has passed 1 by ``limit``."""
+    """An odd rational function, which gives 1 at ``limit``, with FMA and without."""
     x = _clamp(x, -limit, limit)
     square = x * x
     return _clamp(x * _polynomial(square, above) / _polynomial(square, below), -1, 1)
@@ -77,14 +77,16 @@ def _saturating(x: Value, limit: float, above: Sequence[float], below: Sequence[
 def tanh(x: Value) -> Value:
     """Within 7 ulp."""
     above = (1, 0.13379721, 0.00349403805, 2.0583535e-05, 1.33191397e-08)
-    return _saturating(x, 12, above, (1, 0.467130362, 0.0258710867, 0.000328309838, 7.7620486e-07))
+    return _saturating(
+        x, 8.95, above, (1, 0.467130362, 0.0258710867, 0.000328309838, 7.7620486e-07)
+    )
 
 
 def erf(x: Value) -> Value:
     """Within 8 ulp."""
     above = (1.12837915, 0.190406692, 0.0527487591, 0.00376562818, 0.00028488324, 2.05008906e-06)
     below = (1, 0.502076279, 0.114109211, 0.0149692391, 0.00116253871, 3.80917602e-05)
-    return _saturating(x, 4.5, above, below)
+    return _saturating(x, 3.87, above, below)
 
 
 def _periodic(x: Value, *, is_cosine: bool) -> Value:

@@ -43,7 +43,7 @@ def test_special_values_are_exact(compiled, name):
     np.testing.assert_allclose(got, wanted, rtol=1e-6)
 
 
-@pytest.mark.parametrize("name", ["tanh", "erf"])
-def test_saturation_reaches_one_and_never_passes_it(compiled, samples, name):
+@pytest.mark.parametrize(("name", "limit"), [("tanh", 9), ("erf", 3.9)])
+def test_saturation_reaches_one_and_never_passes_it(compiled, samples, name, limit):
     y = compiled(samples)[name]
-    assert np.abs(y).max() == 1 and (np.abs(y[np.abs(samples) > 12]) == 1).all()
+    assert np.abs(y).max() == 1 and (np.abs(y[np.abs(samples) > limit]) == 1).all()
