@@ -5,10 +5,13 @@ from functools import partial
 from random import Random
 
 import lamina
+import numpy as np
+from lamina.dialects import nn
 from lamina.dialects.context import make_context
 from lamina.dialects.diagnostics import verify
 from lamina.dialects.interpreter import interpret_module
 from lamina.driver.passes import parse_steps
+from lamina.runtime.cuda.driver import driver
 
 from .oracle import Oracle
 
@@ -39,8 +42,11 @@ def _after_graph_passes(case):
     return partial(interpret_module, module)
 
 
-def _at_level(level, case):
-    return lamina.compile(case.module(), config=lamina.JitConfig(level)).run
+def _at_level(level, case, mode="auto", **flags):
+    images = [op.input for op in case.ops() if isinstance(op, nn.ConvOp)]
+    if not all(np.isfinite(data[x]).all() for _, data in case.draft.runs for x in images):
+        flags["winograd"] = False  # It is allowed to widen a region that is not finite.
+    return lamina.compile(case.module(), config=lamina.JitConfig(level, mode), **flags).run
 
 
 def random_flags(seed):
@@ -49,14 +55,26 @@ def random_flags(seed):
 
 
 def _with_random_flags(case):
-    config = lamina.JitConfig("O2", "no_sink" if case.draft.seed % 4 == 0 else "sink")
-    return lamina.compile(case.module(), config=config, **random_flags(case.draft.seed)).run
+    seed = case.draft.seed
+    return _at_level("O2", case, "no_sink" if seed % 4 == 0 else "sink", **random_flags(seed))
+
+
+def _on_gpus(case):
+    """The seed's low bits pick the mode, the streams and the GPUs, and its next the level."""
+    seed = case.draft.seed
+    config = lamina.JitConfig(
+        ("O2", "O2", "O1", "O0")[seed // 8 % 4], ("sink", "no_sink")[seed % 2]
+    )
+    gpus = min(1 + seed // 4 % 2, driver().cuDeviceGetCount())
+    options = {"num_stream": (1, 4)[seed // 2 % 2], "num_non_cpu": gpus}
+    return lamina.compile(case.module(), config=config, device="cuda", **options).run
 
 
 LEVELS = {
     "graph": _after_graph_passes,
     **{level: partial(_at_level, level) for level in ("O0", "O1", "O2")},
     "flags": _with_random_flags,
+    "cuda": _on_gpus,
 }
 """What turns a case into a function of its feeds. ``graph`` generates no code, so it is quick."""
 

@@ -27,6 +27,7 @@ _REDUCING = (nn.ReduceOp, nn.PoolOp, nn.MatmulOp, nn.ConvOp)
 class _Noise:
     def __init__(self, seed, sign):
         self.numbers, self.sign = np.random.default_rng(seed), sign
+        self.cancels = seed % 4 == 3  # What is nearly zero may be zero, where much is singular.
         self.inexact = set()
 
     def wrap(self, rule):
@@ -47,6 +48,8 @@ class _Noise:
         noise = (
             signs * ulps * np.maximum(float(limits.eps) * scale, float(limits.smallest_subnormal))
         )
+        if self.cancels:
+            noise = np.where(abs(result.astype(F64)) <= abs(noise), -result.astype(F64), noise)
         keep = (scale == 0) | ~np.isfinite(scale)
         result = np.where(keep, result, (result.astype(F64) + noise).astype(result.dtype))
         if isinstance(op, _REDUCING):  # The order of the terms decides the sign of a zero.

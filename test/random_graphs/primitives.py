@@ -177,7 +177,16 @@ def reduce(d):
     x = d.pick(lambda x: x.rank)
     kind = d.random.choice([k for k in (*REDUCERS, "add") if FUNCTIONS[k].accepts(x.dtype)])
     axes = [x.rank - 1] if d.chance(0.4) else some_axes(d, x.rank, 1)
+    if kind == "mul" and is_float(x.dtype):
+        need(all(_has_product_in_range(data[x.value], tuple(axes)) for _, data in d.runs))
     return x.reduce(kind, axes, keepdims=d.chance(0.5))
+
+
+def _has_product_in_range(data, axes):
+    """In any order. Otherwise the order decides whether an infinity meets a zero."""
+    sizes = np.abs(data.astype(np.float64))
+    exponents = np.log2(np.where(np.isfinite(sizes) & (sizes > 0), sizes, 1))
+    return (np.abs(exponents).sum(axes) < 120).all()
 
 
 def matmul(d):
