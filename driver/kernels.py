@@ -10,7 +10,7 @@ from io import StringIO
 
 from xdsl.dialects.builtin import ModuleOp
 
-from ..dialects import simd, simt, te
+from ..dialects import plan, simd, simt, te
 from ..dialects.array_syntax import WeightPrinter
 from ..dialects.diagnostics import place_of
 from ..dialects.settings import gpu_target_of
@@ -26,7 +26,7 @@ from .kernel_workers import Job, code_from_entry, code_to_entry, run_jobs
 from .log import logger
 from .observer import Observer
 
-Kernel = te.KernelOp | simd.KernelOp | simt.KernelOp
+Kernel = te.KernelOp | plan.RoutineOp | simd.KernelOp | simt.KernelOp
 Code = KernelCode | GpuCode
 Missing = dict[str, tuple[Kernel, Job]]
 """The kernels to compile, by their keys in the cache."""
@@ -109,7 +109,7 @@ def _compile_for_gpu(missing: Missing, target: GpuTarget) -> Iterator[tuple[str,
         futures = {}
         for key, (kernel, _) in missing.items():
             with _blamed_on(kernel):
-                if isinstance(kernel, simd.KernelOp):
+                if isinstance(kernel, plan.RoutineOp | simd.KernelOp):
                     raise InvalidModelError("it is a CPU kernel, so compile it with device='cpu'")
                 futures[key] = pool.submit(
                     compile_gpu_code, key, generate_kernel(kernel, target), target

@@ -40,7 +40,7 @@ class PlanBuildPass(ModulePass):
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         foldable = set()
         if self.fold_constants:
-            kernels = (k for k in op.ops if isinstance(k, te.KernelOp | plan.HandWrittenOp))
+            kernels = (k for k in op.ops if isinstance(k, te.KernelOp | plan.OutlinedOp))
             foldable = {kernel.sym_name for kernel in kernels if _is_closed(kernel)}
         for function in functions(op):
             block = function.body.block

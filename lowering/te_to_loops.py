@@ -10,23 +10,26 @@ from xdsl.dialects.builtin import ModuleOp
 from xdsl.passes import ModulePass
 from xdsl.rewriter import Rewriter
 
-from ..dialects import simd, te
+from ..dialects import plan, simd, te
 from ..dialects.settings import target_of
 from ..dialects.te.program import read_kernel
 from ..runtime.target import Target
 from .heuristics import default_schedule
 from .loops.kernel import emit_kernel
+from .routines import routine_to_loops
 
 
 @dataclass(frozen=True)
 class TeToLoopsPass(ModulePass):
-    """Replaces each ``te.kernel`` by a ``simd.kernel`` of loops, vectors and scratch memory."""
+    """Replaces each ``te.kernel`` and ``plan.routine`` by loops: a ``simd.kernel``."""
 
     name = "te-to-loops"
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         for kernel in [x for x in op.ops if isinstance(x, te.KernelOp)]:
             Rewriter.replace_op(kernel, kernel_to_loops(kernel, None, target_of(op)))
+        for routine in [x for x in op.ops if isinstance(x, plan.RoutineOp)]:
+            Rewriter.replace_op(routine, routine_to_loops(routine))
 
 
 def kernel_to_loops(

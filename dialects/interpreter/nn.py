@@ -87,6 +87,32 @@ def pair_matmul(a: np.ndarray, b: np.ndarray) -> np.ndarray:
     return a_low @ b_low + a_high @ b_high
 
 
+def scan(run: Interpreter, op: nn.ScanOp, x: np.ndarray) -> np.ndarray:
+    wide = widen(x)
+    return scalar.REDUCERS[op.kind.data].accumulate(wide, op.axis.int, wide.dtype).astype(x.dtype)
+
+
+def argsort(run: Interpreter, op: nn.ArgsortOp, x: np.ndarray) -> np.ndarray:
+    axis, wide = op.axis.int, widen(x)
+    if op.is_descending:  # Mirrored twice, so that equal values keep their order.
+        order = x.shape[axis] - 1 - np.flip(np.argsort(np.flip(wide, axis), axis, "stable"), axis)
+    else:
+        order = np.argsort(wide, axis, "stable")
+    return order.take(np.arange(run.shape(op)[axis]), axis).astype(I64)
+
+
+def scatter(
+    run: Interpreter, op: nn.ScatterOp, x: np.ndarray, targets: np.ndarray, updates: np.ndarray
+) -> np.ndarray:
+    result, lands = np.array(x), (targets >= 0) & (targets < x.shape[1])
+    places = np.nonzero(lands)[0], targets[lands]
+    if op.kind.data == "replace":
+        result[places] = updates[lands]
+    else:
+        scalar.REDUCERS[op.kind.data].at(result, places, updates[lands])
+    return result
+
+
 def _taps(
     run: Interpreter, op: nn.ConvOp | nn.PoolOp, x: np.ndarray, window: Sequence[int]
 ) -> Iterator[tuple[tuple[int, ...], np.ndarray]]:
@@ -149,6 +175,9 @@ RULES: dict[type, Rule] = {
     nn.PackOp: pack,
     nn.UnpackOp: unpack,
     nn.ReduceOp: lambda run, op, x: reduce(op.kind.data, x, op.axes.ints),
+    nn.ScanOp: scan,
+    nn.ArgsortOp: argsort,
+    nn.ScatterOp: scatter,
     nn.MatmulOp: _plain(lambda a, b: (widen(a) @ widen(b)).astype(a.dtype, copy=False)),
     nn.PairOp: _plain(pairs.pair),
     nn.DotPairsOp: _plain(pairs.dot_pairs),

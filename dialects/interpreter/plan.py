@@ -36,7 +36,7 @@ def call(
     run: Interpreter, op: Operation, callee: SymbolRefAttr, inputs: Sequence[np.ndarray]
 ) -> list[np.ndarray]:
     kernel = plan.find_kernel(op, callee)
-    if isinstance(kernel, plan.HandWrittenOp):
+    if isinstance(kernel, plan.OutlinedOp):
         return run.block(kernel.body.block, inputs)
     if not isinstance(kernel, te.KernelOp):
         raise UnsupportedError(f"{place_of(op)}: cannot interpret {callee}: it is not a te.kernel")

@@ -56,6 +56,7 @@ from .movement import (
 from .pairs import DotPairsOp, PairMatmulOp, PairOp
 from .reductions import ConvOp, MatmulOp, PoolOp, ReduceOp
 from .regions import GroupOp, InitOp, YieldOp
+from .sequential import ArgsortOp, ScanOp, ScatterOp, SequentialOp
 from .winograd import WinogradOp
 
 __all__ = [
@@ -63,6 +64,7 @@ __all__ = [
     "AbsOp",
     "AddOp",
     "AndOp",
+    "ArgsortOp",
     "BroadcastOp",
     "CastOp",
     "CeilOp",
@@ -110,7 +112,10 @@ __all__ = [
     "RemOp",
     "ReshapeOp",
     "RoundOp",
+    "ScanOp",
+    "ScatterOp",
     "SelectOp",
+    "SequentialOp",
     "SinOp",
     "SliceOp",
     "SoftmaxOp",

@@ -18,7 +18,7 @@ from .buffers import (
     memory_of,
 )
 from .control import BreakUnlessOp, ControlOp, IfOp, LoopOp
-from .kernels import CallOp, HandWrittenOp, find_kernel
+from .kernels import CallOp, HandWrittenOp, OutlinedOp, RoutineOp, find_kernel
 from .order import commands, walk
 from .work import BarrierOp, CopyOp, FillOp, KernelWorkOp, LaunchOp, SetupOp, WorkOp
 
@@ -38,8 +38,10 @@ __all__ = [
     "KernelWorkOp",
     "LaunchOp",
     "LoopOp",
+    "OutlinedOp",
     "OutputOp",
     "ResultOp",
+    "RoutineOp",
     "SetupOp",
     "SlotOp",
     "StateOp",
@@ -61,7 +63,7 @@ PLAN = Dialect(
         *(BindOp, AllocOp, StateOp, OutputOp, ResultOp, ViewOp, SlotOp),
         *(LaunchOp, SetupOp, CopyOp, FillOp, BarrierOp),
         *(LoopOp, BreakUnlessOp, IfOp),
-        *(HandWrittenOp, CallOp),
+        *(HandWrittenOp, RoutineOp, CallOp),
     ],
     [BufferType],
 )

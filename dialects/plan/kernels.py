@@ -1,7 +1,8 @@
-"""Hand-written kernels, and the check that operands suit a kernel."""
+"""The kernels that are not formulas, and the check that operands suit a kernel."""
 
 from __future__ import annotations
 
+from abc import ABC
 from collections.abc import Sequence
 from typing import Self
 
@@ -32,11 +33,9 @@ from ..types import describe_type
 from .buffers import layout_of
 
 
-@irdl_op_definition
-class HandWrittenOp(KeywordOp):
-    """A kernel from ``register_kernel``. Its region holds the operation that it stands for."""
+class OutlinedOp(KeywordOp, ABC):
+    """A kernel whose region holds the operation that it stands for."""
 
-    name = "plan.hand_written"
     sym_name = prop_def(StringAttr)
     body = region_def("single_block")
     traits = traits_def(IsolatedFromAbove(), SymbolOpInterface())
@@ -61,8 +60,35 @@ class HandWrittenOp(KeywordOp):
 
 
 @irdl_op_definition
+class HandWrittenOp(OutlinedOp):
+    """A kernel from ``register_kernel``."""
+
+    name = "plan.hand_written"
+
+
+@irdl_op_definition
+class RoutineOp(OutlinedOp):
+    """A sequential operation, whose loops the compiler generates."""
+
+    name = "plan.routine"
+
+    @property
+    def operation(self) -> nn.SequentialOp:
+        op = self.body.block.first_op
+        require(isinstance(op, nn.SequentialOp), "it must hold a scan, an argsort or a scatter")
+        assert isinstance(op, nn.SequentialOp)
+        return op
+
+    def verify_(self) -> None:
+        super().verify_()
+        op, block = self.operation, self.body.block
+        is_whole = tuple(op.operands) == block.args and tuple(yielded(block)) == (op.result,)
+        require(is_whole, "its operation must take its arguments and give its result")
+
+
+@irdl_op_definition
 class CallOp(KeywordOp):
-    """Runs a hand-written kernel on tensors, until ``plan-build`` makes it a launch."""
+    """Runs an outlined kernel on tensors, until ``plan-build`` makes it a launch."""
 
     name = "plan.call"
     sources = var_operand_def()
@@ -88,7 +114,7 @@ def require_fit(
 ) -> None:
     kernel = find_kernel(op, callee)
     require(kernel is not None, f"there is no kernel {callee}")
-    if isinstance(kernel, te.KernelOp | HandWrittenOp):
+    if isinstance(kernel, te.KernelOp | OutlinedOp):
         block = kernel.body.block
         for role, given, wanted in (
             ("takes", inputs, block.args),

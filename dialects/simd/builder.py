@@ -181,6 +181,13 @@ class Builder:
         value = self._scopes[depth].built[key] = Value(self, op.results[0], dtype, lanes, depth)
         return value
 
+    def forget_loads(self) -> None:
+        """Makes later loads read memory again, for code that writes what it reads."""
+        for scope in self._scopes:
+            loads = [key for key, x in scope.built.items() if isinstance(x.ssa.owner, ops.LoadOp)]
+            for key in loads:
+                del scope.built[key]
+
     def constant(self, number: Any, dtype: DType, lanes: int = 0) -> Value:
         if dtype.kind != "f":
             return self._integer(int(number), dtype).spread(lanes)

@@ -7,14 +7,15 @@ from collections.abc import Iterable, Mapping, Sequence
 import llvmlite.binding as llvm
 from llvmlite import ir
 
-from ...dialects import simd, te
+from ...dialects import plan, simd, te
 from ...passes.simd.expand_math import expand_math
 from ...runtime.kernel import KERNEL_SYMBOL, KernelCode
 from ...runtime.target import Target
+from ..routines import routine_to_loops
 from ..te_to_loops import kernel_to_loops
 from .translate import add_kernel, extents_of
 
-Kernel = te.KernelOp | simd.KernelOp
+Kernel = te.KernelOp | plan.RoutineOp | simd.KernelOp
 
 
 def compile_kernel(
@@ -49,6 +50,8 @@ def _by_name(kernels: Iterable[Kernel], target: Target) -> llvm.ModuleRef:
 def _as_loops(kernel: Kernel, schedule: Sequence[te.Nest] | None, target: Target) -> simd.KernelOp:
     if isinstance(kernel, simd.KernelOp):
         return kernel
+    if isinstance(kernel, plan.RoutineOp):
+        return routine_to_loops(kernel)
     loops = kernel_to_loops(kernel, schedule, target)
     expand_math(loops)
     return loops
@@ -62,7 +65,7 @@ def _to_llvm(
     source.triple, source.data_layout = target.triple, str(machine.target_data)
     for symbol, kernel in kernels.items():
         add_kernel(source, kernel, symbol, target)
-    module = llvm.parse_assembly(str(source))
+    module = llvm.parse_assembly(str(source), llvm.create_context())  # The global one only grows.
     if optimise:
         _tidy(module, machine)
     return module

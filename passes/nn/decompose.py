@@ -26,6 +26,8 @@ class DecomposePass(ModulePass):
     name = "nn-decompose"
     composites: bool = False
     """Also expands softmax, layer norm and GELU, which fusion otherwise takes whole."""
+    sequential: bool = False
+    """Also expands scans, sorts and scatters, for a device that has no routines for them."""
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         for block in graph_blocks(op):
@@ -36,6 +38,8 @@ class DecomposePass(ModulePass):
                     pending += [(new, depth + 1) for new in reversed(_expand(child, depth))]
 
     def _expands(self, op: Operation) -> bool:
+        if isinstance(op, nn.SequentialOp):
+            return self.sequential
         return is_decomposable(op) and (self.composites or op.dialect_name() != nn.NN.name)
 
 

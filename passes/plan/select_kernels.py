@@ -45,9 +45,8 @@ class SelectKernelsPass(ModulePass):
         for block in graph_blocks(op):
             for child in list(block.ops):
                 if child.name in wanted and registered_kernel(child):
-                    function = op.body.block.find_ancestor_op_in_block(child)
-                    assert function is not None
-                    op.body.block.insert_op_before(_outline(child, next(names)), function)
+                    outline(child, plan.HandWrittenOp, name := next(names))
+                    replace_with_call(child, name)
 
 
 def registered_kernel(op: Operation) -> RegisteredKernel | None:
@@ -76,12 +75,20 @@ def _plain(attribute: Attribute) -> Any:
     return attribute.data if isinstance(attribute, Data) else attribute
 
 
-def _outline(op: Operation, name: StringAttr) -> plan.HandWrittenOp:
+def outline(op: Operation, kind: type[plan.OutlinedOp], name: StringAttr) -> None:
+    """Defines a kernel that stands for ``op``, before the function that holds it."""
     body = Block(arg_types=op.operand_types)
     original = op.clone()
     original.operands, original.location = body.args, op.location
     body.add_ops([original, nn.YieldOp.of(original.results)])
+    module = op.get_toplevel_object()
+    assert isinstance(module, ModuleOp)
+    function = module.body.block.find_ancestor_op_in_block(op)
+    assert function is not None
+    module.body.block.insert_op_before(kind.of(body=body, sym_name=name), function)
+
+
+def replace_with_call(op: Operation, name: StringAttr) -> None:
     call = plan.CallOp.of(op.operands, *op.result_types, callee=SymbolRefAttr(name))
     call.location = op.location
     Rewriter.replace_op(op, call)
-    return plan.HandWrittenOp.of(body=body, sym_name=name)

@@ -84,7 +84,7 @@ def test_only_the_work_that_runs_can_fail():
     body = b.graph(b.Identity(going), b.Add(x, b.Gather(table, index, name="pick")))
     model = lamina.compile(g.model(g.Loop(g.input(0, "limit"), True, 1.5, body=body, name="loop")))
     assert model.run(g.feeds) == [1.5]
-    with pytest.raises(InputError, match="'loop/pick'.*index 7 is out of range for an axis of 4"):
+    with pytest.raises(InputError, match=r"'loop/pick'.*index 7 is out of range for an axis of 4"):
         model.run(g.feeds | {"limit": np.array(10**12)})
 
 

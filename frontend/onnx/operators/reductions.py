@@ -5,11 +5,12 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Sequence
 
-from ....dialects.nn import Tensor
+from ....dialects.nn import ScanOp, Tensor
+from ....dialects.nn.sequential import prefixes
 from ....dialects.scalar import identity
 from ....dialects.syntax import require
 from ....runtime.dtypes import F64, is_float
-from ..axes import along, flip, insert_axis, pad_axis, positions
+from ..axes import flip, pad_axis, positions
 from ..operands import Integers, axes_of, axis_of, integer
 from ..rules import RuleTable, rounded_once
 from .arithmetic import is_nan, where
@@ -112,32 +113,14 @@ def arg_min(x: Tensor, *, axis: int, keepdims: int = 1, select_last_index: int =
     return _arg_extreme("min", x, axis, keepdims, select_last_index)
 
 
-def _prefixes(
-    x: Tensor, axis: int, neutral: float, join: Callable[[Tensor, Tensor], Tensor], total: Formula
-) -> Tensor:
-    """The ``total`` of each prefix along ``axis``. ``join`` gives that of two parts."""
-    extent = x.shape[axis]
-    if isinstance(extent, int):
-        for doubling in range(max(extent - 1, 0).bit_length()):
-            x = join(x, _delayed(x, axis, 2**doubling, neutral))
-        return x
-    # The number of doublings is open too, so each prefix is a masked reduction.
-    square, steps = (*x.shape[: axis + 1], *x.shape[axis:]), x.graph.iota(extent)
-    is_earlier = along(steps, axis + 1, square) <= along(steps, axis, square)
-    return total(where(is_earlier, insert_axis(x, axis), neutral), [axis + 1])
-
-
-def _delayed(x: Tensor, axis: int, steps: int, fill: float) -> Tensor:
-    return pad_axis(x, axis, steps, 0, fill).narrow(axis, 0, x.shape[axis])
-
-
 def _cumulative(kind: str) -> Callable[..., Tensor]:
     @rounded_once
     def accumulate(x: Tensor, axis: Tensor, *, exclusive: int, reverse: int) -> Tensor:
         number, neutral = axis_of(integer(axis, "axis"), x.rank), identity(kind, x.dtype).item()
         x = flip(x, number) if reverse else x
-        x = _delayed(x, number, 1, neutral) if exclusive else x
-        x = _prefixes(x, number, neutral, lambda a, b: a.apply(kind, b), _plain(kind))
+        if exclusive:
+            x = pad_axis(x, number, 1, 0, neutral).narrow(number, 0, x.shape[number])
+        x = x.emit(ScanOp, x.shape, kind=kind, axis=number)
         return flip(x, number) if reverse else x
 
     return accumulate
@@ -155,4 +138,4 @@ def _log_add_exp(a: Tensor, b: Tensor) -> Tensor:
 @rule("LogCumSumExp")
 @rounded_once
 def log_cumulative_sum_exp(x: Tensor, *, axis: int) -> Tensor:
-    return _prefixes(x, axis_of(axis, x.rank), -math.inf, _log_add_exp, log_sum_exp)
+    return prefixes(x, axis_of(axis, x.rank), -math.inf, _log_add_exp, log_sum_exp)

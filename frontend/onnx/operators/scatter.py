@@ -1,16 +1,16 @@
-"""Operators that write at indices, expressed as a search by each element for what lands on it."""
+"""Operators that write at indices."""
 
 from __future__ import annotations
 
 import numpy as np
 
-from ....dialects.nn import Tensor
-from ....dialects.scalar import identity
+from ....dialects.nn import ScatterOp, Tensor
+from ....dialects.nn.sequential import overwritten
 from ....dialects.syntax import require
 from ....runtime.dtypes import BOOL, I64, is_float
 from ....runtime.index import Index, product
 from ....runtime.shapes import format_shape
-from ..axes import along, insert_axis, move_axis, positions, take
+from ..axes import along, move_axis, positions, take
 from ..operands import axis_of, fixed, known, require_choice, require_rank
 from ..rules import RuleTable
 from .arithmetic import mod, where
@@ -23,39 +23,31 @@ def _checked(indices: Tensor, extent: Index) -> Tensor:
     return indices.graph.iota(extent).gather(0, indices)
 
 
-def _hits(targets: Tensor, places: Index) -> Tensor:
-    """``[batch, place, update]``: whether the update lands there."""
-    shape = (targets.shape[0], places, targets.shape[1])
-    return insert_axis(targets, 1).apply("eq", positions(targets.graph, shape, 1))
-
-
-def _last_hits(targets: Tensor, places: Index) -> Tensor:
+def _last_updates(targets: np.ndarray, places: int) -> np.ndarray:
     """``[batch, place]``: the last update that lands there, or -1."""
-    if isinstance(places, int) and (data := known(targets)) is not None:
-        last = np.full((len(data), places + 1), -1, I64)  # The extra column takes the -1s.
-        batch, update = np.indices(data.shape)
-        np.maximum.at(last, (batch, data), update)
-        return targets.graph.constant(last[:, :places])
-    hits = _hits(targets, places)
-    return where(hits, positions(hits.graph, hits.shape, 2), -1).reduce("max", [2]).apply("max", -1)
+    last = np.full((len(targets), places + 1), -1, I64)  # The extra column takes the -1s.
+    batch, update = np.indices(targets.shape)
+    np.maximum.at(last, (batch, targets), update)
+    return last[:, :places]
 
 
 def _scatter(x: Tensor, targets: Tensor, updates: Tensor, reduction: str) -> Tensor:
     """``x[b, targets[b, u], :] = updates[b, u, :]``. A target of -1 is nowhere."""
     require_choice("reduction", reduction, ("none", "add", "mul", "max", "min", "mean"))
-    places = x.shape[1]
-    if reduction == "none":
-        last = _last_hits(targets, places)
-        sources = where(last < 0, positions(x.graph, last.shape, 1), last + places)
-        return x.graph.concat([x, updates], 1).gather(0, positions(x.graph, last.shape, 0), sources)
-    kind = "add" if reduction == "mean" else reduction
+    graph, places = x.graph, x.shape[1]
+    if reduction == "none" and isinstance(places, int) and (data := known(targets)) is not None:
+        return overwritten(x, graph.constant(_last_updates(data, places)), updates)  # It can fuse.
+
+    def scatter(kind: str, x: Tensor, updates: Tensor) -> Tensor:
+        return graph.emit(ScatterOp, [x, targets, updates], x.shape, x.dtype, kind=kind)
+
+    kind = {"none": "replace", "mean": "add"}.get(reduction, reduction)
     kind = {"add": "max", "mul": "min"}.get(kind, kind) if x.dtype == BOOL else kind
-    hits = insert_axis(_hits(targets, places), 3)
-    landed = where(hits, insert_axis(updates, 1), identity(kind, x.dtype).item())
-    result = x.apply(kind, landed.reduce(kind, [2]))
+    result = scatter(kind, x, updates)
     if reduction != "mean":
         return result
-    counts = hits.astype(x.dtype).reduce("add", [2]) + 1
+    ones = (graph.full((*y.shape[:2], 1), 1, I64) for y in (x, updates))
+    counts = scatter("add", *ones).astype(x.dtype)
     return (result if is_float(x.dtype) else result - mod(result, counts, fmod=0)) / counts
 
 

@@ -4,14 +4,13 @@ from __future__ import annotations
 
 import numpy as np
 
-from ....dialects.nn import Tensor
+from ....dialects.nn import ArgsortOp, Tensor
+from ....dialects.nn.movement import replace_extent
 from ....dialects.syntax import require
-from ....runtime.dtypes import I32, I64, is_float
+from ....runtime.dtypes import I64
 from ....runtime.index import is_nonnegative, product
-from ..axes import insert_axis, move_axis, positions
 from ..operands import Integers, axis_of, data_of, extent, require_rank
 from ..rules import RuleTable
-from .arithmetic import is_nan, where
 from .indexing import gather_elements
 from .shapes import valid_shape
 
@@ -20,25 +19,14 @@ rule = RuleTable()
 
 @rule("TopK", ignores=("sorted",))
 def top_k(x: Tensor, k: Integers, *, axis: int, largest: int = 1) -> tuple[Tensor, Tensor]:
-    """Ranks each element by counting those that beat it. Ties go by index, and NaN is largest."""
+    """Ties go by index, and NaN is largest."""
     axis, graph = axis_of(axis, x.rank), x.graph
     (count,), size = valid_shape(graph, [extent(k, "k")]), x.shape[axis]
     require(not is_nonnegative(count - size - 1), f"k is {count}, but the axis has {size}")
     graph.assume(size - count)
-    rows = move_axis(x, axis, x.rank - 1)
-    own, other = insert_axis(rows, x.rank), insert_axis(rows, x.rank - 1)
-    wins, loses = (_is_less(own, other), _is_less(other, own))[:: 1 if largest else -1]
-    is_earlier = positions(graph, (size, size), 1) < positions(graph, (size, size), 0)
-    ranks = (wins | (~loses & is_earlier)).astype(I32).reduce("add", [x.rank])
-    grid = (count, size)
-    has_rank = insert_axis(ranks, x.rank - 1).astype(I64).apply("eq", positions(graph, grid, 0))
-    indices = where(has_rank, positions(graph, grid, 1), 0).reduce("add", [x.rank])
-    indices = move_axis(indices, x.rank - 1, axis)
+    shape, order = replace_extent(x.shape, axis, count), "descending" if largest else "ascending"
+    indices = graph.emit(ArgsortOp, [x], shape, I64, axis=axis, order=order)
     return gather_elements(x, indices, axis=axis), indices
-
-
-def _is_less(a: Tensor, b: Tensor) -> Tensor:
-    return (a < b) | (is_nan(b) & ~is_nan(a)) if is_float(a.dtype) else a < b
 
 
 @rule("NonZero")

@@ -17,8 +17,7 @@ REFUSED = {
     "bernoulli.*|training_dropout(_default)?(_mask)?": "random",
     "bitcast.*float.*": "no primitive reinterprets a float",
     "nonmaxsuppression.*|unique.*": "the shape depends on data",
-    "maxunpool.*": "needs a scatter primitive",
-    "dequantizepacked.*|tfidfvectorizer.*|scan_sum": "no rule",
+    "maxunpool.*|dequantizepacked.*|tfidfvectorizer.*|scan_sum": "no rule",
 }
 DIFFERENT = {
     "logsoftmax_small_.*_expanded(_ver18)?": "the graph itself rounds log(1 + tiny) to 0",

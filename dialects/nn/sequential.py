@@ -1,0 +1,172 @@
+"""Operations that are best done one element after another, and so have no formula in ``te``.
+
+The CPU has a routine for each. Their decompositions are parallel, at the price of more work.
+"""
+
+from __future__ import annotations
+
+from abc import ABC
+from collections.abc import Callable, Sequence
+
+from xdsl.dialects.builtin import StringAttr
+from xdsl.irdl import irdl_op_definition, operand_def, prop_def
+
+from ...runtime.dtypes import I32, I64, is_float, working_type
+from ...runtime.index import Index, is_nonnegative
+from ..scalar import identity
+from ..syntax import IndexAttr, require
+from ..types import decode_type, dtype_of, shape_of
+from .base import TensorOp, require_axes
+from .builder import Graph, Tensor
+from .movement import replace_extent
+from .reductions import require_reducer
+
+
+class SequentialOp(TensorOp, ABC):
+    """It is never fused."""
+
+
+def _positions(graph: Graph, shape: Sequence[Index], axis: int) -> Tensor:
+    return graph.iota(shape[axis]).broadcast_to(shape, [axis])
+
+
+def _repeated(x: Tensor, axis: int, count: Index) -> Tensor:
+    """With a new ``axis``."""
+    shape = (*x.shape[:axis], count, *x.shape[axis:])
+    return x.broadcast_to(shape, [other for other in range(len(shape)) if other != axis])
+
+
+def prefixes(
+    x: Tensor,
+    axis: int,
+    neutral: float,
+    join: Callable[[Tensor, Tensor], Tensor],
+    total: Callable[[Tensor, Sequence[int]], Tensor],
+) -> Tensor:
+    """The ``total`` of each prefix along ``axis``. ``join`` gives that of two parts."""
+    extent, zeros = x.shape[axis], (0,) * x.rank
+    if isinstance(extent, int):
+        for doubling in range(max(extent - 1, 0).bit_length()):
+            delayed = x.pad(replace_extent(zeros, axis, 2**doubling), zeros, neutral)
+            x = join(x, delayed.narrow(axis, 0, extent))
+        return x
+    # The number of doublings is open too, so each prefix is a masked reduction.
+    square = _repeated(x, axis, extent)
+    own, other = (_positions(x.graph, square.shape, a) for a in (axis, axis + 1))
+    return total(x.graph.where(other <= own, square, neutral), [axis + 1])
+
+
+@irdl_op_definition
+class ScanOp(SequentialOp):
+    """The running add, mul, max or min along ``axis``, each element included, in any order."""
+
+    name = "nn.scan"
+    input = operand_def()
+    kind = prop_def(StringAttr)
+    axis = prop_def(IndexAttr)
+
+    def verify_shapes(self) -> None:
+        self.require_result(*decode_type(self.input.type))
+        require_reducer(self.kind.data, self.dtype)
+        require_axes([self.axis.int], len(self.shape))
+
+    def decompose(self, x: Tensor) -> Tensor:
+        kind, wide = self.kind.data, x.astype(working_type(x.dtype))
+        neutral = identity(kind, wide.dtype).item()
+        return prefixes(
+            wide,
+            self.axis.int,
+            -0.0 if kind == "add" else neutral,  # Changes nothing, unlike 0.0.
+            lambda a, b: a.apply(kind, b),
+            lambda square, axes: square.reduce(kind, axes),
+        ).astype(x.dtype)
+
+
+@irdl_op_definition
+class ArgsortOp(SequentialOp):
+    """The first few positions along ``axis``, in ``ascending`` or ``descending`` order of value.
+
+    The result's extent says how many. Equal values keep their order, and NaN is the largest.
+    """
+
+    name = "nn.argsort"
+    input = operand_def()
+    axis = prop_def(IndexAttr)
+    order = prop_def(StringAttr)
+
+    @property
+    def is_descending(self) -> bool:
+        return self.order.data == "descending"
+
+    def verify_shapes(self) -> None:
+        shape, axis = shape_of(self.input), self.axis.int
+        is_order = self.order.data in ("ascending", "descending")
+        require(is_order, f"order must be 'ascending' or 'descending', got '{self.order.data}'")
+        require_axes([axis], min(len(shape), len(self.shape)))
+        count = self.shape[axis]
+        self.require_result(replace_extent(shape, axis, count), I64)
+        is_too_many = is_nonnegative(count - shape[axis] - 1)
+        require(not is_too_many, f"cannot take {count} of an axis of {shape[axis]}")
+
+    def decompose(self, x: Tensor) -> Tensor:
+        """Ranks each element by counting those that come before it."""
+        axis, graph = self.axis.int, x.graph
+        x = x if x.dtype.kind != "b" else x.astype(I32)
+        own, other = (_repeated(x, new, x.shape[axis]) for new in (axis + 1, axis))
+        follows, precedes = _is_less(other, own), _is_less(own, other)
+        if self.is_descending:
+            follows, precedes = precedes, follows
+        is_later = _positions(graph, own.shape, axis + 1) < _positions(graph, own.shape, axis)
+        ranks = (follows | (~precedes & is_later)).astype(I32).reduce("add", [axis + 1])
+        grid = _repeated(ranks.astype(I64), axis, self.shape[axis])
+        has_rank = grid.apply("eq", _positions(graph, grid.shape, axis))
+        found = graph.where(has_rank, _positions(graph, grid.shape, axis + 1), 0)
+        return found.reduce("add", [axis + 1])
+
+
+def _is_less(a: Tensor, b: Tensor) -> Tensor:
+    return (a < b) | (~b.apply("eq", b) & a.apply("eq", a)) if is_float(a.dtype) else a < b
+
+
+@irdl_op_definition
+class ScatterOp(SequentialOp):
+    """A copy of ``input`` in which ``updates[b, u, :]`` land on ``[b, targets[b, u], :]``.
+
+    With the kind ``replace``, the last to land stays. The others are add, mul, max and min, in any
+    order. An update whose target is out of range lands nowhere.
+    """
+
+    name = "nn.scatter"
+    input = operand_def()
+    targets = operand_def()
+    updates = operand_def()
+    kind = prop_def(StringAttr)
+
+    def verify_shapes(self) -> None:
+        shape, targets = shape_of(self.input), shape_of(self.targets)
+        fits = len(shape) == 3 and len(targets) == 2 and targets[0] == shape[0]
+        fits = fits and decode_type(self.updates.type) == ((*targets, shape[2]), self.dtype)
+        fits = fits and dtype_of(self.targets) == I64
+        require(fits, f"needs [b, p, w], i64[b, u] and [b, u, w], got {self.describe_operands()}")
+        self.require_result(shape, dtype_of(self.input))
+        if self.kind.data != "replace":
+            require_reducer(self.kind.data, self.dtype)
+
+    def decompose(self, x: Tensor, targets: Tensor, updates: Tensor) -> Tensor:
+        """Each place searches for the updates that land on it."""
+        kind, graph, places = self.kind.data, x.graph, x.shape[1]
+        grid = _repeated(targets, 1, places)
+        hits = grid.apply("eq", _positions(graph, grid.shape, 1))
+        if kind == "replace":
+            last = graph.where(hits, _positions(graph, grid.shape, 2), -1).reduce("max", [2])
+            return overwritten(x, last, updates)
+        hits, neutral = _repeated(hits, 3, x.shape[2]), identity(kind, x.dtype).item()
+        landed = graph.where(hits, _repeated(updates, 1, places), neutral)
+        return x.apply(kind, landed.reduce(kind, [2]))
+
+
+def overwritten(x: Tensor, last: Tensor, updates: Tensor) -> Tensor:
+    """``updates[b, last[b, p], :]``, or ``x[b, p, :]`` where ``last`` is negative."""
+    batch, place = (_positions(x.graph, last.shape, axis) for axis in (0, 1))
+    sources = x.graph.where(last < 0, place, last + x.shape[1])
+    return x.graph.concat([x, updates], 1).gather(0, batch, sources)
