@@ -20,6 +20,8 @@ from .tiles import Tiled
 NOMINAL_CORES = 4
 """Tasks never depend on the real number, or results would."""
 
+LONG = 4096
+
 ROW_BLOCK = 2048
 """Elements to make at once: enough to overlap rows' latencies, and few enough for the L1 cache."""
 
@@ -34,19 +36,22 @@ class Placer:
         self.counts = tile_counts(self.root.shape, self.nest)
         self.tiles = [sizes(count) for count in self.counts]
         self.costs = {x: cycles_per_element(x, tiled[x].nest, sizes) for x in program.stages}
-        whole = self.work(self.boxes(self.tiles))
+        self.whole = self.work(self.boxes(self.tiles))
         self.repeated: list[set[Stage]] = []
         """For each run, the stages that would cost more if it were taken tile by tile."""
-        for run, count in enumerate(self.tiles):
-            part = self.work(self.boxes([1 if n == run else x for n, x in enumerate(self.tiles)]))
-            pieces = sizes(self._extent(run)) / self.nest.tile[run] if count > 1 else 1
-            self.repeated.append({x for x in part if part[x] * pieces > whole[x] * 1.05})
+        for run in range(len(self.tiles)):
+            work = self.work_in_steps(run, 1)
+            self.repeated.append({x for x in work if work[x] > self.whole[x] * 1.05})
         if self.tiles:
             # Narrower than a whole panel, an earlier product would lose its vectors.
             self.repeated[-1] |= {x for x in self.earlier if self._unit(x) > 1}
 
-    def _extent(self, run: int) -> Index:
-        return product(self.root.shape[axis] for axis in self.nest.axes[run])
+    def work_in_steps(self, run: int, step: int) -> dict[Stage, float]:
+        """The work of all the blocks that one run makes, ``step`` tiles at a time."""
+        extent = self.sizes(product(self.root.shape[axis] for axis in self.nest.axes[run]))
+        blocks = max(extent / (step * self.nest.tile[run]), 1)
+        steps = [step if n == run else count for n, count in enumerate(self.tiles)]
+        return {stage: work * blocks for stage, work in self.work(self.boxes(steps)).items()}
 
     def _unit(self, stage: Stage) -> int:
         """The root's tiles along its last run that make whole panels of ``stage``."""
@@ -123,8 +128,16 @@ class Placer:
                 best, chosen = cycles, steps
             elif cycles > 2 * best:
                 break
-        nest = with_tasks(self.nest, self.counts, dict(enumerate(chosen)), range(len(chosen)))
+        divided = {run: step for run, step in enumerate(chosen) if self._scales(run, step)}
+        nest = with_tasks(self.nest, self.counts, divided, range(len(chosen)))
         return self._with_row_blocks(nest, chosen)
+
+    def _scales(self, run: int, step: int) -> bool:
+        """Whether blocks of an open run stay cheap when it turns out to be long."""
+        if isinstance(self.counts[run], int):
+            return True
+        long = Placer(self.program, self.tiled, self.target, Sizes({}, LONG))
+        return sum(long.work_in_steps(run, step).values()) < 2 * sum(long.whole.values())
 
     def _with_row_blocks(self, nest: Nest, steps: Sequence[int]) -> Nest:
         rows = len(steps) - 2

@@ -32,6 +32,7 @@ class Sizes:
     """Guesses at the open dimensions. A batch is taken to be 1, the case with least to share."""
 
     symbols: Mapping[str, int]
+    others: int = TYPICAL_LENGTH
 
     @staticmethod
     def guess(shape: Shape) -> Sizes:
@@ -40,7 +41,7 @@ class Sizes:
         return Sizes({names[0]: 1} if has_batch else {})
 
     def __call__(self, index: Index) -> int:
-        values = {name: self.symbols.get(name, TYPICAL_LENGTH) for name in free_names(index)}
+        values = {name: self.symbols.get(name, self.others) for name in free_names(index)}
         return max(evaluate(index, values), 1)
 
 
