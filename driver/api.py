@@ -74,13 +74,13 @@ def interpret(module: Any, feeds: Mapping[str, Any]) -> list[np.ndarray]:
     from ..dialects.interpreter import interpret_module
 
     module = load_module(module, {})
-    if any(op.name == "simd.kernel" for op in module.ops):
+    if any(op.name in ("simd.kernel", "simt.kernel") for op in module.ops):
         return _run_unoptimised(module, feeds)
     return interpret_module(module, feeds)
 
 
 def _run_unoptimised(module: ModuleOp, feeds: Mapping[str, Any]) -> list[np.ndarray]:
-    """Loops have no NumPy meaning, so the nearest thing to one is LLVM with no optimisation."""
+    """Loops have no NumPy meaning, so they run through unoptimised LLVM, or on the GPU."""
     from ..dialects.settings import target_of
     from .kernels import compile_kernels
     from .link import link

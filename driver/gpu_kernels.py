@@ -8,7 +8,7 @@ from ..runtime.cache import Store, make_key
 from ..runtime.cuda.nvrtc import compile_cuda, nvrtc_version
 from ..runtime.gpu import GpuCode, GpuKernel, GpuTarget
 
-_COMPANIONS = (".cu", ".ptx")
+_COMPANIONS: tuple[str, str] = (".cu", ".ptx")
 
 
 def gpu_kernel_key(text: str, target: GpuTarget) -> str:

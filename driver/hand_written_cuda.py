@@ -88,8 +88,8 @@ def _adapt(entry: RegisteredKernel, node: Node, target: GpuTarget) -> GpuKernel:
 
 
 def _sizes(what: str, given: Any, node: Node) -> tuple[Index, Index, Index]:
-    value = given(node) if callable(given) else given
-    sizes = tuple(value) if isinstance(value, tuple | list) else (value,)
+    value: Any = given(node) if callable(given) else given
+    sizes: tuple[Any, ...] = tuple(value) if isinstance(value, tuple | list) else (value,)
     if not 1 <= len(sizes) <= 3 or not all(isinstance(size, int | Expr) for size in sizes):
         raise LaminaError(f"its {what} must be one to three integers, got {value!r}")
     x, y, z, *_ = *sizes, 1, 1

@@ -132,7 +132,7 @@ def _adopt_options(module: ModuleOp, requested: Mapping[str, Any]) -> Options:
     recorded = check_options(settings.recorded_options(module))
     if foreign := [name for name in recorded if name not in RECORDED]:
         raise InvalidModelError(f"{settings.OPTIONS} cannot hold '{foreign[0]}': give it as a flag")
-    device = {"default_device": "cuda"} if settings.gpu_target_of(module) else {}
+    device: dict[str, Any] = {"default_device": "cuda"} if settings.gpu_target_of(module) else {}
     options = Options(**(recorded | device | dict(requested)))
     _adopt_gpu(module, options)
     changed = {}

@@ -7,7 +7,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from ..gpu import STATUS_WORDS
-from ..program import Launch
+from ..program import Launch, Region
 from .device import Device
 from .residence import Function, Residence
 from .schedule import Span, Task
@@ -43,7 +43,11 @@ class Binding:
         return self.residences[ordinal].device
 
     def address(self, span: Span) -> int:
-        return self.bases[span.device][span.region] + span.start if span.size else 0
+        if not span.size:
+            return 0
+        if span.region == Region.WEIGHTS:
+            return self.residences[span.device].weight_address(span.start)
+        return self.bases[span.device][span.region] + span.start
 
     def kernel(self, task: Task) -> tuple[Function, Arguments]:
         assert task.launch is not None

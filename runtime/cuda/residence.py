@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from bisect import bisect_right
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import accumulate
 from typing import Any
 
 from ...errors import DeviceError
@@ -57,19 +59,35 @@ class Residence:
                         f"{launch.origin}: {device} cannot load its kernel for {program.gpu.arch}: "
                         f"{error}. Compile the model on this machine, without march"
                     ) from None
-        ranges = list(_weight_ranges(program, launches))
-        start = min((start for start, _ in ranges), default=0) // ALIGNMENT * ALIGNMENT
-        end = max((end for _, end in ranges), default=0)
-        self._weights = DeviceMemory(device, end - start, "the model's weights")
-        self.weights_base = self._weights.address - start
+        ranges = _merged(_weight_ranges(program, launches))
+        self._starts = [start for start, _ in ranges]
+        self._offsets = [0, *accumulate(end - start for start, end in ranges)]
+        self._weights = DeviceMemory(device, self._offsets[-1], "the model's weights")
         self.state = DeviceMemory(device, program.state_bytes, "the model's folded constants")
         with device:
-            stream.upload(self._weights.address, program.weights.address + start, end - start)
+            for start, end in ranges:
+                size = min(end, program.weights.size) - start
+                stream.upload(self.weight_address(start), program.weights.address + start, size)
             stream.synchronize()
+
+    def weight_address(self, offset: int) -> int:
+        """The GPU holds only the ranges of the weights that it reads, end to end."""
+        number = bisect_right(self._starts, offset) - 1
+        return self._weights.address + self._offsets[number] + offset - self._starts[number]
+
+
+def _merged(ranges: Iterable[tuple[int, int]]) -> list[tuple[int, int]]:
+    """Widened to whole lines, which keeps each weight's alignment and joins neighbours."""
+    merged: list[tuple[int, int]] = []
+    for start, end in sorted(ranges):
+        start, end = start - start % ALIGNMENT, end + -end % ALIGNMENT
+        if merged and start <= merged[-1][1]:
+            start, end = merged[-1][0], max(end, merged.pop()[1])
+        merged.append((start, end))
+    return merged
 
 
 def _weight_ranges(program: Program, launches: Sequence[Launch]) -> Iterator[tuple[int, int]]:
-    """Weights lie in their order of use, so a run of launches reads about one range of them."""
     for launch in launches:
         code = program.kernels[launch.kernel].gpu
         sizes = (

@@ -66,7 +66,7 @@ class Workspace:
         self.streams, self._main = Streams(self._devices, main), main
         self.binding = Binding(
             residences,
-            [{Region.WEIGHTS: r.weights_base, Region.STATE: r.state.address} for r in residences],
+            [{Region.STATE: r.state.address} for r in residences],
             {status_key(launch): number for number, launch in enumerate(checked)},
         )
         self._call: GpuCall | None = None

@@ -1,5 +1,6 @@
 """Each option for GPUs has an effect that shows in what the simulated GPUs do."""
 
+import gc
 import json
 
 import lamina
@@ -90,13 +91,15 @@ def test_num_non_cpu(watch, mode):
 
 def test_each_gpu_holds_only_its_own_weights(simulator):
     g = OnnxGraph()
-    source = g.model(
-        g.MatMul(g.MatMul(g.random_input(1, 256), g.normal(256, 256)), g.normal(256, 256))
-    )
+    x, bias = g.random_input(1, 256), g.weight(g.normal(256))
+    for _ in range(2):
+        x = g.Tanh(g.Add(g.MatMul(x, g.normal(256, 256) / 16), bias))
+    source = g.model(x)
+    gc.collect()
     before = [gpu.used_bytes for gpu in simulator.gpus]
     model = lamina.compile(source, device="cuda", num_non_cpu=2)
     grown = [gpu.used_bytes - used for gpu, used in zip(simulator.gpus, before, strict=True)]
-    assert max(grown) <= 256 * 256 * 4
+    assert grown == [257 * 256 * 4] * 2 + [0, 0]
     assert_close(model.run(g.feeds), lamina.interpret(source, g.feeds))
 
 
@@ -226,3 +229,12 @@ def test_a_hand_written_kernel_that_cannot_build_names_its_node(
     with pytest.raises(lamina.LaminaError, match=message) as caught:
         lamina.compile(tanh_of_rows, device="cuda")
     assert "'squash'" in str(caught.value)
+
+
+def test_compiling_resumes_from_the_text_of_any_stage():
+    module, expected = lamina.import_model(perceptron()), lamina.interpret(perceptron(), rows(3))
+    for stage in ("fuse", "plan", "loops"):
+        lamina.run_pipeline(module, f"lamina-{stage}", default_device="cuda", num_stream=2)
+        text = lamina.print_module(module)
+        assert_close(lamina.interpret(text, rows(3)), expected)
+        assert_close(lamina.compile(text, device="cuda").run(rows(3)), expected)
