@@ -6,7 +6,7 @@ BIN := $(VENV)/bin
 # The tests start hundreds of processes, each of which would compile Lamina's source again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test test-all lint bench clean
+.PHONY: demo test test-all lint bench gpu clean
 
 demo: $(VENV)/has-core
 	$(BIN)/lamina-run --demo
@@ -28,6 +28,12 @@ lint: $(VENV)/has-test $(VENV)/has-lint
 bench: $(VENV)/has-bench
 	$(BIN)/pip uninstall --quiet --quiet --yes openvino-telemetry
 	$(BIN)/python bench/run.py $(ARGS)
+
+# The GPU tests and benchmarks, on real hardware.
+gpu: export LAMINA_GPU_SIMULATOR = 0
+gpu: $(VENV)/has-test $(VENV)/has-bench
+	$(BIN)/pytest --quiet -m '' test/runtime/cuda/test_executor.py test/driver/test_gpu_*.py
+	$(BIN)/python bench/gpu.py $(ARGS)
 
 clean:
 	rm -rf $(VENV) build dist *.egg-info

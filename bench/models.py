@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -13,8 +13,8 @@ import numpy as np
 Feeds = dict[str, np.ndarray]
 
 
-def image() -> Feeds:
-    pixels = np.random.default_rng(0).standard_normal((1, 3, 224, 224), np.float32)
+def image(side: int = 224) -> Feeds:
+    pixels = np.random.default_rng(0).standard_normal((1, 3, side, side), np.float32)
     return {"pixel_values": pixels}
 
 
@@ -71,8 +71,21 @@ VARIANTS = {
     "bert-base-legacy": Benchmark(*_BERT, legacy_exporter=True),
     "bert-base-open-legacy": Benchmark(*_BERT, open_dimensions=True, legacy_exporter=True),
     "bert-2-layers": Benchmark(*_BERT, open_dimensions=True, config={"num_hidden_layers": 2}),
+    "minilm-short": replace(MODELS["minilm"], feeds=lambda: tokens(1, 32)),
+    "resnet-18-small": Benchmark(
+        "resnet",
+        "AutoModelForImageClassification",
+        lambda: image(64),
+        config={
+            "layer_type": "basic",
+            "depths": [2, 2, 2, 2],
+            "hidden_sizes": [64, 128, 256, 512],
+            "num_labels": 1000,
+        },
+        pretrained=False,
+    ),
 }
-"""Other exports of the same networks, which run only when they are named."""
+"""Other exports and sizes, which run only when they are named."""
 
 
 def model_path(name: str) -> Path:

@@ -1,0 +1,156 @@
+"""Times Lamina on an NVIDIA GPU beside a device copy, cuBLAS and eager PyTorch.
+
+Inputs and outputs stay on the GPU. Each time is the host's, for one call and the wait for it.
+"""
+
+from __future__ import annotations
+
+import argparse
+import math
+import sys
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from statistics import median
+from typing import Any
+
+import graphs
+import lamina
+import models
+import numpy as np
+from engines import load_onnxruntime, median_seconds
+from lamina.runtime.cuda.array import to_device
+from lamina.runtime.cuda.device import Stream, first_devices
+from lamina.runtime.cuda.driver import simulated_arch
+from lamina.tools.arrays import relative_error
+
+GEMM_SIDE = 4096
+NETWORKS = ("bert-base", "resnet-50")
+
+
+@dataclass(frozen=True)
+class Contest:
+    name: str
+    ours: Callable[[], object]
+    peer: str
+    theirs: Callable[[], object]
+    goal: float
+    """The least ratio of their time to ours."""
+    error: float
+
+
+def entry(source: Any, feeds: models.Feeds, level: str) -> tuple[Callable[[], Any], float, int]:
+    """Lamina's call, its error against unoptimised ONNX Runtime, and the bytes it must move."""
+    model = lamina.compile(source, device="cuda", config=lamina.JitConfig(level))
+    on_gpu = {name: to_device(array) for name, array in feeds.items()}
+    outputs = [np.asarray(array) for array in model.run(on_gpu)]
+    stored = source.SerializeToString() if hasattr(source, "SerializeToString") else str(source)
+    expected = load_onnxruntime(stored, 0, optimise=False)(feeds)
+    moved = sum(array.nbytes for array in (*feeds.values(), *outputs))
+    return lambda: model.run(on_gpu), max(map(relative_error, outputs, expected)), moved
+
+
+def against_a_copy(name: str, source: Any, level: str) -> Contest:
+    """The copy reads and writes as many bytes as the graph's inputs and outputs have."""
+    ours, error, moved = entry(source, graphs.feeds_of(source), level)
+    (device,), size = first_devices(1), math.ceil(moved / 2)
+    first, second = (to_device(np.zeros(size, np.uint8)) for _ in range(2))
+    stream = Stream(device, is_default=True)
+
+    def copy() -> None:
+        with device:
+            stream.copy(second._address, first._address, size, device)
+            stream.synchronize()
+
+    return Contest(name, ours, "a device copy", copy, 0.8, error)
+
+
+def torch_call(function: Callable[..., object], level: str, **inputs: np.ndarray) -> Any:
+    import torch
+
+    # PyTorch gets tf32 exactly where Lamina does.
+    torch.backends.cuda.matmul.allow_tf32 = torch.backends.cudnn.allow_tf32 = level == "O3"
+    tensors = {name: torch.from_numpy(array).cuda() for name, array in inputs.items()}
+
+    @torch.inference_mode()
+    def call() -> None:
+        function(**tensors)
+        torch.cuda.synchronize()
+
+    return call
+
+
+def against_cublas(level: str) -> Contest:
+    source = graphs.graph(dict.fromkeys("ab", (GEMM_SIDE, GEMM_SIDE)), "y = MatMul(a, b)")
+    feeds = graphs.feeds_of(source)
+    ours, error, _ = entry(source, feeds, level)
+    return Contest(
+        "gemm", ours, "cuBLAS", torch_call(lambda a, b: a @ b, level, **feeds), 0.7, error
+    )
+
+
+def against_eager(name: str, level: str) -> Contest:
+    benchmark = models.MODELS[name]
+    ours, error, _ = entry(models.export(name), benchmark.feeds(), level)
+    theirs = torch_call(models.network_of(benchmark).cuda(), level, **benchmark.feeds())
+    return Contest(name, ours, "eager PyTorch", theirs, 2.0, error)
+
+
+def contests(names: Sequence[str], level: str) -> Iterator[Contest]:
+    for name in names:
+        if name in graphs.FUSION:
+            yield against_a_copy(name, graphs.FUSION[name](), level)
+        else:
+            yield against_cublas(level) if name == "gemm" else against_eager(name, level)
+
+
+def row(contest: Contest, rounds: int, seconds: float) -> str:
+    """The sides take turns, and the first round only warms them up."""
+    times = [
+        [
+            median_seconds(lambda _, call=call: call(), {}, seconds)
+            for call in (contest.ours, contest.theirs)
+        ]
+        for _ in range(1 + rounds)
+    ][1:]
+    ratio = median(theirs / ours for ours, theirs in times)
+    ours, theirs = (f"{median(side) * 1e3:.4g}" for side in zip(*times, strict=True))
+    verdict = f"{contest.goal:.2f}, {'met' if ratio >= contest.goal else 'missed'}"
+    cells = (
+        contest.name,
+        ours,
+        contest.peer,
+        theirs,
+        f"{ratio:.2f}",
+        verdict,
+        f"{contest.error:.0e}",
+    )
+    return f"| {' | '.join(cells)} |"
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    parser = argparse.ArgumentParser(description=__doc__)
+    known = [*graphs.FUSION, "gemm", *models.MODELS]
+    default = [*graphs.FUSION, "gemm", *NETWORKS]
+    parser.add_argument("names", nargs="*", default=default, help=", ".join(known))
+    parser.add_argument("--rounds", type=int, default=5, help="turns that each side takes")
+    parser.add_argument("--seconds", type=float, default=0.5, help="the length of a turn")
+    parser.add_argument("-O", dest="level", choices="0123", default="2", help="Lamina's level")
+    arguments = parser.parse_args(argv)
+    if unknown := [name for name in arguments.names if name not in known]:
+        parser.error(f"unknown benchmark '{unknown[0]}'; --help lists them")
+    if simulated_arch() is not None:
+        parser.error("the simulator cannot give a time: unset LAMINA_GPU_SIMULATOR")
+    try:
+        print(f"{first_devices(1)[0]}, O{arguments.level}\n")
+    except lamina.DeviceError as error:
+        print(error, file=sys.stderr)
+        return 1
+    print("| Benchmark | Lamina, ms | Peer | Peer, ms | Speed vs peer | Goal | Error |")
+    print(f"|{' --- |' * 7}")
+    for contest in contests(arguments.names, f"O{arguments.level}"):
+        print(row(contest, arguments.rounds, arguments.seconds), flush=True)
+    return 0
+
+
+if __name__ == "__main__":
+    sys.exit(main())
