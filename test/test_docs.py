@@ -18,6 +18,7 @@ WITH_EXAMPLES = [
     "README.md",
     "docs/api.md",
     "docs/extending.md",
+    "docs/gpu-runtime.md",
     "docs/options.md",
     "docs/tools.md",
 ]
@@ -28,7 +29,9 @@ def blocks(text, language):
 
 
 @pytest.mark.parametrize("page", WITH_EXAMPLES)
-def test_examples_run(page, tmp_path):
+def test_examples_run(page, tmp_path, request):
+    if "gpu" in page:
+        request.getfixturevalue("gpu")
     saved(perceptron(), tmp_path)
     np.savez(tmp_path / "inputs.npz", **rows(3))
     np.save(tmp_path / "x.npy", rows(3)["x"])
