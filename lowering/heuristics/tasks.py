@@ -22,7 +22,11 @@ SMALLEST_TASK = 6000
 MOST_TASKS = 96
 """Enough to balance many cores, for a kernel that has the work."""
 
+FEWEST_TASKS = 16
+"""With fewer, a product would end with one core working and the others waiting."""
+
 MIN_ROW_TILES = 24
+"""Tiles that should use a panel each time it is fetched from memory."""
 
 TYPICAL_LENGTH = 128
 
@@ -126,18 +130,23 @@ def product_tasks(
     order = [*batch, columns, rows]
     if right <= min(room, left) and not copies_columns:
         steps = _steps([*batch, rows, columns], counts, work, grain, sizes)
-        steps[rows] = min(steps[rows], cached_rows)
+        steps[rows] = min(max(steps[rows], min(4, row_tiles // FEWEST_TASKS)), cached_rows)
         return with_tasks(nest, counts, steps, order)
     # Fetching a panel again costs more than reading rows from an outer cache, unless many use it.
     block = max(cached_rows, MIN_ROW_TILES * (4 if copies_columns else 1))
-    block = row_tiles if row_tiles <= 1.5 * block and isinstance(counts[rows], int) else block
+    is_one_block = row_tiles <= 1.5 * block
+    pieces = math.ceil(FEWEST_TASKS / (sizes(counts[columns]) * batches))
+    if pieces > 1:
+        block = min(block, max(math.ceil(row_tiles / pieces), 4))
+    elif is_one_block:
+        block = max(block, row_tiles)
     block = even_step(row_tiles, block) if isinstance(counts[rows], int) else block
-    if sizes(counts[columns]) * batches < 8:
-        block = min(block, math.ceil(row_tiles / 4))
     steps = _steps([*batch, columns], counts, work * min(block, row_tiles), grain, sizes)
-    steps = {run: steps[run] for run in batch} | {rows: block, columns: steps[columns]}
+    steps[rows] = block
+    # A thread takes consecutive tasks, which then share whichever operand is outermost.
+    outer = order if is_one_block and isinstance(counts[rows], int) else [*batch, rows, columns]
     nest = replace(nest, prefetch=int(streams_panels(tiled)), split=_parts(stage, nest, target))
-    return with_tasks(nest, counts, steps, order)
+    return with_tasks(nest, counts, {run: steps[run] for run in outer}, order)
 
 
 def streams_panels(tiled: Tiled) -> bool:
