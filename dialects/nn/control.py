@@ -219,9 +219,9 @@ class IfOp(KeywordOp):
             arguments, inputs = parse_bindings(parser)
             groups.append(inputs)
             regions.append(parser.parse_region(arguments))
-        sizes: Attribute = segment_sizes(*map(len, groups))
+        sizes = segment_sizes(*map(len, groups))
         operands = [x for group in groups for x in group]
-        properties = {AttrSizedOperandSegments.attribute_name: sizes}
+        properties: dict[str, Attribute] = {AttrSizedOperandSegments.attribute_name: sizes}
         return cls.parse_tail(parser, operands, properties, regions)
 
 

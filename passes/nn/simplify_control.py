@@ -137,7 +137,7 @@ def _loop_like(
 
 def _needed_results(op: nn.LoopOp, block: Block) -> list[int]:
     """Those that are used, and the states that they come from."""
-    states = {state: number for number, state in enumerate(block.args[: len(op.initial)])}
+    states = dict[SSAValue, int](zip(block.args, range(len(op.initial)), strict=False))
     needed = {number for number, result in enumerate(op.results) if result.first_use}
     needed |= {0} if needed and op.conditional else set()
     pending, seen = [yielded(block)[number] for number in needed], set[SSAValue]()

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 from lamina.dialects import nn
-from lamina.dialects.interpreter.nn import RULES
+from lamina.dialects.interpreter import RULES
 from lamina.dialects.nn.decomposition import is_decomposable
 from lamina.dialects.nn.elementwise import FUNCTION_OPS
 from lamina.dialects.scalar import FUNCTIONS, REDUCERS, cast, identity

@@ -10,7 +10,7 @@ from onnx_graphs import OnnxGraph, assert_outputs_agree, run_onnxruntime
 
 WAYS = {
     "O2": {},
-    "O0": {"opt_level": 0},
+    "O0": {"config": lamina.JitConfig(jit_level="O0")},
     "streams": {"num_stream": 3, "rt_const_folding": True, "const_folding_backend": ""},
 }
 
