@@ -32,6 +32,7 @@ PASSES = {
     "nn-recognize-composites": "passes.nn.recognize_composites.RecognizeCompositesPass",
     "nn-simplify-control": "passes.nn.simplify_control.SimplifyControlPass",
     "nn-to-routines": "lowering.nn_to_routines.NnToRoutinesPass",
+    "nn-split-reductions": "passes.nn.split_reductions.SplitReductionsPass",
     "nn-to-te": "lowering.nn_to_te.NnToTePass",
     "nn-transpose-vecdot": "passes.nn.transpose_vecdot.TransposeVecdotPass",
     "nn-widen-groups": "passes.nn.widen_groups.WidenGroupsPass",

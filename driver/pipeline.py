@@ -24,6 +24,7 @@ from ..passes.nn.merge_matmuls import MergeMatmulsPass
 from ..passes.nn.pack_weights import PackWeightsPass
 from ..passes.nn.recognize_composites import RecognizeCompositesPass
 from ..passes.nn.simplify_control import SimplifyControlPass
+from ..passes.nn.split_reductions import SplitReductionsPass
 from ..passes.nn.transpose_vecdot import TransposeVecdotPass
 from ..passes.nn.widen_groups import WidenGroupsPass
 from ..passes.nn.winograd import WinogradPass
@@ -61,6 +62,7 @@ def layout(options: Options) -> Iterator[ModulePass]:
         yield TransposeVecdotPass()
     if options.kernel_selection and not _is_for_gpu(options):
         yield WidenGroupsPass()
+        yield SplitReductionsPass()
     if options.winograd and options.const_folding_backend and not _is_for_gpu(options):
         yield WinogradPass()
     if options.fast_math and options.const_folding_backend and not _is_for_gpu(options):

@@ -78,6 +78,13 @@ def test_bf16_products_round_their_operands_and_nothing_else():
         assert_close(lamina.interpret(module, g.feeds), [x @ weight])
 
 
+@pytest.mark.parametrize("shape", [(3_000_017,), (1_000_000, 3)])
+def test_a_long_sum_keeps_its_precision(shape):
+    g = OnnxGraph()
+    model = g.model(g.ReduceSum(g.input(np.full(shape, 0.1, np.float32)), [0]))
+    np.testing.assert_allclose(lamina.compile(model).run(g.feeds)[0], 0.1 * shape[0], rtol=5e-5)
+
+
 def test_the_bits_do_not_depend_on_the_threads():
     model, feeds = build("dense past the cache")
     one, three = (lamina.compile(model, thread_num_per_node=n).run(feeds)[0] for n in (1, 3))

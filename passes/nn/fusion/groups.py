@@ -91,7 +91,11 @@ class Group:
         is_beside_product = bool(self.contractions) and not reach.feeds_product
         if kinds.is_reduction(op) and is_beside_product:
             return None
-        if reach.reused or kinds.normalised_axes(op):
+        if (
+            reach.reused
+            or kinds.normalised_axes(op)
+            or (kinds.is_reduction(op) and self.has_reduction)
+        ):
             in_epilogue = is_beside_product and reach.inner_axis is None
             if in_epilogue or not self._stays_parallel(op, reach):
                 return None

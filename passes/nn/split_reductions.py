@@ -1,0 +1,54 @@
+"""``nn-split-reductions``: a long reduction as many short ones."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass
+
+from xdsl.context import Context
+from xdsl.dialects.builtin import ModuleOp
+from xdsl.passes import ModulePass
+
+from ...dialects import nn
+from ...dialects.nn import Graph, Tensor
+from ...runtime.dtypes import working_type
+from ...runtime.index import product
+from ...runtime.shapes import estimated_size
+from .rewriting import graph_blocks, rewrite
+
+LONG = 1 << 16
+FEW_ROWS = 16
+
+
+@dataclass(frozen=True)
+class SplitReductionsPass(ModulePass):
+    """Reduces pieces of a long axis, and then their results.
+
+    The pieces can go to different threads, and a sum in two levels loses far less to rounding.
+    """
+
+    name = "nn-split-reductions"
+
+    def apply(self, ctx: Context, op: ModuleOp) -> None:
+        for block in graph_blocks(op):
+            rewrite(block, [_in_two_levels])
+
+
+def _in_two_levels(op: nn.ReduceOp, graph: Graph) -> Tensor | None:
+    x, axes, kind = graph(op.input), op.axes.ints, op.kind.data
+    if not axes or axes != tuple(range(min(axes), max(axes) + 1)):
+        return None
+    before, after = x.shape[: min(axes)], x.shape[max(axes) + 1 :]
+    length = product(x.shape[axis] for axis in axes)
+    if not isinstance(length, int) or length < LONG or estimated_size(before) >= FEW_ROWS:
+        return None
+    # Halves are widened, or each piece's result would be rounded.
+    x, axis = x.astype(working_type(x.dtype)).reshape([*before, length, *after]), len(before)
+    near = range(math.isqrt(length), 4 * math.isqrt(length))
+    piece = next((size for size in near if length % size == 0), near.start)
+    whole = length // piece * piece
+    pieces = x.narrow(axis, 0, whole).reshape([*before, length // piece, piece, *after])
+    total = pieces.reduce(kind, [axis + 1]).reduce(kind, [axis])
+    if whole < length:
+        total = total.apply(kind, x.narrow(axis, whole, length - whole).reduce(kind, [axis]))
+    return total.astype(op.dtype)

@@ -1,0 +1,31 @@
+// RUN: lamina-opt %s -p nn-split-reductions | filecheck %s
+// RUN: lamina-opt %s -p nn-split-reductions,nn-fuse | filecheck %s --check-prefix=FUSED
+
+// CHECK-LABEL: @long_sum_has_two_levels
+// CHECK: nn.reshape {{.*}} : tensor<700x700x3xf32>
+// CHECK-NEXT: nn.reduce {{.*}} axes [1] : tensor<700x3xf32>
+// CHECK-NEXT: nn.reduce {{.*}} axes [0] : tensor<3xf32>
+// FUSED-LABEL: @long_sum_has_two_levels
+// FUSED: nn.reduce
+// FUSED-NEXT: nn.yield
+func.func @long_sum_has_two_levels(%x: tensor<49x10000x3xf32>) -> tensor<3xf32> {
+  %y = nn.reduce %x kind "add" axes [0, 1] : tensor<3xf32>
+  func.return %y : tensor<3xf32>
+}
+
+// CHECK-LABEL: @prime_length_leaves_a_rest
+// CHECK: nn.slice %x starts [65536] {{.*}} : tensor<1xf32>
+// CHECK: nn.max
+func.func @prime_length_leaves_a_rest(%x: tensor<65537xf32>) -> tensor<f32> {
+  %y = nn.reduce %x kind "max" axes [0] : tensor<f32>
+  func.return %y : tensor<f32>
+}
+
+// CHECK-LABEL: @short_or_many_rows_stay
+// CHECK-NEXT: nn.reduce %short
+// CHECK-NEXT: nn.reduce %rows
+func.func @short_or_many_rows_stay(%short: tensor<5000xf32>, %rows: tensor<37x70000xf32>) -> (tensor<f32>, tensor<37xf32>) {
+  %a = nn.reduce %short kind "add" axes [0] : tensor<f32>
+  %b = nn.reduce %rows kind "add" axes [1] : tensor<37xf32>
+  func.return %a, %b : tensor<f32>, tensor<37xf32>
+}
