@@ -1,58 +1,47 @@
 """Runs a module's GPU kernels on the simulator one by one, and the rest on the interpreter."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 
 import lamina
 import numpy as np
 import pytest
-from lamina.dialects import te
+from lamina.dialects import simt, te
 from lamina.dialects.entry import function_signature, main_function
 from lamina.dialects.interpreter import RULES
 from lamina.dialects.interpreter.core import Interpreter
 from lamina.dialects.settings import gpu_target_of
-from lamina.dialects.simt.schedule import Schedule, schedule_of
+from lamina.dialects.simt.schedule import SCHEDULE, Schedule, schedule_of
 from lamina.dialects.types import decode_type
-from lamina.driver.pass_manager import PassManager
-from lamina.lowering.gpu import generate_kernel
+from lamina.lowering.gpu import generate_kernel, kernels_of
 from lamina.runtime.cuda.simulator import Counts, has_compiler, run_kernel
 from lamina.runtime.shapes import concrete
 
-needs_simulator = pytest.mark.skipif(
-    not has_compiler(), reason="the simulator needs a C++ compiler"
-)
+needs_simulator = pytest.mark.skipif(not has_compiler(), reason="the GPU simulator needs g++")
 
 
 @dataclass(frozen=True)
 class Launched:
-    schedules: list[Schedule]
+    schedule: Schedule
     source: str
     counts: Counts
     bytes: int
     """Of its inputs and outputs."""
 
 
-def scheduled(source, **options):
-    """The module, compiled for CUDA as far as its schedules."""
-    module = lamina.import_model(source) if not hasattr(source, "clone") else source.clone()
-    PassManager(module, {"default_device": "cuda", "march": "sm_80", **options}).run_through(
-        "schedule"
-    )
+def scheduled(source, schedule=None, **options):
+    """A module for CUDA, with its schedules. ``schedule`` is for the very last stage."""
+    module, options = lamina.import_model(source), {"march": "sm_80", **options}
+    lamina.run_pipeline(module, "lamina-kernels", default_device="cuda", **options)
+    if schedule:
+        kernels_of(module)[-1].stages[-1].attributes[SCHEDULE] = simt.ScheduleAttr(schedule)
+    lamina.run_pipeline(module, "lamina-schedule")
     return module
-
-
-def kernels_of(module):
-    return {op.sym_name.data: op for op in module.ops if isinstance(op, te.KernelOp)}
-
-
-def schedules_of(kernel):
-    return [schedule for stage in kernel.stages if (schedule := schedule_of(stage))]
 
 
 def simulate(module, feeds):
     """The outputs of a scheduled module, and what each launch did."""
-    kernels, target, launched = kernels_of(module), gpu_target_of(module), []
+    kernels = {kernel.sym_name.data: kernel for kernel in kernels_of(module)}
+    target, launched = gpu_target_of(module), []
 
     def call(run, op, *inputs):
         kernel = kernels[op.callee.string_value()]
@@ -61,7 +50,7 @@ def simulate(module, feeds):
         outputs = [np.empty(concrete(shape, run.symbols), dtype) for shape, dtype in types]
         counts = run_kernel(code, inputs, outputs, run.symbols, target)
         size = sum(array.nbytes for array in (*inputs, *outputs))
-        launched.append(Launched(schedules_of(kernel), code.source, counts, size))
+        launched.append(Launched(schedule_of(kernel.stages[-1]), code.source, counts, size))
         return outputs
 
     main = main_function(module)
@@ -70,3 +59,20 @@ def simulate(module, feeds):
     symbols = signature.bind_symbols([array.shape for array in inputs])
     outputs = Interpreter(RULES | {te.CallOp: call}, symbols).block(main.body.block, inputs)
     return outputs, launched
+
+
+def check(graph, *outputs, schedule=None, tolerance=1e-5, **options):
+    """The launches of an ``OnnxGraph``, once its results agree with the interpreter's.
+
+    ``tolerance`` is a share of each result's largest finite magnitude.
+    """
+    model = graph.model(*outputs)
+    results, launched = simulate(scheduled(model, schedule, **options), graph.feeds)
+    for got, wanted in zip(results, lamina.interpret(model, graph.feeds), strict=True):
+        if wanted.dtype.kind in "biu":
+            np.testing.assert_array_equal(got, wanted, strict=True)
+        else:
+            got, wanted = got.astype(np.float64), wanted.astype(np.float64)
+            scale = np.abs(wanted[np.isfinite(wanted)]).max(initial=0)
+            np.testing.assert_allclose(got, wanted, 0, tolerance * scale, strict=True)
+    return launched

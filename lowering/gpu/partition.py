@@ -19,6 +19,7 @@ from ...dialects.te.terms import Tensor, Term
 from ...dialects.types import tensor_type
 from ...runtime.gpu import GpuTarget
 from ...runtime.index import product
+from ...runtime.shapes import is_static
 from ..work import INSTRUCTIONS, operations
 from .forms.attention import REDUCTIONS, match_attention
 from .forms.product import match_product
@@ -144,7 +145,8 @@ class _Cutter:
         if terms.reductions(*stage.formulas):
             if rows is None or _is_product(stage) or _is_stencil(stage):
                 return False
-            return reduction_parts(rows, self.target) == 1
+            is_open = not is_static(stage.shape + part.root.shape)
+            return is_open or reduction_parts(rows, self.target) == 1
         if part.reduces_inside or terms.reductions(*part.root.formulas):
             return rows is not None and not _is_stencil(part.root)
         return likely(operations(part.space.formulas, INSTRUCTIONS)) <= CHEAPER_THAN_A_LAUNCH

@@ -10,7 +10,6 @@ from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Block
 from xdsl.passes import ModulePass
 from xdsl.rewriter import Rewriter
-from xdsl.transforms.dead_code_elimination import is_trivially_dead
 from xdsl.utils.exceptions import VerifyException
 
 from ...dialects import simt, te
@@ -85,7 +84,7 @@ def kernel_to_simt(kernel: te.KernelOp, target: GpuTarget) -> simt.KernelOp:
     )
     result.location = kernel.location
     for op in list(result.walk(reverse=True)):
-        if not op.regions and op.results and is_trivially_dead(op):
+        if op.results and not op.regions and not any(x.first_use for x in op.results):
             Rewriter.erase_op(op)
     return result
 

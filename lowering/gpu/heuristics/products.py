@@ -3,27 +3,37 @@
 from __future__ import annotations
 
 import itertools
+import math
 from dataclasses import dataclass
 
 from ....dialects.simt.schedule import Attention, Product
 from ....dialects.te.terms import Term
 from ....runtime.dtypes import F32, DType
 from ....runtime.gpu import GpuTarget
+from ....runtime.index import estimate
+from ....runtime.shapes import is_static
 from ..forms.attention import AttentionForm
 from ..forms.product import ProductForm, matrix_element
 from ..forms.space import likely
 from ..kernels.launch import round_up
 from ..kernels.multipliers import MATRIX_SIDE, MULTIPLIERS
+from ..splitting import GRAIN
 
 SIDES = (128, 64, 32, 16)
-PARTS = (1, 2, 3, 4, 6, 8, 9, 12, 16, 24, 32, 64)
-"""Into how many a sum may be split."""
+
+PARTS = (2, 3, 4, 6, 8, 9, 12, 16, 18, 24, 32, 64)
+"""Into how many a sum may be split, unless each multiprocessor has ``FULL_TILE`` results."""
+FULL_TILE = 64 * 32
+SHORTEST_PART = 128
 
 SHARES = {
     "fma": ((8, 8), (4, 8), (4, 4), (2, 4), (2, 2)),
     "mma": ((64, 32), (32, 32), (32, 16), (16, 32), (16, 16)),
 }
 """The rows and columns of one worker. The larger they are, the less it reads for each sum."""
+
+OPEN_LENGTH = 256
+"""What a sequence of open length is taken to be."""
 
 THREADS = 128
 """A wave for each of a multiprocessor's four schedulers."""
@@ -38,7 +48,7 @@ MMA_BYTES_PER_CYCLE = 2048
 CACHE_BYTES_PER_CYCLE = 32
 SHARED_BYTES_PER_CYCLE = 256
 LATENCY_CYCLES = 600
-LAUNCH_CYCLES = 3000
+LAUNCH_CYCLES = 5000
 
 
 @dataclass(frozen=True)
@@ -75,21 +85,24 @@ class _Problem:
         return Product((height, width, step), workers, self.unit, stages)
 
     def cycles(self, schedule: Product, parts: int) -> float:
-        (height, width, step), multiprocessors = schedule.tile, self.target.multiprocessors
-        blocks = self.batch * parts * -(-self.rows // height) * -(-self.columns // width)
-        rate = FMA_PER_CYCLE if self.unit == "fma" else MMA_BYTES_PER_CYCLE / self.dtype.itemsize
-        down, across = schedule.workers
-        fetched, read = height + width, height * across + width * down
-        moving = (
-            fetched / CACHE_BYTES_PER_CYCLE + read / SHARED_BYTES_PER_CYCLE
-        ) * self.dtype.itemsize
-        per_depth = height * width / rate + moving
+        (height, width, step), (down, across) = schedule.tile, schedule.workers
+        itemsize, multiprocessors = self.dtype.itemsize, self.target.multiprocessors
+        rate = FMA_PER_CYCLE if self.unit == "fma" else MMA_BYTES_PER_CYCLE / itemsize
+        multiplying = height * width / rate
+        fetching = (height + width) * itemsize / CACHE_BYTES_PER_CYCLE
+        reading = (height * across + width * down) * itemsize / SHARED_BYTES_PER_CYCLE
+        # The three overlap, but not wholly.
+        per_depth = (multiplying + fetching + reading + max(multiplying, fetching, reading)) / 2
+        writing = height * width * F32.itemsize / CACHE_BYTES_PER_CYCLE
         steps = -(-self.depth // (parts * step))
-        busy = -(-blocks // multiprocessors) * steps * step * per_depth
+        blocks = self.batch * parts * -(-self.rows // height) * -(-self.columns // width)
+        # Cards of one kind differ in size, so the last round's idle part counts only by half.
+        rounds = (math.ceil(blocks / multiprocessors) + max(blocks / multiprocessors, 1)) / 2
+        busy = rounds * (steps * step * per_depth + writing + LATENCY_CYCLES)
         cycles = max(busy, steps * LATENCY_CYCLES / (schedule.stages - 1))
         if parts == 1:
             return cycles
-        partial_bytes = 2 * parts * self.batch * self.rows * self.columns * F32.itemsize
+        partial_bytes = (parts + 1) * self.batch * self.rows * self.columns * F32.itemsize
         return cycles + LAUNCH_CYCLES + partial_bytes / (CACHE_BYTES_PER_CYCLE * multiprocessors)
 
     def best(self, parts: int) -> tuple[float, Product]:
@@ -112,24 +125,29 @@ def product_schedule(form: ProductForm, target: GpuTarget, *, fast_math: bool) -
 def product_parts(form: ProductForm, target: GpuTarget, *, fast_math: bool) -> int:
     """Among how many blocks to divide each sum, so that a small result still fills the GPU."""
     problem, depth = _Problem.of(form, target, fast_math=fast_math), form.depth.size
-    if not isinstance(depth, int):
+    if not is_static([depth, form.space.axes.size]):
+        return 1  # An open result may be large, and its parts would multiply its memory.
+    if problem.batch * problem.rows * problem.columns > target.multiprocessors * FULL_TILE:
         return 1
-    whole_steps = [parts for parts in PARTS if parts == 1 or depth % (parts * 32) == 0]
-    return min(whole_steps, key=lambda parts: problem.best(parts)[0])
+    even = [n for n in PARTS if problem.depth % (n * GRAIN) == 0]
+    choices = [1, *(n for n in even if problem.depth >= n * SHORTEST_PART)]
+    return min(choices, key=lambda parts: problem.best(parts)[0])
 
 
 def attention_schedule(form: AttentionForm, target: GpuTarget, *, fast_math: bool) -> Attention:
     unit, dtype = _unit(form.operands, target, fast_math)
-    batch, queries, keys = (likely(x.size) for x in (form.batch, form.queries, form.keys))
+    batch = likely(form.batch.size)
+    queries, keys = (estimate(x.size, OPEN_LENGTH) for x in (form.queries, form.keys))
     heads = sum(round_up(likely(x.size), MATRIX_SIDE) for x in (form.depth, form.width))
 
     def suits(height: int, width: int) -> bool:
         with_gaps = ((height + width) * heads + height * width) * dtype.itemsize * 5 // 4
-        fills_gpu = batch * -(-queries // height) >= target.multiprocessors and height < 2 * queries
-        return with_gaps <= target.shared_bytes and (fills_gpu or height == MATRIX_SIDE)
+        # On the matrix cores, a shorter tile only takes waves away from the block's copies.
+        fills_gpu = unit == "mma" or batch * -(-queries // height) >= target.multiprocessors
+        is_used = height == MATRIX_SIDE or (fills_gpu and height < 2 * queries)
+        return with_gaps <= target.shared_bytes and is_used and width < max(2 * keys, 64)
 
-    widths = (64, 32) if keys > 32 else (32,)
-    height, width = next(x for x in itertools.product(SIDES[1:], widths) if suits(*x))
+    height, width = next(x for x in itertools.product((64, 32, 16), (64, 32)) if suits(*x))
     across = 8 if likely(form.width.size) <= 32 else 16
     workers = (max(height // 4, THREADS // across), across) if unit == "fma" else (height // 16, 1)
     # Dividing by the mass afterwards moves the rounding of narrow weights.

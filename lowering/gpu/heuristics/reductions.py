@@ -5,7 +5,6 @@ from __future__ import annotations
 from ....dialects.simt.schedule import Columns, Rows
 from ....dialects.te import terms
 from ....runtime.gpu import GpuTarget
-from ....runtime.index import estimate
 from ..forms.rows import RowsForm
 from ..forms.space import Axes, largest_load, lies_along, likely, step_along
 from ..kernels.rows import KEPT_ELEMENTS, LOADS_IN_FLIGHT
@@ -15,19 +14,22 @@ from .streams import widest_lanes
 FEWEST_THREADS, MOST_THREADS = 128, 512
 """In a block. The latter leaves each thread 128 registers."""
 
+SECTOR_BYTES = 32
+"""What one transaction with global memory moves."""
+
 BUSY = 512
 """Threads that keep one multiprocessor's memory system busy."""
 
 SHORT = 64
 """Steps that one thread may take on its own, as over a window."""
 
-LONG_OPEN_EXTENT = 1 << 16
-"""Taken for an open dimension where rows are few, since too few threads cost more than too many."""
+OPEN_ELEMENTS = 1 << 20
+"""What a few rows of open length are taken to hold: too few threads cost more than too many."""
 
 
 def rows_schedule(form: RowsForm, target: GpuTarget) -> Rows | None:
     """Nothing, if each thread had better reduce on its own."""
-    total, length = _main_reduction(form), row_length(form, target)
+    total, length = _main_reduction(form), _row_length(form)
     if lies_along(total.body, form.rows, rather_than=Axes(total.axes)) or _slides(form, total):
         return _columns_schedule(form, length, target)
     pieces = [([x.body], Axes(x.axes)) for x in form.reductions]
@@ -50,20 +52,33 @@ def _columns_schedule(form: RowsForm, length: int, target: GpuTarget) -> Columns
     is_short = length <= 2 * LOADS_IN_FLIGHT or (length <= SHORT and per_multiprocessor >= SHORT)
     if len(form.steps) == 1 and not form.along.names and (is_short or per_multiprocessor >= BUSY):
         return None
-    load = largest_load(*formulas)
-    in_a_line = LINE_BYTES // (lanes * (load.dtype.itemsize if load else 1))
-    teams = min(_power_of_two(vectors), in_a_line, target.wave_width)
+    teams = min(_neighbours(form, lanes) or target.wave_width, target.wave_width)
     wanted = _power_of_two(-(-BUSY * target.multiprocessors // vectors))
     wanted = max(wanted, _power_of_two(length * lanes // KEPT_ELEMENTS) * bool(form.along.names))
     members = min(wanted, _power_of_two(length // LOADS_IN_FLIGHT), MOST_THREADS // teams)
     return Columns(max(teams, FEWEST_THREADS // members), members, lanes)
 
 
+def _neighbours(form: RowsForm, lanes: int) -> int | None:
+    """How many teams side by side make whole transactions, if the columns are adjacent."""
+    load, run = largest_load(*form.reductions), 1
+    for name, extent in reversed(form.rows.pairs):
+        if load is None or step_along(load, name) != run:
+            break
+        run *= likely(extent)
+    if load is None or run == 1:
+        return None
+    # A run that starts anywhere wastes part of a sector, so it had better be long.
+    if run * load.dtype.itemsize % SECTOR_BYTES == 0:
+        run = min(run, LINE_BYTES // load.dtype.itemsize)
+    return _power_of_two(run // lanes)
+
+
 def reduction_parts(form: RowsForm, target: GpuTarget) -> int:
     """Among how many blocks to divide each row, so that few rows still fill the GPU."""
     if (schedule := rows_schedule(form, target)) is None:
         return 1
-    rows, length = max(likely(form.rows.size), 1), row_length(form, target)
+    rows, length = max(likely(form.rows.size), 1), _row_length(form)
     if isinstance(schedule, Columns):
         rows = -(-rows // schedule.vector)
     else:
@@ -74,10 +89,11 @@ def reduction_parts(form: RowsForm, target: GpuTarget) -> int:
     return min(-(-2 * target.multiprocessors // blocks), turns // LOADS_IN_FLIGHT)
 
 
-def row_length(form: RowsForm, target: GpuTarget) -> int:
+def _row_length(form: RowsForm) -> int:
+    rows = form.rows.size
     sizes = [form.along.size, *(Axes(total.axes).size for total in form.reductions)]
-    are_few = isinstance(form.rows.size, int) and form.rows.size < target.multiprocessors
-    return max(estimate(size, LONG_OPEN_EXTENT) if are_few else likely(size) for size in sizes)
+    guess = OPEN_ELEMENTS // max(rows, 1) if isinstance(rows, int) else 0
+    return max(x if isinstance(x, int) else max(likely(x), guess) for x in sizes)
 
 
 def _slides(form: RowsForm, total: terms.Reduce) -> bool:

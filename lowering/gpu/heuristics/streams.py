@@ -21,8 +21,8 @@ THREADS = 256
 TILE_SIDE = 32
 """Of a transpose. A wave moves one whole side at a time."""
 
-MOST_TILES = 4
-"""Transposed operands whose tiles fit in static shared memory, whatever their type."""
+TILE_BYTES = 32 << 10
+"""The most that a transpose holds, which leaves room for several blocks on a multiprocessor."""
 
 MINOR = 8
 """An operand so many times smaller than the largest stays in the cache, however it is read."""
@@ -66,11 +66,12 @@ def elementwise_schedule(space: Space, target: GpuTarget) -> Elementwise:
 
 def transpose_schedule(form: TransposeForm) -> Transpose | None:
     sizes = form.height.size, form.width.size
-    if math.prod(map(likely, sizes)) < THREADS or len(form.crossed) > MOST_TILES:
+    longest = TILE_BYTES // (TILE_SIDE * sum(x.dtype.itemsize for x in form.crossed))
+    if math.prod(map(likely, sizes)) < THREADS or longest < TILE_SIDE:
         return None
-    height, width = (min(x, TILE_SIDE) if isinstance(x, int) else TILE_SIDE for x in sizes)
-    # Where one side is short, the other makes up for it.
-    long = TILE_SIDE * (TILE_SIDE // min(height, width))
-    if width < height:
-        return Transpose(THREADS, (min(long, max(likely(sizes[0]), height)), width))
-    return Transpose(THREADS, (height, min(long, max(likely(sizes[1]), width))))
+    # Where tiles would cut a side into ragged pieces, one tile takes all of it: its lines then
+    # follow one another in memory, and a wave runs on from one into the next.
+    ragged = [x for x in sizes if isinstance(x, int) and x % TILE_SIDE and x <= longest]
+    whole = min(ragged, default=TILE_SIDE)
+    other = TILE_SIDE * max(TILE_SIDE // whole, 1)
+    return Transpose(THREADS, (other, whole) if whole == sizes[1] else (whole, other))

@@ -31,10 +31,11 @@ def transpose_launch(form: TransposeForm, schedule: Transpose) -> Launch:
                 yield form.batch.at(batch) | form.height.at(y) | form.width.at(x)
 
         def offset(tile: Tile, row: Index, column: Index) -> Index:
-            return tile.offset(row, column) if width <= height else tile.offset(column, row)
+            return tile.offset(row, column) if is_along_width else tile.offset(column, row)
 
-        # A wave spans several lines of the shorter side, so those must lie end to end.
-        shape = max(schedule.tile), min(schedule.tile)
+        # Where a wave runs on from one line into the next, they must lie end to end.
+        is_along_width = height % thread.target.wave_width == 0
+        shape = (height, width) if is_along_width else (width, height)
         tiles = {x: Tile.allocate(b, "tile", x.dtype, shape, BANK_BYTES) for x in form.crossed}
         with shared_out(thread, width, height) as (_, column, row), inside(row, column) as at:
             for term, tile in tiles.items():

@@ -1,0 +1,81 @@
+import numpy as np
+import pytest
+from gpu_kernels import check, needs_simulator, scheduled
+from lamina.dialects.simt.schedule import Attention, schedule_of
+from lamina.lowering.gpu import kernels_of
+from lamina.runtime.dtypes import BF16, F16, F32
+from onnx_graphs import OnnxGraph
+
+pytestmark = needs_simulator
+
+
+def attention(g, queries, keys, depth=24, width=40, dtype=F32, mask=None, then=None, length=None):
+    def tensor(*shape):
+        declared = [length if length and n == keys else n for n in shape]
+        return g.input(g.normal(*shape).astype(dtype), shape=declared)
+
+    q, k, v = tensor(2, queries, depth), tensor(2, keys, depth), tensor(2, keys, width)
+    scores = g.Mul(g.MatMul(q, g.Transpose(k, perm=[0, 2, 1])), np.array(0.25, dtype))
+    weights = g.Softmax(scores if mask is None else g.Add(scores, g.input(mask)))
+    return g.MatMul(then(weights) if then else weights, v)
+
+
+@pytest.mark.parametrize(
+    ("dtype", "options", "unit", "passes", "tolerance"),
+    [
+        (F32, {}, "fma", 1, 1e-5),
+        (F32, {"fast_math": True}, "mma", 1, 2**-8),
+        (F16, {}, "mma", 2, 2**-9),
+        (BF16, {"fast_math": True}, "mma", 1, 2**-6),
+        (F16, {"march": "sm_75"}, "fma", 2, 2**-9),
+    ],
+)
+def test_it_is_one_launch(dtype, options, unit, passes, tolerance):
+    g = OnnxGraph()
+    (launch,) = check(g, attention(g, 21, 150, dtype=dtype), tolerance=tolerance, **options)
+    assert (launch.schedule.unit, launch.schedule.passes) == (unit, passes)
+
+
+@pytest.mark.parametrize(
+    "schedule", [Attention((64, 64), (16, 16), "fma", 1), Attention((64, 32), (4, 1), "mma", 2)]
+)
+def test_larger_tiles(schedule):
+    g = OnnxGraph()
+    y = attention(g, 70, 97, 64, 64)
+    check(g, y, schedule=schedule, tolerance=1e-5 if schedule.unit == "fma" else 2**-8)
+
+
+@pytest.mark.parametrize("zeroes_nans", [False, True])
+def test_masks_and_non_finite_scores(zeroes_nans):
+    g = OnnxGraph()
+    mask = g.normal(7, 150) * 30
+    mask[0], mask[1, :100], mask[2, 64:] = -np.inf, -np.inf, -np.inf
+    mask[3, 70], mask[4, 5], mask[5] = np.nan, np.inf, np.finfo(np.float32).min
+    then = (lambda x: g.Where(g.IsNaN(x), 0.0, x)) if zeroes_nans else None
+    (launch,) = check(g, attention(g, 7, 150, mask=mask, then=then))
+    assert launch.schedule.passes == 1
+
+
+def test_other_weights_take_two_passes():
+    g = OnnxGraph()
+    y = attention(g, 9, 70, then=lambda x: g.Mul(g.Sqrt(x), g.random_input(2, 9, 70)))
+    (launch,) = check(g, y)
+    assert launch.schedule.passes == 2
+
+
+@pytest.mark.parametrize("keys", [0, 1, 130])
+def test_an_open_number_of_keys(keys):
+    g = OnnxGraph()
+    (launch,) = check(g, attention(g, 9, keys, length="keys"))
+    assert isinstance(launch.schedule, Attention)
+
+
+def test_long_attention_keeps_no_scores_in_memory():
+    g = OnnxGraph()
+    (kernel,) = kernels_of(scheduled(g.model(attention(g, 4096, 4096, 64, 64))))
+    assert isinstance(schedule_of(kernel.stages[-1]), Attention)
+
+
+def test_one_query_is_reduced_by_rows_instead():
+    g = OnnxGraph()
+    assert not any(isinstance(x.schedule, Attention) for x in check(g, attention(g, 1, 96)))

@@ -1,0 +1,79 @@
+"""What ptxas makes of the kernels: they must fit in registers and in shared memory."""
+
+import graphs
+import numpy as np
+import pytest
+from gpu_kernels import scheduled
+from lamina.lowering.gpu import generate_kernel, kernels_of
+from lamina.runtime.cuda.nvrtc import compile_cuda
+from lamina.runtime.dtypes import F16, F32, F64
+from lamina.runtime.gpu import GpuTarget
+from models import MODELS, export
+from onnx_graphs import OnnxGraph
+
+REGISTERS = 1 << 16
+"""Of a multiprocessor."""
+
+
+def assert_fits(source, arch, **options):
+    target = GpuTarget.named(arch)
+    for kernel in kernels_of(scheduled(source, march=arch, **options)):
+        code, name = generate_kernel(kernel, target), kernel.sym_name.data
+        used = compile_cuda(code.source, arch).resources[code.name]
+        assert (used.spilled_bytes, used.stack_bytes) == (0, 0), name
+        assert used.static_shared_bytes + code.shared_bytes <= target.shared_bytes, name
+        assert used.registers * code.block[0] <= REGISTERS, name
+
+
+def square_product(dtype, size):
+    g = OnnxGraph()
+    a, b = (g.declare(name, dtype, [size, size]) for name in "ab")
+    return g.model(g.Relu(g.Add(g.MatMul(a, b), np.arange(size).astype(dtype))))
+
+
+def wide_attention(dtype):
+    g = OnnxGraph()
+    q, k, v = (g.declare(name, dtype, [32, "length", 128]) for name in "qkv")
+    scores = g.Mul(g.MatMul(q, g.Transpose(k, perm=[0, 2, 1])), np.array(0.1, dtype))
+    return g.model(g.MatMul(g.Softmax(scores), v))
+
+
+@pytest.mark.parametrize(
+    ("dtype", "size", "arch", "fast_math"),
+    [
+        (F32, 4096, "sm_80", False),
+        (F32, 4096, "sm_90", True),
+        (F32, 4095, "sm_75", False),
+        (F16, 4096, "sm_90", False),
+        (F16, 4095, "sm_80", False),
+        (F64, 4096, "sm_86", False),
+    ],
+    ids=str,
+)
+def test_the_largest_tiles(dtype, size, arch, fast_math):
+    assert_fits(square_product(dtype, size), arch, fast_math=fast_math)
+
+
+@pytest.mark.parametrize(
+    ("dtype", "arch"), [(F32, "sm_75"), (F32, "sm_90"), (F16, "sm_80")], ids=str
+)
+def test_the_widest_attention(dtype, arch):
+    assert_fits(wide_attention(dtype), arch)
+
+
+def test_the_longest_rows_that_stay_in_registers():
+    assert_fits(graphs.residual_layer_norm(512, 16384), "sm_80")
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("arch", ["sm_80", "sm_90"])
+@pytest.mark.parametrize("name", MODELS)
+def test_the_benchmark_models(name, arch):
+    assert_fits(export(name), arch)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("fast_math", [False, True])
+@pytest.mark.parametrize("name", graphs.FUSION | graphs.SWEEP)
+def test_the_benchmark_graphs(name, fast_math):
+    assert_fits((graphs.FUSION | graphs.SWEEP)[name](), "sm_90", fast_math=fast_math)

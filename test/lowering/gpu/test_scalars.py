@@ -1,0 +1,113 @@
+"""Every function and cast, on the values where C and the interpreter might part ways."""
+
+import itertools
+
+import numpy as np
+import pytest
+from gpu_kernels import needs_simulator
+from lamina.dialects import scalar
+from lamina.dialects.te import terms
+from lamina.dialects.te.program import Program, Stage, axis_variables, write_kernel
+from lamina.errors import InputError
+from lamina.lowering.gpu import generate_kernel
+from lamina.lowering.gpu.source.cuda import CUDA
+from lamina.runtime.cuda.nvrtc import compile_cuda
+from lamina.runtime.cuda.simulator import run_kernel
+from lamina.runtime.dtypes import BOOL, DTYPE_NAMES, DTYPES, F32, I64, is_float
+from lamina.runtime.gpu import GpuTarget
+
+APPROXIMATE = ("exp", "log", "tanh", "erf", "sin", "cos", "pow")
+TARGET = GpuTarget.named()
+
+
+def edge_values(dtype):
+    if dtype == BOOL:
+        return np.array([False, True])
+    if is_float(dtype):
+        numbers = [0.0, -0.0, 0.5, -1.5, 2.5, 3.0, 300.7, -4e4, 3e9, -1e19, np.inf, -np.inf, np.nan]
+        with np.errstate(over="ignore"):
+            return np.array(numbers).astype(dtype)
+    limits = np.iinfo(dtype)
+    return np.append(
+        np.array([0, 1, -1, 2, -7, 100]).astype(dtype),
+        [dtype.type(limits.min), dtype.type(limits.max)],
+    )
+
+
+def run(formulas_of, *inputs, shape=None):
+    """One kernel with a result for each formula. NVRTC must accept it too."""
+    shape, tensors = shape or inputs[0].shape, [terms.Tensor(x.shape, x.dtype) for x in inputs]
+    formulas = tuple(formulas_of(axis_variables(shape), *tensors))
+    results = [terms.Tensor(shape, formula.dtype) for formula in formulas]
+    program = Program(tensors, [Stage(tuple(results), formulas)], results)
+    kernel = generate_kernel(write_kernel(program, "scalars"), TARGET)
+    assert compile_cuda(kernel.source, TARGET.arch).cubin
+    outputs = [np.empty(shape, formula.dtype) for formula in formulas]
+    run_kernel(kernel, inputs, outputs)
+    return outputs
+
+
+def assert_same(got, wanted, what):
+    if is_float(wanted.dtype):
+        got, wanted = got.astype(np.float64), wanted.astype(np.float64)
+        numbers = ~np.isnan(wanted)
+        np.testing.assert_array_equal(np.signbit(got[numbers]), np.signbit(wanted[numbers]), what)
+    np.testing.assert_array_equal(got, wanted, what)
+
+
+def test_the_language_has_every_function_and_type():
+    assert set(CUDA.types) == set(DTYPE_NAMES)
+    for (name, function), dtype in itertools.product(scalar.FUNCTIONS.items(), DTYPE_NAMES):
+        kinds = "".join(CUDA.functions[name])
+        assert not function.accepts(dtype) or ("f" if is_float(dtype) else dtype.kind) in kinds
+
+
+@needs_simulator
+@pytest.mark.parametrize("dtype", DTYPES.values(), ids=DTYPES)
+def test_functions_casts_and_constants(dtype):
+    values = edge_values(dtype)
+    a, b = (np.ascontiguousarray(x.ravel()[1:]) for x in np.meshgrid(values, values))
+    functions = {name: f for name, f in scalar.FUNCTIONS.items() if f.accepts(dtype)}
+
+    def formulas(at, *tensors):
+        # Backwards, so that each thread takes one element and the source stays short.
+        x = [terms.load(tensor, [len(a) - 1 - at[0]]) for tensor in tensors]
+        yield from (terms.apply(name, *x[: f.arity]) for name, f in functions.items())
+        yield from (terms.cast(x[0], other) for other in DTYPE_NAMES)
+        yield terms.choose(at[0] % len(values), [terms.constant(v, dtype) for v in values])
+
+    *results, constants = run(formulas, a[::-1], b[::-1])
+    for (name, function), got in zip(functions.items(), results, strict=False):
+        wanted = function(*(a, b)[: function.arity])
+        if name in APPROXIMATE:
+            ulp = 2.0 ** -{"f16": 10, "bf16": 7, "f32": 23, "f64": 52}[DTYPE_NAMES[dtype]]
+            np.testing.assert_allclose(
+                got.astype(float), wanted.astype(float), 2 * ulp, 0, True, name
+            )
+        else:
+            assert_same(got, wanted, name)
+    for other, got in zip(DTYPE_NAMES, results[len(functions) :], strict=True):
+        assert_same(got, scalar.cast(a, other), f"to {other}")
+    assert_same(constants, np.resize(values, len(a)), "constants")
+
+
+@needs_simulator
+def test_indices_round_down():
+    def formulas(at):
+        return [terms.position(x) for x in ((at[0] - 9) // 4, (at[0] - 9) % 5, at[0] * 2**31)]
+
+    i = np.arange(20)
+    np.testing.assert_array_equal(run(formulas, shape=(20,)), [(i - 9) // 4, (i - 9) % 5, i << 31])
+
+
+@needs_simulator
+@pytest.mark.parametrize("bad", [5, -6, 2**40])
+def test_an_index_from_data_is_checked(bad):
+    def rows(at, table, indices):
+        return [terms.load(table, [terms.load(indices, at[:1]), at[1]])]
+
+    table = np.arange(40, dtype=F32).reshape(5, 8)
+    (picked,) = run(rows, table, np.array([4, -5, -1], I64), shape=(3, 8))
+    np.testing.assert_array_equal(picked, table[[4, 0, 4]])
+    with pytest.raises(InputError, match=f"index {bad} is out of range for an axis of 5"):
+        run(rows, table, np.array([0, bad, 1], I64), shape=(3, 8))
