@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 
 from ..dialects.te import terms
+from ..dialects.te.program import Stage
 from ..dialects.te.terms import Term
 from ..runtime.index import Index, estimate, product
 
@@ -17,6 +18,17 @@ INSTRUCTIONS: Mapping[str, int] = {
     **dict.fromkeys(("pow", "rem"), 200),
 }
 """Roughly how many vector instructions each function takes."""
+
+INSTRUCTIONS_PER_CYCLE = 4
+
+SMALLEST_TASK = 6000
+"""Cycles. Handing out a task, and moving its data to another core, must be small beside it."""
+
+
+def instructions_per_vector(stage: Stage) -> Index:
+    """Each tensor that is read or written counts as a whole cycle."""
+    streams = len({load.tensor for load in stage.loads}) + len(stage.results)
+    return operations(stage.formulas, INSTRUCTIONS) + INSTRUCTIONS_PER_CYCLE * streams
 
 
 def operations(formulas: Sequence[Term], weights: Mapping[str, int] = FLOPS) -> Index:

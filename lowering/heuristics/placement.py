@@ -14,7 +14,8 @@ from ...runtime.index import Index, product
 from ...runtime.target import Target
 from ..loops.regions import Span, needed_boxes
 from ..loops.tiling import tilings_of
-from .tasks import SMALLEST_TASK, Sizes, cycles_per_element, tile_counts, with_tasks
+from ..work import SMALLEST_TASK
+from .tasks import Sizes, cycles_per_element, tile_counts, with_tasks
 from .tiles import Tiled
 
 NOMINAL_CORES = 4

@@ -13,11 +13,8 @@ from ...dialects.te.terms import Load
 from ...runtime.index import Index, ceildiv, evaluate, free_names, product
 from ...runtime.shapes import Shape
 from ...runtime.target import Target
-from ..work import INSTRUCTIONS, operations
+from ..work import INSTRUCTIONS_PER_CYCLE, SMALLEST_TASK, instructions_per_vector
 from .tiles import Tiled
-
-SMALLEST_TASK = 6000
-"""Cycles. Handing out a task, and moving its data to another core, must be small beside it."""
 
 MOST_TASKS = 96
 """Enough to balance many cores, for a kernel that has the work."""
@@ -50,9 +47,7 @@ class Sizes:
 
 
 def cycles_per_element(stage: Stage, nest: Nest, sizes: Sizes) -> float:
-    instructions = sizes(operations(stage.formulas, INSTRUCTIONS))
-    streams = len({load.tensor for load in stage.loads}) + len(stage.results)
-    return (instructions / 4 + streams) / nest.lanes
+    return sizes(instructions_per_vector(stage)) / INSTRUCTIONS_PER_CYCLE / nest.lanes
 
 
 def tile_counts(shape: Shape, nest: Nest) -> list[Index]:

@@ -10,17 +10,17 @@ from xdsl.dialects.builtin import i64
 from xdsl.ir import Block
 
 from ...dialects import simd
-from ...dialects.simd.builder import Builder
+from ...dialects.simd.builder import Builder, Value
 from ...dialects.te import Nest, terms
 from ...dialects.te.accesses import box_conditions
 from ...dialects.te.program import Program, Stage, at_position, axis_name
 from ...dialects.te.terms import Tensor, Term
 from ...errors import InvalidModelError
 from ...runtime.dtypes import I64
-from ...runtime.index import Index, ceildiv, minimum, product
+from ...runtime.index import Index, ceildiv, maximum, minimum, product
 from ...runtime.kernel import MIN_SCRATCH_BYTES
 from ...runtime.shapes import Shape, unflatten
-from ..work import operations
+from ..work import INSTRUCTIONS_PER_CYCLE, SMALLEST_TASK, instructions_per_vector, operations
 from .elements import Part, splittable_sum, store_tile
 from .indices import Indices
 from .memory import CACHE_LINE, Buffer, memref_type, row_major
@@ -80,16 +80,38 @@ class _Emitter:
             return 1
         (root,) = roots
         piece = self.piece(root, root.formulas, _nest(root), tuple(map(Span.whole, root.shape)))
-        windows = [Span.whole(tiling.count) for tiling in piece.tilings]
+        whole = [Span.whole(tiling.count) for tiling in piece.tilings]
         parallel = piece.nest.loops[: piece.nest.parallel]
-        trips = [ceildiv(windows[run].extent, step) for run, step in parallel]
+        trips = [ceildiv(whole[run].extent, step) for run, step in parallel]
         if product(root.shape) == 0:
             return 0
-        counters = unflatten(self.indices.name(self.task, product(trips)), trips)
-        for (run, step), counter, count in zip(parallel, counters, trips, strict=True):
-            windows[run] = self.narrow(windows[run], step, self.indices.simplified(counter, count))
-        self.descend(piece, len(parallel), windows)
-        return product(trips)
+
+        def take(turn: Value) -> None:
+            counters, windows = unflatten(self.indices.name(turn, turns), trips), list(whole)
+            for (run, step), counter, count in zip(parallel, counters, trips, strict=True):
+                counter = self.indices.simplified(counter, count)
+                windows[run] = self.narrow(windows[run], step, counter)
+            self.descend(piece, len(parallel), windows)
+
+        if isinstance(turns := product(trips), int):
+            take(self.task)
+            return turns
+        # The schedule guessed at the open dimensions. If they prove small, a task takes more turns.
+        tasks = minimum(turns, self.worthwhile_tasks())
+        total, divisor = self.indices.value(turns), self.indices.value(maximum(tasks, 1))
+        first, end = (task * total / divisor for task in (self.task, self.task + 1))
+        self.indices.builder.loop(end - first, lambda n, _: take(first + n) or ())
+        return tasks
+
+    def worthwhile_tasks(self) -> Index:
+        """One, or an even number."""
+        cycles = sum(
+            product(stage.shape)
+            * instructions_per_vector(stage)
+            // (INSTRUCTIONS_PER_CYCLE * _nest(stage).lanes)
+            for stage in self.program.stages
+        )
+        return maximum(cycles // (2 * SMALLEST_TASK) * 2, 1)
 
     def piece(self, stage: Stage, formulas: Sequence[Term], nest: Nest, box: Box) -> _Piece:
         # Uneven tiles would give the stages inside this one extents that are not constant.

@@ -5,6 +5,7 @@ from __future__ import annotations
 import itertools
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from functools import reduce
 
 from ...dialects.scalar import identity
 from ...dialects.simd.builder import Value
@@ -18,6 +19,9 @@ from .memory import CACHE_LINE
 from .tile import Context, Point, Tile
 
 Totals = Sequence[Value]
+
+_LONG_SUM = 32
+"""Terms from which the latency of adding each to the last outweighs joining several sums."""
 
 
 @dataclass(frozen=True)
@@ -92,7 +96,7 @@ class _Reduction:
         return descend(0, {}, 0, totals)
 
     def along(self) -> Totals:
-        """Each lane has a sum of its own, and adds to it in order."""
+        """Each lane has a sum of its own. In a tiny tile it has several, which take turns."""
         looped, unrolled, room = list(self.axes), list[_Axis](), self.context.nest.unroll
         while looped and isinstance(extent := looped[-1].extent, int) and extent <= room:
             unrolled.insert(0, looped.pop())
@@ -100,6 +104,8 @@ class _Reduction:
         last = looped.pop() if looped else _Axis((), ())
         room = _even_step(last.extent, room)
         turns = product(axis.extent for axis in looped) * (last.extent // room)
+        width = len(self.points)
+        ways = min(room, 4) if width <= 2 and estimate(last.extent) >= _LONG_SUM else 1
 
         def steps(bound: dict[str, Index], first: Index, count: int, totals: Totals) -> Totals:
             ranges = (range(estimate(axis.extent)) for axis in unrolled)
@@ -108,7 +114,7 @@ class _Reduction:
                 for axis, position in zip(unrolled, positions, strict=True):
                     at |= axis.bind(position)
                 points = [replace(p, at={**p.at, **at}) for p in self.points]
-                totals = self.accumulate(self.context, points, totals)
+                totals = [*totals[width:], *self.accumulate(self.context, points, totals[:width])]
             return totals
 
         def inner(bound: dict[str, Index], outer_turn: Index, totals: Totals) -> Totals:
@@ -123,7 +129,8 @@ class _Reduction:
             )
 
         starts = [self.start(self.tile.lanes(self.term, p)) for p in self.points]
-        return self.outer_loops(looped, starts, inner)
+        totals = self.outer_loops(looped, starts * ways, inner)
+        return [reduce(self.combine, totals[n::width]) for n in range(width)]
 
     def across(self) -> Totals:
         """The lanes share a sum, which is put together at the end."""

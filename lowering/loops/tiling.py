@@ -78,6 +78,11 @@ class Tiling:
             first = start + n * self.lanes
             body([(first + indices.lane(self.lanes, self.lanes), mask(self.extent - first))])
 
+        def repeated_rows() -> None:
+            """Rows past the end repeat the last one, which costs less than a smaller tile."""
+            rows = (minimum(start + n, self.extent - 1) for n in range(self.size))
+            body([(indices.simplified(row, self.extent), None) for row in rows])
+
         def remainder() -> None:
             if self.short_tiles:
                 body(slots(start - (tile - whole), self.size - 1))
@@ -85,10 +90,11 @@ class Tiling:
                 body(slots(self.extent - rest, rest))
             elif self.lanes > 1:
                 indices.repeat(ceildiv(self.extent - start, self.lanes), masked_vector)
+            elif self.balanced and self.size > 2 and longest == (self.extent, self.extent):
+                # An open batch is often 1, which is worth code of its own.
+                indices.choose(self.extent - 2, repeated_rows, lambda: body(slots(0, 1)))
             else:
-                # Rows past the end repeat the last one, which costs less than a smaller tile.
-                rows = (minimum(start + n, self.extent - 1) for n in range(self.size))
-                body([(indices.simplified(row, self.extent), None) for row in rows])
+                repeated_rows()
 
         start = tile * self.size
         whole = self.count - self.short_tiles if self.short_tiles else self.extent // self.size

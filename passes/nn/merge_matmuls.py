@@ -78,7 +78,11 @@ def _with_bias(op: nn.MatmulOp, constants: set[SSAValue]) -> _Projection:
 
 
 def _wants_own_result(user: Operation) -> bool:
-    return isinstance(user, nn.ElementwiseOp | nn.GeluOp) or user.has_trait(IsTerminator)
+    if isinstance(user, nn.ReshapeOp):
+        return any(isinstance(reader, nn.ControlOp) for reader in users(user.result))
+    return isinstance(user, nn.ElementwiseOp | nn.GeluOp | nn.ControlOp) or user.has_trait(
+        IsTerminator
+    )
 
 
 def _merge(siblings: Sequence[_Projection], positions: dict[Operation, int]) -> None:

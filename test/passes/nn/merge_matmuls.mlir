@@ -54,3 +54,20 @@ func.func @a_variable_matrix_or_another_input_stays(%x: tensor<3x7xf32>, %y: ten
   %joined = nn.concat %a, %b, %c axis 0 : tensor<9x10xf32>
   func.return %joined : tensor<9x10xf32>
 }
+
+// CHECK-LABEL: @what_a_loop_scans_would_be_copied
+// CHECK-NOT: nn.concat
+// CHECK: func.return
+func.func @what_a_loop_scans_would_be_copied(%x: tensor<6x2xf32>) -> tensor<3x2xf32> {
+  %a = nn.constant [1.0, 2.0] : tensor<2x1xf32>
+  %b = nn.constant [3.0, 4.0] : tensor<2x1xf32>
+  %p = nn.matmul %x, %a : tensor<6x1xf32>
+  %q = nn.matmul %x, %b : tensor<6x1xf32>
+  %ps = nn.reshape %p : tensor<3x2xf32>
+  %qs = nn.reshape %q : tensor<3x2xf32>
+  %y = nn.loop count 3 scan (%first = %ps, %second = %qs) {
+    %sum = nn.add %first, %second : tensor<2xf32>
+    nn.yield %sum
+  } : tensor<3x2xf32>
+  func.return %y : tensor<3x2xf32>
+}
