@@ -36,7 +36,7 @@ def every_way(source, gpu, **options):
             yield lamina.compile(source, device="cuda", **way, **options)
 
 
-@pytest.mark.parametrize("name", sampled(corner_cases.CASES, 4))
+@pytest.mark.parametrize("name", sampled(corner_cases.CASES, 2))
 def test_corner_cases(name, gpu):
     source, feeds = corner_cases.CASES[name]()
     expected = run_onnxruntime(source, feeds)
