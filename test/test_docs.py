@@ -19,6 +19,7 @@ WITH_EXAMPLES = [
     "docs/api.md",
     "docs/extending.md",
     "docs/gpu-runtime.md",
+    "docs/gpu.md",
     "docs/options.md",
     "docs/tools.md",
 ]

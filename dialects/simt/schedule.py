@@ -10,7 +10,8 @@ from xdsl.irdl import irdl_attr_definition
 from xdsl.parser import AttrParser
 from xdsl.printer import Printer
 
-from ...errors import did_you_mean
+from ...errors import InvalidModelError, did_you_mean
+from ..diagnostics import place_of
 
 SCHEDULE = "simt.schedule"
 """The name of the stage's attribute."""
@@ -132,5 +133,6 @@ def _parse_field(parser: AttrParser, name: str, annotation: str) -> Any:
 
 
 def schedule_of(stage: Operation) -> Schedule | None:
-    attribute = stage.attributes.get(SCHEDULE)
-    return attribute.data if isinstance(attribute, ScheduleAttr) else None
+    if not isinstance(attribute := stage.attributes.get(SCHEDULE), ScheduleAttr | None):
+        raise InvalidModelError(f"{place_of(stage)}: expected #{SCHEDULE}<...>, got {attribute}")
+    return attribute.data if attribute else None

@@ -9,6 +9,7 @@ from xdsl.ir import Operation
 from ...dialects import te
 from ...dialects.diagnostics import place_of
 from ...dialects.settings import gpu_target_of
+from ...dialects.simt.schedule import schedule_of
 from ...dialects.te import terms
 from ...dialects.te.program import Program, Stage
 from ...dialects.te.terms import Tensor, Term
@@ -50,8 +51,10 @@ def parts_of(kernel: te.KernelOp, program: Program) -> dict[te.StageOp, Part]:
             f"{place_of(kernel)} @{kernel.sym_name.data}: data indexes one of its stages, "
             "so one launch cannot compute it: run gpu-partition first"
         )
-    return {
-        op: Part(root, upstream(root, program.stages))
-        for op, stage in zip(kernel.stages, program.stages, strict=True)
-        if (root := restricted(stage, program.outputs))
-    }
+    parts: dict[te.StageOp, Part] = {}
+    for op, stage in zip(kernel.stages, program.stages, strict=True):
+        if root := restricted(stage, program.outputs):
+            parts[op] = Part(root, upstream(root, program.stages))
+        elif schedule_of(op):
+            raise InvalidModelError(f"{place_of(op)}: only an output stage has a GPU schedule")
+    return parts

@@ -9,7 +9,7 @@ from xdsl.dialects.builtin import ModuleOp
 from xdsl.passes import ModulePass
 
 from ...dialects import simt, te
-from ...dialects.simt.schedule import SCHEDULE
+from ...dialects.simt.schedule import SCHEDULE, schedule_of
 from ...dialects.te.program import read_kernel
 from .heuristics import default_schedule
 from .parts import parts_of, target_or_default
@@ -31,7 +31,7 @@ class GpuSchedulePass(ModulePass):
         target = target_or_default(op)
         for kernel in (x for x in op.ops if isinstance(x, te.KernelOp)):
             for stage, part in parts_of(kernel, read_kernel(kernel)).items():
-                if SCHEDULE not in stage.attributes:
+                if schedule_of(stage) is None:
                     schedule = default_schedule(
                         part, target, plain=self.plain, fast_math=self.fast_math
                     )

@@ -109,3 +109,45 @@ te.kernel @k(%x: tensor<64x30xf32>) {
   } attributes {simt.schedule = #simt.schedule<row teams 4>} : tensor<64x64xf32>
   te.yield %y
 }
+
+// -----
+
+// CHECK: te.stage: expected #simt.schedule<...>, got "rows"
+te.kernel @k() {
+  %y = te.stage {
+    %v = te.index value i0 : i64
+    te.yield %v
+  } attributes {simt.schedule = "rows"} : tensor<9xi64>
+  te.yield %y
+}
+
+// -----
+
+// CHECK: te.stage: only an output stage has a GPU schedule
+te.kernel @k() {
+  %inner = te.stage {
+    %v = te.index value i0 : i64
+    te.yield %v
+  } attributes {simt.schedule = #simt.schedule<elementwise threads 32 vector 1 repeats 1>} : tensor<9xi64>
+  %y = te.stage {
+    %v = te.load %inner[i0] : i64
+    te.yield %v
+  } : tensor<9xi64>
+  te.yield %y
+}
+
+// -----
+
+// CHECK: te.kernel @k: data indexes one of its stages, so one launch cannot compute it
+te.kernel @k(%x: tensor<4xi64>) {
+  %table = te.stage {
+    %v = te.index value i0 * 3 : i64
+    te.yield %v
+  } : tensor<9xi64>
+  %y = te.stage {
+    %at = te.load %x[i0] : i64
+    %v = te.load %table[%at] : i64
+    te.yield %v
+  } : tensor<4xi64>
+  te.yield %y
+}
