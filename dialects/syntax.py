@@ -7,9 +7,9 @@ from collections.abc import Iterable, Sequence
 from functools import cache
 from typing import Any, Generic, Self, TypeVar
 
-from xdsl.dialects.builtin import DenseArrayBase, NameLoc, StringAttr, i32
+from xdsl.dialects.builtin import DenseArrayBase, NameLoc, StringAttr, SymbolRefAttr, i32
 from xdsl.ir import Attribute, Block, Data, Operation, Region, SSAValue
-from xdsl.irdl import irdl_attr_definition
+from xdsl.irdl import irdl_attr_definition, prop_def, region_def
 from xdsl.parser import AttrParser, Parser
 from xdsl.printer import Printer
 from xdsl.utils.exceptions import VerifyException
@@ -216,6 +216,36 @@ def print_arguments(printer: Printer, block: Block) -> None:
 
 def parse_arguments(parser: Parser) -> list[Parser.Argument]:
     return parser.parse_comma_separated_list(parser.Delimiter.PAREN, parser.parse_argument)
+
+
+class NamedRegionOp(KeywordOp, ABC):
+    """A symbol written as ``name @symbol(%arguments) property value ... { ... }``."""
+
+    sym_name = prop_def(StringAttr)
+    body = region_def("single_block")
+
+    def print(self, printer: Printer) -> None:
+        printer.print_string(" ")
+        printer.print_symbol_name(self.sym_name.data)
+        print_arguments(printer, self.body.block)
+        self.print_properties(printer, skip=["sym_name"])
+        printer.print_string(" ")
+        printer.print_region(self.body, print_entry_block_args=False)
+        self.print_tail(printer)
+
+    @classmethod
+    def parse(cls, parser: Parser) -> Self:
+        name, arguments = parser.parse_symbol_name(), parse_arguments(parser)
+        properties = {"sym_name": name, **cls.parse_properties(parser)}
+        return cls.parse_tail(parser, [], properties, [parser.parse_region(arguments)])
+
+
+def find_symbol(op: Operation, name: SymbolRefAttr) -> Operation | None:
+    """In the module around ``op``."""
+    module = op.get_toplevel_object()
+    assert isinstance(module, Operation)
+    siblings = (sibling for region in module.regions for sibling in region.block.ops)
+    return next((x for x in siblings if x.properties.get("sym_name") == name.root_reference), None)
 
 
 def node_name(op: Operation) -> str | None:

@@ -13,6 +13,7 @@ from ...runtime.index import evaluate
 from ...runtime.shapes import concrete
 from .. import plan, te
 from ..diagnostics import place_of
+from ..syntax import find_symbol
 from .core import Interpreter, Rule
 from .te import run_kernel
 
@@ -35,7 +36,7 @@ def view(run: Interpreter, op: plan.ViewOp, source: np.ndarray) -> np.ndarray:
 def call(
     run: Interpreter, op: Operation, callee: SymbolRefAttr, inputs: Sequence[np.ndarray]
 ) -> list[np.ndarray]:
-    kernel = plan.find_kernel(op, callee)
+    kernel = find_symbol(op, callee)
     if isinstance(kernel, plan.OutlinedOp):
         return run.block(kernel.body.block, inputs)
     if not isinstance(kernel, te.KernelOp):

@@ -18,7 +18,7 @@ from .buffers import (
     memory_of,
 )
 from .control import BreakUnlessOp, ControlOp, IfOp, LoopOp
-from .kernels import CallOp, HandWrittenOp, OutlinedOp, RoutineOp, find_kernel
+from .kernels import CallOp, HandWrittenOp, OutlinedOp, RoutineOp
 from .order import commands, walk
 from .work import BarrierOp, CopyOp, FillOp, KernelWorkOp, LaunchOp, SetupOp, WorkOp
 
@@ -50,7 +50,6 @@ __all__ = [
     "buffer_like",
     "bytes_of",
     "commands",
-    "find_kernel",
     "is_fixed",
     "layout_of",
     "memory_of",

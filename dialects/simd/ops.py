@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from abc import ABC
-from typing import Self
 
 from xdsl.dialects.builtin import (
     AnyFloat,
@@ -23,12 +22,9 @@ from xdsl.irdl import (
     operand_def,
     opt_operand_def,
     prop_def,
-    region_def,
     result_def,
     traits_def,
 )
-from xdsl.parser import Parser
-from xdsl.printer import Printer
 from xdsl.traits import (
     IsolatedFromAbove,
     MemoryReadEffect,
@@ -39,7 +35,7 @@ from xdsl.traits import (
 )
 
 from ...runtime.index import as_atom
-from ..syntax import IndexAttr, KeywordOp, parse_arguments, print_arguments, require
+from ..syntax import IndexAttr, KeywordOp, NamedRegionOp, require
 
 FLOAT_PREDICATES = ("oeq", "olt", "ole", "une", "uno")
 INTEGER_PREDICATES = ("eq", "ne", "slt", "sle", "ult", "ule")
@@ -60,36 +56,19 @@ def _require_mask(mask: SSAValue, like: SSAValue) -> None:
 
 
 @irdl_op_definition
-class KernelOp(KeywordOp):
+class KernelOp(NamedRegionOp):
     """One task of a kernel. The arguments are the task's number, the inputs and the outputs."""
 
     name = "simd.kernel"
-    sym_name = prop_def(StringAttr)
     tasks = prop_def(IndexAttr)
     scratch_bytes = prop_def(IndexAttr)
     flops = prop_def(IndexAttr)
-    body = region_def("single_block")
     traits = traits_def(IsolatedFromAbove(), NoTerminator(), SymbolOpInterface())
 
     def verify_(self) -> None:
         task, *buffers = self.body.block.arg_types or [None]
         require(task == i64, "the first argument must be the task's number, an i64")
         require(all(isinstance(x, MemRefType) for x in buffers), "buffers must be memrefs")
-
-    def print(self, printer: Printer) -> None:
-        printer.print_string(" ")
-        printer.print_symbol_name(self.sym_name.data)
-        print_arguments(printer, self.body.block)
-        self.print_properties(printer, skip=["sym_name"])
-        printer.print_string(" ")
-        printer.print_region(self.body, print_entry_block_args=False)
-        self.print_tail(printer)
-
-    @classmethod
-    def parse(cls, parser: Parser) -> Self:
-        name, arguments = parser.parse_symbol_name(), parse_arguments(parser)
-        properties = {"sym_name": name, **cls.parse_properties(parser)}
-        return cls.parse_tail(parser, [], properties, [parser.parse_region(arguments)])
 
 
 class PureOp(KeywordOp, ABC):

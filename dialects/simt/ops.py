@@ -8,7 +8,6 @@ from __future__ import annotations
 
 from abc import ABC
 from collections.abc import Sequence
-from typing import Self
 
 from xdsl.dialects.builtin import DYNAMIC_INDEX, MemRefType, NoneAttr, StringAttr, f32, i1, i32, i64
 from xdsl.ir import Attribute, SSAValue
@@ -16,14 +15,11 @@ from xdsl.irdl import (
     irdl_op_definition,
     operand_def,
     prop_def,
-    region_def,
     result_def,
     traits_def,
     var_operand_def,
     var_result_def,
 )
-from xdsl.parser import Parser
-from xdsl.printer import Printer
 from xdsl.traits import (
     IsolatedFromAbove,
     MemoryAllocEffect,
@@ -36,7 +32,7 @@ from xdsl.traits import (
 
 from ...runtime.dtypes import BF16, F16, F32, U32, DType
 from ...runtime.index import free_names
-from ..syntax import IndexAttr, KeywordOp, parse_arguments, print_arguments, require
+from ..syntax import IndexAttr, KeywordOp, NamedRegionOp, require
 from ..te.ops import is_variable, picked
 from ..types import SCALAR_TYPES, decode_type, is_tensor
 
@@ -70,15 +66,13 @@ def _require_indices(*values: SSAValue) -> None:
 
 
 @irdl_op_definition
-class KernelOp(KeywordOp):
+class KernelOp(NamedRegionOp):
     """What each thread of ``blocks`` blocks does. The arguments are the inputs and the outputs."""
 
     name = "simt.kernel"
-    sym_name = prop_def(StringAttr)
     blocks = prop_def(IndexAttr)
     threads = prop_def(IndexAttr)
     flops = prop_def(IndexAttr)
-    body = region_def("single_block")
     traits = traits_def(IsolatedFromAbove(), NoTerminator(), SymbolOpInterface())
 
     def verify_(self) -> None:
@@ -86,21 +80,6 @@ class KernelOp(KeywordOp):
         for x in self.body.block.args:
             is_global = isinstance(x.type, MemRefType) and space_of(x) == GLOBAL
             require(is_global, "the arguments must be memrefs in global memory")
-
-    def print(self, printer: Printer) -> None:
-        printer.print_string(" ")
-        printer.print_symbol_name(self.sym_name.data)
-        print_arguments(printer, self.body.block)
-        self.print_properties(printer, skip=["sym_name"])
-        printer.print_string(" ")
-        printer.print_region(self.body, print_entry_block_args=False)
-        self.print_tail(printer)
-
-    @classmethod
-    def parse(cls, parser: Parser) -> Self:
-        name, arguments = parser.parse_symbol_name(), parse_arguments(parser)
-        properties = {"sym_name": name, **cls.parse_properties(parser)}
-        return cls.parse_tail(parser, [], properties, [parser.parse_region(arguments)])
 
 
 @irdl_op_definition

@@ -36,11 +36,11 @@ from ..syntax import (
     IndexAttr,
     IndicesAttr,
     KeywordOp,
-    parse_arguments,
+    NamedRegionOp,
+    find_symbol,
     parse_expression,
     parse_value,
     parse_values,
-    print_arguments,
     require,
 )
 from ..types import SCALAR_TYPES, describe, dtype_of, is_tensor, shape_of
@@ -68,12 +68,10 @@ class YieldOp(KeywordOp):
 
 
 @irdl_op_definition
-class KernelOp(KeywordOp):
+class KernelOp(NamedRegionOp):
     """Stages that run as one launch. It holds no weights, so equal kernels can be shared."""
 
     name = "te.kernel"
-    sym_name = prop_def(StringAttr)
-    body = region_def("single_block")
     traits = traits_def(IsolatedFromAbove(), SymbolOpInterface())
 
     @property
@@ -102,20 +100,6 @@ class KernelOp(KeywordOp):
                 )
                 require(not set(stage.results) & set(outputs), "an output is at the top level")
 
-    def print(self, printer: Printer) -> None:
-        printer.print_string(" ")
-        printer.print_symbol_name(self.sym_name.data)
-        print_arguments(printer, self.body.block)
-        printer.print_string(" ")
-        printer.print_region(self.body, print_entry_block_args=False)
-        self.print_tail(printer)
-
-    @classmethod
-    def parse(cls, parser: Parser) -> Self:
-        name = parser.parse_symbol_name()
-        body = parser.parse_region(parse_arguments(parser))
-        return cls.parse_tail(parser, [], {"sym_name": name}, [body])
-
 
 @irdl_op_definition
 class CallOp(KeywordOp):
@@ -135,7 +119,7 @@ class CallOp(KeywordOp):
 
     def verify_(self) -> None:
         name = self.callee.string_value()
-        kernel = _find_kernel(self, name)
+        kernel = find_symbol(self, self.callee)
         require(kernel is not None, f"there is no kernel @{name}")
         if isinstance(kernel, KernelOp):
             takes = tuple(kernel.body.block.arg_types) == tuple(self.operand_types)
@@ -155,14 +139,6 @@ class CallOp(KeywordOp):
         callee = SymbolRefAttr(parser.parse_symbol_name())
         sources = parse_values(parser)
         return cls.parse_tail(parser, sources, {"callee": callee, **cls.parse_properties(parser)})
-
-
-def _find_kernel(call: Operation, name: str) -> Operation | None:
-    module = call.get_toplevel_object()
-    assert isinstance(module, Operation)
-    wanted = StringAttr(name)
-    siblings = (op for region in module.regions for op in region.block.ops)
-    return next((op for op in siblings if op.properties.get("sym_name") == wanted), None)
 
 
 @irdl_op_definition
