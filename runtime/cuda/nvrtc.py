@@ -46,9 +46,17 @@ def nvrtc_version() -> tuple[int, int]:
 
 def compile_cuda(source: str, arch: str) -> CudaBinary:
     """Several threads may call it at once, and it releases Python's lock while it works."""
+    binary = _compile(source, arch)
+    if any(used.spilled_bytes for used in binary.resources.values()):
+        # Left to itself, ptxas spills to fit one more block on a multiprocessor.
+        return _compile(source, arch, "--ptxas-options=--minnctapersm=1")
+    return binary
+
+
+def _compile(source: str, arch: str, *extra: str) -> CudaBinary:
     nvrtc_version()
     nvrtc = import_bindings("nvrtc")
-    options = [f"--gpu-architecture={arch}", "--std=c++17", "--ptxas-options=-v"]
+    options = [f"--gpu-architecture={arch}", "--std=c++17", "--ptxas-options=-v", *extra]
     if "#include" in source:
         options.append(f"--use-bundled-headers={cache_dir() / 'cuda-headers'}")
     (program,) = _checked(nvrtc.nvrtcCreateProgram(source.encode(), b"kernel.cu", 0, [], []))

@@ -28,7 +28,7 @@ def assert_fits(source, arch, **options):
 def square_product(dtype, size):
     g = OnnxGraph()
     a, b = (g.declare(name, dtype, [size, size]) for name in "ab")
-    return g.model(g.Relu(g.Add(g.MatMul(a, b), np.arange(size).astype(dtype))))
+    return g.model(g.Gelu(g.MatMul(a, b)))
 
 
 def wide_attention(dtype):
