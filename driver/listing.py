@@ -22,8 +22,7 @@ def list_code(manager: PassManager, language: str) -> str:
 
         source = emit_cuda(kernels_of(module), gpu)
         return source if language == "cuda" else compile_cuda(source, gpu.arch).ptx
-    from ..lowering.llvm import emit_assembly, emit_llvm
-    from .kernels import kernels_of
+    from ..lowering.llvm import Kernel, emit_assembly, emit_llvm
 
     emit = emit_llvm if language == "llvm" else emit_assembly
-    return emit(kernels_of(module), target_of(module))
+    return emit([op for op in module.ops if isinstance(op, Kernel)], target_of(module))

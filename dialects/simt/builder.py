@@ -235,7 +235,7 @@ class Builder:
             with self._inside(block := Block()):
                 block.add_op(scf.YieldOp(*(results := side())))
             sides.append(Region(block))
-        self._block.add_op(op := scf.IfOp(condition, [x.type for x in results], *sides))
+        self._block.add_op(op := scf.IfOp(condition, [x.type for x in results], sides[0], sides[1]))
         return op.results
 
     @contextmanager

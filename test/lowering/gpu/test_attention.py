@@ -70,6 +70,15 @@ def test_an_open_number_of_keys(keys):
     assert isinstance(launch.schedule, Attention)
 
 
+@pytest.mark.parametrize(("dtype", "tolerance"), [(F32, 1e-5), (F16, 2**-9)])
+def test_odd_heads_in_any_layout(dtype, tolerance):
+    g = OnnxGraph()
+    q, k, v = (g.input(g.normal(*x).astype(dtype)) for x in [(7, 19), (7, 70), (5, 70)])
+    y = g.MatMul(g.Softmax(g.MatMul(g.Transpose(q), k)), g.Transpose(v))
+    (launch,) = check(g, y, tolerance=tolerance)
+    assert isinstance(launch.schedule, Attention)
+
+
 def test_long_attention_keeps_no_scores_in_memory():
     g = OnnxGraph()
     (kernel,) = kernels_of(scheduled(g.model(attention(g, 4096, 4096, 64, 64))))
