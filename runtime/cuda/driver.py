@@ -8,6 +8,7 @@ from functools import cache
 from typing import Any
 
 from ...errors import DeviceError
+from ..gpu import ARCHS, DEFAULT_ARCH
 from .bindings import import_bindings
 
 SIMULATOR_VARIABLE = "LAMINA_GPU_SIMULATOR"
@@ -48,9 +49,13 @@ class Driver:
 
 
 def simulated_arch() -> str | None:
-    """The kind of GPU that the environment asks to simulate. Empty is the default kind."""
-    value = os.environ.get(SIMULATOR_VARIABLE, "0").strip()
-    return None if value in ("", "0") else "" if value == "1" else value
+    """The kind of GPU that the environment asks to simulate, if any."""
+    value = os.environ.get(SIMULATOR_VARIABLE, "").strip() or "0"
+    if value not in ("0", "1", *ARCHS):
+        raise DeviceError(
+            f"{SIMULATOR_VARIABLE} must be 0, 1 or one of {', '.join(ARCHS)}, got '{value}'"
+        )
+    return {"0": None, "1": DEFAULT_ARCH}.get(value, value)
 
 
 def driver() -> Driver:

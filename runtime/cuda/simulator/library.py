@@ -83,8 +83,8 @@ class _Library:
         return 0
 
 
-def install(arch: str = "") -> Simulation:
-    return _library(arch or DEFAULT_ARCH).simulation
+def install(arch: str = DEFAULT_ARCH) -> Simulation:
+    return _library(arch).simulation
 
 
 @cache

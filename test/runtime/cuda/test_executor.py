@@ -225,8 +225,9 @@ SIMULATION = "from lamina.runtime.cuda.simulator.library import install; install
         ("sys.modules['cuda'] = None", "1", r"pip install 'lamina\[cuda\]'"),
         (f"{SIMULATION}.driver_version = 12040", "1", r"supports CUDA 12\.4, .* upgrade"),
         (f"{SIMULATION}.gpus.clear()", "1", "NO_DEVICE.* Check nvidia-smi"),
+        ("", "yes", "LAMINA_GPU_SIMULATOR must be 0, 1 or one of sm_75, .* got 'yes'"),
     ],
-    ids=["no driver", "no extra", "old driver", "no GPU"],
+    ids=["no driver", "no extra", "old driver", "no GPU", "bad variable"],
 )
 def test_a_missing_part_says_what_to_do(setup, simulated, message):
     script = f"""
