@@ -115,7 +115,7 @@ class Options:
     )
     fast_math: bool = _option(
         False,
-        "Rounds the operands of products to bf16, where the CPU is faster for it",
+        "Rounds the operands of products: to bf16 on a CPU that is faster for it, to tf32 on a GPU",
         stage="layout",
     )
     winograd: bool = _option(True, "Allows Winograd convolution", stage="layout")
