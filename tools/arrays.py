@@ -95,6 +95,6 @@ def relative_error(actual: np.ndarray, expected: np.ndarray) -> float:
     return float(difference / (np.abs(expected[finite]).max(initial=0) or 1))
 
 
-def tolerance(array: np.ndarray) -> float:
+def tolerance(array: np.ndarray, *, fast_math: bool = False) -> float:
     """For ``relative_error``. Sixteen bits round far more coarsely than 1e-4."""
-    return 2e-2 if array.itemsize == 2 else 1e-4
+    return 3e-2 if fast_math else 2e-2 if array.itemsize == 2 else 1e-4

@@ -136,10 +136,11 @@ def _check(model: Model, source: Any, feeds: Feeds, arguments: Namespace) -> str
     worst = 0.0
     for spec, actual, reference in zip(model.outputs, model.run(feeds), expected, strict=True):
         error = arrays.relative_error(actual, reference)
-        if error > arrays.tolerance(reference):
+        limit = arrays.tolerance(reference, fast_math=arguments.options.get("fast_math", False))
+        if error > limit:
             raise LaminaError(
                 f"output '{spec.name}' differs from the interpreter's by {error:.1e} of its "
-                f"largest value, and the limit is {arrays.tolerance(reference):.0e}"
+                f"largest value, and the limit is {limit:.0e}"
             )
         worst = max(worst, error)
     return f"check: agrees with the interpreter to {worst:.1e} of the largest value"

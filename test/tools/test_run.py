@@ -57,6 +57,8 @@ def test_check_catches_a_wrong_rewrite(capsys):
     flags = ["--load", "wrong.py", "--insert-pass", "after:import=fast-gelu"]
     assert run.main(["model.onnx", "--check", *flags]) == 1
     assert "output 'y' differs from the interpreter's" in capsys.readouterr().err
+    assert run.main(["model.onnx", "--check", "-O3", *flags]) == 1
+    assert "the limit is 3e-02" in capsys.readouterr().err
 
 
 def test_a_saved_model_runs(capsys):
