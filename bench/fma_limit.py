@@ -8,6 +8,7 @@ import os
 import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+from statistics import median
 
 import lamina
 import llvmlite.binding as llvm
@@ -49,8 +50,8 @@ def fma_loop(target: Target) -> ir.Module:
     return module
 
 
-def fma_limit(target: Target, threads: int = 0, turns: int = 10_000_000) -> float:
-    """FLOP/s: the best of several bursts on ``threads`` cores, by default all of them."""
+def fma_limit(target: Target, threads: int = 0, turns: int = 5_000_000) -> float:
+    """FLOP/s: the median of several bursts on ``threads`` cores, by default all of them."""
     threads = threads or len(os.sched_getaffinity(0))
     machine = target.machine()
     engine = llvm.create_mcjit_compiler(llvm.parse_assembly(str(fma_loop(target))), machine)
@@ -63,8 +64,8 @@ def fma_limit(target: Target, threads: int = 0, turns: int = 10_000_000) -> floa
         return time.perf_counter() - start
 
     with ThreadPoolExecutor(threads) as pool:
-        best = min(max(pool.map(seconds, range(threads))) for _ in range(12))
-    return threads * turns * CHAINS * (target.vector_bytes // 4) * 2 / best
+        burst = median(max(pool.map(seconds, range(threads))) for _ in range(7))
+    return threads * turns * CHAINS * (target.vector_bytes // 4) * 2 / burst
 
 
 def product_flops(model: Path, folder: Path) -> int:

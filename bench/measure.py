@@ -9,7 +9,7 @@ import select
 import subprocess
 import sys
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -36,6 +36,8 @@ class Result:
     peak_bytes: int = 0
     error: float = 0.0
     rounds: list[float] = field(default_factory=list)
+    limits: list[float] = field(default_factory=list)
+    """For Lamina: the FMA limit in FLOP/s, just after each round."""
 
     @property
     def seconds(self) -> float:
@@ -116,6 +118,7 @@ def measure(
     settings: Mapping[str, Mapping[str, Any]],
     rounds: int,
     seconds: float,
+    limit: Callable[[], float],
 ) -> dict[str, Result]:
     """``folder`` holds ``inputs.npz``, and ``settings`` has an entry for each engine to run."""
     with Engine("reference", model, folder, {"threads": 0}):  # Also warms the page cache.
@@ -130,6 +133,8 @@ def measure(
         for _ in range(rounds):
             for engine in engines:
                 results[engine.name].rounds.append(engine.time(seconds))
+                if engine.name == "lamina":
+                    results["lamina"].limits.append(limit())
     expected = np.load(folder / "reference.npz").values()
     for engine in engines:
         outputs = np.load(folder / f"{engine.name}.npz").values()

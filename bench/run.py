@@ -10,6 +10,7 @@ import sys
 from collections.abc import Mapping, Sequence
 from contextlib import nullcontext, suppress
 from dataclasses import asdict
+from functools import partial
 from importlib.util import find_spec
 from pathlib import Path
 from statistics import geometric_mean, median
@@ -94,17 +95,16 @@ def header(peers: Sequence[str]) -> list[str]:
     ]
 
 
-def row(
-    name: str, results: Mapping[str, Result], peers: Sequence[str], least_seconds: float
-) -> list[str]:
+def row(name: str, results: Mapping[str, Result], peers: Sequence[str], flops: int) -> list[str]:
     ours = results["lamina"]
     starts = [ours.first_result_seconds, ours.warm_first_result_seconds]
     starts += [results[peer].first_result_seconds for peer in peers]
+    shares = [flops / x / limit for x, limit in zip(ours.rounds, ours.limits, strict=True)]
     return [
         name,
         *(f"{result.seconds * 1e3:.4g}" for result in results.values()),
         *(f"{speedup(results, peer):.2f}" for peer in peers),
-        f"{least_seconds / ours.seconds:.0%}" if least_seconds else "",
+        f"{median(shares):.0%}" if flops else "",
         f"{ours.error:.0e}",
         " / ".join(f"{seconds:.2f}" for seconds in starts),
         " / ".join(f"{result.peak_bytes / 1e6:.0f}" for result in results.values()),
@@ -122,8 +122,8 @@ def main(argv: Sequence[str] | None = None) -> int:
     # pip gave the peers their bytecode, and a checkout may have none.
     compileall.compile_dir(lamina.__path__[0], 2, rx=re.compile(r"/(test|build|\.venv)/"), quiet=1)
     target = Target.named(settings["lamina"].get("mcpu"))
-    limit = fma_limit(target, arguments.threads)
-    print(f"{target.cpu}: the FMA limit is {limit / 1e9:.0f} GFLOP/s\n")
+    limit = partial(fma_limit, target, arguments.threads)
+    print(f"{target.cpu}: the FMA limit is {limit() / 1e9:.0f} GFLOP/s\n")
     print_row(header(peers))
     print_row(["---"] * len(header(peers)))
     measured: dict[str, dict[str, Result]] = {}
@@ -131,15 +131,17 @@ def main(argv: Sequence[str] | None = None) -> int:
         with TemporaryDirectory(prefix="lamina-bench-") as temporary:
             folder = Path(temporary)
             path = prepare(name, folder)
-            least_seconds = product_flops(path, folder) / limit
+            flops = product_flops(path, folder)
             try:
                 with busy_neighbour() if arguments.busy else nullcontext():
-                    results = measure(path, folder, settings, arguments.rounds, arguments.seconds)
+                    results = measure(
+                        path, folder, settings, arguments.rounds, arguments.seconds, limit
+                    )
             except EngineError as error:
                 print_row([name, f"failed: {error}"])
                 continue
         measured[name] = results
-        print_row(row(name, results, peers, least_seconds))
+        print_row(row(name, results, peers, flops))
     if measured:
         ratios = [min(speedup(results, peer) for peer in peers) for results in measured.values()]
         print(
