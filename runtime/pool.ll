@@ -7,7 +7,7 @@
 ;
 ; No thread waits for another to arrive. A step is over when its tasks are done, and whoever does
 ; the last one posts the next step. A thread touches a job only while it holds one of its tasks,
-; so a job's memory may be freed as soon as lamina_run returns.
+; so a job's memory may be freed as soon as lamina_run_job returns.
 
 ; Where a buffer lies: at `offset` from the job's `bases[region]`.
 %Operand = type { i64, i64 }                      ; region, offset
@@ -25,7 +25,7 @@
 ; What different threads write is 128 bytes apart, since CPUs fetch cache lines in pairs.
 %Line = type [16 x i64]
 %Pool = type {
-  i64, [15 x i64],                                ; 0: threads, the caller included
+  i64, [15 x i64],                                ; 0: threads, the caller included, 1: stopped
   i64, i64, i64, [13 x i64],                      ; 2: epoch, 3: any asleep, 4: boards taken (bits)
   %Line, %Line                                    ; 6: pthread_mutex_t, 7: pthread_cond_t
 }                                                 ; The boards follow.
@@ -68,16 +68,19 @@ define void @lamina_pool_init(ptr %pool, i64 %threads) {
 }
 
 ; The life of worker `thread`, from 1 up. Thread 0 of a job is its caller.
-define void @lamina_pool_work(ptr %pool, i64 %thread) noreturn {
+define void @lamina_pool_work(ptr %pool, i64 %thread) {
 entry:
   %threads = load i64, ptr %pool
+  %stopped.at = getelementptr %Pool, ptr %pool, i32 0, i32 1
   %epoch.at = getelementptr %Pool, ptr %pool, i32 0, i32 2
   %taken.at = getelementptr %Pool, ptr %pool, i32 0, i32 4
   br label %look
 look:
   %epoch = load atomic i64, ptr %epoch.at acquire, align 8
   %taken = load atomic i64, ptr %taken.at monotonic, align 8
-  br label %next
+  %stopped = load atomic i64, ptr %stopped.at monotonic, align 8
+  %goes_on = icmp eq i64 %stopped, 0
+  br i1 %goes_on, label %next, label %leave
 next:
   %unvisited = phi i64 [ %taken, %look ], [ %others, %visit ]
   %none = icmp eq i64 %unvisited, 0
@@ -92,10 +95,20 @@ visit:
 idle:
   call void @wait(ptr %pool, i64 %epoch)
   br label %look
+leave:
+  ret void
+}
+
+; Makes every worker return. No job may be running.
+define void @lamina_pool_stop(ptr %pool) {
+  %stopped.at = getelementptr %Pool, ptr %pool, i32 0, i32 1
+  store atomic i64 1, ptr %stopped.at monotonic, align 8
+  call void @signal(ptr %pool)
+  ret void
 }
 
 ; Runs a job to its end or its first failure, and returns its status.
-define i64 @lamina_run(ptr %pool, ptr %job) {
+define i64 @lamina_run_job(ptr %pool, ptr %job) {
 entry:
   %status.at = getelementptr %Job, ptr %job, i32 0, i32 5
   store i64 0, ptr %status.at

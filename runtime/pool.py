@@ -25,7 +25,7 @@ _FUNCTIONS = {
     "lamina_pool_bytes": CFUNCTYPE(c_int64, c_int64),
     "lamina_pool_init": CFUNCTYPE(None, c_void_p, c_int64),
     "lamina_pool_work": CFUNCTYPE(None, c_void_p, c_int64),
-    "lamina_run": CFUNCTYPE(c_int64, c_void_p, c_void_p),
+    "lamina_run_job": CFUNCTYPE(c_int64, c_void_p, c_void_p),
     "lamina_control": CFUNCTYPE(c_int64, c_void_p, c_void_p),
 }
 

@@ -153,4 +153,4 @@ check_chain(model, 1000)
 
 def test_the_pool_compiles_for_aarch64():
     target = Target.named("neoverse-n1")
-    assert b"lamina_run" in assemble(pool_source(target), target)
+    assert b"lamina_run_job" in assemble(pool_source(target), target)
