@@ -23,7 +23,7 @@ from .options import DECLARATIONS, RECORDED, Options
 from .sources import file_format, is_onnx_proto, is_stream, load_module, source_path
 
 if TYPE_CHECKING:
-    from .pass_manager import Pipeline
+    from .pass_manager import PassManager, Pipeline
 
 
 @dataclass(frozen=True)
@@ -97,11 +97,8 @@ class Compilation:
         }
         return CachedModel.of(contents, how)
 
-    @rare_collections()
-    def _build(self, observer: Observer) -> tuple[Model, int, int]:
-        from ..dialects.settings import target_of
-        from .kernels import compile_kernels
-        from .link import link
+    def planned(self, observer: Observer) -> PassManager:
+        """The manager of the module, once it has a plan and every inserted pass has run."""
         from .pass_manager import PassManager
 
         format = self.requested.get("format", "")
@@ -110,7 +107,16 @@ class Compilation:
         manager.run_through("plan")
         if manager.pending:  # Otherwise kernels are lowered one by one, and only on a cache miss.
             manager.run_through("loops")
-        target = target_of(module)
+        return manager
+
+    @rare_collections()
+    def _build(self, observer: Observer) -> tuple[Model, int, int]:
+        from ..dialects.settings import target_of
+        from .kernels import compile_kernels
+        from .link import link
+
+        manager = self.planned(observer)
+        module, target = manager.module, target_of(manager.module)
         kernels = compile_kernels(module, target, observer)
         observer.working_on("Linking the weights")
         model = link(module, kernels.codes, target, _run_settings(manager.options))

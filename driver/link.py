@@ -53,10 +53,14 @@ def link(
     settings: RunSettings | None = None,
 ) -> Model:
     """``module`` must have been through ``plan-build``, and ``codes`` holds its kernels by name."""
+    return Model(link_program(module, codes, target), settings or RunSettings())
+
+
+def link_program(module: ModuleOp, codes: Mapping[str, Code], target: Target) -> Program:
     program = _Linker(module, codes, target).program()
     if program.gpu:
         program = place_on_gpus(program, recorded_options(module).get("num_non_cpu", 1))
-    return Model(program, settings or RunSettings())
+    return program
 
 
 def link_kernel(
