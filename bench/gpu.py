@@ -18,9 +18,9 @@ import lamina
 import models
 import numpy as np
 from engines import load_onnxruntime, median_seconds
-from lamina.runtime.cuda.array import to_device
-from lamina.runtime.cuda.device import Stream, first_devices
 from lamina.runtime.cuda.driver import simulated_arch
+from lamina.runtime.gpu.array import to_device
+from lamina.runtime.gpu.device import Stream, first_devices
 from lamina.tools.arrays import relative_error
 
 GEMM_SIDE = 4096

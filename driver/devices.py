@@ -32,7 +32,7 @@ def require_device(options: Options) -> None:
 
 
 def _present_target() -> GpuTarget:
-    from ..runtime.cuda.device import first_devices
+    from ..runtime.gpu.device import first_devices
 
     with suppress(DeviceError):
         return first_devices(1)[0].best_target()

@@ -31,9 +31,9 @@ class Backend(Protocol):
 def make_backend(program: Program, settings: RunSettings) -> Backend:
     if program.gpu is None:
         return Executor(program, settings)
-    from .cuda.executor import CudaExecutor
+    from .gpu.executor import GpuExecutor
 
-    return CudaExecutor(program, settings)
+    return GpuExecutor(program, settings)
 
 
 def why_not_runnable(program: Program) -> str | None:
@@ -43,7 +43,7 @@ def why_not_runnable(program: Program) -> str | None:
 
 
 def why_no_gpu(target: GpuTarget, count: int) -> str | None:
-    from .cuda.device import usable_devices
+    from .gpu.device import usable_devices
 
     try:
         usable_devices(target, count)

@@ -9,11 +9,11 @@ from __future__ import annotations
 from typing import Any
 
 from ...errors import DeviceError
+from ..gpu.binding import Binding
+from ..gpu.device import Stream
+from ..gpu.schedule import Batch, Lane, Task
 from ..program import Region
-from .binding import Binding
-from .device import Stream
 from .driver import CudaError
-from .schedule import Batch, Lane, Task
 
 
 class Graph:

@@ -11,9 +11,9 @@ import ml_dtypes
 import numpy as np
 import pytest
 from lamina import DeviceError, InputError
-from lamina.runtime.cuda import dlpack
-from lamina.runtime.cuda.array import DeviceArray, to_device
-from lamina.runtime.cuda.device import first_devices
+from lamina.runtime.gpu import dlpack
+from lamina.runtime.gpu.array import DeviceArray, to_device
+from lamina.runtime.gpu.device import first_devices
 from onnx_graphs import OnnxGraph
 from sample_models import assert_close, perceptron, rows, saved
 

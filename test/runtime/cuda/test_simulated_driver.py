@@ -5,13 +5,12 @@ from dataclasses import replace
 import lamina
 import numpy as np
 import pytest
-from lamina.runtime.cuda import schedule
-from lamina.runtime.cuda.binding import Arguments
-from lamina.runtime.cuda.device import DeviceMemory, Event, PinnedMemory, Stream, first_devices
 from lamina.runtime.cuda.driver import CudaError
 from lamina.runtime.cuda.nvrtc import compile_cuda
-from lamina.runtime.cuda.residence import Function
-from lamina.runtime.gpu import GpuCode, GpuKernel, GpuTarget
+from lamina.runtime.gpu import GpuCode, GpuKernel, GpuTarget, schedule
+from lamina.runtime.gpu.binding import Arguments
+from lamina.runtime.gpu.device import DeviceMemory, Event, PinnedMemory, Stream, first_devices
+from lamina.runtime.gpu.residence import Function
 from lamina.runtime.memory import address_of
 from lamina.runtime.program import Kernel
 from lamina.runtime.registry import KERNELS

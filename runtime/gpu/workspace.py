@@ -11,13 +11,13 @@ from typing import NamedTuple
 import numpy as np
 
 from ...errors import InputError
+from ..cuda.graph import Graph
 from ..dtypes import BOOL, I64, DType
-from ..gpu import STATUS_WORDS
 from ..memory import with_headroom
 from ..program import Launch, Region
+from . import STATUS_WORDS
 from .binding import STATUS, STATUS_BYTES, Binding, status_key
 from .device import DeviceMemory, Event, PinnedMemory, Stream
-from .graph import Graph
 from .residence import Residence
 from .schedule import BOUNCE, Batch, Span
 from .streams import Streams

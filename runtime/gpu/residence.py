@@ -9,12 +9,12 @@ from typing import Any
 
 from ...errors import DeviceError
 from ..copy_kernel import BLOCK_BYTES
-from ..gpu import GpuTarget
+from ..cuda.driver import CudaError
 from ..index import evaluate
 from ..memory import ALIGNMENT
 from ..program import Kernel, Launch, Program, Region, Slot, launches_in, walk
+from . import GpuTarget
 from .device import Device, DeviceMemory, Stream
-from .driver import CudaError
 
 
 class Function:

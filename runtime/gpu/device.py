@@ -10,9 +10,9 @@ from typing import Any
 import numpy as np
 
 from ...errors import DeviceError
-from ..gpu import ARCHS, GpuTarget
+from ..cuda.driver import CudaError, Driver, driver
 from ..memory import array_at
-from .driver import CudaError, Driver, driver
+from . import ARCHS, GpuTarget
 
 
 class Device:

@@ -29,7 +29,7 @@ Timings: TypeAlias = list[tuple[Launch, float]]
 _TIMED_RUNS, _TIMING_SECONDS = 15, 1.0
 
 
-class CudaExecutor:
+class GpuExecutor:
     """Any number of threads may call it at once. A call returns when its results are complete."""
 
     def __init__(self, program: Program, settings: RunSettings) -> None:

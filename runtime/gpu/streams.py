@@ -6,9 +6,9 @@ import logging
 from collections.abc import Iterator, Sequence
 
 from ...errors import DeviceError
+from ..cuda.driver import CudaError
 from .binding import Binding
 from .device import Device, Event, Stream
-from .driver import CudaError
 from .schedule import MAIN_LANE, Batch, Lane, Task
 
 _log = logging.getLogger("lamina")

@@ -12,11 +12,11 @@ from dataclasses import dataclass
 from typing import NamedTuple, TypeAlias
 
 from ..copy_kernel import BLOCK_BYTES, COPY_KERNEL
-from ..gpu import BUFFER_ALIGNMENT
 from ..index import evaluate
 from ..intervals import IntervalMap
 from ..memory import aligned
 from ..program import Launch, Program, Region
+from . import BUFFER_ALIGNMENT
 
 BOUNCE = -1
 """One more region, for an aligned copy of a buffer that is not aligned, such as a loop's slice."""

@@ -6,8 +6,8 @@ import ctypes
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
-from ..gpu import STATUS_WORDS
 from ..program import Launch, Region
+from . import STATUS_WORDS
 from .device import Device
 from .residence import Function, Residence
 from .schedule import Span, Task

@@ -6,9 +6,9 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from ..errors import UnsupportedError, did_you_mean
-from .index import Index
-from .index_syntax import parse_index
+from ...errors import UnsupportedError, did_you_mean
+from ..index import Index
+from ..index_syntax import parse_index
 
 DEFAULT_ARCH = "sm_80"
 

@@ -11,10 +11,9 @@ import numpy as np
 
 from ...errors import InputError
 from ..dtypes import DType, native
-from ..gpu import BUFFER_ALIGNMENT
 from ..memory import address_of, with_headroom
 from ..signature import TensorSpec, convert_input
-from . import dlpack
+from . import BUFFER_ALIGNMENT, dlpack
 from .device import Device, DeviceMemory, Stream, first_devices
 
 
