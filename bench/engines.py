@@ -70,7 +70,13 @@ def median_seconds(run: Runner, feeds: Feeds, seconds: float) -> float:
 
 def serve(engine: str, model: str, folder: str, settings: str) -> None:
     feeds = dict(np.load(Path(folder) / "inputs.npz"))
-    run = ENGINES[engine](model, **json.loads(settings))
+    keywords = json.loads(settings)
+    new_tokens = keywords.pop("new_tokens", 0)
+    run = ENGINES[engine](model, **keywords)
+    if new_tokens:
+        from generation import generating
+
+        run = generating(run, new_tokens)
     outputs = run(feeds)
     print("0", flush=True)
     np.savez(Path(folder) / f"{engine}.npz", *outputs)

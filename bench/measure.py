@@ -119,9 +119,15 @@ def measure(
     rounds: int,
     seconds: float,
     limit: Callable[[], float],
+    new_tokens: int = 0,
 ) -> dict[str, Result]:
-    """``folder`` holds ``inputs.npz``, and ``settings`` has an entry for each engine to run."""
-    with Engine("reference", model, folder, {"threads": 0}):  # Also warms the page cache.
+    """``folder`` holds ``inputs.npz``, and ``settings`` has an entry for each engine to run.
+
+    With ``new_tokens``, the model is one step of a generator, and a run is that many steps.
+    """
+    task = {"new_tokens": new_tokens}
+    settings = {name: {**keywords, **task} for name, keywords in settings.items()}
+    with Engine("reference", model, folder, {"threads": 0, **task}):  # Also warms the page cache.
         pass
     results, engines = {}, []
     with ExitStack() as stack:

@@ -114,9 +114,19 @@ def network_of(benchmark: Benchmark) -> Any:
 
 def export(name: str) -> Path:
     """Downloads and exports the model, unless an earlier run did."""
-    path, benchmark = model_path(name), (MODELS | VARIANTS)[name]
-    if path.exists():
-        return path
+    return export_once(name, lambda path: write_onnx((MODELS | VARIANTS)[name], path))
+
+
+def export_once(name: str, write: Callable[[Path], None]) -> Path:
+    if not (path := model_path(name)).exists():
+        partial = path.parent.with_name(f"{name}.partial")
+        partial.mkdir(parents=True, exist_ok=True)
+        write(partial / path.name)
+        partial.rename(path.parent)
+    return path
+
+
+def write_onnx(benchmark: Benchmark, path: Path) -> None:
     import torch
 
     network, feeds = network_of(benchmark), benchmark.feeds()
@@ -141,10 +151,4 @@ def export(name: str) -> Path:
             options["dynamic_axes"] = dict.fromkeys(feeds, axes)
         else:
             options["dynamic_shapes"] = (tuple(axes for _ in feeds),)
-    partial = path.parent.with_name(f"{name}.partial")
-    partial.mkdir(parents=True, exist_ok=True)
-    torch.onnx.export(
-        Positional().eval(), example, partial / path.name, input_names=list(feeds), **options
-    )
-    partial.rename(path.parent)
-    return path
+    torch.onnx.export(Positional().eval(), example, path, input_names=list(feeds), **options)

@@ -17,6 +17,7 @@ from statistics import geometric_mean, median
 from tempfile import TemporaryDirectory
 from typing import Any
 
+import generation
 import graphs
 import lamina
 import models
@@ -26,16 +27,23 @@ from chart import chart
 from fma_limit import fma_limit, product_flops
 from lamina.runtime.target import Target
 from measure import EngineError, Result, busy_neighbour, measure
+from published import PUBLISHED
 
 PEERS = ("onnxruntime", "openvino")
-GROUPS = {"models": models.MODELS, "fusion": graphs.FUSION, "sweep": graphs.SWEEP}
+GROUPS = {
+    "models": models.MODELS,
+    "published": PUBLISHED,
+    "generation": generation.GENERATORS,
+    "fusion": graphs.FUSION,
+    "sweep": graphs.SWEEP,
+}
 NETWORKS = models.MODELS | models.VARIANTS
 GRAPHS = graphs.FUSION | graphs.SWEEP
 
 
 def parse_arguments(argv: Sequence[str] | None) -> argparse.Namespace:
     parser = argparse.ArgumentParser(description=__doc__)
-    known = [*GROUPS, *NETWORKS, *GRAPHS]
+    known = [*GROUPS, *NETWORKS, *PUBLISHED, *generation.GENERATORS, *GRAPHS]
     parser.add_argument("names", nargs="*", default=["models"], help=", ".join(known))
     installed = [peer for peer in PEERS if find_spec(peer)]
     parser.add_argument("--peers", nargs="+", choices=PEERS, default=installed)
@@ -69,6 +77,10 @@ def prepare(name: str, folder: Path) -> Path:
     """Writes the inputs into ``folder``, and gives the model's file."""
     if name in NETWORKS:
         path, feeds = models.export(name), NETWORKS[name].feeds()
+    elif name in PUBLISHED:
+        path, feeds = PUBLISHED[name].download(), PUBLISHED[name].feeds()
+    elif name in generation.GENERATORS:
+        path, feeds = generation.prepare(name)
     else:
         path, model = folder / "model.onnx", GRAPHS[name]()
         onnx.save(model, path)
@@ -95,6 +107,15 @@ def header(peers: Sequence[str]) -> list[str]:
     ]
 
 
+def new_tokens(name: str) -> int:
+    return generation.NEW_TOKENS if name in generation.GENERATORS else 0
+
+
+def duration(name: str, seconds: float) -> str:
+    rate = f" ({new_tokens(name) / seconds:.0f} tokens/s)" if new_tokens(name) else ""
+    return f"{seconds * 1e3:.4g}{rate}"
+
+
 def row(name: str, results: Mapping[str, Result], peers: Sequence[str], flops: int) -> list[str]:
     ours = results["lamina"]
     starts = [ours.first_result_seconds, ours.warm_first_result_seconds]
@@ -102,7 +123,7 @@ def row(name: str, results: Mapping[str, Result], peers: Sequence[str], flops: i
     shares = [flops / x / limit for x, limit in zip(ours.rounds, ours.limits, strict=True)]
     return [
         name,
-        *(f"{result.seconds * 1e3:.4g}" for result in results.values()),
+        *(duration(name, result.seconds) for result in results.values()),
         *(f"{speedup(results, peer):.2f}" for peer in peers),
         f"{median(shares):.0%}" if flops else "",
         f"{ours.error:.0e}",
@@ -131,12 +152,11 @@ def main(argv: Sequence[str] | None = None) -> int:
         with TemporaryDirectory(prefix="lamina-bench-") as temporary:
             folder = Path(temporary)
             path = prepare(name, folder)
-            flops = product_flops(path, folder)
+            flops = 0 if new_tokens(name) else product_flops(path, folder)
+            timing = arguments.rounds, arguments.seconds, limit
             try:
                 with busy_neighbour() if arguments.busy else nullcontext():
-                    results = measure(
-                        path, folder, settings, arguments.rounds, arguments.seconds, limit
-                    )
+                    results = measure(path, folder, settings, *timing, new_tokens(name))
             except EngineError as error:
                 print_row([name, f"failed: {error}"])
                 continue
