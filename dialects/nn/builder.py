@@ -189,6 +189,9 @@ class Tensor:
     def apply(self, function: str, *others: Operand) -> Tensor:
         return self.graph.apply(function, self, *others)
 
+    def select(self, if_true: Operand, if_false: Operand) -> Tensor:
+        return self.graph.where(self, if_true, if_false)
+
     def emit(self, kind: type[ValueOp], shape: Sequence[Index], /, **properties: Any) -> Tensor:
         """An operation on this tensor alone that keeps its element type."""
         return self.graph.emit(kind, [self], shape, self.dtype, **properties)
