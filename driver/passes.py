@@ -26,6 +26,7 @@ PASSES = {
     "nn-fold-scales": "passes.nn.fold_scales.FoldScalesPass",
     "nn-fuse": "passes.nn.fuse.FusePass",
     "nn-hoist-constants": "passes.nn.hoist_constants.HoistConstantsPass",
+    "nn-integer-products": "passes.nn.integer_products.IntegerProductsPass",
     "nn-layout": "passes.nn.layout.LayoutPass",
     "nn-merge-matmuls": "passes.nn.merge_matmuls.MergeMatmulsPass",
     "nn-pack-weights": "passes.nn.pack_weights.PackWeightsPass",

@@ -19,6 +19,7 @@ from ..passes.nn.fold_constants import FoldConstantsPass
 from ..passes.nn.fold_scales import FoldScalesPass
 from ..passes.nn.fuse import FusePass
 from ..passes.nn.hoist_constants import HoistConstantsPass
+from ..passes.nn.integer_products import IntegerProductsPass
 from ..passes.nn.layout import LayoutPass
 from ..passes.nn.merge_matmuls import MergeMatmulsPass
 from ..passes.nn.pack_weights import PackWeightsPass
@@ -63,6 +64,7 @@ def layout(options: Options) -> Iterator[ModulePass]:
     if options.kernel_selection and not _is_for_gpu(options):
         yield WidenGroupsPass()
         yield SplitReductionsPass()
+        yield IntegerProductsPass()
     if options.winograd and options.const_folding_backend and not _is_for_gpu(options):
         yield WinogradPass()
     if options.fast_math and options.const_folding_backend and not _is_for_gpu(options):

@@ -94,36 +94,33 @@ def reduce(op: nn.ReduceOp, at: Shape, x: Tensor) -> Term:
     return cast(terms.reduce(op.kind.data, [x.shape[axis] for axis in axes], element), op.dtype)
 
 
-def matmul(op: nn.MatmulOp, at: Shape, a: Tensor, b: Tensor) -> Term:
+def _times(op: nn.ValueOp, a: Term, b: Term) -> Term:
+    if isinstance(op, nn.PairMatmulOp | nn.PairConvOp):
+        return terms.Apply(op.dtype, "dot_pairs", (a, b))
+    return a * b
+
+
+def matmul(op: nn.MatrixProduct, at: Shape, a: Tensor, b: Tensor) -> Term:
     *batch, row, column = at
 
     def element(k: Index) -> Term:
-        return _wide(a, (*batch, row, k)) * _wide(b, (*batch, k, column))
+        return _times(op, _wide(a, (*batch, row, k)), _wide(b, (*batch, k, column)))
 
     return cast(terms.reduce("add", a.shape[-1:], element), op.dtype)
 
 
-def pair_matmul(op: nn.PairMatmulOp, at: Shape, a: Tensor, b: Tensor) -> Term:
-    row, column = at
-
-    def element(k: Index) -> Term:
-        return terms.Apply(op.dtype, "dot_pairs", (load(a, (row, k)), load(b, (k, column))))
-
-    return terms.reduce("add", a.shape[-1:], element)
-
-
-def _under_window(op: nn.ConvOp | nn.PoolOp, at: Shape, taps: Sequence[Index]) -> Shape:
+def _under_window(op: nn.Convolution | nn.PoolOp, at: Shape, taps: Sequence[Index]) -> Shape:
     axes = zip(at[1:-1], op.strides.ints, taps, op.dilations.ints, strict=True)
     return (at[0], *(i * stride + tap * dilation for i, stride, tap, dilation in axes))
 
 
-def conv(op: nn.ConvOp, at: Shape, x: Tensor, weight: Tensor) -> Term:
+def conv(op: nn.Convolution, at: Shape, x: Tensor, weight: Tensor) -> Term:
     *_, inputs, outputs = weight.shape
     first_channel = at[-1] // (outputs // op.groups) * inputs if op.groups > 1 else 0
 
     def element(*reduced: Index) -> Term:
         seen = (*_under_window(op, at, reduced[:-1]), first_channel + reduced[-1])
-        return _wide(x, seen) * _wide(weight, (*reduced, at[-1]))
+        return _times(op, _wide(x, seen), _wide(weight, (*reduced, at[-1])))
 
     return cast(terms.reduce("add", weight.shape[:-1], element), op.dtype)
 
@@ -188,9 +185,8 @@ FORMULAS: dict[type, Callable[..., Term]] = {
     nn.PackOp: pack,
     nn.UnpackOp: unpack,
     nn.ReduceOp: reduce,
-    nn.MatmulOp: matmul,
-    nn.PairMatmulOp: pair_matmul,
-    nn.ConvOp: conv,
+    nn.MatrixProduct: matmul,
+    nn.Convolution: conv,
     nn.PoolOp: pool,
 }
 """Each takes the operation, an element's position and the operands."""

@@ -9,7 +9,7 @@ from ..dialects.te.program import Stage
 from ..dialects.te.terms import Term
 from ..runtime.index import Index, estimate, product
 
-FLOPS: Mapping[str, int] = {"cast": 0}
+FLOPS: Mapping[str, int] = {"cast": 0, "dot_pairs": 3}
 """Counts every other function once."""
 
 INSTRUCTIONS: Mapping[str, int] = {

@@ -45,6 +45,10 @@ GRAPHS = {
     "transposed product": lambda g: g.Gemm(
         g.random_input(19, 41), g.random_input(35, 19), transA=1, transB=1
     ),
+    "quantised dense": lambda g: g.MatMulInteger(
+        *g.DynamicQuantizeLinear(g.random_input(13, 38), outputs=3)[:1],
+        np.int8(g.normal(38, 51) * 30),
+    ),
     "strided conv": lambda g: conv(
         g, (2, 3, 23, 17), 21, (5, 3), strides=[2, 3], pads=[2, 0, 1, 1]
     ),

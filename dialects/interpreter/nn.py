@@ -114,7 +114,7 @@ def scatter(
 
 
 def _taps(
-    run: Interpreter, op: nn.ConvOp | nn.PoolOp, x: np.ndarray, window: Sequence[int]
+    run: Interpreter, op: nn.Convolution | nn.PoolOp, x: np.ndarray, window: Sequence[int]
 ) -> Iterator[tuple[tuple[int, ...], np.ndarray]]:
     """For each place in the window, the input element that every output sees there."""
     positions = run.shape(op)[1:-1]
@@ -123,7 +123,7 @@ def _taps(
         yield tap, x[(slice(None), *(slice(t * d, t * d + n * s, s) for t, d, s, n in axes))]
 
 
-def conv(run: Interpreter, op: nn.ConvOp, x: np.ndarray, weight: np.ndarray) -> np.ndarray:
+def conv(run: Interpreter, op: nn.Convolution, x: np.ndarray, weight: np.ndarray) -> np.ndarray:
     *window, inputs, outputs = weight.shape
     *places, _ = run.shape(op)
     groups, rows = op.groups, int(np.prod(places))
@@ -133,6 +133,11 @@ def conv(run: Interpreter, op: nn.ConvOp, x: np.ndarray, weight: np.ndarray) -> 
         rhs = widen(weight[tap]).reshape(inputs, groups, outputs // groups).swapaxes(0, 1)
         total += np.ascontiguousarray(lhs) @ np.ascontiguousarray(rhs)
     return total.swapaxes(0, 1).reshape(*places, outputs).astype(x.dtype)
+
+
+def pair_conv(run: Interpreter, op: nn.PairConvOp, x: np.ndarray, weight: np.ndarray) -> np.ndarray:
+    (x_low, x_high), (low, high) = pairs.unpair(x), pairs.unpair(weight)
+    return conv(run, op, x_low, low) + conv(run, op, x_high, high)
 
 
 def winograd(run: Interpreter, op: nn.WinogradOp, x: np.ndarray, weight: np.ndarray) -> np.ndarray:
@@ -183,6 +188,7 @@ RULES: dict[type, Rule] = {
     nn.DotPairsOp: _plain(pairs.dot_pairs),
     nn.PairMatmulOp: _plain(pair_matmul),
     nn.ConvOp: conv,
+    nn.PairConvOp: pair_conv,
     nn.WinogradOp: winograd,
     nn.PoolOp: pool,
     nn.InitOp: lambda run, op: run.block(op.body.block, []),

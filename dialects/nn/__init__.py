@@ -53,8 +53,8 @@ from .movement import (
     TransposeOp,
     UnpackOp,
 )
-from .pairs import DotPairsOp, PairMatmulOp, PairOp
-from .reductions import ConvOp, MatmulOp, PoolOp, ReduceOp
+from .pairs import DotPairsOp, PairConvOp, PairMatmulOp, PairOp
+from .reductions import Convolution, ConvOp, MatmulOp, MatrixProduct, PoolOp, ReduceOp
 from .regions import GroupOp, InitOp, YieldOp
 from .sequential import ArgsortOp, ScanOp, ScatterOp, SequentialOp
 from .winograd import WinogradOp
@@ -73,6 +73,7 @@ __all__ = [
     "ConstantOp",
     "ControlOp",
     "ConvOp",
+    "Convolution",
     "CosOp",
     "DivOp",
     "DotPairsOp",
@@ -96,6 +97,7 @@ __all__ = [
     "LoopOp",
     "LtOp",
     "MatmulOp",
+    "MatrixProduct",
     "MaxOp",
     "MinOp",
     "MulOp",
@@ -104,6 +106,7 @@ __all__ = [
     "OrOp",
     "PackOp",
     "PadOp",
+    "PairConvOp",
     "PairMatmulOp",
     "PairOp",
     "PoolOp",

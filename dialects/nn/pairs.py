@@ -1,26 +1,36 @@
-"""Products at the precision of bf16, in the form that CPUs have instructions for.
+"""Products of 16-bit numbers, in the form that CPUs have instructions for.
 
-A ``ui32`` holds two bf16 numbers, and one step of a sum multiplies both.
+A ``ui32`` holds two bf16 numbers and an ``i32`` two integers. One step of a sum multiplies both.
 """
 
 from __future__ import annotations
 
 import numpy as np
-from xdsl.irdl import irdl_op_definition, operand_def
-from xdsl.utils.exceptions import VerifyException
+from xdsl.irdl import irdl_op_definition
 
-from ...runtime.dtypes import BF16, F32, U16, U32
-from ..types import dtype_of, shape_of
-from .base import TensorOp
+from ...runtime.dtypes import BF16, F32, I32, U16, U32, DType
+from ..syntax import require
+from ..types import dtype_of
+from .base import ValueOp
+from .builder import Tensor
 from .elementwise import ElementwiseOp
+from .reductions import Convolution, MatrixProduct
+
+PAIR_TYPES = {F32: U32, I32: I32}
+"""What holds a pair of each type of number."""
+
+NUMBER_TYPES = {pair: number for number, pair in PAIR_TYPES.items()}
 
 
 def pair(low: np.ndarray, high: np.ndarray) -> np.ndarray:
-    first, second = (x.astype(BF16).view(U16).astype(U32) for x in (low, high))
-    return first | second << 16
+    halves = (x.astype(U16) if x.dtype == I32 else x.astype(BF16).view(U16) for x in (low, high))
+    first, second = (x.astype(U32) for x in halves)
+    return np.asarray(first | second << 16).view(PAIR_TYPES[low.dtype])
 
 
 def unpair(pairs: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    if pairs.dtype == I32:
+        return pairs << 16 >> 16, pairs >> 16
     return np.asarray(pairs << 16).view(F32), np.asarray(pairs >> 16 << 16).view(F32)
 
 
@@ -29,15 +39,32 @@ def dot_pairs(a: np.ndarray, b: np.ndarray) -> np.ndarray:
     return a_low * b_low + a_high * b_high
 
 
+def paired(x: Tensor, axis: int) -> Tensor:
+    """Any two terms of a sum may go together. Halves, unlike neighbours, are whole vectors."""
+    half = x.shape[axis] // 2
+    halves = [x.narrow(axis, start, half) for start in (0, half)]
+    return x.graph.emit(PairOp, halves, halves[0].shape, PAIR_TYPES[x.dtype])
+
+
+def _type_from(op: ValueOp, results: dict[DType, DType]) -> DType:
+    """Checks that the operands have one of two types, and gives the result's."""
+    dtype = dtype_of(op.operands[0]) if op.operands else None
+    alike = all(dtype_of(x) == dtype for x in op.operands)
+    names = " or ".join(x.name for x in results)
+    require(alike and dtype in results, f"the operands must both be {names}")
+    return results[dtype_of(op.operands[0])]
+
+
 @irdl_op_definition
 class PairOp(ElementwiseOp):
-    """Rounds two f32 to bf16, and puts the first in the low half."""
+    """Rounds two f32 to bf16, or cuts two i32 to 16 bits, and puts the first in the low half."""
 
     name = "nn.pair"
 
     def verify_(self) -> None:
-        self.require_operands(F32, F32)
-        self.require_result(self.shape, U32)
+        dtype = _type_from(self, PAIR_TYPES)
+        self.require_operands(NUMBER_TYPES[dtype], NUMBER_TYPES[dtype])
+        self.require_result(self.shape, dtype)
 
 
 @irdl_op_definition
@@ -47,21 +74,26 @@ class DotPairsOp(ElementwiseOp):
     name = "nn.dot_pairs"
 
     def verify_(self) -> None:
-        self.require_operands(U32, U32)
-        self.require_result(self.shape, F32)
+        dtype = _type_from(self, NUMBER_TYPES)
+        self.require_operands(PAIR_TYPES[dtype], PAIR_TYPES[dtype])
+        self.require_result(self.shape, dtype)
 
 
 @irdl_op_definition
-class PairMatmulOp(TensorOp):
-    """``[M, K]`` times ``[K, N]``, with ``nn.dot_pairs`` in place of multiplication."""
+class PairMatmulOp(MatrixProduct):
+    """``nn.matmul``, with ``nn.dot_pairs`` in place of multiplication."""
 
     name = "nn.pair_matmul"
-    lhs = operand_def()
-    rhs = operand_def()
 
-    def verify_shapes(self) -> None:
-        lhs, rhs = shape_of(self.lhs), shape_of(self.rhs)
-        are_pairs = dtype_of(self.lhs) == dtype_of(self.rhs) == U32
-        if not (are_pairs and len(lhs) == len(rhs) == 2 and lhs[1:] == rhs[:1]):
-            raise VerifyException(f"cannot multiply {self.describe_operands()}")
-        self.require_result((*lhs[:1], *rhs[1:]), F32)
+    def product_type(self) -> DType:
+        return _type_from(self, NUMBER_TYPES)
+
+
+@irdl_op_definition
+class PairConvOp(Convolution):
+    """``nn.conv``, with ``nn.dot_pairs`` in place of multiplication."""
+
+    name = "nn.pair_conv"
+
+    def product_type(self) -> DType:
+        return _type_from(self, NUMBER_TYPES)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from abc import ABC
 from collections.abc import Sequence
 
 from xdsl.dialects.builtin import StringAttr
@@ -39,11 +40,15 @@ class ReduceOp(TensorOp):
         self.require_result(kept, dtype_of(self.input))
 
 
-@irdl_op_definition
-class MatmulOp(TensorOp):
-    """``[..., M, K]`` times ``[..., K, N]``, with equal batch axes."""
+class _Product(TensorOp, ABC):
+    def product_type(self) -> DType:
+        """Checks the types of the operands, and gives the result's."""
+        first, second = map(dtype_of, self.operands)
+        require(first == second != BOOL, f"cannot multiply {self.describe_operands()}")
+        return first
 
-    name = "nn.matmul"
+
+class MatrixProduct(_Product, ABC):
     lhs = operand_def()
     rhs = operand_def()
 
@@ -53,9 +58,14 @@ class MatmulOp(TensorOp):
             raise VerifyException(f"batch axes must match, got {self.describe_operands()}")
         if lhs[-1] != rhs[-2]:
             raise VerifyException(f"inner dimensions must match, got {self.describe_operands()}")
-        if not dtype_of(self.lhs) == dtype_of(self.rhs) != BOOL:
-            raise VerifyException(f"cannot multiply {self.describe_operands()}")
-        self.require_result((*lhs[:-1], rhs[-1]), dtype_of(self.lhs))
+        self.require_result((*lhs[:-1], rhs[-1]), self.product_type())
+
+
+@irdl_op_definition
+class MatmulOp(MatrixProduct):
+    """``[..., M, K]`` times ``[..., K, N]``, with equal batch axes."""
+
+    name = "nn.matmul"
 
 
 def window_positions(
@@ -75,11 +85,7 @@ def window_positions(
     return tuple(positions)
 
 
-@irdl_op_definition
-class ConvOp(TensorOp):
-    """Convolves ``[N, spatial..., C]`` with ``[window..., C / groups, O]``, without padding."""
-
-    name = "nn.conv"
+class Convolution(_Product, ABC):
     input = operand_def()
     weight = operand_def()
     strides = prop_def(IndicesAttr)
@@ -100,9 +106,14 @@ class ConvOp(TensorOp):
                 f"{shape[-1]} input and {weight[-1]} output channels do not form groups of "
                 f"{weight[-2]} inputs"
             )
-        if not dtype_of(self.input) == dtype_of(self.weight) != BOOL:
-            raise VerifyException(f"cannot convolve {self.describe_operands()}")
-        self.require_result((shape[0], *positions, weight[-1]), dtype_of(self.input))
+        self.require_result((shape[0], *positions, weight[-1]), self.product_type())
+
+
+@irdl_op_definition
+class ConvOp(Convolution):
+    """Convolves ``[N, spatial..., C]`` with ``[window..., C / groups, O]``, without padding."""
+
+    name = "nn.conv"
 
 
 @irdl_op_definition

@@ -244,7 +244,7 @@ class RemOp(FloatOp):
 
 @irdl_op_definition
 class DotPairsOp(PureOp):
-    """``total`` plus ``nn.dot_pairs`` of ``a`` and ``b``."""
+    """``total`` plus ``nn.dot_pairs`` of ``a`` and ``b``, which hold integers if it is one."""
 
     name = "simd.dot_pairs"
     a = operand_def()
@@ -253,8 +253,9 @@ class DotPairsOp(PureOp):
 
     def verify_(self) -> None:
         types = [*self.operand_types, self.result.type]
-        fits = list(map(element_of, types)) == [i32, i32, f32, f32]
-        require(fits and len(set(map(lanes_of, types))) == 1, "takes two i32 and an f32 per lane")
+        fits = list(map(element_of, types)) in ([i32, i32, f32, f32], [i32] * 4)
+        fits &= len(set(map(lanes_of, types))) == 1
+        require(fits, "takes two i32, and an f32 or an i32, per lane")
 
 
 CONVERSIONS: dict[str, tuple[type | object, type | object]] = {

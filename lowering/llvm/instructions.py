@@ -121,6 +121,8 @@ class Instructions:
         return self.cttz(bits, I1(0))
 
     def convert(self, kind: str, x: Any, type: Any) -> Any:
+        if kind == "fptosi" and isinstance(type, ir.VectorType):
+            return self._saturate(x, type)
         if kind in ("fptosi", "fptoui"):
             return self.intrinsic(f"{kind}.sat", type, [x], [type, x.type])
         if kind == "from_half":
@@ -129,12 +131,36 @@ class Instructions:
             return self.bitcast(self.fptrunc(x, _like(type, ir.HalfType())), type)
         return getattr(self, kind)(x, type)
 
+    def _saturate(self, x: Any, type: Any) -> Any:
+        """``fptosi.sat``, which LLVM would take lane by lane on x86."""
+        limit = 1 << (type.element.width - 1)
+        low, zero, high = (self._constant(x.type, n) for n in (-limit, 0, limit))
+        x = self.select(self.compare("uno", x, x), zero, x)
+        inside = self.fptosi(self.select(self.compare("olt", x, low), low, x), type)
+        return self.select(self.compare("olt", x, high), inside, self._constant(type, limit - 1))
+
+    def _constant(self, type: Any, number: int) -> Any:
+        scalar = _element(type)(number)
+        return self.splat(scalar, type.count) if isinstance(type, ir.VectorType) else scalar
+
     def dot_pairs_by_halves(self, a: Any, b: Any, total: Any) -> Any:
-        shift = self.splat(I32(16), a.type.count) if isinstance(a.type, ir.VectorType) else I32(16)
+        shift = self._constant(a.type, 16)
         for pairs in ((a, b), (self.lshr(a, shift), self.lshr(b, shift))):
             factors = [self.bitcast(self.shl(x, shift), total.type) for x in pairs]
             total = self.intrinsic("fmuladd", total.type, [*factors, total], [total.type])
         return total
+
+    def dot_integer_pairs_by_halves(self, a: Any, b: Any, total: Any) -> Any:
+        shift = self._constant(a.type, 16)
+        for pairs in ((a, b), (self.shl(a, shift), self.shl(b, shift))):
+            total = self.add(total, self.mul(*(self.ashr(x, shift) for x in pairs)))
+        return self.fence(total)
+
+    def fence(self, total: Any) -> Any:
+        """Keeps LLVM from regrouping a sum of i32, which would spill a tile's accumulators."""
+        floats = _like(total.type, ir.FloatType())
+        fenced = self.intrinsic("arithmetic.fence", floats, [self.bitcast(total, floats)], [floats])
+        return self.bitcast(fenced, total.type)
 
     def address(self, element: Any, base: Any, offset: Any) -> Any:
         pointer = self.gep(base, [offset], source_etype=element)

@@ -18,6 +18,13 @@ from ...runtime.kernel import INDEX_OUT_OF_RANGE
 from ...runtime.target import Target
 from .instructions import BFLOAT, I32, I64, POINTER, Instructions, element_type, llvm_type
 
+_MULTIPLY_PAIRS = {
+    128: ("x86.sse2.pmadd.wd", "sse2"),
+    256: ("x86.avx2.pmadd.wd", "avx2"),
+    512: ("x86.avx512.pmaddw.d.512", "avx512bw"),
+}
+"""By a vector's bits: the intrinsic, and the feature that it needs."""
+
 _BINARY = {
     arith.AddfOp: "fadd",
     arith.SubfOp: "fsub",
@@ -163,6 +170,8 @@ class _Translator:
 
     def dot_pairs(self, op: simd.DotPairsOp, a: Any, b: Any, total: Any) -> Any:
         bits, target = 32 * lanes_of(op.result.type), self.target
+        if element_type(op.result.type) == I32:
+            return self._dot_integer_pairs(a, b, total, bits)
         if not (target.has_bf16_dot and 128 <= bits <= 8 * target.vector_bytes):
             return self.b.dot_pairs_by_halves(a, b, total)
         is_arm = target.architecture == "aarch64"
@@ -170,6 +179,14 @@ class _Translator:
         halves = ir.VectorType(BFLOAT, bits // 16)
         operands = [total, *(self.b.bitcast(x, halves) for x in (a, b))]
         return self.b.intrinsic(name, total.type, operands, [])
+
+    def _dot_integer_pairs(self, a: Any, b: Any, total: Any, bits: int) -> Any:
+        """Where there is VNNI, LLVM makes one instruction of the product and the sum."""
+        name, feature = _MULTIPLY_PAIRS.get(bits, ("", ""))
+        if self.target.architecture != "x86_64" or feature not in ("sse2", *self.target.features):
+            return self.b.dot_integer_pairs_by_halves(a, b, total)
+        halves = [self.b.bitcast(x, ir.VectorType(ir.IntType(16), bits // 16)) for x in (a, b)]
+        return self.b.fence(self.b.add(total, self.b.intrinsic(name, total.type, halves, [])))
 
     def extract(self, op: vector.ExtractOp, x: Any, *dynamic: Any) -> Any:
         position = dynamic[0] if dynamic else I32(op.static_position.get_values()[0])

@@ -10,9 +10,10 @@ from collections.abc import Callable
 from xdsl.dialects import arith, math
 
 from ...dialects import simd
+from ...dialects.nn.pairs import NUMBER_TYPES
 from ...dialects.scalar import saturating_type
 from ...dialects.simd.builder import Value
-from ...runtime.dtypes import BF16, BOOL, F16, F32, I8, U16, U32, DType, working_type
+from ...runtime.dtypes import BF16, BOOL, F16, F32, I8, I32, U16, U32, DType, working_type
 
 
 def storage_type(dtype: DType) -> DType:
@@ -80,6 +81,8 @@ def _absolute(x: Value) -> Value:
 
 
 def _pair(low: Value, high: Value) -> Value:
+    if low.dtype == I32:
+        return low & 0xFFFF | high << 16
     first, second = (to_storage(x, BF16).convert("zext", U32) for x in (low, high))
     return first | second << 16
 
@@ -88,8 +91,14 @@ def add_product(function: str, a: Value, b: Value, total: Value) -> Value:
     """``total + function(a, b)`` as one instruction, for ``mul`` and ``dot_pairs``."""
     if function == "mul":
         return a.muladd(b, total)
-    operands = a.builder.match(a, b, total)
-    return a.builder.emit(simd.DotPairsOp, operands, F32, operands[0].lanes)
+    lanes = max(x.lanes for x in (a, b, total))
+    return a.builder.emit(
+        simd.DotPairsOp, [x.spread(lanes) for x in (a, b, total)], total.dtype, lanes
+    )
+
+
+def _dot_pairs(a: Value, b: Value) -> Value:
+    return add_product("dot_pairs", a, b, a.builder.constant(0, NUMBER_TYPES[a.dtype]))
 
 
 def _binary(name: str) -> Callable[[Value, Value], Value]:
@@ -112,7 +121,7 @@ FUNCTIONS: dict[str, Callable[..., Value]] = {
     "cos": lambda x: x.apply(math.CosOp),
     "pow": lambda a, b: a.apply(math.PowFOp, b),
     "pair": _pair,
-    "dot_pairs": lambda a, b: add_product("dot_pairs", a, b, a.builder.constant(0, F32)),
+    "dot_pairs": _dot_pairs,
     "div": lambda a, b: _divide("div", a, b),
     "rem": lambda a, b: _divide("rem", a, b),
     "max": lambda a, b: _extreme("max", a, b),

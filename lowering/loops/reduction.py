@@ -13,7 +13,7 @@ from ...dialects.te import terms
 from ...dialects.te.accesses import stride_of
 from ...runtime.dtypes import F32, F64, working_type
 from ...runtime.index import Index, ceildiv, estimate, free_names, product, symbol
-from ...runtime.shapes import Shape, unflatten
+from ...runtime.shapes import Shape
 from . import functions
 from .memory import CACHE_LINE
 from .tile import Context, Point, Tile
@@ -36,7 +36,8 @@ class _Axis:
         return product(self.extents)
 
     def bind(self, position: Index) -> dict[str, Index]:
-        return dict(zip(self.names, unflatten(position, self.extents), strict=True))
+        """The last variable runs past its extent, which reaches the same elements undivided."""
+        return dict.fromkeys(self.names, 0) | dict.fromkeys(self.names[-1:], position)
 
 
 def emit_reduction(tile: Tile, term: terms.Reduce, points: Sequence[Point]) -> Totals:
@@ -63,11 +64,10 @@ class _Reduction:
     def accumulate(self, context: Context, points: Sequence[Point], totals: Totals) -> Totals:
         tile, body = Tile(context, points), self.term.body
         function = body.function if isinstance(body, terms.Apply) else ""
-        if (
-            self.term.kind == "add"
-            and function in ("mul", "dot_pairs")
-            and body.dtype in (F32, F64)
-        ):
+        has_instruction = function == "dot_pairs" or (
+            function == "mul" and body.dtype in (F32, F64)
+        )
+        if self.term.kind == "add" and has_instruction:
             a, b = body.parts
             return [
                 functions.add_product(function, tile.value(a, p), tile.value(b, p), total)

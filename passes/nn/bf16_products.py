@@ -11,9 +11,10 @@ from xdsl.passes import ModulePass
 
 from ...dialects import nn
 from ...dialects.nn import Graph, Tensor
+from ...dialects.nn.pairs import paired
 from ...dialects.settings import target_of
 from ...dialects.types import shape_of
-from ...runtime.dtypes import F32, U32
+from ...runtime.dtypes import F32
 from ...runtime.shapes import concrete
 from .constness import constant_values
 from .rewriting import graph_blocks, remark, rewrite
@@ -52,11 +53,5 @@ class _Rewriter:
         if depth % 2 or depth == 0 or columns < FEWEST_COLUMNS:
             remark(op, "stays in float32: it needs an even depth and many columns")
             return None
-
-        def paired(x: Tensor, axis: int) -> Tensor:
-            # Any two terms of a sum may go together. Halves, unlike neighbours, are whole vectors.
-            halves = [x.narrow(axis, start, depth // 2) for start in (0, depth // 2)]
-            return graph.emit(nn.PairOp, halves, halves[0].shape, U32)
-
         operands = [paired(graph(op.lhs), 1), paired(graph(op.rhs), 0)]
         return graph.emit(nn.PairMatmulOp, operands, op.shape, F32)

@@ -20,7 +20,7 @@ from ...runtime.target import Target
 from ..panels import panel_vectors, vector_lanes
 from .rewriting import graph_blocks
 
-_Product = nn.MatmulOp | nn.PairMatmulOp | nn.ConvOp | nn.WinogradOp
+_Product = nn.MatrixProduct | nn.Convolution | nn.WinogradOp
 
 
 @dataclass(frozen=True)
@@ -57,7 +57,7 @@ def _is_weight(value: SSAValue) -> bool:
 def _panel_width(op: _Product, target: Target) -> int | None:
     shape = concrete(shape_of(op.operands[1]))
     lanes = vector_lanes(target, op.dtype)
-    groups = op.groups if isinstance(op, nn.ConvOp) else 1
+    groups = op.groups if isinstance(op, nn.Convolution) else 1
     columns = shape[-1] // groups
     if 0 in shape or columns == 1:
         return None  # Vectors will lie along the channels, or along the sum.

@@ -109,3 +109,7 @@ def test_neon_agrees_with_the_interpreter(name, tmp_path):
 
 def test_bf16_dot_products_agree_with_the_interpreter(tmp_path):
     assert "nn.dot_pairs" in emulate("wide dense", "neoverse-n2", tmp_path, fast_math=True)
+
+
+def test_integer_pairs_agree_with_the_interpreter(tmp_path):
+    assert "nn.dot_pairs" in emulate("quantised dense", "cortex-a72", tmp_path)

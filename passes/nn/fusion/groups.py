@@ -67,7 +67,7 @@ class Group:
 
     @property
     def _has_window(self) -> bool:
-        return any(isinstance(op, nn.ConvOp | nn.PoolOp) for op in self.contractions.values())
+        return any(isinstance(op, nn.Convolution | nn.PoolOp) for op in self.contractions.values())
 
     def admit(self, op: nn.ValueOp, reach: Reach, source: nn.ValueOp | None) -> Reach | None:
         """How ``op`` would be read as a member, or ``None`` if it should stay outside.
@@ -154,7 +154,8 @@ class Group:
         if reach.transposed:
             return reach.space[-2:] == op.shape[-2:]
         boundaries = {product(reach.space[:end]) for end in range(len(reach.space) + 1)}
-        needed: list[Shape] = [op.shape[:-1], op.shape[:-2] if isinstance(op, nn.MatmulOp) else ()]
+        is_matmul = isinstance(op, nn.MatrixProduct)
+        needed: list[Shape] = [op.shape[:-1], op.shape[:-2] if is_matmul else ()]
         return all(product(leading) in boundaries for leading in needed)
 
 

@@ -8,8 +8,6 @@ from ....dialects import nn
 from ....dialects.types import is_tensor, shape_of
 from ....runtime.shapes import estimated_size
 
-Matmul = nn.MatmulOp | nn.PairMatmulOp
-
 SMALL_MATRIX = 1 << 17
 """Elements of a right operand that stay in a core's cache while all the rows pass it."""
 
@@ -44,7 +42,7 @@ def is_stencil(op: Operation) -> bool:
 
 
 def is_contraction(op: Operation) -> bool:
-    return isinstance(op, Matmul | nn.ConvOp | nn.WinogradOp | nn.PoolOp)
+    return isinstance(op, nn.MatrixProduct | nn.Convolution | nn.WinogradOp | nn.PoolOp)
 
 
 def multiplies_activations(op: Operation) -> bool:

@@ -147,7 +147,7 @@ def _through_reshape(source: Shape, result: Shape, reach: Reach) -> Reach:
 
 def _into_contraction(op: nn.ValueOp, number: int, reach: Reach) -> Reach:
     rank = len(op.shape)
-    if isinstance(op, kinds.Matmul):
+    if isinstance(op, nn.MatrixProduct):
         reduced = rank - 1 - number
         places = {axis: axis for axis in range(rank) if axis != reduced}
         admits = Admits.ANYTHING if kinds.is_small_product(op) else Admits.VIEWS
