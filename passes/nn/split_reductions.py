@@ -18,6 +18,7 @@ from .rewriting import graph_blocks, rewrite
 
 LONG = 1 << 16
 FEW_ROWS = 16
+SHORTEST_ROW = 128
 
 
 @dataclass(frozen=True)
@@ -25,6 +26,7 @@ class SplitReductionsPass(ModulePass):
     """Reduces pieces of a long axis, and then their results.
 
     The pieces can go to different threads, and a sum in two levels loses far less to rounding.
+    Where the length is open, the pieces are the rows along the last axis.
     """
 
     name = "nn-split-reductions"
@@ -40,10 +42,14 @@ def _in_two_levels(op: nn.ReduceOp, graph: Graph) -> Tensor | None:
         return None
     before, after = x.shape[: min(axes)], x.shape[max(axes) + 1 :]
     length = product(x.shape[axis] for axis in axes)
-    if not isinstance(length, int) or length < LONG or estimated_size(before) >= FEW_ROWS:
+    if estimated_size(before) >= FEW_ROWS or (isinstance(length, int) and length < LONG):
         return None
-    # Halves are widened, or each piece's result would be rounded.
-    x, axis = x.astype(working_type(x.dtype)).reshape([*before, length, *after]), len(before)
+    x = x.astype(working_type(x.dtype))  # Or each piece's result would be rounded to 16 bits.
+    if not isinstance(length, int):
+        if after or len(axes) < 2 or estimated_size(x.shape[-1:]) < SHORTEST_ROW:
+            return None
+        return x.reduce(kind, axes[-1:]).reduce(kind, axes[:-1]).astype(op.dtype)
+    x, axis = x.reshape([*before, length, *after]), len(before)
     near = range(math.isqrt(length), 4 * math.isqrt(length))
     piece = next((size for size in near if length % size == 0), near.start)
     whole = length // piece * piece

@@ -29,3 +29,13 @@ func.func @short_or_many_rows_stay(%short: tensor<5000xf32>, %rows: tensor<37x70
   %b = nn.reduce %rows kind "add" axes [1] : tensor<37xf32>
   func.return %a, %b : tensor<f32>, tensor<37xf32>
 }
+
+// CHECK-LABEL: @open_length_goes_by_rows
+// CHECK-NEXT: nn.reduce %x kind "min" axes [1]
+// CHECK-NEXT: nn.reduce {{.*}} axes [0] : tensor<f32>
+// CHECK-NEXT: nn.reduce %narrow kind "min" axes [0, 1]
+func.func @open_length_goes_by_rows(%x: tensor<?x384xf32, #nn.indices<[n]>>, %narrow: tensor<?x3xf32, #nn.indices<[n]>>) -> (tensor<f32>, tensor<f32>) {
+  %a = nn.reduce %x kind "min" axes [0, 1] : tensor<f32>
+  %b = nn.reduce %narrow kind "min" axes [0, 1] : tensor<f32>
+  func.return %a, %b : tensor<f32>, tensor<f32>
+}
