@@ -6,11 +6,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from ...dialects.nn import Tensor
+from ...dialects.nn.axes import move_axis
 from ...dialects.nn.base import require_per_axis
 from ...dialects.syntax import require
 from ...runtime.index import Index, ceildiv, maximum
 from ...runtime.shapes import Shape, format_shape
-from .axes import move_axis
 from .operands import require_choice
 
 

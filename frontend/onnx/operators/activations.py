@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from ....dialects import nn
 from ....dialects.nn import Tensor
+from ....dialects.nn.axes import positions
 from ....runtime.index import product
-from ..axes import positions
 from ..operands import axis_of
 from ..rules import Node, RuleTable, rounded_once
 from .arithmetic import clip, where

@@ -9,10 +9,10 @@ import numpy as np
 
 from ....dialects.arrays import Array
 from ....dialects.nn import Tensor
+from ....dialects.nn.axes import positions
 from ....dialects.syntax import require
 from ....runtime.dtypes import F32, I64, is_float, working_type
 from ....runtime.index import Index, ceildiv, maximum, product
-from ..axes import positions
 from ..operands import elements, extent, extents, fixed, require_rank, scalar, small_constant
 from ..rules import Node, RuleTable
 from ..tensors import element_type

@@ -10,6 +10,7 @@ from onnx import GraphProto
 from xdsl.ir import Block
 
 from ....dialects.nn import Tensor, tracing
+from ....dialects.nn.axes import flip, move_axis, stack, take
 from ....dialects.nn.regions import yielded
 from ....dialects.syntax import require
 from ....dialects.types import describe
@@ -17,7 +18,6 @@ from ....errors import UnsupportedError
 from ....runtime.dtypes import BOOL, I64
 from ....runtime.index import Index, maximum
 from ....runtime.shapes import format_shape
-from ..axes import flip, move_axis, stack, take
 from ..operands import axis_of, elements, extent, fixed, scalar, small_constant
 from ..rules import Node, RuleTable, Value
 

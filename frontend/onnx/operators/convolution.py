@@ -7,11 +7,11 @@ from math import prod
 from typing import Any
 
 from ....dialects.nn import Tensor
+from ....dialects.nn.axes import along, insert_axis, merge_axes, pad_axis, take
 from ....dialects.nn.base import require_per_axis
 from ....dialects.syntax import require
 from ....runtime.index import Index, ceildiv, maximum
 from ....runtime.shapes import format_shape
-from ..axes import along, insert_axis, merge_axes, pad_axis, take
 from ..operands import extents, fixed, integers, require_rank
 from ..rules import RuleTable, rounded_once
 from ..windows import Window, channels_first, channels_last, pad_spatially

@@ -8,9 +8,9 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
 from ....dialects.nn import Tensor
+from ....dialects.nn.axes import move_axis
 from ....dialects.syntax import require
 from ....runtime.index import Index, product
-from ..axes import move_axis
 from ..rules import RuleTable, rounded_once
 
 rule = RuleTable()

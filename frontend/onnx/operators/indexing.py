@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 from ....dialects.nn import Tensor
+from ....dialects.nn.axes import along, insert_axis, positions, take
 from ....dialects.syntax import require
 from ....runtime.dtypes import I64
 from ....runtime.shapes import format_shape
-from ..axes import along, insert_axis, positions, take
 from ..operands import axis_of, extent, fixed, require_rank, scalar, small_constant
 from ..rules import RuleTable
 from .arithmetic import where

@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 from ....dialects.nn import Tensor
+from ....dialects.nn.axes import move_axis, positions
 from ....runtime.dtypes import F64, is_float
-from ..axes import move_axis, positions
 from ..operands import require_rank
 from ..rules import RuleTable, rounded_once
 from .arithmetic import where

@@ -8,11 +8,11 @@ from xdsl.dialects.builtin import FloatAttr, f64
 
 from ....dialects import nn
 from ....dialects.nn import Tensor
+from ....dialects.nn.axes import along, pad_axis
 from ....dialects.syntax import require
 from ....errors import UnsupportedError
 from ....runtime.dtypes import working_type
 from ....runtime.index import product
-from ..axes import along, pad_axis
 from ..operands import axis_of, require_choice, require_rank
 from ..rules import Node, RuleTable, rounded_once
 from ..tensors import element_type

@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 
 from ....dialects.nn import Tensor
+from ....dialects.nn.axes import along, repeat
 from ....dialects.syntax import require
 from ....runtime.dtypes import F32, I32, DType, is_float, is_integer
 from ....runtime.index import ceildiv, product
-from ..axes import along, repeat
 from ..operands import axis_of
 from ..rules import RuleTable
 from ..tensors import element_type

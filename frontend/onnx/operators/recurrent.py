@@ -8,9 +8,9 @@ from functools import partial
 from typing import Any
 
 from ....dialects.nn import Tensor, tracing
+from ....dialects.nn.axes import insert_axis, move_axis, positions, stack, take
 from ....dialects.syntax import require
 from ....runtime.dtypes import I64, working_type
-from ..axes import insert_axis, move_axis, positions, stack, take
 from ..operands import fixed, require_choice, require_rank
 from ..rules import RuleTable
 from . import activations as functions

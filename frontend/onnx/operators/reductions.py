@@ -6,11 +6,11 @@ import math
 from collections.abc import Callable, Sequence
 
 from ....dialects.nn import ScanOp, Tensor
+from ....dialects.nn.axes import flip, pad_axis, positions
 from ....dialects.nn.sequential import prefixes
 from ....dialects.scalar import identity
 from ....dialects.syntax import require
 from ....runtime.dtypes import F64, is_float
-from ..axes import flip, pad_axis, positions
 from ..operands import Integers, axes_of, axis_of, integer
 from ..rules import RuleTable, rounded_once
 from .arithmetic import is_nan, where

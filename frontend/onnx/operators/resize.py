@@ -11,11 +11,11 @@ from typing import Any
 import numpy as np
 
 from ....dialects.nn import Graph, Tensor
+from ....dialects.nn.axes import along, repeat
 from ....dialects.syntax import require
 from ....runtime.dtypes import F32, I64, is_float, working_type
 from ....runtime.index import Index, floordiv
 from ....runtime.shapes import format_shape
-from ..axes import along, repeat
 from ..operands import Integers, axes_of, elements, extents, fixed, require_choice
 from ..rules import RuleTable
 from .arithmetic import where

@@ -10,11 +10,11 @@ from math import prod
 from typing import Any
 
 from ....dialects.nn import Tensor
+from ....dialects.nn.axes import along, insert_axis, positions, take
 from ....dialects.syntax import require
 from ....errors import UnsupportedError
 from ....runtime.dtypes import I64, is_float, working_type
 from ....runtime.index import Index
-from ..axes import along, insert_axis, positions, take
 from ..operands import require_choice, require_rank
 from ..rules import RuleTable, rounded_once
 from ..windows import channels_first, channels_last

@@ -5,12 +5,12 @@ from __future__ import annotations
 import numpy as np
 
 from ....dialects.nn import ScatterOp, Tensor
+from ....dialects.nn.axes import along, move_axis, positions, take
 from ....dialects.nn.sequential import overwritten
 from ....dialects.syntax import require
 from ....runtime.dtypes import BOOL, I64, is_float
 from ....runtime.index import Index, product
 from ....runtime.shapes import format_shape
-from ..axes import along, move_axis, positions, take
 from ..operands import axis_of, fixed, known, require_choice, require_rank
 from ..rules import RuleTable
 from .arithmetic import mod, where

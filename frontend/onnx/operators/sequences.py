@@ -5,9 +5,9 @@ from __future__ import annotations
 from onnx import GraphProto
 
 from ....dialects.nn import Tensor
+from ....dialects.nn.axes import stack, take
 from ....dialects.syntax import require
 from ....runtime.dtypes import BOOL, I64
-from ..axes import stack, take
 from ..operands import axis_of, extents, integer
 from ..rules import Node, RuleTable, Value
 from .control import steps_to_unroll

@@ -5,10 +5,10 @@ from __future__ import annotations
 import math
 
 from ....dialects.nn import Tensor
+from ....dialects.nn.axes import along, merge_axes, move_axis, positions, stack
 from ....dialects.syntax import require
 from ....runtime.dtypes import F64
 from ....runtime.index import Index, maximum
-from ..axes import along, merge_axes, move_axis, positions, stack
 from ..operands import Integers, axis_of, extent, integer, require_rank, scalar
 from ..rules import RuleTable, rounded_once
 from ..tensors import element_type

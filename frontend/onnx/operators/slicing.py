@@ -6,10 +6,10 @@ from collections.abc import Sequence
 from itertools import accumulate
 
 from ....dialects.nn import Graph, Tensor
+from ....dialects.nn.axes import stride
 from ....dialects.syntax import require
 from ....runtime.index import Index, ceildiv, is_nonnegative, maximum, minimum
 from ....runtime.shapes import format_shape
-from ..axes import stride
 from ..operands import (
     Integers,
     axes_of,
