@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, field, fields, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from ..errors import InvalidModelError
+from ..frontend.converters import InputType
+from ..runtime.guards import Facts
 from ..runtime.model import Model
 from ..runtime.registry import KERNELS
 from ..runtime.settings import RunSettings
@@ -40,6 +42,7 @@ class Compilation:
     """The shapes of the inputs, for a variant that serves where a guard failed."""
     contents: Contents | None = None
     """What the source's files held when the model was first compiled."""
+    input_types: Sequence[InputType] = ()
 
     @property
     def requested(self) -> dict[str, Any]:
@@ -60,7 +63,8 @@ class Compilation:
             hits, misses = model.stats.kernels, 0
         else:
             model, hits, misses = self._build(observer)
-            if path and cached and Contents.of(path) == contents:  # It may have been rewritten.
+            # The file may have been rewritten meanwhile.
+            if path and cached and Contents.of(path, cached.contents.format) == contents:
                 observer.working_on("Caching the model")
                 cached.save(model)
         again = replace(self, source=path.absolute() if path else self.source, contents=contents)
@@ -74,10 +78,10 @@ class Compilation:
         return model
 
     def _read_contents(self, path: Path, options: Options) -> Contents | None:
-        """Only ONNX has them. IR text holds the fingerprints of its weights."""
-        if file_format(path, options.format) != "onnx" or is_stream(path):
+        """IR text has none: it holds the fingerprints of its weights."""
+        if (format := file_format(path, options.format)) == "mlir" or is_stream(path):
             return None
-        contents = Contents.of(path)
+        contents = Contents.of(path, format)
         if self.contents not in (None, contents):
             raise InvalidModelError(f"{path}: the file has changed since the model was compiled")
         return contents
@@ -93,6 +97,7 @@ class Compilation:
             "target": asdict(Target.named(options.mcpu, options.mtriple)),
             "gpu": gpu.arch if (gpu := gpu_target(options)) else None,
             "dims": self.dims,
+            "input_types": [str(given) for given in self.input_types],
             "shapes": self.shapes,
         }
         return CachedModel.of(contents, how)
@@ -102,7 +107,9 @@ class Compilation:
         from .pass_manager import PassManager
 
         format = self.requested.get("format", "")
-        module = load_module(self.source, self.dims, format, self.shapes)
+        module = load_module(
+            self.source, self.dims, format, self.shapes, input_types=self.input_types
+        )
         manager = PassManager(module, self.requested, self.passes, observer)
         manager.run_through("plan")
         if manager.pending:  # Otherwise kernels are lowered one by one, and only on a cache miss.
@@ -125,8 +132,8 @@ class Compilation:
     def _with_config(self, config: JitConfig) -> Model:
         return replace(self, configured=configured_options(config)).run()
 
-    def _with_shapes(self, shapes: Mapping[str, tuple[int, ...]]) -> Model:
-        return replace(self, shapes=dict(shapes)).run()
+    def _with_shapes(self, facts: Facts) -> Model:
+        return replace(self, dims={**self.dims, **facts.extents}).run()
 
 
 def _run_settings(options: Options) -> RunSettings:

@@ -18,6 +18,7 @@ from ..errors import InputError
 from ..runtime.backends import make_backend, why_no_gpu
 from ..runtime.dtypes import is_float
 from ..runtime.gpu import GpuTarget
+from ..runtime.guards import broken_guards
 from ..runtime.index import free_names
 from ..runtime.memory import Memory
 from ..runtime.program import Place, Program, Region
@@ -48,8 +49,9 @@ class TimeKernelsPass(ModulePass):
         main, target = main_function(op), target_of(op)
         signature = function_signature(main)
         names = free_names(*(extent for spec in signature.inputs for extent in spec.extents))
+        names.update(name for x in main.walk() if isinstance(x, plan.MeasureOp) for name in x.bound)
         trials = (dict.fromkeys(names, extent) for extent in _TRIAL_EXTENTS)
-        symbols = next((trial for trial in trials if not signature.failed_guard(trial)), None)
+        symbols = next((x for x in trials if not broken_guards(signature.guards, x)), None)
         gpu = gpu_target_of(op)
         reason = why_no_gpu(gpu, 1) if gpu else target.why_not_runnable()
         if symbols is None or reason:

@@ -29,6 +29,7 @@ from ..runtime.program import (
     Kernel,
     Launch,
     Loop,
+    Measure,
     Place,
     Program,
     Region,
@@ -92,7 +93,9 @@ class _Linker:
         self.gpu = gpu_target_of(module)
         folds_on_gpu = recorded_options(module).get("const_folding_backend") == "cuda"
         self.weights = Weights(fold_on_gpu) if folds_on_gpu else Weights()
-        self.sizes: dict[Region, Index] = {Region.ARENA: 0, Region.STATE: 0}
+        self.sizes: dict[int, Index] = {Region.ARENA: 0, Region.STATE: 0}
+        self.arenas: dict[Operation | None, int] = {None: Region.ARENA}
+        """The first, and then that of each measure so far."""
         self.places: dict[SSAValue, Place] = {}
         self.counters: dict[SSAValue, int] = {}
         self.registers = count(
@@ -145,9 +148,13 @@ class _Linker:
                 self.places[op.buffer] = Place(region, offset + op.start)
             case plan.AllocOp() | plan.StateOp() | plan.OutputOp():
                 if op.buffer not in self.places:
-                    region = Region.STATE if isinstance(op, plan.StateOp) else Region.ARENA
+                    arena = next(reversed(self.arenas.values()))
+                    region = Region.STATE if isinstance(op, plan.StateOp) else arena
                     self.places[op.buffer] = Place(region, self.sizes[region])
                     self.sizes[region] += aligned(plan.bytes_of(op.buffer))
+            case plan.MeasureOp():
+                self.arenas[op] = next(self.registers)
+                self.sizes[self.arenas[op]] = 0
             case plan.SlotOp():
                 self.places[op.buffer] = Place(next(self.registers))
             case plan.LoopOp():
@@ -173,6 +180,10 @@ class _Linker:
                 return Slot(
                     region, source, self.counters[op.counter], op.first, op.step, rows, size
                 )
+            case plan.MeasureOp():
+                origin = f"node '{name}'" if (name := node_name(op)) else op.name
+                arena = self.arenas[op]
+                return Measure(op.bound, self.places[op.sizes], arena, self.sizes[arena], origin)
             case plan.BreakUnlessOp():
                 return Break(self.places[op.condition])
             case plan.IfOp():
@@ -218,9 +229,10 @@ class _Linker:
 def _require_bound(
     signature: Signature, ops: Sequence[Operation], steps: Sequence[Command]
 ) -> None:
-    """Every open dimension must be the extent of some input's axis."""
+    """Every open dimension must be the extent of some input's axis, or else be measured."""
     atoms = (as_atom(extent) for spec in signature.inputs for extent in spec.extents)
     bound = {atom.text for atom in atoms if atom and atom.is_name}
+    bound.update(name for op in ops if isinstance(op, plan.MeasureOp) for name in op.bound)
     used = {extent for launch in launches_in(steps) for extent in launch.extents}
     used.update(signature.guards, *(spec.extents for spec in signature.inputs))
     results = (x for op in ops if not isinstance(op, plan.LoopOp) for x in op.results)

@@ -106,6 +106,8 @@ class _Builder:
                 self.lower_loop(op)
             elif isinstance(op, nn.IfOp):
                 self.lower_if(op)
+            elif isinstance(op, nn.MeasureOp):
+                self.emit(plan.MeasureOp.of([self.buffer(op.sizes)], names=op.names))
             elif not isinstance(op, nn.ConstantOp | nn.InitOp | nn.ReshapeOp):
                 raise UnsupportedError(
                     f"{place_of(op)}: cannot be launched: it is not a call of a kernel. Give it a "

@@ -55,6 +55,7 @@ def flatten(commands: Sequence[Command]) -> list[Step | Control]:
                 breaks.append((len(flat), command))
                 flat.append(())
             case _:
+                assert isinstance(command, tuple), "each phase is flattened alone"
                 flat.append(command)
     for at, command in breaks:  # These commands are a loop's body, and its last count follows.
         flat[at] = Control(_Kind.TEST, command.unless, if_false=len(flat) - at + 1)
@@ -107,6 +108,7 @@ class _Unroller(NamedTuple):
                     if not self.is_set(self.resolve(unless)):
                         return False
                 case _:
+                    assert isinstance(command, tuple), "each phase is unrolled alone"
                     yield tuple(
                         replace(launch, buffers=tuple(map(self.resolve, launch.buffers)))
                         for launch in command

@@ -4,24 +4,24 @@ from __future__ import annotations
 
 import ctypes
 import logging
-import math
 import time
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from ..errors import DeviceError, InputError, LaminaError
 from .callbacks import CALLBACK_FAILED, take_failure
+from .calls import Call, Calls
 from .control import Control
-from .dtypes import DType
+from .dtypes import I64
 from .index import evaluate
 from .jit import Loader
 from .kernel import INDEX_OUT_OF_RANGE, KERNEL_SYMBOL
-from .memory import RECYCLED_BYTES, Memory, Recycler, address_of, with_headroom
+from .memory import Memory, address_of, array_at, with_headroom
 from .pool import Job, pool_for
-from .program import Launch, Program, Region, Step, launches_in, map_steps
+from .program import Launch, Measure, Program, Region, Step, launches_in, map_steps
 from .settings import RunSettings
 from .table import Table, TableTemplate
 
@@ -34,16 +34,6 @@ Timings = list[tuple[Step, float]]
 """Each step that ran, and its seconds."""
 
 
-@dataclass(frozen=True, slots=True)
-class Call:
-    """What follows from the shapes of the inputs."""
-
-    table: Table
-    arena_bytes: int
-    outputs: tuple[tuple[tuple[int, ...], DType, int, Recycler | None], ...]
-    """Each one's shape, type and size, and what makes it if it is large."""
-
-
 class _Workspace:
     """The memory that one call at a time may write."""
 
@@ -54,17 +44,22 @@ class _Workspace:
         self.job = Job(bases=ctypes.addressof(self.bases))
         self.job_address = ctypes.addressof(self.job)
         self.call: Call | None = None
-        self._memory = Memory(0)
+        self._arenas: dict[int, Memory] = {}
 
     def prepare(self, call: Call, threads: int) -> None:
         scratch_bytes = call.table.scratch_bytes * threads
-        if (size := scratch_bytes + call.arena_bytes) > self._memory.size:
-            self._memory = Memory(with_headroom(size))
-        self.job.scratch, self.job.scratch_stride = self._memory.address, call.table.scratch_bytes
-        self.bases[Region.ARENA] = self._memory.address + scratch_bytes
+        size, memory = scratch_bytes + call.arena_bytes, self._arenas.get(call.arena)
+        if memory is None or size > memory.size:
+            memory = self._arenas[call.arena] = Memory(with_headroom(size))
+        self.job.scratch, self.job.scratch_stride = memory.address, call.table.scratch_bytes
+        self.bases[call.arena] = memory.address + scratch_bytes
         steps = call.table.addresses
         self.job.first_step, self.job.end_step = steps.start, steps.stop
         self.call = call
+
+    def read(self, measure: Measure, symbols: Mapping[str, int]) -> list[int]:
+        address = self.bases[measure.source.region] + evaluate(measure.source.offset, symbols)
+        return array_at(address, (len(measure.names),), I64, self).tolist()
 
 
 class Executor:
@@ -77,8 +72,9 @@ class Executor:
         self._pool = pool_for(settings)
         self._loader = Loader()
         self._addresses = self._load_kernels()
-        self._template = TableTemplate(program.steps, self._addresses)
-        self._recyclers = [Recycler() for _ in program.signature.outputs]
+        self._calls = Calls(program, self._addresses)
+        first = _FIRST_ARGUMENT + len(program.signature.inputs)
+        self._output_regions = range(first, first + len(program.signature.outputs))
         self._state = Memory(program.state_bytes)
         self._workspaces: list[_Workspace] = []
         needs_host = any(kernel.callback for kernel in program.kernels.values())
@@ -87,13 +83,13 @@ class Executor:
         )
         if program.setup:
             table = TableTemplate(program.setup, self._addresses).fill({})
-            self.run(Call(table, 0, ()), [])
+            self.run(Call(table), [])
 
     def convert(self, feeds: Mapping[str, Any]) -> list[np.ndarray]:
         return self._program.signature.convert(feeds)
 
     def prepare(self, symbols: Mapping[str, int]) -> Call:
-        return self._prepare(self._template, symbols)
+        return self._calls.make(0, symbols)
 
     def run(
         self, call: Call, inputs: list[np.ndarray], timings: Timings | None = None
@@ -102,37 +98,64 @@ class Executor:
 
         If given a list, it runs step by step and appends their ``timings``.
         """
-        pool, table = self._pool, call.table
-        if table.needs_workers and not pool.is_started:
-            pool.start()
         try:
             workspace = self._workspaces.pop()
         except IndexError:
             workspace = _Workspace(self._program, self._state)
         try:
-            if workspace.call is not call:
-                workspace.prepare(call, pool.threads)
-            outputs = [
-                recycler.empty(shape, dtype, size) if recycler else np.empty(shape, dtype)
-                for shape, dtype, size, recycler in call.outputs
-            ]
             bases = workspace.bases
-            for region, array in enumerate(inputs + outputs, _FIRST_ARGUMENT):
+            for region, array in enumerate(inputs, _FIRST_ARGUMENT):
                 bases[region] = address_of(array)
-            if not self._sinks or timings is not None:
-                self._run_stepwise(workspace, table, timings)
-            elif pool.run(pool.address, workspace.job_address):
-                raise _failure(workspace.job, table)
-            return outputs
+            if call.sequel:
+                return self._run_phases(workspace, call, timings)
+            return self._run_phase(workspace, call, self._output_regions, timings)
         finally:
             self._workspaces.append(workspace)
+
+    def _run_phase(
+        self, workspace: _Workspace, call: Call, regions: Sequence[int], timings: Timings | None
+    ) -> list[np.ndarray]:
+        """Gives the outputs that it has put in ``regions``. A later phase may write them."""
+        pool, table = self._pool, call.table
+        if table.needs_workers and not pool.is_started:
+            pool.start()
+        if workspace.call is not call:
+            workspace.prepare(call, pool.threads)
+        outputs = [
+            recycler.empty(shape, dtype, size) if recycler else np.empty(shape, dtype)
+            for shape, dtype, size, recycler in call.outputs
+        ]
+        bases = workspace.bases
+        for region, array in zip(regions, outputs, strict=False):
+            bases[region] = address_of(array)
+        if not self._sinks or timings is not None:
+            self._run_stepwise(workspace, call, timings)
+        elif pool.run(pool.address, workspace.job_address):
+            raise _failure(workspace.job, table)
+        return outputs
+
+    def _run_phases(
+        self, workspace: _Workspace, call: Call, timings: Timings | None
+    ) -> list[np.ndarray]:
+        phase, outputs = self._calls.phases[0], dict[int, np.ndarray]()
+        while True:
+            regions = [self._output_regions[number] for number in phase.outputs]
+            made = self._run_phase(workspace, call, regions, timings)
+            outputs.update(zip(phase.outputs, made, strict=True))
+            if call.sequel is None:
+                return [outputs[number] for number in range(len(outputs))]
+            calls, number = call.sequel
+            phase = calls.phases[number]
+            assert phase.opening is not None
+            sizes = workspace.read(phase.opening, call.symbols)
+            call = calls.later(number, phase.bind(call.symbols, sizes))
 
     def time_launches(
         self, symbols: Mapping[str, int], inputs: list[np.ndarray]
     ) -> list[tuple[Launch, float]]:
         """Each launch that a call makes, and its seconds alone: the median over several calls."""
         alone = map_steps(self._program.steps, lambda step: [(launch,) for launch in step])
-        call = self._prepare(TableTemplate(alone, self._addresses), symbols)
+        call = Calls(replace(self._program, steps=alone), self._addresses).make(0, symbols)
         self.run(call, inputs)  # Faults the memory in.
         runs: list[Timings] = []
         deadline = time.perf_counter() + _TIMING_SECONDS
@@ -145,8 +168,8 @@ class Executor:
         medians = np.median([[seconds for _, seconds in run] for run in alike], axis=0)
         return list(zip(launches[0], medians.tolist(), strict=True))
 
-    def _run_stepwise(self, workspace: _Workspace, table: Table, timings: Timings | None) -> None:
-        pool, job = self._pool, workspace.job
+    def _run_stepwise(self, workspace: _Workspace, call: Call, timings: Timings | None) -> None:
+        pool, job, table = self._pool, workspace.job, call.table
         workspace.call = None  # Its job no longer spans the table.
         position = 0
         while position < len(table.steps):
@@ -160,20 +183,11 @@ class Executor:
                 raise _failure(job, table)
             seconds = time.perf_counter() - start
             if timings is not None:
-                timings.append((step, seconds))
+                timings.append((tuple(launch.counted(call.symbols) for launch in step), seconds))
             if _log.isEnabledFor(logging.DEBUG):
                 launches = " beside ".join(launch.origin for launch in step)
                 _log.debug("launched %s in %.1f us", launches, seconds * 1e6)
             position += 1
-
-    def _prepare(self, template: TableTemplate, symbols: Mapping[str, int]) -> Call:
-        outputs, signature = [], self._program.signature
-        shapes = signature.output_shapes(symbols)
-        for spec, shape, recycler in zip(signature.outputs, shapes, self._recyclers, strict=True):
-            size = math.prod(shape) * spec.dtype.itemsize
-            outputs.append((shape, spec.dtype, size, recycler if size >= RECYCLED_BYTES else None))
-        arena_bytes = evaluate(self._program.arena_bytes, symbols)
-        return Call(template.fill(symbols), arena_bytes, tuple(outputs))
 
     def _load_kernels(self) -> dict[str, int]:
         addresses: dict[str, int] = {}

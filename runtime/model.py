@@ -11,21 +11,22 @@ from typing import Any, TypeAlias, TypeVar
 
 import numpy as np
 
-from ..errors import InputError, LaminaError
+from ..errors import LaminaError
 from .backends import Backend, make_backend, why_not_runnable
 from .dtypes import DType
+from .guards import BrokenGuardError, Facts
 from .index import evaluate
 from .model_file import read_model, write_model
 from .program import Program
 from .reports import Profile, Stats
 from .settings import RunSettings
 from .signature import TensorSpec
+from .variants import Variants
 
 Shapes: TypeAlias = tuple[tuple[int, ...], ...]
 T = TypeVar("T")
 
 _REMEMBERED_SHAPES = 256
-_VARIANTS = 8
 _CONTIGUOUS_AND_ALIGNED = 0x101  # Of ndarray.flags.num.
 
 
@@ -38,8 +39,7 @@ class _Build:
         self._executor = None if why_not_runnable(program) else make_backend(program, settings)
         self.input_types = {spec.name: spec.dtype for spec in program.signature.inputs}
         self.calls: OrderedDict[Shapes, tuple[Backend, Any]] = OrderedDict()
-        self.variants: OrderedDict[Shapes, Model] = OrderedDict()
-        self.specialise: Callable[[Mapping[str, tuple[int, ...]]], Model] | None = None
+        self.variants: Variants[_Build] | None = None
         self.arena_bytes = evaluate(program.arena_bytes, defaultdict(lambda: 1))
         self.cache_hits = self.cache_misses = 0
 
@@ -47,33 +47,40 @@ class _Build:
     def executor(self) -> Backend:
         return self._executor or make_backend(self.program, self.settings)
 
-    def serving(self, shapes: Shapes) -> tuple[_Build, dict[str, int]]:
-        """This build or, where its assumptions fail, a variant; and the open dimensions in it."""
+    def symbols(self, shapes: Shapes) -> dict[str, int]:
         signature = self.program.signature
         symbols = signature.bind_symbols(shapes)
-        if (failure := signature.failed_guard(symbols)) is None:
-            return self, symbols
-        if self.specialise is None:
-            raise InputError(failure)
-        if (variant := self.variants.get(shapes)) is None:
-            names = (spec.name for spec in signature.inputs)
-            variant = self.specialise(dict(zip(names, shapes, strict=True)))
-            _remember(self.variants, shapes, variant, _VARIANTS)
-        return variant._build.serving(shapes)
+        signature.check(symbols)
+        return symbols
 
     def prepare(self, shapes: Shapes) -> tuple[Backend, Any]:
-        build, symbols = self.serving(shapes)
-        call = build.executor.prepare(symbols)
+        executor = self.executor
+        call = executor.prepare(self.symbols(shapes))
         self.arena_bytes = call.arena_bytes
-        if build is self:  # Otherwise the call would keep a variant, and its weights, alive.
-            _remember(self.calls, shapes, (build.executor, call), _REMEMBERED_SHAPES)
-        return build.executor, call
+        self.calls[shapes] = executor, call
+        if len(self.calls) > _REMEMBERED_SHAPES:
+            self.calls.popitem(last=False)
+        return executor, call
 
+    def run(self, inputs: list[Any]) -> list[Any]:
+        shapes = tuple([array.shape for array in inputs])
+        executor, call = self.calls.get(shapes) or self.prepare(shapes)
+        return executor.run(call, inputs)
 
-def _remember(table: OrderedDict[Shapes, T], shapes: Shapes, value: T, limit: int) -> None:
-    table[shapes] = value
-    if len(table) > limit:
-        table.popitem(last=False)
+    def profile(self, inputs: list[Any]) -> Profile:
+        symbols = self.symbols(tuple(array.shape for array in inputs))
+        return Profile.of(self.executor.time_launches(symbols, inputs), symbols)
+
+    def serve(self, action: Callable[[_Build, list[Any]], T], inputs: list[Any]) -> T:
+        """``action`` on this build or, where its assumptions fail, on a variant."""
+        try:
+            return action(self, inputs)
+        except BrokenGuardError as error:
+            if self.variants is None:
+                raise
+            failure = error.with_traceback(None)
+        named = dict(zip(self.input_types, inputs, strict=True))
+        return self.variants.serve(failure, named, lambda variant: action(variant, inputs))
 
 
 class Model:
@@ -110,9 +117,7 @@ class Model:
         """
         build = self._build
         inputs = _ready_inputs(feeds, build.input_types) or build.executor.convert(feeds)
-        shapes = tuple([array.shape for array in inputs])
-        executor, call = build.calls.get(shapes) or build.prepare(shapes)
-        return executor.run(call, inputs)
+        return build.serve(_Build.run, inputs)
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         """Takes inputs by position or by name, and gives one array or a tuple of them."""
@@ -126,9 +131,8 @@ class Model:
 
     def profile(self, feeds: Mapping[str, Any]) -> Profile:
         """Runs the model several times, launch by launch, and gives each kernel's median time."""
-        inputs = self._build.executor.convert(feeds)
-        build, symbols = self._build.serving(tuple(array.shape for array in inputs))
-        return Profile.of(build.executor.time_launches(symbols, inputs), symbols)
+        build = self._build
+        return build.serve(_Build.profile, build.executor.convert(feeds))
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Writes one file, which ``lamina.load`` opens without the compiler."""
@@ -146,13 +150,14 @@ class Model:
         self,
         recompile: Callable[[Any], Model] | None,
         *,
-        specialise: Callable[[Mapping[str, tuple[int, ...]]], Model] | None = None,
+        specialise: Callable[[Facts], Model] | None = None,
         cache_hits: int = 0,
         cache_misses: int = 0,
     ) -> None:
         """Hands over what only the compiler can do or know."""
         self._recompile = recompile
-        self._build.specialise = specialise
+        if specialise:
+            self._build.variants = Variants(lambda facts: specialise(facts)._build)
         self._build.cache_hits, self._build.cache_misses = cache_hits, cache_misses
 
     def __repr__(self) -> str:

@@ -18,6 +18,7 @@ from .backends import why_no_gpu
 from .dtypes import dtype_name, dtype_named
 from .files import write_atomically
 from .gpu import GpuCode, GpuKernel, GpuTarget
+from .guards import Needs
 from .index import Index
 from .index_syntax import parse_index
 from .memory import Memory
@@ -28,6 +29,7 @@ from .program import (
     Kernel,
     Launch,
     Loop,
+    Measure,
     Place,
     Program,
     Slot,
@@ -148,6 +150,7 @@ class _Encoder:
             "inputs": list(map(self.tensor, program.signature.inputs)),
             "outputs": list(map(self.tensor, program.signature.outputs)),
             "guards": list(map(_encode_index, program.signature.guards)),
+            "needs": program.signature.needs and program.signature.needs._asdict(),
             "kernels": {name: self.kernel(kernel) for name, kernel in program.kernels.items()},
             "steps": self.commands(program.steps),
             "arena_bytes": _encode_index(program.arena_bytes),
@@ -194,6 +197,14 @@ class _Encoder:
                     "slots": _encode_index(slots),
                     "slot_bytes": _encode_index(size),
                 }
+            case Measure(names, source, arena, size, origin):
+                return {
+                    "measure": names,
+                    "source": _encode_place(source),
+                    "arena": arena,
+                    "arena_bytes": _encode_index(size),
+                    "origin": origin,
+                }
             case Break(unless):
                 return {"break_unless": _encode_place(unless)}
             case Branch(condition, then, otherwise):
@@ -234,6 +245,7 @@ class _Decoder:
             tuple(map(self.tensor, manifest["inputs"])),
             tuple(map(self.tensor, manifest["outputs"])),
             tuple(map(self.index, manifest["guards"])),
+            Needs(**{k: tuple(v) for k, v in x.items()}) if (x := manifest.get("needs")) else None,
         )
         kernels = {name: self.kernel(entry) for name, entry in manifest["kernels"].items()}
         return Program(
@@ -282,6 +294,9 @@ class _Decoder:
                     self.index(entry[k]) for k in ("start", "slots", "slot_bytes")
                 )
                 return Slot(region, self.place(source), counter, start, stride, slots, size)
+            case {"measure": names, "source": source, "arena": arena, "arena_bytes": size}:
+                place = self.place(source)
+                return Measure(tuple(names), place, arena, self.index(size), entry["origin"])
             case {"break_unless": place}:
                 return Break(self.place(place))
             case {"if": place, "then": then, "else": otherwise}:

@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import IntEnum
 from functools import cached_property
 from typing import Any, NamedTuple, TypeAlias
 
 from .gpu import GpuCode, GpuTarget
-from .index import Index
+from .index import Index, evaluate
 from .memory import Memory
 from .signature import Signature
 from .target import Target
@@ -18,7 +18,8 @@ from .target import Target
 class Region(IntEnum):
     """The blocks of memory that buffers lie in. Each input and then each output is one more.
 
-    The numbers after those are registers: a ``Loop``'s counter, or the region of a ``Slot``.
+    The numbers after those are registers: a ``Loop``'s counter, the region of a ``Slot``, or the
+    arena of a ``Measure``.
     """
 
     WEIGHTS = 0
@@ -59,6 +60,10 @@ class Launch:
     device: int = 0
     stream: int = 0
     """Which GPU runs it, and on which stream. The CPU uses neither."""
+
+    def counted(self, symbols: Mapping[str, int]) -> Launch:
+        """With a number for ``flops``, which may depend on extents that only a call can tell."""
+        return replace(self, flops=evaluate(self.flops, symbols))
 
     @property
     def origin(self) -> str:
@@ -109,7 +114,23 @@ class Branch:
     otherwise: tuple[Command, ...]
 
 
-Command: TypeAlias = Step | Slot | Loop | Break | Branch
+@dataclass(frozen=True)
+class Measure:
+    """Reads extents that the steps so far have computed. It stands in no loop or branch.
+
+    The buffers whose sizes depend on them lie in a further ``arena``.
+    """
+
+    names: tuple[str, ...]
+    source: Place
+    """An int64 for each name."""
+    arena: int
+    arena_bytes: Index
+    origin: str
+    """How a message names it."""
+
+
+Command: TypeAlias = Step | Slot | Loop | Break | Branch | Measure
 
 
 def walk(commands: Sequence[Command]) -> Iterator[Command]:
@@ -165,5 +186,5 @@ class Program:
     def regions(self) -> int:
         """How many there are, with the registers."""
         arguments = len(self.signature.inputs) + len(self.signature.outputs)
-        registers = sum(isinstance(command, Loop | Slot) for command in walk(self.steps))
+        registers = sum(isinstance(x, Loop | Slot | Measure) for x in walk(self.steps))
         return Region.FIRST_ARGUMENT + arguments + registers

@@ -10,6 +10,7 @@ import numpy as np
 
 from ..errors import InputError, did_you_mean
 from .dtypes import F32, F64, DType, is_integer, native
+from .guards import BrokenGuardError, Needs, check_guards
 from .index import Index, as_atom, evaluate, free_names
 from .shapes import concrete, format_shape
 
@@ -38,6 +39,8 @@ class Signature:
     outputs: tuple[TensorSpec, ...]
     guards: tuple[Index, ...] = ()
     """Expressions in the open dimensions that the compiler took to be zero or more."""
+    needs: Needs | None = None
+    """If it has any, the model has no code of its own: variants serve every call."""
 
     def name_arguments(self, args: Sequence[Any], kwargs: Mapping[str, Any]) -> dict[str, Any]:
         if len(args) > len(self.inputs):
@@ -91,23 +94,21 @@ class Signature:
             )
         return symbols
 
-    def output_shapes(self, symbols: Mapping[str, int]) -> list[tuple[int, ...]]:
-        shapes = [concrete(spec.extents, symbols) for spec in self.outputs]
-        for spec, shape in zip(self.outputs, shapes, strict=True):
-            if min(shape, default=0) < 0:
-                raise InputError(
-                    f"the inputs are too small: output '{spec.name}' would have shape "
-                    f"{format_shape(shape)}"
-                )
-        return shapes
+    def output_shape(self, number: int, symbols: Mapping[str, int]) -> tuple[int, ...]:
+        spec = self.outputs[number]
+        if min(shape := concrete(spec.extents, symbols), default=0) < 0:
+            raise InputError(
+                f"the inputs are too small: output '{spec.name}' would have shape "
+                f"{format_shape(shape)}"
+            )
+        return shape
 
-    def failed_guard(self, symbols: Mapping[str, int]) -> str | None:
-        """Describes an assumption that these dimensions break, if there is one."""
-        for guard in self.guards:
-            if evaluate(guard, symbols) < 0:
-                values = ", ".join(f"{n} = {symbols[n]}" for n in sorted(free_names(guard)))
-                return f"the model was compiled for {guard} >= 0, got {values}"
-        return None
+    def check(self, symbols: Mapping[str, int]) -> None:
+        """Raises ``BrokenGuardError`` unless the code suits these open dimensions."""
+        if needs := self.needs:
+            extents = {name: symbols[name] for name in needs.dimensions}
+            raise BrokenGuardError(f"the model is compiled anew for {needs}", extents, needs.inputs)
+        check_guards(self.guards, symbols)
 
     def _input_names(self) -> str:
         return ", ".join(f"'{spec.name}'" for spec in self.inputs) or "none"

@@ -8,7 +8,6 @@ from typing import Any
 import numpy as np
 from xdsl.dialects.builtin import ModuleOp
 
-from ...errors import InputError
 from ..entry import function_signature, main_function
 from . import control, nn, plan, te
 from .core import Interpreter
@@ -24,8 +23,7 @@ def interpret_module(module: ModuleOp, feeds: Mapping[str, Any]) -> list[np.ndar
     signature = function_signature(main)
     inputs = signature.convert(feeds)
     symbols = signature.bind_symbols([array.shape for array in inputs])
-    if failure := signature.failed_guard(symbols):
-        raise InputError(failure)
+    signature.check(symbols)
     return [
         np.array(x, order="C") for x in Interpreter(RULES, symbols).block(main.body.block, inputs)
     ]

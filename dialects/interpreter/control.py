@@ -1,4 +1,4 @@
-"""The meaning of the loops and conditionals of ``nn`` and of ``plan``."""
+"""The meaning of loops, conditionals and measured extents, in ``nn`` and in ``plan``."""
 
 from __future__ import annotations
 
@@ -8,9 +8,11 @@ from itertools import count
 
 import numpy as np
 
+from ...runtime.guards import check_guards, measured
 from ...runtime.index import evaluate
 from ...runtime.shapes import concrete
 from .. import nn, plan
+from ..entry import guards_of
 from ..types import dtype_of, shape_of
 from .core import Interpreter, Rule
 
@@ -64,7 +66,16 @@ def slot(run: Interpreter, op: plan.SlotOp, source: np.ndarray, counter: np.ndar
     return source[position % len(source), ...]
 
 
+def measure(run: Interpreter, op: nn.BindingOp, sizes: np.ndarray) -> list[np.ndarray]:
+    function, symbols = op.parent_op(), run.symbols
+    assert function is not None and isinstance(symbols, dict)
+    symbols.update(measured(op.bound, sizes.tolist()))
+    check_guards(guards_of(function), symbols)
+    return []
+
+
 RULES: dict[type, Rule] = {
+    nn.BindingOp: measure,
     nn.LoopOp: loop,
     nn.IfOp: if_,
     plan.LoopOp: plan_loop,

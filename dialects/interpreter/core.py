@@ -12,6 +12,7 @@ from xdsl.ir import Block, Operation, SSAValue
 from xdsl.traits import IsTerminator
 
 from ...errors import InputError, UnsupportedError
+from ...runtime.guards import BrokenGuardError
 from ...runtime.shapes import concrete
 from ..diagnostics import place_of
 from ..nn import Graph, InitOp, ValueOp, YieldOp
@@ -75,7 +76,7 @@ class Interpreter:
         try:
             with np.errstate(all="ignore"):
                 results = rule(self, op, *operands)
-        except _PlacedInputError:
+        except (_PlacedInputError, BrokenGuardError):
             raise
         except InputError as error:
             raise _PlacedInputError(f"{place_of(op)}: {error}") from None

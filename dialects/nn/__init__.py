@@ -6,6 +6,7 @@ from ..array_syntax import DataAttr
 from ..syntax import IndexAttr, IndicesAttr
 from .base import TensorOp, ValueOp
 from .builder import Graph, Tensor
+from .collectives import AllReduceOp
 from .composites import CompositeOp, GeluOp, LayerNormOp, SoftmaxOp
 from .constants import ConstantOp, ExtentsOp, IotaOp
 from .control import ControlOp, IfOp, LoopOp
@@ -42,6 +43,7 @@ from .elementwise import (
     TanhOp,
     XorOp,
 )
+from .measure import BindingOp, MeasureOp
 from .movement import (
     BroadcastOp,
     ConcatOp,
@@ -63,8 +65,10 @@ __all__ = [
     "NN",
     "AbsOp",
     "AddOp",
+    "AllReduceOp",
     "AndOp",
     "ArgsortOp",
+    "BindingOp",
     "BroadcastOp",
     "CastOp",
     "CeilOp",
@@ -99,6 +103,7 @@ __all__ = [
     "MatmulOp",
     "MatrixProduct",
     "MaxOp",
+    "MeasureOp",
     "MinOp",
     "MulOp",
     "NegOp",

@@ -10,6 +10,7 @@ from .buffers import (
     ResultOp,
     SlotOp,
     StateOp,
+    VariableOp,
     ViewOp,
     buffer_like,
     bytes_of,
@@ -17,13 +18,14 @@ from .buffers import (
     layout_of,
     memory_of,
 )
-from .control import BreakUnlessOp, ControlOp, IfOp, LoopOp
+from .control import BreakUnlessOp, ControlOp, IfOp, LoopOp, MeasureOp
 from .kernels import CallOp, HandWrittenOp, OutlinedOp, RoutineOp
 from .order import commands, walk
-from .work import BarrierOp, CopyOp, FillOp, KernelWorkOp, LaunchOp, SetupOp, WorkOp
+from .work import AllReduceOp, BarrierOp, CopyOp, FillOp, KernelWorkOp, LaunchOp, SetupOp, WorkOp
 
 __all__ = [
     "PLAN",
+    "AllReduceOp",
     "AllocOp",
     "BarrierOp",
     "BindOp",
@@ -38,6 +40,7 @@ __all__ = [
     "KernelWorkOp",
     "LaunchOp",
     "LoopOp",
+    "MeasureOp",
     "OutlinedOp",
     "OutputOp",
     "ResultOp",
@@ -45,6 +48,7 @@ __all__ = [
     "SetupOp",
     "SlotOp",
     "StateOp",
+    "VariableOp",
     "ViewOp",
     "WorkOp",
     "buffer_like",
@@ -59,9 +63,9 @@ __all__ = [
 PLAN = Dialect(
     "plan",
     [
-        *(BindOp, AllocOp, StateOp, OutputOp, ResultOp, ViewOp, SlotOp),
-        *(LaunchOp, SetupOp, CopyOp, FillOp, BarrierOp),
-        *(LoopOp, BreakUnlessOp, IfOp),
+        *(BindOp, AllocOp, StateOp, VariableOp, OutputOp, ResultOp, ViewOp, SlotOp),
+        *(LaunchOp, SetupOp, CopyOp, FillOp, AllReduceOp, BarrierOp),
+        *(LoopOp, BreakUnlessOp, IfOp, MeasureOp),
         *(HandWrittenOp, RoutineOp, CallOp),
     ],
     [BufferType],

@@ -6,6 +6,7 @@ from abc import ABC
 from typing import Self
 
 from xdsl.dialects.builtin import IndexType
+from xdsl.dialects.func import FuncOp
 from xdsl.ir import Block, SSAValue
 from xdsl.irdl import (
     irdl_op_definition,
@@ -20,6 +21,7 @@ from xdsl.printer import Printer
 from xdsl.traits import HasParent, NoTerminator
 
 from ...runtime.dtypes import BOOL
+from ..nn import BindingOp
 from ..syntax import IndexAttr, KeywordOp, parse_value, require
 from ..types import describe_type
 from .buffers import BufferType, layout_of
@@ -78,6 +80,18 @@ class BreakUnlessOp(ControlOp):
 
     def verify_(self) -> None:
         _require_flag(self.condition)
+
+
+@irdl_op_definition
+class MeasureOp(ControlOp, BindingOp):
+    """Reads extents from a buffer: ``plan.measure %sizes names [n, m]``."""
+
+    name = "plan.measure"
+    sizes = operand_def(BufferType)
+    traits = traits_def(HasParent(FuncOp))
+
+    def verify_(self) -> None:
+        self.verify_sizes(*layout_of(self.sizes))
 
 
 @irdl_op_definition

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -11,14 +11,14 @@ from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Block, Operation, SSAValue
 from xdsl.passes import ModulePass
-from xdsl.rewriter import Rewriter
+from xdsl.rewriter import InsertPoint, Rewriter
 
 from ...dialects import plan
 from ...dialects.entry import functions
 from ...dialects.nn.regions import captured
 from ...dialects.syntax import node_name
 from ...runtime.files import write_atomically
-from ...runtime.index import Index, estimate
+from ...runtime.index import Index, estimate, free_names
 from ...runtime.memory import aligned
 from .packing import Lifetime, pack
 
@@ -29,6 +29,7 @@ class AssignMemoryPass(ModulePass):
 
         %a = plan.alloc : !plan.buffer<f32[16]>   ->   %a = plan.view %arena offset 64 : ...
 
+    Buffers whose sizes depend on a ``plan.measure`` get another arena, which follows it.
     With a ``log_path``, it writes there what each launch allocates and frees.
     """
 
@@ -40,11 +41,18 @@ class AssignMemoryPass(ModulePass):
         for function in functions(op):
             block = function.body.block
             steps, lifetimes = _lifetimes(block)
-            offsets, size = pack(list(lifetimes.values()))
+            offsets: dict[SSAValue, Index] = {}
+            total: Index = 0
+            for start, buffers in _by_arena(block, lifetimes):
+                starts, size = pack([lifetimes[buffer] for buffer in buffers])
+                placed = dict(zip(buffers, starts, strict=True))
+                offsets |= {buffer: total + offset for buffer, offset in placed.items()}
+                total += size
+                if len(lifetimes) > 1:
+                    _move_to_arena(start, placed, size)
             if self.log_path:
-                log += _trace(steps, list(lifetimes.values()), offsets, size)
-            if len(lifetimes) > 1:
-                _move_to_arena(block, dict(zip(lifetimes, offsets, strict=True)), size)
+                in_order = [offsets[buffer] for buffer in lifetimes]
+                log += _trace(steps, list(lifetimes.values()), in_order, total)
         if self.log_path:
             with write_atomically(Path(self.log_path)) as file:
                 file.write("".join(f"{line}\n" for line in log).encode())
@@ -75,11 +83,25 @@ def _lifetimes(body: Block) -> tuple[list[Sequence[Operation]], dict[SSAValue, L
     }
 
 
-def _move_to_arena(block: Block, offsets: Mapping[SSAValue, Index], size: Index) -> None:
+def _by_arena(
+    block: Block, buffers: Iterable[SSAValue]
+) -> Iterator[tuple[InsertPoint, list[SSAValue]]]:
+    """The buffers, by the earliest point at which their sizes are known."""
+    measures = [op for op in block.ops if isinstance(op, plan.MeasureOp)]
+    phases = {name: number for number, op in enumerate(measures, 1) for name in op.bound}
+    groups: dict[int, list[SSAValue]] = {}
+    for buffer in buffers:
+        names = free_names(plan.bytes_of(buffer))
+        groups.setdefault(max((phases.get(x, 0) for x in names), default=0), []).append(buffer)
+    for phase, group in sorted(groups.items()):
+        start = InsertPoint.after(measures[phase - 1]) if phase else InsertPoint.at_start(block)
+        yield start, group
+
+
+def _move_to_arena(start: InsertPoint, offsets: Mapping[SSAValue, Index], size: Index) -> None:
     arena = plan.AllocOp.of([], plan.BufferType(((size,), np.dtype(np.uint8))))
     arena.buffer.name_hint = "arena"
-    assert block.first_op is not None
-    block.insert_op_before(arena, block.first_op)
+    Rewriter.insert_op(arena, start)
     for buffer, offset in offsets.items():
         assert isinstance(buffer.owner, plan.AllocOp)
         Rewriter.replace_op(

@@ -146,9 +146,9 @@ def test_a_failed_guard_is_an_error_without_the_compiler():
 
 def test_a_failed_guard_compiles_a_variant_once():
     model, asked = chain_model(guards=(N - 4,)), []
-    model._attach(None, specialise=lambda shapes: asked.append(shapes) or chain_model(4))
+    model._attach(None, specialise=lambda facts: asked.append(facts.extents) or chain_model(4))
     assert [model([0, 0, 0])[0], model([0] * 4)[0], model([0, 0, 0])[0]] == [28, 14, 28]
-    assert asked == [{"x": (3,)}]
+    assert asked == [{"n": 3}]
     assert model.profile({"x": [0, 0, 0]})[0].launches == 4
 
 

@@ -1,0 +1,71 @@
+"""Further compilations of a model, for the calls that its first does not suit."""
+
+from __future__ import annotations
+
+import logging
+import threading
+from collections import OrderedDict
+from collections.abc import Callable, Mapping
+from typing import Any, Generic, TypeVar
+
+from ..errors import InputError, InvalidModelError
+from .guards import BrokenGuardError, Facts
+
+Code = TypeVar("Code")
+T = TypeVar("T")
+
+_log = logging.getLogger("lamina")
+
+MOST_VARIANTS = 8
+_MOST_ATTEMPTS = 64
+"""Each attempt adds a fact, so only extents that are random can use them up."""
+
+
+class Variants(Generic[Code]):
+    """Keeps those that were used last. Each holds its own copy of the weights."""
+
+    def __init__(self, compile: Callable[[Facts], Code]) -> None:
+        self._compile = compile
+        self._kept: OrderedDict[tuple[Any, ...], Code] = OrderedDict()
+        self._lock = threading.Lock()
+        self._has_warned = False
+
+    def serve(
+        self, failure: BrokenGuardError, inputs: Mapping[str, Any], attempt: Callable[[Code], T]
+    ) -> T:
+        """Starts the call again with what ``failure`` revealed, until no guard breaks."""
+        facts = Facts()
+        for _ in range(_MOST_ATTEMPTS):
+            facts = failure.added_to(facts, inputs)
+            try:
+                return attempt(self._find(facts))
+            except BrokenGuardError as error:
+                failure = error
+        raise failure
+
+    def _find(self, facts: Facts) -> Code:
+        key = facts.key
+        with self._lock:
+            if key in self._kept:
+                self._kept.move_to_end(key)
+                return self._kept[key]
+        _log.info("compiling a variant for %s", facts)
+        try:
+            code = self._compile(facts)
+        except InvalidModelError as error:
+            raise InputError(f"the model cannot run with {facts}: {error}") from None
+        with self._lock:
+            self._kept[key] = code
+            if len(self._kept) > MOST_VARIANTS:
+                self._kept.popitem(last=False)
+                self._warn(facts)
+        return code
+
+    def _warn(self, facts: Facts) -> None:
+        if not self._has_warned:
+            self._has_warned = True
+            _log.warning(
+                "the model keeps %d variants, and now needs another, for %s: calls may be slow",
+                MOST_VARIANTS,
+                facts,
+            )
