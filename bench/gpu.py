@@ -18,9 +18,9 @@ import lamina
 import models
 import numpy as np
 from engines import load_onnxruntime, median_seconds
-from lamina.runtime.cuda.driver import simulated_arch
 from lamina.runtime.gpu.array import to_device
-from lamina.runtime.gpu.device import Stream, first_devices
+from lamina.runtime.gpu.device import first_devices
+from lamina.runtime.gpu.target import simulated_arch
 from lamina.tools.arrays import relative_error
 
 GEMM_SIDE = 4096
@@ -54,7 +54,7 @@ def against_a_copy(name: str, source: Any, level: str) -> Contest:
     ours, error, moved = entry(source, graphs.feeds_of(source), level)
     (device,), size = first_devices(1), math.ceil(moved / 2)
     first, second = (to_device(np.zeros(size, np.uint8)) for _ in range(2))
-    stream = Stream(device, is_default=True)
+    stream = device.new_stream(is_default=True)
 
     def copy() -> None:
         with device:

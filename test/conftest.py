@@ -3,8 +3,9 @@ import os
 import pytest
 from hypothesis import HealthCheck, settings
 from lamina.driver.extensions import registry
-from lamina.runtime.cuda.driver import SIMULATOR_VARIABLE, driver, simulated_arch
+from lamina.runtime.cuda.driver import driver
 from lamina.runtime.cuda.simulator import has_compiler
+from lamina.runtime.gpu.target import SIMULATOR_VARIABLE, simulated_arch
 
 # A process has one driver. `make gpu` sets this to 0, to test on the hardware.
 os.environ.setdefault(SIMULATOR_VARIABLE, "1")

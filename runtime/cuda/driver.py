@@ -2,27 +2,16 @@
 
 from __future__ import annotations
 
-import os
 from collections.abc import Callable
 from functools import cache
 from typing import Any
 
 from ...errors import DeviceError
-from ..gpu import ARCHS, DEFAULT_ARCH
+from ..gpu.device import WITHOUT_A_GPU, DriverError
+from ..gpu.target import SIMULATOR_VARIABLE, simulated_arch
 from .bindings import import_bindings
 
-SIMULATOR_VARIABLE = "LAMINA_GPU_SIMULATOR"
-
 _LEAST_VERSION = 13000  # NVRTC 13 makes cubins that older drivers cannot load.
-_WITHOUT_A_GPU = f"Use device='cpu', or set {SIMULATOR_VARIABLE}=1 to simulate a GPU"
-
-
-class CudaError(DeviceError):
-    """A call of the driver failed."""
-
-    def __init__(self, message: str, status: str = "") -> None:
-        super().__init__(message)
-        self.status = status
 
 
 class Driver:
@@ -41,21 +30,13 @@ class Driver:
             status, *results = function(*arguments)
             if status:
                 cause = self.api.cuGetErrorString(status)[1] or b"no description"
-                raise CudaError(f"{name} failed with {status.name}: {cause.decode()}", status.name)
+                raise DriverError(
+                    f"{name} failed with {status.name}: {cause.decode()}", status.name
+                )
             return results[0] if len(results) == 1 else results
 
         setattr(self, name, checked)
         return checked
-
-
-def simulated_arch() -> str | None:
-    """The kind of GPU that the environment asks to simulate, if any."""
-    value = os.environ.get(SIMULATOR_VARIABLE, "").strip() or "0"
-    if value not in ("0", "1", *ARCHS):
-        raise DeviceError(
-            f"{SIMULATOR_VARIABLE} must be 0, 1 or one of {', '.join(ARCHS)}, got '{value}'"
-        )
-    return {"0": None, "1": DEFAULT_ARCH}.get(value, value)
 
 
 def driver() -> Driver:
@@ -81,7 +62,7 @@ def _load_driver() -> Driver:
     except (OSError, RuntimeError) as error:
         raise DeviceError(
             "CUDA is not available: there is no NVIDIA driver (libcuda.so.1). Install release 580 "
-            f"or later. {_WITHOUT_A_GPU}"
+            f"or later. {WITHOUT_A_GPU}"
         ) from error
     if version < _LEAST_VERSION:
         raise DeviceError(
@@ -90,9 +71,9 @@ def _load_driver() -> Driver:
         )
     try:
         cuda.cuInit(0)
-    except CudaError as error:
+    except DriverError as error:
         raise DeviceError(
             f"CUDA is not available: {error}. Check nvidia-smi and CUDA_VISIBLE_DEVICES. "
-            f"{_WITHOUT_A_GPU}"
+            f"{WITHOUT_A_GPU}"
         ) from None
     return cuda

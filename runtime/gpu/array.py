@@ -14,7 +14,7 @@ from ..dtypes import DType, native
 from ..memory import address_of, with_headroom
 from ..signature import TensorSpec, convert_input
 from . import BUFFER_ALIGNMENT, dlpack
-from .device import Device, DeviceMemory, Stream, first_devices
+from .device import Device, DeviceMemory, first_devices
 
 
 class DeviceArray:
@@ -33,14 +33,14 @@ class DeviceArray:
         if copy is False:
             raise ValueError("an array on the GPU cannot reach the host without a copy")
         array = np.empty(self.shape, self.dtype)
-        stream = Stream(self._device, is_default=True)
+        stream = self._device.new_stream(is_default=True)
         with self._device:
             stream.download(address_of(array), self._address, array.nbytes)
             stream.synchronize()
         return array if dtype is None else array.astype(dtype, copy=False)
 
     def __dlpack_device__(self) -> tuple[int, int]:
-        return dlpack.CUDA, self._device.ordinal
+        return self._device.dlpack_types[0], self._device.ordinal
 
     def __dlpack__(
         self,
@@ -60,41 +60,42 @@ class DeviceArray:
         array = dlpack.Description(
             self._device.ordinal, self._address, self.shape, self.dtype, None
         )
-        return dlpack.make_capsule(array, self, max_version)
+        return dlpack.make_capsule(array, self._device.dlpack_types[0], self, max_version)
 
 
-def to_device(values: Any) -> DeviceArray:
+def to_device(values: Any, kind: str = "cuda") -> DeviceArray:
     """A copy of an array, on the first GPU."""
     array = np.asarray(values)
     array = np.require(array, native(array.dtype), "C")
-    (device,) = first_devices(1)
-    memory, stream = DeviceMemory(device, array.nbytes, "an array"), Stream(device, is_default=True)
+    (device,) = first_devices(1, kind)
+    memory = DeviceMemory(device, array.nbytes, "an array")
+    stream = device.new_stream(is_default=True)
     with device:
         stream.upload(memory.address, address_of(array), array.nbytes)
         stream.synchronize()
     return DeviceArray(device, memory.address, array.shape, array.dtype, memory)
 
 
-def convert_gpu_input(spec: TensorSpec, value: Any) -> np.ndarray | DeviceArray:
+def convert_gpu_input(first: Device, spec: TensorSpec, value: Any) -> np.ndarray | DeviceArray:
     """What is on a GPU stays there. If kernels cannot read it as it is, the host converts it."""
     place = value.__dlpack_device__() if hasattr(value, "__dlpack_device__") else (dlpack.CPU, 0)
-    if place[0] not in (dlpack.CUDA, dlpack.CUDA_MANAGED):
-        return convert_input(spec, value)
-    array = value if isinstance(value, DeviceArray) else _borrow(spec.name, value)
+    if place[0] not in first.dlpack_types:
+        return convert_input(spec, np.asarray(value) if isinstance(value, DeviceArray) else value)
+    array = value if isinstance(value, DeviceArray) else _borrow(first, spec.name, value)
     is_readable = array._device.ordinal == 0 and array._address % BUFFER_ALIGNMENT == 0
     if is_readable and array.dtype == spec.dtype:
         return array
-    return to_device(convert_input(spec, np.asarray(array)))
+    return to_device(convert_input(spec, np.asarray(array)), first.kind)
 
 
-def _borrow(name: str, value: Any) -> DeviceArray:
+def _borrow(first: Device, name: str, value: Any) -> DeviceArray:
     """The default stream is ordered after whatever writes the array."""
     try:
-        capsule = value.__dlpack__(stream=dlpack.LEGACY_DEFAULT_STREAM)
+        capsule = value.__dlpack__(stream=first.dlpack_default_stream)
         ordinal, address, shape, dtype, strides = dlpack.describe(capsule)
     except (BufferError, RuntimeError, TypeError, ValueError) as error:
         raise InputError(f"input '{name}' cannot be read as an array: {error}") from error
-    device = first_devices(ordinal + 1)[-1]
+    device = first_devices(ordinal + 1, first.kind)[-1]
     if strides is None or _is_row_major(shape, strides):
         return DeviceArray(device, address, shape, dtype, capsule)
     reaches = [(extent - 1) * stride for extent, stride in zip(shape, strides, strict=True)]
@@ -103,7 +104,8 @@ def _borrow(name: str, value: Any) -> DeviceArray:
         device, address - before * size, (sum(map(abs, reaches)) + 1,), dtype, capsule
     )
     byte_strides = [stride * size for stride in strides]
-    return to_device(np.ndarray(shape, dtype, np.asarray(span), before * size, byte_strides))
+    view = np.ndarray(shape, dtype, np.asarray(span), before * size, byte_strides)
+    return to_device(view, first.kind)
 
 
 def _is_row_major(shape: tuple[int, ...], strides: tuple[int, ...]) -> bool:
@@ -137,7 +139,7 @@ class OutputPool:
             memory = _OutputMemory(self._device, with_headroom(size), "an output")
         elif memory.was_shared:  # The other library's kernels may still be reading it.
             with self._device:
-                self._device.cuda.cuCtxSynchronize()
+                self._device.synchronize()
             memory.was_shared = False
         array = DeviceArray(self._device, memory.address, shape, dtype, memory)
         weakref.finalize(array, _give_back, weakref.ref(self._spare), memory).atexit = False

@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-import ctypes
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from ..program import Launch, Region
 from . import STATUS_WORDS
-from .device import Device
-from .residence import Function, Residence
+from .device import Arguments, Copy, Device, KernelCall
+from .residence import Residence
 from .schedule import Span, Task
 
 STATUS = -2
@@ -20,16 +19,6 @@ STATUS_BYTES = 8 * STATUS_WORDS
 def status_key(launch: Launch) -> tuple[str, tuple[str, ...]]:
     """The same for every repeat of a loop."""
     return launch.kernel, launch.nodes
-
-
-class Arguments:
-    """The ``void**`` that a launch takes. The driver copies the values before it returns."""
-
-    def __init__(self, values: Sequence[int]) -> None:
-        self._values = (ctypes.c_int64 * len(values))(*values)
-        start = ctypes.addressof(self._values)
-        self._pointers = (ctypes.c_void_p * len(values))(*range(start, start + 8 * len(values), 8))
-        self.address = ctypes.addressof(self._pointers)
 
 
 @dataclass(frozen=True)
@@ -49,11 +38,16 @@ class Binding:
             return self.residences[span.device].weight_address(span.start)
         return self.bases[span.device][span.region] + span.start
 
-    def kernel(self, task: Task) -> tuple[Function, Arguments]:
+    def work(self, task: Task) -> KernelCall | Copy:
+        if not task.grid:
+            source, destination = task.buffers
+            addresses = self.address(destination), self.address(source)
+            return Copy(*addresses, source.size, self.device(source.device))
         assert task.launch is not None
         function = self.residences[task.lane.device].functions[task.launch.kernel]
         status = 0
         if function.kernel.checks_indices:
             offset = self.statuses[status_key(task.launch)] * STATUS_BYTES
             status = self.bases[task.lane.device][STATUS] + offset
-        return function, Arguments([*map(self.address, task.buffers), status, *task.extents])
+        arguments = Arguments([*map(self.address, task.buffers), status, *task.extents])
+        return KernelCall(function, task.grid, arguments)

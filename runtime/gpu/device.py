@@ -1,102 +1,202 @@
-"""A GPU, and the things that the driver holds for us on it. Each is released with its object."""
+"""What the executor needs of a GPU. CUDA, ROCm and HLSL each provide it.
+
+What the driver holds for an object is released with that object.
+"""
 
 from __future__ import annotations
 
+import ctypes
 import weakref
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
 from contextlib import suppress
-from functools import cache, cached_property
-from typing import Any
+from dataclasses import dataclass
+from importlib import import_module
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
 from ...errors import DeviceError
-from ..cuda.driver import CudaError, Driver, driver
 from ..memory import array_at
-from . import ARCHS, GpuTarget
+from .kernel import GpuCode, GpuKernel
+from .target import SIMULATOR_VARIABLE, GpuTarget
+
+WITHOUT_A_GPU = f"Use device='cpu', or set {SIMULATOR_VARIABLE}=1 to simulate a GPU"
 
 
-class Device:
-    """``with device:`` makes its primary context, which PyTorch uses too, the thread's own."""
+class DriverError(DeviceError):
+    """A call of the driver failed. ``status`` is the driver's name for the cause."""
 
-    def __init__(self, cuda: Driver, ordinal: int) -> None:
-        self.cuda, self.ordinal = cuda, ordinal
-        self.handle = cuda.cuDeviceGet(ordinal)
+    def __init__(self, message: str, status: str = "") -> None:
+        super().__init__(message)
+        self.status = status
 
-    @cached_property
-    def context(self) -> Any:
-        return self.cuda.cuDevicePrimaryCtxRetain(self.handle)
 
-    def __enter__(self) -> None:
-        self.cuda.cuCtxPushCurrent(self.context)
+@dataclass(eq=False)
+class Event:
+    handle: Any
 
-    def __exit__(self, *exception: object) -> None:
-        self.cuda.cuCtxPopCurrent()
+
+@dataclass(eq=False)
+class Function:
+    """A kernel that is loaded on one GPU."""
+
+    kernel: GpuKernel
+    handle: Any
+
+
+class Arguments:
+    """A launch's 64-bit values. ``address`` is their ``void**``, which the driver reads at once."""
+
+    def __init__(self, values: Sequence[int]) -> None:
+        self.values = (ctypes.c_int64 * len(values))(*values)
+        start = ctypes.addressof(self.values)
+        self._pointers = (ctypes.c_void_p * len(values))(*range(start, start + 8 * len(values), 8))
+        self.address = ctypes.addressof(self._pointers)
+
+
+class KernelCall(NamedTuple):
+    function: Function
+    grid: tuple[int, ...]
+    arguments: Arguments
+
+
+class Copy(NamedTuple):
+    destination: int
+    source: int
+    size: int
+    source_device: Device
+
+
+class Stream(ABC):
+    """Its methods need its device to be current. Those that take a size accept 0."""
+
+    def __init__(self, device: Device, handle: Any, *, is_default: bool) -> None:
+        self.device, self.handle, self.is_default = device, handle, is_default
+
+    @abstractmethod
+    def launch(self, call: KernelCall) -> None: ...
+
+    @abstractmethod
+    def upload(self, destination: int, source: int, size: int) -> None: ...
+
+    @abstractmethod
+    def download(self, destination: int, source: int, size: int) -> None: ...
+
+    @abstractmethod
+    def copy(self, destination: int, source: int, size: int, source_device: Device) -> None: ...
+
+    @abstractmethod
+    def clear(self, address: int, size: int) -> None: ...
+
+    @abstractmethod
+    def record(self, event: Event) -> None: ...
+
+    @abstractmethod
+    def wait_for(self, event: Event) -> None: ...
+
+    @abstractmethod
+    def synchronize(self) -> None: ...
+
+
+class DeviceGraph(ABC):
+    """Work that is submitted in one call. A node is added with its own ``device`` current."""
+
+    @abstractmethod
+    def add(self, work: KernelCall | Copy, device: Device, after: list[Any]) -> Any:
+        """Gives the new node."""
+
+    @abstractmethod
+    def instantiate(self) -> None:
+        """Ends the adding of nodes."""
+
+    @abstractmethod
+    def update(self, node: Any, work: KernelCall | Copy, device: Device) -> None: ...
+
+    @abstractmethod
+    def launch(self, stream: Stream) -> None: ...
+
+
+class Device(ABC):
+    """``with device:`` makes it the thread's current one, which allocating needs."""
+
+    kind: ClassVar[str]
+    dlpack_types: ClassVar[tuple[int, ...]] = ()
+    """DLPack's numbers for the memory that its kernels can read. The first is for its own."""
+    dlpack_default_stream: ClassVar[int] = 0
+
+    has_graphs = True
+
+    def __init__(self, ordinal: int, name: str) -> None:
+        self.ordinal, self.name = ordinal, name
 
     def __str__(self) -> str:
-        name = self.cuda.cuDeviceGetName(256, self.handle).partition(b"\0")[0].decode()
-        return f"GPU {self.ordinal} ({name})"
+        return f"GPU {self.ordinal} ({self.name})"
 
-    def attribute(self, name: str) -> int:
-        key = getattr(self.cuda.api.CUdevice_attribute, f"CU_DEVICE_ATTRIBUTE_{name}")
-        return self.cuda.cuDeviceGetAttribute(key, self.handle)
+    @abstractmethod
+    def __enter__(self) -> None: ...
 
-    @property
-    def capability(self) -> tuple[int, int]:
-        major, minor = (self.attribute(f"COMPUTE_CAPABILITY_{part}") for part in ("MAJOR", "MINOR"))
-        return major, minor
+    @abstractmethod
+    def __exit__(self, *exception: object) -> None: ...
 
-    def why_not_runnable(self, target: GpuTarget) -> str | None:
-        if self.capability >= target.capability:
-            return None
-        has = "{} has compute capability {}.{}".format(self, *self.capability)
-        if self.capability < GpuTarget.named(ARCHS[0]).capability:
-            return f"{has}, which is too old: Lamina needs {ARCHS[0]} or later. Use device='cpu'"
-        return (
-            f"the model was compiled for {target.arch}, and {has}: compile it here, or with "
-            f"march='{self.best_target().arch}'"
-        )
+    @abstractmethod
+    def why_not_runnable(self, target: GpuTarget) -> str | None: ...
 
-    def best_target(self) -> GpuTarget:
-        """The newest that it can run, or else the oldest."""
-        targets = [GpuTarget.named(arch) for arch in ARCHS]
-        runnable = [target for target in targets if target.capability <= self.capability]
-        return runnable[-1] if runnable else targets[0]
+    @abstractmethod
+    def best_target(self) -> GpuTarget: ...
 
+    @abstractmethod
     def enable_access_to(self, peer: Device) -> bool:
         """Whether copies from ``peer`` now go directly, and not through the host."""
-        if not self.cuda.cuDeviceCanAccessPeer(self.handle, peer.handle):
-            return False
-        try:
-            with self:
-                self.cuda.cuCtxEnablePeerAccess(peer.context, 0)
-        except CudaError as error:
-            return error.status == "CUDA_ERROR_PEER_ACCESS_ALREADY_ENABLED"
-        return True
 
-    def release_with(self, owner: object, function: str, handle: Any) -> None:
+    @abstractmethod
+    def allocate(self, owner: object, size: int) -> int:
+        """An address. Raises ``MemoryError``, with what is known of the memory that is left."""
+
+    @abstractmethod
+    def allocate_pinned(self, owner: object, size: int) -> int: ...
+
+    @abstractmethod
+    def load(self, code: GpuCode, target: GpuTarget) -> Function: ...
+
+    @abstractmethod
+    def new_stream(self, *, is_default: bool) -> Stream: ...
+
+    @abstractmethod
+    def new_event(self, *, is_timed: bool = False) -> Event: ...
+
+    @abstractmethod
+    def new_graph(self) -> DeviceGraph: ...
+
+    @abstractmethod
+    def seconds_between(self, start: Event, end: Event) -> float: ...
+
+    @abstractmethod
+    def synchronize(self) -> None:
+        """Waits for all its streams."""
+
+    def release_with(self, owner: object, release: Callable[[Any], Any], handle: Any) -> None:
         # At exit the driver releases everything, and may already have shut down.
-        weakref.finalize(owner, self._release, function, handle).atexit = False
+        weakref.finalize(owner, self._release, release, handle).atexit = False
 
-    def _release(self, function: str, handle: Any) -> None:
-        with suppress(CudaError), self:  # A failed context has been reported where it failed.
-            getattr(self.cuda, function)(handle)
-
-
-_device = cache(Device)
+    def _release(self, release: Callable[[Any], Any], handle: Any) -> None:
+        with suppress(DriverError), self:  # A failed context has been reported where it failed.
+            release(handle)
 
 
-def first_devices(count: int) -> list[Device]:
-    cuda = driver()
-    if (present := cuda.cuDeviceGetCount()) < count:
+def first_devices(count: int, kind: str = "cuda") -> list[Device]:
+    """Only now is that kind's runtime imported."""
+    devices = import_module(f"..{kind}.device", __package__).visible_devices()
+    if len(devices) < count:
         raise DeviceError(
-            f"the model needs {count} GPUs, and this process sees {present}: lower num_non_cpu, "
-            "or check CUDA_VISIBLE_DEVICES"
+            f"the model needs {count} GPUs, and this process sees {len(devices)}: lower "
+            f"num_non_cpu, or check {'HIP' if kind == 'rocm' else 'CUDA'}_VISIBLE_DEVICES"
         )
-    return [_device(cuda, ordinal) for ordinal in range(count)]
+    return devices[:count]
 
 
 def usable_devices(target: GpuTarget, count: int) -> list[Device]:
-    devices = first_devices(count)
+    devices = first_devices(count, target.device)
     for device in devices:
         if reason := device.why_not_runnable(target):
             raise DeviceError(reason)
@@ -108,19 +208,15 @@ class DeviceMemory:
         self.device, self.size, self.address = device, size, 0
         if not size:
             return
-        with device:
-            try:
-                self.address = int(device.cuda.cuMemAlloc(size))
-            except CudaError as error:
-                if error.status != "CUDA_ERROR_OUT_OF_MEMORY":
-                    raise
-                free, total = device.cuda.cuMemGetInfo()
-                raise DeviceError(
-                    f"{device} is out of memory: {purpose} would take {size:,} bytes, and "
-                    f"{free:,} of {total:,} are free. Free what else uses it, give smaller "
-                    "inputs, or split the model over several GPUs with num_non_cpu"
-                ) from None
-        device.release_with(self, "cuMemFree", self.address)
+        try:
+            with device:
+                self.address = device.allocate(self, size)
+        except MemoryError as shortage:
+            raise DeviceError(
+                f"{device} is out of memory: {purpose} would take {size:,} bytes, and {shortage}. "
+                "Free what else uses it, give smaller inputs, or split the model over several "
+                "GPUs with num_non_cpu"
+            ) from None
 
 
 class PinnedMemory:
@@ -130,60 +226,7 @@ class PinnedMemory:
         self.size, self.address = size, 0
         if size:
             with device:
-                flags = device.cuda.api.CU_MEMHOSTALLOC_PORTABLE
-                self.address = int(device.cuda.cuMemHostAlloc(size, flags))
-            device.release_with(self, "cuMemFreeHost", self.address)
+                self.address = device.allocate_pinned(self, size)
 
     def array(self, shape: tuple[int, ...], dtype: np.dtype[Any], offset: int) -> np.ndarray:
         return array_at(self.address + offset, shape, dtype, owner=self)
-
-
-class Event:
-    def __init__(self, device: Device, *, is_timed: bool = False) -> None:
-        flags = device.cuda.api.CUevent_flags
-        with device:
-            kind = flags.CU_EVENT_DEFAULT if is_timed else flags.CU_EVENT_DISABLE_TIMING
-            self.handle = device.cuda.cuEventCreate(kind.value)
-        device.release_with(self, "cuEventDestroy", self.handle)
-
-
-class Stream:
-    """Its methods need its device to be current."""
-
-    def __init__(self, device: Device, *, is_default: bool) -> None:
-        self.device, self.cuda, self.is_default = device, device.cuda, is_default
-        api = device.cuda.api
-        if is_default:
-            self.handle = api.CUstream(api.CU_STREAM_LEGACY)
-            return
-        with device:
-            self.handle = self.cuda.cuStreamCreate(api.CUstream_flags.CU_STREAM_NON_BLOCKING.value)
-        device.release_with(self, "cuStreamDestroy", self.handle)
-
-    def record(self, event: Event) -> None:
-        self.cuda.cuEventRecord(event.handle, self.handle)
-
-    def wait_for(self, event: Event) -> None:
-        self.cuda.cuStreamWaitEvent(self.handle, event.handle, 0)
-
-    def upload(self, destination: int, source: int, size: int) -> None:
-        if size:
-            self.cuda.cuMemcpyHtoDAsync(destination, source, size, self.handle)
-
-    def download(self, destination: int, source: int, size: int) -> None:
-        if size:
-            self.cuda.cuMemcpyDtoHAsync(destination, source, size, self.handle)
-
-    def copy(self, destination: int, source: int, size: int, source_device: Device) -> None:
-        if source_device is self.device:
-            self.cuda.cuMemcpyDtoDAsync(destination, source, size, self.handle)
-        else:
-            here, there = self.device.context, source_device.context
-            self.cuda.cuMemcpyPeerAsync(destination, here, source, there, size, self.handle)
-
-    def clear(self, address: int, size: int) -> None:
-        if size:
-            self.cuda.cuMemsetD8Async(address, 0, size, self.handle)
-
-    def synchronize(self) -> None:
-        self.cuda.cuStreamSynchronize(self.handle)

@@ -11,7 +11,7 @@ import numpy as np
 from ..dtypes import DType, dtype_name, dtype_named
 from ..memory import array_at
 
-CPU, CUDA, CUDA_MANAGED = 1, 2, 13
+CPU, CUDA, ROCM, CUDA_MANAGED = 1, 2, 10, 13
 LEGACY_DEFAULT_STREAM = 1
 
 _TYPE_CODES = {"i": 0, "u": 1, "f": 2, "b": 6}
@@ -71,13 +71,15 @@ def describe(capsule: Any) -> Description:
     return Description(tensor.device_id, tensor.data + tensor.byte_offset, shape, dtype, strides)
 
 
-def make_capsule(array: Description, owner: object, max_version: tuple[int, int] | None) -> Any:
+def make_capsule(
+    array: Description, device_type: int, owner: object, max_version: tuple[int, int] | None
+) -> Any:
     """NumPy makes it, never reading the address: a deleter in Python could not run at exit."""
     is_bfloat = dtype_name(array.dtype) == "bf16"
     dtype = np.dtype(np.uint16) if is_bfloat else array.dtype
     capsule = array_at(array.address, array.shape, dtype, owner).__dlpack__(max_version=max_version)
     tensor = _tensor_in(capsule)
-    tensor.device_type, tensor.device_id, tensor.data = CUDA, array.ordinal, array.address
+    tensor.device_type, tensor.device_id, tensor.data = device_type, array.ordinal, array.address
     if is_bfloat:
         tensor.type_code = _BFLOAT
     return capsule

@@ -1,10 +1,11 @@
-"""Runs a program on NVIDIA GPUs."""
+"""Runs a program on GPUs."""
 
 from __future__ import annotations
 
 import time
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
+from functools import partial
 from itertools import permutations
 from typing import Any, TypeAlias
 
@@ -39,12 +40,12 @@ class GpuExecutor:
         self._first = self._devices[0]
         peers = [a.enable_access_to(b) for a, b in permutations(self._devices, 2)]
         # A graph cannot copy through the host, as GPUs that are not peers must.
-        self._sinks = settings.exc_mode != "no_sink" and all(peers)
+        self._sinks = settings.exc_mode != "no_sink" and all(peers) and self._first.has_graphs
         self._checked = self._checked_launches()
         self._pools = [OutputPool(self._first) for _ in program.signature.outputs]
         self._workspaces: list[Workspace] = []
         is_default = settings.cuda_init_stream == "default" and settings.use_default_stream
-        streams = [Stream(device, is_default=is_default) for device in self._devices]
+        streams = [device.new_stream(is_default=is_default) for device in self._devices]
         self._residences = [Residence(program, s.device, s) for s in streams]
         if program.setup:
             self._set_up(streams)
@@ -73,12 +74,12 @@ class GpuExecutor:
                 stream.synchronize()
 
     def convert(self, feeds: Mapping[str, Any]) -> list[Any]:
-        return self._program.signature.convert(feeds, convert_gpu_input)
+        return self._program.signature.convert(feeds, partial(convert_gpu_input, self._first))
 
     def prepare(self, symbols: Mapping[str, int]) -> GpuCall:
         program, signature = self._program, self._program.signature
         shapes = [concrete(spec.extents, symbols) for spec in signature.inputs]
-        shapes += signature.output_shapes(symbols)
+        shapes += [signature.output_shape(n, symbols) for n in range(len(signature.outputs))]
         specs = signature.inputs + signature.outputs
         arguments = tuple(Argument(s, spec.dtype) for s, spec in zip(shapes, specs, strict=True))
         batch = None if needs_flags(program.steps) else self._schedule(symbols, arguments)
@@ -115,7 +116,7 @@ class GpuExecutor:
             try:
                 workspace = self._workspaces.pop()
             except IndexError:
-                main = Stream(self._first, is_default=self._settings.use_default_stream)
+                main = self._first.new_stream(is_default=self._settings.use_default_stream)
                 workspace = Workspace(self._residences, self._checked, main)
             try:
                 outputs = self._run_in(workspace, call, inputs, timings)
@@ -173,7 +174,7 @@ class GpuExecutor:
     def _drain(self) -> None:
         for device in self._devices:
             with suppress(DeviceError), device:
-                device.cuda.cuCtxSynchronize()
+                device.synchronize()
 
     def time_launches(self, symbols: Mapping[str, int], inputs: Sequence[AnyArray]) -> Timings:
         """The seconds that each launch takes alone: the median over several runs of the model."""

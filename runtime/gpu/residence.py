@@ -5,39 +5,13 @@ from __future__ import annotations
 from bisect import bisect_right
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import accumulate
-from typing import Any
 
 from ...errors import DeviceError
 from ..copy_kernel import BLOCK_BYTES
-from ..cuda.driver import CudaError
 from ..index import evaluate
 from ..memory import ALIGNMENT
-from ..program import Kernel, Launch, Program, Region, Slot, launches_in, walk
-from . import GpuTarget
-from .device import Device, DeviceMemory, Stream
-
-
-class Function:
-    """A kernel that is loaded on one GPU."""
-
-    def __init__(self, device: Device, kernel: Kernel, target: GpuTarget) -> None:
-        assert kernel.gpu is not None
-        self.kernel, cuda = kernel.gpu.kernel, device.cuda
-        # A cubin suits one major version. A later GPU's driver compiles the PTX, if new enough.
-        is_native = device.capability[0] == target.capability[0]
-        with device:
-            module = cuda.cuModuleLoadData(
-                kernel.gpu.cubin if is_native else kernel.gpu.ptx.encode() + b"\0"
-            )
-            device.release_with(self, "cuModuleUnload", module)
-            if cuda.simulator:
-                cuda.simulator.attach_source(int(module), kernel.gpu)
-            self.handle: Any = cuda.cuModuleGetFunction(module, self.kernel.name.encode())
-            if self.kernel.shared_bytes:
-                # Without asking, a block gets 48 KiB for its static and dynamic memory together.
-                attributes = cuda.api.CUfunction_attribute
-                limit = attributes.CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES
-                cuda.cuFuncSetAttribute(self.handle, limit, self.kernel.shared_bytes)
+from ..program import Launch, Program, Region, Slot, launches_in, walk
+from .device import Device, DeviceMemory, DriverError, Function, Stream
 
 
 class Residence:
@@ -53,8 +27,8 @@ class Residence:
             kernel = program.kernels[launch.kernel]
             if kernel.gpu and launch.kernel not in self.functions:
                 try:
-                    self.functions[launch.kernel] = Function(device, kernel, program.gpu)
-                except CudaError as error:
+                    self.functions[launch.kernel] = device.load(kernel.gpu, program.gpu)
+                except DriverError as error:
                     raise DeviceError(
                         f"{launch.origin}: {device} cannot load its kernel for {program.gpu.arch}: "
                         f"{error}. Compile the model on this machine, without march"

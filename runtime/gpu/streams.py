@@ -6,9 +6,8 @@ import logging
 from collections.abc import Iterator, Sequence
 
 from ...errors import DeviceError
-from ..cuda.driver import CudaError
 from .binding import Binding
-from .device import Device, Event, Stream
+from .device import Device, DriverError, Event, KernelCall, Stream
 from .schedule import MAIN_LANE, Batch, Lane, Task
 
 _log = logging.getLogger("lamina")
@@ -41,7 +40,7 @@ class Streams:
     def time(self, batch: Batch, binding: Binding) -> Iterator[tuple[Task, float]]:
         """Runs each task alone, and gives the seconds that its GPU took."""
         self.main.synchronize()
-        timers = [[Event(device, is_timed=True) for _ in range(2)] for device in self._devices]
+        timers = [[device.new_event(is_timed=True) for _ in range(2)] for device in self._devices]
         for task in batch:
             stream, (start, end) = self._stream(task.lane), timers[task.lane.device]
             with stream.device:
@@ -49,7 +48,7 @@ class Streams:
                 _enqueue(task, stream, binding)
                 stream.record(end)
                 stream.synchronize()
-                seconds = stream.cuda.cuEventElapsedTime(start.handle, end.handle) / 1e3
+                seconds = stream.device.seconds_between(start, end)
             yield task, seconds
 
     def _order(self, lane: Lane, *, after: Lane) -> None:
@@ -61,28 +60,22 @@ class Streams:
 
     def _stream(self, lane: Lane) -> Stream:
         if lane not in self._streams:
-            self._streams[lane] = Stream(self._devices[lane.device], is_default=False)
+            self._streams[lane] = self._devices[lane.device].new_stream(is_default=False)
         return self._streams[lane]
 
     def _event(self, device: int, name: int | Lane) -> Event:
         if (device, name) not in self._events:
-            self._events[device, name] = Event(self._devices[device])
+            self._events[device, name] = self._devices[device].new_event()
         return self._events[device, name]
 
 
 def _enqueue(task: Task, stream: Stream, binding: Binding) -> None:
     origin = task.launch.origin if task.launch else "a copy between GPUs"
     try:
-        if task.grid:
-            function, arguments = binding.kernel(task)
-            geometry = (*task.grid, *function.kernel.block, function.kernel.shared_bytes)
-            stream.cuda.cuLaunchKernel(
-                function.handle, *geometry, stream.handle, arguments.address, 0
-            )
+        if isinstance(work := binding.work(task), KernelCall):
+            stream.launch(work)
         else:
-            source, destination = task.buffers
-            addresses = binding.address(destination), binding.address(source)
-            stream.copy(*addresses, source.size, binding.device(source.device))
-    except CudaError as error:
+            stream.copy(*work)
+    except DriverError as error:
         raise DeviceError(f"{origin}: {error}") from None
     _log.debug("launched %s on GPU %d, stream %d", origin, *task.lane)

@@ -11,13 +11,13 @@ from typing import NamedTuple
 import numpy as np
 
 from ...errors import InputError
-from ..cuda.graph import Graph
 from ..dtypes import BOOL, I64, DType
 from ..memory import with_headroom
 from ..program import Launch, Region
 from . import STATUS_WORDS
 from .binding import STATUS, STATUS_BYTES, Binding, status_key
-from .device import DeviceMemory, Event, PinnedMemory, Stream
+from .device import DeviceMemory, PinnedMemory, Stream
+from .graph import Graph
 from .residence import Residence
 from .schedule import BOUNCE, Batch, Span
 from .streams import Streams
@@ -77,7 +77,7 @@ class Workspace:
         self._status_bytes = len(checked) * STATUS_BYTES
         self._reports = PinnedMemory(main.device, self._status_bytes * len(residences) + 1)
         self._graphs: OrderedDict[GpuCall, Graph] = OrderedDict()
-        self._default_done = Event(main.device)
+        self._default_done = main.device.new_event()
 
     def prepare(self, call: GpuCall) -> None:
         """Points every region at this workspace's own memory."""
@@ -122,7 +122,7 @@ class Workspace:
 
     def follow_default_stream(self) -> None:
         if not self._main.is_default:
-            Stream(self._main.device, is_default=True).record(self._default_done)
+            self._main.device.new_stream(is_default=True).record(self._default_done)
             self._main.wait_for(self._default_done)
 
     def launch_graph(self, call: GpuCall, batch: Batch) -> None:
@@ -148,7 +148,7 @@ class Workspace:
             return
         for number, memory in enumerate(self._memory[1:], 1):
             with memory.device:
-                stream = Stream(memory.device, is_default=True)
+                stream = memory.device.new_stream(is_default=True)
                 stream.download(self._reports.address + number * size, memory.address, size)
                 stream.synchronize()
         shape = (len(self._memory), len(self._checked), STATUS_WORDS)
@@ -165,6 +165,6 @@ class Workspace:
         for memory in self._memory if self._checked else ():
             with memory.device:
                 is_main = memory.device is self._main.device
-                stream = self._main if is_main else Stream(memory.device, is_default=True)
+                stream = self._main if is_main else memory.device.new_stream(is_default=True)
                 stream.clear(memory.address, self._status_bytes)
                 stream.synchronize()

@@ -12,7 +12,7 @@ from functools import cache
 from typing import Any
 
 from ....errors import DeviceError, LaminaError
-from ...gpu import DEFAULT_ARCH, GpuTarget
+from ...gpu import DEFAULT_ARCHS, GpuTarget
 from ..bindings import import_bindings
 from .entry_points import EntryPoints
 from .hardware import Refusal
@@ -83,7 +83,7 @@ class _Library:
         return 0
 
 
-def install(arch: str = DEFAULT_ARCH) -> Simulation:
+def install(arch: str = DEFAULT_ARCHS["cuda"]) -> Simulation:
     return _library(arch).simulation
 
 

@@ -5,12 +5,15 @@ from dataclasses import replace
 import lamina
 import numpy as np
 import pytest
-from lamina.runtime.cuda.driver import CudaError
 from lamina.runtime.cuda.nvrtc import compile_cuda
 from lamina.runtime.gpu import GpuCode, GpuKernel, GpuTarget, schedule
-from lamina.runtime.gpu.binding import Arguments
-from lamina.runtime.gpu.device import DeviceMemory, Event, PinnedMemory, Stream, first_devices
-from lamina.runtime.gpu.residence import Function
+from lamina.runtime.gpu.device import (
+    Arguments,
+    DeviceMemory,
+    DriverError,
+    PinnedMemory,
+    first_devices,
+)
 from lamina.runtime.memory import address_of
 from lamina.runtime.program import Kernel
 from lamina.runtime.registry import KERNELS
@@ -30,10 +33,10 @@ class Bench:
         binary = compile_cuda(SOURCE, "sm_80")
         kernel = GpuKernel(SOURCE, "add_one", (1, 1, 1), (32, 1, 1))
         self.kernel = Kernel(b"", gpu=GpuCode(kernel, binary.cubin, binary.ptx))
-        self.function = Function(self.device, self.kernel, GpuTarget.named("sm_80"))
+        self.function = self.device.load(self.kernel.gpu, GpuTarget.named("sm_80"))
         self.memory = [DeviceMemory(self.device, 128, "") for _ in range(3)]
         self.a, self.b, self.c = (memory.address for memory in self.memory)
-        self.first, self.second = (Stream(self.device, is_default=False) for _ in range(2))
+        self.first, self.second = (self.device.new_stream(is_default=False) for _ in range(2))
 
     def launch(self, x, y, stream=None, threads=32, shared_bytes=0):
         arguments, handle = Arguments([x, y]), (stream or self.first).handle
@@ -58,34 +61,34 @@ def bench(simulator):
         (lambda b: b.launch(b.a, b.b, shared_bytes=50_000), "has opted in to 49152"),
         (lambda b: b.launch(address_of(HOST), b.b), "parameter 0 of .* is a host pointer"),
         (lambda b: b.launch(b.a, DeviceMemory(b.device, 128, "").address), "has been freed"),
-        (lambda b: b.launch(b.a, b.b, Stream(b.other, is_default=False)), "INVALID_HANDLE"),
-        (lambda b: b.first.record(Event(b.other)), "another context"),
+        (lambda b: b.launch(b.a, b.b, b.other.new_stream(is_default=False)), "INVALID_HANDLE"),
+        (lambda b: b.first.record(b.other.new_event()), "another context"),
         (lambda b: b.first.upload(b.a, address_of(HOST), 132), "past the end of its allocation"),
         (lambda b: b.first.download(b.b, b.a, 4), "bad host pointer"),
         (lambda b: b.launch(0, b.b), "out-of-bounds load"),
     ],
 )
 def test_a_mistake_is_refused(bench, mistake, message):
-    with pytest.raises(CudaError, match=message):
+    with pytest.raises(DriverError, match=message):
         mistake(bench)
 
 
 def test_memory_of_another_gpu_needs_peer_access(bench, simulator, monkeypatch):
     monkeypatch.setattr(simulator.gpus[0], "peers", set())
     remote = DeviceMemory(bench.other, 128, "")
-    with pytest.raises(CudaError, match="is on GPU 1, not on GPU 0"):
+    with pytest.raises(DriverError, match="is on GPU 1, not on GPU 0"):
         bench.launch(remote.address, bench.b)
     assert bench.device.enable_access_to(bench.other)
     bench.launch(remote.address, bench.b)
 
 
 def test_a_cubin_of_another_kind_does_not_load(bench):
-    with pytest.raises(CudaError, match="NO_BINARY_FOR_GPU"):
+    with pytest.raises(DriverError, match="NO_BINARY_FOR_GPU"):
         bench.device.cuda.cuModuleLoadData(compile_cuda(SOURCE, "sm_90").cubin)
 
 
 def by_event(bench):
-    bench.first.record(event := Event(bench.device))
+    bench.first.record(event := bench.device.new_event())
     bench.second.wait_for(event)
 
 
@@ -101,7 +104,7 @@ def test_two_streams_need_an_event_between_them(bench, order, x, y, verbs):
         bench.launch(*second)
     else:
         with pytest.raises(
-            CudaError, match=f"missing event: kernel 'add_one' on stream .* {verbs}"
+            DriverError, match=f"missing event: kernel 'add_one' on stream .* {verbs}"
         ):
             bench.launch(*second)
 
@@ -109,7 +112,7 @@ def test_two_streams_need_an_event_between_them(bench, order, x, y, verbs):
 def test_two_streams_may_read_together_and_write_apart(bench):
     bench.launch(bench.a, bench.b, bench.first, threads=16)
     bench.launch(bench.a, bench.b + 64, bench.second, threads=16)
-    with pytest.raises(CudaError, match="missing event"):  # The second still reads it.
+    with pytest.raises(DriverError, match="missing event"):  # The second still reads it.
         bench.first.clear(bench.a, 4)
 
 
