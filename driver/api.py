@@ -7,11 +7,12 @@ from typing import TYPE_CHECKING, Any
 
 from ..errors import InvalidModelError
 from .compilation import Compilation
+from .conversion import converted_if_program
 from .garbage import rare_collections
 from .jit_config import JitConfig, configured_options
 from .log import logging_at
 from .options import check_options
-from .params import Params, parse_params
+from .params import Params, parse_input_types, parse_params
 from .sources import is_module, load_module
 
 if TYPE_CHECKING:
@@ -31,23 +32,26 @@ def compile(
     passes: Mapping[str, Pipeline] | None = None,
     **options: Any,
 ) -> Model:
-    """Compiles a path to ONNX or IR, IR text, an ``onnx.ModelProto`` or an IR module.
+    """Compiles a model's file, an ``onnx.ModelProto``, an ``ExportedProgram``, or IR.
 
     ``params`` binds open dimensions, as in ``{"batch": 1}``; the others stay open. ``passes``
     adds passes around stages, as in ``{"before:fuse": [MyPass()]}``. ``options`` beat ``config``.
     """
     return Compilation(
-        source.clone() if is_module(source) else source,  # Recompiling must not see later edits.
+        # Recompiling must not see later edits.
+        source.clone() if is_module(source) else converted_if_program(source),
         parse_params(params),
         check_options({"default_device": device, **options}),
         configured_options(config),
         passes or {},
+        input_types=parse_input_types(params),
     ).run()
 
 
 def import_model(source: Any, *, params: Params = None, format: str = "") -> ModuleOp:
     """The IR of anything that ``compile`` takes. Weights stay in their files."""
-    return load_module(source, parse_params(params), **check_options({"format": format}))
+    dims, input_types = parse_params(params), parse_input_types(params)
+    return load_module(source, dims, input_types=input_types, **check_options({"format": format}))
 
 
 @rare_collections()

@@ -15,6 +15,7 @@ from ..errors import InvalidModelError, LaminaError
 from ..runtime.cache import Store, make_key
 from ..runtime.model import Model, load
 from ..runtime.settings import RunSettings
+from .conversion import converter_versions
 from .log import logger
 
 _SUFFIX = ".lamina"
@@ -23,16 +24,19 @@ _CHUNK_BYTES = 1 << 19  # Stays in the L2 cache between being read and being has
 
 @dataclass(frozen=True)
 class Contents:
-    """Stands for every byte of an ONNX file and of its external data."""
+    """Stands for every byte of a model's file and of its external data."""
 
     digests: tuple[str, ...]
     total_bytes: int
+    format: str
 
     @staticmethod
-    def of(path: Path) -> Contents:
+    def of(path: Path, format: str = "onnx") -> Contents:
         main = _digest(path)
-        files = [main, *(_digest(path.parent / name) for name in _external_names(path, main[0]))]
-        return Contents(tuple(digest for digest, _ in files), sum(size for _, size in files))
+        names = _external_names(path, main[0]) if format == "onnx" else []
+        files = [main, *(_digest(path.parent / name) for name in names)]
+        digests, sizes = zip(*files, strict=True)
+        return Contents(digests, sum(sizes), format)
 
 
 def _digest(path: Path) -> tuple[str, int]:
@@ -67,7 +71,8 @@ class CachedModel:
 
     @staticmethod
     def of(contents: Contents, how: Mapping[str, Any]) -> CachedModel:
-        return CachedModel(contents, make_key(contents.digests, how))
+        converters = converter_versions(contents.format)
+        return CachedModel(contents, make_key(contents.digests, contents.format, converters, how))
 
     def load(self, settings: RunSettings) -> Model | None:
         store = Store.for_models()

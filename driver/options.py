@@ -72,7 +72,7 @@ class Options:
     format: str = _option(
         "",
         "The kind of the model's file. Empty tells it from the content",
-        choices=("", "onnx", "mlir"),
+        choices=("", "onnx", "mlir", "torchscript", "pt2", "tensorflow"),
         flags=("format", "f"),
     )
     default_device: str = _option(

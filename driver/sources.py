@@ -6,12 +6,14 @@ import codecs
 import os
 import re
 import sys
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from ..errors import InvalidModelError, UnsupportedError
+from ..errors import InvalidModelError, OptionError, UnsupportedError
+from ..frontend.converters import InputType
 from ..runtime.model_file import MAGIC
+from .conversion import CONVERTERS, TAKE_INPUT_TYPES, convert_file, converted_if_program
 from .extensions import extended_context, registry
 from .garbage import rare_collections
 
@@ -20,6 +22,8 @@ if TYPE_CHECKING:
 
 _HEAD_BYTES = 4096
 _NOT_TEXT = re.compile(rb"[\x00-\x08\x0e-\x1f]")  # An ONNX file starts with such a byte.
+_GRAPH_DEF = re.compile(rb"(?s)\n[\x80-\xff]{0,4}.\n.*\x12|(\s|#[^\n]*\n)*node\s*\{")
+"""TensorFlow's first node with its name and operator, in binary or as text."""
 
 
 def source_path(source: Any) -> Path | None:
@@ -51,7 +55,11 @@ def is_saved_model(path: Path) -> bool:
 
 
 def file_format(path: Path, given: str = "") -> str:
-    """``onnx`` or ``mlir``. The content decides, whatever the suffix."""
+    """One of the option's choices. The content decides, whatever the suffix."""
+    if "saved_model.pb" in (path.name, *(os.listdir(path) if path.is_dir() else ())):
+        raise UnsupportedError(
+            f"{path}: this is a TensorFlow SavedModel; freeze it, or convert it with tf2onnx"
+        )
     if given:
         return given
     if is_stream(path):
@@ -62,10 +70,32 @@ def file_format(path: Path, given: str = "") -> str:
     if head.startswith(MAGIC):
         raise InvalidModelError(f"{path}: this model is already compiled; lamina.load opens it")
     if head.startswith(b"PK\x03\x04"):
-        raise UnsupportedError(f"{path}: this is a zip archive; Lamina reads ONNX and its own IR")
+        return _archive_format(path)
     if head.startswith(b"version https://git-lfs"):
         raise InvalidModelError(f"{path}: this is a Git LFS pointer; run 'git lfs pull'")
+    if _GRAPH_DEF.match(head):
+        return "tensorflow"
     return "onnx" if _NOT_TEXT.search(head) and not _is_utf16(head) else "mlir"
+
+
+def _archive_format(path: Path) -> str:
+    from zipfile import BadZipFile, ZipFile
+
+    try:
+        with ZipFile(path) as archive:
+            names = {name.rpartition("/")[2] for name in archive.namelist()}
+    except (BadZipFile, NotImplementedError, OSError, ValueError):
+        raise InvalidModelError(f"{path}: this zip archive is truncated or damaged") from None
+    if names & {"archive_format", "serialized_exported_program.json"}:
+        return "pt2"
+    if "constants.pkl" in names:
+        return "torchscript"
+    if "data.pkl" in names:
+        raise UnsupportedError(
+            f"{path}: this is a checkpoint from torch.save, which holds no graph; "
+            "write the model with torch.export.save or torch.jit.save"
+        )
+    raise UnsupportedError(f"{path}: this zip archive is neither TorchScript nor a .pt2 file")
 
 
 def _is_utf16(data: bytes) -> bool:
@@ -85,13 +115,18 @@ def load_module(
     dims: Mapping[str, int],
     format: str = "",
     shapes: Mapping[str, tuple[int, ...]] | None = None,
+    input_types: Sequence[InputType] = (),
 ) -> ModuleOp:
     """A module that the caller may change: a module that is given is copied."""
     from ..dialects.diagnostics import verify
     from ..dialects.settings import record_version
 
-    path = source_path(source)
-    if is_onnx_proto(source) or (path and file_format(path, format) == "onnx"):
+    path = source_path(source := converted_if_program(source))
+    format = file_format(path, format) if path else ""
+    check_input_types(input_types, format)
+    if path and format in CONVERTERS:
+        source, path = convert_file(path, format, input_types), None
+    if is_onnx_proto(source) or format == "onnx":
         from ..frontend.onnx import import_onnx
 
         module = import_onnx(path or source, dims, shapes, registry().onnx_rules)
@@ -103,11 +138,19 @@ def load_module(
         return parse_text(source, "<text>", dims)
     if not is_module(source):
         raise InvalidModelError(
-            "a model must be a path, IR text, an onnx.ModelProto or an xDSL ModuleOp, "
-            f"got a {type(source).__name__}"
+            "a model must be a path, IR text, an onnx.ModelProto, a PyTorch ExportedProgram or "
+            f"an xDSL ModuleOp, got a {type(source).__name__}"
         )
     verify(source)
     return _bound(source.clone(), dims)
+
+
+def check_input_types(input_types: Sequence[InputType], format: str) -> None:
+    if input_types and format not in TAKE_INPUT_TYPES:
+        raise OptionError(
+            "params: SHAPE:TYPE is for TorchScript and TensorFlow; this model has its own shapes, "
+            "so give NAME:SIZE for an open dimension, as in 'batch:4'"
+        )
 
 
 def parse_text(text: str, name: str, dims: Mapping[str, int]) -> ModuleOp:

@@ -51,7 +51,8 @@ class CommandLine:
         self.add(
             *self._free("params", "p"),
             metavar="SIZES",
-            help="Binds open dimensions, as in 'batch:4;seq:128'",
+            help="Binds open dimensions, as in 'batch:4;seq:128'. For TorchScript, gives the "
+            "inputs, as in '1,3,8,8:float;batch,5:int64_t'",
         )
         self.add(
             "--load", action="append", default=[], metavar="FILE.py", help="Loads an extension"
@@ -63,6 +64,11 @@ class CommandLine:
             type=_insertion,
             metavar="PLACE=PASSES",
             help="Runs passes around a stage, as in before:fuse=my-pass",
+        )
+        self.add(
+            "--reproducer",
+            metavar="OUT.mlir",
+            help="Where the input of a pass that crashes is saved. By default, a temporary folder",
         )
         for name, declared in DECLARATIONS.items():
             flags = self._free(*declared.flag_names)

@@ -7,8 +7,11 @@ import re
 import sys
 from argparse import Namespace
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import nullcontext
+from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.passes import get_pass_option_infos
@@ -19,16 +22,27 @@ from ..driver import sources
 from ..driver.extensions import registry
 from ..driver.garbage import rare_collections
 from ..driver.listing import DEVICE_OF_LANGUAGE, list_code
-from ..driver.params import parse_params
+from ..driver.observer import Observer, Observers
+from ..driver.params import parse_input_types, parse_params
 from ..driver.pass_manager import PassManager
 from ..driver.passes import PASSES, STAGE_PIPELINES, available_passes, parse_steps
 from ..errors import LaminaError, OptionError, did_you_mean
 from ..runtime.files import write_atomically
 from .command_line import CommandLine, report, run_tool
-from .instruments import ALL, Instruments
+from .expectations import Diagnostic, unmet_expectations
+from .instruments import ALL, IrDumps, Statistics, Timer
+from .remarks import remarks_to
+from .reproducer import reproducing_crashes
 
 _TARGETS = ("mlir", *DEVICE_OF_LANGUAGE)
 _SEPARATOR = "// -----\n"
+
+
+@dataclass(frozen=True)
+class _Input:
+    load: Callable[[], ModuleOp]
+    name: str = ""
+    text: str = ""
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -38,18 +52,13 @@ def main(argv: Sequence[str] | None = None) -> int:
     line.add("-t", "--target", choices=_TARGETS, default="mlir", help="What to emit")
     line.add("-o", "--output", default="-", help="Writes this file, with its weights beside it")
     line.add("--list-passes", action="store_true", help="Lists the passes and their options")
-    line.add("--time-passes", action="store_true", help="Prints the time of each pass")
-    for side in ("before", "after"):
-        line.add(
-            f"--print-ir-{side}",
-            type=lambda text: text.split(","),
-            action="extend",
-            default=[],
-            metavar="PASSES",
-            help=f"Prints the IR {side} these passes, or {side} '{ALL}'",
-        )
-    line.add("--print-op-generic", action="store_true", help="Prints MLIR's generic form")
+    _add_report_flags(line)
     line.add("--split-input-file", action="store_true", help="Cuts the input at '// -----' lines")
+    line.add(
+        "--verify-diagnostics",
+        action="store_true",
+        help="Checks errors and remarks against the input's expected-error comments",
+    )
     line.add("--disable-verify", action="store_true", help="Trusts Lamina's own passes")
     line.add_compiler_flags()
     arguments = line.parse(argv)
@@ -58,6 +67,35 @@ def main(argv: Sequence[str] | None = None) -> int:
     if (device := DEVICE_OF_LANGUAGE.get(arguments.target, "cpu")) != "cpu":
         arguments.options.setdefault("default_device", device)
     return run_tool(_list_passes if arguments.list_passes else _process, arguments)
+
+
+def _add_report_flags(line: CommandLine) -> None:
+    """Each also goes by the name that it has in ``mlir-opt``."""
+
+    def add(flag: str, upstream: str = "", **details: Any) -> None:
+        line.add(f"--{flag}", f"--mlir-{upstream or flag}", **details)
+
+    for side in ("before", "after"):
+        add(
+            f"print-ir-{side}",
+            type=lambda text: text.split(","),
+            action="extend",
+            default=[],
+            metavar="PASSES",
+            help=f"Prints the IR {side} these passes",
+        )
+        add(
+            f"print-ir-{side}-all",
+            dest=f"print_ir_{side}",
+            action="append_const",
+            const=ALL,
+            help=f"Prints the IR {side} every pass",
+        )
+    add("print-ir-after-change", action="store_true", help="Prints it only where it changed")
+    add("print-op-generic", action="store_true", help="Prints MLIR's generic form")
+    add("time-passes", "timing", action="store_true", help="Prints the time of each pass")
+    add("statistics", "pass-statistics", action="store_true", help="Counts each pass's changes")
+    line.add("--remarks", action="store_true", help="Says why fusions and rewrites did not happen")
 
 
 def _list_passes(_: Namespace) -> int:
@@ -81,28 +119,34 @@ def _process(arguments: Namespace) -> int:
             raise OptionError(f"unknown pass '{name}'{did_you_mean(name, known)}")
     parse_steps(arguments.pipeline or "")  # A typo should not wait for a large model to be read.
     status = 0
-    for number, load in enumerate(_inputs(arguments)):
+    for number, part in enumerate(_inputs(arguments)):
         if number:
             sys.stdout.write(_SEPARATOR)
         try:
-            _transform(load(), arguments)
+            if arguments.verify_diagnostics:
+                status |= _verify_diagnostics(part, arguments)
+            else:
+                _transform(part.load, arguments, _print_remark)
         except LaminaError as error:
             status = report(error)
     return status
 
 
-def _inputs(arguments: Namespace) -> Iterator[Callable[[], ModuleOp]]:
+def _inputs(arguments: Namespace) -> Iterator[_Input]:
     dims, path = parse_params(arguments.params), Path(arguments.file)
+    input_types = parse_input_types(arguments.params)
     if arguments.file == "-":
         name, data = "<stdin>", sys.stdin.buffer.read()
-    elif arguments.split_input_file:
+    elif arguments.split_input_file or arguments.verify_diagnostics or sources.is_stream(path):
         name, data = str(path), sources.read_file(path)
     else:
-        yield partial(sources.load_module, path, dims, arguments.options.get("format", ""))
+        format = arguments.options.get("format", "")
+        yield _Input(partial(sources.load_module, path, dims, format, input_types=input_types))
         return
+    sources.check_input_types(input_types, "mlir")
     text = sources.decode_text(data, name)
     for part in split_text(text) if arguments.split_input_file else [text]:
-        yield partial(sources.parse_text, part, name, dims)
+        yield _Input(partial(sources.parse_text, part, name, dims), name, part)
 
 
 def split_text(text: str) -> Iterator[str]:
@@ -113,16 +157,39 @@ def split_text(text: str) -> Iterator[str]:
         lines_before += part.count("\n")
 
 
-def _transform(module: ModuleOp, arguments: Namespace) -> None:
-    generic = arguments.print_op_generic
-    instruments = Instruments(arguments.print_ir_before, arguments.print_ir_after, generic)
-    manager = PassManager(
-        module,
-        arguments.options,
-        arguments.passes,
-        instruments,
-        verify_each=not arguments.disable_verify,
-    )
+def _verify_diagnostics(part: _Input, arguments: Namespace) -> int:
+    given: list[Diagnostic] = []
+    try:
+        _transform(part.load, arguments, lambda text: given.append(Diagnostic("remark", text)))
+    except LaminaError as error:
+        given.append(Diagnostic("error", str(error)))
+    problems = unmet_expectations(part.text, part.name, given)
+    return max((report(LaminaError(problem)) for problem in problems), default=0)
+
+
+def _print_remark(text: str) -> None:
+    print(f"remark: {text}", file=sys.stderr)
+
+
+def _transform(
+    load: Callable[[], ModuleOp], arguments: Namespace, on_remark: Callable[[str], None]
+) -> None:
+    generic, only_changes = arguments.print_op_generic, arguments.print_ir_after_change
+    after = arguments.print_ir_after or [ALL] * only_changes
+    reports = [*[Statistics()] * arguments.statistics, *[Timer()] * arguments.time_passes]
+    observer = Observers(IrDumps(arguments.print_ir_before, after, only_changes, generic), *reports)
+    with remarks_to(on_remark) if arguments.remarks else nullcontext():
+        module, code = reproducing_crashes(partial(_run, load, arguments), observer, arguments)
+    sys.stderr.writelines(map(str, reports))
+    _write(module, code, arguments)
+
+
+def _run(
+    load: Callable[[], ModuleOp], arguments: Namespace, observer: Observer
+) -> tuple[ModuleOp, str | None]:
+    """The module after its passes, and its code if the target is a language."""
+    verify = not arguments.disable_verify
+    manager = PassManager(load(), arguments.options, arguments.passes, observer, verify_each=verify)
     if arguments.pipeline is not None:
         manager.run(arguments.pipeline)
     elif arguments.level:
@@ -130,9 +197,11 @@ def _transform(module: ModuleOp, arguments: Namespace) -> None:
     code = None if arguments.target == "mlir" else list_code(manager, arguments.target)
     if manager.pending:
         raise OptionError(f"the pipeline does not reach '{next(iter(manager.pending))}'")
-    if arguments.time_passes:
-        instruments.print_times()
+    return manager.module, code
 
+
+def _write(module: ModuleOp, code: str | None, arguments: Namespace) -> None:
+    generic = arguments.print_op_generic
     if arguments.output == "-":
         sys.stdout.write(print_module(module, generic=generic) if code is None else code)
     elif code is None:

@@ -14,7 +14,7 @@ import numpy as np
 
 from ..driver.api import import_model, interpret
 from ..driver.compilation import Compilation
-from ..driver.params import parse_params
+from ..driver.params import parse_input_types, parse_params
 from ..driver.sources import is_saved_model, is_stream
 from ..errors import LaminaError, OptionError
 from ..runtime.model import Model, load
@@ -113,9 +113,15 @@ def _run_demos(arguments: Namespace) -> int:
 
 
 def _compile(source: Any, arguments: Namespace) -> Model:
-    dims = parse_params(arguments.params)
+    compilation = Compilation(
+        source,
+        parse_params(arguments.params),
+        arguments.options,
+        passes=arguments.passes,
+        input_types=parse_input_types(arguments.params),
+    )
     with progress_display() as display:
-        return Compilation(source, dims, arguments.options, passes=arguments.passes).run(display)
+        return compilation.run(display)
 
 
 def _load(arguments: Namespace) -> Model:

@@ -1,0 +1,57 @@
+"""Models of other frameworks, which their makers' converters turn into ONNX."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Sequence
+from contextlib import suppress
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from ..errors import InputError, InvalidModelError, UnsupportedError
+from ..frontend.converters import InputType
+
+if TYPE_CHECKING:
+    from onnx import ModelProto
+
+CONVERTERS = {
+    "torchscript": ("torch",),
+    "pt2": ("torch", "onnxscript"),
+    "tensorflow": ("tf2onnx",),
+}
+"""For each format, the packages that decide what it is converted to."""
+TAKE_INPUT_TYPES = ("torchscript", "tensorflow")
+
+
+def convert_file(path: Path, format: str, inputs: Sequence[InputType]) -> ModelProto:
+    from ..frontend.tensorflow import convert_frozen_graph
+    from ..frontend.torch.exported import convert_pt2
+    from ..frontend.torch.script import convert_torchscript
+
+    try:
+        if format == "tensorflow":
+            return convert_frozen_graph(path, inputs)
+        return convert_torchscript(path, inputs) if format == "torchscript" else convert_pt2(path)
+    except (InputError, InvalidModelError, UnsupportedError) as error:
+        raise type(error)(f"{path}: {error}") from error.__cause__
+
+
+def converted_if_program(source: Any) -> Any:
+    """An ``ExportedProgram`` as ONNX. Any other source is left as it is."""
+    # A class that has not been imported has no instances.
+    if not isinstance(source, getattr(sys.modules.get("torch.export"), "ExportedProgram", ())):
+        return source
+    from ..frontend.torch.exported import convert_program
+
+    return convert_program(source)
+
+
+def converter_versions(format: str) -> dict[str, str]:
+    """Of those that are installed. It imports none of them."""
+    versions = {}
+    for package in CONVERTERS.get(format, ()):
+        from importlib.metadata import PackageNotFoundError, version
+
+        with suppress(PackageNotFoundError):
+            versions[package] = version(package)
+    return versions

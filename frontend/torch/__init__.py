@@ -1,0 +1,1 @@
+"""PyTorch's programs, through PyTorch's own exporters to ONNX."""

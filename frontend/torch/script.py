@@ -1,0 +1,136 @@
+"""TorchScript files, through the older of PyTorch's exporters. The newer one rejects them."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+import numpy as np
+import onnx
+
+from ...errors import InputError, InvalidModelError, UnsupportedError
+from ..converters import InputType, reason, recording, reported_as, require
+
+_OPSET = 20
+"""The newest that this exporter writes."""
+_TRIAL_SIZES = ((2, 2), (2, 32), (32, 32), (2, 224))
+"""For the open dimensions that lead a shape and for the others, until the module takes them."""
+_SCALARS = ("int", "float", "bool")
+
+
+def convert_torchscript(path: Path, inputs: Sequence[InputType]) -> onnx.ModelProto:
+    torch = require("torch", "torch")
+    with recording("torch.onnx"), torch.no_grad():
+        with reported_as(InvalidModelError, "not a TorchScript file, or a damaged one"):
+            module = torch.jit.load(path, map_location="cpu").eval()
+        parameters = _parameters(module, inputs)
+        examples, output_count = _trial_run(torch, module, inputs)
+        named = {parameter.name: given for parameter, given in zip(parameters, inputs, strict=True)}
+        with reported_as(UnsupportedError, "PyTorch cannot convert it to ONNX"):
+            if len(module.forward.schema.arguments) > 1 + len(inputs):
+                module = _with_defaults(torch, module, examples)
+            model = _export(torch, module, examples, named, output_count)
+    _declare_inputs(model.graph, named)
+    return model
+
+
+def _parameters(module: Any, inputs: Sequence[InputType]) -> list[Any]:
+    """The parameters of ``forward`` that ``inputs`` stand for. The rest keep their defaults."""
+    if not hasattr(module, "forward"):
+        raise UnsupportedError("the module has no method 'forward'")
+    parameters = module.forward.schema.arguments[1:]
+    if (
+        not sum(not each.has_default_value() for each in parameters)
+        <= len(inputs)
+        <= len(parameters)
+    ):
+        raise InputError(
+            "TorchScript records no shapes, so params must give SHAPE:TYPE for each input of "
+            f"forward({', '.join(each.name for each in parameters)}), as in "
+            f"'1,3,8,8:float;batch,5:int64_t'; got {len(inputs)}"
+        )
+    for parameter, given in zip(parameters, inputs, strict=False):
+        kind = str(parameter.type)
+        if kind not in ("Tensor", "Optional[Tensor]", *_SCALARS):
+            raise UnsupportedError(
+                f"input '{parameter.name}': it must be a tensor or a number, got {kind}"
+            )
+        if kind in _SCALARS and given.shape:
+            raise InputError(f"params: '{parameter.name}' is a single {kind}, got {given}")
+    return parameters[: len(inputs)]
+
+
+def _with_defaults(torch: Any, module: Any, examples: Any) -> Any:
+    """A trace fills in the arguments left out, and keeps the control flow of what it calls."""
+
+    class Call(torch.nn.Module):
+        def __init__(self) -> None:
+            super().__init__()
+            self.module = module
+
+        def forward(self, *tensors: Any) -> Any:
+            return self.module(*tensors)
+
+    return torch.jit.trace(Call().eval(), examples, check_trace=False, strict=False)
+
+
+def _trial_run(torch: Any, module: Any, inputs: Sequence[InputType]) -> tuple[tuple[Any, ...], int]:
+    """The exporter needs tensors that the module accepts. Also gives the number of outputs."""
+    leading = {given.shape[0] for given in inputs if given.shape}
+    is_open = any(isinstance(extent, str) for given in inputs for extent in given.shape)
+    failure = ""
+    for first, other in _TRIAL_SIZES if is_open else _TRIAL_SIZES[:1]:
+        examples = tuple(
+            torch.ones(
+                [
+                    n if isinstance(n, int) else first if n in leading else other
+                    for n in given.shape
+                ],
+                dtype=getattr(torch, given.dtype),
+            )
+            for given in inputs
+        )
+        try:
+            outputs = module(*examples)
+        except (RuntimeError, torch.jit.Error) as error:
+            failure = failure or reason(error)
+        else:
+            leaves = require("torch.utils._pytree", "torch").tree_leaves(outputs)
+            return examples, sum(leaf is not None for leaf in leaves)
+    advice = "; give a size to any open dimension that the module fixes" if is_open else ""
+    raise InputError(
+        f"params: the module does not run on {', '.join(map(str, inputs))}: {failure}{advice}"
+    )
+
+
+def _export(
+    torch: Any, module: Any, examples: Any, inputs: dict[str, InputType], output_count: int
+) -> onnx.ModelProto:
+    open_axes = {
+        name: {axis: extent for axis, extent in enumerate(given.shape) if isinstance(extent, str)}
+        for name, given in inputs.items()
+    }
+    with TemporaryDirectory(prefix="lamina-") as folder:  # Over 2 GB, it writes several files.
+        path = str(Path(folder) / "model.onnx")
+        torch.onnx.export(
+            module,
+            examples,
+            path,
+            dynamo=False,
+            opset_version=_OPSET,
+            input_names=list(inputs),
+            output_names=[f"output_{number}" for number in range(output_count)],
+            dynamic_axes=open_axes,
+            do_constant_folding=False,  # It would rename the weights, and fold batch norms.
+        )
+        return onnx.load(path)
+
+
+def _declare_inputs(graph: onnx.GraphProto, inputs: dict[str, InputType]) -> None:
+    """The exporter drops those that nothing reads, and then a call by position would go astray."""
+    del graph.input[:]
+    for name, given in inputs.items():
+        code = onnx.helper.np_dtype_to_tensor_dtype(np.dtype(given.dtype))
+        graph.input.append(onnx.helper.make_tensor_value_info(name, code, given.shape))
