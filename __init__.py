@@ -10,7 +10,7 @@ from .errors import DeviceError, InputError, InvalidModelError, LaminaError, Uns
 
 if TYPE_CHECKING:
     from .dialects.text import print_module, save_module
-    from .driver.api import compile, import_model, interpret, run_pipeline
+    from .driver.api import compile, grad, import_model, interpret, run_pipeline
     from .driver.extensions import load_extension
     from .driver.hand_written import register_kernel
     from .driver.jit_config import JitConfig
@@ -25,6 +25,7 @@ __all__ = [
     "Model",
     "UnsupportedError",
     "compile",
+    "grad",
     "import_model",
     "interpret",
     "load",
@@ -39,6 +40,7 @@ _HOMES = {
     "JitConfig": ".driver.jit_config",
     "Model": ".runtime.model",
     "compile": ".driver.api",
+    "grad": ".driver.api",
     "import_model": ".driver.api",
     "interpret": ".driver.api",
     "load": ".runtime.model",

@@ -17,7 +17,9 @@ from .nn.regions import yielded
 from .syntax import IndicesAttr
 from .types import decode_type
 
-NAME, DEFAULT, GUARDS = "nn.name", "nn.default", "nn.guards"
+NAME, DEFAULT, GUARDS, STATE = "nn.name", "nn.default", "nn.guards", "nn.state"
+
+Entries = dict[str, Attribute]
 
 
 def make_main(
@@ -78,7 +80,7 @@ def add_guards(op: Operation, guards: Sequence[Index]) -> None:
         op.attributes[GUARDS] = IndicesAttr(tuple(dict.fromkeys([*guards_of(op), *guards])))
 
 
-def _entries(attributes: ArrayAttr[DictionaryAttr] | None, n: int) -> Mapping[str, Attribute]:
+def entries_of(attributes: ArrayAttr[DictionaryAttr] | None, n: int) -> Mapping[str, Attribute]:
     return attributes.data[n].data if attributes and n < len(attributes) else {}
 
 
@@ -90,27 +92,67 @@ def _name(entries: Mapping[str, Attribute], fallback: str) -> str:
 def input_name(function: func.FuncOp, number: int) -> str:
     hint = function.body.block.args[number].name_hint
     unique = [arg.name_hint for arg in function.body.block.args].count(hint) == 1
-    return _name(_entries(function.arg_attrs, number), hint if hint and unique else f"arg{number}")
+    return _name(
+        entries_of(function.arg_attrs, number), hint if hint and unique else f"arg{number}"
+    )
 
 
 def input_default(function: func.FuncOp, number: int) -> DataAttr | None:
-    default = _entries(function.arg_attrs, number).get(DEFAULT)
+    default = entries_of(function.arg_attrs, number).get(DEFAULT)
     return default if isinstance(default, DataAttr) else None
 
 
 def output_name(function: func.FuncOp, number: int) -> str:
-    return _name(_entries(function.res_attrs, number), f"out{number}")
+    return _name(entries_of(function.res_attrs, number), f"out{number}")
 
 
 def function_signature(function: func.FuncOp) -> Signature:
     block = function.body.block
     inputs = []
     for number, argument in enumerate(block.args):
+        if STATE in entries_of(function.arg_attrs, number):
+            continue
         default = input_default(function, number)
         data = default.data.read().copy() if default else None
         inputs.append(TensorSpec(input_name(function, number), *decode_type(argument.type), data))
     outputs = [
         TensorSpec(output_name(function, number), *decode_type(value.type))
         for number, value in enumerate(yielded(block))
+        if STATE not in entries_of(function.res_attrs, number)
     ]
     return Signature(tuple(inputs), tuple(outputs), guards_of(function))
+
+
+def attributes_of(function: func.FuncOp) -> tuple[list[Entries], list[Entries]]:
+    """The attributes of each argument and result. Each has its name, so that it may be moved."""
+    block = function.body.block
+    arguments = [dict(entries_of(function.arg_attrs, n)) for n in range(len(block.args))]
+    results = [dict(entries_of(function.res_attrs, n)) for n in range(len(yielded(block)))]
+    for side, name_of in ((arguments, input_name), (results, output_name)):
+        for number, entry in enumerate(side):
+            if NAME not in entry:
+                entry[NAME] = StringAttr(name_of(function, number))
+    return arguments, results
+
+
+def set_signature(
+    function: func.FuncOp,
+    arguments: Sequence[Entries],
+    results: Sequence[Entries],
+    values: Sequence[SSAValue],
+) -> None:
+    end = function.body.block.last_op
+    assert end is not None
+    end.operands = list(values)
+    function.arg_attrs = ArrayAttr(map(DictionaryAttr, arguments)) if arguments else None
+    function.res_attrs = ArrayAttr(map(DictionaryAttr, results)) if results else None
+    function.update_function_type()
+
+
+def add_outputs(function: func.FuncOp, outputs: Mapping[str, SSAValue]) -> None:
+    """After the other outputs, and before the results that are state."""
+    arguments, results = attributes_of(function)
+    values, place = list(yielded(function.body.block)), sum(STATE not in x for x in results)
+    results[place:place] = [{NAME: StringAttr(name)} for name in outputs]
+    values[place:place] = outputs.values()
+    set_signature(function, arguments, results, values)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 from ..errors import InvalidModelError
@@ -52,6 +52,21 @@ def import_model(source: Any, *, params: Params = None, format: str = "") -> Mod
     """The IR of anything that ``compile`` takes. Weights stay in their files."""
     dims, input_types = parse_params(params), parse_input_types(params)
     return load_module(source, dims, input_types=input_types, **check_options({"format": format}))
+
+
+@rare_collections()
+def grad(
+    source: Any, wrt: str | Sequence[str], of: str | int | None = None, *, params: Params = None
+) -> ModuleOp:
+    """The model's IR with one more output, ``<name>.grad``, for each input or weight in ``wrt``.
+
+    That is the gradient of the sum of the output ``of``: a name or a number, by default the first.
+    """
+    from .gradients import append_gradients
+
+    module = import_model(source, params=params)
+    append_gradients(module, wrt, of)
+    return module
 
 
 @rare_collections()

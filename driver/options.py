@@ -110,6 +110,11 @@ class Options:
         "Recognises batch norms, GELU, layer norms, attention, and bias and activation epilogues",
         stage="simplify",
     )
+    autodiff: bool = _option(
+        False,
+        "Appends the backward graph, seeded with ones. Gradients follow the outputs",
+        stage="simplify",
+    )
     transpose_vecdot: bool = _option(
         False, "Stores the constant matrix of a vector-matrix product transposed", stage="layout"
     )

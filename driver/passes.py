@@ -19,6 +19,7 @@ PASSES = {
     "gpu-pack-launches": "lowering.gpu.pack_launches.GpuPackLaunchesPass",
     "gpu-partition": "lowering.gpu.partition.GpuPartitionPass",
     "gpu-schedule": "lowering.gpu.schedule.GpuSchedulePass",
+    "nn-autodiff": "passes.nn.autodiff.AutodiffPass",
     "nn-bf16-products": "passes.nn.bf16_products.Bf16ProductsPass",
     "nn-canonicalize": "passes.nn.canonicalize.CanonicalizePass",
     "nn-decompose": "passes.nn.decompose.DecomposePass",
@@ -43,11 +44,13 @@ PASSES = {
     "plan-build": "lowering.plan_build.PlanBuildPass",
     "plan-select-kernels": "passes.plan.select_kernels.SelectKernelsPass",
     "plan-time-kernels": "driver.kernel_timing.TimeKernelsPass",
+    "plan-update-in-place": "passes.plan.update_in_place.UpdateInPlacePass",
     "simd-expand-math": "passes.simd.expand_math.ExpandMathPass",
     "te-inline": "passes.te.inline.InlinePass",
     "te-schedule": "lowering.schedule.SchedulePass",
     "te-to-loops": "lowering.te_to_loops.TeToLoopsPass",
     "te-to-simt": "lowering.gpu.te_to_simt.TeToSimtPass",
+    "te-user-schedules": "driver.user_schedules.UserSchedulesPass",
 }
 
 STAGE_PIPELINES = {f"lamina-{stage}": stage for stage in STAGES}
@@ -58,9 +61,12 @@ Step = ModulePass | str
 
 def available_passes() -> dict[str, Callable[[], type[ModulePass]]]:
     """xDSL's, ours and the extensions'. Each is imported when it is first asked for."""
-    ours = {name: partial(_load, home) for name, home in PASSES.items()}
     added = {name: lambda kind=kind: kind for name, kind in registry().passes.items()}
-    return get_all_passes() | ours | added
+    return get_all_passes() | our_passes() | added
+
+
+def our_passes() -> dict[str, Callable[[], type[ModulePass]]]:
+    return {name: partial(_load, home) for name, home in PASSES.items()}
 
 
 def _load(home: str) -> type[ModulePass]:

@@ -32,6 +32,7 @@ from ..passes.nn.winograd import WinogradPass
 from ..passes.plan.assign_memory import AssignMemoryPass
 from ..passes.plan.assign_streams import AssignStreamsPass
 from ..passes.plan.select_kernels import SelectKernelsPass
+from ..passes.plan.update_in_place import UpdateInPlacePass
 from ..passes.simd.expand_math import ExpandMathPass
 from ..passes.te.inline import InlinePass
 from .kernel_timing import TimeKernelsPass
@@ -40,21 +41,47 @@ from .options import Options
 
 def simplify(options: Options) -> Iterator[ModulePass]:
     hand_written = options.kernel_selection and not options.antares_mode
-    if hand_written:
+    backward = _backward_pass(options)
+    if hand_written and not backward:  # A hand-written kernel has no gradient.
         yield SelectKernelsPass()  # While the operations are still those that the user named.
+    yield from canonical(options)
+    if backward:
+        yield from differentiated(options, backward)
+    if hand_written and (options.pattern_substitution or backward):
+        yield SelectKernelsPass()  # For the composites that were spelled out.
+    if options.pattern_substitution:
+        yield FoldScalesPass()  # After the composites are recognised by their scale factors.
+        yield MergeMatmulsPass()
+
+
+def canonical(options: Options) -> Iterator[ModulePass]:
     yield DecomposePass()  # Early, so that every rewrite sees inside a user's operations.
+    yield from _tidied(options)
+    if options.pattern_substitution:
+        yield RecognizeCompositesPass()  # After CSE, since it compares operands.
+
+
+def differentiated(options: Options, backward: ModulePass) -> Iterator[ModulePass]:
+    yield LayoutPass()  # First, or the backward graph would mirror each transpose.
+    yield backward
+    yield from _tidied(options)
+
+
+def _tidied(options: Options) -> Iterator[ModulePass]:
     # Before the rewrites, which look for weights in an operation's own block.
     yield SimplifyControlPass(weights=bool(options.const_folding_backend))
     yield FoldConstantsPass(shapes_only=not options.const_folding_backend)
     yield CanonicalizePass(fold_reshapes=options.fold_reshape_op)
     if options.cse:
-        yield CommonSubexpressionElimination()  # Before the patterns, which compare operands.
-    if options.pattern_substitution:
-        yield RecognizeCompositesPass()  # Before their scale factors are folded away.
-        if hand_written:
-            yield SelectKernelsPass()  # For the composites that were spelled out.
-        yield FoldScalesPass()
-        yield MergeMatmulsPass()
+        yield CommonSubexpressionElimination()
+
+
+def _backward_pass(options: Options) -> ModulePass | None:
+    if not options.autodiff:
+        return None
+    from ..passes.nn.autodiff import AutodiffPass
+
+    return AutodiffPass()
 
 
 def layout(options: Options) -> Iterator[ModulePass]:
@@ -109,6 +136,7 @@ def schedule(options: Options) -> Iterator[ModulePass]:
 
 def plan(options: Options) -> Iterator[ModulePass]:
     yield PlanBuildPass(fold_constants=options.rt_const_folding)
+    yield UpdateInPlacePass()  # While the launches still stand in one line.
     by_time = options.num_stream > 1 and options.stream_assign_policy == "kernel_prof_based"
     if options.enable_kernel_profiling or by_time:
         yield TimeKernelsPass(merge=options.merge_prof_compiling)

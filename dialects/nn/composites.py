@@ -61,9 +61,13 @@ class LayerNormOp(CompositeOp):
         require_axes(self.axes.ints, len(self.shape))
 
     def formula(self, x: Tensor) -> Tensor:
+        centred, scale = self.centred_and_scale(x)
+        return centred * scale
+
+    def centred_and_scale(self, x: Tensor) -> tuple[Tensor, Tensor]:
         centred = x - x.mean(self.axes.ints, keepdims=True)
         variance = (centred * centred).mean(self.axes.ints, keepdims=True)
-        return centred * (1 / (variance + self.epsilon.value.data).apply("sqrt"))
+        return centred, 1 / (variance + self.epsilon.value.data).apply("sqrt")
 
 
 @irdl_op_definition

@@ -77,7 +77,7 @@ def window_positions(
     require(min(*strides, *dilations) > 0, "strides and dilations must be positive")
     positions: list[Index] = []
     for extent, size, stride, dilation in zip(shape[1:-1], window, strides, dilations, strict=True):
-        require(isinstance(size, int) and size > 0, f"a window cannot have size {size}")
+        require(not is_nonnegative(-size), f"a window cannot have size {size}")
         reach = (size - 1) * dilation + 1
         if is_nonnegative(reach - extent - stride - 1):
             raise VerifyException(f"a window that spans {reach} does not fit an axis of {extent}")

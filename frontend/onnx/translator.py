@@ -23,6 +23,7 @@ from xdsl.dialects.builtin import NameLoc, NoneAttr, StringAttr
 from xdsl.utils.exceptions import VerifyException
 
 from ...dialects.syntax import require
+from ...dialects.weights import weight_location
 from ...errors import InputError, InvalidModelError, UnsupportedError
 from .operands import ModelGraph
 from .operators import RULES
@@ -146,7 +147,7 @@ class Translator:
         value = scope.values[name] if name else None
         if isinstance(value, TensorProto | SparseTensorProto):
             try:
-                value = self.graph.weight(self.reader.read(value), _location(name))
+                value = self.graph.weight(self.reader.read(value), weight_location(name))
             except UnsupportedError as error:
                 self.unsupported[f"initializer '{name}'"], value = str(error), UNAVAILABLE
             next(names for names in scope.values.maps if name in names)[name] = value

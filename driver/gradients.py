@@ -1,0 +1,36 @@
+"""``lamina.grad``."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+
+from xdsl.dialects.builtin import ModuleOp
+
+from ..dialects.entry import function_signature, main_function
+from ..dialects.settings import completed_stage
+from ..dialects.weights import as_inputs, weights_of
+from ..errors import InputError, InvalidModelError
+from ..passes.nn.autodiff import AutodiffPass, constants_named
+from .extensions import extended_context
+from .options import Options
+from .pass_manager import is_plain_graph
+from .pipeline import canonical, differentiated
+
+
+def append_gradients(module: ModuleOp, wrt: str | Sequence[str], of: str | int | None) -> None:
+    if completed_stage(module) not in ("import", "simplify") or not is_plain_graph(module):
+        raise InvalidModelError("a module must be differentiated before the stage 'layout'")
+    names = [wrt] if isinstance(wrt, str) else list(wrt) if isinstance(wrt, Iterable) else []
+    if not names or not all(isinstance(name, str) for name in names):
+        raise InputError(f"wrt must list the names of inputs or weights, got {wrt!r}")
+    function, options, context = main_function(module), Options(), extended_context()
+    outputs = [output.name for output in function_signature(function).outputs]
+    if not isinstance(of, str):
+        if (of or 0) not in range(len(outputs)):
+            raise InputError(f"of must be a name or a number below {len(outputs)}, got {of!r}")
+        of = outputs[of or 0]
+    # Every weight keeps its name, to be differentiated by later. Scalars are parts of formulas.
+    kept = {name: op for name, op in weights_of(function).items() if op.shape}
+    with as_inputs(function, kept | constants_named(function, names)):
+        for step in (*canonical(options), *differentiated(options, AutodiffPass((*names,), (of,)))):
+            step.apply(context, module)
