@@ -76,6 +76,9 @@ class PassManager:
             step.apply(self.context, self.module)
         except DiagnosticException as error:
             raise InvalidModelError(f"pass '{step.name}' failed: {error}") from error
+        except Exception as error:
+            error.add_note(f"while running the pass '{step.name}'")
+            raise
         self.observer.after_pass(step, self.module)
         if verify_result:
             try:
@@ -100,7 +103,7 @@ def _is_ours(step: ModulePass) -> bool:
 
 def is_plain_graph(module: ModuleOp) -> bool:
     """False once a pass that was run by hand has fused it: graph rewrites would break groups."""
-    lowered = ("nn.group", "te.", "simd.", "simt.", "plan.")
+    lowered = ("nn.group", "te.kernel", "te.call", "simd.", "simt.", "plan.")
     return not any(op.name.startswith(lowered) for op in module.walk())
 
 

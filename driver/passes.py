@@ -31,6 +31,7 @@ PASSES = {
     "nn-layout": "passes.nn.layout.LayoutPass",
     "nn-merge-matmuls": "passes.nn.merge_matmuls.MergeMatmulsPass",
     "nn-pack-weights": "passes.nn.pack_weights.PackWeightsPass",
+    "nn-raise-formulas": "passes.nn.raise_formulas.RaiseFormulasPass",
     "nn-recognize-composites": "passes.nn.recognize_composites.RecognizeCompositesPass",
     "nn-simplify-control": "passes.nn.simplify_control.SimplifyControlPass",
     "nn-to-routines": "lowering.nn_to_routines.NnToRoutinesPass",

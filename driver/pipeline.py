@@ -23,6 +23,7 @@ from ..passes.nn.integer_products import IntegerProductsPass
 from ..passes.nn.layout import LayoutPass
 from ..passes.nn.merge_matmuls import MergeMatmulsPass
 from ..passes.nn.pack_weights import PackWeightsPass
+from ..passes.nn.raise_formulas import RaiseFormulasPass
 from ..passes.nn.recognize_composites import RecognizeCompositesPass
 from ..passes.nn.simplify_control import SimplifyControlPass
 from ..passes.nn.split_reductions import SplitReductionsPass
@@ -35,6 +36,7 @@ from ..passes.plan.select_kernels import SelectKernelsPass
 from ..passes.plan.update_in_place import UpdateInPlacePass
 from ..passes.simd.expand_math import ExpandMathPass
 from ..passes.te.inline import InlinePass
+from .extensions import registry
 from .kernel_timing import TimeKernelsPass
 from .options import Options
 
@@ -68,6 +70,7 @@ def differentiated(options: Options, backward: ModulePass) -> Iterator[ModulePas
 
 
 def _tidied(options: Options) -> Iterator[ModulePass]:
+    yield RaiseFormulasPass()  # First, so that the rewrites see a formula as they see a model.
     # Before the rewrites, which look for weights in an operation's own block.
     yield SimplifyControlPass(weights=bool(options.const_folding_backend))
     yield FoldConstantsPass(shapes_only=not options.const_folding_backend)
@@ -123,6 +126,7 @@ def schedule(options: Options) -> Iterator[ModulePass]:
     plain = not options.kernel_selection
     if not _is_for_gpu(options):
         yield SchedulePass(plain)
+        yield from _user_schedules()
         return
     from ..lowering.gpu.pack_launches import GpuPackLaunchesPass
     from ..lowering.gpu.partition import GpuPartitionPass
@@ -130,8 +134,16 @@ def schedule(options: Options) -> Iterator[ModulePass]:
 
     yield GpuPartitionPass(plain, options.fast_math)
     yield GpuSchedulePass(plain, options.fast_math)
+    yield from _user_schedules()
     if options.kernel_fusion_level in (1, 2):  # The levels that join independent work.
         yield GpuPackLaunchesPass()
+
+
+def _user_schedules() -> Iterator[ModulePass]:
+    if registry().schedules:
+        from .user_schedules import UserSchedulesPass
+
+        yield UserSchedulesPass()
 
 
 def plan(options: Options) -> Iterator[ModulePass]:

@@ -12,8 +12,8 @@ from xdsl.ir import Block
 from ..dialects import nn
 from ..dialects.arrays import Array
 from ..dialects.diagnostics import place_of
+from ..dialects.interpreter import RULES
 from ..dialects.interpreter.core import Interpreter
-from ..dialects.interpreter.nn import RULES
 from ..dialects.nn.regions import yielded
 from ..dialects.types import decode_type
 from ..errors import InputError, InvalidModelError

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from itertools import accumulate
 
-from ..dialects import nn
+from ..dialects import nn, te
 from ..dialects.nn.winograd import Transform
 from ..dialects.te import terms
 from ..dialects.te.program import Program
@@ -188,6 +188,7 @@ FORMULAS: dict[type, Callable[..., Term]] = {
     nn.MatrixProduct: matmul,
     nn.Convolution: conv,
     nn.PoolOp: pool,
+    te.ComputeOp: lambda op, at, *operands: op.formula_on(operands),
 }
 """Each takes the operation, an element's position and the operands."""
 

@@ -41,7 +41,7 @@ class NnToTePass(ModulePass):
         counts = Counter[str]()
         for block in graph_blocks(op):
             for group in [x for x in block.ops if isinstance(x, nn.GroupOp)]:
-                if (key := _structure(group.body.block)) not in kernels:
+                if (key := _structure(group.body.block, {})) not in kernels:
                     name = stem = _stem(group)
                     while name in taken:
                         counts[stem] += 1
@@ -54,13 +54,15 @@ class NnToTePass(ModulePass):
                 Rewriter.replace_op(group, _call(group, kernels[key]))
 
 
-def _structure(block: Block) -> Hashable:
-    numbers: dict[SSAValue, int] = {x: number for number, x in enumerate(block.args)}
+def _structure(block: Block, numbers: dict[SSAValue, int]) -> Hashable:
+    for argument in block.args:
+        numbers[argument] = len(numbers)
     steps: list[Hashable] = [decode_type(x.type) for x in block.args]
     for op in block.ops:
         operands = tuple(numbers[x] for x in op.operands)
         types = tuple(decode_type(x.type) for x in op.results)
         steps.append((op.name, operands, tuple(op.properties.items()), types))
+        steps += (_structure(region.block, numbers) for region in op.regions)
         for result in op.results:
             numbers[result] = len(numbers)
     return tuple(steps)

@@ -21,23 +21,26 @@ from ...runtime.index import (
     mod,
 )
 from ...runtime.shapes import concrete, is_static
-from .. import nn
+from .. import nn, te
 from ..arrays import INLINE_ELEMENTS
 from ..nn.decomposition import is_decomposable
 from ..syntax import IndexAttr, IndicesAttr
 from ..types import dtype_of, shape_of
 from .core import Interpreter
 from .nn import RULES
+from .te import RULES as FORMULA_RULES
 
 Evaluator = Callable[[Operation, Sequence[np.ndarray]], Sequence[np.ndarray | None]]
 
-_CONSTANTS = Interpreter(RULES, {})
+_CONSTANTS = Interpreter(RULES | FORMULA_RULES, {})
 _MOVES = (nn.ReshapeOp, nn.TransposeOp, nn.BroadcastOp, nn.SliceOp, nn.ConcatOp, nn.GatherOp)
 
 
 def is_closed(op: Operation) -> bool:
     """Whether the interpreter can run ``op`` without knowing any open dimension."""
     if not (isinstance(op, nn.ValueOp | nn.InitOp) or is_decomposable(op)):
+        return False
+    if isinstance(op, te.ComputeOp) and not op.is_closed:
         return False
     indices = [extent for value in (*op.operands, *op.results) for extent in shape_of(value)]
     for value in op.properties.values():

@@ -42,12 +42,33 @@ def run_kernel(
     arrays = dict(zip(program.inputs, inputs, strict=True))
     for stage in program.stages:
         shape = concrete(stage.shape, run.symbols)
-        axes = {axis_name(axis): extent for axis, extent in enumerate(shape)}
-        grid = _Grid(arrays, run.symbols, axes, np.array(all(shape)))
         for tensor, formula in zip(stage.results, stage.formulas, strict=True):
-            # The grid has its axes in reverse, so that a reduction's come first and broadcast.
-            arrays[tensor] = np.broadcast_to(grid.value(formula), shape[::-1]).T
+            arrays[tensor] = _evaluate(formula, shape, arrays, run.symbols)
     return [arrays[tensor] for tensor in program.outputs]
+
+
+def _evaluate(
+    formula: terms.Term,
+    shape: Sequence[int],
+    arrays: Mapping[terms.Tensor, np.ndarray],
+    symbols: Mapping[str, int],
+) -> np.ndarray:
+    axes = {axis_name(axis): extent for axis, extent in enumerate(shape)}
+    grid = _Grid(arrays, symbols, axes, np.array(all(shape)))
+    # The grid has its axes in reverse, so that a reduction's come first and broadcast.
+    return np.broadcast_to(grid.value(formula), shape[::-1]).T
+
+
+def index_values(index: Index, names: Mapping[str, Any]) -> np.ndarray:
+    """``index``, where each name is a number or an array of them."""
+
+    def atom(a: Atom) -> Any:
+        if a.is_name:
+            return names[a.text]
+        return _ON_ARRAYS[a.kind](*(index_values(x, names) for x in a.args))
+
+    products = (reduce(np.multiply, map(atom, m), f) for m, f in terms_of(index).items())
+    return np.asarray(sum(products), I64)
 
 
 class _Grid:
@@ -69,11 +90,7 @@ class _Grid:
         self._values: dict[terms.Term, np.ndarray] = {}
 
     def index(self, index: Index) -> np.ndarray:
-        def atom(a: Atom) -> Any:
-            return self.names[a.text] if a.is_name else _ON_ARRAYS[a.kind](*map(self.index, a.args))
-
-        products = (reduce(np.multiply, map(atom, m), f) for m, f in terms_of(index).items())
-        return np.asarray(sum(products), I64)
+        return index_values(index, self.names)
 
     def value(self, term: terms.Term) -> np.ndarray:
         if term not in self._values:
@@ -160,4 +177,9 @@ def call(run: Interpreter, op: te.CallOp, *inputs: np.ndarray) -> list[np.ndarra
     return run_kernel(run, kernel, inputs)
 
 
-RULES: dict[type, Rule] = {te.CallOp: call}
+def compute(run: Interpreter, op: te.ComputeOp, *inputs: np.ndarray) -> np.ndarray:
+    operands, formula = op.read()
+    return _evaluate(formula, run.shape(op), dict(zip(operands, inputs, strict=True)), run.symbols)
+
+
+RULES: dict[type, Rule] = {te.CallOp: call, te.ComputeOp: compute}

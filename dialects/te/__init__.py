@@ -2,6 +2,7 @@
 
 from xdsl.ir import Dialect
 
+from .compute import ComputeOp
 from .nest import Nest, NestAttr
 from .ops import CallOp, ChooseOp, IfOp, IndexOp, KernelOp, LoadOp, ReduceOp, StageOp, YieldOp
 
@@ -9,6 +10,7 @@ __all__ = [
     "TE",
     "CallOp",
     "ChooseOp",
+    "ComputeOp",
     "IfOp",
     "IndexOp",
     "KernelOp",
@@ -22,6 +24,6 @@ __all__ = [
 
 TE = Dialect(
     "te",
-    [KernelOp, CallOp, StageOp, IndexOp, ChooseOp, LoadOp, ReduceOp, IfOp, YieldOp],
+    [KernelOp, CallOp, ComputeOp, StageOp, IndexOp, ChooseOp, LoadOp, ReduceOp, IfOp, YieldOp],
     [NestAttr],
 )

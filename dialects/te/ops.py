@@ -24,7 +24,7 @@ from xdsl.irdl import (
 )
 from xdsl.parser import Parser
 from xdsl.printer import Printer
-from xdsl.traits import IsolatedFromAbove, IsTerminator, Pure, SymbolOpInterface
+from xdsl.traits import IsolatedFromAbove, IsTerminator, OpTrait, Pure, SymbolOpInterface
 from xdsl.utils.exceptions import VerifyException
 
 from ...runtime.dtypes import I64
@@ -47,6 +47,14 @@ from ..types import SCALAR_TYPES, describe, dtype_of, is_tensor, shape_of
 from ..xdsl_workarounds import parse_optional_value
 from .nest import NestAttr
 
+IN_PLACE = "in_place"
+"""On a kernel of any level: an output may lie on the input whose elements it replaces."""
+
+
+def in_place_mark(kernel: Operation) -> dict[str, Attribute]:
+    """The attribute that whatever takes the place of ``kernel`` must carry on."""
+    return {name: value for name, value in kernel.attributes.items() if name == IN_PLACE}
+
 
 def is_variable(name: str) -> bool:
     """Whether a stage or a reduction binds this name. Any other is an open dimension."""
@@ -56,6 +64,10 @@ def is_variable(name: str) -> bool:
 def picked(number: int) -> Index:
     """Stands, among a load's indices, for one that an operand gives."""
     return symbol(f"v{number}")
+
+
+class DefinesElements(OpTrait):
+    """Its region is a formula, in which ``i0``, ``i1``, ... are a position in its result."""
 
 
 @irdl_op_definition
@@ -149,19 +161,19 @@ class StageOp(KeywordOp):
     nest = opt_prop_def(NestAttr)
     body = region_def("single_block")
     outputs = var_result_def()
-    traits = traits_def(Pure())
+    traits = traits_def(Pure(), DefinesElements())
 
     def verify_(self) -> None:
         require(isinstance(self.parent_op(), KernelOp), "a stage belongs in a te.kernel")
         require(self.outputs and all(map(is_tensor, self.outputs)), "must give tensors")
         require(len(set(map(shape_of, self.outputs))) == 1, "the results must have one shape")
-        _require_formula(self.body.block, [SCALAR_TYPES[dtype_of(x)] for x in self.outputs])
+        require_formula(self.body.block, [SCALAR_TYPES[dtype_of(x)] for x in self.outputs])
         if self.nest:
             self.nest.data.verify(len(shape_of(self.outputs[0])))
 
 
-def _require_formula(block: Block, types: Sequence[Attribute]) -> None:
-    require(not block.args, "the region takes no arguments")
+def require_formula(block: Block, types: Sequence[Attribute], arguments: int = 0) -> None:
+    require(len(block.args) == arguments, "the region takes no arguments")
     require_yield(block, YieldOp, types)
     for op in block.ops:
         if not isinstance(op, _IN_FORMULAS) or any(map(is_tensor, op.results)):
@@ -180,8 +192,8 @@ def _bind(op: Operation, indices: Sequence[Index]) -> list[Index]:
         if isinstance(parent, ReduceOp):
             names = map(str, parent.axes.data)
             scope = dict(zip(names, parent.extents.data, strict=False)) | scope
-        elif isinstance(parent, StageOp):
-            scope |= {f"i{n}": e for x in parent.outputs[:1] for n, e in enumerate(shape_of(x))}
+        elif parent.has_trait(DefinesElements):
+            scope |= {f"i{n}": e for x in parent.results[:1] for n, e in enumerate(shape_of(x))}
             break
     else:
         raise VerifyException("belongs in a te.stage")
@@ -296,7 +308,7 @@ class ReduceOp(nn.ValueOp):
         require(all(re.fullmatch(r"r\d+", name) for name in names), "axes are named r0, r1, ...")
         require(len(set(names)) == len(self.extents.data) == len(names), "needs an extent per axis")
         require(not any(map(is_variable, free_names(*self.extents.data))), "extents cannot vary")
-        _require_formula(self.body.block, self.result_types)
+        require_formula(self.body.block, self.result_types)
 
 
 @irdl_op_definition
@@ -311,7 +323,7 @@ class IfOp(nn.ValueOp):
     def verify_(self) -> None:
         _bind(self, self.nonnegative.data)
         for region in self.regions:
-            _require_formula(region.block, self.result_types)
+            require_formula(region.block, self.result_types)
 
 
 _IN_FORMULAS = (nn.ElementwiseOp, nn.ConstantOp, IndexOp, ChooseOp, LoadOp, ReduceOp, IfOp, YieldOp)

@@ -71,13 +71,18 @@ def read_kernel(kernel: ops.KernelOp) -> Program:
     tensors: dict[SSAValue, Tensor] = {x: Tensor(*decode_type(x.type)) for x in block.args}
     program = Program(list(tensors.values()))
     for op in kernel.stages:
-        variables = at_position(axis_variables(shape_of(op.outputs[0])))
-        formulas = _Reader(tensors).block(op.body.block, variables, 0)
+        formulas = read_formulas(op.body.block, tensors, shape_of(op.outputs[0]))
         results = tuple(Tensor(*decode_type(x.type)) for x in op.outputs)
         tensors.update(zip(op.outputs, results, strict=True))
         program.stages.append(Stage(results, formulas, op.nest.data if op.nest else None))
     program.outputs = [tensors[value] for value in yielded(block)]
     return program
+
+
+def read_formulas(
+    block: Block, tensors: Mapping[SSAValue, Tensor], shape: Shape
+) -> tuple[Term, ...]:
+    return _Reader(tensors).block(block, at_position(axis_variables(shape)), 0)
 
 
 class _Reader:
@@ -133,13 +138,19 @@ def write_kernel(program: Program, name: str) -> ops.KernelOp:
         op = ops.StageOp.of(
             [],
             *(tensor_type(x.shape, x.dtype) for x in stage.results),
-            body=_Writer(values, ChainMap()).finish(*stage.formulas),
+            body=write_formulas(stage.formulas, values, Block()),
             nest=NestAttr(stage.nest) if stage.nest else None,
         )
         block.add_op(op)
         values.update(zip(stage.results, op.results, strict=True))
     block.add_op(ops.YieldOp.of([values[tensor] for tensor in program.outputs]))
     return ops.KernelOp.of(body=block, sym_name=name)
+
+
+def write_formulas(
+    formulas: Sequence[Term], tensors: Mapping[Tensor, SSAValue], into: Block
+) -> Block:
+    return _Writer(tensors, ChainMap(), into).finish(*formulas)
 
 
 def rewrite_kernel(kernel: ops.KernelOp, program: Program) -> None:
@@ -164,9 +175,10 @@ _ELEMENTWISE = FUNCTION_OPS | {
 class _Writer:
     """Fills one block. What an enclosing block has computed is reused."""
 
-    def __init__(self, tensors: Mapping[Tensor, SSAValue], known: ChainMap[Term, SSAValue]) -> None:
-        self.tensors, self.known = tensors, known.new_child()
-        self.block = Block()
+    def __init__(
+        self, tensors: Mapping[Tensor, SSAValue], known: ChainMap[Term, SSAValue], block: Block
+    ) -> None:
+        self.tensors, self.known, self.block = tensors, known.new_child(), block
 
     def finish(self, *results: Term) -> Block:
         self.block.add_op(ops.YieldOp.of([self.value(term) for term in results]))
@@ -179,7 +191,7 @@ class _Writer:
         return self.known[term]
 
     def nested(self, term: Term) -> Block:
-        return _Writer(self.tensors, self.known).finish(term)
+        return _Writer(self.tensors, self.known, Block()).finish(term)
 
     def operation(self, term: Term) -> Operation:
         result = SCALAR_TYPES[term.dtype]

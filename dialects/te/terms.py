@@ -54,14 +54,31 @@ class Term(metaclass=_Interned):
         """The variables and open dimensions that the value depends on."""
         return frozenset(free_names(*self.expressions)).union(*(x.names for x in self.parts))
 
-    def __add__(self, other: Term) -> Term:
-        return apply("add", self, other)
+    def apply(self, function: str, /, *others: Term | float) -> Term:
+        """Numbers take this term's type."""
+        return apply(function, self, *(_typed(x, self.dtype) for x in others))
 
-    def __sub__(self, other: Term) -> Term:
-        return apply("sub", self, other)
+    def select(self, if_true: Term | float, if_false: Term | float, /) -> Term:
+        dtype = next(x.dtype for x in (if_true, if_false) if isinstance(x, Term))
+        return apply("select", self, _typed(if_true, dtype), _typed(if_false, dtype))
+
+    def __add__(self, other: Term | float) -> Term:
+        return self.apply("add", other)
+
+    def __sub__(self, other: Term | float) -> Term:
+        return self.apply("sub", other)
+
+    def __rsub__(self, other: float) -> Term:
+        return constant(other, self.dtype) - self
 
     def __mul__(self, other: Term | float) -> Term:
-        return apply("mul", self, other if isinstance(other, Term) else constant(other, self.dtype))
+        return self.apply("mul", other)
+
+    def __truediv__(self, other: Term | float) -> Term:
+        return self.apply("div", other)
+
+    def __neg__(self) -> Term:
+        return self.apply("neg")
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -157,6 +174,10 @@ def constant(value: Any, dtype: DType) -> Term:
     return Constant(dtype, np.array(value, dtype).tobytes())
 
 
+def _typed(x: Term | float, dtype: DType) -> Term:
+    return x if isinstance(x, Term) else constant(x, dtype)
+
+
 def position(index: Index) -> Term:
     return constant(index, I64) if isinstance(index, int) else Position(I64, index)
 
@@ -210,6 +231,26 @@ def branch(
         return otherwise() if conditions is None else then()
     taken = then()
     return If(taken.dtype, conditions, taken, otherwise())
+
+
+def with_parts(term: Term, parts: Sequence[Term]) -> Term:
+    """The same step on other ``parts``."""
+    match term:
+        case Apply():
+            return Apply(term.dtype, term.function, tuple(parts))
+        case Load():
+            picks = iter(parts)
+            return load(
+                term.tensor, [next(picks) if isinstance(x, Term) else x for x in term.indices]
+            )
+        case Reduce():
+            return Reduce(term.dtype, term.kind, term.axes, *parts)
+        case If():
+            return If(term.dtype, term.nonnegative, *parts)
+        case Choose():
+            return Choose(term.dtype, term.index, tuple(parts))
+        case _:
+            return term
 
 
 def walk(*terms: Term) -> Iterator[Term]:

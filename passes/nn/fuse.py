@@ -15,7 +15,7 @@ from ...errors import OptionError
 from .fusion import kinds
 from .fusion.groups import Group, Policy, form_groups
 from .fusion.siblings import merge_siblings
-from .rewriting import graph_blocks
+from .rewriting import graph_blocks, remark
 
 
 @dataclass(frozen=True)
@@ -43,6 +43,9 @@ class FusePass(ModulePass):
         for block in graph_blocks(op):
             _remove_dead(block)
             groups = self._partition(block)
+            for group in reversed(groups):
+                if group.why_apart:
+                    remark(group.root, f"not fused: {group.why_apart}")
             if self.level:
                 groups = merge_siblings(block, groups, independent=self.level < 3)
             # From the last, so that a group reads what the groups before it have yet to replace.
@@ -65,7 +68,8 @@ def _is_pattern(group: Group) -> bool:
 
 def _remove_dead(block: Block) -> None:
     for op in list(reversed(block.ops)):
-        if op.results and op.dialect_name() == "nn" and not any(x.first_use for x in op.results):
+        is_ours = op.dialect_name() == "nn" or kinds.is_fusable(op)
+        if op.results and is_ours and not any(x.first_use for x in op.results):
             block.erase_op(op)
 
 

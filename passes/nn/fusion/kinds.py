@@ -4,9 +4,10 @@ from __future__ import annotations
 
 from xdsl.ir import Operation
 
-from ....dialects import nn
+from ....dialects import nn, te
 from ....dialects.types import is_tensor, shape_of
 from ....runtime.shapes import estimated_size
+from .formulas import reduces
 
 SMALL_MATRIX = 1 << 17
 """Elements of a right operand that stay in a core's cache while all the rows pass it."""
@@ -15,8 +16,8 @@ SMALL_MATRIX = 1 << 17
 def is_fusable(op: Operation) -> bool:
     if isinstance(op, nn.ConstantOp):
         return op.is_splat and is_tensor(op.result)
-    if isinstance(op, nn.SequentialOp):
-        return False
+    if isinstance(op, nn.SequentialOp | te.ComputeOp):
+        return isinstance(op, te.ComputeOp)
     return isinstance(op, nn.ValueOp) and op.dialect_name() == "nn" and is_tensor(op.result)
 
 
@@ -64,4 +65,6 @@ def normalised_axes(op: Operation) -> tuple[int, ...]:
 
 
 def is_reduction(op: Operation) -> bool:
+    if isinstance(op, te.ComputeOp):
+        return reduces(op)
     return isinstance(op, nn.ReduceOp | nn.SoftmaxOp | nn.LayerNormOp)

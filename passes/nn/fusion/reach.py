@@ -8,11 +8,12 @@ from enum import IntEnum
 
 from xdsl.ir import Operation
 
-from ....dialects import nn
+from ....dialects import nn, te
 from ....dialects.types import shape_of
 from ....runtime.index import product
 from ....runtime.shapes import Shape, matching_axes
 from . import kinds
+from .formulas import reading
 
 WIDEST_VECTOR = 16
 """Elements. A multiple of it splits into whole vectors on every target."""
@@ -119,6 +120,8 @@ def operand_reach(op: nn.ValueOp, number: int, reach: Reach) -> Reach:
         case nn.SoftmaxOp() | nn.LayerNormOp():
             rows = {axis: axis for axis in same if axis not in kinds.normalised_axes(op)}
             return reach.moved(rows, reused=True)
+        case te.ComputeOp():
+            return _into_formula(op, number, reach)
         case _ if kinds.is_contraction(op):
             return _into_contraction(op, number, reach)
         case nn.SliceOp():
@@ -143,6 +146,12 @@ def _through_reshape(source: Shape, result: Shape, reach: Reach) -> Reach:
             if reach.inner_axis in axes or (splits_vectors and reach.space is None):
                 reach = reach.limited(Admits.NOTHING)
     return replace(reach.moved(places), space=reach.space)
+
+
+def _into_formula(op: te.ComputeOp, number: int, reach: Reach) -> Reach:
+    read = reading(op, number)
+    moved = reach.moved(read.places, reused=not read.is_in_place)
+    return moved.limited(Admits.NOTHING) if read.is_picked else moved
 
 
 def _into_contraction(op: nn.ValueOp, number: int, reach: Reach) -> Reach:

@@ -1,0 +1,251 @@
+"""Reverse mode on one formula. Each gradient gathers its terms, so it is a formula again."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cache, partial, reduce
+
+from ...runtime.dtypes import is_float
+from ...runtime.index import Index, free_names, substitute, var
+from ...runtime.shapes import Shape, flatten
+from ..derivatives import PARTIALS
+from ..scalar import identity
+from . import terms
+from .accesses import offset_of
+from .inversion import linear_factors, solve
+from .program import Program, at_position, axis_variables
+from .ranges import Conditions, sides
+from .terms import Load, Substitution, Tensor, Term
+
+Extents = dict[str, Index]
+
+_Turn = tuple[Conditions, bool]
+"""The conditions of a branch, and whether they hold."""
+
+
+@dataclass(frozen=True)
+class _Share:
+    """What one load adds to a gradient, at each position of ``variables`` where it is made."""
+
+    load: Load
+    value: Term
+    conditions: Conditions
+    variables: Extents
+    prefix: Shape
+    """Of the variables, those along the head's leading axes."""
+
+
+def add_adjoints(
+    program: Program, result: Tensor, formula: Term, head: Tensor, wrt: Collection[Tensor]
+) -> dict[Tensor, Tensor]:
+    """Adds stages for the gradient of each of ``wrt`` that ``formula`` is differentiable in.
+
+    ``head`` has the shape ``prefix + result.shape``, and each gradient has that prefix too.
+    """
+    prefix = head.shape[: len(head.shape) - len(result.shape)]
+    first = len(program.stages)
+    last = _with_reductions_apart(program, result.shape, formula)
+    pieces = {x.results[0]: x.formulas[0] for x in program.stages[first:]} | {result: last}
+    wanted = set(wrt)
+    for tensor, piece in pieces.items():
+        if any(load.tensor in wanted for load in terms.loads(piece)):
+            wanted.add(tensor)
+    shares: dict[Tensor, list[_Share]] = defaultdict(list)
+
+    def gathered(tensor: Tensor) -> Tensor:
+        def element(at: Shape) -> Term:
+            return reduce(Term.__add__, (_summed(share, at) for share in shares[tensor]))
+
+        return program.compute(prefix + tensor.shape, element)
+
+    for tensor, piece in reversed(pieces.items()):
+        if (tensor is result or shares[tensor]) and 0 not in prefix + tensor.shape:
+            own = head if tensor is result else gathered(tensor)
+            for share in _shares(program, tensor, piece, own, wanted):
+                shares[share.load.tensor].append(share)
+    return {tensor: gathered(tensor) for tensor in wrt if shares[tensor]}
+
+
+def _with_reductions_apart(program: Program, shape: Shape, formula: Term) -> Term:
+    """Gives each inner reduction a stage, or a gradient would compute it again for every term."""
+
+    @cache
+    def visit(term: Term, scope: tuple[tuple[str, Index], ...], path: tuple[_Turn, ...]) -> Term:
+        if isinstance(term, terms.If):
+            then, otherwise = ((*path, (term.nonnegative, taken)) for taken in (True, False))
+            parts = visit(term.then, scope, then), visit(term.otherwise, scope, otherwise)
+            return terms.with_parts(term, parts)
+        if not isinstance(term, terms.Reduce):
+            return terms.with_parts(term, [visit(part, scope, path) for part in term.parts])
+        body = visit(term.body, scope + term.axes, path)
+        if term is formula:
+            return terms.with_parts(term, [body])
+        neutral = terms.constant(identity(term.kind, term.dtype), term.dtype)
+        for conditions, taken in reversed(path):
+            body = terms.If(
+                term.dtype, conditions, *((body, neutral) if taken else (neutral, body))
+            )
+        whole = terms.with_parts(term, [body])
+        own = {name: extent for name, extent in scope if name in whole.names}
+        stage = program.compute(
+            tuple(own.values()), lambda at: Substitution(dict(zip(own, at, strict=True)))(whole)
+        )
+        return terms.load(stage, (var(*pair) for pair in own.items()))
+
+    return visit(formula, tuple(at_position(shape).items()), ())
+
+
+def _shares(
+    program: Program, result: Tensor, formula: Term, head: Tensor, wanted: Collection[Tensor]
+) -> Iterator[_Share]:
+    """``formula`` has no reduction, or is one."""
+    # The variables get new names, since i0, i1, ... will be the gradient's own.
+    variables = {f"$i{axis}": extent for axis, extent in enumerate(head.shape)}
+    everywhere = tuple(var(*pair) for pair in variables.items())
+    prefix = everywhere[: len(head.shape) - len(result.shape)]
+    at = everywhere[len(prefix) :]
+    values, body, g = at_position(at), formula, terms.load(head, everywhere)
+    if isinstance(formula, terms.Reduce):
+        variables |= {f"${name}": extent for name, extent in formula.axes}
+        values |= {name: var(f"${name}", extent) for name, extent in formula.axes}
+        body = formula.body
+    body = Substitution(values)(body)
+    if isinstance(formula, terms.Reduce) and is_float(formula.dtype):
+        g = _into_reduction(program, result, formula, at, body, g)
+    for load, value, conditions in _backward(body, g, (), wanted):
+        yield _Share(load, value, conditions, variables, prefix)
+
+
+def _into_reduction(
+    program: Program, result: Tensor, total: terms.Reduce, at: Shape, body: Term, g: Term
+) -> Term:
+    """The adjoint of one of the terms, ``body``, of the reduction at ``at``."""
+
+    def over_terms(kind: str, element: Term) -> Term:
+        whole = terms.Reduce(element.dtype, kind, total.axes, element)
+        return terms.load(program.compute(result.shape, lambda _: whole), at)
+
+    if total.kind == "add":
+        return g
+    if total.kind == "mul":
+        is_zero = total.body.apply("eq", 0)
+        rest = over_terms("mul", is_zero.select(1, total.body))
+        zeros = over_terms("add", terms.cast(is_zero, g.dtype))
+        alone, none = (zeros.apply("eq", n) for n in (1, 0))
+        return g * body.apply("eq", 0).select(alone.select(rest, 0), none.select(rest / body, 0))
+    is_best = total.body.apply("eq", terms.load(result, axis_variables(result.shape)))
+    ties = over_terms("add", terms.cast(is_best, g.dtype))
+    return body.apply("eq", terms.load(result, at)).select(g / ties, 0)
+
+
+def _backward(
+    root: Term, g: Term, conditions: Conditions, wanted: Collection[Tensor]
+) -> Iterator[tuple[Load, Term, Conditions]]:
+    """Each load of a wanted tensor, its adjoint, and the conditions under which it is made."""
+    ordered: dict[Term, bool] = {}
+
+    def is_wanted(term: Term) -> bool:
+        if term not in ordered:
+            inside = [is_wanted(part) for part in term.parts]
+            reaches = term.tensor in wanted if isinstance(term, Load) else any(inside)
+            ordered[term] = reaches and is_float(term.dtype)
+        return ordered[term]
+
+    is_wanted(root)
+    adjoints = {root: g}
+    for term in reversed(ordered):
+        if not ordered[term] or term not in adjoints:
+            continue
+        if isinstance(term, Load):
+            yield term, adjoints[term], conditions
+        elif isinstance(term, terms.Apply):
+            for operand, share in _through_function(term, adjoints[term]):
+                adjoints[operand] = adjoints[operand] + share if operand in adjoints else share
+        else:
+            for side, more in _cases(term):
+                yield from _backward(side, adjoints[term], conditions + more, wanted)
+
+
+def _through_function(term: terms.Apply, g: Term) -> Iterator[tuple[Term, Term]]:
+    if term.function == "cast":
+        yield term.operands[0], terms.cast(g, term.operands[0].dtype)
+    elif term.function == "select":
+        condition, a, b = term.operands
+        yield from ((a, condition.select(g, 0)), (b, condition.select(0, g)))
+    else:
+        for operand, rule in zip(term.operands, PARTIALS.get(term.function, ()), strict=False):
+            yield operand, rule(g, term, *term.operands)
+
+
+def _cases(term: Term) -> Iterator[tuple[Term, Conditions]]:
+    if isinstance(term, terms.Choose):
+        return ((x, (term.index - n, n - term.index)) for n, x in enumerate(term.options))
+    assert isinstance(term, terms.If)
+    return sides(term)
+
+
+def _summed(share: _Share, at: Shape) -> Term:
+    """The sum of a share over the positions at which its load reads the element ``at``."""
+    load, value, element = share.load, share.value, at[len(share.prefix) :]
+    zeros = [own - wanted for own, wanted in zip(share.prefix, at, strict=False)]
+    for index, wanted, extent in zip(load.indices, element, load.tensor.shape, strict=True):
+        if isinstance(index, Term):
+            hits = (index.apply("eq", terms.position(x)) for x in (wanted, wanted - extent))
+            value = terms.apply("or", *hits).select(value, 0)
+    solution = solve(zeros + _equations(load, element, share.variables), share.variables)
+
+    names = {name: f"r{number}" for number, name in enumerate(solution.free)}
+    renamed = {name: var(names[name], extent) for name, extent in solution.free.items()}
+    values = {name: substitute(x, renamed) for name, x in solution.values.items()}
+    ranges = {name: (x, share.variables[name] - 1 - x) for name, x in values.items()}
+    others = [substitute(x, renamed) for x in solution.conditions]
+    others += [substitute(x, values) for x in share.conditions]
+    others += [x for name in ranges if name not in value.names for x in ranges[name]]
+    everything = _ranges_of(value, ranges) + others
+
+    def is_inner(condition: Index) -> bool:
+        return not free_names(condition).isdisjoint(names.values())
+
+    def masked(term: Term, conditions: Sequence[Index]) -> Term:
+        zero = partial(terms.constant, 0, term.dtype)
+        return terms.branch(filter(is_inner, conditions), lambda: Substitution(values)(term), zero)
+
+    def body(*_: Index) -> Term:
+        if not _is_product_of_loads(value) or terms.undecided(filter(is_inner, others)) != ():
+            return masked(value, everything)
+        # Padding each operand with zeros leaves a plain product, which the micro-kernel can take.
+        a, b = (masked(x, _ranges_of(x, ranges)) for x in value.parts)
+        return a * b
+
+    return terms.branch(
+        (x for x in everything if not is_inner(x)),
+        lambda: terms.reduce("add", list(solution.free.values()), body),
+        lambda: terms.constant(0, value.dtype),
+    )
+
+
+def _ranges_of(term: Term, ranges: Mapping[str, Conditions]) -> list[Index]:
+    return [x for name, conditions in ranges.items() if name in term.names for x in conditions]
+
+
+def _equations(load: Load, element: Shape, variables: Extents) -> list[Index]:
+    """What is zero where ``load`` reads ``element``. A reshape is linear only as a whole."""
+    pairs = [(x, y) for x, y in zip(load.indices, element, strict=True) if not isinstance(x, Term)]
+    is_linear = all(linear_factors(index, variables) is not None for index, _ in pairs)
+    if not (is_linear or load.parts) and linear_factors(offset_of(load), variables) is not None:
+        return [offset_of(load) - flatten(element, load.tensor.shape)]
+    return [index - wanted for index, wanted in pairs]
+
+
+def _is_product_of_loads(term: Term) -> bool:
+    def is_read(x: Term) -> bool:
+        is_cast = isinstance(x, terms.Apply) and x.function == "cast"
+        if is_cast or isinstance(x, terms.If):
+            return all(map(is_read, x.parts))
+        return not x.parts
+
+    return (
+        isinstance(term, terms.Apply) and term.function == "mul" and all(map(is_read, term.parts))
+    )

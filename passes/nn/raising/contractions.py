@@ -1,0 +1,81 @@
+"""Reductions as matrix products, convolutions and pools."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import TypeAlias
+
+from ....dialects import nn
+from ....dialects.te import terms
+from ....dialects.te.terms import Term
+from ....runtime.shapes import is_static
+from .axes import Axes, among, arranged, size, without
+from .windows import Window, find_windows, under_windows, with_taps_forwards
+
+Build: TypeAlias = Callable[[Term, Axes], nn.Tensor]
+"""Gives the tensor of a term's values over some axes."""
+
+
+def contraction(build: Build, kind: str, body: Term, axes: Axes, reduced: Axes) -> nn.Tensor | None:
+    """The reduction of ``body`` over ``reduced``, if it uses the elements of a tensor again."""
+    if kind == "add" and isinstance(body, terms.Apply) and body.function == "mul":
+        a, b = body.operands
+        convolutions = (_convolution(build, *pair, axes, reduced) for pair in ((a, b), (b, a)))
+        return next(filter(None, convolutions), None) or _product(build, a, b, axes, reduced)
+    return _pool(build, kind, body, axes, reduced)
+
+
+def _product(build: Build, a: Term, b: Term, axes: Axes, reduced: Axes) -> nn.Tensor | None:
+    batch = among(axes, a.names & b.names)
+    rows, columns = (without(among(axes, x.names), batch) for x in (a, b))
+    if not rows or not columns:
+        return None
+    if list(without(axes, batch))[-1] in rows:  # The result should need no transpose.
+        a, b, rows, columns = b, a, columns, rows
+    lhs = build(a, batch | rows | reduced).reshape([*batch.values(), size(rows), size(reduced)])
+    rhs = build(b, batch | reduced | columns)
+    result = lhs @ rhs.reshape([*batch.values(), size(reduced), size(columns)])
+    return arranged(result, batch | rows | columns, axes)
+
+
+def _convolution(build: Build, x: Term, w: Term, axes: Axes, reduced: Axes) -> nn.Tensor | None:
+    groups, outputs = among(axes, x.names & w.names), without(axes, x.names)
+    if not (windows := find_windows(x, without(axes, w.names), reduced)):
+        return None
+    positions, taps = _positions(windows), _taps(windows)
+    batch, channels = without(axes, [*w.names, *positions]), without(reduced, taps)
+    if groups and not is_static([size(groups), size(channels), size(outputs)]):
+        return None
+    x, spatial = under_windows(x, windows)
+    image = build(x, batch | spatial | groups | channels)
+    image = image.reshape([size(batch), *spatial.values(), size(groups | channels)])
+    weight = build(with_taps_forwards(w, windows), taps | channels | groups | outputs)
+    weight = weight.reshape([*taps.values(), size(channels), size(groups | outputs)])
+    result = image.conv(weight, *_geometry(windows))
+    return arranged(result, batch | positions | groups | outputs, axes)
+
+
+def _pool(build: Build, kind: str, x: Term, axes: Axes, reduced: Axes) -> nn.Tensor | None:
+    windows = find_windows(x, axes, reduced)
+    if len(windows) != len(reduced):
+        return None
+    others = without(axes, positions := _positions(windows))
+    channels = among(others, list(others)[-1:])
+    batch = without(others, channels)
+    x, spatial = under_windows(x, windows)
+    image = build(x, batch | spatial | channels)
+    image = image.reshape([size(batch), *spatial.values(), size(channels)])
+    result = image.pool(kind, [window.size for window in windows], *_geometry(windows))
+    return arranged(result, batch | positions | channels, axes)
+
+
+def _positions(windows: Sequence[Window]) -> Axes:
+    return {window.position: window.count for window in windows}
+
+
+def _taps(windows: Sequence[Window]) -> Axes:
+    return {window.tap: window.size for window in windows}
+
+
+def _geometry(windows: Sequence[Window]) -> tuple[list[int], list[int]]:
+    return [x.stride for x in windows], [abs(x.dilation) for x in windows]

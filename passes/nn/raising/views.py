@@ -1,0 +1,76 @@
+"""Loads as slices, reshapes, transposes and gathers, and branches as padding."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from ....dialects import nn
+from ....dialects.te.inversion import linear_factors
+from ....runtime.index import (
+    Index,
+    free_names,
+    is_nonnegative,
+    maximum,
+    minimum,
+    product,
+    substitute,
+)
+from ....runtime.shapes import flatten
+from .axes import Axes, among, arranged, size, variables
+
+
+def view(x: nn.Tensor, indices: Sequence[Index], axes: Axes) -> nn.Tensor | None:
+    """``x[indices]`` over ``axes``, if that reads no element twice and needs no division."""
+    whole = flatten(variables(axes), list(axes.values()))
+    if flatten(indices, x.shape) == whole and size(axes) == product(x.shape):
+        return x.reshape(list(axes.values()))
+    present: Axes = {}
+    starts, sizes, steps = list[Index](), list[Index](), list[int]()
+    for index in indices:
+        run = _run(index, axes)
+        if run is None or not present.keys().isdisjoint(run[0]):
+            return None
+        present |= run[0]
+        starts.append(substitute(index, dict.fromkeys(run[0], 0)))
+        sizes.append(size(run[0]))
+        steps.append(run[1])
+    return arranged(x.slice(starts, sizes, steps), present, axes)
+
+
+def _run(index: Index, axes: Axes) -> tuple[Axes, int] | None:
+    """The variables of ``index`` as the digits of one number, and the step between its values."""
+    factors = linear_factors(index, axes)
+    if not factors:
+        return None if factors is None else ({}, 1)
+    step = min((x for x in factors.values() if isinstance(x, int)), key=abs, default=None)
+    if step is None:
+        return None
+    digits: Axes = {}
+    while len(digits) < len(factors):
+        fitting = (x for x in factors if x not in digits and factors[x] == step * size(digits))
+        if (name := next(fitting, None)) is None:
+            return None
+        digits = {name: axes[name]} | digits
+    return digits, step
+
+
+def box(nonnegative: Sequence[Index], axes: Axes) -> dict[str, tuple[Index, Index]] | None:
+    """The start and the extent along each axis, if the conditions only cut off the ends of axes."""
+    first: dict[str, Index] = dict.fromkeys(axes, 0)
+    end = dict(axes)
+    for condition in nonnegative:
+        own = among(axes, free_names(condition))
+        factors = linear_factors(condition, own)
+        if not factors or len(factors) != 1:
+            return None
+        ((name, factor),) = factors.items()
+        if not isinstance(factor, int):
+            return None
+        rest = substitute(condition, {name: 0})
+        if factor > 0:
+            first[name] = maximum(first[name], -(rest // factor))
+        else:
+            end[name] = minimum(end[name], rest // -factor + 1)
+    spans = {name: (first[name], end[name] - first[name]) for name in axes}
+    is_known = all(extent != 0 and is_nonnegative(extent) for _, extent in spans.values())
+    return spans if is_known else None
