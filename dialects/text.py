@@ -87,8 +87,10 @@ def _point_at(text: str, name: str, position: int, reason: object) -> str:
     return f"{name}:{line}:{column + 1}: {reason}\n  {source}\n  {' ' * (column - skipped)}^"
 
 
-def save_module(module: ModuleOp, path: str | os.PathLike[str], *, generic: bool = False) -> None:
-    """Writes the text to ``path``, and any weights to ``<path>.safetensors`` beside it."""
+def save_module(
+    module: ModuleOp, path: str | os.PathLike[str], *, generic: bool = False, comment: str = ""
+) -> None:
+    """Writes the text to ``path``, under ``comment``, and any weights to ``<path>.safetensors``."""
     path = Path(path)
     weights_path = path.with_name(f"{path.name}.safetensors")
     collector = _ModulePrinter(generic, {})
@@ -102,7 +104,8 @@ def save_module(module: ModuleOp, path: str | os.PathLike[str], *, generic: bool
                 offsets = _write_safetensors(file, list(dict.fromkeys(collector.weights)))
             places = {array: (Path(weights_path.name), at) for array, at in offsets.items()}
             text = _ModulePrinter(generic, places).render(module)
-        text_file.write(text.encode())
+        header = "".join(f"// {line}\n" for line in comment.splitlines())
+        text_file.write((header + text).encode())
     for array in collector.weights:  # The module may have been read from the file just replaced.
         if array.place and array.place[0].resolve() == weights_path.resolve():
             array.place = (array.place[0], offsets[array])

@@ -20,3 +20,22 @@ class Observer:
 
     def after_pass(self, step: ModulePass, module: ModuleOp) -> None:
         pass
+
+
+class Observers(Observer):
+    """Tells several. The last is nearest to each pass, so that a timer there times nothing else."""
+
+    def __init__(self, *observers: Observer) -> None:
+        self.observers = observers
+
+    def working_on(self, activity: str, done: int = 0, total: int | None = None) -> None:
+        for observer in self.observers:
+            observer.working_on(activity, done, total)
+
+    def before_pass(self, step: ModulePass, module: ModuleOp) -> None:
+        for observer in self.observers:
+            observer.before_pass(step, module)
+
+    def after_pass(self, step: ModulePass, module: ModuleOp) -> None:
+        for observer in reversed(self.observers):
+            observer.after_pass(step, module)

@@ -135,8 +135,9 @@ def _adopt_options(module: ModuleOp, requested: Mapping[str, Any]) -> Options:
     recorded = check_options(settings.recorded_options(module))
     if foreign := [name for name in recorded if name not in RECORDED]:
         raise InvalidModelError(f"{settings.OPTIONS} cannot hold '{foreign[0]}': give it as a flag")
-    is_for_gpu = settings.gpu_target_of(module) or any(x.name == "simt.kernel" for x in module.ops)
-    device: dict[str, Any] = {"default_device": "cuda"} if is_for_gpu else {}
+    device: dict[str, Any] = {}
+    if (gpu := settings.gpu_target_of(module)) or any(x.name == "simt.kernel" for x in module.ops):
+        device["default_device"] = gpu.device if gpu else "cuda"
     options = Options(**(recorded | device | dict(requested)))
     _adopt_gpu(module, options)
     changed = {}
@@ -169,7 +170,7 @@ def _adopt_gpu(module: ModuleOp, options: Options) -> None:
     if new != old and STAGES.index(completed_stage(module)) >= STAGES.index("layout"):
         was, wanted = (target.arch if target else "the CPU" for target in (old, new))
         raise OptionError(f"the module was laid out for {was}, so it cannot go on for {wanted}")
-    foreign, device = ("simd.kernel", "the CPU") if new else ("simt.kernel", "the device 'cuda'")
+    foreign, device = ("simd.kernel", "the CPU") if new else ("simt.kernel", "a GPU")
     if any(op.name == foreign for op in module.ops):
         raise OptionError(f"the module has a {foreign}, which is only for {device}")
     settings.record_gpu_target(module, new)

@@ -135,12 +135,13 @@ def _process(arguments: Namespace) -> int:
 def _inputs(arguments: Namespace) -> Iterator[_Input]:
     dims, path = parse_params(arguments.params), Path(arguments.file)
     input_types = parse_input_types(arguments.params)
+    format = arguments.options.get("format", "")
+    is_piped_text = sources.is_stream(path) and sources.file_format(path, format) == "mlir"
     if arguments.file == "-":
         name, data = "<stdin>", sys.stdin.buffer.read()
-    elif arguments.split_input_file or arguments.verify_diagnostics or sources.is_stream(path):
+    elif arguments.split_input_file or arguments.verify_diagnostics or is_piped_text:
         name, data = str(path), sources.read_file(path)
     else:
-        format = arguments.options.get("format", "")
         yield _Input(partial(sources.load_module, path, dims, format, input_types=input_types))
         return
     sources.check_input_types(input_types, "mlir")

@@ -28,12 +28,13 @@ from ...runtime.index import Index
 
 Pattern: TypeAlias = Callable[[Any, Graph], Tensor | None]
 
-_log = logging.getLogger(__name__)
+REMARKS = logging.getLogger("lamina.remarks")
 
 
 def remark(op: Operation, message: str) -> None:
-    """Tells whoever reads the debug log why a rewrite that nearly matched was declined."""
-    _log.debug("%s: %s", place_of(op), message)
+    """Says why a rewrite that nearly matched was declined, to the debug log or ``--remarks``."""
+    if REMARKS.isEnabledFor(logging.DEBUG):
+        REMARKS.debug("%s: %s", place_of(op), message)
 
 
 def graph_blocks(module: ModuleOp) -> Iterator[Block]:

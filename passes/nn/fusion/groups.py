@@ -30,6 +30,8 @@ LONG_SUM = 48
 SMALL = 1 << 15
 """Elements that one core handles faster than a second could be told to help."""
 
+_IN_MEMORY = "its reader needs it in memory, as a product's operand or behind a reshape"
+
 
 @dataclass(frozen=True)
 class Policy:
@@ -60,6 +62,8 @@ class Group:
     contractions: dict[Operation, Operation] = field(default_factory=dict)
     """By the stage that computes each."""
     has_reduction: bool = False
+    why_apart: str = ""
+    """Why the root did not join the group that reads it, if one does."""
 
     @property
     def is_elementwise(self) -> bool:
@@ -69,39 +73,44 @@ class Group:
     def _has_window(self) -> bool:
         return any(isinstance(op, nn.Convolution | nn.PoolOp) for op in self.contractions.values())
 
-    def admit(self, op: nn.ValueOp, reach: Reach, source: nn.ValueOp | None) -> Reach | None:
-        """How ``op`` would be read as a member, or ``None`` if it should stay outside.
+    def admit(self, op: nn.ValueOp, reach: Reach, source: nn.ValueOp | None) -> Reach | str:
+        """How ``op`` would be read as a member, or why it should stay outside.
 
         ``source`` is a contraction whose epilogue ``op`` could be, where it would cost least.
         """
         if kinds.is_operand_form(op):
-            return reach if reach.admits >= Admits.OPERAND_FORMS else None
-        if not self.policy.fuses_through(op) or self.weight >= MAX_WEIGHT:
-            return None
+            return reach if reach.admits >= Admits.OPERAND_FORMS else _IN_MEMORY
+        if not self.policy.fuses_through(op):
+            return "the fusion level or fuse_reductions forbids it"
+        if self.weight >= MAX_WEIGHT:
+            return f"that kernel has reached its limit of {MAX_WEIGHT} primitives"
         if kinds.is_view(op):
-            is_welcome = reach.admits >= Admits.VIEWS and not self._scatters_rows(op, reach)
-            return reach if is_welcome else None
+            if reach.admits < Admits.VIEWS:
+                return _IN_MEMORY
+            scatters = self._scatters_rows(op, reach)
+            return "each term of the product would lie on its own cache line" if scatters else reach
         if self.policy.operand_tiles and reach.feeds_product and self._has_window:
             is_padding = isinstance(op, nn.PadOp) and reach.admits >= Admits.VIEWS
-            return reach.limited(Admits.VIEWS) if is_padding else None
+            return reach.limited(Admits.VIEWS) if is_padding else "a window takes in only padding"
         if reach.admits is Admits.PADDING and isinstance(op, nn.PadOp):
             return reach
         if reach.admits < Admits.ANYTHING:
-            return None
+            return _IN_MEMORY
         is_beside_product = bool(self.contractions) and not reach.feeds_product
         if kinds.is_reduction(op) and is_beside_product:
-            return None
+            return "a reduction cannot run in a product's epilogue"
         if (
             reach.reused
             or kinds.normalised_axes(op)
             or (kinds.is_reduction(op) and self.has_reduction)
         ):
-            in_epilogue = is_beside_product and reach.inner_axis is None
-            if in_epilogue or not self._stays_parallel(op, reach):
-                return None
+            if is_beside_product and reach.inner_axis is None:
+                return "a product's epilogue would read each element more than once"
+            if not self._stays_parallel(op, reach):
+                return f"the kernel would have fewer than {ENOUGH_ROWS} pieces for its threads"
             reach = reach.staged(op) if reach.reused else reach
         if source and (source is op or self.policy.patterns):
-            return reach if self._has_room_for(source, reach) else None
+            return self._why_no_room(source, reach) or reach
         return reach
 
     def add(self, op: nn.ValueOp, reach: Reach) -> None:
@@ -122,8 +131,9 @@ class Group:
             return False
         last = len(op.shape) - 1
         is_moved = reach.inner_axis == last != op.perm.ints[last]
-        is_long = estimated_size(op.shape[-1:]) >= LONG_SUM and estimated_size(op.shape) > SMALL
-        return is_moved and is_long
+        # Where the innermost axis becomes a window's batch, no two of its taps share a line.
+        terms = op.shape[1:] if self._has_window and op.perm.ints[0] == last else op.shape[-1:]
+        return is_moved and estimated_size(terms) >= LONG_SUM and estimated_size(op.shape) > SMALL
 
     def _rows_with(self, op: nn.ValueOp, reach: Reach) -> frozenset[int]:
         whole = kinds.normalised_axes(op)
@@ -137,26 +147,33 @@ class Group:
         tensors = (self.root.result, op.result, *op.operands)
         return pieces >= ENOUGH_ROWS or all(estimated_size(shape_of(x)) <= SMALL for x in tensors)
 
-    def _has_room_for(self, op: nn.ValueOp, reach: Reach) -> bool:
-        """Whether what follows ``op`` can be applied to its register tiles."""
-        if not self.policy.patterns or reach.space is None or reach.stage in self.contractions:
-            return False
+    def _why_no_room(self, op: nn.ValueOp, reach: Reach) -> str | None:
+        """Nothing, if what follows the contraction ``op`` can be applied to its register tiles."""
+        if not self.policy.patterns:
+            return "products take no epilogue without pattern_substitution"
+        if reach.stage in self.contractions:
+            return "that work is already the epilogue of another product"
         if reach.feeds_product:
             # Attention, or a stencil over a product's result. A longer chain would recompute.
             (last, *earlier) = self.contractions.values()
             fits = kinds.is_small_product(op) or self.policy.streams(op) or kinds.is_stencil(last)
             if earlier or not fits or kinds.is_stencil(op) or isinstance(op, nn.WinogradOp):
-                return False
+                return "this chain of products would compute some elements again"
         elif reach.stage is not self.root or self.has_reduction:
-            return False
-        if isinstance(op, nn.WinogradOp):
-            return reach.space == op.shape and not reach.transposed
-        if reach.transposed:
-            return reach.space[-2:] == op.shape[-2:]
-        boundaries = {product(reach.space[:end]) for end in range(len(reach.space) + 1)}
-        is_matmul = isinstance(op, nn.MatrixProduct)
-        needed: list[Shape] = [op.shape[:-1], op.shape[:-2] if is_matmul else ()]
-        return all(product(leading) in boundaries for leading in needed)
+            return "it stays with its product, whose tiles do not hold what that kernel reduces"
+        return None if _keeps_tiles(op, reach) else "it is not read in the order of its tiles"
+
+
+def _keeps_tiles(op: nn.ValueOp, reach: Reach) -> bool:
+    if reach.space is None:
+        return False
+    if isinstance(op, nn.WinogradOp):
+        return reach.space == op.shape and not reach.transposed
+    if reach.transposed:
+        return reach.space[-2:] == op.shape[-2:]
+    boundaries = {product(reach.space[:end]) for end in range(len(reach.space) + 1)}
+    needed: list[Shape] = [op.shape[:-1], op.shape[:-2] if isinstance(op, nn.MatrixProduct) else ()]
+    return all(product(leading) in boundaries for leading in needed)
 
 
 def _weight(op: Operation) -> int:
@@ -188,6 +205,7 @@ def form_groups(block: Block, policy_for: Callable[[Operation], Policy]) -> list
     groups: list[Group] = []
     readers: dict[SSAValue, dict[Group, Reach]] = {}
     needed: set[SSAValue] = set()  # Must exist in memory.
+    viewed: dict[SSAValue, str] = {}  # Why a reshape of each joined no group.
     epilogues = _epilogues(block)
 
     def join(group: Group, op: nn.ValueOp, reach: Reach) -> None:
@@ -207,17 +225,23 @@ def form_groups(block: Block, policy_for: Callable[[Operation], Policy]) -> list
             continue
         reaches = readers.pop(op.result, {}).items()
         admitted = {g: g.admit(op, reach, epilogues.get(op)) for g, reach in reaches}
-        is_needed = op.result in needed or None in admitted.values()
         is_copied = kinds.is_view(op) and not isinstance(op, nn.ReshapeOp)
-        is_needed |= len(admitted) > 1 and not is_copied
+        reasons = [verdict for verdict in admitted.values() if isinstance(verdict, str)]
+        if len(admitted) > 1 and not is_copied:
+            reasons.append(f"{len(admitted)} kernels read it")
+        if op.result in needed and admitted:
+            reasons.append("it is also an output, or an operand that must be in memory")
+        is_needed = op.result in needed or bool(reasons)
         if not is_needed or kinds.is_operand_form(op):
             for group, reach in admitted.items():
-                if reach is not None:
+                if isinstance(reach, Reach):
                     join(group, op, reach)
         if is_needed and isinstance(op, nn.ReshapeOp):
             needed.add(op.input)
+            viewed.setdefault(op.input, next(iter(reasons), viewed.get(op.result, "")))
         elif is_needed:
             reach = Reach.of_root(op)
             groups.append(Group(op, policy_for(op), frozenset(reach.axes), outputs=[op.result]))
+            groups[-1].why_apart = next(iter(reasons), viewed.get(op.result, ""))
             join(groups[-1], op, reach)
     return groups
