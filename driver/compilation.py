@@ -10,21 +10,26 @@ from typing import TYPE_CHECKING, Any
 from ..errors import InvalidModelError
 from ..frontend.converters import InputType
 from ..runtime.guards import Facts
+from ..runtime.memory import Memory
 from ..runtime.model import Model
+from ..runtime.program import Program
 from ..runtime.registry import KERNELS
 from ..runtime.settings import RunSettings
+from ..runtime.signature import Signature, UndecidedError
 from ..runtime.target import Target
 from .devices import gpu_target, require_device
 from .extensions import registry
 from .garbage import rare_collections
 from .jit_config import JitConfig, configured_options
-from .log import logging_at
+from .log import logger, logging_at
 from .model_cache import CachedModel, Contents
 from .observer import Observer
 from .options import DECLARATIONS, RECORDED, Options
 from .sources import file_format, is_onnx_proto, is_stream, load_module, source_path
 
 if TYPE_CHECKING:
+    from xdsl.dialects.builtin import ModuleOp
+
     from .pass_manager import PassManager, Pipeline
 
 
@@ -38,8 +43,8 @@ class Compilation:
     """Options that beat those of any ``JitConfig``."""
     configured: Mapping[str, Any] = field(default_factory=dict)
     passes: Mapping[str, Pipeline] = field(default_factory=dict)
-    shapes: Mapping[str, tuple[int, ...]] | None = None
-    """The shapes of the inputs, for a variant that serves where a guard failed."""
+    facts: Facts = field(default_factory=Facts)
+    """What a variant, which serves where a guard failed, is compiled for."""
     contents: Contents | None = None
     """What the source's files held when the model was first compiled."""
     input_types: Sequence[InputType] = ()
@@ -71,7 +76,7 @@ class Compilation:
         can_specialise = contents or is_onnx_proto(self.source)
         model._attach(
             again._with_config,
-            specialise=again._with_shapes if can_specialise and not self.shapes else None,
+            specialise=again._with_facts if can_specialise and not self.facts else None,
             cache_hits=hits,
             cache_misses=misses,
         )
@@ -98,19 +103,19 @@ class Compilation:
             "gpu": gpu.arch if (gpu := gpu_target(options)) else None,
             "dims": self.dims,
             "input_types": [str(given) for given in self.input_types],
-            "shapes": self.shapes,
+            "facts": self.facts.key,
         }
         return CachedModel.of(contents, how)
+
+    def imported(self) -> ModuleOp:
+        format = self.requested.get("format", "")
+        return load_module(self.source, self.dims, format, self.facts, input_types=self.input_types)
 
     def planned(self, observer: Observer) -> PassManager:
         """The manager of the module, once it has a plan and every inserted pass has run."""
         from .pass_manager import PassManager
 
-        format = self.requested.get("format", "")
-        module = load_module(
-            self.source, self.dims, format, self.shapes, input_types=self.input_types
-        )
-        manager = PassManager(module, self.requested, self.passes, observer)
+        manager = PassManager(self.imported(), self.requested, self.passes, observer)
         manager.run_through("plan")
         if manager.pending:  # Otherwise kernels are lowered one by one, and only on a cache miss.
             manager.run_through("loops")
@@ -122,7 +127,11 @@ class Compilation:
         from .kernels import compile_kernels
         from .link import link
 
-        manager = self.planned(observer)
+        try:
+            manager = self.planned(observer)
+        except UndecidedError as error:
+            logger.info("%s\nEach call is served by a variant.", error)
+            return _without_code(error.signature, Options(**self.requested)), 0, 0
         module, target = manager.module, target_of(manager.module)
         kernels = compile_kernels(module, target, observer)
         observer.working_on("Linking the weights")
@@ -132,8 +141,14 @@ class Compilation:
     def _with_config(self, config: JitConfig) -> Model:
         return replace(self, configured=configured_options(config)).run()
 
-    def _with_shapes(self, facts: Facts) -> Model:
-        return replace(self, dims={**self.dims, **facts.extents}).run()
+    def _with_facts(self, facts: Facts) -> Model:
+        return replace(self, facts=facts).run()
+
+
+def _without_code(signature: Signature, options: Options) -> Model:
+    target = Target.named(options.mcpu, options.mtriple)
+    program = Program(target, signature, {}, Memory(0), (), 0, gpu=gpu_target(options))
+    return Model(program, _run_settings(options))
 
 
 def _run_settings(options: Options) -> RunSettings:

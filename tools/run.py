@@ -12,16 +12,17 @@ from typing import Any
 
 import numpy as np
 
-from ..driver.api import import_model, interpret
+from ..driver.api import import_model
 from ..driver.compilation import Compilation
 from ..driver.params import parse_input_types, parse_params
 from ..driver.sources import is_saved_model, is_stream
-from ..errors import LaminaError, OptionError
+from ..errors import OptionError
 from ..runtime.model import Model, load
 from ..runtime.settings import RunSettings
 from . import arrays
 from .command_line import CommandLine, run_tool
 from .progress import progress_display
+from .reproducer import reproducing_crashes
 
 Feeds = Mapping[str, np.ndarray]
 
@@ -81,7 +82,7 @@ def _run_file(arguments: Namespace) -> int:
     if arguments.output:
         arrays.write_archive(arguments.output, outputs)
     if arguments.check:
-        print(_check(model, source, feeds, arguments))
+        print(_check(source, feeds, list(outputs.values()), arguments))
     if arguments.bench:
         print(_bench(model, feeds))
     if arguments.profile:
@@ -106,22 +107,25 @@ def _run_demos(arguments: Namespace) -> int:
             f"{name}: {len(source.graph.node)} operators became {model.stats.launches} launches "
             f"in {seconds:.1f} s"
         )
-        print(f"  {_check(model, source, feeds, arguments)}\n  {_bench(model, feeds)}")
+        print(f"  {_check(source, feeds, model.run(feeds), arguments)}\n  {_bench(model, feeds)}")
         if arguments.profile:
             print(model.profile(feeds))
     return 0
 
 
-def _compile(source: Any, arguments: Namespace) -> Model:
-    compilation = Compilation(
+def _compilation(source: Any, arguments: Namespace) -> Compilation:
+    return Compilation(
         source,
         parse_params(arguments.params),
         arguments.options,
         passes=arguments.passes,
         input_types=parse_input_types(arguments.params),
     )
+
+
+def _compile(source: Any, arguments: Namespace) -> Model:
     with progress_display() as display:
-        return compilation.run(display)
+        return reproducing_crashes(_compilation(source, arguments).run, display, arguments)
 
 
 def _load(arguments: Namespace) -> Model:
@@ -136,19 +140,10 @@ def _load(arguments: Namespace) -> Model:
     return load(arguments.file, **settings)
 
 
-def _check(model: Model, source: Any, feeds: Feeds, arguments: Namespace) -> str:
-    format = arguments.options.get("format", "")
-    expected = interpret(import_model(source, params=arguments.params, format=format), feeds)
-    worst = 0.0
-    for spec, actual, reference in zip(model.outputs, model.run(feeds), expected, strict=True):
-        error = arrays.relative_error(actual, reference)
-        limit = arrays.tolerance(reference, fast_math=arguments.options.get("fast_math", False))
-        if error > limit:
-            raise LaminaError(
-                f"output '{spec.name}' differs from the interpreter's by {error:.1e} of its "
-                f"largest value, and the limit is {limit:.0e}"
-            )
-        worst = max(worst, error)
+def _check(source: Any, feeds: Feeds, outputs: Sequence[np.ndarray], arguments: Namespace) -> str:
+    from ..driver.check import check_outputs
+
+    worst = check_outputs(_compilation(source, arguments), feeds, outputs)
     return f"check: agrees with the interpreter to {worst:.1e} of the largest value"
 
 

@@ -8,9 +8,12 @@ from typing import Any
 import numpy as np
 from xdsl.dialects.builtin import ModuleOp
 
+from ...runtime.shapes import concrete
 from ..entry import function_signature, main_function
+from ..state import first_value, states_of
+from ..types import shape_of
 from . import control, nn, plan, te
-from .core import Interpreter
+from .core import Interpreter, Rule, Watcher
 from .known import KnownValues, constant_value, splat_value
 
 __all__ = ["KnownValues", "constant_value", "interpret_module", "splat_value"]
@@ -18,12 +21,25 @@ __all__ = ["KnownValues", "constant_value", "interpret_module", "splat_value"]
 RULES = nn.RULES | te.RULES | plan.RULES | control.RULES
 
 
-def interpret_module(module: ModuleOp, feeds: Mapping[str, Any]) -> list[np.ndarray]:
+def interpret_module(
+    module: ModuleOp,
+    feeds: Mapping[str, Any],
+    *,
+    rules: Mapping[type, Rule] | None = None,
+    watch: Watcher | None = None,
+) -> list[np.ndarray]:
+    """``rules`` replace the usual ones for their operations."""
     main = main_function(module)
     signature = function_signature(main)
     inputs = signature.convert(feeds)
     symbols = signature.bind_symbols([array.shape for array in inputs])
     signature.check(symbols)
-    return [
-        np.array(x, order="C") for x in Interpreter(RULES, symbols).block(main.body.block, inputs)
-    ]
+    block, states = main.body.block, states_of(main)
+    first = {
+        x.argument: first_value(x.initial, x.axes, concrete(shape_of(x.argument))) for x in states
+    }
+    given = iter(inputs)
+    arguments = [first[x] if x in first else next(given) for x in block.args]
+    run = Interpreter({**RULES, **(rules or {})}, symbols, watch=watch)
+    results, tied = run.block(block, arguments), {x.result for x in states}
+    return [np.array(x, order="C") for number, x in enumerate(results) if number not in tied]

@@ -23,6 +23,9 @@ from ..types import shape_of
 Rule = Callable[..., Any]
 """Takes the interpreter, the operation and its operands, and gives an array or a list of them."""
 
+Watcher = Callable[[Operation, Sequence[np.ndarray]], None]
+"""Is shown each operation of a block that runs, with its results."""
+
 
 class _PlacedInputError(InputError):
     """An error whose message already names the operation."""
@@ -34,6 +37,7 @@ class Interpreter:
     symbols: Mapping[str, int]
     given: Mapping[SSAValue, np.ndarray] = field(default_factory=dict)
     """Values from outside the block to be run, and those of its own that are already known."""
+    watch: Watcher | None = None
 
     def shape(self, op: Operation) -> tuple[int, ...]:
         return concrete(shape_of(op.results[0]), self.symbols)
@@ -55,6 +59,8 @@ class Interpreter:
                 )
                 results = run.op(op, [values[operand] for operand in op.operands])
                 values.update(zip(op.results, results, strict=True))
+                if self.watch:
+                    self.watch(op, results)
             for value in read:
                 uses[value] -= 1
                 if not uses[value]:

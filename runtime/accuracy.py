@@ -1,0 +1,29 @@
+"""How far a result may lie from the reference."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from .dtypes import is_float
+
+
+def relative_error(actual: np.ndarray, expected: np.ndarray) -> float:
+    """The largest difference as a share of the largest finite magnitude.
+
+    Infinite where shapes, integers or non-finite values differ at all.
+    """
+    if (actual.shape, actual.dtype) != (expected.shape, expected.dtype):
+        return np.inf
+    if not is_float(expected.dtype):
+        return 0.0 if np.array_equal(actual, expected) else np.inf
+    actual, expected = actual.astype(np.float64), expected.astype(np.float64)
+    finite = np.isfinite(expected) & np.isfinite(actual)
+    if not np.array_equal(actual[~finite], expected[~finite], equal_nan=True):
+        return np.inf
+    difference = np.abs(actual[finite] - expected[finite]).max(initial=0)
+    return float(difference / (np.abs(expected[finite]).max(initial=0) or 1))
+
+
+def tolerance(array: np.ndarray, *, fast_math: bool = False) -> float:
+    """For ``relative_error``. Sixteen bits round far more coarsely than 1e-4."""
+    return 3e-2 if fast_math else 2e-2 if array.itemsize == 2 else 1e-4
