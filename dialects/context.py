@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from functools import partial
 from importlib import import_module
 
@@ -15,10 +16,13 @@ DIALECTS = ("nn", "te", "simd", "simt", "plan")
 def make_context() -> Context:
     """Ours and xDSL's, each of which loads when it is first named."""
     context = Context()
-    ours = {name: partial(_load, name) for name in DIALECTS}
-    for name, load in (get_all_dialects() | ours).items():
+    for name, load in (get_all_dialects() | our_dialects()).items():
         context.register_dialect(name, load)
     return context
+
+
+def our_dialects() -> dict[str, Callable[[], Dialect]]:
+    return {name: partial(_load, name) for name in DIALECTS}
 
 
 def _load(name: str) -> Dialect:

@@ -29,6 +29,7 @@ class Registry:
         self.passes: dict[str, type[ModulePass]] = {}
         self.dialects: dict[str, Dialect] = {}
         self.onnx_rules: dict[str, Callable[..., Any]] = {}
+        self.schedules: list[Callable[..., Any]] = []
         self.extensions: list[str] = []
 
     def add_pass(self, kind: type[ModulePass]) -> None:
@@ -41,6 +42,13 @@ class Registry:
     def add_onnx_rule(self, operator: str, rule: Callable[..., Any]) -> None:
         """Imports ``Name`` or ``domain::Name`` as ``rule(*tensors, **attributes)``."""
         self.onnx_rules[operator] = rule
+
+    def add_schedule(self, rule: Callable[..., Any]) -> None:
+        """Lets ``rule(kernel, schedules, target)`` replace the schedules of a ``te.KernelOp``.
+
+        It gets a list with those that the heuristics chose, and returns another, or ``None``.
+        """
+        self.schedules.append(rule)
 
     def add_kernel(self, *args: Any, **kwargs: Any) -> None:
         """Takes the arguments of ``lamina.register_kernel``."""

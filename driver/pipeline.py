@@ -32,23 +32,26 @@ from ..passes.nn.widen_groups import WidenGroupsPass
 from ..passes.nn.winograd import WinogradPass
 from ..passes.plan.assign_memory import AssignMemoryPass
 from ..passes.plan.assign_streams import AssignStreamsPass
+from ..passes.plan.select_candidates import SelectCandidatesPass
 from ..passes.plan.select_kernels import SelectKernelsPass
 from ..passes.plan.update_in_place import UpdateInPlacePass
 from ..passes.simd.expand_math import ExpandMathPass
 from ..passes.te.inline import InlinePass
 from .extensions import registry
+from . import training
 from .kernel_timing import TimeKernelsPass
 from .options import Options
 
 
 def simplify(options: Options) -> Iterator[ModulePass]:
     hand_written = options.kernel_selection and not options.antares_mode
-    backward = _backward_pass(options)
+    backward = list(training.backward(options)) if options.autodiff else []
+    yield from training.before_rewrites(options)
     if hand_written and not backward:  # A hand-written kernel has no gradient.
         yield SelectKernelsPass()  # While the operations are still those that the user named.
     yield from canonical(options)
     if backward:
-        yield from differentiated(options, backward)
+        yield from differentiated(options, *backward)
     if hand_written and (options.pattern_substitution or backward):
         yield SelectKernelsPass()  # For the composites that were spelled out.
     if options.pattern_substitution:
@@ -63,9 +66,9 @@ def canonical(options: Options) -> Iterator[ModulePass]:
         yield RecognizeCompositesPass()  # After CSE, since it compares operands.
 
 
-def differentiated(options: Options, backward: ModulePass) -> Iterator[ModulePass]:
+def differentiated(options: Options, *backward: ModulePass) -> Iterator[ModulePass]:
     yield LayoutPass()  # First, or the backward graph would mirror each transpose.
-    yield backward
+    yield from backward
     yield from _tidied(options)
 
 
@@ -79,14 +82,6 @@ def _tidied(options: Options) -> Iterator[ModulePass]:
         yield CommonSubexpressionElimination()
 
 
-def _backward_pass(options: Options) -> ModulePass | None:
-    if not options.autodiff:
-        return None
-    from ..passes.nn.autodiff import AutodiffPass
-
-    return AutodiffPass()
-
-
 def layout(options: Options) -> Iterator[ModulePass]:
     yield LayoutPass()
     if options.transpose_vecdot:
@@ -96,7 +91,7 @@ def layout(options: Options) -> Iterator[ModulePass]:
         yield SplitReductionsPass()
         yield IntegerProductsPass()
     if options.winograd and options.const_folding_backend and not _is_for_gpu(options):
-        yield WinogradPass()
+        yield WinogradPass(variable_weights=options.autodiff)
     if options.fast_math and options.const_folding_backend and not _is_for_gpu(options):
         yield Bf16ProductsPass()
     if options.const_folding_backend:
@@ -117,6 +112,9 @@ def fuse(options: Options) -> Iterator[ModulePass]:
 
 
 def kernels(options: Options) -> Iterator[ModulePass]:
+    candidates = options.default_device == "rocm" and options.rocm_candidate_kernels
+    if candidates and options.kernel_selection and not options.antares_mode:
+        yield SelectCandidatesPass()  # After fusion, which a hand-written kernel would hinder.
     yield NnToRoutinesPass()
     yield NnToTePass()
     yield InlinePass()
@@ -133,7 +131,7 @@ def schedule(options: Options) -> Iterator[ModulePass]:
     from ..lowering.gpu.schedule import GpuSchedulePass
 
     yield GpuPartitionPass(plain, options.fast_math)
-    yield GpuSchedulePass(plain, options.fast_math)
+    yield GpuSchedulePass(plain, options.fast_math, options.rocm_fixed_kernels)
     yield from _user_schedules()
     if options.kernel_fusion_level in (1, 2):  # The levels that join independent work.
         yield GpuPackLaunchesPass()
@@ -170,7 +168,7 @@ def loops(options: Options) -> Iterator[ModulePass]:
 
 def _is_for_gpu(options: Options) -> bool:
     """The GPU's passes are imported only then, to spare a compilation for the CPU the time."""
-    return options.default_device == "cuda"
+    return options.default_device != "cpu"
 
 
 PIPELINE: Mapping[str, Callable[[Options], Iterator[ModulePass]]] = {
