@@ -20,14 +20,15 @@ _OPSET = 18
 _OPERATOR_TAG = b"\x12"
 """It is in every node of a binary graph, and in no text."""
 _VARIABLES = ("Variable", "VariableV2", "VarHandleOp")
-_SOURCES = ("Const", "Placeholder", "PlaceholderWithDefault")
+_INPUTS = ("Placeholder", "PlaceholderWithDefault")
 _FUNCTION_RESULT = re.compile(r"Identity(?:_(\d+))?")
 
 
 def convert_frozen_graph(path: Path, inputs: Sequence[InputType]) -> ModelProto:
     os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "2")  # Its C++ reports on the machine otherwise.
-    with recording("tensorflow", "tf2onnx", "absl") as records:
-        tf, tf2onnx = require("tensorflow", "tensorflow"), require("tf2onnx", "tensorflow")
+    tf = require("tensorflow", "tensorflow")
+    with recording(tf.get_logger().name, "tf2onnx", "absl") as records:
+        tf2onnx = require("tf2onnx", "tensorflow")
         definition = tf.compat.v1.GraphDef()
         with reported_as(InvalidModelError, "not a frozen TensorFlow graph, or a damaged one"):
             if _OPERATOR_TAG in (data := path.read_bytes()):
@@ -39,20 +40,19 @@ def convert_frozen_graph(path: Path, inputs: Sequence[InputType]) -> ModelProto:
             with tf.Graph().as_default() as graph:
                 tf.import_graph_def(definition, name="")
         outputs = _outputs(graph.get_operations())
-        tensors = [f"{name}:0" for name in shapes]
+        sources = [f"{node.name}:0" for node in definition.node if node.op in _INPUTS]
         with reported_as(UnsupportedError, "tf2onnx cannot convert it"):
             model, _ = tf2onnx.convert.from_graph_def(
                 definition,
-                input_names=tensors,
+                input_names=[f"{name}:0" for name in shapes],
                 output_names=outputs,
                 opset=_OPSET,
-                tensors_to_rename={name: name.removesuffix(":0") for name in tensors + outputs},
+                tensors_to_rename={name: name.removesuffix(":0") for name in sources + outputs},
             )
     _check_converted(records)
     for value in model.graph.input:  # tf2onnx numbers the open dimensions across the whole graph.
-        for dimension, extent in zip(
-            value.type.tensor_type.shape.dim, shapes[value.name], strict=True
-        ):
+        dimensions = value.type.tensor_type.shape.dim
+        for dimension, extent in zip(dimensions, shapes.get(value.name, ()), strict=False):
             if isinstance(extent, str):
                 dimension.dim_param = extent
     return model
@@ -103,7 +103,8 @@ def _outputs(operations: Sequence[Any]) -> list[str]:
     """A graph does not list its outputs. They are the results of the nodes that nothing reads."""
     read = {tensor.op for op in operations for tensor in op.inputs}
     read |= {before for op in operations for before in op.control_inputs}
-    last = [op for op in operations if op.outputs and op not in read and op.type not in _SOURCES]
+    computed = [op for op in operations if op.outputs and op.type not in ("Const", *_INPUTS)]
+    last = [op for op in computed if op not in read]
     if any("_user_specified_name" in op.node_def.attr for op in operations if not op.inputs):
         # A tf.function numbers its results, and leaves in what it computed but did not return.
         matches = {op: _FUNCTION_RESULT.fullmatch(op.name) for op in last}

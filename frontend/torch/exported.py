@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -9,14 +10,17 @@ from onnx import GraphProto, ModelProto
 
 from ...errors import InvalidModelError, UnsupportedError
 from ..converters import recording, reported_as, require
+from ..onnx.ranges import record_range
 
-LOGGERS = ("torch.export", "torch._export", "torch.onnx", "onnxscript", "onnx_ir")
+_ASSUMED_LEAST = 2
+"""PyTorch traces each open dimension as at least this, and then lets it be smaller."""
+_LOGGERS = ("torch.export", "torch._export", "torch.onnx", "onnxscript", "onnx_ir")
 
 
 def convert_pt2(path: Path) -> ModelProto:
     torch = require("torch", "torch")
     with (
-        recording(*LOGGERS) as records,
+        recording(*_LOGGERS) as records,
         reported_as(InvalidModelError, "not a .pt2 file, or a damaged one"),
         path.open("rb") as file,  # Given a name, PyTorch would insist on its suffix.
     ):
@@ -31,7 +35,7 @@ def convert_pt2(path: Path) -> ModelProto:
 def convert_program(program: Any) -> ModelProto:
     torch = require("torch", "torch")
     require("onnxscript", "torch")
-    with recording(*LOGGERS), reported_as(UnsupportedError, "PyTorch cannot convert it to ONNX"):
+    with recording(*_LOGGERS), reported_as(UnsupportedError, "PyTorch cannot convert it to ONNX"):
         # Simplifying is Lamina's job, and ONNX Script's optimiser is slow on large graphs.
         converted = torch.onnx.export(program, dynamo=True, optimize=False, verbose=False)
         model = converted.model_proto
@@ -40,14 +44,19 @@ def convert_program(program: Any) -> ModelProto:
             f"the program changes its buffers {', '.join(map(repr, state.values()))} on each "
             "call; if they are a batch norm's, call eval() before exporting"
         )
-    _name_dimensions(model.graph)
+    _describe_dimensions(model.graph, converted.exported_program.range_constraints)
     return model
 
 
-def _name_dimensions(graph: GraphProto) -> None:
+def _describe_dimensions(graph: GraphProto, constraints: Mapping[Any, Any]) -> None:
     """PyTorch keeps only numbered symbols, such as ``s77``. Each is named after its first place."""
     names: dict[str, str] = {}
+    ranges = {str(symbol): bounds for symbol, bounds in constraints.items()}
     for value in graph.input:
         for axis, dimension in enumerate(value.type.tensor_type.shape.dim):
             if symbol := dimension.dim_param:
                 dimension.dim_param = names.setdefault(symbol, f"{value.name}_dim{axis}")
+            if (bounds := ranges.get(symbol)) is not None:
+                least = int(bounds.lower) if bounds.lower > _ASSUMED_LEAST else 0
+                most = int(bounds.upper) if bounds.upper.is_Integer else None
+                record_range(value, axis, least, most)

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
+from unittest.mock import patch
 
 import numpy as np
 import onnx
@@ -26,12 +27,13 @@ def convert_torchscript(path: Path, inputs: Sequence[InputType]) -> onnx.ModelPr
         with reported_as(InvalidModelError, "not a TorchScript file, or a damaged one"):
             module = torch.jit.load(path, map_location="cpu").eval()
         parameters = _parameters(module, inputs)
-        examples, output_count = _trial_run(torch, module, inputs)
+        examples, results = _trial_run(torch, module, inputs)
         named = {parameter.name: given for parameter, given in zip(parameters, inputs, strict=True)}
         with reported_as(UnsupportedError, "PyTorch cannot convert it to ONNX"):
-            if len(module.forward.schema.arguments) > 1 + len(inputs):
-                module = _with_defaults(torch, module, examples)
-            model = _export(torch, module, examples, named, output_count)
+            has_defaults = len(module.forward.schema.arguments) > 1 + len(inputs)
+            if has_defaults or "Dict" in str(module.forward.schema.returns[0].type):
+                module = _flattened(torch, module, parameters, results)
+            model = _export(torch, module, examples, named, len(results))
     _declare_inputs(model.graph, named)
     return model
 
@@ -62,22 +64,27 @@ def _parameters(module: Any, inputs: Sequence[InputType]) -> list[Any]:
     return parameters[: len(inputs)]
 
 
-def _with_defaults(torch: Any, module: Any, examples: Any) -> Any:
-    """A trace fills in the arguments left out, and keeps the control flow of what it calls."""
+def _flattened(torch: Any, module: Any, parameters: Sequence[Any], results: Sequence[str]) -> Any:
+    """A module of tensors in and a tuple out. The exporter takes neither defaults nor dicts.
 
-    class Call(torch.nn.Module):
-        def __init__(self) -> None:
-            super().__init__()
-            self.module = module
+    It is written in TorchScript, since a trace would fix a number's value, and so a loop's length.
+    """
+    names = [f"input_{number}" for number in range(len(parameters))]
+    arguments = (
+        f"{each.type}({name})" if str(each.type) in _SCALARS else name
+        for each, name in zip(parameters, names, strict=True)
+    )
+    wrapper = torch.jit.script(torch.nn.ModuleDict({"module": module}))
+    wrapper.define(
+        f"def forward(self, {', '.join(names)}):\n"
+        f"    result = self.module({', '.join(arguments)})\n"
+        f"    return {', '.join(f'result{path}' for path in results)}\n"
+    )
+    return wrapper.eval()
 
-        def forward(self, *tensors: Any) -> Any:
-            return self.module(*tensors)
 
-    return torch.jit.trace(Call().eval(), examples, check_trace=False, strict=False)
-
-
-def _trial_run(torch: Any, module: Any, inputs: Sequence[InputType]) -> tuple[tuple[Any, ...], int]:
-    """The exporter needs tensors that the module accepts. Also gives the number of outputs."""
+def _trial_run(torch: Any, module: Any, inputs: Sequence[InputType]) -> tuple[Any, list[str]]:
+    """The exporter needs tensors that the module accepts. Also gives each result's subscripts."""
     leading = {given.shape[0] for given in inputs if given.shape}
     is_open = any(isinstance(extent, str) for given in inputs for extent in given.shape)
     failure = ""
@@ -97,8 +104,9 @@ def _trial_run(torch: Any, module: Any, inputs: Sequence[InputType]) -> tuple[tu
         except (RuntimeError, torch.jit.Error) as error:
             failure = failure or reason(error)
         else:
-            leaves = require("torch.utils._pytree", "torch").tree_leaves(outputs)
-            return examples, sum(leaf is not None for leaf in leaves)
+            trees = require("torch.utils._pytree", "torch")
+            leaves = trees.tree_leaves_with_path(outputs)
+            return examples, [trees.keystr(path) for path, leaf in leaves if leaf is not None]
     advice = "; give a size to any open dimension that the module fixes" if is_open else ""
     raise InputError(
         f"params: the module does not run on {', '.join(map(str, inputs))}: {failure}{advice}"
@@ -112,7 +120,10 @@ def _export(
         name: {axis: extent for axis, extent in enumerate(given.shape) if isinstance(extent, str)}
         for name, given in inputs.items()
     }
-    with TemporaryDirectory(prefix="lamina-") as folder:  # Over 2 GB, it writes several files.
+    with (
+        TemporaryDirectory(prefix="lamina-") as folder,  # Over 2 GB, it writes several files.
+        patch.object(torch._C, "_jit_onnx_log"),  # Or a failure prints the whole graph.
+    ):
         path = str(Path(folder) / "model.onnx")
         torch.onnx.export(
             module,
