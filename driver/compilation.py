@@ -20,6 +20,7 @@ from ..runtime.target import Target
 from .devices import gpu_target, require_device
 from .extensions import registry
 from .garbage import rare_collections
+from .idle_options import warn_of_idle_options
 from .jit_config import JitConfig, configured_options
 from .log import logger, logging_at
 from .model_cache import CachedModel, Contents
@@ -48,6 +49,8 @@ class Compilation:
     contents: Contents | None = None
     """What the source's files held when the model was first compiled."""
     input_types: Sequence[InputType] = ()
+    is_evaluation: bool = False
+    """Whether batch norms and dropouts infer, even where the model says that they train."""
 
     @property
     def requested(self) -> dict[str, Any]:
@@ -57,6 +60,7 @@ class Compilation:
         options = Options(**self.requested)
         require_device(options)
         with logging_at(self.requested.get("min_log_level")):
+            warn_of_idle_options(self.requested, options)
             return self._load_or_build(options, observer or Observer())
 
     def _load_or_build(self, options: Options, observer: Observer) -> Model:
@@ -109,7 +113,8 @@ class Compilation:
 
     def imported(self) -> ModuleOp:
         format = self.requested.get("format", "")
-        return load_module(self.source, self.dims, format, self.facts, input_types=self.input_types)
+        training = self.requested.get("training_mode") or (False if self.is_evaluation else None)
+        return load_module(self.source, self.dims, format, self.facts, self.input_types, training)
 
     def planned(self, observer: Observer) -> PassManager:
         """The manager of the module, once it has a plan and every inserted pass has run."""

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from io import StringIO
 
 from xdsl.dialects.builtin import ModuleOp
@@ -50,13 +50,15 @@ def compile_kernels(
     """For the module's GPU if it has one, and otherwise for ``target``."""
     observer, gpu = observer or Observer(), gpu_target_of(module)
     keys: dict[str, str] = {}
+    texts: dict[str, str] = {}
     codes: dict[str, Code] = {}
     missing: Missing = {}
     for kernel in kernels_of(module):
         text = anonymous_text(kernel)
         key = gpu_kernel_key(text, gpu) if gpu else make_key(text, asdict(target), optimise)
         keys[kernel.sym_name.data] = key
-        if code := read_gpu_code(key) if gpu else _read_cpu_code(key):
+        texts[key] = text if isinstance(kernel, te.KernelOp) else ""
+        if code := read_gpu_code(key, gpu) if gpu else _read_cpu_code(key):
             codes[key] = code
         else:
             missing[key] = kernel, Job(key, text)
@@ -70,7 +72,8 @@ def compile_kernels(
         observer.working_on("Compiling kernels", done, len(missing))
         logger.debug("compiled @%s", missing[key][0].sym_name.data)
         codes[key] = code
-    return CompiledKernels({name: codes[key] for name, key in keys.items()}, hits, len(keys) - hits)
+    named = {name: replace(codes[key], text=texts[key]) for name, key in keys.items()}
+    return CompiledKernels(named, hits, len(keys) - hits)
 
 
 def anonymous_text(kernel: Kernel) -> str:
@@ -90,7 +93,7 @@ def _compile_for_cpu(
 ) -> Iterator[tuple[str, KernelCode]]:
     def compile_here(job: Job) -> KernelCode:
         kernel = missing[job.key][0]
-        with _blamed_on(kernel):
+        with blamed_on(kernel):
             if isinstance(kernel, simt.KernelOp):
                 raise InvalidModelError("it is a GPU kernel, so compile it with device='cuda'")
             return compile_kernel(kernel, None, target, optimise=optimise)
@@ -108,20 +111,20 @@ def _compile_for_gpu(missing: Missing, target: GpuTarget) -> Iterator[tuple[str,
     with ThreadPoolExecutor(usable_cores(allowed_cpus())) as pool:
         futures = {}
         for key, (kernel, _) in missing.items():
-            with _blamed_on(kernel):
+            with blamed_on(kernel):
                 if isinstance(kernel, plan.RoutineOp | simd.KernelOp):
                     raise InvalidModelError("it is a CPU kernel, so compile it with device='cpu'")
                 futures[key] = pool.submit(
                     compile_gpu_code, key, generate_kernel(kernel, target), target
                 )
         for key, future in futures.items():
-            with _blamed_on(missing[key][0]):
+            with blamed_on(missing[key][0]):
                 code = future.result()
             yield key, code
 
 
 @contextmanager
-def _blamed_on(kernel: Kernel) -> Iterator[None]:
+def blamed_on(kernel: Kernel) -> Iterator[None]:
     place = f"{place_of(kernel)} @{kernel.sym_name.data}"
     try:
         yield

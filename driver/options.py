@@ -13,6 +13,7 @@ from ..runtime.gpu import ARCHS
 from ..runtime.settings import EXECUTION_MODES
 
 DEVICES = ("cpu", "cuda", "rocm", "hlsl")
+_CPU, _GPUS, _WITH_STREAMS = DEVICES[:1], DEVICES[1:], ("cuda", "rocm")
 
 
 @dataclass(frozen=True)
@@ -28,6 +29,10 @@ class Declaration:
     minimum: int | None = None
     flags: tuple[str, ...] = ()
     """Its names on a command line, where they are not just ``f`` and the keyword."""
+    devices: tuple[str, ...] = ()
+    needs: str = ""
+    only_projects: bool = False
+    """Giving it for another device, without the option that it needs, or to the JIT, is idle."""
 
     @property
     def flag_names(self) -> tuple[str, ...]:
@@ -84,15 +89,21 @@ class Options:
         choices=(0, 1, 2, 3, 4),
         flags=("min_log_level",),
     )
-    mcpu: str = _option("", "The CPU to generate code for. Empty is the host's", flags=("mcpu",))
+    mcpu: str = _option(
+        "", "The CPU to generate code for. Empty is the host's", flags=("mcpu",), devices=_CPU
+    )
     mtriple: str = _option(
-        "", "The LLVM triple to generate code for. Empty is the host's", flags=("mtriple",)
+        "",
+        "The LLVM triple to generate code for. Empty is the host's",
+        flags=("mtriple",),
+        devices=_CPU,
     )
     march: str = _option(
         "",
-        "The GPU to generate code for. Empty is the one present, or else sm_80",
+        "The GPU to generate code for. Empty is the one present, or else sm_80 or gfx90a",
         choices=("", *ARCHS),
         flags=("march",),
+        devices=_GPUS,
     )
 
     cse: bool = _option(True, "Eliminates common subexpressions", stage="simplify")
@@ -103,7 +114,7 @@ class Options:
         "cpu",
         "Folds constant subgraphs on this device at compile time. Empty folds only shapes",
         stage="simplify",
-        choices=("cpu", "cuda", ""),
+        choices=(*DEVICES, ""),
     )
     pattern_substitution: bool = _option(
         True,
@@ -114,6 +125,31 @@ class Options:
         False,
         "Appends the backward graph, seeded with ones. Gradients follow the outputs",
         stage="simplify",
+    )
+    training_mode: bool = _option(
+        False,
+        "Makes the weights inputs, and has batch norm and dropout behave as in training",
+        stage="simplify",
+    )
+    training_optimizer: str = _option(
+        "",
+        'Updates the weights in place, by JSON such as {"optimizer": "SGD", "learning_rate": 0.05}',
+        stage="simplify",
+    )
+    training_loss: Literal["", "cross_entropy", "mse", "first_output"] = _option(
+        "",
+        "Makes a loss the first output, and differentiates only that",
+        stage="simplify",
+        choices=("", "cross_entropy", "mse", "first_output"),
+    )
+    training_weights: str = _option(
+        "", "The weights to train, as in head.*;norm.bias. Empty is all", stage="simplify"
+    )
+    add_allreduce: bool = _option(
+        False, "Averages each gradient over the MPI ranks before it is used", stage="simplify"
+    )
+    random_seed: int = _option(
+        0, "Chooses the numbers of random operators and dropout", stage="simplify", minimum=0
     )
     transpose_vecdot: bool = _option(
         False, "Stores the constant matrix of a vector-matrix product transposed", stage="layout"
@@ -141,6 +177,18 @@ class Options:
     antares_mode: bool = _option(
         False, "Generates every kernel, and ignores hand-written ones", stage="simplify"
     )
+    rocm_candidate_kernels: bool = _option(
+        True,
+        "On ROCm, allows built-in hand-written kernels, such as broadcast",
+        stage="kernels",
+        devices=("rocm",),
+    )
+    rocm_fixed_kernels: bool = _option(
+        True,
+        "On ROCm, allows preset product schedules for 64-wide waves",
+        stage="schedule",
+        devices=("rocm",),
+    )
     rt_const_folding: bool = _option(
         False, "Runs what depends only on constants once, when the model is made", stage="plan"
     )
@@ -154,7 +202,11 @@ class Options:
         choices=("naive", "kernel_prof_based"),
     )
     num_non_cpu: int = _option(
-        1, "Splits the graph over this many GPUs, with copies between them", stage="plan", minimum=1
+        1,
+        "Splits the graph over this many GPUs, with copies between them",
+        stage="plan",
+        minimum=1,
+        devices=_GPUS,
     )
 
     exc_mode: str = _option(
@@ -163,15 +215,24 @@ class Options:
         choices=EXECUTION_MODES,
         flags=("exc_mode",),
     )
-    numa_node_num: int = _option(1, "The number of worker pools, one a NUMA node", minimum=1)
+    numa_node_num: int = _option(
+        1, "The number of worker pools, one a NUMA node", minimum=1, devices=_CPU
+    )
     thread_num_per_node: int = _option(
-        0, "The threads of each pool. 0 shares out the cores that the process may use", minimum=0
+        0,
+        "The threads of each pool. 0 shares out the cores that the process may use",
+        minimum=0,
+        devices=_CPU,
     )
     use_default_stream: bool = _option(
-        True, "Runs a GPU model on the default stream. False gives it streams of its own"
+        True,
+        "Runs a GPU model on the default stream. False gives it streams of its own",
+        devices=_WITH_STREAMS,
     )
     cuda_init_stream: str = _option(
-        "default", "The stream that uploads a GPU model's weights. Any other name is a new stream"
+        "default",
+        "The stream that uploads a GPU model's weights. Any other name is a new stream",
+        devices=_WITH_STREAMS,
     )
     enable_kernel_profiling: bool = _option(
         False, "Times each kernel at compile time, and logs it", stage="plan", only_reports=True
@@ -182,7 +243,36 @@ class Options:
     mem_trace: bool = _option(
         False, "Writes the memory plan to mem_log_path", stage="plan", only_reports=True
     )
-    mem_log_path: str = _option("memory.log", "Where mem_trace writes")
+    mem_log_path: str = _option("memory.log", "Where mem_trace writes", needs="mem_trace")
+
+    extern_result_memory: bool = _option(
+        False,
+        "True: kernel_entry's caller allocates the outputs. False: the library owns them",
+        only_projects=True,
+    )
+    para_json_file: str = _option(
+        "./para_info.json",
+        "Where the signature goes. A relative path is inside the project",
+        only_projects=True,
+    )
+    kernels_as_files: bool = _option(
+        False, "Puts the kernels' sources in the project's kernels/", only_projects=True
+    )
+    kernels_files_number: int = _option(
+        -1,
+        "Spreads them over this many files. -1 or 0 gives each kernel its own",
+        minimum=-1,
+        needs="kernels_as_files",
+        only_projects=True,
+    )
+    codegen_debug: bool = _option(
+        False,
+        "The project prints a summary of each kernel's outputs, and flags non-finite values",
+        only_projects=True,
+    )
+    codegen_timing: bool = _option(
+        False, "The project prints each kernel's time", only_projects=True
+    )
 
 
 DECLARATIONS = {f.name: Declaration(f.name, f.default, **f.metadata) for f in fields(Options)}

@@ -42,6 +42,10 @@ done:
 """
 
 
+def copy_source(symbol: str) -> str:
+    return _SOURCE.replace(f"@{KERNEL_SYMBOL}(", f"@{symbol}(")
+
+
 @cache
 def copy_kernel(target: Target) -> Kernel:
     return Kernel(assemble(_SOURCE, target))

@@ -42,7 +42,7 @@ class CommandLine:
         kind = self._switches if action.nargs == 0 else self._takes_value
         kind.update({_key(flag): flag for flag in action.option_strings})
 
-    def add_compiler_flags(self) -> None:
+    def add_compiler_flags(self, **defaults: Any) -> None:
         """Call it last: a short name that the tool has taken stays the tool's."""
         self._group = self.parser.add_argument_group(
             "compiler flags", "Turn a boolean off with -nofcse, -fno-cse or -fcse=false."
@@ -76,9 +76,9 @@ class CommandLine:
                 *flags,
                 dest=name,
                 type=partial(_option_value, declared),
-                default=SUPPRESS,
+                default=defaults.get(name, SUPPRESS),
                 metavar={bool: "[=BOOL]", int: "N", str: "TEXT"}[type(declared.default)],
-                help=f"{declared.help} ({format_value(declared.default)})",
+                help=f"{declared.help} ({format_value(defaults.get(name, declared.default))})",
             )
             if isinstance(declared.default, bool):
                 self._booleans |= {_key(flag): flag for flag in flags}

@@ -21,6 +21,7 @@ from ..dialects.text import print_module, save_module
 from ..driver import sources
 from ..driver.extensions import registry
 from ..driver.garbage import rare_collections
+from ..driver.idle_options import warn_of_idle_options
 from ..driver.listing import DEVICE_OF_LANGUAGE, list_code
 from ..driver.observer import Observer, Observers
 from ..driver.params import parse_input_types, parse_params
@@ -142,7 +143,8 @@ def _inputs(arguments: Namespace) -> Iterator[_Input]:
     elif arguments.split_input_file or arguments.verify_diagnostics or is_piped_text:
         name, data = str(path), sources.read_file(path)
     else:
-        yield _Input(partial(sources.load_module, path, dims, format, input_types=input_types))
+        training = arguments.options.get("training_mode") or None
+        yield _Input(partial(sources.load_module, path, dims, format, None, input_types, training))
         return
     sources.check_input_types(input_types, "mlir")
     text = sources.decode_text(data, name)
@@ -191,6 +193,7 @@ def _run(
     """The module after its passes, and its code if the target is a language."""
     verify = not arguments.disable_verify
     manager = PassManager(load(), arguments.options, arguments.passes, observer, verify_each=verify)
+    warn_of_idle_options(arguments.options, manager.options)
     if arguments.pipeline is not None:
         manager.run(arguments.pipeline)
     elif arguments.level:

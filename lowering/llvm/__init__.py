@@ -24,13 +24,19 @@ def compile_kernel(
     """Native code for ``kernel``, which is left as it is. ``schedule`` has a nest per stage."""
     loops = _as_loops(kernel, schedule, target)
     module = _to_llvm({KERNEL_SYMBOL: loops}, target, optimise)
-    return KernelCode(
-        target.machine(optimise).emit_object(module),
-        extents_of(loops),
-        loops.tasks.data,
-        loops.scratch_bytes.data,
-        loops.flops.data,
-    )
+    return describe_kernel(loops, target.machine(optimise).emit_object(module))
+
+
+def describe_kernel(loops: simd.KernelOp, code: bytes) -> KernelCode:
+    sizes = loops.tasks.data, loops.scratch_bytes.data, loops.flops.data
+    return KernelCode(code, extents_of(loops), *sizes)
+
+
+def compile_together(kernels: Mapping[str, Kernel], target: Target) -> tuple[str, bytes]:
+    """One module that exports the kernels under these names: its LLVM IR, and its object."""
+    loops = {name: _as_loops(kernel, None, target) for name, kernel in kernels.items()}
+    module = _to_llvm(loops, target, True)
+    return str(module), target.machine(True).emit_object(module)
 
 
 def emit_llvm(kernels: Iterable[Kernel], target: Target) -> str:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 from bisect import bisect_right
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import accumulate
@@ -10,7 +11,7 @@ from ...errors import DeviceError
 from ..copy_kernel import BLOCK_BYTES
 from ..index import evaluate
 from ..memory import ALIGNMENT
-from ..program import Launch, Program, Region, Slot, launches_in, walk
+from ..program import ALL_REDUCE, Launch, Program, Region, Slot, launches_in, walk
 from .device import Device, DeviceMemory, DriverError, Function, Stream
 
 
@@ -33,21 +34,36 @@ class Residence:
                         f"{launch.origin}: {device} cannot load its kernel for {program.gpu.arch}: "
                         f"{error}. Compile the model on this machine, without march"
                     ) from None
-        ranges = _merged(_weight_ranges(program, launches))
+        ranges = weights_read_by(program, device.ordinal)
         self._starts = [start for start, _ in ranges]
         self._offsets = [0, *accumulate(end - start for start, end in ranges)]
         self._weights = DeviceMemory(device, self._offsets[-1], "the model's weights")
-        self.state = DeviceMemory(device, program.state_bytes, "the model's folded constants")
+        self.state = DeviceMemory(device, program.state_bytes, "the model's state")
         with device:
             for start, end in ranges:
                 size = min(end, program.weights.size) - start
                 stream.upload(self.weight_address(start), program.weights.address + start, size)
             stream.synchronize()
 
+    def revised(self, old: Program, new: Program) -> Residence:
+        """With the kernels of ``new``, and the same memory."""
+        other = copy.copy(self)
+        other.functions = dict(self.functions)
+        for name in self.functions:
+            if new.gpu and (code := new.kernels[name].gpu) and code is not old.kernels[name].gpu:
+                other.functions[name] = self.device.load(code, new.gpu)
+        return other
+
     def weight_address(self, offset: int) -> int:
         """The GPU holds only the ranges of the weights that it reads, end to end."""
         number = bisect_right(self._starts, offset) - 1
         return self._weights.address + self._offsets[number] + offset - self._starts[number]
+
+
+def weights_read_by(program: Program, device: int) -> list[tuple[int, int]]:
+    """The start and end of each range, in order."""
+    launches = [x for x in launches_in(program.setup + program.steps) if x.device == device]
+    return _merged(_weight_ranges(program, launches))
 
 
 def _merged(ranges: Iterable[tuple[int, int]]) -> list[tuple[int, int]]:
@@ -62,7 +78,7 @@ def _merged(ranges: Iterable[tuple[int, int]]) -> list[tuple[int, int]]:
 
 
 def _weight_ranges(program: Program, launches: Sequence[Launch]) -> Iterator[tuple[int, int]]:
-    for launch in launches:
+    for launch in (x for x in launches if x.kernel != ALL_REDUCE):
         code = program.kernels[launch.kernel].gpu
         sizes = (
             code.buffer_bytes

@@ -1,0 +1,1 @@
+"""Standalone projects: a model as a folder that builds without Python."""

@@ -1,0 +1,1 @@
+extern "C" const void *@name@_address() { return (const void *)@name@; }

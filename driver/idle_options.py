@@ -1,0 +1,30 @@
+"""Warns of the options that a compilation was given and has no use for."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+
+from .log import logger
+from .options import DECLARATIONS, Declaration, Options
+
+_SPELLINGS = {"cpu": "the CPU", "cuda": "CUDA", "rocm": "ROCm", "hlsl": "HLSL"}
+
+
+def warn_of_idle_options(
+    requested: Iterable[str], options: Options, *, is_project: bool = False
+) -> None:
+    for name in requested:
+        declared = DECLARATIONS[name]
+        if reason := _why_idle(declared, options, is_project):
+            logger.warning("-%s has no effect: %s", declared.flag_names[0], reason)
+
+
+def _why_idle(declared: Declaration, options: Options, is_project: bool) -> str | None:
+    if declared.only_projects and not is_project:
+        return "it is for the projects of lamina-compile"
+    if declared.devices and options.default_device not in declared.devices:
+        devices = " and ".join(_SPELLINGS[device] for device in declared.devices)
+        return f"it is for {devices}, and the device is {_SPELLINGS[options.default_device]}"
+    if declared.needs and not getattr(options, declared.needs):
+        return f"it needs -{DECLARATIONS[declared.needs].flag_names[0]}"
+    return None
