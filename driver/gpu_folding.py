@@ -1,4 +1,4 @@
-"""Evaluates the initialisers of weights on the GPU, for ``const_folding_backend=CUDA``."""
+"""Evaluates the initialisers of weights on the GPU that ``const_folding_backend`` names."""
 
 from __future__ import annotations
 
@@ -10,7 +10,7 @@ from ..dialects.entry import make_main
 from ..dialects.nn.regions import yielded
 
 
-def fold_on_gpu(block: Block) -> np.ndarray:
+def fold_on_gpu(block: Block, device: str) -> np.ndarray:
     """Compiles the block as a model with no inputs. Equal layers meet in the kernel cache."""
     from .api import compile  # Which links, and so imports this module.
 
@@ -18,4 +18,5 @@ def fold_on_gpu(block: Block) -> np.ndarray:
     assert end is not None and region is not None
     block.erase_op(end)
     module = ModuleOp([make_main(region.detach_block(block), [], [("value", value)])])
-    return compile(module, device="cuda", const_folding_backend="", exc_mode="no_sink")()
+    model = compile(module, device=device, const_folding_backend="", exc_mode="no_sink")
+    return model._evaluate({})[0]

@@ -61,16 +61,22 @@ def register_kernel(
     or a Python function from input arrays to output arrays. A class is constructed once per node,
     with the node, and its instance is the function.
 
-    For the device ``cuda``, it is CUDA source with those pointers. ``grid`` and ``block`` are each
-    up to three sizes, or a function from the node to them. They default to blocks of 256, with a
-    thread for each element of the first output.
+    For ``cuda`` or ``rocm``, it is CUDA or HIP source with those pointers. ``grid`` and ``block``
+    are each up to three sizes, or a function from the node to them. They default to blocks of 256,
+    with a thread for each element of the first output.
     """
-    if (device := str(device).lower()) not in ("cpu", "cuda"):
-        raise DeviceError(f"register_kernel: the devices are 'cpu' and 'cuda', got {device!r}")
-    if device == "cuda" and not isinstance(kernel, str):
-        raise OptionError(f"register_kernel: a kernel for 'cuda' must be source, got {kernel!r}")
+    if (device := str(device).lower()) not in ("cpu", "cuda", "rocm"):
+        raise DeviceError(
+            f"register_kernel: the devices are 'cpu', 'cuda' and 'rocm', got {device!r}"
+        )
+    if device != "cpu" and not isinstance(kernel, str):
+        raise OptionError(
+            f"register_kernel: a kernel for '{device}' must be source, got {kernel!r}"
+        )
     if device == "cpu" and (grid, block) != (None, None):
-        raise OptionError("register_kernel: only a kernel for 'cuda' has a grid and a block")
+        raise OptionError(
+            "register_kernel: only a kernel for 'cuda' or 'rocm' has a grid and a block"
+        )
     if not (isinstance(kernel, str) or callable(kernel)):
         raise OptionError(
             f"register_kernel: the kernel must be C source or a function, got {kernel!r}"

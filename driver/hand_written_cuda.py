@@ -1,4 +1,4 @@
-"""The adapter that makes a user's CUDA source a kernel."""
+"""The adapter that makes hand-written CUDA or HIP source a kernel."""
 
 from __future__ import annotations
 
@@ -8,6 +8,7 @@ from typing import Any
 from ..dialects import plan
 from ..dialects.diagnostics import place_of
 from ..errors import LaminaError, UnsupportedError
+from ..passes.plan.select_candidates import candidate_kernel
 from ..passes.plan.select_kernels import describe_node, registered_kernel
 from ..runtime.gpu import GpuCode, GpuKernel, GpuTarget
 from ..runtime.index import Expr, Index, ceildiv, free_names, product, symbol
@@ -39,13 +40,13 @@ def build_hand_written_cuda(
     """The code, and the extents to launch it with."""
     original = op.body.block.first_op
     assert original is not None
-    if (entry := registered_kernel(original)) is None:
+    if (entry := registered_kernel(original) or candidate_kernel(original)) is None:
         raise UnsupportedError(f"{place_of(original)}: its hand-written kernel is not registered")
     node = describe_node(original)
     try:
         kernel = _adapt(entry, node, target)
         key = gpu_kernel_key(repr(kernel), target)
-        code = read_gpu_code(key) or compile_gpu_code(key, kernel, target)
+        code = read_gpu_code(key, target) or compile_gpu_code(key, kernel, target)
     except Exception as error:
         kind = "" if isinstance(error, LaminaError) else f"{type(error).__name__}: "
         raise LaminaError(
@@ -55,7 +56,9 @@ def build_hand_written_cuda(
 
 
 def _adapt(entry: RegisteredKernel, node: Node, target: GpuTarget) -> GpuKernel:
-    source = _LAUNCH_BOUNDS.sub("", entry.kernel)
+    from ..lowering.gpu.source.languages import LANGUAGES  # Which a CPU model does without.
+
+    source = LANGUAGES[target.device].preamble + _LAUNCH_BOUNDS.sub("", entry.kernel)
     if not (definitions := _DEFINITION.findall(source)):
         raise LaminaError("the source defines no '__global__ void' function")
     function, declared = definitions[-1]

@@ -4,8 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 from itertools import count
 
+import numpy as np
 from xdsl.dialects import func
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Block, Operation, SSAValue
@@ -15,14 +17,17 @@ from ..dialects.diagnostics import place_of
 from ..dialects.entry import function_signature, main_function
 from ..dialects.nn.regions import yielded
 from ..dialects.settings import gpu_target_of, recorded_options
+from ..dialects.state import first_value
 from ..dialects.syntax import node_name
 from ..errors import InvalidModelError, UnsupportedError
 from ..runtime.copy_kernel import BLOCK_BYTES, COPY_KERNEL, copy_kernel, copy_launch
-from ..runtime.gpu import GpuCode
-from ..runtime.index import Index, as_atom, evaluate, free_names, symbol
+from ..runtime.gpu import DEFAULT_ARCHS, GpuCode
+from ..runtime.index import Index, as_atom, evaluate, free_names, product, symbol
+from ..runtime.launches import launch_of
 from ..runtime.memory import aligned
 from ..runtime.model import Model
 from ..runtime.program import (
+    ALL_REDUCE,
     Branch,
     Break,
     Command,
@@ -34,11 +39,14 @@ from ..runtime.program import (
     Program,
     Region,
     Slot,
+    Variable,
     launches_in,
 )
 from ..runtime.settings import RunSettings
+from ..runtime.shapes import concrete
 from ..runtime.signature import Signature
 from ..runtime.target import Target
+from .devices import gpu_count
 from .gpu_folding import fold_on_gpu
 from .hand_written import build_hand_written
 from .hand_written_cuda import build_hand_written_cuda
@@ -60,22 +68,17 @@ def link(
 def link_program(module: ModuleOp, codes: Mapping[str, Code], target: Target) -> Program:
     program = _Linker(module, codes, target).program()
     if program.gpu:
-        program = place_on_gpus(program, recorded_options(module).get("num_non_cpu", 1))
+        asked = recorded_options(module).get("num_non_cpu", 1)
+        program = place_on_gpus(program, gpu_count(program.gpu, asked))
     return program
 
 
 def link_kernel(
     op: plan.KernelWorkOp, code: Code, buffers: tuple[Place, ...]
 ) -> tuple[Kernel, Launch]:
-    name, nodes = op.callee.string_value(), _nodes_of(op)
-    if isinstance(code, GpuCode):
-        sizes = tuple(map(plan.bytes_of, op.operands))
-        kernel = Kernel(b"", gpu=replace(code, inputs=len(op.inputs), buffer_bytes=sizes))
-        extents = tuple(map(symbol, code.kernel.extents))
-        return kernel, Launch(name, buffers, extents, 1, flops=code.kernel.flops, nodes=nodes)
-    extents = tuple(map(symbol, code.extents))
-    launch = Launch(name, buffers, extents, code.tasks, code.scratch_bytes, code.flops, nodes)
-    return Kernel(code.code), launch
+    sizes = list(map(plan.bytes_of, op.operands))
+    kernel, launch = launch_of(op.callee.string_value(), code, buffers, len(op.inputs), sizes)
+    return kernel, replace(launch, nodes=_nodes_of(op))
 
 
 def _nodes_of(op: plan.KernelWorkOp) -> tuple[str, ...]:
@@ -91,8 +94,9 @@ class _Linker:
         }
         self.kernels: dict[str, Kernel] = {}
         self.gpu = gpu_target_of(module)
-        folds_on_gpu = recorded_options(module).get("const_folding_backend") == "cuda"
-        self.weights = Weights(fold_on_gpu) if folds_on_gpu else Weights()
+        folder = recorded_options(module).get("const_folding_backend")
+        folds_on_gpu = folder in DEFAULT_ARCHS
+        self.weights = Weights(partial(fold_on_gpu, device=folder)) if folds_on_gpu else Weights()
         self.sizes: dict[int, Index] = {Region.ARENA: 0, Region.STATE: 0}
         self.arenas: dict[Operation | None, int] = {None: Region.ARENA}
         """The first, and then that of each measure so far."""
@@ -121,7 +125,16 @@ class _Linker:
             setup,
             evaluate(self.sizes[Region.STATE], {}),
             self.gpu,
+            variables=tuple(self.variable(op) for op in ops if isinstance(op, plan.VariableOp)),
         )
+
+    def variable(self, op: plan.VariableOp) -> Variable:
+        extents, dtype = plan.layout_of(op.buffer)
+        shape, offset = concrete(extents), evaluate(self.places[op.buffer].offset, {})
+        is_zero = not op.initial.data.shape and not any(op.initial.data.read().tobytes())
+        initial = None if is_zero else np.array(first_value(op.initial, op.axes, shape), order="C")
+        axes = op.axes.ints if op.axes else tuple(range(len(shape)))
+        return Variable(op.called.data, shape, dtype, offset, initial, axes)
 
     def place_arguments(self) -> None:
         arguments: list[SSAValue] = list(self.block.args)
@@ -146,10 +159,11 @@ class _Linker:
             case plan.ViewOp():
                 region, offset = self.places[op.source]
                 self.places[op.buffer] = Place(region, offset + op.start)
-            case plan.AllocOp() | plan.StateOp() | plan.OutputOp():
+            case plan.AllocOp() | plan.StateOp() | plan.VariableOp() | plan.OutputOp():
                 if op.buffer not in self.places:
                     arena = next(reversed(self.arenas.values()))
-                    region = Region.STATE if isinstance(op, plan.StateOp) else arena
+                    lasts = isinstance(op, plan.StateOp | plan.VariableOp)
+                    region = Region.STATE if lasts else arena
                     self.places[op.buffer] = Place(region, self.sizes[region])
                     self.sizes[region] += aligned(plan.bytes_of(op.buffer))
             case plan.MeasureOp():
@@ -201,6 +215,10 @@ class _Linker:
         buffers = tuple(self.places[buffer] for buffer in op.operands)
         if isinstance(op, plan.KernelWorkOp):
             return self.kernel_launch(op, buffers)
+        if isinstance(op, plan.AllReduceOp):
+            self.kernels[ALL_REDUCE] = Kernel(b"")
+            shape, dtype = plan.layout_of(op.bucket)
+            return Launch(ALL_REDUCE, buffers, (product(shape), dtype.itemsize), tasks=1)
         self.kernels[COPY_KERNEL] = Kernel(b"") if self.gpu else copy_kernel(self.target)
         size = plan.bytes_of(op.writes[0])
         if isinstance(op, plan.FillOp):

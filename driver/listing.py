@@ -4,9 +4,17 @@ from __future__ import annotations
 
 from ..dialects.settings import STAGES, gpu_target_of, target_of
 from ..errors import OptionError
+from ..runtime.index_syntax import symbol_name
 from .pass_manager import PassManager
 
-DEVICE_OF_LANGUAGE = {"llvm": "cpu", "asm": "cpu", "cuda": "cuda", "ptx": "cuda"}
+DEVICE_OF_LANGUAGE = {
+    "llvm": "cpu",
+    "asm": "cpu",
+    "cuda": "cuda",
+    "ptx": "cuda",
+    "hip": "rocm",
+    "hlsl": "hlsl",
+}
 
 
 def list_code(manager: PassManager, language: str) -> str:
@@ -17,11 +25,13 @@ def list_code(manager: PassManager, language: str) -> str:
     if manager.pending or not any(op.name.endswith(".kernel") for op in module.ops):
         manager.run_through(STAGES[-1])
     if gpu := gpu_target_of(module):
-        from ..lowering.gpu import emit_cuda, kernels_of
+        from ..lowering.gpu import emit_source, kernels_of
         from ..runtime.cuda.nvrtc import compile_cuda
 
-        source = emit_cuda(kernels_of(module), gpu)
-        return source if language == "cuda" else compile_cuda(source, gpu.arch).ptx
+        # Names are prefixed, since one may be a C function's.
+        named = {f"lamina_{symbol_name(x.sym_name.data)}": x for x in kernels_of(module)}
+        source = emit_source(named, gpu)
+        return compile_cuda(source, gpu.arch).ptx if language == "ptx" else source
     from ..lowering.llvm import Kernel, emit_assembly, emit_llvm
 
     emit = emit_llvm if language == "llvm" else emit_assembly

@@ -8,6 +8,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field, fields
 from typing import Any, Literal
 
+from ..autotune.records import DEFAULT_STEPS
 from ..errors import OptionError, did_you_mean
 from ..runtime.gpu import ARCHS
 from ..runtime.settings import EXECUTION_MODES
@@ -188,6 +189,21 @@ class Options:
         "On ROCm, allows preset product schedules for 64-wide waves",
         stage="schedule",
         devices=("rocm",),
+    )
+    kernel_tuning: bool = _option(
+        False,
+        "Measures candidate schedules, layouts and algorithms, and records the fastest",
+        flags=("fkernel_tuning", "fkernel_tunning"),
+    )
+    kernel_tuning_steps: int = _option(
+        DEFAULT_STEPS, "The most trials for one kernel", minimum=0, needs="kernel_tuning"
+    )
+    kernel_tuning_seconds: int = _option(
+        0, "The time for all kernels' trials. 0 is no limit", minimum=0, needs="kernel_tuning"
+    )
+    layout_tuning: bool = _option(False, "Measures only the layouts, and direct against Winograd")
+    antares_codegen_server: str = _option(
+        "", "The host:port of a lamina-serve, to get tuned schedules from"
     )
     rt_const_folding: bool = _option(
         False, "Runs what depends only on constants once, when the model is made", stage="plan"

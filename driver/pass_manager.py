@@ -16,6 +16,7 @@ from ..errors import InvalidModelError, OptionError, did_you_mean
 from ..runtime.target import Target
 from .devices import gpu_target
 from .extensions import extended_context
+from .log import logger
 from .observer import Observer
 from .options import DECLARATIONS, RECORDED, Options, check_options
 from .passes import Step, parse_steps
@@ -45,6 +46,17 @@ class PassManager:
         self.options = _adopt_options(module, requested)
         self.pending = _check_insertions(inserted or {}, completed_stage(module))
         """The user's passes that have yet to run, by their place."""
+        if self.options.kernel_tuning or self.options.antares_codegen_server:
+            self._tune_scheduled()
+
+    def _tune_scheduled(self) -> None:
+        """A module that comes with its schedules is tuned from them."""
+        from .pipeline import tuning_pass
+
+        if (done := completed_stage(self.module)) == "schedule":
+            self.pending.setdefault("after:schedule", []).append(tuning_pass(self.options))
+        elif STAGES.index(done) > STAGES.index("schedule"):
+            logger.warning("the kernels are not tuned: the module has completed the stage '%s'", done)
 
     def run(self, pipeline: Pipeline) -> None:
         for step in _steps(pipeline):

@@ -43,6 +43,8 @@ PASSES = {
     "nn-split-reductions": "passes.nn.split_reductions.SplitReductionsPass",
     "nn-to-te": "lowering.nn_to_te.NnToTePass",
     "nn-transpose-vecdot": "passes.nn.transpose_vecdot.TransposeVecdotPass",
+    "nn-tune-layout": "driver.tune_graph.TuneLayoutPass",
+    "nn-tune-winograd": "driver.tune_graph.TuneWinogradPass",
     "nn-widen-groups": "passes.nn.widen_groups.WidenGroupsPass",
     "nn-winograd": "passes.nn.winograd.WinogradPass",
     "plan-assign-memory": "passes.plan.assign_memory.AssignMemoryPass",
@@ -57,6 +59,7 @@ PASSES = {
     "te-schedule": "lowering.schedule.SchedulePass",
     "te-to-loops": "lowering.te_to_loops.TeToLoopsPass",
     "te-to-simt": "lowering.gpu.te_to_simt.TeToSimtPass",
+    "te-tune": "autotune.tune.TunePass",
     "te-user-schedules": "driver.user_schedules.UserSchedulesPass",
 }
 

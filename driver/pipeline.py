@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterator, Mapping
 from xdsl.passes import ModulePass
 from xdsl.transforms.common_subexpression_elimination import CommonSubexpressionElimination
 
+from ..autotune.tune import TunePass
 from ..lowering.nn_to_routines import NnToRoutinesPass
 from ..lowering.nn_to_te import NnToTePass
 from ..lowering.plan_build import PlanBuildPass
@@ -41,6 +42,7 @@ from .extensions import registry
 from . import training
 from .kernel_timing import TimeKernelsPass
 from .options import Options
+from .tune_graph import TuneLayoutPass, TuneWinogradPass
 
 
 def simplify(options: Options) -> Iterator[ModulePass]:
@@ -83,6 +85,11 @@ def _tidied(options: Options) -> Iterator[ModulePass]:
 
 
 def layout(options: Options) -> Iterator[ModulePass]:
+    # A server's schedules would suit no other client, if each chose its own kernels.
+    measure = options.layout_tuning or (options.kernel_tuning and not options.antares_codegen_server)
+    tuning = measure, options.thread_num_per_node, options.numa_node_num
+    if not (options.autodiff or options.training_optimizer):  # Their layout is already settled.
+        yield TuneLayoutPass(*tuning)
     yield LayoutPass()
     if options.transpose_vecdot:
         yield TransposeVecdotPass()
@@ -91,6 +98,7 @@ def layout(options: Options) -> Iterator[ModulePass]:
         yield SplitReductionsPass()
         yield IntegerProductsPass()
     if options.winograd and options.const_folding_backend and not _is_for_gpu(options):
+        yield TuneWinogradPass(*tuning)
         yield WinogradPass(variable_weights=options.autodiff)
     if options.fast_math and options.const_folding_backend and not _is_for_gpu(options):
         yield Bf16ProductsPass()
@@ -121,6 +129,22 @@ def kernels(options: Options) -> Iterator[ModulePass]:
 
 
 def schedule(options: Options) -> Iterator[ModulePass]:
+    yield from _default_schedules(options)
+    yield tuning_pass(options)  # Last, to measure the kernels that will run.
+
+
+def tuning_pass(options: Options) -> ModulePass:
+    return TunePass(
+        measure=options.kernel_tuning and options.kernel_tuning_steps > 0,
+        threads=options.thread_num_per_node,
+        nodes=options.numa_node_num,
+        steps=options.kernel_tuning_steps,
+        seconds=options.kernel_tuning_seconds,
+        server=options.antares_codegen_server,
+    )
+
+
+def _default_schedules(options: Options) -> Iterator[ModulePass]:
     plain = not options.kernel_selection
     if not _is_for_gpu(options):
         yield SchedulePass(plain)

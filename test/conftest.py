@@ -3,8 +3,10 @@ import os
 import pytest
 from hypothesis import HealthCheck, settings
 from lamina.driver.extensions import registry
+from lamina.errors import DeviceError
 from lamina.runtime.cuda.driver import driver
 from lamina.runtime.cuda.simulator import has_compiler
+from lamina.runtime.gpu.device import first_devices
 from lamina.runtime.gpu.target import SIMULATOR_VARIABLE, simulated_arch
 
 # A process has one driver. `make gpu` sets this to 0, to test on the hardware.
@@ -56,6 +58,24 @@ def simulator(gpu):
     if gpu.simulator is None:
         pytest.skip("it looks inside the simulator")
     return gpu.simulator
+
+
+@pytest.fixture
+def rocm():
+    """The first AMD GPU, real or simulated."""
+    return _first_device("rocm")
+
+
+@pytest.fixture
+def hlsl():
+    return _first_device("hlsl")
+
+
+def _first_device(kind):
+    try:
+        return first_devices(1, kind)[0]
+    except DeviceError as error:
+        pytest.skip(str(error))
 
 
 @pytest.fixture

@@ -14,6 +14,7 @@ from lamina.dialects.simt.schedule import SCHEDULE, Schedule, schedule_of
 from lamina.dialects.types import decode_type
 from lamina.lowering.gpu import generate_kernel, kernels_of
 from lamina.runtime.cuda.simulator import Counts, has_compiler, run_kernel
+from lamina.runtime.dtypes import BOOL, is_float
 from lamina.runtime.shapes import concrete
 
 needs_simulator = pytest.mark.skipif(not has_compiler(), reason="the GPU simulator needs g++")
@@ -76,3 +77,33 @@ def check(graph, *outputs, schedule=None, tolerance=1e-5, **options):
             scale = np.abs(wanted[np.isfinite(wanted)]).max(initial=0)
             np.testing.assert_allclose(got, wanted, 0, tolerance * scale, strict=True)
     return launched
+
+
+def edge_values(dtype):
+    if dtype == BOOL:
+        return np.array([False, True])
+    if is_float(dtype):
+        numbers = [0.0, -0.0, 0.5, -1.5, 2.5, 3.0, 300.7, -4e4, 3e9, -1e19, np.inf, -np.inf, np.nan]
+        with np.errstate(over="ignore"):
+            return np.array(numbers).astype(dtype)
+    limits = np.iinfo(dtype)
+    return np.append(
+        np.array([0, 1, -1, 2, -7, 100]).astype(dtype),
+        [dtype.type(limits.min), dtype.type(limits.max)],
+    )
+
+
+def assert_same(got, wanted, what):
+    if is_float(wanted.dtype):
+        got, wanted = got.astype(np.float64), wanted.astype(np.float64)
+        numbers = ~np.isnan(wanted)
+        np.testing.assert_array_equal(np.signbit(got[numbers]), np.signbit(wanted[numbers]), what)
+    np.testing.assert_array_equal(got, wanted, what)
+
+
+def sampled(values, one_in):
+    """Compiling for a GPU is too slow to do for all in CI."""
+    return [
+        pytest.param(value, marks=pytest.mark.slow if number % one_in else ())
+        for number, value in enumerate(values)
+    ]

@@ -2,16 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Mapping
+from dataclasses import replace
 
 from xdsl.dialects.builtin import ModuleOp
 
 from ...dialects import simt, te
 from ...errors import InvalidModelError
 from ...runtime.gpu import GpuKernel, GpuTarget
-from ...runtime.index_syntax import symbol_name
 from ...runtime.kernel import KERNEL_SYMBOL
-from .source.cuda import CUDA
+from .source.languages import LANGUAGES
 from .source.printer import print_function, print_source, shared_offsets
 from .te_to_simt import kernel_to_simt
 
@@ -23,11 +23,11 @@ def kernels_of(module: ModuleOp) -> list[Kernel]:
 
 
 def generate_kernel(kernel: Kernel, target: GpuTarget) -> GpuKernel:
-    """CUDA C for ``kernel``, which is left as it is. Its name makes no difference."""
-    program = _as_simt(kernel, target)
-    function = print_function(program, KERNEL_SYMBOL, CUDA)
+    """The source of ``kernel``, which is left as it is. Its name makes no difference."""
+    program, language = _as_simt(kernel, target), LANGUAGES[target.device]
+    function = print_function(program, KERNEL_SYMBOL, language)
     return GpuKernel(
-        print_source([function], CUDA),
+        print_source([function], language),
         KERNEL_SYMBOL,
         grid=(program.blocks.data, 1, 1),
         block=(program.threads.int, 1, 1),
@@ -38,17 +38,25 @@ def generate_kernel(kernel: Kernel, target: GpuTarget) -> GpuKernel:
     )
 
 
-def emit_cuda(kernels: Iterable[Kernel], target: GpuTarget) -> str:
-    """One source for all the kernels. Names are prefixed, since one may be a C function's."""
-    named = {f"lamina_{symbol_name(x.sym_name.data)}": _as_simt(x, target) for x in kernels}
-    return print_source([print_function(x, name, CUDA) for name, x in named.items()], CUDA)
+def emit_source(kernels: Mapping[str, Kernel], target: GpuTarget) -> str:
+    """One source for all the kernels, under the names that they are given."""
+    named = {name: _as_simt(kernel, target) for name, kernel in kernels.items()}
+    language = LANGUAGES[target.device]
+    functions = [print_function(x, name, language) for name, x in named.items()]
+    if target.device == "hlsl":  # A shader's buffers are global, so a macro must pick one shader.
+        functions = [
+            replace(x, text=f"#ifdef {name.upper()}\n{x.text}#endif\n")
+            for name, x in zip(named, functions, strict=True)
+        ]
+    return print_source(functions, language)
 
 
 def _as_simt(kernel: Kernel, target: GpuTarget) -> simt.KernelOp:
     program = kernel if isinstance(kernel, simt.KernelOp) else kernel_to_simt(kernel, target)
+    _, shared_bytes = shared_offsets(program, target.narrowest_shared)
     needs = {
         "threads": (program.threads.int, target.max_threads),
-        "bytes of shared memory": (shared_offsets(program)[1], target.shared_bytes),
+        "bytes of shared memory": (shared_bytes, target.shared_bytes),
     }
     for what, (needed, most) in needs.items():
         if needed > most:

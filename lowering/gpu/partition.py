@@ -25,7 +25,7 @@ from .forms.attention import REDUCTIONS, match_attention
 from .forms.product import match_product
 from .forms.rows import match_rows
 from .forms.space import Part, inlining, likely
-from .heuristics.products import product_parts
+from .heuristics.products import attention_schedule, product_parts
 from .heuristics.reductions import reduction_parts
 from .parts import picked_from, restricted, target_or_default, upstream
 from .splitting import split_reduction
@@ -127,7 +127,9 @@ class _Cutter:
             formulas = [formula for x in (root, stage, *inner) for formula in x.formulas]
             if _feeds(stage, [root, *inner]) and len(terms.reductions(*formulas)) <= REDUCTIONS:
                 inner.insert(0, stage)
-        return inner if inner and match_attention(Part(root, upstream(root, inner))) else []
+        form = match_attention(Part(root, upstream(root, inner))) if inner else None
+        fits = form and attention_schedule(form, self.target, fast_math=self.options.fast_math)
+        return inner if fits else []
 
     def shared_stages(self, root: Stage) -> list[Stage]:
         """Those that a thread can recompute, or a team can keep for its row."""

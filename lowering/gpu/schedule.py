@@ -20,12 +20,14 @@ class GpuSchedulePass(ModulePass):
     """Derives a schedule for each output stage from the GPU. A stage that has one keeps it.
 
     ``plain`` schedules keep no tiles in shared memory. ``fast_math`` rounds the f32 operands of
-    products to tf32, and gives attention on 16-bit floats a single pass.
+    products to tf32, and gives attention on 16-bit floats a single pass. ``presets`` allows the
+    fixed tiles for products on waves of 64 threads.
     """
 
     name = "gpu-schedule"
     plain: bool = False
     fast_math: bool = False
+    presets: bool = True
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         target = target_or_default(op)
@@ -33,6 +35,10 @@ class GpuSchedulePass(ModulePass):
             for stage, part in parts_of(kernel, read_kernel(kernel)).items():
                 if schedule_of(stage) is None:
                     schedule = default_schedule(
-                        part, target, plain=self.plain, fast_math=self.fast_math
+                        part,
+                        target,
+                        plain=self.plain,
+                        fast_math=self.fast_math,
+                        presets=self.presets,
                     )
                     stage.attributes[SCHEDULE] = simt.ScheduleAttr(schedule)

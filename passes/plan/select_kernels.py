@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import count
 from typing import Any
@@ -40,8 +41,7 @@ class SelectKernelsPass(ModulePass):
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         wanted = {entry.op for entry in KERNELS}
-        taken = {child.properties.get("sym_name") for child in op.ops}
-        names = (name for n in count() if (name := StringAttr(f"hand_written{n}")) not in taken)
+        names = free_kernel_names(op)
         for block in graph_blocks(op):
             for child in list(block.ops):
                 if child.name in wanted and registered_kernel(child):
@@ -49,10 +49,15 @@ class SelectKernelsPass(ModulePass):
                     replace_with_call(child, name)
 
 
+def free_kernel_names(module: ModuleOp) -> Iterator[StringAttr]:
+    taken = {child.properties.get("sym_name") for child in module.ops}
+    return (name for n in count() if (name := StringAttr(f"hand_written{n}")) not in taken)
+
+
 def registered_kernel(op: Operation) -> RegisteredKernel | None:
-    node = describe_node(op)
+    node, gpu = describe_node(op), gpu_target_of(op)
     try:
-        return find_kernel(node, "cuda" if gpu_target_of(op) else "cpu")
+        return find_kernel(node, gpu.device if gpu else "cpu")
     except Exception as error:
         raise LaminaError(
             f"{place_of(op)}: the 'when' of its hand-written kernel failed: "

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 from xdsl.dialects.math import AbsFOp, CosOp, SinOp
@@ -67,26 +68,41 @@ def log(x: Value) -> Value:
     return x.equals(math.inf).select(x, result)
 
 
-def _saturating(x: Value, limit: float, above: Sequence[float], below: Sequence[float]) -> Value:
+class Saturating(NamedTuple):
     """An odd rational function, which gives 1 at ``limit``, with FMA and without."""
-    x = _clamp(x, -limit, limit)
-    square = x * x
-    return _clamp(x * _polynomial(square, above) / _polynomial(square, below), -1, 1)
+
+    limit: float
+    above: Sequence[float]
+    below: Sequence[float]
+
+    def __call__(self, x: Value) -> Value:
+        x = _clamp(x, -self.limit, self.limit)
+        square = x * x
+        return _clamp(x * _polynomial(square, self.above) / _polynomial(square, self.below), -1, 1)
+
+
+TANH = Saturating(
+    8.95,
+    (1, 0.13379721, 0.00349403805, 2.0583535e-05, 1.33191397e-08),
+    (1, 0.467130362, 0.0258710867, 0.000328309838, 7.7620486e-07),
+)
+ERF = Saturating(
+    3.87,
+    (1.12837915, 0.190406692, 0.0527487591, 0.00376562818, 0.00028488324, 2.05008906e-06),
+    (1, 0.502076279, 0.114109211, 0.0149692391, 0.00116253871, 3.80917602e-05),
+)
+SINE = (1, -0.166666666, 0.0083333311, -0.000198408667, 2.75253024e-06, -2.38874314e-08)
+"""``sin(r) / r`` in powers of ``r * r``, up to a quarter of a turn."""
 
 
 def tanh(x: Value) -> Value:
     """Within 7 ulp."""
-    above = (1, 0.13379721, 0.00349403805, 2.0583535e-05, 1.33191397e-08)
-    return _saturating(
-        x, 8.95, above, (1, 0.467130362, 0.0258710867, 0.000328309838, 7.7620486e-07)
-    )
+    return TANH(x)
 
 
 def erf(x: Value) -> Value:
     """Within 8 ulp."""
-    above = (1.12837915, 0.190406692, 0.0527487591, 0.00376562818, 0.00028488324, 2.05008906e-06)
-    below = (1, 0.502076279, 0.114109211, 0.0149692391, 0.00116253871, 3.80917602e-05)
-    return _saturating(x, 3.87, above, below)
+    return ERF(x)
 
 
 def _periodic(x: Value, *, is_cosine: bool) -> Value:
@@ -95,9 +111,7 @@ def _periodic(x: Value, *, is_cosine: bool) -> Value:
     shifted = wide.muladd(1 / math.pi, 0.5 * is_cosine) + rounder
     turns = shifted - rounder - 0.5 * is_cosine
     r = turns.muladd(-_PI_LOW, turns.muladd(-_PI_HIGH, wide))
-    sine = r * _polynomial(
-        r * r, (1, -0.166666666, 0.0083333311, -0.000198408667, 2.75253024e-06, -2.38874314e-08)
-    )
+    sine = r * _polynomial(r * r, SINE)
     small = (sine.view(I64) ^ (shifted.view(I64) << 63)).view(F64).convert("fptrunc", F32)
     is_huge = x.apply(AbsFOp) > 2**20  # Past this, a multiple of pi's first part is not exact.
 

@@ -184,10 +184,13 @@ class Device(ABC):
             release(handle)
 
 
-def first_devices(count: int, kind: str = "cuda") -> list[Device]:
+def visible_devices(kind: str) -> list[Device]:
     """Only now is that kind's runtime imported."""
-    devices = import_module(f"..{kind}.device", __package__).visible_devices()
-    if len(devices) < count:
+    return import_module(f"..{kind}.device", __package__).visible_devices()
+
+
+def first_devices(count: int, kind: str = "cuda") -> list[Device]:
+    if len(devices := visible_devices(kind)) < count:
         raise DeviceError(
             f"the model needs {count} GPUs, and this process sees {len(devices)}: lower "
             f"num_non_cpu, or check {'HIP' if kind == 'rocm' else 'CUDA'}_VISIBLE_DEVICES"

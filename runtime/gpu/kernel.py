@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 from ..index import Index
@@ -77,3 +77,5 @@ class GpuCode:
     inputs: int = 0
     buffer_bytes: tuple[Index, ...] = ()
     """Of the inputs, and then of the outputs."""
+    text: str = field(default="", compare=False)
+    """As ``Kernel.text``."""

@@ -170,7 +170,7 @@ def test_the_table_of_passes_has_their_own_names(name):
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [
-        ({"device": "ROCm"}, "device 'rocm' is not available"),
+        ({"device": "ROCm", "num_non_cpu": 99}, "needs 99 GPUs|ROCm is not available"),
         ({"config": "O2"}, "config must be a lamina.JitConfig"),
         ({"passes": [Watch()]}, "passes must map places to passes"),
         ({"passes": {"before:fusion": [Watch()]}}, "did you mean 'before:fuse'"),

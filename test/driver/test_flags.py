@@ -86,6 +86,13 @@ def test_pattern_substitution():
     assert launches(dense, **unfused, pattern_substitution=False) >= 3
 
 
+def test_autodiff():
+    proto, feeds = built(lambda g: [g.Sin(x := g.random_input(3, 5)), g.Mul(x, x)])
+    model = lamina.compile(proto, autodiff=True)
+    assert [output.name for output in model.outputs[2:]] == ["x0.grad"]
+    assert_close(model.run(feeds)[2:], [np.cos(feeds["x0"]) + 2 * feeds["x0"]])
+
+
 def test_transpose_vecdot():
     def vecdot(g):
         return g.MatMul(g.random_input(1, 19), g.normal(19, 23))
@@ -256,8 +263,9 @@ def test_format(tmp_path):
 
 
 def test_default_device():
-    with pytest.raises(lamina.DeviceError, match="'rocm' is not available"):
-        compiled(dense, default_device="ROCm")
+    module = lamina.import_model(perceptron())
+    lamina.run_pipeline(module, "lamina-loops", default_device="HLSL")
+    assert "simt.kernel" in str(module)
 
 
 def test_every_option_is_tested():

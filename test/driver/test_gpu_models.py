@@ -9,6 +9,7 @@ import ml_dtypes
 import models
 import numpy as np
 import pytest
+from gpu_kernels import sampled
 from onnx_graphs import OnnxGraph, assert_outputs_agree, run_onnxruntime
 from random_graphs.checks import fault
 from random_graphs.generator import random_case
@@ -20,14 +21,6 @@ WAYS = [
     {"exc_mode": mode, "num_stream": streams, "num_non_cpu": gpus}
     for mode, streams, gpus in product(("sink", "no_sink"), (1, 4), (1, 2))
 ]
-
-
-def sampled(values, one_in):
-    """Compiling a kernel twice, with NVRTC and for the host, is too slow to do for all in CI."""
-    return [
-        pytest.param(value, marks=pytest.mark.slow if number % one_in else ())
-        for number, value in enumerate(values)
-    ]
 
 
 def every_way(source, gpu, **options):

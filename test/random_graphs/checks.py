@@ -11,7 +11,7 @@ from lamina.dialects.context import make_context
 from lamina.dialects.diagnostics import verify
 from lamina.dialects.interpreter import interpret_module
 from lamina.driver.passes import parse_steps
-from lamina.runtime.cuda.driver import driver
+from lamina.runtime.gpu.device import visible_devices
 
 from .oracle import Oracle
 
@@ -59,22 +59,22 @@ def _with_random_flags(case):
     return _at_level("O2", case, "no_sink" if seed % 4 == 0 else "sink", **random_flags(seed))
 
 
-def _on_gpus(case):
+def _on_gpus(device, case):
     """The seed's low bits pick the mode, the streams and the GPUs, and its next the level."""
     seed = case.draft.seed
     config = lamina.JitConfig(
         ("O2", "O2", "O1", "O0")[seed // 8 % 4], ("sink", "no_sink")[seed % 2]
     )
-    gpus = min(1 + seed // 4 % 2, driver().cuDeviceGetCount())
+    gpus = min(1 + seed // 4 % 2, len(visible_devices(device)))
     options = {"num_stream": (1, 4)[seed // 2 % 2], "num_non_cpu": gpus}
-    return lamina.compile(case.module(), config=config, device="cuda", **options).run
+    return lamina.compile(case.module(), config=config, device=device, **options).run
 
 
 LEVELS = {
     "graph": _after_graph_passes,
     **{level: partial(_at_level, level) for level in ("O0", "O1", "O2")},
     "flags": _with_random_flags,
-    "cuda": _on_gpus,
+    **{device: partial(_on_gpus, device) for device in ("cuda", "rocm")},
 }
 """What turns a case into a function of its feeds. ``graph`` generates no code, so it is quick."""
 

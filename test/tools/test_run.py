@@ -99,7 +99,7 @@ def test_the_tools_pipe_into_each_other():
         ("model.onnx --inputs model.onnx", "model.onnx: this is not a .npy or .npz file"),
         ("model.onnx --inputs inputs.npz -p batch:2", "must have shape [2, 19], got [3, 19]"),
         ("model.onnx --output no/folder.npz", "no/folder.npz: cannot write"),
-        ("model.onnx --device rocm", "device 'rocm' is not available"),
+        ("model.onnx --device rocm -march sm_80", "sm_80 is for the device 'cuda'"),
         ("model.onnx -format mlir", "model.onnx: byte"),
     ],
 )

@@ -15,15 +15,22 @@ from .streams import elementwise_schedule, transpose_schedule
 
 
 def default_schedule(
-    part: Part, target: GpuTarget, *, plain: bool = False, fast_math: bool = False
+    part: Part,
+    target: GpuTarget,
+    *,
+    plain: bool = False,
+    fast_math: bool = False,
+    presets: bool = True,
 ) -> Schedule:
     """A ``plain`` schedule keeps no tiles in shared memory."""
-    if not plain and (attention := match_attention(part)):
-        return attention_schedule(attention, target, fast_math=fast_math)
+    attention = None if plain else match_attention(part)
+    if attention and (tiled := attention_schedule(attention, target, fast_math=fast_math)):
+        return tiled
     if not plain and not part.reduces_inside and (product := match_product(part.space)):
-        return product_schedule(product, target, fast_math=fast_math)
+        return product_schedule(product, target, fast_math=fast_math, presets=presets)
     if (rows := match_rows(part)) and (schedule := rows_schedule(rows, target)):
         return schedule
     space = part.space
     transpose = None if plain else match_transpose(space)
-    return (transpose and transpose_schedule(transpose)) or elementwise_schedule(space, target)
+    turned = transpose and transpose_schedule(transpose, target)
+    return turned or elementwise_schedule(space, target)

@@ -18,6 +18,7 @@ from ..forms.space import likely
 from ..kernels.launch import round_up
 from ..kernels.multipliers import MATRIX_SIDE, MULTIPLIERS
 from ..splitting import GRAIN
+from .presets import presets_for
 
 SIDES = (128, 64, 32, 16)
 
@@ -80,6 +81,11 @@ class _Problem:
             return None
         # A small tile goes deeper, so that it has as much to do between two barriers.
         step = min((64 if height + width > 128 else 128) // self.dtype.itemsize, 64)
+        while (
+            _with_gaps(2 * (height + width) * step, self.dtype, self.target)
+            > self.target.shared_bytes
+        ):
+            step //= 2
         step = min(step, round_up(depth, unit.granule(workers, self.dtype)[2]))
         stages = 3 if self.target.has_async_copy and depth > 2 * step else 2
         return Product((height, width, step), workers, self.unit, stages)
@@ -111,6 +117,11 @@ class _Problem:
         return min(((self.cycles(x, parts), x) for x in schedules), key=lambda pair: pair[0])
 
 
+def _with_gaps(elements: int, dtype: DType, target: GpuTarget) -> int:
+    """A bound on the bytes of shared memory that panels of so many elements take."""
+    return elements * max(dtype.itemsize, target.narrowest_shared) * 5 // 4
+
+
 def _unit(operands: tuple[Term, ...], target: GpuTarget, fast_math: bool) -> tuple[str, DType]:
     element, total = matrix_element(*operands), operands[0].dtype
     if target.has_matrix_cores and total == F32 and (element != F32 or fast_math):
@@ -118,8 +129,18 @@ def _unit(operands: tuple[Term, ...], target: GpuTarget, fast_math: bool) -> tup
     return "fma", total
 
 
-def product_schedule(form: ProductForm, target: GpuTarget, *, fast_math: bool) -> Product:
-    return _Problem.of(form, target, fast_math=fast_math).best(1)[1]
+def product_schedule(
+    form: ProductForm, target: GpuTarget, *, fast_math: bool, presets: bool = True
+) -> Product:
+    problem = _Problem.of(form, target, fast_math=fast_math)
+    sizes = problem.rows, problem.columns, problem.depth
+    if presets and (suitable := presets_for(target, sizes, problem.dtype)):
+        return min(suitable, key=lambda schedule: problem.cycles(schedule, 1))
+    return problem.best(1)[1]
+
+
+def product_cycles(form: ProductForm, schedule: Product, target: GpuTarget) -> float:
+    return _Problem.of(form, target, fast_math=schedule.unit == "mma").cycles(schedule, 1)
 
 
 def product_parts(form: ProductForm, target: GpuTarget, *, fast_math: bool) -> int:
@@ -134,20 +155,26 @@ def product_parts(form: ProductForm, target: GpuTarget, *, fast_math: bool) -> i
     return min(choices, key=lambda parts: problem.best(parts)[0])
 
 
-def attention_schedule(form: AttentionForm, target: GpuTarget, *, fast_math: bool) -> Attention:
+def attention_schedule(
+    form: AttentionForm, target: GpuTarget, *, fast_math: bool
+) -> Attention | None:
+    """Nothing, if even the smallest tile of such heads does not fit in shared memory."""
     unit, dtype = _unit(form.operands, target, fast_math)
     batch = likely(form.batch.size)
     queries, keys = (estimate(x.size, OPEN_LENGTH) for x in (form.queries, form.keys))
     heads = sum(round_up(likely(x.size), MATRIX_SIDE) for x in (form.depth, form.width))
 
     def suits(height: int, width: int) -> bool:
-        with_gaps = ((height + width) * heads + height * width) * dtype.itemsize * 5 // 4
+        with_gaps = _with_gaps((height + width) * heads + height * width, dtype, target)
         # On the matrix cores, a shorter tile only takes waves away from the block's copies.
         fills_gpu = unit == "mma" or batch * -(-queries // height) >= target.multiprocessors
         is_used = height == MATRIX_SIDE or (fills_gpu and height < 2 * queries)
         return with_gaps <= target.shared_bytes and is_used and width < max(2 * keys, 64)
 
-    height, width = next(x for x in itertools.product((64, 32, 16), (64, 32)) if suits(*x))
+    tiles = (*itertools.product((64, 32, 16), (64, 32)), (16, 16))
+    if (tile := next((x for x in tiles if suits(*x)), None)) is None:
+        return None
+    height, width = tile
     across = 8 if likely(form.width.size) <= 32 else 16
     workers = (max(height // 4, THREADS // across), across) if unit == "fma" else (height // 16, 1)
     # Dividing by the mass afterwards moves the rounding of narrow weights.

@@ -64,9 +64,10 @@ def elementwise_schedule(space: Space, target: GpuTarget) -> Elementwise:
     return Elementwise(THREADS, lanes, repeats)
 
 
-def transpose_schedule(form: TransposeForm) -> Transpose | None:
+def transpose_schedule(form: TransposeForm, target: GpuTarget) -> Transpose | None:
     sizes = form.height.size, form.width.size
-    longest = TILE_BYTES // (TILE_SIDE * sum(x.dtype.itemsize for x in form.crossed))
+    itemsize = sum(max(x.dtype.itemsize, target.narrowest_shared) for x in form.crossed)
+    longest = min(TILE_BYTES, target.shared_bytes // 2) // (TILE_SIDE * itemsize)
     if math.prod(map(likely, sizes)) < THREADS or longest < TILE_SIDE:
         return None
     # Where tiles would cut a side into ragged pieces, one tile takes all of it: its lines then

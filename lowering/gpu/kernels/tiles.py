@@ -13,8 +13,8 @@ from ....runtime.dtypes import DType
 from ....runtime.index import Index
 from .launch import Thread
 
-BANK_BYTES = 4
-LINE_BYTES = 32 * BANK_BYTES
+BANKS, BANK_BYTES = 32, 4
+LINE_BYTES = BANKS * BANK_BYTES
 """One word in each bank."""
 
 

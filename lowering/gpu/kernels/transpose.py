@@ -12,7 +12,7 @@ from ....runtime.index import Index, ceildiv
 from ..forms.space import Replacement
 from ..forms.transpose import TransposeForm
 from .launch import Launch, Thread
-from .tiles import BANK_BYTES, Tile, shared_out
+from .tiles import BANK_BYTES, BANKS, Tile, shared_out
 
 
 def transpose_launch(form: TransposeForm, schedule: Transpose) -> Launch:
@@ -34,7 +34,7 @@ def transpose_launch(form: TransposeForm, schedule: Transpose) -> Launch:
             return tile.offset(row, column) if is_along_width else tile.offset(column, row)
 
         # Where a wave runs on from one line into the next, they must lie end to end.
-        is_along_width = height % thread.target.wave_width == 0
+        is_along_width = height % BANKS == 0
         shape = (height, width) if is_along_width else (width, height)
         tiles = {x: Tile.allocate(b, "tile", x.dtype, shape, BANK_BYTES) for x in form.crossed}
         with shared_out(thread, width, height) as (_, column, row), inside(row, column) as at:

@@ -68,8 +68,9 @@ _CASTS = {
 
 _SYNTAX = {
     "kernel": 'extern "C" __global__ void __launch_bounds__({threads}) {name}({parameters})',
-    "input": "const {T}* __restrict__ {name}",
-    "output": "{T}* __restrict__ {name}",
+    "input": "const {T}*{apart} {name}",
+    "output": "{T}*{apart} {name}",
+    "apart": " __restrict__",
     "status": "long long* status",
     "private": "{T} {name}[{size}];",
     "shared": "__shared__ __align__(16) {T} {name}[{size}];",
@@ -92,19 +93,23 @@ _SYNTAX = {
     "simt.report": "report_index(status, {0}, {1})",
 }
 
-_DEVICE = "__device__ __forceinline__"
+DEVICE = "__device__ __forceinline__"
+
+BF16_BY_BITS = """\
+  const unsigned bits = __float_as_uint(x);
+  return (x != x ? bits | 0x400000u : bits + (bits >> 16 & 1) + 0x7fffu) >> 16;"""
 
 
 def _copy_async(size: int) -> str:
     # Only a whole 16 bytes can bypass the first-level cache.
-    return f"""{_DEVICE} void copy_async_{size}(void* to, const void* from, bool is_inside) {{
+    return f"""{DEVICE} void copy_async_{size}(void* to, const void* from, bool is_inside) {{
   asm volatile("cp.async.{"cg" if size == 16 else "ca"}.shared.global [%0], [%1], {size}, %2;"
                :: "r"(shared_address(to)), "l"(from), "r"(is_inside ? {size} : 0) : "memory");
 }}"""
 
 
 def _load_matrices(layout: str, modifier: str) -> str:
-    return f"""{_DEVICE} Pack<unsigned, 4> load_matrix_{layout}(const void* row) {{
+    return f"""{DEVICE} Pack<unsigned, 4> load_matrix_{layout}(const void* row) {{
   Pack<unsigned, 4> m;
   asm volatile("ldmatrix.sync.aligned.m8n8.x4{modifier}.shared.b16 {{%0, %1, %2, %3}}, [%4];"
                : "=r"(m.at[0]), "=r"(m.at[1]), "=r"(m.at[2]), "=r"(m.at[3])
@@ -114,7 +119,7 @@ def _load_matrices(layout: str, modifier: str) -> str:
 
 
 _LOAD_WIDE_MATRICES = f"""
-{_DEVICE} Pack<float, 4> load_matrix_rows(const float* row) {{
+{DEVICE} Pack<float, 4> load_matrix_rows(const float* row) {{
   const Pack<unsigned, 4> m = load_matrix_rows((const void*)row);
   return {{{{__uint_as_float(m.at[0]), __uint_as_float(m.at[1]),
            __uint_as_float(m.at[2]), __uint_as_float(m.at[3])}}}};
@@ -123,7 +128,7 @@ _LOAD_WIDE_MATRICES = f"""
 
 def _mma(element: str, depth: int, fragment: str, bits: str) -> str:
     names = ("a0", "a1", "a2", "a3", "b0", "b1")
-    return f"""{_DEVICE} Pack<float, 4> mma_{element}(
+    return f"""{DEVICE} Pack<float, 4> mma_{element}(
     {", ".join(f"{fragment} {name}" for name in names)},
     float c0, float c1, float c2, float c3) {{
   asm volatile("mma.sync.aligned.m16n8k{depth}.row.col.f32.{element}.{element}.f32 \
@@ -138,76 +143,75 @@ _HELPERS = {
     "f16": "typedef unsigned short f16;",
     "bf16": "typedef unsigned short bf16;",
     "Pack": "template <class T, int N> struct alignas(sizeof(T) * N) Pack { T at[N]; };",
-    "store_pack": f"""template <class P> {_DEVICE} void store_pack(void* to, const P& values) {{
+    "store_pack": f"""template <class P> {DEVICE} void store_pack(void* to, const P& values) {{
   *(P*)to = values;
 }}""",
-    "from_f16": f"""{_DEVICE} float from_f16(f16 x) {{
+    "from_f16": f"""{DEVICE} float from_f16(f16 x) {{
   float wide;
   asm("cvt.f32.f16 %0, %1;" : "=f"(wide) : "h"(x));
   return wide;
 }}""",
-    "to_f16": f"""{_DEVICE} f16 to_f16(float x) {{
+    "to_f16": f"""{DEVICE} f16 to_f16(float x) {{
   f16 narrow;
   asm("cvt.rn.f16.f32 %0, %1;" : "=h"(narrow) : "f"(x));
   return narrow;
 }}""",
-    "from_bf16": f"""{_DEVICE} float from_bf16(bf16 x) {{
+    "from_bf16": f"""{DEVICE} float from_bf16(bf16 x) {{
   return __uint_as_float((unsigned)x << 16);
 }}""",
-    "to_bf16": f"""{_DEVICE} bf16 to_bf16(float x) {{
+    "to_bf16": f"""{DEVICE} bf16 to_bf16(float x) {{
 #if __CUDA_ARCH__ >= 800
   bf16 narrow;
   asm("cvt.rn.bf16.f32 %0, %1;" : "=h"(narrow) : "f"(x));
   return narrow;
 #else
-  const unsigned bits = __float_as_uint(x);
-  return (x != x ? bits | 0x400000u : bits + (bits >> 16 & 1) + 0x7fffu) >> 16;
+{BF16_BY_BITS}
 #endif
 }}""",
-    "to_tf32": f"""{_DEVICE} unsigned to_tf32(float x) {{
+    "to_tf32": f"""{DEVICE} unsigned to_tf32(float x) {{
   unsigned bits;
   asm("cvt.rna.tf32.f32 %0, %1;" : "=r"(bits) : "f"(x));
   return bits;
 }}""",
-    "saturate": f"""template <class T, class F> {_DEVICE} T saturate(F x, T low, T high) {{
+    "saturate": f"""template <class T, class F> {DEVICE} T saturate(F x, T low, T high) {{
   return x != x ? 0 : x <= (F)low ? low : x >= (F)high ? high : (T)x;
 }}""",
-    "larger": f"""template <class T> {_DEVICE} T larger(T a, T b) {{
+    "larger": f"""template <class T> {DEVICE} T larger(T a, T b) {{
   return a < b || b != b ? b : a;
 }}""",
-    "smaller": f"""template <class T> {_DEVICE} T smaller(T a, T b) {{
+    "smaller": f"""template <class T> {DEVICE} T smaller(T a, T b) {{
   return b < a || b != b ? b : a;
 }}""",
-    "magnitude": f"""template <class T> {_DEVICE} T magnitude(T x) {{
+    "magnitude": f"""template <class T> {DEVICE} T magnitude(T x) {{
   return x < 0 ? (T)(0ull - x) : x;
 }}""",
-    "quotient": f"""template <class T> {_DEVICE} T quotient(T a, T b) {{
+    "quotient": f"""template <class T> {DEVICE} T quotient(T a, T b) {{
   return b == 0 ? 0 : b < 1 && b == (T)-1 ? (T)(0ull - a) : (T)(a / b);
 }}""",
-    "modulo": f"""template <class T> {_DEVICE} T modulo(T a, T b) {{
+    "modulo": f"""template <class T> {DEVICE} T modulo(T a, T b) {{
   return b == 0 || (b < 1 && b == (T)-1) ? 0 : (T)(a % b);
 }}""",
-    "floor_quotient": f"""template <class T> {_DEVICE} T floor_quotient(T a, T b) {{
+    "floor_quotient": f"""template <class T> {DEVICE} T floor_quotient(T a, T b) {{
   return (a < 0 ? a - b + 1 : a) / b;
 }}""",
-    "floor_modulo": f"""template <class T> {_DEVICE} T floor_modulo(T a, T b) {{
+    "floor_modulo": f"""template <class T> {DEVICE} T floor_modulo(T a, T b) {{
   return a - floor_quotient(a, b) * b;
 }}""",
-    "report_index": f"""{_DEVICE} void report_index(
+    "report_index": f"""{DEVICE} void report_index(
     long long* status, long long index, long long extent) {{
   if (atomicCAS((unsigned long long*)status, 0ull, 1ull) == 0) {{
     status[1] = index;
     status[2] = extent;
   }}
 }}""",
-    "shared_address": f"""{_DEVICE} unsigned shared_address(const void* pointer) {{
+    "shared_address": f"""{DEVICE} unsigned shared_address(const void* pointer) {{
   return (unsigned)__cvta_generic_to_shared(pointer);
 }}""",
     **{f"copy_async_{size}": _copy_async(size) for size in (4, 8, 16)},
-    "commit_copies": f"""{_DEVICE} void commit_copies() {{
+    "commit_copies": f"""{DEVICE} void commit_copies() {{
   asm volatile("cp.async.commit_group;" ::: "memory");
 }}""",
-    "wait_for_copies": f"""template <int Pending> {_DEVICE} void wait_for_copies() {{
+    "wait_for_copies": f"""template <int Pending> {DEVICE} void wait_for_copies() {{
   asm volatile("cp.async.wait_group %0;" :: "n"(Pending) : "memory");
 }}""",
     "load_matrix_rows": _load_matrices("rows", "") + _LOAD_WIDE_MATRICES,

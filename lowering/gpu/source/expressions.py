@@ -8,7 +8,19 @@ from dataclasses import dataclass
 import numpy as np
 
 from ....dialects.scalar import saturating_type
-from ....runtime.dtypes import BOOL, DTYPE_NAMES, F32, I32, U32, U64, DType, is_float, working_type
+from ....errors import UnsupportedError
+from ....runtime.dtypes import (
+    BOOL,
+    DTYPE_NAMES,
+    F32,
+    F64,
+    I32,
+    U32,
+    U64,
+    DType,
+    is_float,
+    working_type,
+)
 from ....runtime.index import Atom, Index, is_nonnegative, sorted_terms
 from .language import Language
 
@@ -46,13 +58,17 @@ class Expressions:
 
     def function(self, name: str, operands: Sequence[str], dtype: DType, result: DType) -> str:
         """``dtype`` is the operands'. A 16-bit float is widened, and rounded afterwards."""
+        if dtype == F64 and name in self.language.float32_only:
+            raise UnsupportedError(
+                f"{self.language.name} has no {name} for float64: compute it in float32"
+            )
         wide = dtype if name == "select" else working_type(dtype)
         if wide != dtype:
             operands = [self.cast(x, dtype, wide) for x in operands]
         kind = "f" if is_float(wide) else wide.kind
         template = next(x for kinds, x in self.language.functions[name].items() if kind in kinds)
         text = self._fill(template, operands, wide)
-        return self.cast(text, wide, result) if result == dtype else text
+        return self.cast(self._wrapped(text, wide), wide, result) if result == dtype else text
 
     def cast(self, x: str, source: DType, target: DType) -> str:
         casts = self.language.casts
@@ -63,12 +79,11 @@ class Expressions:
         if working_type(target) != target:
             return casts[f"to_{DTYPE_NAMES[target]}"].format(bare(self.cast(x, source, F32)))
         if source.kind != "f" or target.kind not in "iu":
-            return self._fill(casts["plain"], [x], target)
+            return self._wrapped(self._fill(casts["plain"], [x], target), target)
         limits = np.iinfo(wide := saturating_type(target))
         low, high = (self.literal(np.array(limit, wide)) for limit in (limits.min, limits.max))
-        return self.cast(
-            self._fill(casts["saturating"], [x], wide, low=low, high=high), wide, target
-        )
+        names = {"low": low, "high": high, "S": self.language.types[source]}
+        return self.cast(self._fill(casts["saturating"], [x], wide, **names), wide, target)
 
     def index(self, index: Index, dtype: DType, name: Callable[[str], str]) -> str:
         """``name`` gives a variable or an open dimension, in ``dtype``."""
@@ -94,6 +109,9 @@ class Expressions:
             sign = (" - " if scale < 0 else " + ") if text else "-" * (scale < 0)
             text += sign + " * ".join(factors)
         return text if [text] == factors else f"({text})"
+
+    def _wrapped(self, x: str, dtype: DType) -> str:
+        return self.language.wraps[dtype].format(bare(x)) if dtype in self.language.wraps else x
 
     def _fill(self, template: str, operands: Sequence[str], dtype: DType, **others: str) -> str:
         types = self.language.types

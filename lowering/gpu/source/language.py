@@ -3,9 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING
 
-from ....runtime.dtypes import DType
+from ....runtime.dtypes import I64, DType
+
+if TYPE_CHECKING:
+    from .printer import Printer
 
 
 @dataclass(frozen=True)
@@ -25,10 +29,18 @@ class Language:
     functions: Mapping[str, Mapping[str, str]]
     """By function, and then by the kinds of operand that it serves: b, i, u and f."""
     casts: Mapping[str, str]
-    """``plain``, ``saturating``, and ``from_`` and ``to_`` each 16-bit float."""
+    """``plain``, ``saturating`` from ``S``, and ``from_`` and ``to_`` each 16-bit float."""
     syntax: Mapping[str, str]
     """Declarations, memory accesses, and the operations of ``simt`` by their names."""
     helpers: Mapping[str, str]
     """Definitions, of which a source gets those that it names. Each may name earlier ones."""
     static_shared_bytes: int
     """The most shared memory that can be declared with its size."""
+    preamble: str = ""
+    wraps: Mapping[DType, str] = field(default_factory=dict)
+    """For a type that is held in a wider one, what brings a result back into its range."""
+    float32_only: frozenset[str] = frozenset()
+    """The functions that it lacks for float64."""
+    extent_type: DType = I64
+    printer: type[Printer] | None = None
+    """For a language whose kernels do not take their memory as pointers."""

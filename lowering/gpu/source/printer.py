@@ -17,10 +17,9 @@ from ....dialects import nn, simt
 from ....dialects.diagnostics import place_of
 from ....dialects.simt.ops import PRIVATE, SHARED, UNROLL, WIDEST_ACCESS, element_of, space_of
 from ....dialects.syntax import IndexAttr
-from ....dialects.te.ops import is_variable
+from ....dialects.te.ops import IN_PLACE, is_variable
 from ....dialects.types import dtype_of
 from ....errors import UnsupportedError
-from ....runtime.dtypes import I64
 from ....runtime.index import free_names
 from .expressions import Expressions, bare
 from .language import Language
@@ -37,7 +36,7 @@ class Function:
 
 
 def print_function(kernel: simt.KernelOp, name: str, language: Language) -> Function:
-    return _Printer(language).function(kernel, name)
+    return (language.printer or Printer)(language).function(kernel, name)
 
 
 def print_source(functions: Sequence[Function], language: Language) -> str:
@@ -48,20 +47,26 @@ def print_source(functions: Sequence[Function], language: Language) -> str:
         if name in words:
             parts.insert(0, definition + "\n")
             words.update(re.findall(r"\w+", definition))
-    return "\n".join(parts)
+    return "\n".join(filter(None, [language.preamble, *parts]))
 
 
-def shared_offsets(kernel: simt.KernelOp) -> tuple[dict[SSAValue, int], int]:
-    """Where each shared array starts, in bytes, and where the last one ends."""
+def extents_of(kernel: simt.KernelOp) -> tuple[str, ...]:
+    indices = [op.value.data for op in kernel.walk() if isinstance(op, simt.IndexOp)]
+    return tuple(sorted(x for x in free_names(*indices) if not is_variable(x)))
+
+
+def shared_offsets(kernel: simt.KernelOp, narrowest: int = 1) -> tuple[dict[SSAValue, int], int]:
+    """Where each shared array starts and where the last one ends. All three are in bytes."""
     offsets, end = dict[SSAValue, int](), 0
     for op in kernel.body.block.ops:
         if isinstance(op, simt.AllocOp) and space_of(op.result) == SHARED:
             offsets[op.result] = end
-            end += -(-op.size * element_of(op.result).itemsize // WIDEST_ACCESS) * WIDEST_ACCESS
+            size = op.size * max(element_of(op.result).itemsize, narrowest)
+            end += -(-size // WIDEST_ACCESS) * WIDEST_ACCESS
     return offsets, end
 
 
-class _Printer:
+class Printer:
     def __init__(self, language: Language) -> None:
         self.language, self.syntax = language, language.syntax
         self.expressions = Expressions(language)
@@ -72,12 +77,11 @@ class _Printer:
         self.arena: dict[SSAValue, int] = {}
 
     def function(self, kernel: simt.KernelOp, name: str) -> Function:
-        indices = [op.value.data for op in kernel.walk() if isinstance(op, simt.IndexOp)]
-        extents = tuple(sorted(x for x in free_names(*indices) if not is_variable(x)))
+        extents, extent_type = extents_of(kernel), self.language.types[self.language.extent_type]
         parameters = [
-            *map(self.parameter, kernel.body.block.args),
+            *(self.parameter(x, IN_PLACE in kernel.attributes) for x in kernel.body.block.args),
             self.syntax["status"],
-            *(f"{self.language.types[I64]} {_extent_name(extent)}" for extent in extents),
+            *(f"{extent_type} {extent_name(extent)}" for extent in extents),
         ]
         head = self.syntax["kernel"].format(
             threads=kernel.threads.int,
@@ -92,13 +96,17 @@ class _Printer:
             self.block(kernel.body.block)
         return Function("\n".join(self.lines) + "\n", extents, size if self.arena else 0)
 
-    def parameter(self, array: SSAValue) -> str:
-        role = (
-            "output" if any(isinstance(x.operation, simt.StoreOp) for x in array.uses) else "input"
-        )
-        self.texts[array] = self.fresh(role)
+    def parameter(self, array: SSAValue, may_alias: bool) -> str:
+        role, name = self.name_parameter(array)
+        apart = "" if may_alias else self.syntax["apart"]
         element = self.language.types[element_of(array)]
-        return self.syntax[role].format(T=element, name=self.texts[array])
+        return self.syntax[role].format(T=element, apart=apart, name=name)
+
+    def name_parameter(self, array: SSAValue) -> tuple[str, str]:
+        """Its role and its name."""
+        is_written = any(isinstance(x.operation, simt.StoreOp) for x in array.uses)
+        self.texts[array] = self.fresh(role := "output" if is_written else "input")
+        return role, self.texts[array]
 
     def line(self, text: str) -> None:
         self.lines.append("  " * self.depth + text)
@@ -190,7 +198,7 @@ class _Printer:
 
         def name(text: str) -> str:
             if not is_variable(text):
-                return self.expressions.cast(_extent_name(text), I64, dtype)
+                return self.expressions.cast(extent_name(text), self.language.extent_type, dtype)
             value = op.variables[int(text[1:])]
             return self.expressions.cast(self.texts[value], dtype_of(value), dtype)
 
@@ -235,12 +243,15 @@ class _Printer:
             name = self.texts[inside] = self.texts[result] = self.fresh("total")
             self.line(f"{self.type_of(result)} {name} = {bare(self.texts[initial])};")
         if isinstance(unroll := op.attributes.get(UNROLL), IntegerAttr):
-            self.line(self.syntax["unroll"].format(count=unroll.value.data or "").rstrip())
+            self.unroll(unroll.value.data)
         name = self.texts[counter] = self.fresh(counter.name_hint)
         start, stop, step = (self.texts[x] for x in op.operands[:3])
         head = f"for ({self.type_of(counter)} {name} = {start}; {name} < {stop}; {name} += {step})"
         with self.braces(head):
             self.block(op.body.block, op.results)
+
+    def unroll(self, count: int) -> None:
+        self.line(self.syntax["unroll"].format(count=count or "").rstrip())
 
     def branch(self, op: scf.IfOp) -> None:
         for result in op.results:
@@ -254,5 +265,5 @@ class _Printer:
                 self.block(op.false_region.block, op.results)
 
 
-def _extent_name(extent: str) -> str:
+def extent_name(extent: str) -> str:
     return f"{extent}_extent"

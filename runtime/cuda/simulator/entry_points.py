@@ -14,16 +14,18 @@ from .hardware import Gpu, Refusal
 from .native_kernel import Geometry
 from .ordering import Timeline
 from .simulation import Event, ExecutableGraph, Graph, Node, Simulation, Stream
-from .work import Copy, Fill, Function, KernelLaunch, Module, Operation
+from .work import Copy, Fill, Function, KernelLaunch, Module, Operation, check_image
 
 Word: TypeAlias = int
 
+_NON_BLOCKING, _DISABLE_TIMING = 1, 2  # HIP gives these flags the same values.
 
-def _give(address: int, value: Any, kind: Any = c_uint64) -> None:
+
+def give(address: int, value: Any, kind: Any = c_uint64) -> None:
     kind.from_address(address).value = value
 
 
-def _require(condition: object, message: str, status: str = "INVALID_VALUE") -> None:
+def require(condition: object, message: str, status: str = "INVALID_VALUE") -> None:
     if not condition:
         raise Refusal(status, message)
 
@@ -36,17 +38,17 @@ class EntryPoints:
     # Devices and contexts
 
     def cuDriverGetVersion(self, result: Word) -> None:
-        _give(result, self.sim.driver_version, c_int)
+        give(result, self.sim.driver_version, c_int)
 
     def cuInit(self, flags: int) -> None:
-        _require(flags == 0, "the flags must be 0")
-        _require(self.sim.gpus, "no CUDA-capable device is detected", "NO_DEVICE")
+        require(flags == 0, "the flags must be 0")
+        require(self.sim.gpus, "no CUDA-capable device is detected", "NO_DEVICE")
 
     def cuDeviceGetCount(self, result: Word) -> None:
-        _give(result, len(self.sim.gpus), c_int)
+        give(result, len(self.sim.gpus), c_int)
 
     def cuDeviceGet(self, result: Word, ordinal: int) -> None:
-        _give(result, self.sim.gpu(ordinal).ordinal, c_int)
+        give(result, self.sim.gpu(ordinal).ordinal, c_int)
 
     def cuDeviceGetName(self, result: Word, length: int, device: int) -> None:
         name = "simulated sm_{}{}".format(*self.sim.gpu(device).capability).encode()
@@ -56,29 +58,29 @@ class EntryPoints:
         name = self.api.CUdevice_attribute(attribute).name.removeprefix("CU_DEVICE_ATTRIBUTE_")
         major, minor = self.sim.gpu(device).capability
         known = {"COMPUTE_CAPABILITY_MAJOR": major, "COMPUTE_CAPABILITY_MINOR": minor}
-        _require(name in known, f"the simulator lacks the attribute {name}", "NOT_SUPPORTED")
-        _give(result, known[name], c_int)
+        require(name in known, f"the simulator lacks the attribute {name}", "NOT_SUPPORTED")
+        give(result, known[name], c_int)
 
     def cuDeviceCanAccessPeer(self, result: Word, device: int, peer: int) -> None:
         both = self.sim.gpu(device).has_peer_access and self.sim.gpu(peer).has_peer_access
-        _give(result, both and device != peer, c_int)
+        give(result, both and device != peer, c_int)
 
     def cuDevicePrimaryCtxRetain(self, result: Word, device: int) -> None:
-        _give(result, self._contexts[self.sim.gpu(device).ordinal])
+        give(result, self._contexts[self.sim.gpu(device).ordinal])
 
     def cuCtxPushCurrent(self, context: Word) -> None:
         self.sim.find(context, Gpu)
         self.sim.contexts.append(context)
 
     def cuCtxPopCurrent(self, result: Word) -> None:
-        _require(self.sim.contexts, "the thread has no current context", "INVALID_CONTEXT")
-        _give(result, self.sim.contexts.pop())
+        require(self.sim.contexts, "the thread has no current context", "INVALID_CONTEXT")
+        give(result, self.sim.contexts.pop())
 
     def cuCtxEnablePeerAccess(self, context: Word, flags: int) -> None:
         gpu, peer = self.sim.current, self.sim.find(context, Gpu)
-        _require(flags == 0, "the flags must be 0")
-        _require(peer is not gpu, "a context is not its own peer", "INVALID_CONTEXT")
-        _require(peer not in gpu.peers, "it has access already", "PEER_ACCESS_ALREADY_ENABLED")
+        require(flags == 0, "the flags must be 0")
+        require(peer is not gpu, "a context is not its own peer", "INVALID_CONTEXT")
+        require(peer not in gpu.peers, "it has access already", "PEER_ACCESS_ALREADY_ENABLED")
         gpu.peers.add(peer)
 
     def cuCtxSynchronize(self) -> None:
@@ -92,18 +94,18 @@ class EntryPoints:
 
     def cuMemGetInfo(self, free: Word, total: Word) -> None:
         gpu = self.sim.current
-        _give(free, max(gpu.memory_bytes - gpu.used_bytes, 0))
-        _give(total, gpu.memory_bytes)
+        give(free, max(gpu.memory_bytes - gpu.used_bytes, 0))
+        give(total, gpu.memory_bytes)
 
     def cuMemAlloc(self, result: Word, size: Word) -> None:
-        _give(result, self.sim.memory.allocate(self.sim.current, size))
+        give(result, self.sim.memory.allocate(self.sim.current, size))
 
     def cuMemFree(self, address: Word) -> None:
         self.sim.memory.free(address, is_pinned=False)
 
     def cuMemHostAlloc(self, result: Word, size: Word, flags: int) -> None:
-        _require(self.sim.contexts, "the thread has no current context", "INVALID_CONTEXT")
-        _give(result, self.sim.memory.allocate(None, size))
+        require(self.sim.contexts, "the thread has no current context", "INVALID_CONTEXT")
+        give(result, self.sim.memory.allocate(None, size))
 
     def cuMemFreeHost(self, address: Word) -> None:
         self.sim.memory.free(address, is_pinned=True)
@@ -132,7 +134,8 @@ class EntryPoints:
     # Kernels
 
     def cuModuleLoadData(self, result: Word, image: Word) -> None:
-        _give(result, self.sim.new_handle(Module(self.sim.current, image)))
+        check_image(image, self.sim.current)
+        give(result, self.sim.new_handle(Module(self.sim.current)))
 
     def cuModuleUnload(self, handle: Word) -> None:
         for function in self.sim.find(handle, Module).functions:
@@ -143,16 +146,14 @@ class EntryPoints:
         module = self.sim.find(handle, Module)
         function = Function(module, ctypes.string_at(name).decode())
         module.functions.append(self.sim.new_handle(function))
-        _give(result, module.functions[-1])
+        give(result, module.functions[-1])
 
     def cuFuncSetAttribute(self, handle: Word, attribute: int, value: int) -> None:
         function, name = self.sim.find(handle, Function), self.api.CUfunction_attribute(attribute)
         is_known = name.name == "CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES"
-        _require(is_known, f"the simulator lacks the attribute {name.name}", "NOT_SUPPORTED")
+        require(is_known, f"the simulator lacks the attribute {name.name}", "NOT_SUPPORTED")
         limit = function.gpu.target.shared_bytes
-        _require(
-            value <= limit, f"a block cannot have {value} bytes of shared memory, only {limit}"
-        )
+        require(value <= limit, f"a block cannot have {value} bytes of shared memory, only {limit}")
         function.max_shared_bytes = value
 
     def cuLaunchKernel(
@@ -169,7 +170,7 @@ class EntryPoints:
         parameters: Word,
         extra: Word,
     ) -> None:
-        _require(parameters and not extra, "the simulator takes only kernelParams")
+        require(parameters and not extra, "the simulator takes only kernelParams")
         geometry = Geometry((grid_x, grid_y, grid_z), (block_x, block_y, block_z), shared_bytes)
         launch = KernelLaunch(self.sim.find(function, Function), geometry, parameters)
         self.sim.enqueue(launch, stream)
@@ -177,10 +178,10 @@ class EntryPoints:
     # Streams and events
 
     def cuStreamCreate(self, result: Word, flags: int) -> None:
-        is_independent = flags == self.api.CUstream_flags.CU_STREAM_NON_BLOCKING
-        _require(is_independent, "the simulator has only non-blocking streams", "NOT_SUPPORTED")
+        is_independent = flags == _NON_BLOCKING
+        require(is_independent, "the simulator has only non-blocking streams", "NOT_SUPPORTED")
         stream = Stream(self.sim.current, Timeline(""))
-        _give(result, handle := self.sim.new_handle(stream))
+        give(result, handle := self.sim.new_handle(stream))
         stream.timeline.name = f"stream {handle:#x}"
 
     def cuStreamDestroy(self, stream: Word) -> None:
@@ -193,15 +194,15 @@ class EntryPoints:
         self.sim.stream(stream).timeline.follow(self.sim.find(event, Event).clock)
 
     def cuEventCreate(self, result: Word, flags: int) -> None:
-        is_timed = not flags & self.api.CUevent_flags.CU_EVENT_DISABLE_TIMING
-        _give(result, self.sim.new_handle(Event(self.sim.current, is_timed)))
+        is_timed = not flags & _DISABLE_TIMING
+        give(result, self.sim.new_handle(Event(self.sim.current, is_timed)))
 
     def cuEventDestroy(self, event: Word) -> None:
         self.sim.destroy(event, Event)
 
     def cuEventRecord(self, handle: Word, stream: Word) -> None:
         event, (gpu, timeline) = self.sim.find(handle, Event), self.sim.stream(stream)
-        _require(event.gpu is gpu, "the event belongs to another context", "INVALID_HANDLE")
+        require(event.gpu is gpu, "the event belongs to another context", "INVALID_HANDLE")
         event.clock, event.seconds = timeline.now(), time.perf_counter() if event.is_timed else None
 
     def cuEventElapsedTime(self, result: Word, first: Word, second: Word) -> None:
@@ -209,13 +210,13 @@ class EntryPoints:
         start, end = (self.sim.find(event, Event).seconds for event in (first, second))
         if start is None or end is None:
             raise Refusal("INVALID_HANDLE", "both events must be timed and recorded")
-        _give(result, (end - start) * 1e3, c_float)
+        give(result, (end - start) * 1e3, c_float)
 
     # Graphs
 
     def cuGraphCreate(self, result: Word, flags: int) -> None:
-        _require(flags == 0, "the flags must be 0")
-        _give(result, self.sim.new_handle(Graph()))
+        require(flags == 0, "the flags must be 0")
+        give(result, self.sim.new_handle(Graph()))
 
     def cuGraphDestroy(self, handle: Word) -> None:
         for node in self.sim.find(handle, Graph).handles:
@@ -225,15 +226,15 @@ class EntryPoints:
     def cuGraphAddKernelNode(
         self, result: Word, graph: Word, after: Word, count: Word, parameters: Word
     ) -> None:
-        _give(result, self._add_node(graph, after, count, self._kernel_node(parameters)))
+        give(result, self._add_node(graph, after, count, self._kernel_node(parameters)))
 
     def cuGraphAddMemcpyNode(
         self, result: Word, graph: Word, after: Word, count: Word, parameters: Word, context: Word
     ) -> None:
-        _give(result, self._add_node(graph, after, count, self._copy_node(parameters, context)))
+        give(result, self._add_node(graph, after, count, self._copy_node(parameters, context)))
 
     def cuGraphInstantiateWithFlags(self, result: Word, graph: Word, flags: Word) -> None:
-        _give(result, self.sim.new_handle(ExecutableGraph(self.sim.find(graph, Graph))))
+        give(result, self.sim.new_handle(ExecutableGraph(self.sim.find(graph, Graph))))
 
     def cuGraphExecDestroy(self, graph: Word) -> None:
         self.sim.destroy(graph, ExecutableGraph)
@@ -260,17 +261,15 @@ class EntryPoints:
         given, gpu = self.api.CUDA_MEMCPY3D(parameters), self.sim.find(context, Gpu)
         on_device = self.api.CUmemorytype.CU_MEMORYTYPE_DEVICE
         is_simple = given.srcMemoryType == given.dstMemoryType == on_device
-        _require(
-            is_simple and given.Height == given.Depth == 1, "only one row on GPUs is simulated"
-        )
-        _require(given.WidthInBytes, "a node cannot copy 0 bytes")
+        require(is_simple and given.Height == given.Depth == 1, "only one row on GPUs is simulated")
+        require(given.WidthInBytes, "a node cannot copy 0 bytes")
         sides = (gpu, int(given.dstDevice)), (gpu, int(given.srcDevice))
         return Copy(gpu, *sides, given.WidthInBytes)
 
     def _add_node(self, handle: int, after: int, count: int, operation: Operation) -> int:
         graph = self.sim.find(handle, Graph)
         earlier = list((c_uint64 * count).from_address(after)) if count else []
-        _require(len(set(earlier)) == count, "a dependency is listed twice")
+        require(len(set(earlier)) == count, "a dependency is listed twice")
         graph.nodes.append(Node(operation, [self.sim.find(node, Node) for node in earlier]))
         graph.handles.append(self.sim.new_handle(graph.nodes[-1]))
         return graph.handles[-1]
@@ -279,5 +278,5 @@ class EntryPoints:
         operations = self.sim.find(graph, ExecutableGraph).operations
         old = operations.get(node := self.sim.find(handle, Node))
         is_alike = type(old) is type(new) and old is not None and old.gpu is new.gpu
-        _require(is_alike, "a node must keep its graph, its kind and its context")
+        require(is_alike, "a node must keep its graph, its kind and its context")
         operations[node] = new

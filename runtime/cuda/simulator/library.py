@@ -3,17 +3,16 @@
 from __future__ import annotations
 
 import ctypes
-import gc
 import os
-import threading
 from collections.abc import Callable
 from ctypes import CFUNCTYPE, c_char_p, c_int, c_uint64, c_void_p
 from functools import cache
 from typing import Any
 
-from ....errors import DeviceError, LaminaError
+from ....errors import DeviceError
 from ...gpu import DEFAULT_ARCHS, GpuTarget
 from ..bindings import import_bindings
+from .callbacks import Callbacks
 from .entry_points import EntryPoints
 from .hardware import Refusal
 from .host_compiler import load_library
@@ -38,7 +37,7 @@ int cuGetProcAddress_v2(const char* name, void** function, int, unsigned long lo
 class _Library:
     def __init__(self, simulation: Simulation) -> None:
         self.simulation, self._api = simulation, import_bindings("driver")
-        self._lock, self._thread = threading.RLock(), threading.local()
+        self._maker = Callbacks(self._status_of)
         entry_points = EntryPoints(simulation, self._api)
         names = (name for name in vars(EntryPoints) if name.startswith("cu"))
         self._callbacks = {name: self._callback(getattr(entry_points, name)) for name in names}
@@ -53,33 +52,16 @@ class _Library:
         return ctypes.cast(callback, c_void_p).value if callback else None
 
     def _callback(self, function: Callable[..., None]) -> Any:
-        def call(*arguments: int) -> int:
-            with self._lock:
-                # A collection would run finalizers, which call the driver, in the middle of this.
-                was_collecting = gc.isenabled()
-                gc.disable()
-                try:
-                    function(*arguments)
-                except BaseException as error:  # It cannot cross the bindings' native frames.
-                    return self._status_of(error)
-                finally:
-                    if was_collecting:
-                        gc.enable()
-            return 0
-
         kinds = [kind for name, kind in function.__annotations__.items() if name != "return"]
-        return CFUNCTYPE(c_int, *(c_uint64 if kind == "Word" else c_int for kind in kinds))(call)
+        return self._maker.make(function, (c_uint64 if x == "Word" else c_int for x in kinds))
 
     def _status_of(self, error: BaseException) -> int:
-        message = str(error) if isinstance(error, LaminaError) else repr(error)
-        self._thread.message = ctypes.create_string_buffer(message.encode())
         name = error.status if isinstance(error, Refusal) else "CUDA_ERROR_LAUNCH_FAILED"
         return int(getattr(self._api.CUresult, name))
 
     def _last_message(self, status: int, result: int) -> int:
         """Where the driver describes the status, this tells what went wrong."""
-        message = getattr(self._thread, "message", None)
-        c_uint64.from_address(result).value = ctypes.addressof(message) if message else 0
+        c_uint64.from_address(result).value = self._maker.last_message()
         return 0
 
 

@@ -80,6 +80,7 @@ class _Launch(Structure):
         ("dynamic_shared_bytes", c_int64),
         ("shared_limit", c_int64),
         ("counts_accesses", c_int64),
+        ("wave_width", c_int64),
         ("grid", c_uint * 3),
         ("block", c_uint * 3),
         ("counts", c_int64 * len(fields(Counts))),
@@ -134,6 +135,7 @@ class NativeKernel:
             geometry.shared_bytes,
             target.shared_bytes,
             counts_accesses,
+            target.wave_width,
             geometry.grid,
             geometry.block,
         )

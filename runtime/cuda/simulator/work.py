@@ -21,21 +21,25 @@ _DEFAULT_SHARED_BYTES = 48 << 10
 class Module:
     """The image is only checked. What runs is the source, which the runtime attaches."""
 
-    def __init__(self, gpu: Gpu, image: int) -> None:
+    def __init__(self, gpu: Gpu) -> None:
         self.gpu = gpu
         self.code: GpuCode | None = None
         self.functions: list[int] = []
-        header = ctypes.string_at(image, 64)
-        if header.startswith(b"\x7fELF"):
-            # From the ELF ABI's version 8, the flags hold the architecture in their second byte.
-            built = divmod(header[48 + (header[8] >= 8)], 10)
-            suits = built <= gpu.capability and built[0] == gpu.capability[0]
-        elif found := re.search(rb"\.target sm_(\d+)", ctypes.string_at(image)):
-            suits = divmod(int(found[1]), 10) <= gpu.capability
-        else:
-            raise Refusal("INVALID_IMAGE", "the image is neither a cubin nor PTX")
-        if not suits:
-            raise Refusal("NO_BINARY_FOR_GPU", "the image is for another kind of GPU")
+
+
+def check_image(image: int, gpu: Gpu) -> None:
+    """It must be a cubin or PTX that the GPU can run."""
+    header = ctypes.string_at(image, 64)
+    if header.startswith(b"\x7fELF"):
+        # From the ELF ABI's version 8, the flags hold the architecture in their second byte.
+        built = divmod(header[48 + (header[8] >= 8)], 10)
+        suits = built <= gpu.capability and built[0] == gpu.capability[0]
+    elif found := re.search(rb"\.target sm_(\d+)", ctypes.string_at(image)):
+        suits = divmod(int(found[1]), 10) <= gpu.capability
+    else:
+        raise Refusal("INVALID_IMAGE", "the image is neither a cubin nor PTX")
+    if not suits:
+        raise Refusal("NO_BINARY_FOR_GPU", "the image is for another kind of GPU")
 
 
 class Function:

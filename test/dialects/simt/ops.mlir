@@ -1,7 +1,7 @@
 // RUN: lamina-opt %s | lamina-opt -march sm_80 -t cuda | filecheck %s
 // RUN: not lamina-opt %s --device cpu 2>&1 | filecheck %s --check-prefix=CPU
 
-// CPU: the module has a simt.kernel, which is only for the device 'cuda'
+// CPU: the module has a simt.kernel, which is only for a GPU
 
 // CHECK-LABEL: __launch_bounds__(64) lamina_every_operation(
 // CHECK-NEXT:    const f16* __restrict__ input_0,

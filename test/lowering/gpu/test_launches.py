@@ -5,7 +5,7 @@ import lamina
 import numpy as np
 import pytest
 from gpu_kernels import check, needs_simulator, scheduled
-from lamina.lowering.gpu import emit_cuda, kernels_of
+from lamina.lowering.gpu import generate_kernel, kernels_of
 from lamina.runtime.gpu import GpuTarget
 from onnx_graphs import OnnxGraph
 
@@ -47,7 +47,7 @@ def test_a_group_norm_finds_its_rows_behind_reshapes():
 )
 def test_text_resumes_to_the_same_source(model, stage):
     module, target = scheduled(model, fast_math=True), GpuTarget.named()
-    direct = emit_cuda(kernels_of(module), target)
+    direct = [generate_kernel(kernel, target) for kernel in kernels_of(module)]
     lamina.run_pipeline(module, f"lamina-{stage}")
     parsed = lamina.import_model(lamina.print_module(module))
-    assert emit_cuda(kernels_of(parsed), target) == direct
+    assert [generate_kernel(kernel, target) for kernel in kernels_of(parsed)] == direct

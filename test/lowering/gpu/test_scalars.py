@@ -4,7 +4,7 @@ import itertools
 
 import numpy as np
 import pytest
-from gpu_kernels import needs_simulator
+from gpu_kernels import assert_same, edge_values, needs_simulator
 from lamina.dialects import scalar
 from lamina.dialects.te import terms
 from lamina.dialects.te.program import Program, Stage, axis_variables, write_kernel
@@ -13,25 +13,11 @@ from lamina.lowering.gpu import generate_kernel
 from lamina.lowering.gpu.source.cuda import CUDA
 from lamina.runtime.cuda.nvrtc import compile_cuda
 from lamina.runtime.cuda.simulator import run_kernel
-from lamina.runtime.dtypes import BOOL, DTYPE_NAMES, DTYPES, F32, I64, is_float
+from lamina.runtime.dtypes import DTYPE_NAMES, DTYPES, F32, I64, is_float
 from lamina.runtime.gpu import GpuTarget
 
 APPROXIMATE = ("exp", "log", "tanh", "erf", "sin", "cos", "pow")
 TARGET = GpuTarget.named()
-
-
-def edge_values(dtype):
-    if dtype == BOOL:
-        return np.array([False, True])
-    if is_float(dtype):
-        numbers = [0.0, -0.0, 0.5, -1.5, 2.5, 3.0, 300.7, -4e4, 3e9, -1e19, np.inf, -np.inf, np.nan]
-        with np.errstate(over="ignore"):
-            return np.array(numbers).astype(dtype)
-    limits = np.iinfo(dtype)
-    return np.append(
-        np.array([0, 1, -1, 2, -7, 100]).astype(dtype),
-        [dtype.type(limits.min), dtype.type(limits.max)],
-    )
 
 
 def run(formulas_of, *inputs, shape=None):
@@ -45,14 +31,6 @@ def run(formulas_of, *inputs, shape=None):
     outputs = [np.empty(shape, formula.dtype) for formula in formulas]
     run_kernel(kernel, inputs, outputs)
     return outputs
-
-
-def assert_same(got, wanted, what):
-    if is_float(wanted.dtype):
-        got, wanted = got.astype(np.float64), wanted.astype(np.float64)
-        numbers = ~np.isnan(wanted)
-        np.testing.assert_array_equal(np.signbit(got[numbers]), np.signbit(wanted[numbers]), what)
-    np.testing.assert_array_equal(got, wanted, what)
 
 
 def test_the_language_has_every_function_and_type():

@@ -1,4 +1,4 @@
-// The CUDA C that kernels may use. It includes no system header, which would triple compile time.
+// The CUDA C and HIP that kernels may use. It includes no system header, which would triple compile time.
 #pragma once
 
 #include "services.h"
@@ -19,7 +19,7 @@
 using simulator::size_t;
 using dim3 = simulator::Dim;
 extern "C" const dim3 threadIdx, blockIdx, blockDim, gridDim;
-constexpr int warpSize = 32;
+extern "C" const int warpSize;
 
 #define VECTORS(name, T)                                              \
   struct __align__(2 * sizeof(T)) name##2 { T x, y; };                \
@@ -69,25 +69,40 @@ BUILTIN void __syncwarp(unsigned mask = ~0u) { simulator::sync_warp(mask); }
 BUILTIN void __trap() { simulator::fail("trap"); }
 
 // `target` counts from the start of the lane's segment. Outside it, a lane keeps its own value.
+// HIP's have no `_sync` and no mask: the whole wave takes part.
 #define SHUFFLE(name, target, is_inside)                                          \
-  template <class T> BUILTIN auto name(unsigned mask, T given, int n, int width = warpSize) { \
+  template <class T> BUILTIN auto name##_sync(simulator::u64 mask, T given, int n, int width = warpSize) { \
     int lane = simulator::lane(), place = lane % width, to = target;              \
     union { simulator::u64 bits; decltype(+given) value; } cell = {0};            \
     cell.value = given;                                                           \
     cell.bits = simulator::shuffle(mask, cell.bits, is_inside ? lane - place + to : lane); \
     return cell.value;                                                            \
+  }                                                                               \
+  template <class T> BUILTIN auto name(T given, int n, int width = warpSize) {    \
+    return name##_sync(~0ull, given, n, width);                                   \
   }
-SHUFFLE(__shfl_sync, n & (width - 1), true)
-SHUFFLE(__shfl_up_sync, place - n, to >= 0)
-SHUFFLE(__shfl_down_sync, place + n, to < width)
-SHUFFLE(__shfl_xor_sync, ((lane ^ n) & 31) - lane + place, to < width)
+SHUFFLE(__shfl, n & (width - 1), true)
+SHUFFLE(__shfl_up, place - n, to >= 0)
+SHUFFLE(__shfl_down, place + n, to < width)
+SHUFFLE(__shfl_xor, ((lane ^ n) & (warpSize - 1)) - lane + place, to < width)
 #undef SHUFFLE
 
 BUILTIN unsigned __ballot_sync(unsigned mask, bool vote) { return simulator::ballot(mask, vote); }
 BUILTIN bool __any_sync(unsigned mask, bool vote) { return __ballot_sync(mask, vote) != 0; }
 BUILTIN bool __all_sync(unsigned mask, bool vote) { return __ballot_sync(mask, !vote) == 0; }
+BUILTIN simulator::u64 __ballot(bool vote) { return simulator::ballot(~0ull, vote); }
+BUILTIN bool __any(bool vote) { return __ballot(vote) != 0; }
+BUILTIN bool __all(bool vote) { return __ballot(!vote) == 0; }
 
 // Bits
+
+// Clang's type for HIP, which not every host's compiler has.
+#define _Float16 SimulatedHalf
+struct SimulatedHalf {
+  simulator::u16 bits;
+  BUILTIN SimulatedHalf(double x) : bits(simulator::to_f16(x)) {}
+  BUILTIN operator float() const { return simulator::from_f16(bits); }
+};
 
 #define REINTERPRET(name, To, From) \
   BUILTIN To name(From x) { return simulator::bit_cast<To>(x); }

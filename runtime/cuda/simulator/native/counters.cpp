@@ -13,13 +13,13 @@ namespace {
 constexpr size_t kSectorBytes = 32, kBanks = 32, kBankBytes = 4;
 
 struct Request {
-  unsigned lanes = 0;
+  u64 lanes = 0;
   size_t bytes = 0;
-  uintptr_t addresses[kLanes];
+  uintptr_t addresses[kMostLanes];
 };
 
 struct Instruction {
-  size_t executions[kLanes] = {};
+  size_t executions[kMostLanes] = {};
   std::vector<Request> requests;
 };
 
@@ -39,10 +39,10 @@ std::vector<uintptr_t> units(const Request& request, int first, int count, size_
   return found;
 }
 
-// The banks serve 128 bytes at once: a whole warp's words, or the 16-byte vectors of 8 lanes.
+// The banks serve 128 bytes at once: the words of 32 lanes, or the 16-byte vectors of 8 lanes.
 int bank_conflicts(const Request& request) {
-  int lanes_at_once = kLanes * kBankBytes / std::max(request.bytes, kBankBytes), conflicts = 0;
-  for (int first = 0; first < kLanes; first += lanes_at_once) {
+  int lanes_at_once = kBanks * kBankBytes / std::max(request.bytes, kBankBytes), conflicts = 0;
+  for (int first = 0; first < warpSize; first += lanes_at_once) {
     int words_in_bank[kBanks] = {}, most = 1;
     for (uintptr_t word : units(request, first, lanes_at_once, kBankBytes))
       most = std::max(most, ++words_in_bank[word % kBanks]);
@@ -58,7 +58,7 @@ void count_access(bool is_shared, const void* site, uintptr_t address, size_t by
   size_t nth = instruction.executions[lane()]++;
   if (nth == instruction.requests.size()) instruction.requests.emplace_back();
   Request& request = instruction.requests[nth];
-  request.lanes |= 1u << lane();
+  request.lanes |= 1ull << lane();
   request.bytes = std::max(request.bytes, bytes);
   request.addresses[lane()] = address;
 }
@@ -72,7 +72,7 @@ void finish_requests() {
       if (is_shared)
         counts.bank_conflicts += bank_conflicts(request);
       else
-        counts.global_sectors += units(request, 0, kLanes, kSectorBytes).size();
+        counts.global_sectors += units(request, 0, warpSize, kSectorBytes).size();
     }
   }
   instructions.clear();

@@ -5,9 +5,11 @@
 
 #include "services.h"
 
+extern "C" int warpSize;
+
 namespace simulator {
 
-constexpr int kLanes = 32;
+constexpr int kFewestLanes = 32, kMostLanes = 64;
 constexpr int kMaxThreads = 1024;
 constexpr size_t kStackBytes = 256 << 10;
 
@@ -28,7 +30,7 @@ struct Launch {
   void** arguments;
   uintptr_t image_start, image_end;  // Where the kernel's constant tables are.
   Buffer* buffers;
-  int64_t buffer_count, dynamic_shared_bytes, shared_limit, counts_accesses;
+  int64_t buffer_count, dynamic_shared_bytes, shared_limit, counts_accesses, wave_width;
   Dim grid, block;
   Counts counts;
   char fault[512];
@@ -41,7 +43,7 @@ extern char* stacks;  // kStackBytes for each thread.
 // threads.cpp. Blocks until the lanes in `mask` have all called it, and then has one of them
 // `combine` their operands. The operands of any other lane are null.
 using Combine = void (*)(void* const* operands);
-void meet(unsigned mask, void* operands, Combine combine);
+void meet(u64 mask, void* operands, Combine combine);
 
 // memory.cpp
 void begin_block();

@@ -33,15 +33,15 @@ struct Copy {
 
 Word words[sizeof shared_window / 4];
 size_t slot_bytes[kSlots];
-uint64_t now, block_synced, warp_synced[kMaxThreads / kLanes];
+uint64_t now, block_synced, warp_synced[kMaxThreads / kFewestLanes];
 std::vector<Copy> copies[kMaxThreads];
 unsigned open_group[kMaxThreads];
 
 // Whether no synchronisation has come between `touch` and the current thread.
 bool is_recent(Touch touch) {
   if (touch.time < block_synced) return false;
-  if (touch.by_several_warps || touch.thread / kLanes != thread / kLanes) return true;
-  return touch.time >= warp_synced[thread / kLanes];
+  if (touch.by_several_warps || touch.thread / warpSize != thread / warpSize) return true;
+  return touch.time >= warp_synced[thread / warpSize];
 }
 
 bool conflicts(Touch touch, unsigned bytes) {
@@ -68,7 +68,7 @@ void touch_word(Access access, size_t offset, unsigned bytes) {
   }
   if (Touch old = word.loaded; old.bytes == bytes && is_recent(old)) {
     touch.by_several_lanes = old.by_several_lanes || old.thread != thread;
-    touch.by_several_warps = old.by_several_warps || old.thread / kLanes != thread / kLanes;
+    touch.by_several_warps = old.by_several_warps || old.thread / warpSize != thread / warpSize;
   }
   word.loaded = touch;
 }
@@ -156,7 +156,7 @@ void begin_block() {
 
 void order_block() { block_synced = ++now; }
 
-void order_warp() { warp_synced[thread / kLanes] = ++now; }
+void order_warp() { warp_synced[thread / warpSize] = ++now; }
 
 void* declare_shared(int slot, size_t bytes) {
   char* memory = shared_window + slot * kSlotBytes;

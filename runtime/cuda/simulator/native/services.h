@@ -28,8 +28,8 @@ void wait_for_copies(unsigned groups_left);
 void sync_block(int line);
 void sync_warp(unsigned mask);
 int lane();
-u64 shuffle(unsigned mask, u64 value, int source_lane);
-unsigned ballot(unsigned mask, bool vote);
+u64 shuffle(u64 mask, u64 value, int source_lane);
+u64 ballot(u64 mask, bool vote);
 
 enum class Element { f16, bf16, tf32 };
 void load_matrices(unsigned* fragments, int count, bool transposed, unsigned row_address);

@@ -12,6 +12,7 @@
 
 extern "C" {
 simulator::Dim threadIdx, blockIdx, blockDim, gridDim;
+int warpSize;
 }
 
 namespace simulator {
@@ -30,7 +31,7 @@ struct Fiber {
   State state;
   Dim index;
   int barrier_line;
-  unsigned mask;
+  u64 mask;
   void* operands;
   Combine combine;
 };
@@ -72,7 +73,7 @@ __attribute__((noinline)) void resume() {
 // Completes the meeting that the current thread waits at, if no lane is missing from it.
 bool complete_meeting(int first, int end) {
   const Fiber& waiter = fibers[thread];
-  void* operands[kLanes] = {};
+  void* operands[kMostLanes] = {};
   for (int other = first; other < end; ++other) {
     const Fiber& fiber = fibers[other];
     if (!(waiter.mask >> (other - first) & 1) || fiber.state == State::exited) continue;
@@ -101,7 +102,7 @@ void run_warp(int first, int end) {
       can_go_on |= complete_meeting(first, end);
     }
     if (is_waiting && !can_go_on)
-      fail("divergent warp: not every lane of the mask %#x reaches this instruction",
+      fail("divergent warp: not every lane of the mask %#llx reaches this instruction",
            fibers[thread].mask);
   }
   if (launch->counts_accesses) finish_requests();
@@ -130,12 +131,13 @@ void run_block() {
   begin_block();
   for (int number = 0; number < thread_count; ++number) fibers[number].state = State::ready;
   do {
-    for (int first = 0; first < thread_count; first += kLanes)
-      run_warp(first, std::min(first + kLanes, thread_count));
+    for (int first = 0; first < thread_count; first += warpSize)
+      run_warp(first, std::min(first + warpSize, thread_count));
   } while (release_barrier());
 }
 
 void run_grid() {
+  warpSize = launch->wave_width;
   gridDim = launch->grid;
   blockDim = launch->block;
   thread_count = blockDim.x * blockDim.y * blockDim.z;
@@ -148,15 +150,15 @@ void run_grid() {
 
 }  // namespace
 
-int lane() { return thread % kLanes; }
+int lane() { return thread % warpSize; }
 
 void sync_block(int line) {
   fibers[thread].barrier_line = line;
   suspend(State::at_barrier);
 }
 
-void meet(unsigned mask, void* operands, Combine combine) {
-  if (!(mask >> lane() & 1)) fail("the lane is not in its own mask %#x", mask);
+void meet(u64 mask, void* operands, Combine combine) {
+  if (!(mask >> lane() & 1)) fail("the lane is not in its own mask %#llx", mask);
   fibers[thread].mask = mask;
   fibers[thread].operands = operands;
   fibers[thread].combine = combine;

@@ -8,7 +8,8 @@
 namespace simulator {
 namespace {
 
-constexpr unsigned kAllLanes = ~0u;
+constexpr int kLanes = 32;  // Of a matrix instruction, which only NVIDIA's GPUs have here.
+constexpr u64 kAllLanes = ~0u;
 
 template <class Operands>
 Operands& of_lane(void* const* operands, int lane) {
@@ -22,7 +23,7 @@ struct Shuffle {
 };
 
 void combine_shuffle(void* const* operands) {
-  for (int lane = 0; lane < kLanes; ++lane) {
+  for (int lane = 0; lane < warpSize; ++lane) {
     if (auto* mine = static_cast<Shuffle*>(operands[lane])) {
       auto* source = static_cast<Shuffle*>(operands[mine->source]);
       mine->result = source ? source->value : ~0ull;  // Undefined on a GPU, so a NaN here.
@@ -32,11 +33,11 @@ void combine_shuffle(void* const* operands) {
 }
 
 void combine_ballot(void* const* operands) {
-  unsigned votes = 0;
-  for (int lane = 0; lane < kLanes; ++lane)
-    if (operands[lane]) votes |= *static_cast<unsigned*>(operands[lane]) << lane;
-  for (int lane = 0; lane < kLanes; ++lane)
-    if (operands[lane]) *static_cast<unsigned*>(operands[lane]) = votes;
+  u64 votes = 0;
+  for (int lane = 0; lane < warpSize; ++lane)
+    if (operands[lane]) votes |= *static_cast<u64*>(operands[lane]) << lane;
+  for (int lane = 0; lane < warpSize; ++lane)
+    if (operands[lane]) *static_cast<u64*>(operands[lane]) = votes;
 }
 
 struct MatrixLoad {
@@ -107,14 +108,14 @@ void sync_warp(unsigned mask) {
   meet(mask, &mask, [](void* const*) { order_warp(); });
 }
 
-u64 shuffle(unsigned mask, u64 value, int source_lane) {
+u64 shuffle(u64 mask, u64 value, int source_lane) {
   Shuffle mine = {value, 0, source_lane};
   meet(mask, &mine, combine_shuffle);
   return mine.result;
 }
 
-unsigned ballot(unsigned mask, bool vote) {
-  unsigned votes = vote;
+u64 ballot(u64 mask, bool vote) {
+  u64 votes = vote;
   meet(mask, &votes, combine_ballot);
   return votes;
 }

@@ -1,0 +1,1 @@
+"""Runs programs as compute shaders, on Direct3D 12 or Vulkan, through slangpy."""
