@@ -3,10 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import asdict, dataclass, field, fields, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from ..autotune.machine import Machine
+from ..autotune.records import NO_RECORDS, watching_lookups
 from ..errors import InvalidModelError
 from ..frontend.converters import InputType
 from ..runtime.guards import Facts
@@ -68,19 +71,22 @@ class Compilation:
         path = source_path(self.source)
         contents = self._read_contents(path, options) if path else None
         cached = self._cached_model(contents, options) if contents else None
-        if cached and (model := cached.load(_run_settings(options))):
+        seeks = options.kernel_tuning or options.layout_tuning or options.antares_codegen_server
+        if cached and not seeks and (model := cached.load(_run_settings(options))):
             hits, misses = model.stats.kernels, 0
         else:
-            model, hits, misses = self._build(observer)
+            with watching_lookups() as consulted:
+                model, hits, misses = self._build(observer)
             # The file may have been rewritten meanwhile.
             if path and cached and Contents.of(path, cached.contents.format) == contents:
                 observer.working_on("Caching the model")
-                cached.save(model)
+                cached.save(model, consulted or NO_RECORDS)
         again = replace(self, source=path.absolute() if path else self.source, contents=contents)
         can_specialise = contents or is_onnx_proto(self.source)
         model._attach(
             again._with_config,
             specialise=again._with_facts if can_specialise and not self.facts else None,
+            retune=again._with_tuned_layout,
             cache_hits=hits,
             cache_misses=misses,
         )
@@ -101,15 +107,16 @@ class Compilation:
             return None
         if any(getattr(options, name) for name, d in DECLARATIONS.items() if d.only_reports):
             return None
+        target, gpu = Target.named(options.mcpu, options.mtriple), gpu_target(options)
         how = {
             "options": {name: getattr(options, name) for name in RECORDED},
-            "target": asdict(Target.named(options.mcpu, options.mtriple)),
-            "gpu": gpu.arch if (gpu := gpu_target(options)) else None,
+            "target": asdict(target),
+            "gpu": gpu.arch if gpu else None,
             "dims": self.dims,
             "input_types": [str(given) for given in self.input_types],
             "facts": self.facts.key,
         }
-        return CachedModel.of(contents, how)
+        return CachedModel.of(contents, how, Machine(target, gpu, _run_settings(options)).name)
 
     def imported(self) -> ModuleOp:
         format = self.requested.get("format", "")
@@ -145,6 +152,15 @@ class Compilation:
 
     def _with_config(self, config: JitConfig) -> Model:
         return replace(self, configured=configured_options(config)).run()
+
+    def _with_tuned_layout(self) -> Model | None:
+        """Nothing, if the heuristics' choices stand."""
+        from .pass_manager import PassManager
+
+        with watching_lookups() as consulted, suppress(UndecidedError):
+            requested = self.requested | {"layout_tuning": True}
+            PassManager(self.imported(), requested, self.passes).run_through("layout")
+        return self.run() if any(consulted[key] for key in consulted if key) else None
 
     def _with_facts(self, facts: Facts) -> Model:
         return replace(self, facts=facts).run()

@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any
 
 from ..errors import InvalidModelError, OptionError, UnsupportedError
 from ..frontend.converters import InputType
+from ..runtime.guards import Facts
 from ..runtime.model_file import MAGIC
 from .conversion import CONVERTERS, TAKE_INPUT_TYPES, convert_file, converted_if_program
 from .extensions import extended_context, registry
@@ -114,8 +115,9 @@ def load_module(
     source: Any,
     dims: Mapping[str, int],
     format: str = "",
-    shapes: Mapping[str, tuple[int, ...]] | None = None,
+    facts: Facts | None = None,
     input_types: Sequence[InputType] = (),
+    training: bool | None = None,
 ) -> ModuleOp:
     """A module that the caller may change: a module that is given is copied."""
     from ..dialects.diagnostics import verify
@@ -129,7 +131,8 @@ def load_module(
     if is_onnx_proto(source) or format == "onnx":
         from ..frontend.onnx import import_onnx
 
-        module = import_onnx(path or source, dims, shapes, registry().onnx_rules)
+        rules = registry().onnx_rules
+        module = import_onnx(path or source, dims, rules=rules, facts=facts, training=training)
         record_version(module)
         return module
     if path:

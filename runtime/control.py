@@ -8,7 +8,7 @@ from enum import IntEnum
 from typing import NamedTuple
 
 from .index import Index, evaluate
-from .program import Branch, Break, Command, Loop, Place, Slot, Step, walk
+from .program import Branch, Break, Command, Loop, Measure, Place, Slot, Step, walk
 
 _ENDLESS = 2**63 - 1
 
@@ -63,23 +63,28 @@ def flatten(commands: Sequence[Command]) -> list[Step | Control]:
 
 
 def needs_flags(commands: Sequence[Command]) -> bool:
-    """Whether the data decide which steps run."""
-    return any(isinstance(command, Break | Branch) for command in walk(commands))
+    """Whether the data decide which steps run, or their extents."""
+    return any(isinstance(command, Break | Branch | Measure) for command in walk(commands))
 
 
 def unroll(
-    commands: Sequence[Command], symbols: Mapping[str, int], is_set: Callable[[Place], bool]
+    commands: Sequence[Command],
+    symbols: Mapping[str, int],
+    is_set: Callable[[Place], bool],
+    measure: Callable[[Place], None] | None = None,
 ) -> Iterator[Step]:
     """The steps of one call, for a device whose host launches each. No place is in a slot.
 
-    ``is_set`` reads a bool that the steps so far have written.
+    ``is_set`` reads a bool that the steps so far have written. ``measure`` takes the source of
+    each ``Measure`` in turn, and adds its extents to ``symbols``.
     """
-    return _Unroller(symbols, is_set, {}, {}).steps(commands)
+    return _Unroller(symbols, is_set, measure, {}, {}).steps(commands)
 
 
 class _Unroller(NamedTuple):
     symbols: Mapping[str, int]
     is_set: Callable[[Place], bool]
+    measure: Callable[[Place], None] | None
     counters: dict[int, int]
     slots: dict[int, Place]
 
@@ -107,8 +112,10 @@ class _Unroller(NamedTuple):
                 case Break(unless):
                     if not self.is_set(self.resolve(unless)):
                         return False
+                case Measure(source=source):
+                    assert self.measure is not None
+                    self.measure(self.resolve(source))
                 case _:
-                    assert isinstance(command, tuple), "each phase is unrolled alone"
                     yield tuple(
                         replace(launch, buffers=tuple(map(self.resolve, launch.buffers)))
                         for launch in command

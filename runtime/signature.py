@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from ..errors import InputError, did_you_mean
+from ..errors import InputError, UnsupportedError, did_you_mean
 from .dtypes import F32, F64, DType, is_integer, native
 from .guards import BrokenGuardError, Needs, check_guards
 from .index import Index, as_atom, evaluate, free_names
@@ -112,6 +112,12 @@ class Signature:
 
     def _input_names(self) -> str:
         return ", ".join(f"'{spec.name}'" for spec in self.inputs) or "none"
+
+
+class UndecidedError(UnsupportedError):
+    """The model can be compiled only once a call has told what its ``signature`` needs."""
+
+    signature: Signature
 
 
 def convert_input(spec: TensorSpec, value: Any) -> np.ndarray:

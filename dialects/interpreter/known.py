@@ -21,7 +21,7 @@ from ...runtime.index import (
     mod,
 )
 from ...runtime.shapes import concrete, is_static
-from .. import nn, te
+from .. import nn
 from ..arrays import INLINE_ELEMENTS
 from ..nn.decomposition import is_decomposable
 from ..syntax import IndexAttr, IndicesAttr
@@ -33,20 +33,21 @@ from .te import RULES as FORMULA_RULES
 Evaluator = Callable[[Operation, Sequence[np.ndarray]], Sequence[np.ndarray | None]]
 
 _CONSTANTS = Interpreter(RULES | FORMULA_RULES, {})
-_MOVES = (nn.ReshapeOp, nn.TransposeOp, nn.BroadcastOp, nn.SliceOp, nn.ConcatOp, nn.GatherOp)
+MOVES = (nn.ReshapeOp, nn.TransposeOp, nn.BroadcastOp, nn.SliceOp, nn.ConcatOp, nn.GatherOp)
 
 
-def is_closed(op: Operation) -> bool:
-    """Whether the interpreter can run ``op`` without knowing any open dimension."""
-    if not (isinstance(op, nn.ValueOp | nn.InitOp) or is_decomposable(op)):
-        return False
-    if isinstance(op, te.ComputeOp) and not op.is_closed:
-        return False
+def names_used(op: Operation) -> set[str]:
+    """The open dimensions in its types and properties."""
     indices = [extent for value in (*op.operands, *op.results) for extent in shape_of(value)]
     for value in op.properties.values():
         if isinstance(value, IndicesAttr | IndexAttr):
             indices += value.data if isinstance(value, IndicesAttr) else [value.data]
-    return not free_names(*indices)
+    return free_names(*indices)
+
+
+def is_closed(op: Operation) -> bool:
+    """Whether the interpreter can run ``op`` without knowing any open dimension."""
+    return (isinstance(op, nn.ValueOp | nn.InitOp) or is_decomposable(op)) and not names_used(op)
 
 
 def constant_value(value: SSAValue) -> np.ndarray | None:
@@ -108,21 +109,21 @@ def evaluate(op: Operation, operands: Sequence[np.ndarray]) -> Sequence[np.ndarr
     assert is_static(shape_of(result))
     if max(np.prod(concrete(shape_of(result))), *(x.size for x in operands)) > INLINE_ELEMENTS:
         return [None]
-    if isinstance(op, _MOVES):
+    if isinstance(op, MOVES):
         if isinstance(op, nn.GatherOp) and any(x.dtype == object for x in operands[1:]):
             return [None]
         return [_from_objects(_CONSTANTS.op(op, operands)[0].reshape(-1).tolist(), result)]
     if isinstance(op, nn.ReduceOp):
-        ufunc = np.frompyfunc(_SYMBOLIC[op.kind.data], 2, 1)
+        ufunc = np.frompyfunc(SYMBOLIC[op.kind.data], 2, 1)
         reduced = operands[0]
         for axis in reversed(op.axes.ints):
             reduced = np.asarray(ufunc.reduce(reduced, axis), object)
         return [_from_objects(reduced.reshape(-1).tolist(), result)]
-    if isinstance(op, nn.ElementwiseOp) and op.function_name in _SYMBOLIC:
+    if isinstance(op, nn.ElementwiseOp) and op.function_name in SYMBOLIC:
         if isinstance(op, nn.CastOp) and op.dtype == BOOL:
             return [None]
         columns = (x.reshape(-1).tolist() for x in operands)
-        return [_from_objects(list(map(_SYMBOLIC[op.function_name], *columns)), result)]
+        return [_from_objects(list(map(SYMBOLIC[op.function_name], *columns)), result)]
     return [None]
 
 
@@ -153,7 +154,7 @@ def _if_nonnegative(function: Callable[[Index, Index], Index]) -> Callable[..., 
     )
 
 
-_SYMBOLIC: dict[str, Callable[..., Any]] = {
+SYMBOLIC: dict[str, Callable[..., Any]] = {
     "cast": lambda a: a,
     "select": lambda condition, a, b: a if condition else b,
     "neg": operator.neg,

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from itertools import count
 
 from onnx import ValueInfoProto
@@ -21,11 +21,20 @@ _PLACEHOLDERS = ("", "?", "None", "-1")
 class InputTypes:
     """Gives each open dimension its value in ``dims``, or else a symbol."""
 
-    def __init__(self, dims: Mapping[str, int], shapes: Mapping[str, Sequence[int | str]]) -> None:
-        self._dims, self._shapes = dims, shapes
+    def __init__(
+        self,
+        dims: Mapping[str, int],
+        shapes: Mapping[str, Sequence[int | str]],
+        facts: Mapping[str, int],
+    ) -> None:
+        self._dims, self._shapes, self._facts = dims, shapes, facts
         self._symbols: dict[str | tuple[str, int], str] = {}
         """For each name in the model, or the input and axis of a dimension without one."""
         self._inputs: list[str] = []
+
+    @property
+    def symbols(self) -> Collection[str]:
+        return self._symbols.values()
 
     def of(self, value: ValueInfoProto) -> tuple[Shape, DType]:
         self._inputs.append(value.name)
@@ -64,6 +73,7 @@ class InputTypes:
             self._symbols[key] = next(c for c in candidates if c not in self._symbols.values())
         name = self._symbols[key]
         bound = self._dims.get(size if key is size and size in self._dims else name)
+        bound = self._facts.get(name, bound)
         return symbol(name) if bound is None else _nonnegative(f"dimension '{name}'", bound)
 
     def check_all_used(self) -> None:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections import ChainMap
 from collections.abc import Callable, Collection, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from math import prod
 from pathlib import Path
@@ -15,16 +16,23 @@ from xdsl.ir import Block
 
 from ...dialects.arrays import INLINE_ELEMENTS, Array
 from ...dialects.entry import make_main
-from ...dialects.nn import Tensor
+from ...dialects.interpreter.known import names_used
+from ...dialects.nn import MeasureOp, Tensor
 from ...dialects.types import describe_type, tensor_type
 from ...errors import InputError, InvalidModelError, UnsupportedError
+from ...runtime.guards import Facts
+from ...runtime.index import free_names
+from ...runtime.signature import UndecidedError
 from .files import check_text, read_model
 from .inputs import InputTypes
 from .operands import ModelGraph
 from .ordering import subgraphs
+from .random_bits import thread_counter
+from .ranges import guard_ranges
 from .rules import Rule
 from .tensors import TYPE_CODES, TensorReader, element_type
 from .translator import UNAVAILABLE, Scope, Translator, initializers, opsets_of
+from .undecided import undecided_signature
 
 _FIRST_IR_WITH_DEFAULTS = 4
 """Before it, every weight had to be listed as an input."""
@@ -35,23 +43,28 @@ def import_onnx(
     dims: Mapping[str, int] | None = None,
     shapes: Mapping[str, Sequence[int | str]] | None = None,
     rules: Mapping[str, Callable[..., Any]] | None = None,
+    facts: Facts | None = None,
+    training: bool | None = None,
 ) -> ModuleOp:
     """The model in ``nn``. Its weights stay in their files.
 
     ``dims`` binds open dimensions by name, and ``shapes`` gives whole inputs theirs. ``rules`` maps
     ``Name`` or ``domain::Name`` to a function of ``nn`` tensors and the node's attributes.
+    ``facts`` are those of a variant. ``training`` overrides each batch norm's and dropout's mode.
     """
     path = None if isinstance(source, ModelProto) else source
     model = source if isinstance(source, ModelProto) else read_model(source)
     user_rules = {name: Rule(function) for name, function in (rules or {}).items()}
-    importer = _Importer(model, TensorReader(path), dims or {}, shapes or {}, user_rules)
+    importer = _Importer(
+        model, TensorReader(path), dims or {}, shapes or {}, user_rules, facts or Facts(), training
+    )
     try:
         _check_header(model)
         return importer.module()
     except (InputError, InvalidModelError, UnsupportedError) as error:
-        if path is None:
-            raise
-        raise type(error)(f"{path}: {error}") from None
+        if path is not None:
+            error.args = (f"{path}: {error}",)
+        raise
 
 
 def _check_header(model: ModelProto) -> None:
@@ -76,25 +89,28 @@ class _Importer:
     dims: Mapping[str, int]
     shapes: Mapping[str, Sequence[int | str]]
     rules: Mapping[str, Rule]
+    facts: Facts
+    training: bool | None
 
     def module(self) -> ModuleOp:
         weights = initializers(self.model.graph)
-        if self.model.ir_version < _FIRST_IR_WITH_DEFAULTS:
+        if self.model.ir_version < _FIRST_IR_WITH_DEFAULTS or self.training is not None:
             return self._native_or_unrolled(constants=weights)
-        try:
+        small = {name for name, t in weights.items() if prod(t.dims) <= INLINE_ELEMENTS}
+        if not any(value.name in small for value in self.model.graph.input):
             return self._native_or_unrolled(constants=())
-        except UnsupportedError:
-            # A default may decide a shape, and then a caller cannot be allowed to replace it.
-            small = {name for name, t in weights.items() if prod(t.dims) <= INLINE_ELEMENTS}
-            if not any(value.name in small for value in self.model.graph.input):
-                raise
+        with suppress(UnsupportedError):
+            module = self._native_or_unrolled(constants=())
+            if not any(isinstance(op, MeasureOp) for op in module.walk()):
+                return module
+        # A default may decide a shape, and then a caller cannot be allowed to replace it.
         return self._native_or_unrolled(constants=small)
 
     def _native_or_unrolled(self, constants: Collection[str]) -> ModuleOp:
         try:
             return self._module(constants, unrolls=False)
         except UnsupportedError:
-            # A shape may change from step to step, or follow from what a loop computes.
+            # A shape may change from step to step, or follow from the step's number.
             if not any(_has_loop(body.node) for body in (self.model.graph, *self.model.functions)):
                 raise
         return self._module(constants, unrolls=True)
@@ -102,7 +118,7 @@ class _Importer:
     def _module(self, constants: Collection[str], *, unrolls: bool) -> ModuleOp:
         """``constants`` names the inputs that always have their initializer's value."""
         source, body = self.model.graph, Block()
-        graph = ModelGraph(body.add_op)
+        graph = ModelGraph(body.add_op, self.facts.extents, self.training)
         translator = Translator(self.model, graph, self.reader, self.rules, unrolls=unrolls)
         weights = initializers(source)
         inputs = [value for value in source.input if value.name not in constants]
@@ -110,7 +126,7 @@ class _Importer:
 
         arguments: dict[str, Any] = {}
         defaults: dict[str, Array] = {}
-        types = InputTypes(self.dims, self.shapes)
+        types = InputTypes(self.dims, self.shapes, self.facts.extents)
         for value in inputs:
             try:
                 if value.name in arguments:
@@ -120,14 +136,19 @@ class _Importer:
                 if value.name in weights:
                     defaults[value.name] = _default(argument, self.reader.read(weights[value.name]))
                 arguments[value.name] = argument
+                graph.measures.inputs[argument.value] = value.name
             except UnsupportedError as error:
                 translator.unsupported[f"input '{value.name}'"] = str(error)
                 arguments[value.name] = UNAVAILABLE
             except InvalidModelError as error:
                 raise InvalidModelError(f"input '{value.name}': {error}") from None
         types.check_all_used()
+        graph.measures.taken.update(types.symbols)
 
-        scope = Scope(ChainMap({**weights, **arguments}), opsets_of(self.model.opset_import))
+        told = {name: graph.constant(array) for name, array in self.facts.values.items()}
+        scope = Scope(
+            ChainMap({**weights, **arguments, **told}), opsets_of(self.model.opset_import)
+        )
         results = translator.run(source.node, [value.name for value in source.output], scope)
         outputs = []
         for declared, result in zip(source.output, results, strict=True):
@@ -136,11 +157,22 @@ class _Importer:
                 outputs.append((declared.name, result.value))
             elif result is not UNAVAILABLE:
                 translator.unsupported[f"output '{declared.name}'"] = "it must be a tensor"
-        if translator.unsupported:
-            raise UnsupportedError(_listing(translator.unsupported))
+        if refused := {
+            x: why for x, why in translator.unsupported.items() if x not in translator.needs
+        }:
+            raise UnsupportedError(_listing(refused))
+        if translator.needs:
+            error = UndecidedError(_listing(translator.unsupported))
+            error.signature = undecided_signature(
+                self.model, arguments, defaults, results, translator.needs.values()
+            )
+            raise error
 
         main = make_main(body, list(arguments), outputs, graph.guards, defaults)
-        _erase_unused(body)
+        guard_ranges(main, source)
+        graph.statistics.make_state(main)
+        _erase_unused(body, free_names(*graph.guards))
+        thread_counter(main)
         return ModuleOp([main])
 
 
@@ -177,8 +209,12 @@ def _listing(unsupported: Mapping[str, str]) -> str:
     return "\n  ".join(heading + lines)
 
 
-def _erase_unused(body: Block) -> None:
-    """Drops what only fed shape arithmetic, and the outputs that nothing reads."""
-    for op in list(reversed(body.ops))[1:]:
-        if not any(result.first_use for result in op.results):
+def _erase_unused(body: Block, guarded: set[str]) -> None:
+    """Drops what only fed shape arithmetic, and the outputs and extents that nothing reads."""
+    names, measures = set(guarded), any(isinstance(op, MeasureOp) for op in body.ops)
+    for op in list(reversed(body.ops)):
+        is_read = isinstance(op, MeasureOp) and not names.isdisjoint(op.bound)
+        if not (is_read or op is body.last_op or any(result.first_use for result in op.results)):
             body.erase_op(op)
+        elif measures:
+            names.update(*map(names_used, op.walk()))

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -13,11 +13,14 @@ from ...dialects.arrays import INLINE_ELEMENTS, Array
 from ...dialects.interpreter import KnownValues
 from ...dialects.nn import Graph, Tensor
 from ...dialects.syntax import require
-from ...errors import InvalidModelError, UnsupportedError
+from ...errors import InvalidModelError
 from ...runtime.dtypes import I64, is_integer
 from ...runtime.index import Index, free_names, is_nonnegative, product, substitute, symbol
 from ...runtime.shapes import format_shape
+from .measures import Measures, UnknownError
+from .partial_values import PartialValues
 from .shape_values import ShapeEvaluator
+from .statistics import Statistics
 
 Integers: TypeAlias = "Tensor | Sequence[int] | int"
 """An input, or the attribute that older opsets have in its place."""
@@ -26,17 +29,36 @@ Integers: TypeAlias = "Tensor | Sequence[int] | int"
 class ModelGraph(Graph):
     """A graph that can tell the values of the tensors built so far."""
 
-    def __init__(self, insert: Callable[[Operation], object]) -> None:
+    def __init__(
+        self,
+        insert: Callable[[Operation], object],
+        facts: Mapping[str, int],
+        training: bool | None = None,
+    ) -> None:
         super().__init__(insert)
+        self.training, self.statistics = training, Statistics()
         self._outermost = Graph(insert)
         self.proven = KnownValues()
+        self.measures = Measures(self, facts)
+        self.forget_guards(0)
+
+    def forget_guards(self, kept: int) -> None:
+        """Drops all but the first few, and whatever was worked out with their help."""
+        del self.guards[kept:]
         self.guarded = KnownValues(ShapeEvaluator(self))
         """Knows more, at the price of guards, so it is only for what a rule cannot do without."""
+        self.partial = PartialValues(self.guarded)
 
     def weight(self, array: Array, location: LocationAttr) -> Tensor:
         """A constant outside every loop and conditional, so that any later node may use it."""
         self._outermost.location = location
         return self(self._outermost.constant(array).value)
+
+
+def training_of(graph: Graph) -> bool | None:
+    """Whether every batch norm and dropout is to train. Nothing leaves that to each node."""
+    assert isinstance(graph, ModelGraph)
+    return graph.training
 
 
 def known(x: Tensor) -> np.ndarray | None:
@@ -58,7 +80,7 @@ def _required(x: Tensor, what: str, *, may_be_open: bool) -> np.ndarray:
     if data is not None and (data.dtype != object or may_be_open):
         return data
     cause = "input data" if _reads_inputs(x.value) else "open dimensions: give them in params"
-    raise UnsupportedError(f"{what} must be known at compile time, but depends on {cause}")
+    raise UnknownError(f"{what} must be known at compile time, but depends on {cause}", [x.value])
 
 
 def _reads_inputs(value: SSAValue) -> bool:
@@ -69,10 +91,6 @@ def _reads_inputs(value: SSAValue) -> bool:
         pending += [operand for operand in op.operands if operand not in seen]
         seen.update(op.operands)
     return False
-
-
-def data_of(x: Tensor, what: str) -> np.ndarray:
-    return _required(x, what, may_be_open=False)
 
 
 def elements(operand: Tensor | Sequence[Any] | float, what: str) -> list[Any]:
@@ -95,8 +113,9 @@ def extent(operand: Integers, what: str) -> Index:
 
 def fixed(value: Index, what: str) -> int:
     if not isinstance(value, int):
-        names = ", ".join(sorted(free_names(value)))
-        raise UnsupportedError(f"{what} must be fixed, got {value}: give {names} in params")
+        names = sorted(free_names(value))
+        advice = f"give {', '.join(names)} in params"
+        raise UnknownError(f"{what} must be fixed, got {value}: {advice}", names=names)
     return value
 
 

@@ -25,6 +25,8 @@ from xdsl.utils.exceptions import VerifyException
 from ...dialects.syntax import require
 from ...dialects.weights import weight_location
 from ...errors import InputError, InvalidModelError, UnsupportedError
+from ...runtime.guards import Needs
+from .measures import NotNativeError, UnknownError
 from .operands import ModelGraph
 from .operators import RULES
 from .ordering import needed_nodes, node_label, subgraphs
@@ -102,6 +104,8 @@ class Translator:
         self.functions = {(_domain(f.domain), f.name, f.overload): f for f in model.functions}
         self.unsupported: dict[str, str] = {}
         """The reason, for each place."""
+        self.needs: dict[str, Needs] = {}
+        """For those places that a variant could import, what it would have to be told."""
 
     def run(self, nodes: Sequence[NodeProto], outputs: Sequence[str], scope: Scope) -> list[Any]:
         """The values of ``outputs``, some of which may be ``UNAVAILABLE``."""
@@ -120,15 +124,22 @@ class Translator:
         except _UnavailableError:
             self._survey(node, scope)
         except UnsupportedError as error:
-            self._refuse(node, scope, str(error))
+            if isinstance(error, NotNativeError) and not self.graph.measures.is_possible:
+                raise  # The outermost loop or conditional decides what to do instead.
+            self._refuse(node, scope, error)
             self._survey(node, scope)
         return [UNAVAILABLE] * len(node.output)
 
-    def _refuse(self, node: NodeProto, scope: Scope, reason: str) -> None:
-        operator = _operator_name(node)
+    def _refuse(self, node: NodeProto, scope: Scope, error: UnsupportedError) -> None:
+        operator, reason, measures = _operator_name(node), str(error), self.graph.measures
+        needs = measures.needs_for(error) if isinstance(error, UnknownError) else None
+        if isinstance(error, UnknownError) and any(map(measures.is_measured, error.names)):
+            reason = f"{reason.partition(', got')[0]}, but depends on input data"
         if scope.defines:
             operator, reason = scope.defines[1], f"it is defined by {operator}, where {reason}"
-        self.unsupported.setdefault(f"node '{scope.label(node)}': {operator}", reason)
+        if (place := f"node '{scope.label(node)}': {operator}") not in self.unsupported:
+            self.unsupported[place] = reason
+            self.needs |= {place: needs} if needs else {}
 
     def _survey(self, node: NodeProto, scope: Scope) -> None:
         """Records the unknown operators inside a node that cannot be imported."""
@@ -141,7 +152,7 @@ class Translator:
                 self._definition(inner, inside)
                 self._survey(inner, inside)
             except UnsupportedError as error:
-                self._refuse(inner, inside, str(error))
+                self._refuse(inner, inside, error)
 
     def _value(self, name: str, scope: Scope) -> Any:
         value = scope.values[name] if name else None

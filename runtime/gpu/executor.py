@@ -2,18 +2,22 @@
 
 from __future__ import annotations
 
+import copy
 import time
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from functools import partial
-from itertools import permutations
+from itertools import groupby, permutations
 from typing import Any, TypeAlias
 
 import numpy as np
 
 from ...errors import DeviceError, InputError
 from ..control import needs_flags, unroll
-from ..index import evaluate
+from ..dtypes import BOOL, I64
+from ..index import evaluate, free_names
+from ..phases import Phase, phases_of
 from ..program import Launch, Place, Program, Region
 from ..settings import RunSettings
 from ..shapes import concrete
@@ -22,6 +26,7 @@ from .binding import status_key
 from .device import Stream, usable_devices
 from .residence import Residence
 from .schedule import Batch, Scheduler, Span, bounce_bytes
+from .variables import GpuStore
 from .workspace import Argument, GpuCall, Workspace
 
 AnyArray: TypeAlias = np.ndarray | DeviceArray
@@ -41,12 +46,16 @@ class GpuExecutor:
         peers = [a.enable_access_to(b) for a, b in permutations(self._devices, 2)]
         # A graph cannot copy through the host, as GPUs that are not peers must.
         self._sinks = settings.exc_mode != "no_sink" and all(peers) and self._first.has_graphs
+        self._sinks &= not program.communicates  # Nor can it call MPI.
+        self._phases = phases_of(program)
         self._checked = self._checked_launches()
         self._pools = [OutputPool(self._first) for _ in program.signature.outputs]
         self._workspaces: list[Workspace] = []
         is_default = settings.cuda_init_stream == "default" and settings.use_default_stream
         streams = [device.new_stream(is_default=is_default) for device in self._devices]
         self._residences = [Residence(program, s.device, s) for s in streams]
+        store = GpuStore(program.variables, self._residences[0].state, streams[0])
+        self.store = store if program.variables else None
         if program.setup:
             self._set_up(streams)
 
@@ -73,39 +82,63 @@ class GpuExecutor:
                     stream.copy(residence.state.address, source, size, self._first)
                 stream.synchronize()
 
+    def revised(self, program: Program) -> GpuExecutor:
+        other = copy.copy(self)
+        other._program, other._workspaces = program, []
+        other._residences = [x.revised(self._program, program) for x in self._residences]
+        return other
+
     def convert(self, feeds: Mapping[str, Any]) -> list[Any]:
         return self._program.signature.convert(feeds, partial(convert_gpu_input, self._first))
 
     def prepare(self, symbols: Mapping[str, int]) -> GpuCall:
-        program, signature = self._program, self._program.signature
+        call = self._call_for(self._phases[0], symbols)
+        return (
+            call if needs_flags(self._program.steps) else replace(call, batch=self._schedule(call))
+        )
+
+    def _call_for(self, phase: Phase, symbols: Mapping[str, int]) -> GpuCall:
+        """An output whose shape is still unknown is empty."""
+        signature = self._program.signature
         shapes = [concrete(spec.extents, symbols) for spec in signature.inputs]
-        shapes += [signature.output_shape(n, symbols) for n in range(len(signature.outputs))]
+        for number, spec in enumerate(signature.outputs):
+            is_known = free_names(*spec.extents) <= symbols.keys()
+            shapes.append(signature.output_shape(number, symbols) if is_known else (0,))
         specs = signature.inputs + signature.outputs
         arguments = tuple(Argument(s, spec.dtype) for s, spec in zip(shapes, specs, strict=True))
-        batch = None if needs_flags(program.steps) else self._schedule(symbols, arguments)
-        arena_bytes = evaluate(program.arena_bytes, symbols)
-        return GpuCall(symbols, arguments, arena_bytes, bounce_bytes(program, symbols), batch)
+        arena_bytes = evaluate(phase.arena_bytes, symbols)
+        bounce = bounce_bytes(self._program, phase.steps, symbols)
+        return GpuCall(symbols, arguments, arena_bytes, bounce, None)
 
-    def _schedule(
-        self,
-        symbols: Mapping[str, int],
-        arguments: Sequence[Argument],
-        flag_after: Callable[[Batch, Span], bool] | None = None,
-    ) -> Batch:
-        """The last batch of a call. ``flag_after`` runs each earlier one, and reads a bool."""
+    def _schedule(self, call: GpuCall, host: _Host | None = None) -> Batch:
+        """The last batch of a call. The ``host`` runs each earlier one, and reads what it wrote."""
+        symbols, later = dict(call.symbols), iter(self._phases[1:])
         scheduler = Scheduler(self._program, symbols)
 
-        def is_set(place: Place) -> bool:
-            assert flag_after is not None
+        def read(place: Place, numbers: Argument) -> list[Any]:
+            assert host is not None
             start = evaluate(place.offset, symbols)
-            scheduler.fetch(flag := Span(0, place.region, start, start + 1))
-            return flag_after(scheduler.take_batch(), flag)
+            scheduler.fetch(span := Span(0, place.region, start, start + numbers.size))
+            host.run(scheduler.take_batch())
+            return host.workspace.read(span, numbers).tolist()
 
-        for step in unroll(self._program.steps, symbols, is_set):
+        def measure(source: Place) -> None:
+            nonlocal call
+            phase = next(later)
+            assert host is not None and phase.opening is not None
+            sizes = read(source, Argument((len(phase.opening.names),), I64))
+            symbols.update(phase.bind(symbols, sizes))
+            host.enter(phase, call := self._call_for(phase, symbols))
+
+        def is_set(flag: Place) -> bool:
+            return read(flag, Argument((1,), BOOL))[0]
+
+        for step in unroll(self._program.steps, symbols, is_set, measure):
             for launch in step:
                 scheduler.add(launch)
-        for region, argument in enumerate(arguments, Region.FIRST_ARGUMENT):
+        for region, argument in enumerate(call.arguments, Region.FIRST_ARGUMENT):
             scheduler.fetch(Span(0, region, 0, argument.size))
+        scheduler.fetch_variables()
         return scheduler.take_batch()
 
     def run(
@@ -136,40 +169,25 @@ class GpuExecutor:
         inputs: Sequence[AnyArray],
         timings: Timings | None,
     ) -> list[AnyArray]:
-        workspace.prepare(call)
-        bases, first_output = workspace.binding.bases[0], Region.FIRST_ARGUMENT + len(inputs)
-        outputs: list[AnyArray] = []
-        if stays := any(isinstance(array, DeviceArray) for array in inputs):
-            wanted = zip(self._pools, call.arguments[len(inputs) :], strict=True)
-            outputs = [pool.empty(*argument) for pool, argument in wanted]
+        stays = any(isinstance(array, DeviceArray) for array in inputs)
+        first_output = Region.FIRST_ARGUMENT + len(inputs)
+        host = _Host(workspace, first_output, self._pools if stays else (), timings)
+        host.enter(self._phases[0], call)
+        if stays:
             workspace.follow_default_stream()
-        for region, array in enumerate([*inputs, *outputs], Region.FIRST_ARGUMENT):
+        for region, array in enumerate(inputs, Region.FIRST_ARGUMENT):
             if isinstance(array, DeviceArray):
-                bases[region] = array._address
+                workspace.binding.bases[0][region] = array._address
             else:
                 workspace.upload(region, array)
         if call.batch and self._sinks and timings is None:
             workspace.launch_graph(call, call.batch)
         else:
-            self._run_from_host(workspace, call, timings)
-        regions = () if stays else range(first_output, first_output + len(self._pools))
-        staged = [workspace.download(region) for region in regions]
+            host.run(self._schedule(call, host) if call.batch is None else call.batch)
+        regions = range(first_output, first_output + len(self._pools))
+        staged = [] if stays else [workspace.download(region) for region in regions]
         workspace.finish()
-        return outputs + [array.copy() for array in staged]
-
-    def _run_from_host(self, workspace: Workspace, call: GpuCall, timings: Timings | None) -> None:
-        def run(batch: Batch) -> None:
-            if timings is None:
-                workspace.streams.run(batch, workspace.binding)
-            else:
-                _time(batch, workspace, timings)
-
-        def flag_after(batch: Batch, flag: Span) -> bool:
-            run(batch)
-            return workspace.read_flag(flag)
-
-        batch = call.batch
-        run(self._schedule(call.symbols, call.arguments, flag_after) if batch is None else batch)
+        return [host.outputs[x] for x in regions] if stays else [array.copy() for array in staged]
 
     def _drain(self) -> None:
         for device in self._devices:
@@ -187,10 +205,41 @@ class GpuExecutor:
         return [(launch, float(s)) for (launch, _), s in zip(runs[0], medians, strict=True)]
 
 
-def _time(batch: Batch, workspace: Workspace, timings: Timings) -> None:
-    """A launch's time includes the copies that align its buffers, but not those between GPUs."""
-    for task, seconds in workspace.streams.time(batch, workspace.binding):
-        if timings and timings[-1][0] is task.launch:
-            timings[-1] = timings[-1][0], timings[-1][1] + seconds
-        elif task.launch:
-            timings.append((task.launch, seconds))
+class _Host:
+    """The host's part in one call: it provides each phase's memory, and launches batches."""
+
+    def __init__(
+        self,
+        workspace: Workspace,
+        first_output: int,
+        pools: Sequence[OutputPool],
+        timings: Timings | None,
+    ) -> None:
+        """With ``pools``, the outputs are the caller's own memory."""
+        self.workspace = workspace
+        self.outputs: dict[int, AnyArray] = {}
+        self._first_output, self._pools, self._timings = first_output, pools, timings
+        self._symbols: Mapping[str, int] = {}
+
+    def enter(self, phase: Phase, call: GpuCall) -> None:
+        self._symbols = call.symbols
+        regions = [self._first_output + number for number in phase.outputs]
+        if phase.opening:
+            self.workspace.extend(call, phase.arena, regions)
+        else:
+            self.workspace.prepare(call)
+        for region in regions if self._pools else ():
+            pool = self._pools[region - self._first_output]
+            array = self.outputs[region] = pool.empty(*call.argument(region))
+            self.workspace.binding.bases[0][region] = array._address
+
+    def run(self, batch: Batch) -> None:
+        streams, binding = self.workspace.streams, self.workspace.binding
+        if self._timings is None:
+            streams.run(batch, binding)
+            return
+        # A launch's time includes the copies that align its buffers, but not those between GPUs.
+        timed = ((task.launch, seconds) for task, seconds in streams.time(batch, binding))
+        for _, group in groupby((pair for pair in timed if pair[0]), lambda pair: id(pair[0])):
+            launches, seconds = zip(*group, strict=True)
+            self._timings.append((launches[0].counted(self._symbols), sum(seconds)))

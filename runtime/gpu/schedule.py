@@ -6,6 +6,7 @@ Every GPU has the same regions at the same offsets, and fetches a range when it 
 
 from __future__ import annotations
 
+import math
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -15,7 +16,7 @@ from ..copy_kernel import BLOCK_BYTES, COPY_KERNEL
 from ..index import evaluate
 from ..intervals import IntervalMap
 from ..memory import aligned
-from ..program import Launch, Program, Region
+from ..program import ALL_REDUCE, Command, Launch, Program, Region, Slot, launches_in, walk
 from . import BUFFER_ALIGNMENT
 
 BOUNCE = -1
@@ -52,7 +53,7 @@ class Task:
     launch: Launch | None
     """The one that it is part of, if any."""
     grid: tuple[int, ...] = ()
-    """Empty for a copy of the first buffer to the second."""
+    """Empty for a copy of the first buffer to the second, and for an all-reduce."""
     extents: tuple[int, ...] = ()
 
 
@@ -70,6 +71,12 @@ class Scheduler:
         self._kernels, self._symbols = program.kernels, symbols
         self._holders: dict[int, IntervalMap[tuple[int, ...]]] = {}
         self._first_output = Region.FIRST_ARGUMENT + len(program.signature.inputs)
+        self._variables = [
+            Span(0, Region.STATE, x.offset, x.offset + x.first_value.nbytes)
+            for x in program.variables
+        ]
+        for span in self._variables:
+            self._holders_of(span.region).assign(span.start, span.end, (0,))
         self._begin_batch()
 
     def _begin_batch(self) -> None:
@@ -89,6 +96,12 @@ class Scheduler:
         extents = tuple(evaluate(extent, self._symbols) for extent in launch.extents)
         if launch.kernel == COPY_KERNEL:
             self._add_copy(lane, launch, *extents)
+            return
+        if launch.kernel == ALL_REDUCE:
+            (bucket,) = self._spans(launch, [math.prod(extents)])
+            self.fetch(bucket, lane)
+            self._emit(lane, [], [bucket], launch, extents=extents)
+            self._holders_of(bucket.region).assign(bucket.start, bucket.end, (lane.device,))
             return
         code = self._kernels[launch.kernel].gpu
         assert code is not None
@@ -118,6 +131,11 @@ class Scheduler:
                 piece = span._replace(start=start, end=end)
                 self._emit(lane, [piece._replace(device=devices[0])], [piece], None)
                 holders.assign(start, end, (*devices, span.device))
+
+    def fetch_variables(self) -> None:
+        """Ends a call, since the next one looks for them on the first GPU."""
+        for span in self._variables:
+            self.fetch(span)
 
     def _holders_of(self, region: int) -> IntervalMap[tuple[int, ...]]:
         """No holder means that there is nothing to fetch: every GPU has its own constants."""
@@ -188,16 +206,15 @@ def _bounced(spans: Sequence[Span]) -> list[Span]:
     return given
 
 
-def bounce_bytes(program: Program, symbols: Mapping[str, int]) -> int:
-    """Enough for any launch of a call. Where a slot lies is known only as the call runs."""
-    signature, most = program.signature, 0
-    first_slot = Region.FIRST_ARGUMENT + len(signature.inputs) + len(signature.outputs)
-    for launch in program.launches:
+def bounce_bytes(program: Program, steps: Sequence[Command], symbols: Mapping[str, int]) -> int:
+    """Enough for any of these launches. Where a slot lies is known only as the call runs."""
+    slots, most = {x.region for x in walk(program.steps) if isinstance(x, Slot)}, 0
+    for launch in launches_in(steps):
         if code := program.kernels[launch.kernel].gpu:
             sizes = (
                 evaluate(aligned(size), symbols)
                 for (region, offset), size in zip(launch.buffers, code.buffer_bytes, strict=True)
-                if region >= first_slot or evaluate(offset, symbols) % BUFFER_ALIGNMENT
+                if region in slots or evaluate(offset, symbols) % BUFFER_ALIGNMENT
             )
             most = max(most, sum(sizes))
     return most

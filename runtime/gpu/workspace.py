@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ...errors import InputError
-from ..dtypes import BOOL, I64, DType
+from ..dtypes import I64, DType
 from ..memory import with_headroom
 from ..program import Launch, Region
 from . import STATUS_WORDS
@@ -37,7 +37,7 @@ class Argument(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class GpuCall:
-    """What follows from the shapes of the inputs."""
+    """What follows from the shapes of the inputs, and from the extents measured so far."""
 
     symbols: Mapping[str, int]
     arguments: tuple[Argument, ...]
@@ -47,12 +47,19 @@ class GpuCall:
     batch: Batch | None
     """Nothing, where the data decide what runs."""
 
+    def argument(self, region: int) -> Argument:
+        return self.arguments[region - Region.FIRST_ARGUMENT]
+
 
 def _lay_out(sizes: Mapping[int, int]) -> tuple[dict[int, int], int]:
     offsets, end = {}, 0
     for region, size in sizes.items():
         offsets[region], end = end, end + size + -size % _ALIGNMENT
     return offsets, end
+
+
+def _argument_sizes(call: GpuCall) -> dict[int, int]:
+    return dict(enumerate((argument.size for argument in call.arguments), Region.FIRST_ARGUMENT))
 
 
 class Workspace:
@@ -75,7 +82,9 @@ class Workspace:
         self._staging = PinnedMemory(main.device, 0)
         self._staging_offsets: dict[int, int] = {}
         self._status_bytes = len(checked) * STATUS_BYTES
-        self._reports = PinnedMemory(main.device, self._status_bytes * len(residences) + 1)
+        self._reports = PinnedMemory(main.device, self._status_bytes * len(residences))
+        self._numbers = PinnedMemory(main.device, 0)
+        self._later: dict[int, list[DeviceMemory]] = {}
         self._graphs: OrderedDict[GpuCall, Graph] = OrderedDict()
         self._default_done = main.device.new_event()
 
@@ -83,20 +92,36 @@ class Workspace:
         """Points every region at this workspace's own memory."""
         if call is not self._call:
             self._call = None
-            sizes = dict(enumerate((a.size for a in call.arguments), Region.FIRST_ARGUMENT))
+            sizes = _argument_sizes(call)
             own = {Region.ARENA: call.arena_bytes, BOUNCE: call.bounce_bytes}
             self._staging_offsets = _lay_out(sizes)[0]
             self._offsets, size = _lay_out({STATUS: self._status_bytes} | own | sizes)
             if size > self._memory[0].size:
                 self._grow(with_headroom(size))
             self._call = call
-        for bases, memory in zip(self.binding.bases, self._memory, strict=True):
-            bases.update({region: memory.address + at for region, at in self._offsets.items()})
+        self._point(self._offsets, self._memory)
+
+    def extend(self, call: GpuCall, arena: int, outputs: Sequence[int]) -> None:
+        """Adds the regions of a later phase, while the GPUs are idle. The others stay."""
+        sizes = {region: call.argument(region).size for region in outputs}
+        offsets, size = _lay_out({arena: call.arena_bytes, BOUNCE: call.bounce_bytes} | sizes)
+        if arena not in self._later or size > self._later[arena][0].size:
+            self._later.pop(arena, None)  # Frees first.
+            self._later[arena] = self._allocate(with_headroom(size))
+        self._point(offsets, self._later[arena])
+        self._staging_offsets, self._call = _lay_out(_argument_sizes(call))[0], call
+
+    def _point(self, offsets: Mapping[int, int], memories: Sequence[DeviceMemory]) -> None:
+        for bases, memory in zip(self.binding.bases, memories, strict=True):
+            bases.update({region: memory.address + at for region, at in offsets.items()})
+
+    def _allocate(self, size: int) -> list[DeviceMemory]:
+        return [DeviceMemory(device, size, "a call's arena") for device in self._devices]
 
     def _grow(self, size: int) -> None:
         self._graphs.clear()
-        self._memory = [DeviceMemory(device, 0, "") for device in self._devices]  # Frees first.
-        self._memory = [DeviceMemory(device, size, "a call's arena") for device in self._devices]
+        self._memory = self._allocate(0)  # Frees first.
+        self._memory = self._allocate(size)
         self._clear_statuses()
 
     def _staged(self, region: int) -> tuple[np.ndarray, int]:
@@ -106,7 +131,7 @@ class Workspace:
         size = max(self._staging_offsets.values()) + arguments[-1].size
         if size > self._staging.size:
             self._staging = PinnedMemory(self._main.device, with_headroom(size))
-        shape, dtype = arguments[region - Region.FIRST_ARGUMENT]
+        shape, dtype = self._call.argument(region)
         return self._staging.array(shape, dtype, offset), self._staging.address + offset
 
     def upload(self, region: int, array: np.ndarray) -> None:
@@ -133,11 +158,13 @@ class Workspace:
         self._graphs.move_to_end(call)
         self._graphs[call].launch(self._main)
 
-    def read_flag(self, span: Span) -> bool:
-        at = self._reports.size - 1
-        self._main.download(self._reports.address + at, self.binding.address(span), 1)
+    def read(self, span: Span, numbers: Argument) -> np.ndarray:
+        """A flag or some extents, once the work so far is over."""
+        if span.size > self._numbers.size:
+            self._numbers = PinnedMemory(self._main.device, span.size)
+        self._main.download(self._numbers.address, self.binding.address(span), span.size)
         self.finish()  # A flag that a bad index has spoilt could keep a loop going for ever.
-        return bool(self._reports.array((), BOOL, at))
+        return self._numbers.array(*numbers, 0)
 
     def finish(self) -> None:
         """Waits for the GPUs, and raises for the first launch that met a bad index."""

@@ -80,7 +80,9 @@ def swish(x: Tensor, *, alpha: float) -> Tensor:
 @rule("Softplus")
 @rounded_once
 def softplus(x: Tensor) -> Tensor:
-    return relu(x) + log1p((-abs(x)).apply("exp"))
+    # One test picks the side of both terms, so that their kinks at zero cancel in a gradient.
+    is_negative = x < 0
+    return where(is_negative, 0, x) + log1p(where(is_negative, x, -x).apply("exp"))
 
 
 @rule("Softsign")

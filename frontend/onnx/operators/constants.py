@@ -13,10 +13,11 @@ from ....dialects.nn.axes import positions
 from ....dialects.syntax import require
 from ....runtime.dtypes import F32, I64, is_float, working_type
 from ....runtime.index import Index, ceildiv, maximum, product
-from ..operands import elements, extent, extents, fixed, require_rank, scalar, small_constant
+from ..measures import UnknownError
+from ..operands import elements, extent, fixed, require_rank, scalar, small_constant
 from ..rules import Node, RuleTable
+from ..sizes import measure, sizes
 from ..tensors import element_type
-from .shapes import valid_shape
 
 rule = RuleTable()
 
@@ -43,8 +44,7 @@ def constant(
 def constant_of_shape(shape: Tensor, *, value: Array | None = None) -> Tensor:
     fill = np.zeros((), F32) if value is None else value.read()
     require(fill.size == 1, f"value must be one number, got {fill.size}")
-    target = valid_shape(shape.graph, extents(shape, "the shape"))
-    return shape.graph.full(target, fill.reshape(()), fill.dtype)
+    return shape.graph.full(sizes(shape.graph, shape, "the shape"), fill.reshape(()), fill.dtype)
 
 
 @rule("Shape")
@@ -61,7 +61,11 @@ def size_of(x: Tensor) -> Tensor:
 def range_(start: Tensor, limit: Tensor, delta: Tensor) -> Tensor:
     start, limit, delta = scalar(start, "start"), scalar(limit, "limit"), scalar(delta, "delta")
     wide = working_type(start.dtype)
-    steps = start.graph.iota(_range_length(start, limit, delta)).astype(wide)
+    try:
+        length = _range_length(start, limit, delta)
+    except UnknownError:
+        length = measure(_steps_between(start, limit, delta))
+    steps = start.graph.iota(length).astype(wide)
     return (start.astype(wide) + steps * delta.astype(wide)).astype(start.dtype)
 
 
@@ -78,6 +82,17 @@ def _range_length(start: Tensor, limit: Tensor, delta: Tensor) -> Index:
     require(step, "delta cannot be 0")
     span = extent(limit, "limit") - extent(start, "start")
     return maximum(ceildiv(span if step > 0 else -span, abs(step)), 0)
+
+
+def _steps_between(start: Tensor, limit: Tensor, delta: Tensor) -> Tensor:
+    """-1 if there is no end to them, which fails the call."""
+    if is_float(start.dtype):
+        wide = working_type(start.dtype)
+        steps = ((limit.astype(wide) - start.astype(wide)) / delta.astype(wide)).apply("ceil")
+        return start.graph.where(abs(steps) < 2**62, steps.apply("max", 0), -1)
+    span, step = limit.astype(I64) - start.astype(I64), abs(delta.astype(I64))
+    steps = (start.graph.where(delta < 0, -span, span) + step - 1) / step.apply("max", 1)
+    return start.graph.where(step > 0, steps.apply("max", 0), -1)
 
 
 @rule("EyeLike")

@@ -7,19 +7,20 @@ from dataclasses import dataclass
 from typing import TypeVar
 
 from onnx import GraphProto
-from xdsl.ir import Block
 
-from ....dialects.nn import Tensor, tracing
+from ....dialects.nn import Graph, Tensor, tracing
 from ....dialects.nn.axes import flip, move_axis, stack, take
 from ....dialects.nn.regions import yielded
 from ....dialects.syntax import require
 from ....dialects.types import describe
-from ....errors import UnsupportedError
+from ....errors import InvalidModelError, UnsupportedError
 from ....runtime.dtypes import BOOL, I64
-from ....runtime.index import Index, maximum
-from ....runtime.shapes import format_shape
-from ..operands import axis_of, elements, extent, fixed, scalar, small_constant
+from ....runtime.index import Index, free_names, maximum
+from ....runtime.shapes import Shape, format_shape
+from ..measures import NotNativeError
+from ..operands import ModelGraph, axis_of, elements, extent, fixed, scalar, small_constant
 from ..rules import Node, RuleTable, Value
+from ..sizes import measure, measures_of
 
 T = TypeVar("T")
 
@@ -49,7 +50,7 @@ def _tensor(value: Value, what: str) -> Tensor:
 
 def _native(values: Sequence[Value], what: str) -> list[Tensor]:
     if len(tensors := [x for x in values if isinstance(x, Tensor)]) < len(values):
-        raise UnsupportedError(f"{what} must be tensors, since the data decide what runs")
+        raise NotNativeError(f"{what} must be tensors, since the data decide what runs")
     return tensors
 
 
@@ -64,14 +65,14 @@ def _truth(condition: Value) -> bool | None:
     return _if_known(lambda: bool(elements(_flag(condition), "a condition")[0]))
 
 
-def _like(x: Tensor, model: Tensor, what: str) -> Tensor:
-    """``x``, with the same names for its extents as ``model``."""
-    require(x.dtype == model.dtype, f"{what} is {describe(model.value)} and {describe(x.value)}")
-    pairs = zip(x.shape, model.shape, strict=False)
-    if x.rank != model.rank or any(x.graph.unify(a, b) is None for a, b in pairs):
-        shapes = f"{format_shape(model.shape)} and {format_shape(x.shape)}"
-        raise UnsupportedError(f"{what} must have one shape, got {shapes}")
-    return x.assume_shape(model.shape)
+def _common_shape(a: Tensor, b: Tensor, what: str) -> Shape:
+    """That of ``a``, under a guard that ``b`` has it too."""
+    require(a.dtype == b.dtype, f"{what} is {describe(a.value)} and {describe(b.value)}")
+    pairs = zip(a.shape, b.shape, strict=False)
+    if a.rank != b.rank or any(a.graph.unify(x, y) is None for x, y in pairs):
+        shapes = f"{format_shape(a.shape)} and {format_shape(b.shape)}"
+        raise NotNativeError(f"{what} must have one shape, got {shapes}")
+    return a.shape
 
 
 @rule("If")
@@ -80,26 +81,68 @@ def if_(
 ) -> tuple[Value, ...]:
     counts = len(then_branch.output), len(else_branch.output)
     require(counts[0] == counts[1], f"its branches give {counts[0]} and {counts[1]} outputs")
-    if (holds := _truth(condition)) is not None:
-        return tuple(node.inline(then_branch if holds else else_branch, []))
+    if (holds := _truth(condition)) is None:
+        graph, guards, location = node.graph, len(node.graph.guards), node.graph.location
+        assert isinstance(graph, ModelGraph)
+        try:
+            return tuple(_both_branches(node, _flag(condition), then_branch, else_branch))
+        except (NotNativeError, InvalidModelError) as error:
+            # With the extents of a variant, the branch that is not taken may make no sense.
+            if not (isinstance(error, NotNativeError) or graph.measures.facts):
+                raise
+        graph.forget_guards(guards)
+        graph.location = location
+        # The other branch is left to a variant.
+        holds = graph.measures.measure({"taken": _flag(condition)}, {"taken": 1})["taken"] == 1
+    return tuple(node.inline(then_branch if holds else else_branch, []))
 
-    def outputs(branch: GraphProto) -> list[Tensor]:
-        return _native(node.inline(branch, []), "its outputs")
 
-    def outputs_like(block: Block) -> list[Tensor]:
-        pairs = enumerate(zip(outputs(else_branch), yielded(block), strict=True))
-        return [_like(x, node.graph(y), f"output {n} of its branches") for n, (x, y) in pairs]
+def _both_branches(node: Node, condition: Tensor, *branches: GraphProto) -> list[Tensor]:
+    graph = node.graph
+    then, otherwise = (
+        tracing.trace(graph, lambda body=body: _native(node.inline(body, []), "its outputs"))
+        for body in branches
+    )
+    pairs = enumerate(zip(yielded(then), yielded(otherwise), strict=True))
+    shapes = [
+        _joint_shape(condition, graph(a), graph(b), f"output {number} of its branches")
+        for number, (a, b) in pairs
+    ]
+    for block in (then, otherwise):
+        end = block.last_op
+        assert end is not None
+        inside = Graph(lambda op, b=block, end=end: b.insert_op_before(op, end), graph.location)
+        results = zip(end.operands, shapes, strict=True)
+        end.operands = [inside(x).slice([0] * len(shape), shape).value for x, shape in results]
+    return tracing.choose(condition, then, otherwise)
 
-    then = tracing.trace(node.graph, lambda: outputs(then_branch))
-    otherwise = tracing.trace(node.graph, lambda: outputs_like(then))
-    return tuple(tracing.choose(_flag(condition), then, otherwise))
+
+def _joint_shape(condition: Tensor, a: Tensor, b: Tensor, what: str) -> Shape:
+    """Where they differ, the condition selects the extent before either branch runs."""
+    graph, measures = a.graph, measures_of(a.graph)
+    if a.rank != b.rank or a.dtype != b.dtype or not measures.is_possible:
+        return _common_shape(a, b, what)
+    pairs = list(zip(a.shape, b.shape, strict=True))
+    chosen = {
+        axis: graph.where(condition, graph.extents([x], ()), graph.extents([y], ()))
+        for axis, (x, y) in enumerate(pairs)
+        if x != y
+    }
+    measured = measures.measure(chosen)
+    shape = tuple(measured.get(axis, x) for axis, (x, _) in enumerate(pairs))
+    if any(isinstance(extent, int) for extent in measured.values()):
+        raise NotNativeError(f"{what} has a variant's shape, which suits one branch only")
+    return shape
 
 
 def _next_states(results: Sequence[Value], states: Sequence[Tensor]) -> list[Tensor]:
     """A body's states and scan outputs, as a native loop needs them."""
     tensors = _native(results, "its states")
     pairs = enumerate(zip(tensors, states, strict=False))
-    following = [_like(x, old, f"state {n}, from step to step,") for n, (x, old) in pairs]
+    following = [
+        x.assume_shape(_common_shape(old, x, f"state {n}, from step to step,"))
+        for n, (x, old) in pairs
+    ]
     return following + tensors[len(states) :]
 
 
@@ -167,7 +210,12 @@ class _Loop:
         count = 0 if starts is False else count
         conditional = not never_breaks and count != 0
         if conditional and len(yielded(step)) > len(initial):
-            raise UnsupportedError("the length of its scan outputs depends on input data")
+            # A first pass counts the steps. It keeps only the work that the condition needs.
+            end = step.last_op
+            assert end is not None
+            end.operands = end.operands[: len(initial)]
+            count = measure(tracing.loop(graph, step, count, initial, conditional=True)[1])
+            step, conditional = tracing.trace_step(graph, run_step, initial), False
         return tracing.loop(graph, step, count, initial, conditional=conditional)[2:]
 
 
@@ -182,8 +230,15 @@ def loop(
     """Like ONNX Runtime, it heeds the body's condition even if the node is given none."""
     require(len(body.output) > len(initial), "its body must give a condition and each state")
     whole = _Loop(node, body, limit, condition or node.graph.full((), True, BOOL), initial)
-    unrolled = whole.unrolled() if node.unrolls else None
-    return tuple(whole.native() if unrolled is None else unrolled)
+    if node.unrolls and (unrolled := whole.unrolled()) is not None:
+        return tuple(unrolled)
+    try:
+        return tuple(whole.native())
+    except NotNativeError as error:
+        if not node.unrolls:
+            raise
+        controls = [x.value for x in (limit, condition) if x is not None]
+        raise NotNativeError(f"{error}, and it cannot be unrolled", controls) from None
 
 
 @rule("Scan", since=9)
@@ -222,7 +277,10 @@ def scan(
         def run_step(*arguments: Tensor) -> list[Tensor]:
             return _next_states(node.inline(body, arguments), arguments[:carried])
 
-        step = tracing.trace_step(node.graph, run_step, inputs[:carried], scanned)
+        try:
+            step = tracing.trace_step(node.graph, run_step, inputs[:carried], scanned)
+        except NotNativeError as error:
+            raise NotNativeError(str(error), names=free_names(count)) from None
         results = tracing.loop(
             node.graph, step, count, inputs[:carried], scanned, backward=backward
         )

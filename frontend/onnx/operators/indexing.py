@@ -7,10 +7,10 @@ from ....dialects.nn.axes import along, insert_axis, positions, take
 from ....dialects.syntax import require
 from ....runtime.dtypes import I64
 from ....runtime.shapes import format_shape
-from ..operands import axis_of, extent, fixed, require_rank, scalar, small_constant
+from ..operands import axis_of, fixed, require_rank, scalar, small_constant
 from ..rules import RuleTable
+from ..sizes import size
 from .arithmetic import where
-from .shapes import valid_shape
 
 rule = RuleTable()
 
@@ -21,11 +21,11 @@ def gather(x: Tensor, indices: Tensor, *, axis: int) -> Tensor:
     constant = small_constant(indices)
     if constant is None or constant.size != 1:
         return x.gather(axis, indices)
-    index, size = constant.item(), x.shape[axis]
-    if isinstance(size, int):
-        require(-size <= index < size, f"index {index} is out of range for an axis of {size}")
-    x.graph.assume(size + index if index < 0 else size - index - 1)
-    picked = x.narrow(axis, size + index if index < 0 else index, 1)
+    index, n = constant.item(), x.shape[axis]
+    if isinstance(n, int):
+        require(-n <= index < n, f"index {index} is out of range for an axis of {n}")
+    x.graph.assume(n + index if index < 0 else n - index - 1)
+    picked = x.narrow(axis, n + index if index < 0 else index, 1)
     return picked.reshape((*x.shape[:axis], *indices.shape, *x.shape[axis + 1 :]))
 
 
@@ -55,7 +55,7 @@ def gather_nd(x: Tensor, indices: Tensor, *, batch_dims: int = 0) -> Tensor:
 @rule("OneHot")
 def one_hot(indices: Tensor, depth: Tensor, values: Tensor, *, axis: int) -> Tensor:
     axis = axis_of(axis, indices.rank + 1)
-    (classes,) = valid_shape(depth.graph, [extent(depth, "depth")])
+    classes = size(depth.graph, depth, "depth")
     shape = (*indices.shape[:axis], classes, *indices.shape[axis:])
     chosen = insert_axis(indices.astype(I64), axis)
     is_hot = positions(depth.graph, shape, axis).apply(

@@ -13,8 +13,9 @@ from ....dialects.syntax import require
 from ....errors import UnsupportedError
 from ....runtime.dtypes import working_type
 from ....runtime.index import product
-from ..operands import axis_of, require_choice, require_rank
+from ..operands import ModelGraph, axis_of, require_choice, require_rank, training_of
 from ..rules import Node, RuleTable, rounded_once
+from ..statistics import mark_statistic
 from ..tensors import element_type
 from .arithmetic import where
 
@@ -104,19 +105,30 @@ def batch_norm(
 ) -> tuple[Tensor, ...]:
     if node.outputs > 1 and not training_mode:
         raise UnsupportedError("its statistics are outputs only with training_mode")
+    mark_statistic(mean)
+    mark_statistic(variance)
     wide = _widened(x) if x.rank > 1 else _widened(x).reshape((product(x.shape), 1))
-    given, running = (mean, variance), []
-    if training_mode:
+    training, running = training_of(x.graph), [mean, variance]
+    if training_mode if training is None else training:
         others = [axis for axis in range(wide.rank) if axis != 1]
-        mean, variance = (moment.reshape([wide.shape[1]]) for moment in _moments(wide, others))
-        running = [
-            (old.astype(new.dtype) * momentum + new * (1 - momentum)).astype(old.dtype)
-            for old, new in zip(given, (mean, variance), strict=True)
-        ]
-    scale, shift, mean, variance = (v.astype(wide.dtype) for v in (scale, shift, mean, variance))
-    factor = scale / (variance + epsilon).apply("sqrt")
-    y = wide * _per_channel(factor, wide) + _per_channel(shift - mean * factor, wide)
+        y = _standardised(wide, others, epsilon)
+        y = y * _per_channel(scale, y) + _per_channel(shift, y)
+        pairs = zip(running, _moments(wide, others), strict=True)
+        running = [_running(old, new.reshape([wide.shape[1]]), momentum) for old, new in pairs]
+    else:
+        scale, shift, mean, variance = (v.astype(wide.dtype) for v in (scale, shift, *running))
+        factor = scale / (variance + epsilon).apply("sqrt")
+        y = wide * _per_channel(factor, wide) + _per_channel(shift - mean * factor, wide)
     return y.reshape(x.shape).astype(x.dtype), *running
+
+
+def _running(given: Tensor, moment: Tensor, momentum: float) -> Tensor:
+    def update(old: Tensor) -> Tensor:
+        return (old.astype(moment.dtype) * momentum + moment * (1 - momentum)).astype(old.dtype)
+
+    graph = given.graph
+    assert isinstance(graph, ModelGraph)
+    return graph.statistics.advance(given, update) if graph.training else update(given)
 
 
 @rule("LpNormalization")

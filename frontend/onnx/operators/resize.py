@@ -16,10 +16,10 @@ from ....dialects.syntax import require
 from ....runtime.dtypes import F32, I64, is_float, working_type
 from ....runtime.index import Index, floordiv
 from ....runtime.shapes import format_shape
-from ..operands import Integers, axes_of, elements, extents, fixed, require_choice
+from ..operands import Integers, axes_of, elements, fixed, require_choice
 from ..rules import RuleTable
+from ..sizes import Numbers
 from .arithmetic import where
-from .shapes import valid_shape
 
 rule = RuleTable()
 
@@ -216,7 +216,7 @@ def resize(
     numbers = axes_of(range(x.rank) if axes is None else axes, x.rank)
     old = [x.shape[number] for number in numbers]
     factors = [] if scales is None else elements(scales, "scales")
-    shape = () if sizes is None else valid_shape(x.graph, extents(sizes, "sizes"))
+    shape = () if sizes is None else Numbers(x.graph, sizes, "sizes").as_sizes()
     targets = _targets(old, factors, shape, keep_aspect_ratio_policy)
     regions = [(0.0, 1.0)] * len(old)
     if sampler.coordinate_transformation_mode == "tf_crop_and_resize":

@@ -4,40 +4,114 @@ from __future__ import annotations
 
 import numpy as np
 
-from ....dialects.nn import ArgsortOp, Tensor
+from ....dialects.nn import ArgsortOp, ScanOp, ScatterOp, Tensor, tracing
+from ....dialects.nn.axes import move_axis, stack
 from ....dialects.nn.movement import replace_extent
 from ....dialects.syntax import require
-from ....runtime.dtypes import I64
-from ....runtime.index import is_nonnegative, product
-from ..operands import Integers, axis_of, data_of, extent, require_rank
+from ....runtime.dtypes import BOOL, I64, is_float
+from ....runtime.index import Index, is_nonnegative, maximum, product
+from ..operands import Integers, axis_of, known, require_rank
 from ..rules import RuleTable
+from ..sizes import measure, size
 from .indexing import gather_elements
-from .shapes import valid_shape
 
 rule = RuleTable()
+
+
+def argsort(x: Tensor, axis: int, count: Index, order: str = "ascending") -> Tensor:
+    shape = replace_extent(x.shape, axis, count)
+    return x.graph.emit(ArgsortOp, [x], shape, I64, axis=axis, order=order)
 
 
 @rule("TopK", ignores=("sorted",))
 def top_k(x: Tensor, k: Integers, *, axis: int, largest: int = 1) -> tuple[Tensor, Tensor]:
     """Ties go by index, and NaN is largest."""
-    axis, graph = axis_of(axis, x.rank), x.graph
-    (count,), size = valid_shape(graph, [extent(k, "k")]), x.shape[axis]
-    require(not is_nonnegative(count - size - 1), f"k is {count}, but the axis has {size}")
-    graph.assume(size - count)
-    shape, order = replace_extent(x.shape, axis, count), "descending" if largest else "ascending"
-    indices = graph.emit(ArgsortOp, [x], shape, I64, axis=axis, order=order)
+    axis = axis_of(axis, x.rank)
+    count, extent = size(x.graph, k, "k"), x.shape[axis]
+    require(not is_nonnegative(count - extent - 1), f"k is {count}, but the axis has {extent}")
+    x.graph.assume(extent - count)
+    indices = argsort(x, axis, count, "descending" if largest else "ascending")
     return gather_elements(x, indices, axis=axis), indices
+
+
+def _placed(values: Tensor, targets: Tensor, count: Index) -> Tensor:
+    """A vector with ``values[i]`` at ``targets[i]``, unless that is -1."""
+    graph, (length,) = values.graph, values.shape
+    empty = graph.full((1, count, 1), 0, values.dtype)
+    operands = [empty, targets.reshape((1, length)), values.reshape((1, length, 1))]
+    return graph.emit(ScatterOp, operands, empty.shape, empty.dtype, kind="replace").reshape(
+        [count]
+    )
+
+
+def _trues_so_far(mask: Tensor) -> Tensor:
+    return mask.astype(I64).emit(ScanOp, mask.shape, kind="add", axis=0)
+
+
+def true_positions(mask: Tensor) -> Tensor:
+    """Where a mask is true, as row-major offsets in order."""
+    graph, length = mask.graph, product(mask.shape)
+    if (data := known(mask)) is not None:
+        return graph.constant(np.flatnonzero(data).astype(I64))
+    mask = mask.reshape([length])
+    count = measure(mask.astype(I64).reduce("add", [0]))
+    return _placed(graph.iota(length), graph.where(mask, _trues_so_far(mask) - 1, -1), count)
 
 
 @rule("NonZero")
 def nonzero(x: Tensor) -> Tensor:
-    return x.graph.constant(np.argwhere(data_of(x, "the input")).T.astype(I64))
+    offsets = true_positions(x.astype(BOOL))
+    if not x.rank:
+        return x.graph.full((0, *offsets.shape), 0, I64)
+    strides = (maximum(product(x.shape[axis + 1 :]), 1) for axis in range(x.rank))
+    pairs = zip(strides, x.shape, strict=True)
+    return stack([(offsets / step).apply("rem", maximum(n, 1)) for step, n in pairs], 0)
 
 
 @rule("Compress")
 def compress(x: Tensor, condition: Tensor, *, axis: int | None = None) -> Tensor:
     require_rank(condition, "the condition", 1)
-    kept = x.graph.constant(np.flatnonzero(data_of(condition, "the condition")).astype(I64))
-    if axis is None:
-        return x.reshape([product(x.shape)]).gather(0, kept)
-    return x.gather(axis_of(axis, x.rank), kept)
+    x, axis = _flat_or_along(x, axis)
+    return x.gather(axis, true_positions(condition))
+
+
+def _flat_or_along(x: Tensor, axis: int | None) -> tuple[Tensor, int]:
+    return (x.reshape([product(x.shape)]), 0) if axis is None else (x, axis_of(axis, x.rank))
+
+
+@rule("Unique")
+def unique(x: Tensor, *, sorted: int, axis: int | None = None) -> tuple[Tensor, ...]:
+    """Sorts the slices, so that equal ones are neighbours. All NaNs count as one value."""
+    x, axis = _flat_or_along(x, axis)
+    graph, length = x.graph, x.shape[axis]
+    rows = move_axis(x, axis, 0)
+    rows = rows.reshape((length, product(rows.shape[1:])))
+    order, place = _lexical_order(rows), graph.iota(length)
+    own, previous = rows.gather(0, order), rows.gather(0, order.gather(0, place - 1))
+    is_equal = own.apply("eq", previous)
+    if is_float(x.dtype):
+        is_equal |= ~(own.apply("eq", own) | previous.apply("eq", previous))
+    is_first = place.apply("eq", 0) | ((~is_equal).astype(I64).reduce("add", [1]) > 0)
+    starts = true_positions(is_first)
+    (count,) = starts.shape
+    firsts, inverse = order.gather(0, starts), _placed(_trues_so_far(is_first) - 1, order, length)
+    counts = starts.pad([0], [1], length).narrow(0, 1, count) - starts
+    if not sorted:
+        by_appearance = argsort(firsts, 0, count)
+        firsts, counts = firsts.gather(0, by_appearance), counts.gather(0, by_appearance)
+        inverse = _placed(graph.iota(count), by_appearance, count).gather(0, inverse)
+    return x.gather(axis, firsts), firsts, inverse, counts
+
+
+def _lexical_order(rows: Tensor) -> Tensor:
+    """A stable sort by each column, from the last to the first."""
+    graph, (length, width) = rows.graph, rows.shape
+    if width == 1:
+        return argsort(rows.reshape([length]), 0, length)
+
+    def sort_by(order: Tensor, column: Tensor) -> list[Tensor]:
+        return [order.gather(0, argsort(column.gather(0, order), 0, length))]
+
+    initial, columns = [graph.iota(length)], [rows.transpose([1, 0])]
+    step = tracing.trace_step(graph, sort_by, initial, columns)
+    return tracing.loop(graph, step, width, initial, columns, backward=True)[0]

@@ -3,33 +3,25 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from functools import reduce
+from operator import mul
 
-from ....dialects.nn import Graph, Tensor
+from ....dialects.nn import Tensor
 from ....dialects.syntax import require
-from ....errors import UnsupportedError
-from ....runtime.dtypes import BOOL
-from ....runtime.index import Index, floordiv, is_nonnegative, product
-from ....runtime.shapes import Shape, format_shape
+from ....runtime.index import Index, floordiv, product
+from ....runtime.shapes import format_shape
 from ..operands import (
     Integers,
     axes_of,
     axis_of,
-    elements,
-    extents,
     integers,
     require_choice,
     require_rank,
 )
-from ..rules import Node, RuleTable, Value
+from ..rules import RuleTable, Value
+from ..sizes import Numbers, sizes, valid_shape
 
 rule = RuleTable()
-
-
-def valid_shape(graph: Graph, shape: Sequence[Index]) -> Shape:
-    for extent in shape:
-        require(not is_nonnegative(-extent - 1), f"{format_shape(shape)} is not a shape")
-        graph.assume(extent)
-    return tuple(shape)
 
 
 @rule("Identity")
@@ -37,27 +29,16 @@ def identity(x: Value) -> Value:
     return x
 
 
-@rule("Dropout", since=7, ignores=("seed",))
-def dropout(
-    x: Tensor,
-    ratio: Tensor | float | None = None,
-    training_mode: Tensor | None = None,
-    *,
-    node: Node,
-) -> tuple[Tensor, Tensor]:
-    is_training = training_mode is not None and any(elements(training_mode, "training_mode"))
-    if is_training and (ratio is None or any(elements(ratio, "ratio"))):
-        raise UnsupportedError("training mode is not supported")
-    return x, x.graph.full(x.shape, 1, BOOL if node.opset >= 10 else x.dtype)
-
-
 @rule("Reshape")
 def reshape(x: Tensor, shape: Integers, *, allowzero: int = 0) -> Tensor:
-    wanted = extents(shape, "the shape")
+    numbers = Numbers(x.graph, shape, "the shape")
+    wanted = numbers.resolved(_inferred(x, numbers, allowzero) if numbers.unknown else {})
     failure = f"cannot reshape {format_shape(x.shape)} to {format_shape(wanted)}"
     if not allowzero:
-        require(0 not in wanted[x.rank :], failure)
+        require(0 not in numbers.values[x.rank :], failure)
         for axis, (old, new) in enumerate(zip(x.shape, wanted, strict=False)):
+            if axis in numbers.unknown:
+                continue
             if new == 0:
                 wanted[axis] = old
             elif not isinstance(new, int) and not _vanish_together(old, new):
@@ -69,6 +50,19 @@ def reshape(x: Tensor, shape: Integers, *, allowzero: int = 0) -> Tensor:
         wanted[axis] = floordiv(product(x.shape), others)
         require(x.graph.unify(product(wanted), product(x.shape)) is not None, failure)
     return x.reshape(valid_shape(x.graph, wanted))
+
+
+def _inferred(x: Tensor, numbers: Numbers, allowzero: int) -> dict[int, Tensor]:
+    """The extents that the unknown numbers stand for, where 0 copies and -1 takes the rest."""
+    graph, wanted = x.graph, [numbers.scalar(axis) for axis in range(len(numbers))]
+    for axis, old in enumerate(() if allowzero else x.shape[: len(wanted)]):
+        wanted[axis] = graph.where(
+            wanted[axis].apply("eq", 0), graph.extents([old], ()), wanted[axis]
+        )
+    if -1 in numbers.values:
+        return {axis: wanted[axis] for axis in numbers.unknown}
+    rest = product(x.shape) / abs(reduce(mul, wanted)).apply("max", 1)
+    return {n: graph.where(wanted[n].apply("eq", -1), rest, wanted[n]) for n in numbers.unknown}
 
 
 def _vanish_together(old: Index, new: Index) -> bool:
@@ -111,13 +105,20 @@ def transpose(x: Tensor, *, perm: Sequence[int] | None = None) -> Tensor:
 
 @rule("Expand")
 def expand(x: Tensor, shape: Tensor) -> Tensor:
-    wanted = valid_shape(x.graph, extents(shape, "the shape"))
-    return x.broadcast_to(x.graph.broadcast_shapes(x.shape, wanted))
+    graph, numbers = x.graph, Numbers(x.graph, shape, "the shape")
+    old = (1,) * len(numbers) + x.shape
+
+    def expanded(axis: int, number: Tensor) -> Tensor:
+        extent = old[axis - len(numbers)]
+        return number if extent == 1 else graph.where(number.apply("eq", 1), extent, number)
+
+    wanted = valid_shape(graph, numbers.mapped(expanded))
+    return x.broadcast_to(graph.broadcast_shapes(x.shape, wanted))
 
 
 @rule("Tile", since=6)
 def tile(x: Tensor, repeats: Tensor) -> Tensor:
-    counts = valid_shape(x.graph, extents(repeats, "repeats"))
+    counts = sizes(x.graph, repeats, "repeats")
     require(len(counts) == x.rank, f"repeats needs {x.rank} entries, got {format_shape(counts)}")
     pairs = list(zip(counts, x.shape, strict=True))
     copies = x.broadcast_to([n for pair in pairs for n in pair], range(1, 2 * x.rank, 2))

@@ -9,11 +9,11 @@ from ....dialects.nn.axes import along, merge_axes, move_axis, positions, stack
 from ....dialects.syntax import require
 from ....runtime.dtypes import F64
 from ....runtime.index import Index, maximum
-from ..operands import Integers, axis_of, extent, integer, require_rank, scalar
+from ..operands import Integers, axis_of, integer, require_rank, scalar
 from ..rules import RuleTable, rounded_once
+from ..sizes import size
 from ..tensors import element_type
 from .arithmetic import where
-from .shapes import valid_shape
 from .slicing import pad_or_crop
 
 rule = RuleTable()
@@ -56,7 +56,7 @@ def dft(
     signal = axis_of(-2 if axis is None else integer(axis, "axis"), x.rank)
     require(signal < x.rank - 1, "axis cannot be the last")
     length = 2 * (x.shape[signal] - 1) if inverse and onesided else x.shape[signal]
-    length = length if dft_length is None else extent(dft_length, "dft_length")
+    length = length if dft_length is None else size(x.graph, dft_length, "dft_length")
     result = _transform(
         move_axis(x, signal, x.rank - 2), length, inverse=inverse, onesided=onesided
     )
@@ -77,7 +77,7 @@ def stft(
     step = integer(frame_step, "frame_step")
     require(step > 0, f"frame_step must be positive, got {step}")
     length = x.shape[1] if window is None or window.rank != 1 else window.shape[0]
-    length = length if frame_length is None else extent(frame_length, "frame_length")
+    length = length if frame_length is None else size(x.graph, frame_length, "frame_length")
     grid = (maximum((x.shape[1] - length) // step + 1, 0), length)
     frames = x.gather(1, positions(x.graph, grid, 0) * step + positions(x.graph, grid, 1))
     frames = frames if window is None else frames * along(window, 2, frames.shape)
@@ -95,8 +95,9 @@ def mel_weight_matrix(
     output_datatype: int,
 ) -> Tensor:
     """A triangle per band, with its corners evenly spaced in mels and rounded down to a bin."""
-    graph, count, length = bands.graph, extent(bands, "the bands"), extent(dft_length, "dft_length")
-    shape = valid_shape(graph, (length // 2 + 1, count))
+    graph = bands.graph
+    count, length = size(graph, bands, "the bands"), size(graph, dft_length, "dft_length")
+    shape = (length // 2 + 1, count)
     low, high = (
         (1 + scalar(f, "an edge").astype(F64) / 700).apply("log") for f in (lowest, highest)
     )

@@ -10,18 +10,20 @@ from ....dialects.nn.axes import stride
 from ....dialects.syntax import require
 from ....runtime.index import Index, ceildiv, is_nonnegative, maximum, minimum
 from ....runtime.shapes import format_shape
+from ..measures import Key
 from ..operands import (
     Integers,
     axes_of,
     axis_of,
-    extents,
     holds_unless_empty,
     integers,
     require_choice,
     scalar,
+    small_constant,
 )
+from ..partial_values import is_unknown
 from ..rules import Node, RuleTable
-from .shapes import valid_shape
+from ..sizes import Numbers, measures_of, valid_shape
 
 rule = RuleTable()
 
@@ -36,17 +38,58 @@ def slice_(
     ends: Integers,
     axes: Integers | None = None,
     steps: Integers | None = None,
+    *,
+    node: Node,
 ) -> Tensor:
-    firsts, lasts = extents(starts, "starts"), extents(ends, "ends")
+    firsts, lasts = Numbers(x.graph, starts, "starts"), Numbers(x.graph, ends, "ends")
     cut = axes_of(range(len(firsts)) if axes is None else axes, x.rank)
     strides = [1] * len(firsts) if steps is None else integers(steps, "steps")
     same_length = len(firsts) == len(lasts) == len(cut) == len(strides)
     require(same_length, "starts, ends, axes and steps must have one length")
     require(all(strides), "a step cannot be 0")
-    for axis, first, last, step in zip(cut, firsts, lasts, strides, strict=True):
-        start, size = _span(x.graph, x.shape[axis], first, last, step)
-        x = stride(x, axis, start if size != 0 else 0, size, step if size not in (0, 1) else 1)
+    for number, (axis, step) in enumerate(zip(cut, strides, strict=True)):
+        first, last = firsts.values[number], lasts.values[number]
+        if not is_unknown(first) and not is_unknown(last):
+            x = _cut(x, axis, *_span(x.graph, x.shape[axis], first, last, step), step)
+            continue
+        width = last - first if step == 1 else None
+        usual = width if isinstance(width, int) and width > 0 else None
+        if usual and node.unrolls and not measures_of(x.graph).is_possible:
+            x = _window(x, axis, firsts.scalar(number), usual)  # The loop cannot be unrolled.
+        else:
+            x = _cut_by_data(x, axis, firsts.scalar(number), lasts.scalar(number), step, usual)
     return x
+
+
+def _cut(x: Tensor, axis: int, start: Index, size: Index, step: int) -> Tensor:
+    return stride(x, axis, start if size != 0 else 0, size, step if size not in (0, 1) else 1)
+
+
+def _cut_by_data(
+    x: Tensor, axis: int, first: Tensor, last: Tensor, step: int, usual: int | None
+) -> Tensor:
+    """It is taken to have the ``usual`` size, if there is one, and so to stay inside the axis."""
+    graph, extent, is_backward = x.graph, x.shape[axis], int(step < 0)
+
+    def position(bound: Tensor, low: int) -> Tensor:
+        from_start = graph.where(bound < 0, bound + extent, bound)
+        return from_start.apply("max", low).apply("min", extent - is_backward)
+
+    start, end = position(first, 0), position(last, -is_backward)
+    distance = (start - end if is_backward else end - start).apply("max", 0)
+    offset = f"start{axis}"
+    span = {offset: start.apply("max", 0), axis: (distance + abs(step) - 1) / abs(step)}
+    if step > 0 and small_constant(first) == 0:
+        del span[offset]
+    is_plausible = usual is not None and not is_nonnegative(usual - extent - 1)
+    found = measures_of(graph).measure(span, {axis: usual or 0} if is_plausible else None)
+    return _cut(x, axis, found.get(offset, 0), found[axis], step)
+
+
+def _window(x: Tensor, axis: int, first: Tensor, width: int) -> Tensor:
+    """``x[first : first + width]``. The call fails where that would have another size."""
+    wraps = (first < 0) & (first + width >= 0)
+    return x.gather(axis, x.graph.where(wraps, x.shape[axis], first) + x.graph.iota(width))
 
 
 def _span(graph: Graph, extent: Index, first: Index, last: Index, step: int) -> tuple[Index, Index]:
@@ -106,7 +149,7 @@ def split(
 ) -> tuple[Tensor, ...]:
     axis = axis_of(axis, x.rank)
     extent, count = x.shape[axis], node.outputs
-    sizes = [] if split is None else extents(split, "split")
+    sizes = [] if split is None else Numbers(x.graph, split, "split").as_sizes()
     if not sizes and num_outputs is None:
         sizes = [extent // count] * count
     elif not sizes:
@@ -128,7 +171,7 @@ def pad(
 ) -> Tensor:
     require_choice("mode", mode, ("constant", "edge", "reflect", "wrap"))
     padded = axes_of(range(x.rank) if axes is None else axes, x.rank)
-    amounts, count = extents(pads, "pads"), len(padded)
+    amounts, count = _signed(Numbers(x.graph, pads, "pads"), x.graph), len(padded)
     require(len(amounts) == 2 * count, f"pads needs {2 * count} entries, got {len(amounts)}")
     low: list[Index] = [0] * x.rank
     high: list[Index] = [0] * x.rank
@@ -144,6 +187,19 @@ def pad(
         if before != 0 or after != 0:
             x = x.gather(axis, _source_indices(x.graph, x.shape[axis], before, after, mode))
     return x
+
+
+def _signed(numbers: Numbers, graph: Graph) -> list[Index]:
+    """An extent is never negative, so an amount that crops is measured apart, and is rare."""
+    parts: dict[Key, Tensor] = {}
+    for n in numbers.unknown:
+        amount = numbers.scalar(n)
+        parts |= {f"pad{n}": amount.apply("max", 0), f"crop{n}": (-amount).apply("max", 0)}
+    found = measures_of(graph).measure(parts, {f"crop{n}": 0 for n in numbers.unknown})
+    return [
+        -found.get(f"crop{n}", 0) or found.get(f"pad{n}", amount)
+        for n, amount in enumerate(numbers.values)
+    ]
 
 
 def _cropped(amount: Index) -> Index:

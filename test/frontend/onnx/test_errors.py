@@ -67,28 +67,25 @@ def test_everything_unsupported_is_listed_at_once():
     x, branch = g.random_input(4, 8), g.subgraph()
     g.inputs.append(helper.make_tensor_value_info("text", TensorProto.STRING, [1]))
     mystery = g.Mystery(x, domain="acme", name="first")
-    body = branch.graph(branch.Unique(x, name="inner"))
+    body = branch.graph(branch.StringSplit(x, name="inner"))
     outputs = [
-        g.RandomNormalLike(g.Relu(mystery), name="behind the first"),
-        g.Reshape(x, g.input([8, 4]), name="dynamic"),
+        g.RegexFullMatch(g.Relu(mystery), name="behind the first"),
+        g.Squeeze(x, g.ArgMax(g.random_input(99)), name="dynamic"),
+        g.Squeeze(x, g.input([0]), name="left to a variant"),
         g.Cast(x, to=TensorProto.FLOAT8E5M2, name="narrow"),
         g.If(g.IsNaN(mystery), then_branch=body, else_branch=body, name="choice"),
-        g.Bernoulli(x, name="coin"),
         g.Rellu(x, name="typo"),
     ]
     with pytest.raises(UnsupportedError) as caught:
         import_onnx(g.model(*outputs))
     assert str(caught.value).split("\n  ") == [
-        "8 parts of the model are not supported:",
+        "7 parts of the model are not supported:",
         "input 'text': the element type string is not supported",
         "node 'first': acme::Mystery: the operator is not supported",
-        "node 'behind the first': RandomNormalLike: the operator is not supported",
-        "node 'dynamic': Reshape: the shape must be known at compile time, "
-        "but depends on input data",
+        "node 'behind the first': RegexFullMatch: the operator is not supported",
+        "node 'dynamic': Squeeze: axes must be known at compile time, but depends on input data",
         "node 'narrow': Cast: the element type float8e5m2 is not supported",
-        "node 'choice/inner': Unique: the operator is not supported",
-        "node 'coin': Bernoulli: it is defined by RandomUniformLike, "
-        "where the operator is not supported",
+        "node 'choice/inner': StringSplit: the operator is not supported",
         "node 'typo': Rellu: opset 20 has no such operator",
     ]
 

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from lamina.dialects.entry import function_signature, main_function
 from lamina.dialects.interpreter import interpret_module
-from lamina.errors import InputError, UnsupportedError
+from lamina.errors import InputError
 from lamina.frontend.onnx import import_onnx
 from onnx import TensorProto
 from onnx_graphs import OnnxGraph, assert_outputs_agree, run_onnxruntime
@@ -134,12 +134,11 @@ def test_shape_arithmetic(build, served, guarded):
             interpret_module(module, {"x": g.normal(3, size, 4)})
 
 
-def test_an_inexact_factor_asks_for_params():
+def test_an_inexact_factor_is_measured():
     g = OnnxGraph()
     x = g.declare("x", np.float32, [2, "length"])
     scaled = g.Cast(g.Mul(g.Cast(length(g, x), to=TensorProto.FLOAT), 0.7), to=TensorProto.INT64)
     model = g.model(g.ConstantOfShape(scaled))
-    with pytest.raises(UnsupportedError, match="depends on open dimensions: give them in params"):
-        import_onnx(model)
-    (zeros,) = interpret_module(import_onnx(model, {"length": 10}), {"x": g.normal(2, 10)})
-    assert zeros.shape == (7,)
+    for module in (import_onnx(model), import_onnx(model, {"length": 10})):
+        (zeros,) = interpret_module(module, {"x": g.normal(2, 10)})
+        assert zeros.shape == (7,)

@@ -101,18 +101,11 @@ def test_a_loop_stops_at_its_limit_or_its_condition(limit, condition):
     assert_imports_like_onnxruntime(g, *outputs)
 
 
-@pytest.mark.parametrize(
-    ("going", "message"),
-    [
-        (lambda body, step, state: body.Less(body.ReduceSum(state), 9.0), "depends on input data"),
-        (lambda body, step, state: body.Identity("going"), "it never ends"),
-    ],
-)
-def test_a_loop_without_a_known_end_is_refused(going, message):
+def test_a_loop_without_an_end_is_refused():
     g = OnnxGraph()
-    outputs = g.Loop(None, True, g.random_input(3), body=loop_body(g, going), outputs=2)
-    with pytest.raises(UnsupportedError, match=message):
-        import_onnx(g.model(*outputs))
+    body = loop_body(g, lambda body, step, state: body.Identity("going"))
+    with pytest.raises(UnsupportedError, match="it never ends"):
+        import_onnx(g.model(*g.Loop(None, True, g.random_input(3), body=body, outputs=2)))
 
 
 def test_a_scan_follows_its_axes_and_directions():

@@ -1,0 +1,125 @@
+"""What the importer does about a number that it needs and cannot work out.
+
+An extent is measured when the model runs. Anything else, such as an axis, takes a variant of the
+model for each value, provided that a caller's small inputs or open dimensions decide it.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping
+from itertools import count
+from typing import Any, TypeAlias
+
+from xdsl.dialects.builtin import NameLoc
+from xdsl.ir import Operation, SSAValue
+
+from ...dialects import nn
+from ...dialects.arrays import INLINE_ELEMENTS
+from ...dialects.interpreter.known import names_used
+from ...dialects.types import dtype_of, shape_of
+from ...errors import UnsupportedError
+from ...runtime.dtypes import I64, is_integer
+from ...runtime.guards import Needs
+from ...runtime.index import Index, free_names, product, symbol
+from ...runtime.index_syntax import symbol_name
+
+Key: TypeAlias = int | str
+"""Tells the extents of one node apart, in their names: an axis, or a word."""
+
+
+class UnknownError(UnsupportedError):
+    """A rule needs the data of some ``values``, or of the open dimensions in ``names``."""
+
+    def __init__(
+        self, message: str, values: Iterable[SSAValue] = (), names: Iterable[str] = ()
+    ) -> None:
+        super().__init__(message)
+        self.values, self.names = tuple(values), tuple(names)
+
+
+class NotNativeError(UnknownError):
+    """The loops and conditionals around a node cannot stay native, as shapes in them vary."""
+
+
+class Measures:
+    def __init__(self, graph: nn.Graph, facts: Mapping[str, int]) -> None:
+        self.facts = facts
+        self.inputs: dict[SSAValue, str] = {}
+        self.taken: set[str] = set()
+        """The names of open dimensions, whether or not they are bound."""
+        self._graph, self._insert_outermost = graph, graph.insert
+        self._sources: dict[str, SSAValue] = {}
+
+    @property
+    def is_possible(self) -> bool:
+        """A loop or a branch has one place for each buffer, whatever happens in it."""
+        return self._graph.insert is self._insert_outermost
+
+    def measure(
+        self, sizes: Mapping[Any, nn.Tensor], expected: Mapping[Any, int] | None = None
+    ) -> dict[Key, Index]:
+        """An extent for each scalar.
+
+        One that is ``expected``, or is among the facts, becomes that number, under a guard.
+        """
+        if not sizes:
+            return {}
+        if not self.is_possible:
+            values = (x.value for x in sizes.values())
+            raise NotNativeError("a shape in its body depends on data", values)
+        graph, names = self._graph, {key: self._new_name(key) for key in sizes}
+        vector = graph.concat([x.astype(I64).reshape([1]) for x in sizes.values()], 0)
+        op = nn.MeasureOp.of([vector.value], names=map(symbol, names.values()))
+        op.location = graph.location
+        graph.insert(op)
+        extents: dict[Key, Index] = {}
+        for key, name in names.items():
+            self._sources[name] = sizes[key].value
+            fact = self.facts.get(name, (expected or {}).get(key))
+            extents[key] = symbol(name) if fact is None else fact
+            graph.unify(symbol(name), extents[key])
+        return extents
+
+    def _new_name(self, key: Key) -> str:
+        """It must be the same in every variant, so it does not count earlier nodes."""
+        location = self._graph.location
+        node = location.desc.data if isinstance(location, NameLoc) else ""
+        stem = symbol_name(f"{node}_{key}" if isinstance(key, str) else f"{node}_dim{key}").lstrip(
+            "_"
+        )
+        candidates = (symbol_name(f"{stem}_{number}" if number else stem) for number in count())
+        self.taken.add(name := next(x for x in candidates if x not in self.taken))
+        return name
+
+    def is_measured(self, name: str) -> bool:
+        return name in self._sources
+
+    def needs_for(self, error: UnknownError) -> Needs | None:
+        """What a caller could tell that would settle it. Nothing, if the model's data decide."""
+        inputs, dimensions, seen = set[str](), set[str](), set[SSAValue]()
+        pending: list[SSAValue | str] = [*error.values, *error.names]
+        while pending:
+            if isinstance(item := pending.pop(), str):
+                if item in self._sources:
+                    pending.append(self._sources[item])
+                else:
+                    dimensions.add(item)
+            elif item not in seen:
+                seen.add(item)
+                if isinstance(op := item.owner, Operation):
+                    pending += [*op.operands, *names_used(op)]
+                elif item not in self.inputs or not _may_be_small(item):
+                    return None
+                elif open_names := free_names(*shape_of(item)):
+                    dimensions |= open_names
+                else:
+                    inputs.add(self.inputs[item])
+        needs = Needs(tuple(sorted(dimensions)), tuple(sorted(inputs)))
+        return needs if any(needs) else None
+
+
+def _may_be_small(value: SSAValue) -> bool:
+    shape = shape_of(value)
+    if isinstance(size := product(shape), int):
+        return size <= INLINE_ELEMENTS
+    return len(shape) == 1 and is_integer(dtype_of(value))

@@ -1,0 +1,83 @@
+"""Reads the operands that are extents. What only the data can tell is measured at run time."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+
+from ...dialects.nn import Graph, Tensor
+from ...dialects.nn.axes import take
+from ...dialects.syntax import require
+from ...runtime.dtypes import I64
+from ...runtime.index import Index, is_nonnegative, product
+from ...runtime.shapes import Shape, format_shape
+from .measures import Measures
+from .operands import Integers, ModelGraph, extents, fixed
+from .partial_values import is_unknown
+
+
+def measures_of(graph: Graph) -> Measures:
+    assert isinstance(graph, ModelGraph)
+    return graph.measures
+
+
+def measure(size: Tensor) -> Index:
+    """The extent that a scalar holds."""
+    return measures_of(size.graph).measure({"size": size})["size"]
+
+
+def valid_shape(graph: Graph, shape: Shape | list[Index]) -> Shape:
+    for extent in shape:
+        require(not is_nonnegative(-extent - 1), f"{format_shape(shape)} is not a shape")
+        graph.assume(extent)
+    return tuple(shape)
+
+
+class Numbers:
+    """The integers in an input or an attribute, of which some may be unknown."""
+
+    def __init__(self, graph: Graph, operand: Integers, what: str) -> None:
+        assert isinstance(graph, ModelGraph)
+        self._graph, self._vector = graph, None
+        if isinstance(operand, Tensor):
+            count = fixed(product(operand.shape), f"the length of {what}")
+            self._vector = operand.astype(I64).reshape([count])
+            self.values = graph.partial.get(self._vector.value)
+        else:
+            self.values = extents(operand, what)
+
+    def __len__(self) -> int:
+        return len(self.values)
+
+    @property
+    def unknown(self) -> list[int]:
+        return [position for position, value in enumerate(self.values) if is_unknown(value)]
+
+    def scalar(self, position: int) -> Tensor:
+        if self._vector is not None and is_unknown(self.values[position]):
+            return take(self._vector, 0, position)
+        return self._graph.extents([self.values[position]], ())
+
+    def resolved(self, sizes: Mapping[int, Tensor]) -> list[Index]:
+        """The values, with measured ``sizes`` in place of the unknown ones."""
+        measured = self._graph.measures.measure(sizes)
+        return [measured.get(position, value) for position, value in enumerate(self.values)]
+
+    def mapped(self, size_of: Callable[[int, Tensor], Tensor]) -> list[Index]:
+        """``resolved``, where each unknown number and its position give its size."""
+        return self.resolved({n: size_of(n, self.scalar(n)) for n in self.unknown})
+
+    def as_sizes(self) -> Shape:
+        sizes = self.mapped(lambda _, number: number)
+        for position in self.unknown:
+            self._graph.partial.learn(self.values[position], sizes[position])
+        return valid_shape(self._graph, sizes)
+
+
+def sizes(graph: Graph, operand: Integers, what: str) -> Shape:
+    return Numbers(graph, operand, what).as_sizes()
+
+
+def size(graph: Graph, operand: Integers, what: str) -> Index:
+    numbers = Numbers(graph, operand, what)
+    require(len(numbers) == 1, f"{what} must be one number, got {len(numbers)}")
+    return numbers.as_sizes()[0]
