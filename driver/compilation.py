@@ -15,7 +15,7 @@ from ..frontend.converters import InputType
 from ..runtime.guards import Facts
 from ..runtime.memory import Memory
 from ..runtime.model import Model
-from ..runtime.program import Program
+from ..runtime.program import Origin, Program
 from ..runtime.registry import KERNELS
 from ..runtime.settings import RunSettings
 from ..runtime.signature import Signature, UndecidedError
@@ -87,6 +87,7 @@ class Compilation:
             again._with_config,
             specialise=again._with_facts if can_specialise and not self.facts else None,
             retune=again._with_tuned_layout,
+            origin=again._origin,
             cache_hits=hits,
             cache_misses=misses,
         )
@@ -161,6 +162,11 @@ class Compilation:
             requested = self.requested | {"layout_tuning": True}
             PassManager(self.imported(), requested, self.passes).run_through("layout")
         return self.run() if any(consulted[key] for key in consulted if key) else None
+
+    def _origin(self) -> Origin | None:
+        from .origin import origin_of
+
+        return origin_of(self)
 
     def _with_facts(self, facts: Facts) -> Model:
         return replace(self, facts=facts).run()

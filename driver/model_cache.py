@@ -11,14 +11,16 @@ from typing import Any
 
 import xxhash
 
+from ..autotune.records import NO_RECORDS, Consulted, Records
 from ..errors import InvalidModelError, LaminaError
 from ..runtime.cache import Store, make_key
-from ..runtime.model import Model, load
+from ..runtime.model import Model
 from ..runtime.settings import RunSettings
 from .conversion import converter_versions
+from .loading import load
 from .log import logger
 
-_SUFFIX = ".lamina"
+_SUFFIX, _LIST_SUFFIX = ".lamina", ".records"
 _CHUNK_BYTES = 1 << 19  # Stays in the L2 cache between being read and being hashed.
 
 
@@ -33,7 +35,7 @@ class Contents:
     @staticmethod
     def of(path: Path, format: str = "onnx") -> Contents:
         main = _digest(path)
-        names = _external_names(path, main[0]) if format == "onnx" else []
+        names = external_names(path, format, main[0])
         files = [main, *(_digest(path.parent / name) for name in names)]
         digests, sizes = zip(*files, strict=True)
         return Contents(digests, sum(sizes), format)
@@ -50,8 +52,10 @@ def _digest(path: Path) -> tuple[str, int]:
         raise InvalidModelError(f"{path}: cannot read: {error.strerror}") from None
 
 
-def _external_names(path: Path, digest: str) -> list[str]:
+def external_names(path: Path, format: str, digest: str) -> list[str]:
     """The model's data files. Finding them takes onnx, so the list is cached too."""
+    if format != "onnx":
+        return []
     store, key = Store.for_models(), make_key("external files", path.name, digest)
     if entry := store.read(key, ".files"):
         return json.loads(entry[0])
@@ -68,17 +72,23 @@ class CachedModel:
 
     contents: Contents
     key: str
+    records: Records
+    """The tuning records that it may have used. What they said completes its key."""
 
     @staticmethod
-    def of(contents: Contents, how: Mapping[str, Any]) -> CachedModel:
+    def of(contents: Contents, how: Mapping[str, Any], hardware: str) -> CachedModel:
         converters = converter_versions(contents.format)
-        return CachedModel(contents, make_key(contents.digests, contents.format, converters, how))
+        key = make_key(contents.digests, contents.format, converters, how)
+        return CachedModel(contents, key, Records(hardware))
 
     def load(self, settings: RunSettings) -> Model | None:
         store = Store.for_models()
-        if not store.max_bytes or not os.path.isfile(path := store.path(self.key, _SUFFIX)):
+        if not store.max_bytes or (consulted := self._consulted(store)) is None:
             return None
-        store.mark_used(self.key, _SUFFIX)
+        key = make_key(self.key, consulted)
+        if not os.path.isfile(path := store.path(key, _SUFFIX)):
+            return None
+        store.mark_used(key, _SUFFIX)
         try:
             model = load(path, **asdict(settings))
         except LaminaError as error:
@@ -87,13 +97,26 @@ class CachedModel:
         logger.info("the whole model is in the cache")
         return model
 
-    def save(self, model: Model) -> None:
+    def save(self, model: Model, consulted: Consulted) -> None:
         store = Store.for_models()
         if self.contents.total_bytes >= store.max_bytes:
             return
         try:
             store.folder.mkdir(parents=True, exist_ok=True)
-            model.save(store.path(self.key, _SUFFIX))
+            model.save(store.path(make_key(self.key, consulted), _SUFFIX))
         except (LaminaError, OSError) as error:
             logger.info("not cached: %s", error)
+        if consulted != NO_RECORDS:
+            store.write(self._list_key, _LIST_SUFFIX, json.dumps(consulted).encode(), {})
         store.trim()
+
+    @property
+    def _list_key(self) -> str:
+        return make_key(self.key, self.records.hardware)
+
+    def _consulted(self, store: Store) -> Consulted | None:
+        """The records that its last compilation looked for, if none has changed since."""
+        if self.records.is_empty():
+            return NO_RECORDS
+        entry = store.read(self._list_key, _LIST_SUFFIX)
+        return seen if entry and self.records.still_give(seen := json.loads(entry[0])) else None

@@ -10,15 +10,25 @@ from .executor import Executor
 from .gpu import GpuTarget
 from .program import Launch, Program
 from .settings import RunSettings
+from .state import Store
 
 
 class Backend(Protocol):
+    @property
+    def store(self) -> Store | None:
+        """Where its variables are, if it has any. They are undefined until they are written."""
+        ...
+
     def convert(self, feeds: Mapping[str, Any]) -> list[Any]:
         """The inputs in order, as ``run`` takes them."""
         ...
 
     def prepare(self, symbols: Mapping[str, int]) -> Any:
         """A call: what follows from the open dimensions, such as its ``arena_bytes``."""
+        ...
+
+    def revised(self, program: Program) -> Backend:
+        """For the same plan with other code for some kernels. It shares the weights and state."""
         ...
 
     def run(self, call: Any, inputs: list[Any], /) -> list[Any]: ...

@@ -23,7 +23,7 @@ from .files import cache_dir, write_atomically
 FORMAT_VERSION = 1
 DEFAULT_MEGABYTES = 5000
 
-_SOURCE_FOLDERS = ("dialects", "driver", "frontend", "lowering", "passes", "runtime")
+_SOURCE_FOLDERS = ("autotune", "dialects", "driver", "frontend", "lowering", "passes", "runtime")
 _SHARDS = 16
 _ABANDONED_SECONDS = 3600
 _BLOCK_BYTES = 4096

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import ctypes
 import logging
 import time
@@ -20,9 +21,11 @@ from .index import evaluate
 from .jit import Loader
 from .kernel import INDEX_OUT_OF_RANGE, KERNEL_SYMBOL
 from .memory import Memory, address_of, array_at, with_headroom
+from .mpi import all_reduce_callback
 from .pool import Job, pool_for
-from .program import Launch, Measure, Program, Region, Step, launches_in, map_steps
+from .program import ALL_REDUCE, Launch, Measure, Program, Region, Step, launches_in, map_steps
 from .settings import RunSettings
+from .state import HostStore
 from .table import Table, TableTemplate
 
 _log = logging.getLogger("lamina")
@@ -65,6 +68,9 @@ class _Workspace:
 class Executor:
     """Any number of threads may call it at once."""
 
+    _origin: Executor | None = None
+    """What it is a revision of, which owns the code that they share."""
+
     def __init__(self, program: Program, settings: RunSettings) -> None:
         if reason := program.target.why_not_runnable():
             raise DeviceError(reason)
@@ -77,13 +83,26 @@ class Executor:
         self._output_regions = range(first, first + len(program.signature.outputs))
         self._state = Memory(program.state_bytes)
         self._workspaces: list[_Workspace] = []
-        needs_host = any(kernel.callback for kernel in program.kernels.values())
+        self.store = HostStore(program.variables, self._state) if program.variables else None
+        needs_host = program.communicates or any(x.callback for x in program.kernels.values())
         self._sinks = settings.exc_mode == "sink" or (
             settings.exc_mode == "auto" and not needs_host
         )
         if program.setup:
             table = TableTemplate(program.setup, self._addresses).fill({})
             self.run(Call(table), [])
+
+    def revised(self, program: Program) -> Executor:
+        other = copy.copy(self)
+        other._program, other._loader = program, Loader()
+        other._origin = self
+        other._addresses = self._addresses | {
+            name: other._loader.load(kernel.code, [KERNEL_SYMBOL])[0]
+            for name, kernel in program.kernels.items()
+            if kernel is not self._program.kernels[name]
+        }
+        other._calls = Calls(program, other._addresses)
+        return other
 
     def convert(self, feeds: Mapping[str, Any]) -> list[np.ndarray]:
         return self._program.signature.convert(feeds)
@@ -198,8 +217,9 @@ class Executor:
 
     def _load_kernel(self, launch: Launch) -> int:
         kernel = self._program.kernels[launch.kernel]
-        if kernel.callback is not None:
-            return ctypes.cast(kernel.callback, ctypes.c_void_p).value or 0
+        callback = all_reduce_callback() if launch.kernel == ALL_REDUCE else kernel.callback
+        if callback is not None:
+            return ctypes.cast(callback, ctypes.c_void_p).value or 0
         try:
             return self._loader.load(kernel.code, [KERNEL_SYMBOL])[0]
         except RuntimeError as error:
@@ -210,10 +230,11 @@ class Executor:
 
 
 def _failure(job: Job, table: Table) -> BaseException:
-    origin = table.launch_at(job.failed_launch).origin
+    launch = table.launch_at(job.failed_launch)
+    origin = launch.origin
     if job.status == INDEX_OUT_OF_RANGE:
         index, extent = job.details
         return InputError(f"{origin}: index {index} is out of range for an axis of {extent}")
     if job.status == CALLBACK_FAILED:
-        return take_failure(job.details[0], origin)
+        return take_failure(job.details[0], None if launch.kernel == ALL_REDUCE else origin)
     return LaminaError(f"{origin}: the kernel failed with status {job.status}")

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from .index import Index
 
@@ -30,3 +30,5 @@ class KernelCode:
     tasks: Index
     scratch_bytes: Index
     flops: Index
+    text: str = field(default="", compare=False)
+    """As ``Kernel.text``."""

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import weakref
 from collections import OrderedDict, defaultdict
 from collections.abc import Callable, Mapping
 from dataclasses import replace
@@ -11,17 +12,19 @@ from typing import Any, TypeAlias, TypeVar
 
 import numpy as np
 
-from ..errors import LaminaError
+from ..errors import LaminaError, UnsupportedError
 from .backends import Backend, make_backend, why_not_runnable
 from .dtypes import DType
 from .guards import BrokenGuardError, Facts
 from .index import evaluate
-from .model_file import read_model, write_model
-from .program import Program
+from .model_file import write_model
+from .program import ALL_REDUCE, Origin, Program, Step, map_steps
 from .reports import Profile, Stats
 from .settings import RunSettings
 from .signature import TensorSpec
+from .state import State, Weights
 from .variants import Variants
+from .window import WINDOW
 
 Shapes: TypeAlias = tuple[tuple[int, ...], ...]
 T = TypeVar("T")
@@ -41,7 +44,11 @@ class _Build:
         self.calls: OrderedDict[Shapes, tuple[Backend, Any]] = OrderedDict()
         self.variants: Variants[_Build] | None = None
         self.arena_bytes = evaluate(program.arena_bytes, defaultdict(lambda: 1))
+        self.retune: Callable[[], Model | None] | None = None
+        """Measures the choices that precede kernels, and compiles again if one has changed."""
+        self.origin: Callable[[], Origin | None] | None = None
         self.cache_hits = self.cache_misses = 0
+        self.state = State(program.variables, is_replica=program.communicates)
 
     @property
     def executor(self) -> Backend:
@@ -64,12 +71,50 @@ class _Build:
 
     def run(self, inputs: list[Any]) -> list[Any]:
         shapes = tuple([array.shape for array in inputs])
-        executor, call = self.calls.get(shapes) or self.prepare(shapes)
-        return executor.run(call, inputs)
+        return self.execute(*(self.calls.get(shapes) or self.prepare(shapes)), inputs)
+
+    def execute(self, executor: Backend, call: Any, inputs: list[Any]) -> list[Any]:
+        if executor.store is None:
+            return executor.run(call, inputs)
+        with self.state.lent_to(executor.store):
+            return executor.run(call, inputs)
 
     def profile(self, inputs: list[Any]) -> Profile:
         symbols = self.symbols(tuple(array.shape for array in inputs))
-        return Profile.of(self.executor.time_launches(symbols, inputs), symbols)
+        has_effects = self.program.variables or self.program.communicates
+        program, executor = self.tuned(inputs), self.executor
+        if has_effects:
+            executor = self._rehearsal(program)
+        elif program is not self.program:
+            executor = executor.revised(program)
+        return Profile.of(executor.time_launches(symbols, inputs), symbols)
+
+    def tuned(self, inputs: list[Any] | None = None) -> Program:
+        """With what ``lamina.autotune`` has swapped in for these inputs, or else for any."""
+        return tuner.program_of(self, inputs) if (tuner := WINDOW.tuner) else self.program
+
+    def _rehearsal(self, program: Program) -> Backend:
+        """An executor that works on a copy of the variables, and without the other ranks."""
+
+        def alone(step: Step) -> list[Step]:
+            kept = tuple(launch for launch in step if launch.kernel != ALL_REDUCE)
+            return [kept] if kept else []
+
+        steps = map_steps(program.steps, alone)
+        executor = make_backend(replace(program, steps=steps), self.settings)
+        if store := executor.store:
+            for variable in store.variables:
+                store.write(variable, variable.held(self.state.read(variable.name)))
+        return executor
+
+    def continued_by(self, other: _Build) -> _Build:
+        """Makes ``other``, a new compilation of the same model, share this one's variables."""
+        other.state = self.state.adopt(other.state)
+        return other
+
+    def snapshot(self) -> Program:
+        """The program, with the present values of its variables as their first."""
+        return replace(self.tuned(), variables=self.state.current(self.program.variables))
 
     def serve(self, action: Callable[[_Build, list[Any]], T], inputs: list[Any]) -> T:
         """``action`` on this build or, where its assumptions fail, on a variant."""
@@ -80,7 +125,7 @@ class _Build:
                 raise
             failure = error.with_traceback(None)
         named = dict(zip(self.input_types, inputs, strict=True))
-        return self.variants.serve(failure, named, lambda variant: action(variant, inputs))
+        return self.variants.serve(failure, named, lambda x: action(x, x.executor.convert(named)))
 
 
 class Model:
@@ -97,6 +142,11 @@ class Model:
     @property
     def outputs(self) -> list[TensorSpec]:
         return list(self._build.program.signature.outputs)
+
+    @property
+    def weights(self) -> Weights:
+        """What the model updates as it runs, by name. Reading one copies it; assigning sets it."""
+        return Weights(self._build.state)
 
     @property
     def stats(self) -> Stats:
@@ -117,7 +167,14 @@ class Model:
         """
         build = self._build
         inputs = _ready_inputs(feeds, build.input_types) or build.executor.convert(feeds)
-        return build.serve(_Build.run, inputs)
+        tuner = WINDOW.tuner
+        outputs = build.serve(_Build.run, inputs) if tuner is None else tuner.run(self, inputs)
+        WINDOW.update()
+        return outputs
+
+    def _evaluate(self, feeds: Mapping[str, Any]) -> list[Any]:
+        """For the compiler's own calls, which are no steps and are never tuned."""
+        return self._build.serve(_Build.run, self._build.executor.convert(feeds))
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         """Takes inputs by position or by name, and gives one array or a tuple of them."""
@@ -136,7 +193,16 @@ class Model:
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Writes one file, which ``lamina.load`` opens without the compiler."""
-        write_model(Path(path), self._build.program, self._build.settings)
+        build = self._build
+        program, signature = build.snapshot(), build.program.signature
+        if build.origin and (signature.guards or signature.needs):
+            program = replace(program, origin=build.origin())
+            if signature.needs and program.origin is None:
+                raise UnsupportedError(
+                    f"{path}: cannot save it: it is compiled anew for {signature.needs}, "
+                    "with passes that exist only in this process"
+                )
+        write_model(Path(path), program, build.settings)
 
     def set_jit_config(self, config: Any) -> None:
         """Compiles the model again with a ``JitConfig``. If that fails, nothing changes."""
@@ -144,20 +210,24 @@ class Model:
             raise LaminaError(
                 "a loaded model holds only native code: to change its JitConfig, compile its source"
             )
-        self._build = self._recompile(config)._build
+        self._build = self._build.continued_by(self._recompile(config)._build)
 
     def _attach(
         self,
         recompile: Callable[[Any], Model] | None,
         *,
         specialise: Callable[[Facts], Model] | None = None,
+        retune: Callable[[], Model | None] | None = None,
+        origin: Callable[[], Origin | None] | None = None,
         cache_hits: int = 0,
         cache_misses: int = 0,
     ) -> None:
         """Hands over what only the compiler can do or know."""
-        self._recompile = recompile
+        self._recompile, self._build.retune = recompile, retune
         if specialise:
-            self._build.variants = Variants(lambda facts: specialise(facts)._build)
+            self._build.origin = origin
+            owner = weakref.proxy(self._build)  # A cycle would keep the weights until a collection.
+            self._build.variants = Variants(lambda f: owner.continued_by(specialise(f)._build))
         self._build.cache_hits, self._build.cache_misses = cache_hits, cache_misses
 
     def __repr__(self) -> str:
@@ -182,27 +252,3 @@ def _ready_inputs(feeds: Any, types: dict[str, DType]) -> list[np.ndarray] | Non
             return None
         inputs.append(array)
     return inputs
-
-
-def load(
-    path: str | os.PathLike[str],
-    *,
-    exc_mode: str | None = None,
-    numa_node_num: int | None = None,
-    thread_num_per_node: int | None = None,
-    use_default_stream: bool | None = None,
-    cuda_init_stream: str | None = None,
-) -> Model:
-    """Opens what ``Model.save`` wrote. The file holds native code, so load only what you trust.
-
-    The keywords replace the settings that the model was saved with.
-    """
-    program, settings = read_model(Path(path))
-    given = {
-        "exc_mode": exc_mode,
-        "numa_node_num": numa_node_num,
-        "thread_num_per_node": thread_num_per_node,
-        "use_default_stream": use_default_stream,
-        "cuda_init_stream": cuda_init_stream,
-    }
-    return Model(program, replace(settings, **{k: v for k, v in given.items() if v is not None}))

@@ -30,10 +30,12 @@ from .program import (
     Launch,
     Loop,
     Measure,
+    Origin,
     Place,
     Program,
     Slot,
     Step,
+    Variable,
     launches_in,
 )
 from .settings import RunSettings
@@ -41,7 +43,7 @@ from .signature import Signature, TensorSpec
 from .target import Target
 
 MAGIC = b"\x89LAMINA\n"
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
 # Magic, version, then the size and the checksum of the manifest, the blobs and the weights.
 _HEADER = struct.Struct("<8sQ6Q")
@@ -156,10 +158,18 @@ class _Encoder:
             "arena_bytes": _encode_index(program.arena_bytes),
             "setup": self.commands(program.setup),
             "state_bytes": program.state_bytes,
+            "variables": list(map(self.variable, program.variables)),
+            "origin": program.origin and self.origin(program.origin),
         } | ({"gpu": program.gpu.arch, "devices": program.devices} if program.gpu else {})
+
+    def origin(self, origin: Origin) -> dict[str, Any]:
+        files = {name: self.blob(data) for name, data in origin.files.items()}
+        return {"recipe": origin.recipe, "files": files}
 
     def kernel(self, kernel: Kernel) -> dict[str, Any]:
         entry = {"code": self.blob(kernel.code), "hand_written": kernel.is_hand_written}
+        if kernel.text:
+            entry["text"] = self.blob(kernel.text.encode())
         if code := kernel.gpu:
             entry["gpu"] = code.kernel.description() | {
                 "source": self.blob(code.kernel.source.encode()),
@@ -169,6 +179,16 @@ class _Encoder:
                 "buffer_bytes": list(map(_encode_index, code.buffer_bytes)),
             }
         return entry
+
+    def variable(self, variable: Variable) -> dict[str, Any]:
+        return {
+            "name": variable.name,
+            "shape": variable.shape,
+            "type": dtype_name(variable.dtype),
+            "offset": variable.offset,
+            "initial": None if variable.initial is None else self.blob(variable.initial.tobytes()),
+            "axes": variable.axes,
+        }
 
     def tensor(self, spec: TensorSpec) -> dict[str, Any]:
         entry = {"name": spec.name, "shape": spec.shape, "type": dtype_name(spec.dtype)}
@@ -257,11 +277,17 @@ class _Decoder:
             self.index(manifest["arena_bytes"]),
             tuple(map(self.step, manifest["setup"])),
             manifest["state_bytes"],
+            variables=tuple(map(self.variable, manifest.get("variables", ()))),
+            origin=self.origin(entry) if (entry := manifest.get("origin")) else None,
         )
+
+    def origin(self, entry: dict[str, Any]) -> Origin:
+        return Origin(entry["recipe"], {name: self.blob(x) for name, x in entry["files"].items()})
 
     def kernel(self, entry: dict[str, Any]) -> Kernel:
         gpu = self.gpu_code(entry["gpu"]) if "gpu" in entry else None
-        return Kernel(self.blob(entry["code"]), entry["hand_written"], gpu=gpu)
+        text = self.blob(entry["text"]).decode() if "text" in entry else ""
+        return Kernel(self.blob(entry["code"]), entry["hand_written"], gpu=gpu, text=text)
 
     def gpu_code(self, entry: dict[str, Any]) -> GpuCode:
         return GpuCode(
@@ -271,6 +297,11 @@ class _Decoder:
             entry["inputs"],
             tuple(map(self.index, entry["buffer_bytes"])),
         )
+
+    def variable(self, entry: dict[str, Any]) -> Variable:
+        shape, dtype, span = tuple(entry["shape"]), dtype_named(entry["type"]), entry["initial"]
+        initial = np.frombuffer(self.blob(span), dtype).reshape(shape) if span else None
+        return Variable(entry["name"], shape, dtype, entry["offset"], initial, tuple(entry["axes"]))
 
     def tensor(self, entry: dict[str, Any]) -> TensorSpec:
         dtype, default = dtype_named(entry["type"]), entry.get("default")

@@ -8,11 +8,17 @@ from enum import IntEnum
 from functools import cached_property
 from typing import Any, NamedTuple, TypeAlias
 
+import numpy as np
+
+from .dtypes import DType
 from .gpu import GpuCode, GpuTarget
 from .index import Index, evaluate
 from .memory import Memory
 from .signature import Signature
 from .target import Target
+
+ALL_REDUCE = "plan.all_reduce"
+"""The kernel that averages a buffer over the ranks. Its extents are a count and an item's size."""
 
 
 class Region(IntEnum):
@@ -24,7 +30,7 @@ class Region(IntEnum):
 
     WEIGHTS = 0
     STATE = 1
-    """Written by the setup steps, and kept between calls."""
+    """Kept between calls: what the setup steps write, and the variables."""
     ARENA = 2
     FIRST_ARGUMENT = 3
 
@@ -45,6 +51,8 @@ class Kernel:
     """A ctypes function. It exists only in this process, so it cannot be saved."""
     gpu: GpuCode | None = None
     """What stands in for ``code`` on a GPU. The driver copies, so the copy kernel has neither."""
+    text: str = ""
+    """The scheduled ``te.kernel`` that it came from, if any, so that it can be tuned again."""
 
 
 @dataclass(frozen=True)
@@ -163,6 +171,44 @@ def map_steps(
     return tuple(changed)
 
 
+@dataclass(frozen=True, eq=False)
+class Variable:
+    """A tensor in the state, which each call may update."""
+
+    name: str
+    shape: tuple[int, ...]
+    dtype: DType
+    offset: int
+    initial: np.ndarray | None
+    """Nothing stands for zeros."""
+    axes: tuple[int, ...]
+    """It is held as the transpose, by these axes, of what users are shown."""
+
+    @property
+    def first_value(self) -> np.ndarray:
+        zeros = np.broadcast_to(np.zeros((), self.dtype), self.shape)
+        return zeros if self.initial is None else self.initial
+
+    @property
+    def shown_shape(self) -> tuple[int, ...]:
+        return self.shown(self.first_value).shape
+
+    def shown(self, held: np.ndarray) -> np.ndarray:
+        return held.transpose(np.argsort(self.axes).tolist())
+
+    def held(self, shown: np.ndarray) -> np.ndarray:
+        return shown.transpose(self.axes)
+
+
+class Origin(NamedTuple):
+    """The source of a saved model, for the compiler to make variants from."""
+
+    recipe: Mapping[str, Any]
+    """Its options, and the like. JSON can hold it."""
+    files: Mapping[str, bytes]
+    """The model's file and then those of its data, unless the recipe says where they are."""
+
+
 @dataclass(frozen=True)
 class Program:
     target: Target
@@ -177,6 +223,12 @@ class Program:
     gpu: GpuTarget | None = None
     """If there is one, it runs every launch, and ``target`` does not matter."""
     devices: int = 1
+    variables: tuple[Variable, ...] = ()
+    origin: Origin | None = None
+
+    @property
+    def communicates(self) -> bool:
+        return ALL_REDUCE in self.kernels
 
     @property
     def launches(self) -> list[Launch]:

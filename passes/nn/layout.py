@@ -15,11 +15,15 @@ from ...dialects.nn import Graph, Tensor
 from ...dialects.types import shape_of
 from .axes import moves_data, pick, sorting_order
 from .canonicalize import canonical_patterns
+from .choices import choice_of
 from .constness import constant_values
 from .matching import Repeated, producer, users
 from .patterns import reshapes, transposes
 from .patterns.patches import conv_as_matmul
 from .rewriting import graph_blocks, remark, rewrite
+
+LAYOUT, LAYOUTS = "nn.layout", ("channels_last", "as_given")
+"""An attribute of a module. As given, each convolution keeps the transposes around it."""
 
 _WINDOWED = (nn.ConvOp, nn.PoolOp)
 
@@ -34,11 +38,13 @@ class LayoutPass(ModulePass):
     name = "nn-layout"
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
+        keeps_transposes = choice_of(op, LAYOUT, LAYOUTS) == "as_given"
         for block in graph_blocks(op):
             if not any(isinstance(child, _WINDOWED) for child in block.ops):
                 continue
             sinker = _Sinker(block)
-            rewrite(block, [*reshapes.COMPOSING, sinker.sink_transpose, sinker.share_transpose])
+            sinking = [] if keeps_transposes else [sinker.sink_transpose, sinker.share_transpose]
+            rewrite(block, [*reshapes.COMPOSING, *sinking])
             rewrite(block, [*canonical_patterns(), conv_as_matmul])
 
 

@@ -13,17 +13,24 @@ from xdsl.passes import ModulePass
 
 from ...dialects import nn
 from ...dialects.nn import Graph, Tensor
+from ...dialects.nn.movement import packed_shape
 from ...dialects.nn.winograd import ALGORITHMS, Algorithm
 from ...dialects.settings import target_of
 from ...dialects.types import shape_of
 from ...runtime.dtypes import F32
-from ...runtime.index import ceildiv, estimate
-from ...runtime.shapes import concrete
+from ...runtime.index import ceildiv, estimate, product
+from ...runtime.shapes import concrete, is_static
 from ...runtime.target import Target
 from ..panels import MEMORY_BYTES_PER_CYCLE, vector_lanes
+from .choices import choice_of
 from .constness import constant_values
 from .matching import producer
+from .pack_weights import panel_width
 from .rewriting import graph_blocks, remark, rewrite
+
+ALGORITHM = "nn.algorithm"
+"""An attribute of a convolution, which overrides the heuristic with one of ``CHOICES``."""
+CHOICES = {"direct": None, **{f"f{x.outputs}x{x.outputs}": x for x in ALGORITHMS.values()}}
 
 FEWEST_CHANNELS = 16
 
@@ -39,35 +46,36 @@ class WinogradPass(ModulePass):
     """
 
     name = "nn-winograd"
+    variable_weights: bool = False
+    """Also takes weights that change from call to call, and then transforms them in each."""
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         for block in graph_blocks(op):
-            rewrite(block, [_Rewriter(constant_values(block), target_of(op)).transform])
+            rewriter = _Rewriter(constant_values(block), target_of(op), self.variable_weights)
+            rewrite(block, [rewriter.transform])
+
+
+def suits_winograd(op: nn.ConvOp) -> bool:
+    is_plain = op.groups == 1 and {*op.strides.ints, *op.dilations.ints} == {1}
+    return shape_of(op.weight)[:-2] == (3, 3) and is_plain and op.dtype == F32
 
 
 @dataclass(frozen=True)
 class _Rewriter:
     constants: set[SSAValue]
     target: Target
+    variable_weights: bool
 
     def transform(self, op: nn.ConvOp, graph: Graph) -> Tensor | None:
-        is_plain = op.groups == 1 and {*op.strides.ints, *op.dilations.ints} == {1}
-        if shape_of(op.weight)[:-2] != (3, 3) or not is_plain or op.dtype != F32:
+        if not suits_winograd(op):
             return None
-        if op.weight not in self.constants or 0 in op.shape:
+        may_vary = self.variable_weights and is_static(shape_of(op.weight))
+        if not (op.weight in self.constants or may_vary) or 0 in op.shape:
             remark(op, "stays direct: its weights are not constant")
             return None
-        if min(concrete(shape_of(op.weight)[2:])) < FEWEST_CHANNELS:
-            remark(op, "stays direct: it has too few channels")
+        if (algorithm := self.choose(op)) is None:
             return None
-        algorithm = min(ALGORITHMS.values(), key=lambda choice: self.cycles(op, choice))
-        if self.cycles(op, algorithm) > 0.85 * self.cycles(op, None):
-            remark(op, "stays direct: the transforms would cost about what they save")
-            return None
-        side, (_, _, inputs, outputs) = algorithm.outputs, shape_of(op.weight)
-        square = graph.constant(np.kron(algorithm.of_weights, algorithm.of_weights).astype(F32))
-        weight = square @ graph(op.weight).reshape([9, inputs * outputs])
-        weight = weight.reshape([side + 2, side + 2, inputs, outputs])
+        side, weight = algorithm.outputs, self.transformed_weights(op, algorithm, graph)
         overhang = [0, *(ceildiv(n, side) * side - n for n in op.shape[1:3]), 0]
         if pad := producer(op.input, nn.PadOp):
             high = [old + new for old, new in zip(pad.high, overhang, strict=True)]
@@ -75,6 +83,30 @@ class _Rewriter:
         else:
             padded = graph(op.input).pad([0] * 4, overhang)
         return graph.emit(nn.WinogradOp, [padded, weight], op.shape, F32)
+
+    def choose(self, op: nn.ConvOp) -> Algorithm | None:
+        if given := choice_of(op, ALGORITHM, CHOICES):
+            return CHOICES[given]
+        if min(concrete(shape_of(op.weight)[2:])) < FEWEST_CHANNELS:
+            remark(op, "stays direct: it has too few channels")
+            return None
+        algorithm = min(ALGORITHMS.values(), key=lambda choice: self.cycles(op, choice))
+        if self.cycles(op, algorithm) > 0.85 * self.cycles(op, None):
+            remark(op, "stays direct: the transforms would cost about what they save")
+            return None
+        return algorithm
+
+    def transformed_weights(self, op: nn.ConvOp, algorithm: Algorithm, graph: Graph) -> Tensor:
+        square = graph.constant(np.kron(algorithm.of_weights, algorithm.of_weights).astype(F32))
+        weight, points = graph(op.weight), algorithm.outputs + 2
+        shape = [points, points, *weight.shape[2:]]
+        if op.weight in self.constants:
+            return (square @ weight.reshape([9, product(shape[2:])])).reshape(shape)
+        # Packed first, while there are only nine of them.
+        width = panel_width(op, self.target) or 1
+        panels = weight.emit(nn.PackOp, packed_shape(weight.shape, width))
+        transformed = square @ panels.reshape([panels.shape[0], 9, shape[2] * width])
+        return transformed.reshape(packed_shape(tuple(shape), width)).emit(nn.UnpackOp, shape)
 
     def cycles(self, op: nn.ConvOp, algorithm: Algorithm | None) -> float:
         """Larger weights may cost more to fetch than the multiplications that they save."""
@@ -86,4 +118,6 @@ class _Rewriter:
         multiplying = products * tiles * inputs * out_vectors / 2
         fetching = products * inputs * outputs * F32.itemsize / MEMORY_BYTES_PER_CYCLE
         transforming = products * tiles * (in_vectors + out_vectors) * TRANSFORM_CYCLES
+        if op.weight not in self.constants:
+            transforming += fetching + products * 9 * inputs * out_vectors / 2
         return max(multiplying, fetching) + (transforming if algorithm else 0)

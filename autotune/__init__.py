@@ -1,0 +1,15 @@
+"""Tuning while models run, during a window of steps. docs/tuning.md describes it."""
+
+from .records import merge_records
+from .switches import disable, enable, is_tuning, set_config, set_range, status, update
+
+__all__ = [
+    "disable",
+    "enable",
+    "is_tuning",
+    "merge_records",
+    "set_config",
+    "set_range",
+    "status",
+    "update",
+]

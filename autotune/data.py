@@ -1,0 +1,60 @@
+"""Made-up operands, to check a kernel on and to time it on."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+
+from ..runtime.accuracy import relative_error
+from ..runtime.dtypes import DType, is_float
+from ..runtime.memory import Memory
+
+_PERIOD = 65521  # A prime, so that no stride of a tensor meets the same values again.
+
+TOLERANCES = {2: 1e-2, 4: 2e-5, 8: 1e-12}
+"""By the bytes of a float: the share of its largest value by which an output may differ."""
+
+
+def made_up(shape: Sequence[int], dtype: DType, seed: int, *, signed: bool = True) -> np.ndarray:
+    """Wide integers may be indices, so they are 0 or 1; and 0, where numbers are not signed."""
+    random, count = np.random.default_rng(seed), min(math.prod(shape), _PERIOD)
+    if is_float(dtype):
+        block = random.uniform(-0.5 if signed else 0.01, 0.5, count)
+    elif dtype.kind != "b" and dtype.itemsize <= 2:
+        block = random.integers(0, 100 if signed else 2, count)
+    else:
+        block = random.integers(0, 2 if signed else 1, count)
+    return np.resize(block.astype(dtype), shape)
+
+
+def agree(actual: np.ndarray, expected: np.ndarray, looseness: float = 1) -> bool:
+    """Whether they differ by no more than the order of a sum can explain."""
+    limit = looseness * TOLERANCES.get(expected.itemsize, 0)
+    return np.array_equal(actual, expected) or relative_error(actual, expected) <= limit
+
+
+class Ring:
+    """Memory handed out in a circle, so that a piece has left the caches by its next turn."""
+
+    def __init__(self, dtype: DType, signed: bool) -> None:
+        self._dtype, self._signed = dtype, signed
+        self._bytes, self._next = np.empty(0, np.uint8), 0
+
+    def take(self, sizes: Sequence[int], others: int) -> list[np.ndarray]:
+        """Pieces of these sizes. About ``others`` more bytes go by before they come again."""
+        length = sum(sizes) + others
+        if length > self._bytes.size:
+            count = -(-length // self._dtype.itemsize)
+            array = Memory(count * self._dtype.itemsize).array((count,), self._dtype)
+            block = made_up([_PERIOD], self._dtype, 0, signed=self._signed)
+            for start in range(0, count, _PERIOD):
+                array[start : start + _PERIOD] = block[: count - start]
+            self._bytes = array.view(np.uint8)
+        self._next *= self._next <= others
+        pieces = []
+        for size in sizes:
+            pieces.append(self._bytes[self._next : self._next + size])
+            self._next += size
+        return pieces

@@ -1,0 +1,40 @@
+"""The hardware that a measurement holds for."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from functools import cached_property
+
+from ..runtime.backends import why_no_gpu
+from ..runtime.gpu import GpuTarget
+from ..runtime.gpu.target import simulated_arch
+from ..runtime.settings import RunSettings
+from ..runtime.target import Target
+from ..runtime.topology import allowed_cpus, usable_cores
+
+
+@dataclass(frozen=True)
+class Machine:
+    target: Target
+    gpu: GpuTarget | None = None
+    settings: RunSettings = field(default_factory=RunSettings)
+
+    @cached_property
+    def threads(self) -> int:
+        given = self.settings.thread_num_per_node * self.settings.numa_node_num
+        return given or usable_cores(allowed_cpus())
+
+    @cached_property
+    def name(self) -> str:
+        """Machines of one name share their records. A stand-in is not taken for the real thing."""
+        if gpu := self.gpu:
+            return gpu.arch + ("-simulated" if simulated_arch(gpu.device) else "")
+        target, host = self.target, Target.host()
+        stand_in = f"-on-{host.cpu}" if target.cpu != host.cpu and not self.why_absent else ""
+        vectors = f"{8 * target.vector_bytes}bit"
+        return f"{target.architecture}-{target.cpu}{stand_in}-{vectors}-{self.threads}threads"
+
+    @cached_property
+    def why_absent(self) -> str | None:
+        """Why this process cannot run its code, if it cannot."""
+        return why_no_gpu(self.gpu, 1) if self.gpu else self.target.why_not_runnable()

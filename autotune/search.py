@@ -1,0 +1,109 @@
+"""Finds one kernel's schedule: a climb from the incumbent, guided by the cost model."""
+
+from __future__ import annotations
+
+import logging
+from collections import Counter
+from collections.abc import Iterator
+from functools import partial
+from statistics import median
+
+from .duel import Duel, duel
+from .spaces import Code, Schedule
+from .stand import Lab, Stand
+from .workload import Workload
+
+DOUBT = 0.04
+"""How much slower a change is expected to be, for each time that its kind has lost."""
+
+_log = logging.getLogger("lamina")
+
+
+class Search:
+    """``best`` starts as the kernel's own schedule, and gives way only to a right, faster one."""
+
+    def __init__(self, workload: Workload, lab: Lab) -> None:
+        self.workload, self.space, self.lab = workload, workload.space, lab
+        self.best: Schedule = self.space.start
+        self._first_code = self.best_code = self.space.compile(self.best)
+        self._stands: list[Stand] = []
+        self._tried = {self.best}
+        self._losses = Counter[str]()
+
+    def seconds(self) -> float:
+        """Roughly, for one launch as the kernel came."""
+        return median(self._stand(0).seconds(self._first_code) for _ in range(3))
+
+    def trials(self, *hints: Schedule) -> Iterator[None]:
+        """Makes one trial for each step that is asked of it. ``hints`` go first."""
+        for schedule in (*hints, self.space.default):
+            if schedule not in self._tried:
+                self._try(schedule, "hint")
+                yield
+        while True:
+            centre, sizes = self.best, self.workload.usage.sizes[0]
+            waiting = {
+                schedule: (name, self.space.cycles(schedule, sizes))
+                for schedule, name in self.space.neighbours(centre).items()
+                if schedule not in self._tried
+            }
+            while self.best == centre:
+                if not waiting:
+                    return
+                schedule = min(waiting, key=lambda x: self._expected(*waiting[x]))
+                self._try(schedule, waiting.pop(schedule)[0])
+                yield
+
+    def confirm(self) -> Duel | None:
+        """Times the winner afresh, since the luckiest of many looks better than it is."""
+        if self.best == self.space.start:
+            return None
+        outcome = self._duel(0, self._first_code, self.best_code)
+        if outcome.is_won:
+            return outcome
+        self.best, self.best_code = self.space.start, self._first_code
+        return None
+
+    def release(self) -> None:
+        """Frees the stands' memory until they are next needed."""
+        self._stands.clear()
+
+    def _expected(self, change: str, cycles: float) -> float:
+        return cycles * (1 + DOUBT * self._losses[change])
+
+    def _try(self, schedule: Schedule, change: str) -> None:
+        self._tried.add(schedule)
+        try:
+            verdict = self._challenge(schedule)
+        except Exception as error:  # A mere candidate must never end a compilation or a training.
+            verdict = f"failed: {error!r}"
+        _log.debug(
+            "@%s: %s: %s", self.workload.name, " ".join(self.space.encode(schedule)), verdict
+        )
+        self._losses[change] += self.best != schedule
+
+    def _challenge(self, schedule: Schedule) -> str:
+        code = self.space.compile(schedule)
+        if code == self.best_code:
+            return "the same code"
+        gain = 0.0
+        for number, sizes in enumerate(self.workload.usage.sizes):
+            if not self._stand(number).is_right(code):
+                return "wrong outputs"
+            outcome = self._duel(number, self.best_code, code)
+            if outcome.may_be_slower if number else not outcome.is_won:
+                where = f" at {dict(sizes)}" if sizes else ""
+                return f"gains {outcome.gain:+.1%} ± {outcome.error:.1%}{where}"
+            gain = gain or outcome.gain
+        self.best, self.best_code = schedule, code
+        return f"wins by {gain:.1%}"
+
+    def _duel(self, number: int, incumbent: Code, challenger: Code) -> Duel:
+        seconds = self._stand(number).seconds
+        return duel(partial(seconds, incumbent), partial(seconds, challenger))
+
+    def _stand(self, number: int) -> Stand:
+        if not self._stands:
+            sizes = self.workload.usage.sizes
+            self._stands = [Stand(self.lab, self.workload, x, self._first_code) for x in sizes]
+        return self._stands[number]

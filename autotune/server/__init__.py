@@ -1,0 +1,1 @@
+"""The tuning server: its routes, and the child processes that do its work."""
