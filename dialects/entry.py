@@ -90,11 +90,11 @@ def _name(entries: Mapping[str, Attribute], fallback: str) -> str:
 
 
 def input_name(function: func.FuncOp, number: int) -> str:
+    if isinstance(name := entries_of(function.arg_attrs, number).get(NAME), StringAttr):
+        return name.data
     hint = function.body.block.args[number].name_hint
     unique = [arg.name_hint for arg in function.body.block.args].count(hint) == 1
-    return _name(
-        entries_of(function.arg_attrs, number), hint if hint and unique else f"arg{number}"
-    )
+    return hint if hint and unique else f"arg{number}"
 
 
 def input_default(function: func.FuncOp, number: int) -> DataAttr | None:

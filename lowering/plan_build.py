@@ -19,7 +19,9 @@ from ..dialects.types import shape_of
 from ..errors import UnsupportedError
 from ..runtime.index import Index, free_names
 from ..runtime.shapes import is_static
+from .buckets import lower_all_reduce
 from .loop_memory import LoopMemory
+from .state_memory import lower_state
 
 
 @dataclass(frozen=True)
@@ -46,6 +48,7 @@ class PlanBuildPass(ModulePass):
             block = function.body.block
             if not any(isinstance(child, plan.ResultOp) for child in block.ops):
                 _Builder(block, foldable).build_function()
+                lower_state(function)
 
 
 def _is_closed(kernel: Operation) -> bool:
@@ -73,6 +76,7 @@ class _Builder:
         """For a tensor that is returned, the first output that it is."""
         self.anchor: Operation = self.end
         self.body = [op for op in self.block.ops if op is not self.end]
+        self.unmeasured = {x for op in self.body if isinstance(op, nn.MeasureOp) for x in op.bound}
         for op in self.body:
             if isinstance(op, nn.ReshapeOp):
                 self.wholes[op.result] = self.whole(op.input)
@@ -104,10 +108,17 @@ class _Builder:
                 self.lower_call(op)
             elif isinstance(op, nn.LoopOp):
                 self.lower_loop(op)
+            elif isinstance(op, nn.AllReduceOp):
+                parts = lower_all_reduce(op, list(map(self.buffer, op.inputs)), self.emit)
+                self.buffers.update(zip(op.outputs, parts, strict=True))
             elif isinstance(op, nn.IfOp):
                 self.lower_if(op)
             elif isinstance(op, nn.MeasureOp):
                 self.emit(plan.MeasureOp.of([self.buffer(op.sizes)], names=op.names))
+                self.unmeasured.difference_update(op.bound)
+            elif isinstance(op, nn.BitcastOp):
+                bits = self.view(self.buffer(op.input), op.result)
+                self.emit(plan.CopyOp.of([bits, self.destination(op.result)]))
             elif not isinstance(op, nn.ConstantOp | nn.InitOp | nn.ReshapeOp):
                 raise UnsupportedError(
                     f"{place_of(op)}: cannot be launched: it is not a call of a kernel. Give it a "
@@ -150,7 +161,9 @@ class _Builder:
 
     def destination(self, tensor: SSAValue) -> SSAValue:
         """Where a tensor is to be written: straight into an output, if it is returned."""
-        if (number := self.homes.get(tensor)) is None:
+        number = self.homes.get(tensor)
+        # A later reshape may give the output a shape that is not known yet.
+        if number is None or self.unmeasured & free_names(*shape_of(self.end.operands[number])):
             self.buffers[tensor] = self.new(plan.AllocOp, tensor)
         else:
             self.buffers[tensor] = self.view(self.output(number), tensor)

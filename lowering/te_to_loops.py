@@ -12,6 +12,7 @@ from xdsl.rewriter import Rewriter
 
 from ..dialects import plan, simd, te
 from ..dialects.settings import target_of
+from ..dialects.te.ops import in_place_mark
 from ..dialects.te.program import read_kernel
 from ..runtime.target import Target
 from .heuristics import default_schedule
@@ -47,4 +48,5 @@ def kernel_to_loops(
         stage.nest.verify(len(stage.shape))
     loops = emit_kernel(program, kernel.sym_name.data)
     loops.location = kernel.location
+    loops.attributes |= in_place_mark(kernel)
     return loops

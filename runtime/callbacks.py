@@ -54,10 +54,10 @@ def as_callback(
     return _KERNEL(kernel)
 
 
-def take_failure(ticket: int, origin: str) -> BaseException:
-    """What to raise for a callback that failed."""
+def take_failure(ticket: int, origin: str | None) -> BaseException:
+    """What to raise for a callback that failed. One of Lamina's own has no ``origin``."""
     cause = _failures.pop(ticket)
-    if not isinstance(cause, Exception):
+    if origin is None or not isinstance(cause, Exception):
         return cause
     error = LaminaError(
         f"{origin}: its hand-written kernel failed: {type(cause).__name__}: {cause}"

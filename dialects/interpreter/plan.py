@@ -11,8 +11,9 @@ from xdsl.ir import Operation
 from ...errors import UnsupportedError
 from ...runtime.index import evaluate
 from ...runtime.shapes import concrete
-from .. import plan, te
+from .. import nn, plan, te
 from ..diagnostics import place_of
+from ..state import first_value
 from ..syntax import find_symbol
 from .core import Interpreter, Rule
 from .te import run_kernel
@@ -24,6 +25,11 @@ def new_buffer(run: Interpreter, op: Operation) -> np.ndarray:
     shape, dtype = plan.layout_of(op.results[0])
     memory = np.full(evaluate(plan.bytes_of(op.results[0]), run.symbols), _UNWRITTEN, np.uint8)
     return memory.view(dtype).reshape(concrete(shape, run.symbols))
+
+
+def variable(run: Interpreter, op: plan.VariableOp) -> np.ndarray:
+    shape = concrete(plan.layout_of(op.buffer)[0])
+    return np.array(first_value(op.initial, op.axes, shape), order="C")
 
 
 def view(run: Interpreter, op: plan.ViewOp, source: np.ndarray) -> np.ndarray:
@@ -46,6 +52,8 @@ def call(
 
 def launch(run: Interpreter, op: plan.KernelWorkOp, *buffers: np.ndarray) -> list[np.ndarray]:
     inputs, outputs = buffers[: len(op.inputs)], buffers[len(op.inputs) :]
+    if op.is_in_place:
+        inputs = [array.copy() for array in inputs]
     for output in outputs:  # A real kernel may write before it has read everything.
         output.reshape(-1).view(np.uint8).fill(_UNWRITTEN)
     for output, result in zip(outputs, call(run, op, op.callee, inputs), strict=True):
@@ -62,12 +70,15 @@ RULES: dict[type, Rule] = {
     plan.BindOp: lambda run, op, tensor: np.asarray(tensor, order="C"),
     plan.AllocOp: new_buffer,
     plan.StateOp: new_buffer,
+    plan.VariableOp: variable,
     plan.OutputOp: new_buffer,
     plan.ResultOp: lambda run, op, buffer: buffer,
     plan.ViewOp: view,
     plan.KernelWorkOp: launch,
     plan.CopyOp: lambda run, op, source, destination: store(destination, source),
     plan.FillOp: lambda run, op, destination: store(destination, op.value.data.read()),
+    nn.AllReduceOp: lambda run, op, *inputs: list(inputs),  # The interpreter is the only rank.
+    plan.AllReduceOp: lambda run, op, bucket: [],
     plan.BarrierOp: lambda run, op: [],
     plan.CallOp: lambda run, op, *inputs: call(run, op, op.callee, inputs),
 }

@@ -4,13 +4,14 @@ from __future__ import annotations
 
 from abc import ABC
 
-from xdsl.dialects.builtin import IndexType
+from xdsl.dialects.builtin import IndexType, StringAttr
 from xdsl.ir import Data, SSAValue, TypeAttribute
 from xdsl.irdl import (
     irdl_attr_definition,
     irdl_op_definition,
     operand_def,
     opt_prop_def,
+    prop_def,
     result_def,
     traits_def,
 )
@@ -23,9 +24,11 @@ from ...runtime.dtypes import DType
 from ...runtime.index import Index, is_nonnegative, mod, product
 from ...runtime.shapes import Shape, is_static
 from .. import nn
-from ..array_syntax import parse_short_type
+from ..array_syntax import DataAttr, parse_short_type
+from ..state import why_unfit
 from ..syntax import (
     IndexAttr,
+    IndicesAttr,
     KeywordOp,
     require,
 )
@@ -111,6 +114,23 @@ class StateOp(_NewBufferOp):
 
     def verify_(self) -> None:
         require(is_static(layout_of(self.buffer)[0]), "state cannot have an open dimension")
+
+
+@irdl_op_definition
+class VariableOp(_NewBufferOp):
+    """Memory that launches read and write, and that keeps its content from call to call.
+
+    It starts as ``initial``, transposed by ``axes``. A single number fills any shape.
+    """
+
+    name = "plan.variable"
+    called = prop_def(StringAttr)
+    initial = prop_def(DataAttr)
+    axes = opt_prop_def(IndicesAttr)
+
+    def verify_(self) -> None:
+        reason = why_unfit(self.initial.data, self.axes, *layout_of(self.buffer))
+        require(reason is None, f"{reason}, which does not fit {self.buffer.type}")
 
 
 @irdl_op_definition

@@ -20,15 +20,18 @@ from xdsl.parser import Parser
 from xdsl.printer import Printer
 from xdsl.utils.exceptions import VerifyException
 
+from ...runtime.dtypes import F32, F64
 from ..array_syntax import DataAttr
 from ..syntax import (
     IndexAttr,
     KeywordOp,
+    find_symbol,
     parse_values,
     require,
     segment_sizes,
     to_attribute,
 )
+from ..te.ops import IN_PLACE
 from ..types import describe_type
 from .buffers import (
     BindOp,
@@ -57,6 +60,11 @@ class WorkOp(KeywordOp, ABC):
     def writes(self) -> Sequence[SSAValue]:
         return self.operands[-1:]
 
+    @property
+    def is_in_place(self) -> bool:
+        """Whether it may write what it reads."""
+        return False
+
     def verify_(self) -> None:
         require(not self.stream or self.stream.int >= 0, "a stream's number cannot be negative")
         require(not self.nanoseconds or self.nanoseconds.int >= 0, "a time cannot be negative")
@@ -65,7 +73,8 @@ class WorkOp(KeywordOp, ABC):
             require(not isinstance(owner, BindOp), "cannot write to an input or a constant")
             if isinstance(owner, StateOp) != isinstance(self, SetupOp):
                 raise VerifyException("plan.setup writes plan.state, and nothing else does")
-            require(self.operands.count(buffer) == 1, "what it writes must be no other operand")
+            is_apart = self.operands.count(buffer) == 1 or self.is_in_place
+            require(is_apart, "what it writes must be no other operand")
 
 
 @irdl_op_definition
@@ -96,6 +105,22 @@ class FillOp(WorkOp):
         require(is_element, f"the value must be {describe_type((), dtype)}")
 
 
+@irdl_op_definition
+class AllReduceOp(WorkOp):
+    """Replaces each element by its mean over all the ranks."""
+
+    name = "plan.all_reduce"
+    bucket = operand_def(BufferType)
+
+    @property
+    def reads(self) -> Sequence[SSAValue]:
+        return self.operands
+
+    def verify_(self) -> None:
+        super().verify_()
+        require(layout_of(self.bucket)[1] in (F32, F64), "the buffer must be f32 or f64")
+
+
 class KernelWorkOp(WorkOp, ABC):
     """Runs a kernel: ``@kernel(%a, %b) into (%c)``."""
 
@@ -118,6 +143,11 @@ class KernelWorkOp(WorkOp, ABC):
     @property
     def writes(self) -> Sequence[SSAValue]:
         return self.outputs
+
+    @property
+    def is_in_place(self) -> bool:
+        kernel = find_symbol(self, self.callee)
+        return kernel is not None and IN_PLACE in kernel.attributes
 
     @property
     def nodes(self) -> list[str]:

@@ -18,6 +18,7 @@ from ...dialects.simt import schedule as schedules
 from ...dialects.simt.builder import Array, Builder
 from ...dialects.simt.ops import memref_type
 from ...dialects.syntax import require
+from ...dialects.te.ops import in_place_mark
 from ...dialects.te.program import read_kernel
 from ...errors import InvalidModelError
 from ...runtime.dtypes import I32
@@ -83,6 +84,7 @@ def kernel_to_simt(kernel: te.KernelOp, target: GpuTarget) -> simt.KernelOp:
         body=body, sym_name=kernel.sym_name, blocks=blocks, threads=threads, flops=flops
     )
     result.location = kernel.location
+    result.attributes |= in_place_mark(kernel)
     for op in list(result.walk(reverse=True)):
         if op.results and not op.regions and not any(x.first_use for x in op.results):
             Rewriter.erase_op(op)

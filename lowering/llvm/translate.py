@@ -13,6 +13,7 @@ from xdsl.ir import Block, Operation, SSAValue
 from ...dialects import simd
 from ...dialects.diagnostics import place_of
 from ...dialects.simd.ops import lanes_of
+from ...dialects.te.ops import IN_PLACE
 from ...errors import UnsupportedError
 from ...runtime.kernel import INDEX_OUT_OF_RANGE
 from ...runtime.target import Target
@@ -107,7 +108,8 @@ class _Translator:
         self.function = ir.Function(module, ir.FunctionType(I32, types), name)
         self.function.linkage = "internal"
         self.function.attributes.add("nounwind")
-        for argument in self.function.args[1 : len(block.args) + 1]:
+        first_apart = len(block.args) if IN_PLACE in kernel.attributes else 1  # The scratch is.
+        for argument in self.function.args[first_apart : len(block.args) + 1]:
             argument.add_attribute("noalias")
         self.values: dict[SSAValue, Any] = dict(zip(block.args, self.function.args, strict=False))
         self.scratch, *sizes = self.function.args[len(block.args) :]

@@ -22,8 +22,10 @@ from .tile import Point, Tile
 def store_tile(tile: Tile, formulas: Sequence[Term], buffers: Sequence[Buffer]) -> None:
     def store(version: Tile) -> Sequence[Value]:
         for point in tile.points:
-            for formula, buffer in zip(formulas, buffers, strict=True):
-                buffer.store(version.value(formula, point), _offset(buffer, point), point.mask)
+            # All are computed before one is stored, since an output may replace an input.
+            values = [version.value(formula, point) for formula in formulas]
+            for value, buffer in zip(values, buffers, strict=True):
+                buffer.store(value, _offset(buffer, point), point.mask)
         return ()
 
     indices, paddings = tile.context.indices, _paddings(formulas)

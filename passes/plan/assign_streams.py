@@ -73,11 +73,13 @@ def _dependencies(work: Sequence[plan.WorkOp]) -> list[list[int]]:
     """For each, the earlier work that must be over before it starts."""
     writer: dict[SSAValue, int] = {}
     readers: dict[SSAValue, list[int]] = {}
-    needs = []
+    needs, collective = [], []
     for number, item in enumerate(work):
         reads, writes = ([plan.memory_of(x) for x in side] for side in (item.reads, item.writes))
         earlier = [writer[memory] for memory in (*reads, *writes) if memory in writer]
         earlier += (reader for memory in writes for reader in readers.pop(memory, ()))
+        if isinstance(item, plan.AllReduceOp):  # Every rank must make them in one order.
+            earlier, collective = earlier + collective, [number]
         needs.append(list(dict.fromkeys(earlier)))
         for memory in reads:
             readers.setdefault(memory, []).append(number)

@@ -6,9 +6,11 @@ import logging
 from collections.abc import Iterator, Sequence
 
 from ...errors import DeviceError
+from ..program import ALL_REDUCE
 from .binding import Binding
 from .device import Device, DriverError, Event, KernelCall, Stream
 from .schedule import MAIN_LANE, Batch, Lane, Task
+from .variables import Averager
 
 _log = logging.getLogger("lamina")
 
@@ -20,6 +22,7 @@ class Streams:
         self._devices, self.main = devices, main
         self._streams = {MAIN_LANE: main}
         self._events: dict[tuple[int, int | Lane], Event] = {}
+        self._averager = Averager()
 
     def run(self, batch: Batch, binding: Binding) -> None:
         others = list(dict.fromkeys(task.lane for task in batch if task.lane != MAIN_LANE))
@@ -31,7 +34,7 @@ class Streams:
             with stream.device:
                 for earlier in task.after:
                     stream.wait_for(self._event(batch[earlier].lane.device, earlier))
-                _enqueue(task, stream, binding)
+                self._enqueue(task, stream, binding)
                 if number in awaited:
                     stream.record(self._event(task.lane.device, number))
         for lane in others:
@@ -45,11 +48,17 @@ class Streams:
             stream, (start, end) = self._stream(task.lane), timers[task.lane.device]
             with stream.device:
                 stream.record(start)
-                _enqueue(task, stream, binding)
+                self._enqueue(task, stream, binding)
                 stream.record(end)
                 stream.synchronize()
                 seconds = stream.device.seconds_between(start, end)
             yield task, seconds
+
+    def _enqueue(self, task: Task, stream: Stream, binding: Binding) -> None:
+        if task.launch and task.launch.kernel == ALL_REDUCE:
+            self._averager.average(stream, binding.address(task.buffers[0]), *task.extents)
+        else:
+            _enqueue(task, stream, binding)
 
     def _order(self, lane: Lane, *, after: Lane) -> None:
         event, first, second = self._event(after.device, after), *map(self._stream, (after, lane))

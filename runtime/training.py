@@ -1,0 +1,14 @@
+"""The names that the training passes and the code that runs their models agree on."""
+
+INTERNAL = "lamina."
+"""Starts the name of each variable that is not one of the model's own weights."""
+
+RANDOM = f"{INTERNAL}random"
+"""The counter that random numbers come from."""
+RANK = f"{INTERNAL}rank"
+STEPS = f"{INTERNAL}steps"
+LEARNING_RATE = f"{INTERNAL}learning_rate"
+
+TARGET, LOSS = "target", "loss"
+IGNORED_CLASS = -100
+"""A target that cross-entropy leaves out, as PyTorch's does."""
