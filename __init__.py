@@ -14,7 +14,9 @@ if TYPE_CHECKING:
     from .driver.extensions import load_extension
     from .driver.hand_written import register_kernel
     from .driver.jit_config import JitConfig
-    from .runtime.model import Model, load
+    from .driver.loading import load
+    from .driver.trainer import Trainer
+    from .runtime.model import Model
 
 __all__ = [
     "DeviceError",
@@ -23,6 +25,7 @@ __all__ = [
     "JitConfig",
     "LaminaError",
     "Model",
+    "Trainer",
     "UnsupportedError",
     "compile",
     "grad",
@@ -39,11 +42,12 @@ __all__ = [
 _HOMES = {
     "JitConfig": ".driver.jit_config",
     "Model": ".runtime.model",
+    "Trainer": ".driver.trainer",
     "compile": ".driver.api",
     "grad": ".driver.api",
     "import_model": ".driver.api",
     "interpret": ".driver.api",
-    "load": ".runtime.model",
+    "load": ".driver.loading",
     "load_extension": ".driver.extensions",
     "print_module": ".dialects.text",
     "register_kernel": ".driver.hand_written",

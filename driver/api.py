@@ -13,7 +13,7 @@ from .jit_config import JitConfig, configured_options
 from .log import logging_at
 from .options import check_options
 from .params import Params, parse_input_types, parse_params
-from .sources import is_module, load_module
+from .sources import file_format, is_module, is_onnx_proto, load_module, source_path
 
 if TYPE_CHECKING:
     import numpy as np
@@ -37,6 +37,19 @@ def compile(
     ``params`` binds open dimensions, as in ``{"batch": 1}``; the others stay open. ``passes``
     adds passes around stages, as in ``{"before:fuse": [MyPass()]}``. ``options`` beat ``config``.
     """
+    keywords = {"config": config, "device": device, "params": params, "passes": passes}
+    return compilation_of(source, **keywords, **options).run()
+
+
+def compilation_of(
+    source: Any,
+    *,
+    config: JitConfig | None = None,
+    device: str = "cpu",
+    params: Params = None,
+    passes: Mapping[str, Pipeline] | None = None,
+    **options: Any,
+) -> Compilation:
     return Compilation(
         # Recompiling must not see later edits.
         source.clone() if is_module(source) else converted_if_program(source),
@@ -45,13 +58,20 @@ def compile(
         configured_options(config),
         passes or {},
         input_types=parse_input_types(params),
-    ).run()
+    )
 
 
-def import_model(source: Any, *, params: Params = None, format: str = "") -> ModuleOp:
-    """The IR of anything that ``compile`` takes. Weights stay in their files."""
+def import_model(
+    source: Any, *, params: Params = None, format: str = "", training_mode: bool = False
+) -> ModuleOp:
+    """The IR of anything that ``compile`` takes. Weights stay in their files.
+
+    With ``training_mode``, its batch norms and dropouts behave as in training.
+    """
     dims, input_types = parse_params(params), parse_input_types(params)
-    return load_module(source, dims, input_types=input_types, **check_options({"format": format}))
+    given = check_options({"format": format, "training_mode": training_mode})
+    training = given["training_mode"] or None
+    return load_module(source, dims, given["format"], input_types=input_types, training=training)
 
 
 @rare_collections()
@@ -91,8 +111,12 @@ def run_pipeline(
 def interpret(module: Any, feeds: Mapping[str, Any]) -> list[np.ndarray]:
     """The reference outputs of a module at any level, or of anything that ``compile`` takes."""
     from ..dialects.interpreter import interpret_module
+    from .interpretation import interpret_variants
 
-    module = load_module(module, {})
+    source, path = converted_if_program(module), source_path(module)
+    if is_onnx_proto(source) or (path and file_format(path) != "mlir"):
+        return interpret_variants(lambda facts: load_module(source, {}, facts=facts), feeds)
+    module = load_module(source, {})
     if any(op.name in ("simd.kernel", "simt.kernel") for op in module.ops):
         return _run_unoptimised(module, feeds)
     return interpret_module(module, feeds)
@@ -107,4 +131,5 @@ def _run_unoptimised(module: ModuleOp, feeds: Mapping[str, Any]) -> list[np.ndar
 
     PassManager(module, {}).run_through("plan")
     target = target_of(module)
-    return link(module, compile_kernels(module, target, optimise=False).codes, target).run(feeds)
+    codes = compile_kernels(module, target, optimise=False).codes
+    return link(module, codes, target)._evaluate(feeds)

@@ -1,0 +1,43 @@
+"""The passes that the training options ask for. They are imported only when they are needed."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from xdsl.passes import ModulePass
+
+from ..errors import OptionError
+from ..runtime.training import LOSS
+from .options import Options
+
+
+def before_rewrites(options: Options) -> Iterator[ModulePass]:
+    """What must see the weights before anything folds them."""
+    for name in ("training_optimizer", "add_allreduce"):
+        if getattr(options, name) and not options.autodiff:
+            raise OptionError(f"{name} works on gradients, so it needs autodiff")
+    if options.random_seed:
+        from ..passes.nn.seed_random import SeedRandomPass
+
+        yield SeedRandomPass(options.random_seed)
+    if options.training_loss:
+        from ..passes.nn.add_loss import AddLossPass
+
+        yield AddLossPass(options.training_loss)  # First, since it may leave weights unused.
+    if options.training_mode or options.training_optimizer or options.training_weights:
+        from ..passes.nn.lift_weights import LiftWeightsPass
+
+        yield LiftWeightsPass(tuple(filter(None, options.training_weights.split(";"))))
+
+
+def backward(options: Options) -> Iterator[ModulePass]:
+    from ..passes.nn.add_all_reduce import AddAllReducePass
+    from ..passes.nn.apply_optimizer import ApplyOptimizerPass
+    from ..passes.nn.autodiff import AutodiffPass
+
+    adds_loss = options.training_loss in ("cross_entropy", "mse")
+    yield AutodiffPass(of=(LOSS,) if adds_loss else ())
+    if options.add_allreduce:
+        yield AddAllReducePass()
+    if options.training_optimizer:
+        yield ApplyOptimizerPass.from_json(options.training_optimizer)

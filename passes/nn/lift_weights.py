@@ -1,0 +1,56 @@
+"""``nn-lift-weights``: turns the weights that are to be trained into inputs."""
+
+from __future__ import annotations
+
+from collections.abc import Collection
+from dataclasses import dataclass
+from fnmatch import fnmatchcase
+
+from xdsl.context import Context
+from xdsl.dialects.builtin import ModuleOp, UnitAttr
+from xdsl.passes import ModulePass
+
+from ...dialects.entry import DEFAULT, attributes_of, input_name, main_function, set_signature
+from ...dialects.nn.regions import yielded
+from ...dialects.types import dtype_of, shape_of
+from ...dialects.weights import TRAINABLE, make_inputs, weights_of
+from ...errors import OptionError, did_you_mean
+from ...runtime.dtypes import is_float
+
+
+@dataclass(frozen=True)
+class LiftWeightsPass(ModulePass):
+    """Makes each weight a trainable input, whose default is the weight's value.
+
+    The weights are the named constants, and the inputs with defaults, that hold floats.
+    """
+
+    name = "nn-lift-weights"
+    only: tuple[str, ...] = ()
+    """Patterns for their names, as in a shell. Without any, all are taken but the scalars."""
+
+    def apply(self, ctx: Context, op: ModuleOp) -> None:
+        function = main_function(op)
+        block, constants = function.body.block, weights_of(function)
+        entries = attributes_of(function)[0]
+        values = {
+            input_name(function, x.index): x for x in block.args if DEFAULT in entries[x.index]
+        }
+        values |= {name: constant.result for name, constant in constants.items()}
+        floats = {name: value for name, value in values.items() if is_float(dtype_of(value))}
+        # Exporters store the numbers in formulas as scalar weights.
+        chosen = self._matching(floats) or {name for name, x in floats.items() if shape_of(x)}
+        make_inputs(function, {name: op for name, op in constants.items() if name in chosen})
+        arguments, results = attributes_of(function)
+        for number, attributes in enumerate(arguments):
+            if input_name(function, number) in chosen:
+                attributes[TRAINABLE] = UnitAttr()
+        set_signature(function, arguments, results, yielded(block))
+
+    def _matching(self, names: Collection[str]) -> set[str]:
+        chosen: set[str] = set()
+        for pattern in self.only:
+            if not (matches := {x for x in names if x == pattern or fnmatchcase(x, pattern)}):
+                raise OptionError(f"no weight matches '{pattern}'{did_you_mean(pattern, names)}")
+            chosen |= matches
+        return chosen

@@ -1,0 +1,69 @@
+import os
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import lamina
+import numpy as np
+import pytest
+from lamina.runtime.copy_kernel import COPY_KERNEL
+from training_models import conv_net, image_batch
+
+SCRIPT = Path(__file__).with_name("mpi_rank.py")
+LAUNCHER = shutil.which("mpiexec.gforker", path=Path(sys.executable).parent)
+ON_ONE_MACHINE = {"UCX_TLS": "self,sm", "FI_PROVIDER": "shm"}
+SGD = {"optimizer": "SGD", "learning_rate": 0.1}
+
+pytestmark = pytest.mark.skipif(not LAUNCHER, reason="it needs the mpi extra")
+
+
+def run_two_ranks(scenario, folder, device="cpu"):
+    return subprocess.run(
+        [LAUNCHER, "-n", "2", sys.executable, SCRIPT, scenario, folder, device],
+        env=os.environ | ON_ONE_MACHINE | {"PYTHONPATH": str(SCRIPT.parents[1])},
+        capture_output=True,
+        text=True,
+        timeout=600,
+    )
+
+
+def assert_equal_replicas(job, folder):
+    assert job.returncode == 0, job.stderr
+    assert (folder / "0.npz").read_bytes() == (folder / "1.npz").read_bytes()
+
+
+@pytest.mark.parametrize("device", ["cpu", "cuda"])
+def test_two_ranks_on_half_a_batch_match_one_on_the_whole(device, tmp_path, request):
+    if device == "cuda":
+        request.getfixturevalue("gpu")
+    assert_equal_replicas(run_two_ranks("plain", tmp_path, device), tmp_path)
+    alone = lamina.Trainer(conv_net(regularised=False), SGD, "cross_entropy")
+    for step in range(4):
+        alone.step(image_batch(step))
+    for name, weight in alone.weights.items():
+        np.testing.assert_allclose(np.load(tmp_path / "0.npz")[name], weight, rtol=0, atol=1e-6)
+
+
+def test_ranks_share_their_statistics_but_not_their_dropout(tmp_path):
+    assert_equal_replicas(run_two_ranks("regularised", tmp_path), tmp_path)
+    assert (np.load(tmp_path / "0.npy") != np.load(tmp_path / "1.npy")).all()  # On equal batches.
+
+
+@pytest.mark.parametrize(
+    ("scenario", "message"),
+    [("raises", "the second rank's own error\non rank 1 of 2"), ("leaves", "rank 1 has exited")],
+)
+def test_a_rank_that_stops_stops_the_job(scenario, message, tmp_path):
+    job = run_two_ranks(scenario, tmp_path)
+    assert job.returncode != 0
+    assert message in job.stderr
+
+
+def test_kernels_write_gradients_straight_into_the_bucket():
+    options = {"training_loss": "cross_entropy", "training_optimizer": '{"optimizer": "SGD"}'}
+    model = lamina.compile(
+        conv_net(regularised=False), autodiff=True, add_allreduce=True, **options
+    )
+    kernels = [launch.kernel for launch in model._build.program.launches]
+    assert kernels.count("plan.all_reduce") == 1 and COPY_KERNEL not in kernels
