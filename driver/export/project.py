@@ -12,7 +12,7 @@ from xdsl.dialects.builtin import ModuleOp
 
 from ...dialects import plan, simd
 from ...dialects.settings import gpu_target_of, target_of
-from ...errors import OptionError, UnsupportedError
+from ...errors import UnsupportedError
 from ...runtime.dtypes import DType
 from ...runtime.gpu import GpuCode
 from ...runtime.index import Index
@@ -29,7 +29,6 @@ Files: TypeAlias = Iterator[tuple[str, Content]]
 """Paths inside a project, and what they hold."""
 
 _LONGEST_NAME = 48
-_SYSTEM_LIBRARIES = ("c", "m", "dl", "rt", "pthread", "cuda", "cudart", "mpi", "mpich", "amdhip64")
 
 
 class Operands(NamedTuple):
@@ -109,8 +108,6 @@ def identifier(text: str) -> str:
 def library_name(folder: str) -> str:
     """What a project in a folder of this name is called."""
     name = identifier(folder).strip("_") or "model"
-    if name in _SYSTEM_LIBRARIES:
-        raise OptionError(f"-o {folder}: lib{name}.so would hide a library that it needs itself")
     return f"model_{name}" if name[0].isdigit() else name
 
 

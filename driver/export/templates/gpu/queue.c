@@ -83,11 +83,11 @@ static void find_waits(Queue *queue, const Batch *batch, bool *is_awaited) {
   }
 }
 
-static gpuKernelNodeParams kernel_parameters(const Batch *batch, const Task *task, void **pointers) {
+static struct gpuKernelNodeParams kernel_parameters(const Batch *batch, const Task *task, void **pointers) {
   const Kernel *kernel = task->kernel;
   for (int n = 0; n < operands_of(kernel); n++)
     pointers[n] = &batch->operands[task->first_operand + n].value;
-  return (gpuKernelNodeParams){
+  return (struct gpuKernelNodeParams){
       .func = (void *)kernel->function(),
       .gridDim = {(unsigned)task->grid[0], (unsigned)task->grid[1], (unsigned)task->grid[2]},
       .blockDim = {kernel->block[0], kernel->block[1], kernel->block[2]},
@@ -99,7 +99,7 @@ static gpuKernelNodeParams kernel_parameters(const Batch *batch, const Task *tas
 static void start_task(const Batch *batch, const Task *task, gpuStream_t stream) {
   if (task->kernel != &copy_info) {
     void *pointers[MAX_OPERANDS];
-    const gpuKernelNodeParams launch = kernel_parameters(batch, task, pointers);
+    const struct gpuKernelNodeParams launch = kernel_parameters(batch, task, pointers);
     const gpuError_t status = gpuLaunchKernel(launch.func, launch.gridDim, launch.blockDim, pointers,
                                               launch.sharedMemBytes, stream);
     if (status != gpuSuccess)
@@ -162,7 +162,7 @@ static void build_graph(Queue *queue, const Batch *batch) {
                                     gpuMemcpyDeviceToDevice));
     } else {
       void *pointers[MAX_OPERANDS];
-      const gpuKernelNodeParams parameters = kernel_parameters(batch, task, pointers);
+      const struct gpuKernelNodeParams parameters = kernel_parameters(batch, task, pointers);
       CHECK(gpuGraphAddKernelNode(&nodes[n], graph, earlier, count, &parameters));
     }
     last[task->lane] = nodes[n];

@@ -154,6 +154,7 @@ void call_model(Model *model, const int64_t *dims, const void *const *inputs, vo
   if (!call) return;
   Tensor *made = call->tensors + INPUTS;
   call->allocates_outputs = results != NULL;
+  call->ranks_have_stopped = false;
   describe_arguments(dims, call->tensors);
   bind_inputs(model, call, inputs);
   for (int n = 0; n < OUTPUTS && outputs; n++) {
@@ -164,6 +165,9 @@ void call_model(Model *model, const int64_t *dims, const void *const *inputs, vo
   }
   if (!failed()) run_program(call, dims);
   end_call(call->workspace);
+#if COMMUNICATES
+  agree_with_ranks(call);
+#endif
   for (int n = 0; n < OUTPUTS && results; n++) {
     results[n] = made[n];
     if (!failed()) continue;

@@ -8,7 +8,7 @@
 struct Call {
   Workspace *workspace;
   Tensor tensors[INPUTS + OUTPUTS + 1];
-  bool allocates_outputs;
+  bool allocates_outputs, ranks_have_stopped;
   Call *next_idle;
 };
 
@@ -35,3 +35,5 @@ void transfer_variable(Model *model, const char *name, void *data, bool is_write
 
 /* Gives every rank the variables of the first. */
 void share_variables(Call *call);
+/* Fails if any rank has failed, which would otherwise leave the others waiting for ever. */
+void agree_with_ranks(Call *call);

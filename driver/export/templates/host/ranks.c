@@ -29,12 +29,21 @@ static void start_mpi(void) {
   if (!failed()) atexit(stop_mpi);
 }
 
+void agree_with_ranks(Call *call) {
+  int any_failed = failed();
+  if (call->ranks_have_stopped) return;
+  check(MPI_Allreduce(MPI_IN_PLACE, &any_failed, 1, MPI_INT, MPI_LOR, MPI_COMM_WORLD), "MPI_Allreduce");
+  if (any_failed) fail(FAILED, "another rank has failed");
+  call->ranks_have_stopped = any_failed;
+}
+
 /* Lets `change` rewrite a span, piece by piece, in the host's memory. */
 static void update(Call *call, Span span, Type type, void (*change)(void *, int, Type)) {
   void *data = zeroed((size_t)min(span.bytes, MOST_BYTES));
   for (int64_t done = 0; done < span.bytes && !failed(); done += MOST_BYTES) {
     const Span piece = {span.region, span.offset + done, min(span.bytes - done, MOST_BYTES)};
     read_span(call->workspace, piece, data);
+    agree_with_ranks(call);
     if (!failed()) change(data, (int)(piece.bytes / types[type].bytes), type);
     if (!failed()) write_span(call->workspace, piece, data);
   }
