@@ -92,20 +92,20 @@ def _call(group: nn.GroupOp, kernel: str) -> te.CallOp:
 
 def _program(group: nn.GroupOp) -> Program:
     program = Program([Tensor(*decode_type(x.type)) for x in group.inputs])
-    for result in _lower_block(program, group.body.block, program.inputs):
+    for result in lower_block(program, group.body.block, program.inputs):
         is_fresh = result not in program.inputs and result not in program.outputs
         program.outputs.append(result if is_fresh else _copy(program, result))
     return program
 
 
-def _lower_block(program: Program, block: Block, arguments: Sequence[Tensor]) -> list[Tensor]:
+def lower_block(program: Program, block: Block, arguments: Sequence[Tensor]) -> list[Tensor]:
     tensors: dict[SSAValue, Tensor] = dict(zip(block.args, arguments, strict=True))
     for op in list(block.ops)[:-1]:
         operands = [tensors[x] for x in op.operands]
         if is_decomposable(op):
             parts = Block(arg_types=op.operand_types)
             parts.add_op(nn.YieldOp.of(decompose(op, nn.Graph(parts.add_op), parts.args)))
-            tensors.update(zip(op.results, _lower_block(program, parts, operands), strict=True))
+            tensors.update(zip(op.results, lower_block(program, parts, operands), strict=True))
             continue
         if not (kinds.is_fusable(op) and isinstance(op, nn.ValueOp)):
             raise UnsupportedError(f"{place_of(op)}: it cannot be part of a kernel")

@@ -12,6 +12,7 @@ from xdsl.printer import Printer
 
 from ...errors import InvalidModelError, did_you_mean
 from ..diagnostics import place_of
+from ..te.nest import parse_integer_lists
 
 SCHEDULE = "simt.schedule"
 """The name of the stage's attribute."""
@@ -81,9 +82,29 @@ class Attention:
     passes: int
 
 
-Schedule = Elementwise | Transpose | Rows | Product | Attention
+Lists = tuple[tuple[int, ...], ...]
 
-_KINDS = {x.keyword: x for x in (Elementwise, Transpose, Rows, Columns, Product, Attention)}
+
+@dataclass(frozen=True)
+class Bound:
+    """Loops that were bound by hand. A thread computes whole elements, reductions included.
+
+    ``axes`` are in runs, as in a ``#te.nest``. A loop is a run, and the elements per step.
+    """
+
+    keyword: ClassVar[str] = "bound"
+    axes: Lists
+    blocks: Lists
+    threads: Lists
+    serial: Lists
+    unrolled: Lists
+    vector: int
+    """Along the last run."""
+
+
+Schedule = Elementwise | Transpose | Rows | Product | Attention | Bound
+
+_KINDS = {x.keyword: x for x in (Elementwise, Transpose, Rows, Columns, Product, Attention, Bound)}
 _POWERS_OF_TWO = ("vector", "teams", "members")
 
 
@@ -105,8 +126,10 @@ class ScheduleAttr(Data[Schedule]):
             return kind(*(_parse_field(parser, x.name, str(x.type)) for x in fields(kind)))
 
     def print_parameter(self, printer: Printer) -> None:
-        values = ((field.name, getattr(self.data, field.name)) for field in fields(self.data))
-        shown = (f"{name} {list(x) if isinstance(x, tuple) else x}" for name, x in values)
+        def listed(value: Any) -> Any:
+            return list(map(listed, value)) if isinstance(value, tuple) else value
+
+        shown = (f"{x.name} {listed(getattr(self.data, x.name))}" for x in fields(self.data))
         printer.print_string(f"<{self.data.keyword} {' '.join(shown)}>")
 
 
@@ -122,6 +145,8 @@ def _parse_field(parser: AttrParser, name: str, annotation: str) -> Any:
     parser.parse_keyword(name)
     if annotation == "int":
         return size()
+    if annotation == "Lists":
+        return parse_integer_lists(parser, 2)
     if annotation == "str":
         if (unit := parser.parse_identifier()) not in UNITS:
             parser.raise_error(f"{name} must be {' or '.join(UNITS)}, got '{unit}'", start)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, fields
+from functools import partial
 from typing import Any
 
 from xdsl.ir import Data
@@ -66,6 +67,13 @@ _DEPTHS = {"axes": 2, "tile": 1, "loops": 2, "at": 1}
 """How deeply each field's integers are nested in lists."""
 
 
+def parse_integer_lists(parser: AttrParser, depth: int) -> Any:
+    if depth == 0:
+        return parser.parse_integer(allow_boolean=False, allow_negative=False)
+    inner = partial(parse_integer_lists, parser, depth - 1)
+    return tuple(parser.parse_comma_separated_list(parser.Delimiter.SQUARE, inner))
+
+
 @irdl_attr_definition
 class NestAttr(Data[Nest]):
     """``#te.nest<axes [[0], [1]] tile [6, 16] loops [[1, 1], [0, 1]] parallel 1 lanes 8>``."""
@@ -74,15 +82,9 @@ class NestAttr(Data[Nest]):
 
     @classmethod
     def parse_parameter(cls, parser: AttrParser) -> Nest:
-        def parse(depth: int) -> Any:
-            if depth == 0:
-                return parser.parse_integer(allow_boolean=False, allow_negative=False)
-            square = parser.Delimiter.SQUARE
-            return tuple(parser.parse_comma_separated_list(square, lambda: parse(depth - 1)))
-
         with parser.in_angle_brackets():
             given = {
-                field.name: parse(_DEPTHS.get(field.name, 0))
+                field.name: parse_integer_lists(parser, _DEPTHS.get(field.name, 0))
                 for field in fields(Nest)
                 if parser.parse_optional_keyword(field.name)
             }

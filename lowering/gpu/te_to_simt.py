@@ -32,6 +32,7 @@ from .forms.space import Part
 from .forms.transpose import match_transpose
 from .heuristics import default_schedule
 from .kernels.attention import attention_launch
+from .kernels.bound import bound_launch
 from .kernels.elementwise import elementwise_launch
 from .kernels.formulas import Evaluator
 from .kernels.launch import Launch, Thread
@@ -102,6 +103,8 @@ def launch_of(part: Part, schedule: schedules.Schedule | None, target: GpuTarget
     match schedule:
         case schedules.Elementwise():
             return elementwise_launch(part.space, schedule)
+        case schedules.Bound():
+            return bound_launch(part, schedule)
         case schedules.Transpose():
             return transpose_launch(matched(match_transpose(part.space)), schedule)
         case schedules.Rows():

@@ -1,0 +1,68 @@
+"""Blocks, threads and loops that a user has laid over a stage's axes."""
+
+from __future__ import annotations
+
+from contextlib import ExitStack
+
+from ....dialects.simt.builder import FULLY
+from ....dialects.simt.schedule import Bound, Lists
+from ....dialects.syntax import require
+from ....dialects.te.program import at_position, axis_name, axis_variables
+from ....runtime.index import Index, ceildiv, product, var
+from ....runtime.shapes import unflatten
+from ..forms.space import LANE, Axes, Part, Space, inlining
+from .launch import Launch, Thread
+
+Trips = dict[tuple[int, ...], Index]
+"""For each loop."""
+
+
+def bound_launch(part: Part, schedule: Bound) -> Launch:
+    shape, lanes = part.root.shape, schedule.vector
+    in_runs = sorted(axis for run in schedule.axes for axis in run)
+    require(in_runs == list(range(len(shape))), f"axes must name each of {len(shape)} axes once")
+    runs = [Axes(tuple((axis_name(axis), shape[axis]) for axis in run)) for run in schedule.axes]
+    require(lanes == 1 or (runs and runs[-1].size % lanes == 0), "vectors must fill the last run")
+    trips = _trips(schedule, runs)
+    threads = product(trips[loop] for loop in schedule.threads)
+    require(isinstance(threads, int), "the number of threads cannot be open")
+    assert isinstance(threads, int)
+    formulas = tuple(map(inlining(part.inner), part.root.formulas))
+    axes = Axes(tuple(at_position(shape).items()))
+    space = Space(axes, axis_variables(shape), part.root.results, formulas)
+
+    def emit(thread: Thread) -> None:
+        b, counters = thread.builder, Trips()
+        for loops, number in ((schedule.blocks, thread.block), (schedule.threads, thread.number)):
+            for loop, place in zip(loops, unflatten(number, [trips[x] for x in loops]), strict=True):
+                counters[loop] = b.let("place", place, trips[loop])
+        with ExitStack() as stack:
+            for loops, unroll in ((schedule.serial, 1), (schedule.unrolled, FULLY)):
+                for loop in loops:
+                    counters[loop] = stack.enter_context(b.loop("step", trips[loop], unroll))
+            at: dict[str, Index] = {}
+            for number, run in enumerate(runs):
+                width = lanes if number == len(runs) - 1 else 1
+                own = sum(n * (step // width) for (x, step), n in counters.items() if x == number)
+                stack.enter_context(b.when(run.size // width - 1 - own))
+                place = b.let("element", own, run.size // width)
+                at |= run.at(place * width + var(LANE, width))
+            thread.evaluator.results(space, at, lanes)()
+
+    return Launch(product(trips[loop] for loop in schedule.blocks), threads, emit)
+
+
+def _trips(schedule: Bound, runs: list[Axes]) -> Trips:
+    loops: Lists = schedule.blocks + schedule.threads + schedule.serial + schedule.unrolled
+    is_valid = all(len(loop) == 2 and loop[0] < len(runs) and loop[1] > 0 for loop in loops)
+    require(is_valid and len(set(loops)) == len(loops), "loops must be distinct runs and steps")
+    trips: Trips = {}
+    for number, run in enumerate(runs):
+        span = run.size
+        steps = sorted((step for x, step in loops if x == number), reverse=True)
+        for place, step in enumerate(steps):
+            require(place == 0 or span % step == 0, "a step must divide the one outside it")
+            trips[number, step], span = ceildiv(span, step), step
+        finest = schedule.vector if number == len(runs) - 1 else 1
+        require(span == finest, f"the last loop over run {number} must step by {finest}")
+    return trips
