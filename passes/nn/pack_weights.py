@@ -15,10 +15,9 @@ from ...dialects.nn.movement import packed_shape
 from ...dialects.nn.regions import yielded
 from ...dialects.settings import target_of
 from ...dialects.types import dtype_of, shape_of
-from ...runtime.shapes import concrete
 from ...runtime.target import Target
 from ..panels import panel_vectors, vector_lanes
-from .rewriting import graph_blocks
+from .rewriting import building_before, graph_blocks
 
 _Product = nn.MatrixProduct | nn.Convolution | nn.WinogradOp
 
@@ -27,7 +26,8 @@ _Product = nn.MatrixProduct | nn.Convolution | nn.WinogradOp
 class PackWeightsPass(ModulePass):
     """Cuts the constant operand of a matmul or a convolution into panels, when linking.
 
-    ``matmul(x, w)`` becomes ``matmul(x, unpack(init { pack(w) }))``.
+    ``matmul(x, w)`` becomes ``matmul(x, unpack(init { pack(w) }))``. Filters that a call must
+    transpose or slice, as a gradient's are, are packed by the kernel that copies them anyway.
     """
 
     name = "nn-pack-weights"
@@ -37,10 +37,12 @@ class PackWeightsPass(ModulePass):
         for block in graph_blocks(op):
             packed: dict[tuple[SSAValue, int], SSAValue] = {}
             for user in list(block.ops):
-                if not (isinstance(user, _Product) and _is_weight(user.operands[1])):
+                if not isinstance(user, _Product) or not (width := panel_width(user, target)):
                     continue
                 weight = user.operands[1]
-                if (width := _panel_width(user, target)) is None:
+                if isinstance(user, nn.ConvOp) and _is_copy(weight):
+                    user.operands[1] = _pack_in_call(user, width)
+                if not _is_weight(weight):
                     continue
                 if (weight, width) not in packed:
                     packed[weight, width] = _pack(block, weight, width)
@@ -54,18 +56,29 @@ def _is_weight(value: SSAValue) -> bool:
     return isinstance(op, nn.InitOp) or (isinstance(op, nn.ConstantOp) and not op.is_splat)
 
 
-def _panel_width(op: _Product, target: Target) -> int | None:
-    shape = concrete(shape_of(op.operands[1]))
+def _is_copy(value: SSAValue) -> bool:
+    return isinstance(value.owner, nn.TransposeOp | nn.SliceOp)
+
+
+def panel_width(op: _Product, target: Target) -> int | None:
+    shape = shape_of(op.operands[1])
     lanes = vector_lanes(target, op.dtype)
     groups = op.groups if isinstance(op, nn.Convolution) else 1
     columns = shape[-1] // groups
-    if 0 in shape or columns == 1:
+    if 0 in shape or columns == 1 or not isinstance(columns, int):
         return None  # Vectors will lie along the channels, or along the sum.
     if groups == 1:
         return lanes * panel_vectors(target, -(-columns // lanes))
     # A panel shares its rows of input, so it must not straddle two groups.
     lanes = math.gcd(columns, lanes)
     return math.gcd(columns, lanes * panel_vectors(target, columns // lanes))
+
+
+def _pack_in_call(op: nn.ConvOp, width: int) -> SSAValue:
+    with building_before(op) as graph:
+        filters = graph(op.weight)
+        panels = filters.emit(nn.PackOp, packed_shape(filters.shape, width))
+        return panels.emit(nn.UnpackOp, filters.shape).value
 
 
 def _pack(block: Block, weight: SSAValue, width: int) -> SSAValue:

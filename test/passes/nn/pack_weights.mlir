@@ -30,3 +30,16 @@ func.func @inputs_and_depthwise_weights_stay(%x: tensor<1x9x35xf32>, %m: tensor<
   %z = nn.matmul %x, %m : tensor<1x9x9xf32>
   func.return %y, %z : tensor<1x7x35xf32>, tensor<1x9x9xf32>
 }
+
+// CHECK-LABEL: @transposed_filters_are_packed_by_the_call
+// CHECK-NEXT: [[MOVED:%\w+]] = nn.transpose %w
+// CHECK-NEXT: [[PANELS:%\w+]] = nn.pack [[MOVED]] : tensor<2x3x5x16xf32>
+// CHECK-NEXT: [[W:%\w+]] = nn.unpack [[PANELS]]
+// CHECK-NEXT: nn.conv %x, [[W]]
+// CHECK-NEXT: nn.conv %x, %given
+func.func @transposed_filters_are_packed_by_the_call(%x: tensor<1x9x5xf32>, %w: tensor<3x32x5xf32>, %given: tensor<3x5x32xf32>) -> (tensor<1x7x32xf32>, tensor<1x7x32xf32>) {
+  %t = nn.transpose %w perm [0, 2, 1] : tensor<3x5x32xf32>
+  %y = nn.conv %x, %t strides [1] dilations [1] : tensor<1x7x32xf32>
+  %z = nn.conv %x, %given strides [1] dilations [1] : tensor<1x7x32xf32>
+  func.return %y, %z : tensor<1x7x32xf32>, tensor<1x7x32xf32>
+}

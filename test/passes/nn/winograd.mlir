@@ -1,4 +1,5 @@
 // RUN: lamina-opt %s -mcpu=haswell -p nn-winograd | filecheck %s
+// RUN: lamina-opt %s -mcpu=haswell -p "nn-winograd{variable_weights=true}" | filecheck %s --check-prefix=VARIABLE
 
 // CHECK-LABEL: @large_image_takes_large_tiles
 // CHECK: [[U:%\w+]] = nn.reshape %{{\w+}} : tensor<6x6x48x64xf32>
@@ -30,4 +31,21 @@ func.func @strided_thin_or_variable_convolutions_stay(%x: tensor<1x31x25x48xf32>
   %b = nn.conv %rgb, %thin strides [1, 1] dilations [1, 1] : tensor<1x29x23x64xf32>
   %c = nn.conv %x, %given strides [1, 1] dilations [1, 1] : tensor<1x29x23x64xf32>
   func.return %a, %b, %c : tensor<1x29x12x64xf32>, tensor<1x29x23x64xf32>, tensor<1x29x23x64xf32>
+}
+
+// VARIABLE-LABEL: @variable_weights_are_packed_and_then_transformed
+// VARIABLE: nn.pack %w : tensor<4x3x3x48x16xf32>
+// VARIABLE: nn.matmul {{.*}} : tensor<4x36x768xf32>
+// VARIABLE: [[U:%\w+]] = nn.unpack %{{\w+}} : tensor<6x6x48x64xf32>
+// VARIABLE-NEXT: nn.winograd %x, [[U]]
+func.func @variable_weights_are_packed_and_then_transformed(%x: tensor<2x34x26x48xf32>, %w: tensor<3x3x48x64xf32>) -> tensor<2x32x24x64xf32> {
+  %y = nn.conv %x, %w strides [1, 1] dilations [1, 1] : tensor<2x32x24x64xf32>
+  func.return %y : tensor<2x32x24x64xf32>
+}
+
+// VARIABLE-LABEL: @few_tiles_do_not_pay_for_transforming_weights
+// VARIABLE-NOT: nn.winograd
+func.func @few_tiles_do_not_pay_for_transforming_weights(%x: tensor<1x9x9x384xf32>, %w: tensor<3x3x384x512xf32>) -> tensor<1x7x7x512xf32> {
+  %y = nn.conv %x, %w strides [1, 1] dilations [1, 1] : tensor<1x7x7x512xf32>
+  func.return %y : tensor<1x7x7x512xf32>
 }
