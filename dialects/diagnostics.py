@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from xdsl.dialects.builtin import FileLineColLoc
+from xdsl.dialects.func import FuncOp
 from xdsl.ir import Operation, SSAValue
 from xdsl.traits import IsolatedFromAbove
 from xdsl.utils.exceptions import DiagnosticException
@@ -25,8 +26,16 @@ def place_of(op: Operation) -> str:
 
 
 def verify(op: Operation) -> None:
-    """xDSL's verification, and that every value is defined before it is used."""
+    """xDSL's verification, and that every value and extent is defined before it is used."""
     _verify(op, set())
+
+
+def verify_measures(function: FuncOp) -> None:
+    from .measured import misplaced_name  # The dialects that it knows import this module.
+
+    for block in function.body.blocks:
+        if fault := misplaced_name(block):
+            raise InvalidModelError(f"{place_of(fault[0])}: {fault[1]}")
 
 
 def _verify(op: Operation, defined: set[SSAValue]) -> None:
@@ -43,4 +52,6 @@ def _verify(op: Operation, defined: set[SSAValue]) -> None:
     except DiagnosticException as error:
         reason = ": ".join(line.strip() for line in str(error).splitlines() if line.strip())
         raise InvalidModelError(f"{place_of(op)}: {reason.replace('::', ':')}") from None
+    if isinstance(op, FuncOp):
+        verify_measures(op)
     defined.update(op.results)

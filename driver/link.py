@@ -13,7 +13,7 @@ from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Block, Operation, SSAValue
 
 from ..dialects import nn, plan
-from ..dialects.diagnostics import place_of
+from ..dialects.diagnostics import place_of, verify_measures
 from ..dialects.entry import function_signature, main_function
 from ..dialects.nn.regions import yielded
 from ..dialects.settings import gpu_target_of, recorded_options
@@ -21,8 +21,8 @@ from ..dialects.state import first_value
 from ..dialects.syntax import node_name
 from ..errors import InvalidModelError, UnsupportedError
 from ..runtime.copy_kernel import BLOCK_BYTES, COPY_KERNEL, copy_kernel, copy_launch
-from ..runtime.gpu import DEFAULT_ARCHS, GpuCode
-from ..runtime.index import Index, as_atom, evaluate, free_names, product, symbol
+from ..runtime.gpu import DEFAULT_ARCHS
+from ..runtime.index import Index, as_atom, evaluate, free_names, product
 from ..runtime.launches import launch_of
 from ..runtime.memory import aligned
 from ..runtime.model import Model
@@ -107,6 +107,7 @@ class _Linker:
         )
 
     def program(self) -> Program:
+        verify_measures(self.main)  # Or a kernel could write an output that is yet to be made.
         self.place_arguments()
         ops = list(plan.walk(self.block))
         for op in ops:

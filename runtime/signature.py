@@ -105,10 +105,14 @@ class Signature:
 
     def check(self, symbols: Mapping[str, int]) -> None:
         """Raises ``BrokenGuardError`` unless the code suits these open dimensions."""
-        if needs := self.needs:
-            extents = {name: symbols[name] for name in needs.dimensions}
-            raise BrokenGuardError(f"the model is compiled anew for {needs}", extents, needs.inputs)
+        if self.needs:
+            raise self.unmet_needs(symbols)
         check_guards(self.guards, symbols)
+
+    def unmet_needs(self, symbols: Mapping[str, int]) -> BrokenGuardError:
+        needs = self.needs or Needs()
+        extents = {name: symbols[name] for name in needs.dimensions}
+        return BrokenGuardError(f"the model must be compiled for {needs}", extents, needs.inputs)
 
     def _input_names(self) -> str:
         return ", ".join(f"'{spec.name}'" for spec in self.inputs) or "none"

@@ -14,10 +14,11 @@ import numpy as np
 
 from ..driver.api import import_model
 from ..driver.compilation import Compilation
+from ..driver.loading import load
 from ..driver.params import parse_input_types, parse_params
 from ..driver.sources import is_saved_model, is_stream
 from ..errors import OptionError
-from ..runtime.model import Model, load
+from ..runtime.model import Model
 from ..runtime.settings import RunSettings
 from . import arrays
 from .command_line import CommandLine, run_tool

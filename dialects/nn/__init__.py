@@ -45,6 +45,7 @@ from .elementwise import (
 )
 from .measure import BindingOp, MeasureOp
 from .movement import (
+    BitcastOp,
     BroadcastOp,
     ConcatOp,
     GatherOp,
@@ -69,6 +70,7 @@ __all__ = [
     "AndOp",
     "ArgsortOp",
     "BindingOp",
+    "BitcastOp",
     "BroadcastOp",
     "CastOp",
     "CeilOp",

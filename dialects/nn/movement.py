@@ -5,7 +5,7 @@ from __future__ import annotations
 from xdsl.irdl import irdl_op_definition, operand_def, prop_def, var_operand_def
 from xdsl.utils.exceptions import VerifyException
 
-from ...runtime.dtypes import I64
+from ...runtime.dtypes import BOOL, I64
 from ...runtime.index import Index, ceildiv, is_nonnegative, product
 from ...runtime.shapes import Shape, format_shape
 from ..syntax import IndexAttr, IndicesAttr, require
@@ -27,6 +27,19 @@ class ReshapeOp(TensorOp):
             raise VerifyException(
                 f"cannot reshape {describe(self.input)} to {format_shape(self.shape)}"
             )
+
+
+@irdl_op_definition
+class BitcastOp(TensorOp):
+    """The same bits, as another type of that width. It is a copy, and is never fused."""
+
+    name = "nn.bitcast"
+    input = operand_def()
+
+    def verify_shapes(self) -> None:
+        self.require_result(shape_of(self.input), self.dtype)
+        fits = dtype_of(self.input).itemsize == self.dtype.itemsize and self.dtype != BOOL
+        require(fits, f"cannot read {describe(self.input)} as {describe(self.result)}")
 
 
 @irdl_op_definition

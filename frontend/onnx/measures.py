@@ -9,6 +9,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Mapping
 from itertools import count
 from typing import Any, TypeAlias
+from zlib import crc32
 
 from xdsl.dialects.builtin import NameLoc
 from xdsl.ir import Operation, SSAValue
@@ -22,6 +23,8 @@ from ...runtime.dtypes import I64, is_integer
 from ...runtime.guards import Needs
 from ...runtime.index import Index, free_names, product, symbol
 from ...runtime.index_syntax import symbol_name
+
+_LONGEST_NAME = 32
 
 Key: TypeAlias = int | str
 """Tells the extents of one node apart, in their names: an axis, or a word."""
@@ -47,6 +50,8 @@ class Measures:
         self.inputs: dict[SSAValue, str] = {}
         self.taken: set[str] = set()
         """The names of open dimensions, whether or not they are bound."""
+        self.positions: dict[SSAValue, nn.Tensor] = {}
+        """Where each mask is true. An export of ``y[mask] = x[mask]`` asks again and again."""
         self._graph, self._insert_outermost = graph, graph.insert
         self._sources: dict[str, SSAValue] = {}
 
@@ -84,9 +89,10 @@ class Measures:
         """It must be the same in every variant, so it does not count earlier nodes."""
         location = self._graph.location
         node = location.desc.data if isinstance(location, NameLoc) else ""
-        stem = symbol_name(f"{node}_{key}" if isinstance(key, str) else f"{node}_dim{key}").lstrip(
-            "_"
-        )
+        if len(node) > _LONGEST_NAME:
+            node = f"{node[5 - _LONGEST_NAME :]}_{crc32(node.encode()) & 0xFFFF:04x}"
+        stem = f"{node}_{key}" if isinstance(key, str) else f"{node}_dim{key}"
+        stem = symbol_name(stem).lstrip("_")
         candidates = (symbol_name(f"{stem}_{number}" if number else stem) for number in count())
         self.taken.add(name := next(x for x in candidates if x not in self.taken))
         return name

@@ -8,10 +8,9 @@ from functools import reduce
 
 import numpy as np
 
-from ....dialects.nn import Tensor
+from ....dialects.nn import BitcastOp, Tensor
 from ....dialects.nn.builder import Operand
 from ....dialects.syntax import require
-from ....errors import UnsupportedError
 from ....runtime.dtypes import F64, is_float, is_integer, working_type
 from ..operands import require_choice, scalar, small_constant
 from ..rules import RuleTable, rounded_once
@@ -191,7 +190,7 @@ def bit_cast(x: Tensor, *, to: int) -> Tensor:
     dtype = element_type(to)
     require(dtype.itemsize == x.dtype.itemsize, f"{x.dtype} and {dtype} differ in width")
     if dtype != x.dtype and (is_float(dtype) or is_float(x.dtype)):
-        raise UnsupportedError("the bits of a float cannot be reinterpreted")
+        return x.graph.emit(BitcastOp, [x], x.shape, dtype)
     return x.astype(dtype)
 
 

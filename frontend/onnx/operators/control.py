@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from onnx import GraphProto
 
@@ -18,7 +18,16 @@ from ....runtime.dtypes import BOOL, I64
 from ....runtime.index import Index, free_names, maximum
 from ....runtime.shapes import Shape, format_shape
 from ..measures import NotNativeError
-from ..operands import ModelGraph, axis_of, elements, extent, fixed, scalar, small_constant
+from ..operands import (
+    ModelGraph,
+    axis_of,
+    elements,
+    extent,
+    fixed,
+    require_rank,
+    scalar,
+    small_constant,
+)
 from ..rules import Node, RuleTable, Value
 from ..sizes import measure, measures_of
 
@@ -287,6 +296,30 @@ def scan(
         states, stacks = results[:carried], results[carried:]
     outputs = _orientations(stacks, scan_output_axes, scan_output_directions)
     return *states, *(move_axis(oriented(x, direction), 0, axis) for x, axis, direction in outputs)
+
+
+@rule("Scan", since=8)
+def scan_batches(
+    lengths: Tensor | None,
+    *inputs: Tensor,
+    directions: Sequence[int] | None = None,
+    node: Node,
+    **attributes: Any,
+) -> tuple[Value, ...]:
+    """In opset 8, every input and output has a batch axis first."""
+    if lengths is not None:
+        raise UnsupportedError("sequence_lens is not supported")
+    for x in inputs:
+        require_rank(x, "each input", 1, or_more=True)
+    batch = inputs[0].shape[0]
+    batches = [x.assume_shape((batch, *x.shape[1:])) for x in inputs]
+
+    def scan_one(*rows: Tensor) -> list[Tensor]:
+        results = scan(*rows, scan_input_directions=directions, node=node, **attributes)
+        return _native(results, "its outputs")
+
+    step = tracing.trace_step(node.graph, scan_one, [], batches)
+    return tuple(tracing.loop(node.graph, step, batch, [], batches))
 
 
 def _orientations(

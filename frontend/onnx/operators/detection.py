@@ -2,14 +2,16 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 
 from ....dialects.nn import Tensor, tracing
-from ....dialects.nn.axes import insert_axis, positions, stack, take
+from ....dialects.nn.axes import along, insert_axis, positions, stack, take
+from ....dialects.syntax import require
 from ....runtime.dtypes import BOOL, I64
 from ....runtime.index import maximum, product
 from ..operands import require_choice, require_rank, scalar
-from ..rules import RuleTable
+from ..rules import RuleTable, rounded_once
 from ..sizes import measure
 from .selection import argsort, true_positions
 
@@ -37,7 +39,7 @@ def non_max_suppression(
     passing = passes.astype(I64).reduce("add", [2])
     if score_threshold is not None:
         count = measure(passing.reduce("max", [0, 1]).apply("max", 0))
-    order = argsort(graph.where(passes, scores, -float("inf")), 2, count, "descending")
+    order = argsort(graph.where(passes, scores, -math.inf), 2, count, "descending")
     candidates = boxes.gather(0, positions(graph, order.shape, 0), order)
     kept = _greedy(
         _edges(candidates, is_centred=bool(center_point_box)),
@@ -89,3 +91,35 @@ def _greedy(
     initial = [goes_on(alive, start), start, alive, graph.full(shape, False, BOOL)]
     step = tracing.trace_step(graph, keep_best, initial)
     return tracing.loop(graph, step, None, initial, conditional=True)[3]
+
+
+@rule("MaxRoiPool")
+@rounded_once
+def max_roi_pool(
+    x: Tensor, rois: Tensor, *, pooled_shape: Sequence[int], spatial_scale: float
+) -> Tensor:
+    """Along the width and then the height, each cell is a maximum over the whole masked axis."""
+    require_rank(x, "the input", 4)
+    require_rank(rois, "the regions", 2)
+    is_valid = len(pooled_shape) == 2 and min(pooled_shape) > 0
+    require(is_valid, f"pooled_shape must be two positive numbers, got {pooled_shape}")
+    graph, count = x.graph, rois.shape[0]
+    rois = rois.assume_shape((count, 5))
+    scaled = rois * spatial_scale
+    corners = graph.where(scaled < 0, (scaled - 0.5).apply("ceil"), (scaled + 0.5).apply("floor"))
+    pooled, is_filled = x.gather(0, take(rois, 1, 0)), []
+    for axis, column in ((3, 1), (2, 2)):
+        grid = (count, pooled_shape[axis - 2], x.shape[axis])
+        first, last = (along(take(corners, 1, n), 0, grid) for n in (column, column + 2))
+        cell, place = (positions(graph, grid, n).astype(x.dtype) for n in (1, 2))
+        step = (last - first + 1).apply("max", 1) / grid[1]
+        covers = (place >= first + (cell * step).apply("floor")) & (
+            place < first + ((cell + 1) * step).apply("ceil")
+        )
+        shape = (*pooled.shape[:axis], grid[1], *pooled.shape[axis:])
+        mask = covers.broadcast_to(shape, [0, axis, axis + 1])
+        pooled = graph.where(mask, insert_axis(pooled, axis), -math.inf).reduce("max", [axis + 1])
+        is_filled.append(covers.astype(I64).reduce("add", [2]) > 0)
+    across, down = is_filled
+    filled = across.broadcast_to(pooled.shape, [0, 3]) & down.broadcast_to(pooled.shape, [0, 2])
+    return graph.where(filled, pooled, 0)

@@ -15,8 +15,10 @@ from ....runtime.index import Index, ceildiv, maximum, minimum, product
 from ....runtime.shapes import Shape
 from ..operands import require_rank
 from ..rules import Node, RuleTable, rounded_once
+from ..sizes import sizes, valid_shape
 from ..windows import Window, channels_first, channels_last, pad_spatially
 from .arithmetic import is_nan, where
+from .scatter import scatter_elements
 
 rule = RuleTable()
 
@@ -80,6 +82,22 @@ def _places_of(peaks: Tensor, x: Tensor, pool: _Pool, column_major: int) -> Tens
         wins = (found < 0) & (value.apply("eq", peaks) | is_nan(value))
         found = where(wins, places.slice(starts, peaks.shape, steps), found)
     return found
+
+
+@rule("MaxUnpool")
+def max_unpool(
+    x: Tensor, indices: Tensor, output_shape: Tensor | None = None, **geometry: Any
+) -> Tensor:
+    window = Window.of(x.rank - 2, **geometry)
+    axes = zip(x.shape[2:], window.strides, window.sizes, window.low, window.high, strict=True)
+    spatial = [(n - 1) * step + size - low - high for n, step, size, low, high in axes]
+    shape = valid_shape(x.graph, (*x.shape[:2], *spatial))
+    if output_shape is not None:
+        shape = sizes(x.graph, output_shape, "output_shape")
+    flat = (t.assume_shape(x.shape).reshape([product(x.shape)]) for t in (indices, x))
+    return scatter_elements(x.graph.full([product(shape)], 0, x.dtype), *flat, axis=0).reshape(
+        shape
+    )
 
 
 @rule("AveragePool")

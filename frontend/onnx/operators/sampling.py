@@ -11,12 +11,13 @@ from typing import Any
 
 from ....dialects.nn import Tensor
 from ....dialects.nn.axes import along, insert_axis, positions, take
+from ....dialects.scalar import identity
 from ....dialects.syntax import require
-from ....errors import UnsupportedError
 from ....runtime.dtypes import I64, is_float, working_type
 from ....runtime.index import Index
 from ..operands import require_choice, require_rank
 from ..rules import RuleTable, rounded_once
+from ..sizes import measure
 from ..windows import channels_first, channels_last
 from .arithmetic import where
 from .convolution import conv, conv_window
@@ -152,22 +153,37 @@ def roi_align(
     transforms = ("half_pixel", "output_half_pixel")
     require_choice("coordinate_transformation_mode", coordinate_transformation_mode, transforms)
     require(min(output_height, output_width) > 0, "the output's size must be positive")
-    if sampling_ratio <= 0:
-        raise UnsupportedError("without a sampling_ratio, the number of samples depends on data")
-    is_aligned = coordinate_transformation_mode == "half_pixel"
-    shape = (batch_indices.shape[0], output_height, sampling_ratio, output_width, sampling_ratio)
-    corners = rois.assume_shape((shape[0], 4)) * spatial_scale - 0.5 * is_aligned
-    places, inside = [], []
-    for axis, column, extent in ((1, 1, x.shape[2]), (3, 0, x.shape[3])):
-        start, end = (along(take(corners, 1, n), 0, shape) for n in (column, column + 2))
-        size = end - start if is_aligned else (end - start).apply("max", 1)
-        cell, sample = (positions(x.graph, shape, a).astype(x.dtype) for a in (axis, axis + 1))
-        place = start + (cell + (sample + 0.5) / sampling_ratio) * (size / shape[axis])
+    graph, is_aligned = x.graph, coordinate_transformation_mode == "half_pixel"
+    count, cells = batch_indices.shape[0], (output_height, output_width)
+    corners = rois.assume_shape((count, 4)) * spatial_scale - 0.5 * is_aligned
+    starts = [take(corners, 1, column) for column in (1, 0)]
+    spans = [
+        take(corners, 1, column + 2) - start for column, start in zip((1, 0), starts, strict=True)
+    ]
+    steps = [
+        (span if is_aligned else span.apply("max", 1)) / n
+        for span, n in zip(spans, cells, strict=True)
+    ]
+    if sampling_ratio > 0:
+        ratios, most = [graph.full([count], sampling_ratio, x.dtype)] * 2, [sampling_ratio] * 2
+    else:  # Every region gets the grid of the largest, and ignores what it does not need.
+        ratios = [step.apply("ceil").apply("max", 0) for step in steps]
+        most = [measure(ratio.astype(I64).reduce("max", [0]).apply("max", 1)) for ratio in ratios]
+    shape = (count, cells[0], most[0], cells[1], most[1])
+    places, inside, wanted = [], [], []
+    for axis, extent in enumerate(x.shape[2:]):
+        start, step, ratio = (along(t[axis], 0, shape) for t in (starts, steps, ratios))
+        cell, sample = (positions(graph, shape, 2 * axis + n).astype(x.dtype) for n in (1, 2))
+        place = start + (cell + (sample + 0.5) / ratio.apply("max", 1)) * step
         inside.append((place >= -1) & (place <= extent))
+        wanted.append(sample < ratio)
         places.append(place.apply("max", 0).apply("min", extent - 1))
     sampler = _Sampler(channels_last(x), along(batch_indices, 0, shape), "border")
     # ONNX takes the maximum over the weighted corners, not over the interpolated samples.
     kind = "add" if mode == "avg" else "max"
     samples = reduce(lambda a, b: a.apply(kind, b), sampler.weighted_taps(places, "linear"))
     samples = where(insert_axis(inside[0] & inside[1], 5), samples, 0)
-    return channels_first(samples.mean([2, 4]) if mode == "avg" else samples.reduce("max", [2, 4]))
+    samples = where(insert_axis(wanted[0] & wanted[1], 5), samples, identity(kind, x.dtype).item())
+    pooled = samples.reduce(kind, [2, 4])
+    taken = along(ratios[0] * ratios[1], 0, pooled.shape)
+    return channels_first(where(taken > 0, pooled / taken if mode == "avg" else pooled, 0))

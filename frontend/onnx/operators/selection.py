@@ -12,7 +12,7 @@ from ....runtime.dtypes import BOOL, I64, is_float
 from ....runtime.index import Index, is_nonnegative, maximum, product
 from ..operands import Integers, axis_of, known, require_rank
 from ..rules import RuleTable
-from ..sizes import measure, size
+from ..sizes import measure, measures_of, size
 from .indexing import gather_elements
 
 rule = RuleTable()
@@ -53,9 +53,13 @@ def true_positions(mask: Tensor) -> Tensor:
     graph, length = mask.graph, product(mask.shape)
     if (data := known(mask)) is not None:
         return graph.constant(np.flatnonzero(data).astype(I64))
-    mask = mask.reshape([length])
-    count = measure(mask.astype(I64).reduce("add", [0]))
-    return _placed(graph.iota(length), graph.where(mask, _trues_so_far(mask) - 1, -1), count)
+    found = measures_of(graph).positions
+    if mask.value not in found:
+        flat = mask.reshape([length])
+        count = measure(flat.astype(I64).reduce("add", [0]))
+        targets = graph.where(flat, _trues_so_far(flat) - 1, -1)
+        found[mask.value] = _placed(graph.iota(length), targets, count)
+    return found[mask.value]
 
 
 @rule("NonZero")

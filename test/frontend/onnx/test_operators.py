@@ -301,3 +301,19 @@ def test_a_sparse_constant_is_made_dense():
     indices = helper.make_tensor("indices", TensorProto.INT64, [2, 2], [0, 2, 1, 0])
     sparse = g.Constant(sparse_value=helper.make_sparse_tensor(values, indices, [2, 3]))
     assert_imports_like_onnxruntime(g, g.Add(g.random_input(3), sparse))
+
+
+@pytest.mark.parametrize("mode", ["avg", "max"])
+def test_roi_align_gives_each_region_its_own_grid(mode):
+    g = OnnxGraph()
+    rois = g.input(np.float32([[0, 0, 9, 4], [2.5, 1, 3, 8], [4, 4, 4, 4], [-3, 2, 14, 7]]))
+    sizes = {"output_height": 2, "output_width": 3}
+    y = g.RoiAlign(g.random_input(2, 3, 9, 11), rois, [1, 0, 0, 1], mode=mode, **sizes)
+    assert_imports_like_onnxruntime(g, y)
+
+
+def test_max_roi_pool_rounds_its_regions_to_pixels():
+    g = OnnxGraph()
+    rois = g.input(np.float32([[1, 0, 0, 17, 9], [0, 5, 1, 5, 15], [0, 30, 30, 40, 40]]))
+    y = g.MaxRoiPool(g.random_input(2, 3, 9, 11), rois, pooled_shape=[2, 3], spatial_scale=0.5)
+    assert_imports_like_onnxruntime(g, y)
