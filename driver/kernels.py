@@ -129,7 +129,16 @@ def blamed_on(kernel: Kernel) -> Iterator[None]:
     try:
         yield
     except LaminaError as error:
-        raise type(error)(f"{place}: {error}") from error
+        raise type(error)(f"{_nodes_served_by(kernel)}{place}: {error}") from error
     except Exception as error:
         error.add_note(f"while compiling {place}")
         raise
+
+
+def _nodes_served_by(kernel: Kernel) -> str:
+    """Those of its first call, for a message. Kernels are shared, so they hold no names."""
+    for op in kernel.get_toplevel_object().walk():
+        is_call = isinstance(op, te.CallOp | plan.KernelWorkOp)
+        if is_call and op.callee.root_reference == kernel.sym_name and op.nodes:
+            return ", ".join(f"node '{node}'" for node in op.nodes) + ": "
+    return ""

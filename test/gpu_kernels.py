@@ -95,7 +95,8 @@ def edge_values(dtype):
 
 def assert_same(got, wanted, what):
     if is_float(wanted.dtype):
-        got, wanted = got.astype(np.float64), wanted.astype(np.float64)
+        with np.errstate(invalid="ignore"):  # For a signalling NaN.
+            got, wanted = got.astype(np.float64), wanted.astype(np.float64)
         numbers = ~np.isnan(wanted)
         np.testing.assert_array_equal(np.signbit(got[numbers]), np.signbit(wanted[numbers]), what)
     np.testing.assert_array_equal(got, wanted, what)

@@ -62,6 +62,7 @@ _FUNCTIONS = {
 
 _CASTS = {
     "plain": "({T}){0}",
+    "to_bool": "(bool){0}",
     "saturating": "saturate<{T}>({0}, {low}, {high})",
     **{f"{way}_{x}": f"{way}_{x}({{0}})" for way in ("from", "to") for x in ("f16", "bf16")},
 }

@@ -78,6 +78,8 @@ class Expressions:
             return self.cast(casts[f"from_{DTYPE_NAMES[source]}"].format(bare(x)), F32, target)
         if working_type(target) != target:
             return casts[f"to_{DTYPE_NAMES[target]}"].format(bare(self.cast(x, source, F32)))
+        if target == BOOL:
+            return self._fill(casts["to_bool"], [x], source)
         if source.kind != "f" or target.kind not in "iu":
             return self._wrapped(self._fill(casts["plain"], [x], target), target)
         limits = np.iinfo(wide := saturating_type(target))

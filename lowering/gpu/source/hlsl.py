@@ -27,11 +27,14 @@ _TYPES = _NATIVE | _NARROW
 
 _FUNCTIONS = {
     **CUDA.functions,
-    **{name: {"f": f"{name}({{0}})"} for name in ("sqrt", "floor", "ceil", "round", "exp", "log")},
-    **{name: {"f": f"{name}f({{0}})"} for name in ("tanh", "erf", "sin", "cos")},
+    **{name: {"f": f"{name}({{0}})"} for name in ("sqrt", "floor", "ceil", "round")},
+    **{name: {"f": f"{name}f({{0}})"} for name in ("exp", "log", "tanh", "erf", "sin", "cos")},
     "pow": {"f": "powf({0}, {1})"},
     "abs": {"if": "abs({0})", "u": "{0}"},
-    "div": {"f": "({0} / {1})", "iu": "quotient_{T}({0}, {1})"},
+    "add": {**CUDA.functions["add"], "f": "plus{f}({0}, {1})"},
+    "sub": {**CUDA.functions["sub"], "f": "minus{f}({0}, {1})"},
+    "mul": {**CUDA.functions["mul"], "f": "times{f}({0}, {1})"},
+    "div": {"f": "over{f}({0}, {1})", "iu": "quotient_{T}({0}, {1})"},
     "rem": {"f": "fmodf({0}, {1})", "iu": "modulo_{T}({0}, {1})"},
     "max": {"b": "({0} || {1})", "iu": "max({0}, {1})", "f": "larger_{T}({0}, {1})"},
     "min": {"b": "({0} && {1})", "iu": "min({0}, {1})", "f": "smaller_{T}({0}, {1})"},
@@ -56,16 +59,22 @@ uint2 exchange(uint thread, uint2 words, uint mask) {{
   return uint2(low, exchange(thread, words.y, mask));
 }}"""
 
+_PROLOGUE = """\
+const uint block = group.y * {row} + group.x;
+  if (block >= blocks) return;
+  opaque = blocks >> 31;"""
+
 _SYNTAX = {
     "constants": "cbuffer Launch : register(b0)",
     "buffer": "RWByteAddressBuffer {name} : register(u{register});",
     "kernel": "[numthreads({threads}, 1, 1)]\n"
     "void {name}(uint3 group : SV_GroupID, uint thread : SV_GroupIndex)",
-    "prologue": "const uint block = group.y * {row} + group.x;\n  if (block >= blocks) return;",
+    "prologue": _PROLOGUE,
     "private": "{T} {name}[{size}];",
     "shared": "groupshared {T} {name}[{size}];",
     "from_words": "read_{T}({0})",
     "to_words": "words_of_{T}({0})",
+    "multiply_add": "mad({0}, {1}, {2})",
     "exchange": _EXCHANGE,
     "simt.thread": "(int)thread",
     "simt.block": "(int)block",
@@ -110,15 +119,21 @@ def _integer_helpers(dtype: DType, name: str) -> dict[str, str]:
     }
 
 
-def _float_helpers(name: str) -> dict[str, str]:
-    pair = f"{name} a, {name} b"
-    return _function(f"larger_{name}", name, pair, "a < b || b != b ? b : a") | _function(
-        f"smaller_{name}", name, pair, "b < a || b != b ? b : a"
-    )
+def _float_helpers(name: str, suffix: str) -> dict[str, str]:
+    """Each operand is hidden in its own way, or ``x - x`` would still be folded."""
+    pair, helpers = f"{name} a, {name} b", {}
+    for side, operator in (("left", "|"), ("right", "^")):
+        hidden = f"read_{name}(words_of_{name}(x) {operator} opaque)"
+        helpers |= _function(f"{side}_{name}", name, f"{name} x", hidden)
+    for function, operator in (("plus", "+"), ("minus", "-"), ("times", "*"), ("over", "/")):
+        exact = f"left_{name}(a) {operator} right_{name}(b)"
+        helpers |= _function(function + suffix, name, pair, exact)
+    helpers |= _function(f"larger_{name}", name, pair, "a < b || b != b ? b : a")
+    return helpers | _function(f"smaller_{name}", name, pair, "b < a || b != b ? b : a")
 
 
 def _saturation(target: str, source: str) -> dict[str, str]:
-    inside = f"x <= ({source})low ? low : x >= ({source})high ? high : ({target})x"
+    inside = f"x <= ({source})low ? low : x >= ({source})high ? high : ({target})left_{source}(x)"
     parameters = f"{source} x, {target} low, {target} high"
     return _function(f"{source}_to_{target}", target, parameters, f"x != x ? 0 : {inside}")
 
@@ -135,19 +150,24 @@ def _helpers() -> dict[str, str]:
         helpers |= _word_helpers(name, "uint2", joined, "uint2((uint)x, (uint)(x >> 32))")
     for dtype, name in _TYPES.items():
         helpers |= _integer_helpers(dtype, name) if dtype.kind in "iu" else {}
+    helpers |= _float_helpers("float", "f") | _float_helpers("double", "")
     for target, source in product((I32, U32, I64, U64), (F32, F64)):
-        helpers |= _float_helpers(_TYPES[source]) | _saturation(_TYPES[target], _TYPES[source])
+        helpers |= _saturation(_TYPES[target], _TYPES[source])
     return helpers
 
 
 _HELPERS = {
-    **_helpers(),
+    "opaque": """\
+// Zero, but no compiler knows that. Drivers reassociate float arithmetic and drop infinities and
+// signed zeros, and not all respect `precise`, so operands are joined with this first.
+static uint opaque;""",
     **_function("read_double", "double", "uint2 words", "asdouble(words.x, words.y)"),
     "words_of_double": """uint2 words_of_double(double x) {
   uint low, high;
   asuint(x, low, high);
   return uint2(low, high);
 }""",
+    **_helpers(),
     "load_bytes": """uint load_bytes(RWByteAddressBuffer buffer, uint address) {
   return buffer.Load(address & ~3u) >> 8 * (address & 3);
 }""",
@@ -180,7 +200,11 @@ HLSL = Language(
         F64: "read_double(words_of_uint64_t({0}))",
     },
     functions=_FUNCTIONS,
-    casts={**CUDA.casts, "saturating": "{S}_to_{T}({0}, {low}, {high})"},
+    casts={
+        **CUDA.casts,
+        "to_bool": "({0} != ({T})0)",
+        "saturating": "{S}_to_{T}({0}, {low}, {high})",
+    },
     syntax=_SYNTAX,
     helpers=_HELPERS,
     static_shared_bytes=32 << 10,

@@ -33,7 +33,7 @@ def _pieces_of_pi() -> list[float]:
     return [*pieces, float(np.float32(math.pi - sum(pieces)))]
 
 
-_DISTANCE = "x - " + " - ".join(f"turns * {piece}f" for piece in _pieces_of_pi())
+_STEPS = "".join(f"  distance = minusf(distance, turns * {x}f);\n" for x in _pieces_of_pi())
 
 MATHS = {
     "bounded": """float bounded(float x, float limit) {
@@ -43,10 +43,13 @@ MATHS = {
   return asfloat(asuint(magnitude) | (asuint(x) & 0x80000000u));
 }""",
     "is_odd": "bool is_odd(float x) { return x - 2 * floor(x * 0.5f) == 1; }",
+    "expf": f"float expf(float x) {{ return exp2(timesf(x, {math.log2(math.e)}f)); }}",
+    "logf": f"float logf(float x) {{ return timesf(log2(left_float(x)), {math.log(2)}f); }}",
     "tanhf": _saturating("tanhf", TANH),
     "erff": _saturating("erff", ERF),
     "sine_after": f"""float sine_after(float turns, float x) {{
-  precise float distance = {_DISTANCE};
+  float distance = x;
+{_STEPS}\
   const float r = abs(x) > 3.4e38f ? asfloat(0x7fc00000u) : bounded(distance, 1.6f), s = r * r;
   return r * ({_polynomial("s", SINE)});
 }}""",
@@ -67,7 +70,8 @@ MATHS = {
     for (uint n = (uint)abs(y); n != 0; n >>= 1, square *= square)
       if ((n & 1) != 0) magnitude *= square;
   } else {
-    magnitude = exp2(y * log2(abs(x)));
+    const float power = x == 0 || isinf(x) ? ((x == 0) == (y < 0) ? 200 : -200) : y * log2(abs(x));
+    magnitude = power >= 128 ? asfloat(0x7f800000u) : exp2(power);
   }
   return is_odd(y) ? with_sign(magnitude, x) : magnitude;
 }""",

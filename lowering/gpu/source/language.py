@@ -29,7 +29,7 @@ class Language:
     functions: Mapping[str, Mapping[str, str]]
     """By function, and then by the kinds of operand that it serves: b, i, u and f."""
     casts: Mapping[str, str]
-    """``plain``, ``saturating`` from ``S``, and ``from_`` and ``to_`` each 16-bit float."""
+    """``plain``, ``saturating`` from ``S``, ``to_bool``, and ``from_`` and ``to_`` f16 and bf16."""
     syntax: Mapping[str, str]
     """Declarations, memory accesses, and the operations of ``simt`` by their names."""
     helpers: Mapping[str, str]

@@ -9,10 +9,10 @@ from collections.abc import Sequence
 
 from xdsl.ir import Operation, SSAValue
 
-from ....dialects import simt
+from ....dialects import nn, simt
 from ....dialects.simt.ops import GLOBAL, SHARED, element_of, space_of
 from ....dialects.types import dtype_of
-from ....runtime.dtypes import DType
+from ....runtime.dtypes import F32, DType
 from ....runtime.hlsl.shaders import GROUPS_PER_ROW
 from .expressions import bare
 from .printer import Function, Printer, extent_name, extents_of
@@ -47,6 +47,18 @@ class ShaderPrinter(Printer):
         self.lines[-1] += ";"
         for register, name in enumerate(buffers, 1):
             self.line(self.syntax["buffer"].format(name=name, register=register))
+
+    def operation(self, op: Operation, operands: list[str]) -> None:
+        """Operands are hidden from the driver, so it cannot fuse a product with its sum itself."""
+        if _is_fused(op):
+            self.texts[op.results[0]] = self.expressions.function("mul", operands, F32, F32)
+            return
+        for side, x in enumerate(op.operands if isinstance(op, nn.AddOp) else ()):
+            if isinstance(x.owner, Operation) and _is_fused(x.owner):
+                parts = *(self.texts[factor] for factor in x.owner.operands), operands[1 - side]
+                self.pure(op.results[0], self.syntax["multiply_add"].format(*map(bare, parts)))
+                return
+        super().operation(op, operands)
 
     def allocate(self, op: simt.AllocOp) -> None:
         if space_of(op.result) != SHARED:
@@ -117,6 +129,15 @@ class ShaderPrinter(Printer):
 
     def to_words(self, value: str, dtype: DType) -> str:
         return self.syntax["to_words"].format(bare(value), T=self.language.types[dtype])
+
+
+def _is_fused(op: Operation) -> bool:
+    """A constant factor is left out, since the driver would fold a zero."""
+    if not isinstance(op, nn.MulOp) or op.dtype != F32:
+        return False
+    user = op.result.get_user_of_unique_use()
+    is_summed = isinstance(user, nn.AddOp) and user.parent is op.parent
+    return is_summed and not any(isinstance(x.owner, nn.ConstantOp) for x in op.operands)
 
 
 def _vector_suffix(size: int) -> str:
