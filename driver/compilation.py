@@ -28,7 +28,7 @@ from .jit_config import JitConfig, configured_options
 from .log import logger, logging_at
 from .model_cache import CachedModel, Contents
 from .observer import Observer
-from .options import DECLARATIONS, RECORDED, Options
+from .options import DECLARATIONS, RECORDED, Options, names_in
 from .sources import file_format, is_onnx_proto, is_stream, load_module, source_path
 
 if TYPE_CHECKING:
@@ -114,6 +114,7 @@ class Compilation:
             "target": asdict(target),
             "gpu": gpu.arch if gpu else None,
             "dims": self.dims,
+            "extra_outputs": options.extra_outputs,
             "input_types": [str(given) for given in self.input_types],
             "facts": self.facts.key,
         }
@@ -122,7 +123,10 @@ class Compilation:
     def imported(self) -> ModuleOp:
         format = self.requested.get("format", "")
         training = self.requested.get("training_mode") or (False if self.is_evaluation else None)
-        return load_module(self.source, self.dims, format, self.facts, self.input_types, training)
+        extra = names_in(self.requested.get("extra_outputs", ""))
+        return load_module(
+            self.source, self.dims, format, self.facts, self.input_types, training, extra
+        )
 
     def planned(self, observer: Observer) -> PassManager:
         """The manager of the module, once it has a plan and every inserted pass has run."""

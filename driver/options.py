@@ -34,6 +34,8 @@ class Declaration:
     needs: str = ""
     only_projects: bool = False
     """Giving it for another device, without the option that it needs, or to the JIT, is idle."""
+    is_list: bool = False
+    """It holds names between semicolons. A keyword may be a list of them."""
 
     @property
     def flag_names(self) -> tuple[str, ...]:
@@ -44,6 +46,8 @@ class Declaration:
         kind, given = type(self.default), value
         if kind is str and isinstance(value, os.PathLike):
             value = os.fspath(value)
+        elif kind is str and self.is_list and _is_names(value):
+            value = ";".join(value)
         elif kind is int and hasattr(value, "__index__"):
             value = operator.index(value)
         elif kind is bool and isinstance(value, int) and value in (0, 1):
@@ -67,6 +71,15 @@ class Declaration:
         return {bool: "true or false", int: "an integer", str: "a string"}[type(self.default)]
 
 
+def _is_names(value: Any) -> bool:
+    return isinstance(value, list | tuple) and all(isinstance(name, str) for name in value)
+
+
+def names_in(text: str) -> tuple[str, ...]:
+    """Of an option that is a list."""
+    return tuple(dict.fromkeys(filter(None, map(str.strip, text.split(";")))))
+
+
 def _option(default: Any, help: str, **details: Any) -> Any:
     return field(default=default, metadata={"help": help, **details})
 
@@ -80,6 +93,11 @@ class Options:
         "The kind of the model's file. Empty tells it from the content",
         choices=("", "onnx", "mlir", "torchscript", "pt2", "tensorflow"),
         flags=("format", "f"),
+    )
+    extra_outputs: str = _option(
+        "",
+        "Tensors to return after the outputs, by their names in the model, as in a;b",
+        is_list=True,
     )
     default_device: str = _option(
         "cpu", "The device to compile for", choices=DEVICES, flags=("fdefault_device", "device")
@@ -144,7 +162,10 @@ class Options:
         choices=("", "cross_entropy", "mse", "first_output"),
     )
     training_weights: str = _option(
-        "", "The weights to train, as in head.*;norm.bias. Empty is all", stage="simplify"
+        "",
+        "The weights to train, as in head.*;norm.bias. Empty is all",
+        stage="simplify",
+        is_list=True,
     )
     add_allreduce: bool = _option(
         False, "Averages each gradient over the MPI ranks before it is used", stage="simplify"

@@ -118,6 +118,7 @@ def load_module(
     facts: Facts | None = None,
     input_types: Sequence[InputType] = (),
     training: bool | None = None,
+    extra_outputs: Sequence[str] = (),
 ) -> ModuleOp:
     """A module that the caller may change: a module that is given is copied."""
     from ..dialects.diagnostics import verify
@@ -132,20 +133,20 @@ def load_module(
         from ..frontend.onnx import import_onnx
 
         rules = registry().onnx_rules
-        module = import_onnx(path or source, dims, rules=rules, facts=facts, training=training)
+        module = import_onnx(path or source, dims, None, rules, facts, training, extra_outputs)
         record_version(module)
         return module
     if path:
-        return parse_text(decode_text(read_file(path), str(path)), str(path), dims)
+        return parse_text(decode_text(read_file(path), str(path)), str(path), dims, extra_outputs)
     if isinstance(source, str):
-        return parse_text(source, "<text>", dims)
+        return parse_text(source, "<text>", dims, extra_outputs)
     if not is_module(source):
         raise InvalidModelError(
             "a model must be a path, IR text, an onnx.ModelProto, a PyTorch ExportedProgram or "
             f"an xDSL ModuleOp, got a {type(source).__name__}"
         )
     verify(source)
-    return _bound(source.clone(), dims)
+    return _adapted(source.clone(), dims, extra_outputs)
 
 
 def check_input_types(input_types: Sequence[InputType], format: str) -> None:
@@ -156,15 +157,21 @@ def check_input_types(input_types: Sequence[InputType], format: str) -> None:
         )
 
 
-def parse_text(text: str, name: str, dims: Mapping[str, int]) -> ModuleOp:
+def parse_text(
+    text: str, name: str, dims: Mapping[str, int], extra_outputs: Sequence[str] = ()
+) -> ModuleOp:
     from ..dialects.text import parse_module
 
     if not text.strip():
         raise InvalidModelError(f"{name}: the text is empty")
-    return _bound(parse_module(text, name, extended_context()), dims)
+    return _adapted(parse_module(text, name, extended_context()), dims, extra_outputs)
 
 
-def _bound(module: ModuleOp, dims: Mapping[str, int]) -> ModuleOp:
+def _adapted(module: ModuleOp, dims: Mapping[str, int], extra_outputs: Sequence[str]) -> ModuleOp:
+    if extra_outputs:
+        from .extra_outputs import add_outputs
+
+        add_outputs(module, extra_outputs)
     if dims:
         from .bind import bind_dimensions
 

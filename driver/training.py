@@ -8,7 +8,7 @@ from xdsl.passes import ModulePass
 
 from ..errors import OptionError
 from ..runtime.training import LOSS
-from .options import Options
+from .options import Options, names_in
 
 
 def before_rewrites(options: Options) -> Iterator[ModulePass]:
@@ -27,7 +27,7 @@ def before_rewrites(options: Options) -> Iterator[ModulePass]:
     if options.training_mode or options.training_optimizer or options.training_weights:
         from ..passes.nn.lift_weights import LiftWeightsPass
 
-        yield LiftWeightsPass(tuple(filter(None, options.training_weights.split(";"))))
+        yield LiftWeightsPass(names_in(options.training_weights))
 
 
 def backward(options: Options) -> Iterator[ModulePass]:

@@ -10,9 +10,11 @@ from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from typing import Any, NoReturn
 
+from ..driver.compilation import Compilation
 from ..driver.extensions import load_extension
 from ..driver.log import logging_at
 from ..driver.options import DECLARATIONS, LEVELS, Declaration
+from ..driver.params import parse_input_types, parse_params
 from ..errors import LaminaError, OptionError, did_you_mean
 
 _BOOLEANS = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0": False}
@@ -156,6 +158,13 @@ def _insertion(text: str) -> tuple[str, str]:
     if not equals:
         raise ArgumentTypeError(f"expected PLACE=PASSES, as in before:fuse=cse, got '{text}'")
     return place.strip(), pipeline
+
+
+def compilation_for(source: Any, arguments: Namespace) -> Compilation:
+    dims, input_types = parse_params(arguments.params), parse_input_types(arguments.params)
+    return Compilation(
+        source, dims, arguments.options, passes=arguments.passes, input_types=input_types
+    )
 
 
 def run_tool(job: Callable[[Namespace], int], arguments: Namespace) -> int:

@@ -7,12 +7,10 @@ from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
 
-from ..driver.compilation import Compilation
 from ..driver.export.writers import write_project
-from ..driver.params import parse_input_types, parse_params
 from ..driver.sources import is_saved_model
 from ..errors import InvalidModelError
-from .command_line import CommandLine, run_tool
+from .command_line import CommandLine, compilation_for, run_tool
 from .progress import progress_display
 from .reproducer import reproducing_crashes
 
@@ -38,15 +36,8 @@ def _compile(arguments: Namespace) -> int:
         raise InvalidModelError(
             f"{path}: a saved model holds only native code: give the model that it was made from"
         )
-    compilation = Compilation(
-        path,
-        parse_params(arguments.params),
-        arguments.options,
-        passes=arguments.passes,
-        input_types=parse_input_types(arguments.params),
-    )
     with progress_display() as display:
-        write = partial(write_project, compilation, arguments.output)
+        write = partial(write_project, compilation_for(path, arguments), arguments.output)
         folder = reproducing_crashes(write, display, arguments)
     print(f"wrote {folder}")
     return 0

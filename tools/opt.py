@@ -24,12 +24,13 @@ from ..driver.garbage import rare_collections
 from ..driver.idle_options import warn_of_idle_options
 from ..driver.listing import DEVICE_OF_LANGUAGE, list_code
 from ..driver.observer import Observer, Observers
+from ..driver.options import names_in
 from ..driver.params import parse_input_types, parse_params
 from ..driver.pass_manager import PassManager
 from ..driver.passes import PASSES, STAGE_PIPELINES, available_passes, parse_steps
 from ..errors import LaminaError, OptionError, did_you_mean
 from ..runtime.files import write_atomically
-from .command_line import CommandLine, report, run_tool
+from .command_line import CommandLine, compilation_for, report, run_tool
 from .expectations import Diagnostic, unmet_expectations
 from .instruments import ALL, IrDumps, Statistics, Timer
 from .remarks import remarks_to
@@ -135,7 +136,6 @@ def _process(arguments: Namespace) -> int:
 
 def _inputs(arguments: Namespace) -> Iterator[_Input]:
     dims, path = parse_params(arguments.params), Path(arguments.file)
-    input_types = parse_input_types(arguments.params)
     format = arguments.options.get("format", "")
     is_piped_text = sources.is_stream(path) and sources.file_format(path, format) == "mlir"
     if arguments.file == "-":
@@ -143,13 +143,13 @@ def _inputs(arguments: Namespace) -> Iterator[_Input]:
     elif arguments.split_input_file or arguments.verify_diagnostics or is_piped_text:
         name, data = str(path), sources.read_file(path)
     else:
-        training = arguments.options.get("training_mode") or None
-        yield _Input(partial(sources.load_module, path, dims, format, None, input_types, training))
+        yield _Input(compilation_for(path, arguments).imported)
         return
-    sources.check_input_types(input_types, "mlir")
+    sources.check_input_types(parse_input_types(arguments.params), "mlir")
+    extra_outputs = names_in(arguments.options.get("extra_outputs", ""))
     text = sources.decode_text(data, name)
     for part in split_text(text) if arguments.split_input_file else [text]:
-        yield _Input(partial(sources.parse_text, part, name, dims), name, part)
+        yield _Input(partial(sources.parse_text, part, name, dims, extra_outputs), name, part)
 
 
 def split_text(text: str) -> Iterator[str]:

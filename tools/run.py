@@ -13,15 +13,14 @@ from typing import Any
 import numpy as np
 
 from ..driver.api import import_model
-from ..driver.compilation import Compilation
 from ..driver.loading import load
-from ..driver.params import parse_input_types, parse_params
+from ..driver.params import parse_params
 from ..driver.sources import is_saved_model, is_stream
 from ..errors import OptionError
 from ..runtime.model import Model
 from ..runtime.settings import RunSettings
 from . import arrays
-from .command_line import CommandLine, run_tool
+from .command_line import CommandLine, compilation_for, run_tool
 from .progress import progress_display
 from .reproducer import reproducing_crashes
 
@@ -114,19 +113,9 @@ def _run_demos(arguments: Namespace) -> int:
     return 0
 
 
-def _compilation(source: Any, arguments: Namespace) -> Compilation:
-    return Compilation(
-        source,
-        parse_params(arguments.params),
-        arguments.options,
-        passes=arguments.passes,
-        input_types=parse_input_types(arguments.params),
-    )
-
-
 def _compile(source: Any, arguments: Namespace) -> Model:
     with progress_display() as display:
-        return reproducing_crashes(_compilation(source, arguments).run, display, arguments)
+        return reproducing_crashes(compilation_for(source, arguments).run, display, arguments)
 
 
 def _load(arguments: Namespace) -> Model:
@@ -144,7 +133,7 @@ def _load(arguments: Namespace) -> Model:
 def _check(source: Any, feeds: Feeds, outputs: Sequence[np.ndarray], arguments: Namespace) -> str:
     from ..driver.check import check_outputs
 
-    worst = check_outputs(_compilation(source, arguments), feeds, outputs)
+    worst = check_outputs(compilation_for(source, arguments), feeds, outputs)
     return f"check: agrees with the interpreter to {worst:.1e} of the largest value"
 
 

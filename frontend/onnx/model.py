@@ -10,7 +10,7 @@ from math import prod
 from pathlib import Path
 from typing import Any
 
-from onnx import ModelProto, NodeProto, ValueInfoProto, defs
+from onnx import GraphProto, ModelProto, NodeProto, ValueInfoProto, defs
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Block
 
@@ -19,7 +19,7 @@ from ...dialects.entry import make_main
 from ...dialects.interpreter.known import names_used
 from ...dialects.nn import MeasureOp, Tensor
 from ...dialects.types import describe_type, tensor_type
-from ...errors import InputError, InvalidModelError, UnsupportedError
+from ...errors import InputError, InvalidModelError, OptionError, UnsupportedError, did_you_mean
 from ...runtime.guards import Facts
 from ...runtime.index import free_names
 from ...runtime.signature import UndecidedError
@@ -45,6 +45,7 @@ def import_onnx(
     rules: Mapping[str, Callable[..., Any]] | None = None,
     facts: Facts | None = None,
     training: bool | None = None,
+    extra_outputs: Sequence[str] = (),
 ) -> ModuleOp:
     """The model in ``nn``. Its weights stay in their files.
 
@@ -55,13 +56,14 @@ def import_onnx(
     path = None if isinstance(source, ModelProto) else source
     model = source if isinstance(source, ModelProto) else read_model(source)
     user_rules = {name: Rule(function) for name, function in (rules or {}).items()}
-    importer = _Importer(
-        model, TensorReader(path), dims or {}, shapes or {}, user_rules, facts or Facts(), training
-    )
+    reader, facts = TensorReader(path), facts or Facts()
     try:
         _check_header(model)
-        return importer.module()
-    except (InputError, InvalidModelError, UnsupportedError) as error:
+        outputs = _outputs(model.graph, extra_outputs)
+        return _Importer(
+            model, outputs, reader, dims or {}, shapes or {}, user_rules, facts, training
+        ).module()
+    except (InputError, InvalidModelError, OptionError, UnsupportedError) as error:
         if path is not None:
             error.args = (f"{path}: {error}",)
         raise
@@ -82,9 +84,26 @@ def _check_header(model: ModelProto) -> None:
         )
 
 
+def _outputs(graph: GraphProto, extra: Sequence[str]) -> list[ValueInfoProto]:
+    """The graph's own, and then the ``extra`` ones that are not among them."""
+    own = {value.name for value in graph.output}
+    if extra:
+        known = {name for node in graph.node for name in node.output}
+        known.update(initializers(graph), (value.name for value in graph.input))
+        if unknown := next((name for name in extra if name not in known), None):
+            nodes = [node for node in graph.node if node.name == unknown and node.output]
+            hint = f"; that node gives '{nodes[0].output[0]}'" if nodes else ""
+            raise OptionError(
+                f"extra_outputs: the model has no tensor '{unknown}'"
+                f"{hint or did_you_mean(unknown, known)}"
+            )
+    return [*graph.output, *(ValueInfoProto(name=name) for name in extra if name not in own)]
+
+
 @dataclass(frozen=True)
 class _Importer:
     model: ModelProto
+    outputs: Sequence[ValueInfoProto]
     reader: TensorReader
     dims: Mapping[str, int]
     shapes: Mapping[str, Sequence[int | str]]
@@ -149,9 +168,9 @@ class _Importer:
         scope = Scope(
             ChainMap({**weights, **arguments, **told}), opsets_of(self.model.opset_import)
         )
-        results = translator.run(source.node, [value.name for value in source.output], scope)
+        results = translator.run(source.node, [value.name for value in self.outputs], scope)
         outputs = []
-        for declared, result in zip(source.output, results, strict=True):
+        for declared, result in zip(self.outputs, results, strict=True):
             if isinstance(result, Tensor):
                 _check_output(declared, result)
                 outputs.append((declared.name, result.value))
@@ -164,7 +183,7 @@ class _Importer:
         if translator.needs:
             error = UndecidedError(_listing(translator.unsupported))
             error.signature = undecided_signature(
-                self.model, arguments, defaults, results, translator.needs.values()
+                self.model, self.outputs, arguments, defaults, results, translator.needs.values()
             )
             raise error
 

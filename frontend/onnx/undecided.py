@@ -19,6 +19,7 @@ from .tensors import TYPE_CODES
 
 def undecided_signature(
     model: ModelProto,
+    declared: Sequence[ValueInfoProto],
     arguments: Mapping[str, Tensor],
     defaults: Mapping[str, Array],
     results: Sequence[Any],
@@ -30,9 +31,10 @@ def undecided_signature(
         )
         for name, x in arguments.items()
     )
+    typed = [*_typed_outputs(model), *declared[len(model.graph.output) :]]
     outputs = (
         TensorSpec(value.name, x.shape, x.dtype) if isinstance(x, Tensor) else _as_declared(value)
-        for value, x in zip(_typed_outputs(model), results, strict=True)
+        for value, x in zip(typed, results, strict=True)
     )
     joint = Needs(*(tuple(sorted(set().union(*names))) for names in zip(*needs, strict=True)))
     return Signature(tuple(inputs), tuple(outputs), needs=joint)

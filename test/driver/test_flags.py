@@ -272,3 +272,20 @@ def test_every_option_is_tested():
     for_gpus = Path(__file__).with_name("test_gpu_flags.py").read_text()
     tests = {*globals(), *re.findall(r"def (test_\w+)", for_gpus)}
     assert [name for name in DECLARATIONS if f"test_{name}" not in tests] == []
+
+
+def test_extra_outputs(tmp_path):
+    g = OnnxGraph()
+    image = g.Conv(g.random_input(1, 3, 7, 9), g.normal(5, 3, 3, 3), outputs=["raw"], name="conv")
+    path = saved(g.model(y := g.Relu(image)), tmp_path)
+    assert len(lamina.compile(path).outputs) == 1  # Now in the cache.
+    expected = lamina.interpret(g.model(y, image), g.feeds)
+    model = lamina.compile(path, extra_outputs=f" raw; {y};")
+    assert [spec.name for spec in model.outputs] == [y, "raw"]
+    assert_close(model.run(g.feeds), expected)
+    by_node = lamina.compile(lamina.import_model(path), extra_outputs=["conv"])
+    assert_close(by_node.run(g.feeds), expected)
+    with pytest.raises(lamina.LaminaError, match="no tensor 'conv'; that node gives 'raw'"):
+        lamina.compile(path, extra_outputs="conv")
+    with pytest.raises(lamina.LaminaError, match="no tensor 'conf'; did you mean 'conv'"):
+        lamina.compile(lamina.import_model(path), extra_outputs="conf")
