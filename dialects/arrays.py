@@ -5,8 +5,11 @@ from __future__ import annotations
 import math
 import mmap
 import os
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
+from types import EllipsisType
+from typing import Any
 
 import numpy as np
 import xxhash
@@ -17,6 +20,7 @@ from ..runtime.files import cache_dir, write_atomically
 
 INLINE_ELEMENTS = 64
 """Arrays of up to this many elements are written out in the text."""
+_SLAB_BYTES = 32 << 20
 
 
 @dataclass(unsafe_hash=True)
@@ -77,8 +81,39 @@ def as_bytes(data: np.ndarray) -> memoryview:
     return data.reshape(-1).view(np.uint8).data
 
 
+def copy_into(destination: np.ndarray, source: np.ndarray) -> None:
+    """As ``np.copyto``, but a view of a file is never in memory all at once."""
+    source = np.broadcast_to(source, destination.shape)
+    for slab in _slabs(source):
+        np.copyto(destination[slab], source[slab])
+
+
+def _slabs(data: np.ndarray) -> Iterator[tuple[slice | EllipsisType, ...]]:
+    """Subscripts that cover ``data``. If it lies in a file, its pages are dropped after each."""
+    spans = [stride * (extent - 1) for stride, extent in zip(data.strides, data.shape, strict=True)]
+    if max(spans, default=0) <= _SLAB_BYTES or (pages := _mapping_of(data)) is None:
+        yield (...,)
+        return
+    axis = spans.index(max(spans))
+    step = max(1, _SLAB_BYTES // data.strides[axis])
+    for start in range(0, data.shape[axis], step):
+        yield *[slice(None)] * axis, slice(start, start + step)
+        pages.madvise(mmap.MADV_DONTNEED)
+
+
+def _mapping_of(data: Any) -> mmap.mmap | None:
+    """The read-only mapping that ``data`` is a view of. Dropping its pages loses nothing."""
+    while isinstance(data, np.ndarray):
+        data = data.base
+    owner = data.obj if isinstance(data, memoryview) and data.readonly else None
+    return owner if isinstance(owner, mmap.mmap) else None
+
+
 def _fingerprint(data: np.ndarray) -> str:
-    return xxhash.xxh3_128_hexdigest(as_bytes(data))
+    digest, flat = xxhash.xxh3_128(), data.reshape(-1)
+    for slab in _slabs(flat):
+        digest.update(as_bytes(flat[slab]))
+    return digest.hexdigest()
 
 
 def _map(path: Path, offset: int, shape: tuple[int, ...], dtype: DType) -> np.ndarray:

@@ -10,7 +10,7 @@ import numpy as np
 from xdsl.ir import Block
 
 from ..dialects import nn
-from ..dialects.arrays import Array
+from ..dialects.arrays import Array, copy_into
 from ..dialects.diagnostics import place_of
 from ..dialects.interpreter import RULES
 from ..dialects.interpreter.core import Interpreter
@@ -53,7 +53,7 @@ class Weights:
         """Stores ``array``, broadcast to ``shape``. Equal constants are stored once."""
         if (array, shape) not in self._constants:
             self._constants[array, shape] = self._reserve(
-                shape, array.dtype, lambda destination: np.copyto(destination, array.read())
+                shape, array.dtype, lambda destination: copy_into(destination, array.read())
             )
         return self._constants[array, shape]
 
@@ -74,7 +74,7 @@ def _store_init(init: nn.InitOp, fold: Fold, destination: np.ndarray) -> None:
     """Like interpreting it, but a final ``nn.pack`` writes in place, which saves a whole copy."""
     block = init.body.clone().block
     (value,) = yielded(block)
-    store = np.copyto
+    store = copy_into
     if isinstance(pack := value.owner, nn.PackOp) and value.has_one_use():
         value.replace_all_uses_with(pack.input)
         block.erase_op(pack)
@@ -90,10 +90,10 @@ def _pack(panels: np.ndarray, source: np.ndarray) -> None:
     width, columns = panels.shape[-1], source.shape[-1]
     whole = columns // width
     if rest := columns % width:
-        panels[whole, ..., :rest] = source[..., -rest:]
+        copy_into(panels[whole, ..., :rest], source[..., -rest:])
     cut = source[..., : whole * width].reshape(*source.shape[:-1], whole, width)
     if source.strides[-1] == source.itemsize and cut.size:
         # NumPy then moves a panel's row as one element, and not with a loop of its own.
         row = np.dtype((np.void, width * source.itemsize))
         panels, cut = panels.view(row), cut.view(row)
-    panels[:whole] = np.moveaxis(cut, -2, 0)
+    copy_into(panels[:whole], np.moveaxis(cut, -2, 0))

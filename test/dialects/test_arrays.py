@@ -1,6 +1,6 @@
 import numpy as np
 import pytest
-from lamina.dialects.arrays import Array
+from lamina.dialects.arrays import Array, copy_into
 from lamina.errors import InvalidModelError
 
 DATA = np.arange(100, dtype=np.float32)
@@ -55,3 +55,14 @@ def test_an_array_in_memory_spills_to_the_cache(cache_dir):
     path.write_bytes(b"cut short")
     assert Array.of(DATA).locate() == (path, offset)
     np.testing.assert_array_equal(np.fromfile(path, DATA.dtype, offset=offset), DATA)
+
+
+@pytest.mark.parametrize("view", [lambda x: x, np.transpose, lambda x: x[1::2, None, -3:]])
+def test_a_file_is_read_in_slabs(view, tmp_path, monkeypatch):
+    data = np.arange(37 * 53, dtype=np.float32).reshape(37, 53)
+    data.tofile(tmp_path / "data")
+    monkeypatch.setattr("lamina.dialects.arrays._SLAB_BYTES", 500)
+    array = Array.in_file(tmp_path / "data", 0, data.shape, data.dtype)
+    assert array == Array.of(data)
+    copy_into(copy := np.zeros_like(view(data)), view(array.read()))
+    np.testing.assert_array_equal(copy, view(data))
