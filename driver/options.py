@@ -243,7 +243,7 @@ class Options:
         "Splits the graph over this many GPUs, with copies between them",
         stage="plan",
         minimum=1,
-        devices=_GPUS,
+        devices=_WITH_STREAMS,
     )
 
     exc_mode: str = _option(
