@@ -16,6 +16,7 @@ from time import perf_counter
 from typing import Any
 
 import numpy as np
+from training_steps import lamina_step, pytorch_step
 
 Feeds = dict[str, np.ndarray]
 Runner = Callable[[Feeds], Sequence[np.ndarray]]
@@ -56,6 +57,8 @@ ENGINES: dict[str, Callable[..., Runner]] = {
     "onnxruntime": load_onnxruntime,
     "openvino": load_openvino,
     "reference": partial(load_onnxruntime, optimise=False),
+    "lamina-training": lamina_step,
+    "pytorch-training": pytorch_step,
 }
 
 

@@ -13,8 +13,8 @@ import numpy as np
 Feeds = dict[str, np.ndarray]
 
 
-def image(side: int = 224) -> Feeds:
-    pixels = np.random.default_rng(0).standard_normal((1, 3, side, side), np.float32)
+def image(side: int = 224, batch: int = 1) -> Feeds:
+    pixels = np.random.default_rng(0).standard_normal((batch, 3, side, side), np.float32)
     return {"pixel_values": pixels}
 
 
