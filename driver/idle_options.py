@@ -23,7 +23,8 @@ def _why_idle(declared: Declaration, options: Options, is_project: bool) -> str 
     if declared.only_projects and not is_project:
         return "it is for the projects of lamina-compile"
     if declared.devices and options.default_device not in declared.devices:
-        devices = " and ".join(_SPELLINGS[device] for device in declared.devices)
+        *others, last = (_SPELLINGS[device] for device in declared.devices)
+        devices = f"{', '.join(others)} and {last}" if others else last
         return f"it is for {devices}, and the device is {_SPELLINGS[options.default_device]}"
     if declared.needs and not getattr(options, declared.needs):
         return f"it needs -{DECLARATIONS[declared.needs].flag_names[0]}"

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from functools import cache
 from typing import cast
 
 from ...errors import UnsupportedError
@@ -9,6 +10,7 @@ from ...lowering.llvm import Kernel, compile_together
 from ...runtime.copy_kernel import copy_source
 from ...runtime.jit import assemble
 from ...runtime.pool import pool_source
+from ...runtime.target import Target
 from . import c_syntax as c
 from .library import DevicePart, library_files, listed
 from .project import Files, Project
@@ -37,8 +39,7 @@ def cpu_files(project: Project) -> Files:
         for stem, symbols in project.kernel_files().items()
     }
     kernel_sources = [text for text, _ in code.values()]
-    pool = f"{pool_source(target)}\n{copy_source('lamina_pool_copy')}"
-    code["runtime/pool"] = pool, assemble(pool, target)
+    code["runtime/pool"] = _pool(target)
     for stem, (text, machine_code) in code.items():
         yield f"{stem}.ll", text
         yield f"{stem}.o", machine_code
@@ -65,3 +66,9 @@ def cpu_files(project: Project) -> Files:
         "hand_written": " ".join(names[symbol] for symbol in project.hand_written),
     }
     yield "CMakeLists.txt", render("cpu/CMakeLists.txt", name=project.name, **build)
+
+
+@cache
+def _pool(target: Target) -> tuple[str, bytes]:
+    source = f"{pool_source(target)}\n{copy_source('lamina_pool_copy')}"
+    return source, assemble(source, target)

@@ -44,7 +44,9 @@ def library_files(project: Project, weights: WeightFile, device: DevicePart) -> 
     if not (reason := interface.why_no_entry_points(program)):
         sources["entry_points.c"] = interface.entry_points(project)
     elif project.options.extern_result_memory:
-        logger.warning("-fextern_result_memory has no kernel_entry to change, since %s", reason)
+        logger.warning(
+            "-fextern_result_memory has no effect: there is no kernel_entry, since %s", reason
+        )
     shared = (name for name in names_in("host") if name != "ranks.c" or program.communicates)
     runtime = {name: render(f"host/{name}") for name in shared} | dict(device.runtime)
     sources |= {f"runtime/{name}": text for name, text in runtime.items()}
@@ -92,7 +94,7 @@ def _settings(project: Project) -> dict[str, object]:
     options = project.options
     reports = options.codegen_debug or options.codegen_timing
     return {
-        "PRINTS_OUTPUTS": options.codegen_debug,
+        "PRINTS_SUMMARIES": options.codegen_debug,
         "PRINTS_TIMES": options.codegen_timing,
         "SINKS": options.exc_mode != "no_sink" and not reports,
     }

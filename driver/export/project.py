@@ -126,8 +126,6 @@ def _describe(kernel: Kernel, module: ModuleOp) -> Code:
 
 
 def _require_standalone(program: Program) -> None:
-    if needs := program.signature.needs:
-        raise UnsupportedError(f"a project's code is fixed, and this model's depends on {needs}")
     for launch in launches_in(program.setup + program.steps):
         if program.kernels[launch.kernel].callback is not None:
             raise UnsupportedError(

@@ -42,7 +42,7 @@ struct Workspace {
 };
 
 /* On huge pages where it can fill them. */
-void *allocate_tensor(int64_t bytes) {
+void *allocate_buffer(int64_t bytes) {
   const int64_t unit = bytes >= HUGE_PAGE / 2 ? HUGE_PAGE : LINE_PAIR;
   const size_t rounded = (size_t)((max(bytes, 1) + unit - 1) / unit * unit);
   void *data = aligned_alloc((size_t)unit, rounded);
@@ -53,14 +53,14 @@ void *allocate_tensor(int64_t bytes) {
   return data;
 }
 
-void free_tensor(void *data) { free(data); }
+void free_buffer(void *data) { free(data); }
 
 void copy_memory(void *to, const void *from, int64_t bytes) { memcpy(to, from, (size_t)bytes); }
 
 static char *grown(Block *block, int64_t bytes) {
   if (bytes > block->bytes) {
-    free_tensor(block->address);
-    block->address = allocate_tensor(with_headroom(bytes));
+    free_buffer(block->address);
+    block->address = allocate_buffer(with_headroom(bytes));
     block->bytes = block->address ? with_headroom(bytes) : 0;
   }
   return block->address;
@@ -71,8 +71,8 @@ Device *open_device(WeightFile *weights) {
   Device *device = failed() ? NULL : zeroed(sizeof *device);
   if (!device) return NULL;
   device->has_joined_pool = join_pool();
-  device->weights = allocate_tensor(WEIGHT_BYTES);
-  device->state = allocate_tensor(STATE_BYTES);
+  device->weights = allocate_buffer(WEIGHT_BYTES);
+  device->state = allocate_buffer(STATE_BYTES);
   read_weights(weights, 0, WEIGHT_BYTES, device->weights);
   if (!failed()) memset(device->state, 0, STATE_BYTES);
   return device;
@@ -80,8 +80,8 @@ Device *open_device(WeightFile *weights) {
 
 void close_device(Device *device) {
   if (device->has_joined_pool) leave_pool();
-  free_tensor(device->weights);
-  free_tensor(device->state);
+  free_buffer(device->weights);
+  free_buffer(device->state);
   free(device);
 }
 
@@ -97,8 +97,8 @@ Workspace *new_workspace(Device *device, bool is_for_setup) {
 }
 
 void free_workspace(Workspace *workspace) {
-  for (int region = 0; region < REGIONS; region++) free_tensor(workspace->arenas[region].address);
-  free_tensor(workspace->scratch.address);
+  for (int region = 0; region < REGIONS; region++) free_buffer(workspace->arenas[region].address);
+  free_buffer(workspace->scratch.address);
   free(workspace);
 }
 

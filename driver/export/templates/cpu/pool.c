@@ -38,10 +38,10 @@ static void start_workers(void) {
   for (intptr_t thread = running; thread < threads && !failed(); thread++) {
     const int problem = pthread_create(&workers[thread], NULL, work, (void *)thread);
     if (problem)
-      fail(FAILED, "cannot start %d threads (%s): lower THREADS_PER_NODE in runtime/config.h", threads,
-           strerror(problem));
+      fail(FAILED, "cannot start %d threads (%s): lower THREADS_PER_NODE in runtime/config.h",
+           threads, strerror(problem));
     else
-      running++;
+      pthread_setname_np(workers[running++], "model-worker");
   }
   pthread_mutex_unlock(&lock);
   pthread_sigmask(SIG_SETMASK, &previous, NULL);
@@ -65,7 +65,7 @@ __attribute__((constructor)) static void watch_forks(void) {
 static void dissolve(void) {
   if (pool) lamina_pool_stop(pool);
   for (; running > 1; running--) pthread_join(workers[running - 1], NULL);
-  free_tensor(pool);
+  free_buffer(pool);
   free(workers);
   pool = workers = NULL;
 }
@@ -76,7 +76,7 @@ bool join_pool(void) {
     find_topology(&topology, "");
     threads = NUMA_NODES * topology.threads_per_node;
     workers = zeroed((size_t)threads * sizeof *workers);
-    pool = allocate_tensor(lamina_pool_bytes(threads));
+    pool = allocate_buffer(lamina_pool_bytes(threads));
     reset();
     if (failed()) dissolve();
   }

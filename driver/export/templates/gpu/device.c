@@ -30,14 +30,14 @@ void *allocate_on_gpu(int64_t bytes) {
   return NULL;
 }
 
-void *allocate_tensor(int64_t bytes) {
+void *allocate_buffer(int64_t bytes) {
   const int previous = switch_to(0);
   void *data = allocate_on_gpu(bytes);
   switch_to(previous);
   return data;
 }
 
-void free_tensor(void *data) {
+void free_buffer(void *data) {
   if (data) (void)gpuFree(data);
 }
 
@@ -109,8 +109,8 @@ Device *open_device(WeightFile *weights) {
 }
 
 void close_device(Device *device) {
-  for (int n = 0; n < WEIGHT_RANGES; n++) free_tensor(device->weights[n]);
-  for (int gpu = 0; gpu < GPUS; gpu++) free_tensor(device->state[gpu]);
+  for (int n = 0; n < WEIGHT_RANGES; n++) free_buffer(device->weights[n]);
+  for (int gpu = 0; gpu < GPUS; gpu++) free_buffer(device->state[gpu]);
   free(device);
 }
 

@@ -48,8 +48,8 @@ void free_workspace(Workspace *workspace) {
   close_queue(&workspace->queue);
   for (int gpu = 0; gpu < GPUS; gpu++) {
     for (int region = 0; region <= REGIONS; region++)
-      free_tensor(workspace->blocks[gpu][region].address);
-    free_tensor(workspace->statuses[gpu]);
+      free_buffer(workspace->blocks[gpu][region].address);
+    free_buffer(workspace->statuses[gpu]);
   }
   free(workspace->ledger.pieces);
   free(workspace);
@@ -69,7 +69,7 @@ static void reserve_on(Workspace *workspace, int gpu, int region, int64_t bytes)
   Block *block = &workspace->blocks[gpu][region];
   if (bytes > block->bytes) {
     if (block->address) synchronize(&workspace->queue);
-    free_tensor(block->address);
+    free_buffer(block->address);
     switch_to(gpu);
     block->address = allocate_on_gpu(with_headroom(bytes));
     block->bytes = block->address ? with_headroom(bytes) : 0;

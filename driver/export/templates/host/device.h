@@ -28,8 +28,8 @@ void write_span(Workspace *workspace, Span span, const void *from);
 void end_call(Workspace *workspace);
 
 void *weight_address(Device *device, int64_t offset);
-void *allocate_tensor(int64_t bytes);
-void free_tensor(void *data);
+void *allocate_buffer(int64_t bytes);
+void free_buffer(void *data);
 /* Either side may be on the host or on the device. */
 void copy_memory(void *to, const void *from, int64_t bytes);
 

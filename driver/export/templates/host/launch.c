@@ -42,7 +42,7 @@ void launch(Call *call, const Launch *launch) {
   } else {
     enqueue(call->workspace, launch);
   }
-  if (PRINTS_OUTPUTS && launch->kernel != &copy_info) summarise_outputs(call, launch);
+  if (PRINTS_SUMMARIES && launch->kernel != &copy_info) summarise_outputs(call, launch);
 }
 
 void reserve_arena(Call *call, int region, int64_t bytes) {

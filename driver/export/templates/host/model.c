@@ -28,7 +28,7 @@ static void set_up(Model *model, WeightFile *weights) {
   free_call(call);
 }
 
-Model *open_model(const char *weights_dir) {
+Model *open_instance(const char *weights_dir) {
   Model *model = zeroed(sizeof *model);
   if (!model) return NULL;
   pthread_mutex_init(&model->idle_lock, NULL);
@@ -39,11 +39,11 @@ Model *open_model(const char *weights_dir) {
   if (!failed()) set_up(model, &weights);
   close_weight_file(&weights);
   if (!failed()) return model;
-  close_model(model);
+  close_instance(model);
   return NULL;
 }
 
-void close_model(Model *model) {
+void close_instance(Model *model) {
   if (!model) return;
   for (Call *call; (call = model->idle);) {
     model->idle = call->next_idle;
@@ -135,7 +135,7 @@ static void bind_argument(Call *call, int number, const void *data) {
 void place_output(Call *call, int output, const int64_t *shape) {
   Tensor *tensor = &call->tensors[INPUTS + output];
   if (!failed()) set_shape(call->tensors, INPUTS + output, shape);
-  if (!failed() && call->allocates_outputs) tensor->data = allocate_tensor(tensor->bytes);
+  if (!failed() && call->allocates_outputs) tensor->data = allocate_buffer(tensor->bytes);
   if (!failed()) bind_argument(call, INPUTS + output, tensor->data);
 }
 
@@ -148,8 +148,8 @@ static void bind_inputs(Model *model, Call *call, const void *const *inputs) {
   }
 }
 
-void call_model(Model *model, const int64_t *dims, const void *const *inputs, void *const *outputs,
-                Tensor *results) {
+void call_instance(Model *model, const int64_t *dims, const void *const *inputs,
+                   void *const *outputs, Tensor *results) {
   Call *call = take_call(model);
   if (!call) return;
   Tensor *made = call->tensors + INPUTS;
@@ -171,7 +171,7 @@ void call_model(Model *model, const int64_t *dims, const void *const *inputs, vo
   for (int n = 0; n < OUTPUTS && results; n++) {
     results[n] = made[n];
     if (!failed()) continue;
-    free_tensor(results[n].data);
+    free_buffer(results[n].data);
     results[n].data = NULL;
   }
   return_call(model, call);

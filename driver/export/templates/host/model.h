@@ -18,11 +18,11 @@ typedef struct {
   Call *idle; /* Finished calls, which keep their memory for later ones. */
 } Model;
 
-Model *open_model(const char *weights_dir);
-void close_model(Model *model);
+Model *open_instance(const char *weights_dir);
+void close_instance(Model *model);
 /* With no `outputs`, it allocates them and describes them in `results`. */
-void call_model(Model *model, const int64_t *dims, const void *const *inputs, void *const *outputs,
-                Tensor *results);
+void call_instance(Model *model, const int64_t *dims, const void *const *inputs,
+                   void *const *outputs, Tensor *results);
 void describe_arguments(const int64_t *dims, Tensor *tensors);
 
 /* A call has the model's variables to itself. It is null after a failure. */

@@ -16,7 +16,7 @@ void initialise_variables(Call *call, WeightFile *weights) {
 /* Moves the elements between the stored order and the model's. */
 static void reorder(const Variable *variable, char *stored, char *plain, bool to_stored) {
   const int size = types[variable->type].bytes;
-  int64_t strides[MAX_RANK], stride = size;
+  int64_t strides[MAX_RANK] = {0}, stride = size;
   for (int axis = variable->rank - 1; axis >= 0; axis--) {
     strides[axis] = stride;
     stride *= variable->shape[axis];

@@ -5,10 +5,10 @@ const char *@name@_error(void) { return failure_message(); }
 
 @name@_model *@name@_create(const char *weights_dir) {
   forget_failure();
-  return (@name@_model *)open_model(weights_dir);
+  return (@name@_model *)open_instance(weights_dir);
 }
 
-void @name@_destroy(@name@_model *model) { close_model((Model *)model); }
+void @name@_destroy(@name@_model *model) { close_instance((Model *)model); }
 
 int @name@_describe(const int64_t *dims, Tensor *inputs, Tensor *outputs) {
   Tensor tensors[INPUTS + OUTPUTS + 1];
@@ -22,18 +22,18 @@ int @name@_describe(const int64_t *dims, Tensor *inputs, Tensor *outputs) {
 int @name@_run(@name@_model *model, const int64_t *dims, const void *const *inputs,
     void *const *outputs) {
   forget_failure();
-  call_model((Model *)model, dims, inputs, outputs, NULL);
+  call_instance((Model *)model, dims, inputs, outputs, NULL);
   return failure_status();
 }
 
 int @name@_run_allocating(@name@_model *model, const int64_t *dims, const void *const *inputs,
     Tensor *outputs) {
   forget_failure();
-  call_model((Model *)model, dims, inputs, NULL, outputs);
+  call_instance((Model *)model, dims, inputs, NULL, outputs);
   return failure_status();
 }
 
-void @name@_release(void *data) { free_tensor(data); }
+void @name@_release(void *data) { free_buffer(data); }
 
 int @name@_get_variable(@name@_model *model, const char *name, void *data) {
   forget_failure();

@@ -14,10 +14,10 @@ static int reported(void) {
 }
 
 static void unload(void) {
-  close_model(model);
+  close_instance(model);
   model = NULL;
   for (int n = 0; n < OUTPUTS; n++) {
-    free_tensor(own_outputs[n]);
+    free_buffer(own_outputs[n]);
     own_outputs[n] = NULL;
   }
 }
@@ -32,9 +32,9 @@ int @device@_init(void) {
   forget_failure();
   unload();
   describe_arguments(NULL, tensors);
-  model = open_model(NULL);
+  model = open_instance(NULL);
   for (int n = 0; n < OUTPUTS && !CALLER_ALLOCATES && !failed(); n++)
-    own_outputs[n] = allocate_tensor(tensors[INPUTS + n].bytes);
+    own_outputs[n] = allocate_buffer(tensors[INPUTS + n].bytes);
   if (failed()) unload();
   return reported();
 }
@@ -46,7 +46,7 @@ int kernel_entry(@parameters@) {
   forget_failure();
   if (!model) fail(FAILED, "@device@_init has not succeeded");
   transfer_trained(trained, true);
-  call_model(model, NULL, inputs, outputs, NULL);
+  call_instance(model, NULL, inputs, outputs, NULL);
   transfer_trained(trained, false);@results@
   return reported();
 }

@@ -1,0 +1,7 @@
+cmake_minimum_required(VERSION 3.18)
+project(two_models CXX)
+find_package(Threads REQUIRED)
+add_subdirectory(fixed/cpu_codegen fixed_build)
+add_subdirectory(open/cpu_codegen open_build)
+add_executable(two_models two_models.cpp)
+target_link_libraries(two_models fixed::fixed open::open Threads::Threads)
