@@ -271,7 +271,8 @@ def test_default_device():
 def test_every_option_is_tested():
     for_gpus = Path(__file__).with_name("test_gpu_flags.py").read_text()
     tests = {*globals(), *re.findall(r"def (test_\w+)", for_gpus)}
-    assert [name for name in DECLARATIONS if f"test_{name}" not in tests] == []
+    for_models = (name for name, declared in DECLARATIONS.items() if not declared.only_projects)
+    assert [name for name in for_models if f"test_{name}" not in tests] == []
 
 
 def test_extra_outputs(tmp_path):
