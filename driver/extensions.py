@@ -43,6 +43,17 @@ class Registry:
         """Imports ``Name`` or ``domain::Name`` as ``rule(*tensors, **attributes)``."""
         self.onnx_rules[operator] = rule
 
+    def add_op(self, operator: str, formula: Callable[..., Any]) -> None:
+        """Takes the arguments of ``lamina.register_op``."""
+        from ..te import on_graph
+
+        if not (isinstance(operator, str) and all(operator.split("::")) and callable(formula)):
+            raise OptionError(
+                f"expected an operator such as 'my.domain::Name' and a function, got {operator!r} "
+                f"and {formula!r}"
+            )
+        self.add_onnx_rule(operator.removeprefix("ai.onnx::"), on_graph(formula))
+
     def add_schedule(self, rule: Callable[..., Any]) -> None:
         """Lets ``rule(kernel, schedules, target)`` replace the schedules of a ``te.KernelOp``.
 
@@ -64,6 +75,12 @@ def registry() -> Registry:
     for point in sorted(entry_points(group=ENTRY_POINT_GROUP), key=lambda point: point.name):
         _register(found, f"extension '{point.name}'", point.load)
     return found
+
+
+def register_op(operator: str, formula: Callable[..., Any]) -> None:
+    """Defines an ONNX operator: ``formula(*inputs, **attributes)`` takes and gives ``te`` tensors."""
+    registry().add_op(operator, formula)
+    registry().extensions.append(operator)  # No cached model may hide an edit to the formula.
 
 
 def load_extension(path: str | os.PathLike[str]) -> None:

@@ -56,6 +56,7 @@ PASSES = {
     "plan-update-in-place": "passes.plan.update_in_place.UpdateInPlacePass",
     "simd-expand-math": "passes.simd.expand_math.ExpandMathPass",
     "te-inline": "passes.te.inline.InlinePass",
+    "te-limit-schedules": "passes.te.limit_schedules.LimitSchedulesPass",
     "te-schedule": "lowering.schedule.SchedulePass",
     "te-to-loops": "lowering.te_to_loops.TeToLoopsPass",
     "te-to-simt": "lowering.gpu.te_to_simt.TeToSimtPass",

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any, Protocol
 
 from ..errors import DeviceError
@@ -31,7 +31,9 @@ class Backend(Protocol):
         """For the same plan with other code for some kernels. It shares the weights and state."""
         ...
 
-    def run(self, call: Any, inputs: list[Any], /) -> list[Any]: ...
+    def run(self, call: Any, inputs: list[Any], /, *, into: Sequence[Any] = ()) -> list[Any]:
+        """The outputs. ``into`` may give their memory, on the device and apart from the inputs'."""
+        ...
 
     def time_launches(
         self, symbols: Mapping[str, int], inputs: list[Any]

@@ -111,7 +111,12 @@ class Executor:
         return self._calls.make(0, symbols)
 
     def run(
-        self, call: Call, inputs: list[np.ndarray], timings: Timings | None = None
+        self,
+        call: Call,
+        inputs: list[np.ndarray],
+        timings: Timings | None = None,
+        *,
+        into: Sequence[np.ndarray] = (),
     ) -> list[np.ndarray]:
         """``inputs`` must be contiguous and aligned, with the types and shapes of ``call``.
 
@@ -127,12 +132,17 @@ class Executor:
                 bases[region] = address_of(array)
             if call.sequel:
                 return self._run_phases(workspace, call, timings)
-            return self._run_phase(workspace, call, self._output_regions, timings)
+            return self._run_phase(workspace, call, self._output_regions, timings, into)
         finally:
             self._workspaces.append(workspace)
 
     def _run_phase(
-        self, workspace: _Workspace, call: Call, regions: Sequence[int], timings: Timings | None
+        self,
+        workspace: _Workspace,
+        call: Call,
+        regions: Sequence[int],
+        timings: Timings | None,
+        into: Sequence[np.ndarray] = (),
     ) -> list[np.ndarray]:
         """Gives the outputs that it has put in ``regions``. A later phase may write them."""
         pool, table = self._pool, call.table
@@ -140,7 +150,7 @@ class Executor:
             pool.start()
         if workspace.call is not call:
             workspace.prepare(call, pool.threads)
-        outputs = [
+        outputs = [*into] or [
             recycler.empty(shape, dtype, size) if recycler else np.empty(shape, dtype)
             for shape, dtype, size, recycler in call.outputs
         ]

@@ -5,8 +5,9 @@ from __future__ import annotations
 import os
 import weakref
 from collections import OrderedDict, defaultdict
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any, TypeAlias, TypeVar
 
@@ -72,6 +73,12 @@ class _Build:
     def run(self, inputs: list[Any]) -> list[Any]:
         shapes = tuple([array.shape for array in inputs])
         return self.execute(*(self.calls.get(shapes) or self.prepare(shapes)), inputs)
+
+    def run_into(self, inputs: list[Any], outputs: Sequence[Any]) -> None:
+        """For a model that has no state and measures no extents."""
+        shapes = tuple([array.shape for array in inputs])
+        executor, call = self.calls.get(shapes) or self.prepare(shapes)
+        executor.run(call, inputs, into=outputs)
 
     def execute(self, executor: Backend, call: Any, inputs: list[Any]) -> list[Any]:
         if executor.store is None:
@@ -171,6 +178,13 @@ class Model:
         outputs = build.serve(_Build.run, inputs) if tuner is None else tuner.run(self, inputs)
         WINDOW.update()
         return outputs
+
+    def _run_into(self, feeds: Mapping[str, Any], outputs: Sequence[Any]) -> None:
+        """``run``, into arrays that the caller has checked: see ``BuiltKernel``."""
+        build = self._build
+        inputs = _ready_inputs(feeds, build.input_types) or build.executor.convert(feeds)
+        build.serve(partial(_Build.run_into, outputs=outputs), inputs)
+        WINDOW.update()
 
     def _evaluate(self, feeds: Mapping[str, Any]) -> list[Any]:
         """For the compiler's own calls, which are no steps and are never tuned."""

@@ -88,6 +88,19 @@ def convert_gpu_input(first: Device, spec: TensorSpec, value: Any) -> np.ndarray
     return to_device(convert_input(spec, np.asarray(array)), first.kind)
 
 
+def writable_gpu_output(kind: str, spec: TensorSpec, value: Any) -> DeviceArray:
+    """The memory of ``value`` itself, if kernels can write it as it is."""
+    (first,) = first_devices(1, kind)
+    array = value if isinstance(value, DeviceArray) else _borrow(first, spec.name, value)
+    is_copy = array is not value and isinstance(array._owner, DeviceMemory)
+    if is_copy or array._device.ordinal or array._address % BUFFER_ALIGNMENT:
+        raise InputError(
+            f"output '{spec.name}' must be contiguous, aligned to {BUFFER_ALIGNMENT} bytes, "
+            "and on the first GPU"
+        )
+    return array
+
+
 def _borrow(first: Device, name: str, value: Any) -> DeviceArray:
     """The default stream is ordered after whatever writes the array."""
     try:

@@ -142,7 +142,12 @@ class GpuExecutor:
         return scheduler.take_batch()
 
     def run(
-        self, call: GpuCall, inputs: Sequence[AnyArray], timings: Timings | None = None
+        self,
+        call: GpuCall,
+        inputs: Sequence[AnyArray],
+        timings: Timings | None = None,
+        *,
+        into: Sequence[DeviceArray] = (),
     ) -> list[Any]:
         """The outputs are on the GPU if any input is. With a list, it times each launch alone."""
         with self._first:
@@ -152,7 +157,7 @@ class GpuExecutor:
                 main = self._first.new_stream(is_default=self._settings.use_default_stream)
                 workspace = Workspace(self._residences, self._checked, main)
             try:
-                outputs = self._run_in(workspace, call, inputs, timings)
+                outputs = self._run_in(workspace, call, inputs, timings, into)
             except InputError:
                 self._workspaces.append(workspace)
                 raise
@@ -168,14 +173,16 @@ class GpuExecutor:
         call: GpuCall,
         inputs: Sequence[AnyArray],
         timings: Timings | None,
+        into: Sequence[DeviceArray],
     ) -> list[AnyArray]:
-        stays = any(isinstance(array, DeviceArray) for array in inputs)
+        stays = any(isinstance(array, DeviceArray) for array in (*inputs, *into))
         first_output = Region.FIRST_ARGUMENT + len(inputs)
-        host = _Host(workspace, first_output, self._pools if stays else (), timings)
+        host = _Host(workspace, first_output, self._pools if stays and not into else (), timings)
         host.enter(self._phases[0], call)
+        host.outputs.update(enumerate(into, first_output))
         if stays:
             workspace.follow_default_stream()
-        for region, array in enumerate(inputs, Region.FIRST_ARGUMENT):
+        for region, array in enumerate([*inputs, *into], Region.FIRST_ARGUMENT):
             if isinstance(array, DeviceArray):
                 workspace.binding.bases[0][region] = array._address
             else:

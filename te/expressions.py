@@ -1,0 +1,265 @@
+"""The scalar expressions that a user's formula is written in."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable
+from functools import reduce
+from typing import Any
+
+import numpy as np
+
+from ..dialects.scalar import FUNCTIONS
+from ..dialects.te import terms
+from ..dialects.te.terms import Term
+from ..errors import InvalidModelError
+from ..runtime import index as indices
+from ..runtime.dtypes import BF16, BOOL, DTYPE_NAMES, F32, I64, DType, is_float
+from ..runtime.index import Index, is_nonnegative
+from .conditions import choice, holds
+
+
+def as_dtype(given: Any) -> DType:
+    try:
+        dtype = BF16 if given == "bfloat16" else np.dtype(given)
+    except TypeError:
+        dtype = None
+    if given is None or dtype not in DTYPE_NAMES:
+        known = ", ".join(map(str, DTYPE_NAMES))
+        raise InvalidModelError(f"a type must be one of {known}, got {given!r}")
+    return dtype
+
+
+def _operator(function: Callable[[Any, Any], Expr], *, swapped: bool = False) -> Any:
+    def method(self: Expr, other: Any) -> Expr:
+        if getattr(other, "shape", ()):  # A whole tensor knows how to meet a scalar.
+            return NotImplemented
+        return function(other, self) if swapped else function(self, other)
+
+    return method
+
+
+def _both_ways(function: Callable[[Any, Any], Expr]) -> tuple[Any, Any]:
+    return _operator(function), _operator(function, swapped=True)
+
+
+def as_expr(x: Any) -> Expr:
+    """An integer is an index, and any other number is a float32 until it meets a value."""
+    if isinstance(x, Expr):
+        return x
+    if isinstance(x, int | np.integer) and not isinstance(x, bool) and -(2**63) <= x < 2**63:
+        return IndexExpr(int(x))
+    if isinstance(x, bool | int | float | np.generic):
+        return Expr(number(x, _own_type(x)))
+    if hasattr(x, "_as_element"):
+        return x._as_element()
+    raise InvalidModelError(f"expected a number or an expression, got {x!r}")
+
+
+def _own_type(x: Any) -> DType:
+    return F32 if type(x) is float else as_dtype(np.asarray(x).dtype)
+
+
+def number(value: Any, dtype: DType) -> Term:
+    try:
+        with np.errstate(over="ignore"):
+            return terms.constant(value, dtype)
+    except (OverflowError, TypeError, ValueError):
+        raise InvalidModelError(f"{value!r} is not a value of {dtype}") from None
+
+
+def common_type(*operands: Any) -> DType:
+    """As in PyTorch: any float beats any integer, and numbers and indices take the others' type."""
+    weak = [x for x in operands if isinstance(x, int | float | IndexExpr)]
+    strong = {x.dtype for x in operands if not any(x is y for y in weak)}
+    if floats := {dtype for dtype in strong if is_float(dtype)}:
+        widened = (F32 if dtype == BF16 and len(floats) > 1 else dtype for dtype in floats)
+        return reduce(np.promote_types, widened)
+    if any(isinstance(x, float) for x in weak):
+        return F32
+    if strong <= {BOOL}:
+        return BOOL if all(isinstance(x, bool) for x in weak) else I64
+    return reduce(np.promote_types, strong)
+
+
+def promoted(*operands: Any) -> list[Term]:
+    given = [x if isinstance(x, int | float) else as_expr(x) for x in operands]
+    dtype = common_type(*given)
+    return [terms.cast(x.term, dtype) if isinstance(x, Expr) else number(x, dtype) for x in given]
+
+
+def apply(function: str, *operands: Any) -> Expr:
+    """One of ``scalar.FUNCTIONS``. One that needs floats takes integers as float32."""
+    parts, accepts = promoted(*operands), FUNCTIONS[function].accepts
+    if not accepts(parts[0].dtype):
+        if not accepts(F32) or accepts(I64):
+            raise InvalidModelError(f"{function} is not defined on {parts[0].dtype}")
+        parts = [terms.cast(x, F32) for x in parts]
+    return Expr(terms.apply(function, *parts))
+
+
+def on_indices(function: str, rule: Callable[[Index, Index], Index]) -> Callable[..., Expr]:
+    """A function that keeps two indices an index, which the compiler can then reason about."""
+
+    def combined(a: Any, b: Any) -> Expr:
+        pair = _index_pair(a, b)
+        return IndexExpr(rule(*pair)) if pair else apply(function, a, b)
+
+    return combined
+
+
+def _index_pair(a: Any, b: Any) -> tuple[Index, Index] | None:
+    x, y = as_expr(a), as_expr(b)
+    return (x.index, y.index) if isinstance(x, IndexExpr) and isinstance(y, IndexExpr) else None
+
+
+def _comparison(function: str, rule: Callable[[Index, Index], list[Index]]) -> Callable[..., Expr]:
+    def compared(a: Any, b: Any) -> Expr:
+        pair = _index_pair(a, b)
+        return Expr(holds(rule(*pair))) if pair else apply(function, a, b)
+
+    return compared
+
+
+def _logical(function: str) -> Callable[..., Expr]:
+    def combined(a: Any, b: Any) -> Expr:
+        x, y = promoted(a, b)
+        if x.dtype != BOOL:
+            return apply(function, a, b)
+        decided = number(function == "or", BOOL)
+        return Expr(choice(x, decided, y) if function == "or" else choice(x, y, decided))
+
+    return combined
+
+
+def _true_divide(a: Any, b: Any) -> Expr:
+    if not is_float(promoted(a, b)[0].dtype):
+        raise InvalidModelError(
+            f"cannot tell how to round {_brief(a)} / {_brief(b)}: for integers, "
+            "write //, te.truncdiv or .astype('float32')"
+        )
+    return apply("div", a, b)
+
+
+def _brief(x: Any) -> str:
+    return repr(as_expr(x))
+
+
+def floor_divide(a: Any, b: Any) -> tuple[Expr, Expr]:
+    """The quotient and the remainder, as in Python."""
+    if pair := _index_pair(a, b):
+        if pair[1] == 0:
+            raise InvalidModelError(f"cannot divide {_brief(a)} by 0")
+        if is_nonnegative(pair[1]):
+            return IndexExpr(indices.floordiv(*pair)), IndexExpr(indices.mod(*pair))
+    x, y = promoted(a, b)
+    rest = apply("rem", Expr(x), Expr(y)).term
+    differs = rest.apply("lt", 0).apply("xor", y.apply("lt", 0))
+    is_off = differs.apply("and", rest.apply("eq", 0).apply("not"))
+    quotient = ((x - rest) / y).apply("round") if is_float(x.dtype) else x / y
+    return Expr(is_off.select(quotient - 1, quotient)), Expr(is_off.select(rest + y, rest))
+
+
+def power(base: Any, exponent: Any) -> Expr:
+    """A small whole power is a product, which is faster and also defined on integers."""
+    if type(exponent) is int and 0 < exponent <= 4:
+        return reduce(_multiply, [as_expr(base)] * exponent)
+    return apply("pow", base, exponent)
+
+
+_multiply = on_indices("mul", lambda a, b: a * b)
+_less = _comparison("lt", lambda a, b: [b - a - 1])
+_less_equal = _comparison("le", lambda a, b: [b - a])
+_equal = _comparison("eq", lambda a, b: [a - b, b - a])
+
+
+class Expr:
+    """A scalar, with Python's arithmetic and comparisons. ``&``, ``|`` and ``~`` join conditions."""
+
+    __array_ufunc__ = None  # Or a NumPy scalar on the left would make an array of it.
+
+    def __init__(self, term: Term) -> None:
+        self.term = term
+
+    @property
+    def dtype(self) -> DType:
+        return self.term.dtype
+
+    def astype(self, dtype: Any) -> Expr:
+        return Expr(terms.cast(self.term, as_dtype(dtype)))
+
+    __add__, __radd__ = _both_ways(on_indices("add", lambda a, b: a + b))
+    __sub__, __rsub__ = _both_ways(on_indices("sub", lambda a, b: a - b))
+    __mul__, __rmul__ = _both_ways(_multiply)
+    __truediv__, __rtruediv__ = _both_ways(_true_divide)
+    __floordiv__, __rfloordiv__ = _both_ways(lambda a, b: floor_divide(a, b)[0])
+    __mod__, __rmod__ = _both_ways(lambda a, b: floor_divide(a, b)[1])
+    __pow__, __rpow__ = _both_ways(power)
+    __and__, __rand__ = _both_ways(_logical("and"))
+    __or__, __ror__ = _both_ways(_logical("or"))
+    __xor__, __rxor__ = _both_ways(lambda a, b: apply("xor", a, b))
+    __lt__, __gt__ = _both_ways(_less)
+    __le__, __ge__ = _both_ways(_less_equal)
+    __eq__, __ne__ = _operator(_equal), _operator(lambda a, b: ~_equal(a, b))
+    __hash__ = object.__hash__
+
+    def __neg__(self) -> Expr:
+        return apply("neg", self)
+
+    def __abs__(self) -> Expr:
+        return apply("abs", self)
+
+    def __invert__(self) -> Expr:
+        if self.dtype != BOOL:
+            return apply("not", self)
+        return Expr(choice(self.term, number(False, BOOL), number(True, BOOL)))
+
+    def __bool__(self) -> bool:
+        if not isinstance(self.term, terms.Constant):
+            raise InvalidModelError(
+                f"{self!r} is not known until the kernel runs: in place of Python's if, and, or, "
+                "max and min, write te.if_then_else, te.all, te.any, te.maximum and te.minimum"
+            )
+        return bool(self.term.value)
+
+    def __repr__(self) -> str:
+        return show(self.term)
+
+
+class IndexExpr(Expr):
+    """An integer that depends on positions and open dimensions alone."""
+
+    def __init__(self, index: Index) -> None:
+        super().__init__(terms.position(index))
+        self.index = index
+
+    def __neg__(self) -> Expr:
+        return IndexExpr(-self.index)
+
+    def __abs__(self) -> Expr:
+        return IndexExpr(indices.maximum(self.index, -self.index))
+
+
+def show_index(index: Index | str) -> str:
+    """With each variable's name as the user gave it, without the number that makes it unique."""
+    return re.sub(r"#\d+", "", str(index))
+
+
+def show(term: Term, depth: int = 4) -> str:
+    parts = [show(part, depth - 1) if depth else "..." for part in term.parts]
+    match term:
+        case terms.Constant():
+            return str(term.value)
+        case terms.Position():
+            return show_index(term.index)
+        case terms.Load():
+            picks = iter(parts)
+            at = (next(picks) if isinstance(x, Term) else show_index(x) for x in term.indices)
+            return f"{getattr(term.tensor, 'name', 'tensor')}[{', '.join(at)}]"
+        case terms.If():
+            test = " & ".join(f"({show_index(x)} >= 0)" for x in term.nonnegative)
+            return test if parts == ["True", "False"] else f"if({test}, {', '.join(parts)})"
+        case terms.Apply():
+            return f"{term.function}({', '.join(parts)})"
+        case _:
+            return f"{type(term).__name__.lower()}({', '.join(parts)})"

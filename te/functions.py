@@ -1,0 +1,125 @@
+"""The scalar functions of a formula."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+from functools import reduce
+from typing import Any
+
+from ..errors import InvalidModelError
+from ..runtime import index as indices
+from ..runtime.dtypes import BOOL, I32, is_float
+from .conditions import choice
+from .expressions import (
+    Expr,
+    apply,
+    as_dtype,
+    as_expr,
+    floor_divide,
+    number,
+    on_indices,
+    promoted,
+)
+
+
+def const(value: Any, dtype: Any = None) -> Expr:
+    """A number of this type: by default bool, int32 or float32."""
+    if isinstance(value, Expr):
+        return value.astype(dtype or value.dtype)
+    if dtype is None:
+        dtype = I32 if type(value) is int else as_expr(value).dtype
+    return Expr(number(value, as_dtype(dtype)))
+
+
+def as_condition(x: Any) -> Expr:
+    if (condition := as_expr(x)).dtype != BOOL:
+        raise InvalidModelError(
+            f"a condition must be a bool, and {condition!r} is {condition.dtype}"
+        )
+    return condition
+
+
+def if_then_else(condition: Any, then: Any, otherwise: Any) -> Expr:
+    """Only the chosen side needs its indices in range."""
+    return Expr(choice(as_condition(condition).term, *promoted(then, otherwise)))
+
+
+def all(*conditions: Any) -> Expr:
+    return reduce(lambda rest, x: x & rest, map(as_condition, reversed(conditions)), const(True))
+
+
+def any(*conditions: Any) -> Expr:
+    return reduce(lambda rest, x: x | rest, map(as_condition, reversed(conditions)), const(False))
+
+
+maximum = on_indices("max", indices.maximum)
+minimum = on_indices("min", indices.minimum)
+
+
+def floordiv(a: Any, b: Any) -> Expr:
+    return floor_divide(a, b)[0]
+
+
+def floormod(a: Any, b: Any) -> Expr:
+    return floor_divide(a, b)[1]
+
+
+def truncdiv(a: Any, b: Any) -> Expr:
+    """Rounds towards zero, as in C."""
+    quotient = apply("div", a, b)
+    return trunc(quotient) if is_float(quotient.dtype) else quotient
+
+
+def fmod(a: Any, b: Any) -> Expr:
+    """Has the sign of ``a``, as in C."""
+    return apply("rem", a, b)
+
+
+def _unary(function: str) -> Callable[[Any], Expr]:
+    return lambda x: apply(function, x)
+
+
+exp, log, sqrt, tanh, erf, sin, cos, floor, ceil, round = map(
+    _unary, ("exp", "log", "sqrt", "tanh", "erf", "sin", "cos", "floor", "ceil", "round")
+)
+
+
+def abs(x: Any) -> Expr:
+    return as_expr(x).__abs__()
+
+
+def trunc(x: Any) -> Expr:
+    return if_then_else(as_expr(x) < 0, ceil(x), floor(x))
+
+
+def rsqrt(x: Any) -> Expr:
+    return 1 / sqrt(x)
+
+
+def sigmoid(x: Any) -> Expr:
+    return 1 / (1 + exp(-as_expr(x)))
+
+
+def tan(x: Any) -> Expr:
+    return sin(x) / cos(x)
+
+
+def log2(x: Any) -> Expr:
+    return log(x) * (1 / math.log(2))
+
+
+def log10(x: Any) -> Expr:
+    return log(x) * (1 / math.log(10))
+
+
+def isnan(x: Any) -> Expr:
+    return as_expr(x) != x
+
+
+def isinf(x: Any) -> Expr:
+    return abs(x) == math.inf
+
+
+def isfinite(x: Any) -> Expr:
+    return abs(x) < math.inf

@@ -1,0 +1,168 @@
+"""Reductions: the four that kernels have, and any other as a tree of stages."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import reduce
+from typing import Any
+
+import numpy as np
+
+from ..dialects.scalar import FUNCTIONS, REDUCERS, identity
+from ..dialects.te import terms
+from ..dialects.te.terms import Substitution, Term
+from ..errors import InvalidModelError
+from ..runtime.dtypes import BOOL, I64, DType
+from ..runtime.index import Index, ceildiv, names_in, product
+from ..runtime.shapes import unflatten
+from .conditions import choice, holds
+from .expressions import Expr, apply, as_expr, number
+from .functions import as_condition
+from .tensors import define, placeholder
+from .variables import Axis, is_position, unique
+
+BRANCHES = 16
+"""The terms that each node of a tree combines."""
+
+OPEN_LEVELS = 8
+"""The depth of a tree over an open extent, which is enough for 2**32 terms."""
+
+
+def _axes_of(axis: Any) -> list[Axis]:
+    axes = list(axis) if isinstance(axis, tuple | list) else [axis]
+    for given in axes:
+        if not (isinstance(given, Axis) and given.is_reduction):
+            raise InvalidModelError(f"a reduction runs over a te.reduce_axis, got {given!r}")
+    if len({x.key for x in axes}) != len(axes):
+        raise InvalidModelError(f"a reduction cannot run over an axis twice, got {axes!r}")
+    return axes
+
+
+def _masked(term: Term, neutral: Term, axes: Sequence[Axis], where: Any) -> Term:
+    chosen = term if where is None else choice(as_condition(where).term, term, neutral)
+    return choice(holds(limit for axis in axes for limit in axis.limits), chosen, neutral)
+
+
+def _builtin(kind: str) -> Callable[..., Expr]:
+    def reduction(expr: Any, axis: Any, where: Any = None, init: Any = None) -> Expr:
+        """Over one ``reduce_axis`` or several, only ``where`` a condition holds, from ``init``."""
+        axes, term = _axes_of(axis), as_expr(expr).term
+        if not FUNCTIONS[kind].accepts(term.dtype):
+            term = terms.cast(term, I64)  # It counts bools.
+        body = _masked(term, number(identity(kind, term.dtype), term.dtype), axes, where)
+        pairs = tuple((x.key, x.extent) for x in axes)
+        total = Expr(terms.Reduce(body.dtype, kind, pairs, body) if axes else body)
+        return total if init is None else apply(kind, total, init)
+
+    return reduction
+
+
+sum, prod, max, min = map(_builtin, ("add", "mul", "max", "min"))
+
+
+@dataclass(frozen=True)
+class CommReducer:
+    """What ``comm_reducer`` gives. It is called like ``te.sum``, on a value or a tuple of them."""
+
+    fcombine: Callable[..., Any]
+    fidentity: Callable[..., Any]
+    name: str
+
+    def __call__(self, expr: Any, axis: Any, where: Any = None) -> Any:
+        is_tuple = isinstance(expr, tuple | list)
+        values = [as_expr(x).term for x in (expr if is_tuple else [expr])]
+        axes, dtypes = _axes_of(axis), [x.dtype for x in values]
+        neutral = self._typed(self.fidentity(*map(str, dtypes)), dtypes, "identity")
+
+        def combine(a: Sequence[Term], b: Sequence[Term]) -> list[Term]:
+            operands = (tuple(map(Expr, x)) if is_tuple else Expr(x[0]) for x in (a, b))
+            return self._typed(self.fcombine(*operands), dtypes, "combination")
+
+        values = [_masked(x, y, axes, where) for x, y in zip(values, neutral, strict=True)]
+        if not is_tuple and (kind := _kind_of(combine, neutral[0])):
+            return _builtin(kind)(Expr(values[0]), axes)
+        totals = tuple(map(Expr, _tree(self.name, values, axes, combine, neutral)))
+        return totals if is_tuple else totals[0]
+
+    def _typed(self, given: Any, dtypes: Sequence[DType], what: str) -> list[Term]:
+        values = given if isinstance(given, tuple | list) else [given]
+        if len(values) != len(dtypes):
+            raise InvalidModelError(f"{self.name}: the {what} must have {len(dtypes)} values")
+        return [
+            number(x, dtype) if isinstance(x, int | float) else terms.cast(as_expr(x).term, dtype)
+            for x, dtype in zip(values, dtypes, strict=True)
+        ]
+
+
+def comm_reducer(
+    fcombine: Callable[..., Any], fidentity: Callable[..., Any], name: str = "reduce"
+) -> CommReducer:
+    """A reduction by ``fcombine(x, y)``, which must be associative. Ties keep their order.
+
+    ``fidentity(*dtypes)`` gives the value that changes nothing.
+    """
+    return CommReducer(fcombine, fidentity, name)
+
+
+_Combine = Callable[[Sequence[Term], Sequence[Term]], list[Term]]
+
+
+def _kind_of(combine: _Combine, neutral: Term) -> str | None:
+    """The built-in reduction that it is, if any."""
+    a, b = (as_expr(placeholder((), neutral.dtype)).term for _ in range(2))
+    (result,) = combine([a], [b])
+    if neutral.dtype == BOOL:
+        true, false = number(True, BOOL), number(False, BOOL)
+        kind = {a.select(b, false): "min", a.select(true, b): "max"}.get(result)
+    elif isinstance(result, terms.Apply) and set(result.operands) == {a, b}:
+        kind = result.function
+    else:
+        return None
+    if kind not in REDUCERS or not isinstance(neutral, terms.Constant):
+        return None
+    return kind if np.array_equal(neutral.value, identity(kind, neutral.dtype)) else None
+
+
+def _tree(
+    name: str, values: Sequence[Term], axes: Sequence[Axis], combine: _Combine, neutral: list[Term]
+) -> list[Term]:
+    """Each level is a stage that combines runs of neighbours from the level below."""
+    outer, extents = _outer_axes(values, axes), [axis.extent for axis in axes]
+
+    def leaf(position: Index) -> list[Term]:
+        at = dict(zip((x.key for x in axes), unflatten(position, extents), strict=True))
+        return list(map(Substitution(at), values))
+
+    def level(
+        below: Callable[[Index], list[Term]], length: Index, width: Index
+    ) -> Callable[..., Any]:
+        def child(position: Index) -> list[Term]:
+            inside = holds([length - 1 - position])
+            return [choice(inside, x, y) for x, y in zip(below(position), neutral, strict=True)]
+
+        run = Axis(unique("run"), width, is_reduction=False)
+        count = length if isinstance(length, int) and length < BRANCHES else BRANCHES
+        children = (child(run.index * BRANCHES + n) for n in range(count))
+        tensors = define(name, [*outer, run], reduce(combine, children)).outputs
+        return lambda n: [terms.load(x.node, [*(y.index for y in outer), n]) for x in tensors]
+
+    read, length = leaf, product(extents)
+    if length == 0:
+        return neutral
+    depth = 0
+    while length != 1:
+        depth += 1
+        is_last = depth == OPEN_LEVELS and not isinstance(length, int)
+        width = 1 if is_last else ceildiv(length, BRANCHES)
+        read, length = level(read, length, width), width
+    return read(0)
+
+
+def _outer_axes(values: Sequence[Term], reduced: Sequence[Axis]) -> list[Axis]:
+    """The variables that the result depends on, oldest first."""
+    free = frozenset().union(*(x.names for x in values)).difference(x.key for x in reduced)
+    atoms = names_in(*(index for term in terms.walk(*values) for index in term.expressions))
+    extents = {x.text: x.args[0] for x in atoms if x.text in free and is_position(x.text)}
+    keys = sorted(extents, key=lambda key: int(key.rpartition("#")[2]))
+    return [Axis(key, extents[key], is_reduction=False) for key in keys]

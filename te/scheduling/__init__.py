@@ -1,0 +1,1 @@
+"""Schedules by hand: their steps, and the kernels that those describe."""

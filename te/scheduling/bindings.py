@@ -1,0 +1,80 @@
+"""A stage's loops as a ``#simt.schedule``, for a GPU."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from ...dialects.simt.ops import WIDEST_ACCESS
+from ...dialects.simt.schedule import Bound, Columns, Lists, Rows, Schedule
+from ...dialects.te.terms import Term
+from ...runtime.gpu import GpuTarget
+from ...runtime.index import estimate, product
+from .loops import Loop
+from .reduction import in_loop_order
+from .steps import THREAD_TAGS, Stage
+
+
+def gpu_schedule(
+    stage: Stage, formulas: Sequence[Term], target: GpuTarget
+) -> tuple[tuple[Term, ...], Schedule]:
+    if parallel := next((loop for loop in stage.loops if loop.mark == "parallel"), None):
+        raise stage.illegal(parallel.step, "on a GPU, bind the loop to a te.thread_axis")
+    bound = sorted((x for x in stage.loops if x.is_bound), key=lambda x: THREAD_TAGS.index(x.mark))
+    if not bound:
+        raise stage.illegal(
+            "bind", f"on a GPU, one of {stage.loops} must be bound to a thread axis"
+        )
+    blocks, threads = (
+        [x for x in bound if x.mark.startswith(level)] for level in ("block", "thread")
+    )
+    if (count := _size(threads)) > target.max_threads:
+        raise stage.illegal(
+            threads[-1].step, f"a block has at most {target.max_threads} threads, not {count}"
+        )
+    if any(loop.is_reduction for loop in threads):
+        return tuple(formulas), _teams(stage, threads)
+    vector = next((x for x in stage.loops if x.mark == "vectorize"), None)
+    spatial = [loop for loop in stage.loops if not loop.is_reduction]
+    runs = dict.fromkeys(digit.run for loop in spatial for digit in loop.digits)
+    order = sorted(runs, key=lambda run: vector is not None and run == vector.digits[0].run)
+
+    def listed(loops: Sequence[Loop]) -> Lists:
+        digits = (digit for loop in loops for digit in loop.digits if digit.extent != 1)
+        return tuple((order.index(digit.run), digit.stride) for digit in digits)
+
+    schedule = Bound(
+        tuple(run.axes for run in order),
+        listed(blocks),
+        listed(threads),
+        *(listed([x for x in spatial if x.mark == mark]) for mark in ("", "unroll")),
+        vector=_lanes(stage, vector) if vector else 1,
+    )
+    reduced = [digit for loop in stage.loops if loop.is_reduction for digit in loop.digits]
+    return in_loop_order(formulas, [], reduced), schedule
+
+
+def _size(loops: Sequence[Loop]) -> int:
+    return estimate(product(loop.extent for loop in loops))
+
+
+def _lanes(stage: Stage, loop: Loop) -> int:
+    (digit,), lanes = loop.digits, _size([loop])
+    if loop.is_reduction:
+        raise stage.illegal(loop.step, "on a GPU, bind a reduction's loop to threads instead")
+    if digit.extent != lanes or lanes.bit_count() != 1 or lanes > WIDEST_ACCESS:
+        raise stage.illegal(
+            loop.step, f"a GPU's vector has 1, 2, 4, 8 or 16 lanes, not {digit.extent}"
+        )
+    if digit.run.extent % lanes != 0:
+        raise stage.illegal(loop.step, f"on a GPU, {lanes} lanes must divide {digit.run.extent}")
+    return lanes
+
+
+def _teams(stage: Stage, threads: Sequence[Loop]) -> Schedule:
+    """Threads that share a reduction are a team, and blocks take the teams' rows in order."""
+    members, teams = ([x for x in threads if x.is_reduction is kind] for kind in (True, False))
+    for loops in (members, teams):
+        if _size(loops).bit_count() != 1:
+            reason = f"threads that share reductions come in powers of two, not {_size(loops)}"
+            raise stage.illegal(loops[-1].step, reason)
+    return (Rows if threads[-1].is_reduction else Columns)(_size(teams), _size(members), 1)

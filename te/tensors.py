@@ -1,0 +1,257 @@
+"""Tensors, and the operations that define them."""
+
+from __future__ import annotations
+
+import inspect
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from importlib import import_module
+from typing import Any
+
+import numpy as np
+
+from ..dialects.te import terms
+from ..dialects.te.program import Program, Stage, axis_variables
+from ..dialects.te.terms import Substitution, Term
+from ..errors import InvalidModelError
+from ..runtime.dtypes import I64, DType, is_integer
+from ..runtime.index import Index
+from ..runtime.shapes import Shape, format_shape
+from .checks import review
+from .expressions import Expr, IndexExpr, as_dtype, as_expr, show_index
+from .variables import Axis, as_shape, is_position, public_shape, unique
+
+
+@dataclass(frozen=True, eq=False)
+class Node(terms.Tensor):
+    """A tensor as formulas hold it."""
+
+    name: str
+    owner: Tensor
+
+
+def _whole(name: str, *, swapped: bool = False) -> Callable[..., Any]:
+    """An operator on whole tensors. Beside an element, a tensor of no axes is its one element."""
+
+    def method(self: Tensor, *others: Any) -> Any:
+        if not self.shape and any(isinstance(x, Expr) for x in others):
+            return NotImplemented
+        function = getattr(import_module(".ops", __package__), name)  # It is built on this module.
+        return function(*others, self) if swapped else function(self, *others)
+
+    return method
+
+
+class Tensor:
+    """``tensor[i, j]`` is an element, and arithmetic on whole tensors is that of ``te.ops``."""
+
+    __array_ufunc__ = None
+
+    def __init__(self, op: Operation, shape: Shape, dtype: DType, name: str) -> None:
+        self.op, self.dtype, self.name = op, dtype, name
+        self.shape = public_shape(shape)
+        self.node = Node(shape, dtype, name, self)
+
+    @property
+    def ndim(self) -> int:
+        return len(self.shape)
+
+    def __getitem__(self, indices: Any) -> Any:
+        return _Subscripts(self, ())[indices]
+
+    def __call__(self, *indices: Any) -> Any:
+        return self[indices]
+
+    def __iter__(self) -> Any:
+        raise InvalidModelError(f"{self!r} is one tensor, where a list of them is needed")
+
+    def _as_element(self) -> Expr:
+        return _Subscripts(self, ())._as_element()
+
+    __add__, __radd__ = _whole("add"), _whole("add", swapped=True)
+    __sub__, __rsub__ = _whole("subtract"), _whole("subtract", swapped=True)
+    __mul__, __rmul__ = _whole("multiply"), _whole("multiply", swapped=True)
+    __truediv__, __rtruediv__ = _whole("divide"), _whole("divide", swapped=True)
+    __lt__, __le__ = _whole("less"), _whole("less_equal")
+    __gt__, __ge__ = _whole("greater"), _whole("greater_equal")
+    __matmul__, __neg__, astype = _whole("matmul"), _whole("negative"), _whole("astype")
+
+    def __repr__(self) -> str:
+        return f"Tensor({self.name!r}, shape={format_shape(self.node.shape)}, dtype={self.dtype})"
+
+
+@dataclass(frozen=True, eq=False)
+class _Subscripts:
+    """The first indices of an element, as in ``a[i][j]``."""
+
+    tensor: Tensor
+    indices: tuple[Any, ...]
+
+    def __getitem__(self, more: Any) -> _Subscripts | Expr:
+        longer = _Subscripts(self.tensor, self.indices + (more if type(more) is tuple else (more,)))
+        return longer if len(longer.indices) < self.tensor.ndim else longer._as_element()
+
+    def _as_element(self, *_: Any) -> Expr:
+        if len(self.indices) != self.tensor.ndim:
+            raise InvalidModelError(
+                f"{self.tensor!r} needs {self.tensor.ndim} indices, got {len(self.indices)}"
+            )
+        return Expr(terms.load(self.tensor.node, map(self._subscript, self.indices)))
+
+    __add__ = __sub__ = __mul__ = __truediv__ = __neg__ = _as_element
+    __radd__ = __rsub__ = __rmul__ = __rtruediv__ = _as_element
+
+    def _subscript(self, given: Any) -> Index | Term:
+        index = None if isinstance(given, slice) else as_expr(given)
+        if isinstance(index, IndexExpr):
+            return index.index
+        if index is None or not is_integer(index.dtype):
+            raise InvalidModelError(
+                f"an index of {self.tensor!r} must be an integer, got {given!r}"
+            )
+        if isinstance(index.term, terms.Constant):
+            return int(index.term.value)
+        return terms.cast(index.term, I64)
+
+
+class Operation:
+    """What defines some tensors of one shape: their formulas, their data, or for an input, nothing."""
+
+    def __init__(
+        self, name: str, shape: Shape, dtypes: Sequence[DType], formulas: Sequence[Term] = ()
+    ) -> None:
+        self.name, self.formulas = name, tuple(formulas)
+        names = [name] if len(dtypes) == 1 else [f"{name}.{n}" for n in range(len(dtypes))]
+        self.outputs = tuple(Tensor(self, shape, *pair) for pair in zip(dtypes, names, strict=True))
+        self.axis = tuple(
+            Axis(unique(f"i{n}"), extent, is_reduction=False) for n, extent in enumerate(shape)
+        )
+        self.reduce_axis = _reduce_axes(formulas)
+        self.data: np.ndarray | None = None
+        self.guards: list[Index] = []
+
+    @property
+    def is_placeholder(self) -> bool:
+        return not self.formulas and self.data is None
+
+    @property
+    def input_tensors(self) -> list[Tensor]:
+        nodes = dict.fromkeys(load.tensor for load in terms.loads(*self.formulas))
+        return [node.owner for node in nodes if isinstance(node, Node)]
+
+    @property
+    def stage(self) -> Stage:
+        return Stage(tuple(x.node for x in self.outputs), self.formulas)
+
+    def output(self, number: int) -> Tensor:
+        return self.outputs[number]
+
+    def __repr__(self) -> str:
+        return f"Operation({self.name!r})"
+
+
+def own_reduction(formulas: Sequence[Term]) -> terms.Reduce | None:
+    """The one reduction that no other encloses. Only its axes can be scheduled."""
+    totals = terms.reductions(*formulas)
+    nested = set(terms.reductions(*(total.body for total in totals)))
+    outermost = [total for total in totals if total not in nested]
+    return outermost[0] if len(outermost) == 1 else None
+
+
+def _reduce_axes(formulas: Sequence[Term]) -> tuple[Axis, ...]:
+    total = own_reduction(formulas)
+    return tuple(
+        Axis(name if is_position(name) else unique(name), extent, is_reduction=True)
+        for name, extent in (total.axes if total else ())
+    )
+
+
+def placeholder(shape: Any, dtype: Any = "float32", name: str = "placeholder") -> Tensor:
+    """An input."""
+    return Operation(name, as_shape(shape, name), [as_dtype(dtype)]).outputs[0]
+
+
+def compute(shape: Any, fcompute: Callable[..., Any], name: str = "compute") -> Any:
+    """The tensor whose element at ``i, j, ...`` is ``fcompute(i, j, ...)``.
+
+    If that gives a tuple, so does this. An index that leaves its tensor is refused here.
+    """
+    extents = as_shape(shape, name)
+    names = _axis_names(fcompute, len(extents), name)
+    axes = [Axis(unique(x), n, is_reduction=False) for x, n in zip(names, extents, strict=True)]
+    try:
+        elements = fcompute(*axes)
+        several = elements if isinstance(elements, tuple | list) else [elements]
+        op = define(name, axes, [as_expr(element).term for element in several])
+    except InvalidModelError as error:
+        raise InvalidModelError(f"{name}: {error}") from None
+    return op.outputs if several is elements else op.outputs[0]
+
+
+def _axis_names(function: Callable[..., Any], rank: int, place: str) -> list[str]:
+    try:
+        signature = inspect.signature(function)
+        signature.bind(*range(rank))
+    except TypeError:
+        raise InvalidModelError(f"{place}: needs a function that takes {rank} indices") from None
+    given = [x.name for x in signature.parameters.values() if x.kind < x.VAR_POSITIONAL]
+    return [given[axis] if axis < len(given) else f"i{axis}" for axis in range(rank)]
+
+
+def define(name: str, axes: Sequence[Axis], elements: Sequence[Term]) -> Operation:
+    """The operation with these elements, which are in the variables of ``axes``."""
+    shape, keys = tuple(axis.extent for axis in axes), [axis.key for axis in axes]
+    if not elements:
+        raise InvalidModelError("the function gives no element")
+    for element in elements:
+        if loose := sorted(filter(is_position, element.names.difference(keys))):
+            raise InvalidModelError(
+                f"{show_index(loose[0])} is no axis of this tensor, and nothing reduces over it"
+            )
+        if 0 not in shape:
+            review(element)
+    numbered = Substitution(dict(zip(keys, axis_variables(shape), strict=True)))
+    op = Operation(name, shape, [x.dtype for x in elements], list(map(numbered, elements)))
+    op.axis, op.reduce_axis = tuple(axes), _reduce_axes(elements)
+    return op
+
+
+def adopt(
+    program: Program, names: Mapping[terms.Tensor, str], stem: str
+) -> dict[terms.Tensor, Tensor]:
+    """A tensor for the result of each stage. Whatever else they read must be a ``Node``."""
+    made: dict[terms.Tensor, Tensor] = {}
+    linked = Substitution({}, lambda x, at, _: terms.load(made[x].node if x in made else x, at))
+    for number, stage in enumerate(program.stages):
+        own = names.get(stage.results[0], f"{stem}.{number}")
+        dtypes = [x.dtype for x in stage.results]
+        op = Operation(own, stage.shape, dtypes, list(map(linked, stage.formulas)))
+        made.update(zip(stage.results, op.outputs, strict=True))
+    return made
+
+
+def in_order(
+    last: Iterable[Operation], inputs: Callable[[Operation], Iterable[Tensor]] | None = None
+) -> list[Operation]:
+    """These operations and all that they read, each after its ``inputs``."""
+    ordered: dict[Operation, None] = {}
+    entered: set[Operation] = set()
+    pending = [(op, False) for op in last][::-1]
+    while pending:
+        op, is_ready = pending.pop()
+        if is_ready:
+            ordered[op] = None
+        elif op not in entered:
+            entered.add(op)
+            read = list(inputs(op) if inputs else op.input_tensors)
+            pending += [(op, True), *((x.op, False) for x in reversed(read))]
+    return list(ordered)
+
+
+def require_tensors(given: Any, place: str) -> list[Tensor]:
+    """One tensor, or several."""
+    tensors = list(given) if isinstance(given, tuple | list) else [given]
+    for tensor in tensors:
+        if not isinstance(tensor, Tensor):
+            raise InvalidModelError(f"{place}: expected a te tensor, got {tensor!r}")
+    return tensors
