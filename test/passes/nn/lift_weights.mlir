@@ -1,0 +1,17 @@
+// RUN: lamina-opt %s -p nn-lift-weights | filecheck %s
+// RUN: lamina-opt %s -p 'nn-lift-weights{only="sc*"}' | filecheck %s --check-prefix=CHOSEN
+
+// CHECK:      {nn.name = "x"},
+// CHECK-SAME: {nn.name = "bias", nn.default = #nn.data<f32[2] [1.0, 2.0]>, nn.trainable})
+// CHECK-NEXT: %scalar = nn.constant
+// CHECK-NEXT: %integers = nn.constant
+// CHECK-NEXT: %unnamed = nn.constant
+// CHOSEN:      {nn.name = "scale", nn.default = #nn.data<f32[] 0.5>, nn.trainable})
+// CHOSEN-NEXT: %bias = nn.constant
+func.func @main(%x: tensor<2xf32>) -> (tensor<2xf32>, tensor<f32>, tensor<2xi64>, tensor<2xf32>) {
+  %bias = nn.constant [1.0, 2.0] : tensor<2xf32> loc("bias"("weight"))
+  %scalar = nn.constant 0.5 : tensor<f32> loc("scale"("weight"))
+  %integers = nn.constant [1, 2] : tensor<2xi64> loc("positions"("weight"))
+  %unnamed = nn.constant [3.0, 4.0] : tensor<2xf32>
+  func.return %bias, %scalar, %integers, %unnamed : tensor<2xf32>, tensor<f32>, tensor<2xi64>, tensor<2xf32>
+}
