@@ -73,6 +73,8 @@ def stft(
     *,
     onesided: int,
 ) -> Tensor:
+    if x.rank == 2:  # ONNX Runtime takes it as real, and PyTorch's older exporter relies on that.
+        x = x.reshape((*x.shape, 1))
     require_rank(x, "the signal", 3)
     step = integer(frame_step, "frame_step")
     require(step > 0, f"frame_step must be positive, got {step}")

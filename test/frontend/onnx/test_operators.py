@@ -263,6 +263,11 @@ def test_quantised_operators():
     )
 
 
+def test_a_real_signal_may_lack_its_last_axis():
+    g = OnnxGraph()
+    assert_imports_like_onnxruntime(g, g.STFT(g.random_input(2, 23), 3, g.normal(8)))
+
+
 @pytest.mark.parametrize("length", [5, 8, 11])
 def test_fourier_transforms_pad_and_truncate(length):
     g = OnnxGraph()
