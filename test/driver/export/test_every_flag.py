@@ -33,8 +33,8 @@ def twice(g):
 
 
 def mixed(g):
-    chain, wide = g.Exp(g.Neg(g.random_input(3, 5))), g.Expand(g.random_input(1, 9), [7, 9])
-    return [chain, g.Tanh(g.random_input(3, 5)), g.Add(wide, g.random_input(7, 9))]
+    chain, row = g.Exp(g.Neg(g.random_input(3, 5))), g.Neg(g.random_input(9))
+    return [chain, g.Tanh(g.random_input(3, 5)), g.Add(row, g.random_input(7, 9))]
 
 
 def norm(g):
