@@ -16,6 +16,7 @@ from ..options import Options
 from .cpu import cpu_files
 from .folder import replace_project
 from .gpu import gpu_files
+from .hlsl import hlsl_files
 from .interface import para_info
 from .project import Files, Project, library_name
 
@@ -23,6 +24,7 @@ WRITERS: Mapping[str, Callable[[Project], Files]] = {
     "cpu": cpu_files,
     "cuda": gpu_files,
     "rocm": gpu_files,
+    "hlsl": hlsl_files,
 }
 
 

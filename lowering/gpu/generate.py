@@ -43,12 +43,17 @@ def emit_source(kernels: Mapping[str, Kernel], target: GpuTarget) -> str:
     named = {name: _as_simt(kernel, target) for name, kernel in kernels.items()}
     language = LANGUAGES[target.device]
     functions = [print_function(x, name, language) for name, x in named.items()]
-    if target.device == "hlsl":  # A shader's buffers are global, so a macro must pick one shader.
+    if target.device == "hlsl" and len(named) > 1:
         functions = [
-            replace(x, text=f"#ifdef {name.upper()}\n{x.text}#endif\n")
+            replace(x, text=f"#ifdef {shader_macro(name)}\n{x.text}#endif\n")
             for name, x in zip(named, functions, strict=True)
         ]
     return print_source(functions, language)
+
+
+def shader_macro(name: str) -> str:
+    """What picks one shader from a source of several, since each has its buffers as globals."""
+    return f"SHADER_{name}"
 
 
 def _as_simt(kernel: Kernel, target: GpuTarget) -> simt.KernelOp:

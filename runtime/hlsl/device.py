@@ -21,12 +21,10 @@ from ..gpu import DEFAULT_ARCHS, GpuCode, GpuTarget
 from ..gpu.device import Copy, Device, DeviceGraph, DriverError, Event, Function, KernelCall, Stream
 from ..index import evaluate
 from ..memory import Memory, array_at
-from .interface import BUFFER_BYTES, copy_shader
-from .shaders import Gpu
+from .host.shaders import Gpu
+from .interface import copy_shader
 
 _BYTE = np.dtype(np.uint8)
-_UPLOAD_BYTES = 64 << 20
-"""At a time, which bounds the staging memory."""
 
 
 @cache
@@ -63,12 +61,11 @@ class HlslDevice(Device):
     kind = "hlsl"
 
     def __init__(self, gpu: Gpu) -> None:
-        super().__init__(0, f"{gpu.device.info.adapter_name}, on {gpu.device.info.api_name}")
+        super().__init__(0, gpu.name)
         self._gpu, self._lock = gpu, threading.RLock()
         self._buffers = {0: gpu.buffer(0)}  # An empty tensor is at address 0.
         self._pinned: dict[int, Memory] = {}
         self._numbers = count(1)
-        self._encoder: Any = None
 
     def __enter__(self) -> None:
         self._lock.acquire()
@@ -86,12 +83,10 @@ class HlslDevice(Device):
         return False
 
     def allocate(self, owner: object, size: int) -> int:
-        if size >= BUFFER_BYTES:
-            raise MemoryError(f"a shader can address {BUFFER_BYTES:,} in one buffer")
         try:
             self._buffers[number := next(self._numbers)] = self._gpu.buffer(size)
         except RuntimeError as error:
-            raise MemoryError(f"the driver says: {_first_line(error)}") from None
+            raise MemoryError(_first_line(error)) from None
         self.release_with(owner, self._buffers.pop, number)
         return number << 32
 
@@ -120,9 +115,8 @@ class HlslDevice(Device):
         return end.handle - start.handle
 
     def synchronize(self) -> None:
-        if self._encoder is not None:
-            with _driver_errors():
-                self._gpu.run(self._take_encoder())
+        with _driver_errors():
+            self._gpu.finish()
 
     def record(self, work: KernelCall | Copy) -> None:
         """Adds to the commands that the next ``synchronize`` or ``read`` submits."""
@@ -137,32 +131,19 @@ class HlslDevice(Device):
             status = len(values) - len(kernel.extents) - 1
             addresses, extents = values[: status + kernel.checks_indices], values[status + 1 :]
         with _driver_errors():
-            shader.dispatch(self._recording(), blocks, list(map(self._place, addresses)), extents)
+            self._gpu.dispatch(shader, blocks, list(map(self._place, addresses)), extents)
 
     def write(self, address: int, data: np.ndarray) -> None:
-        for start in range(0, len(data), _UPLOAD_BYTES):
-            if start:
-                self.synchronize()
-            piece = data[start : start + _UPLOAD_BYTES]
-            with _driver_errors():
-                self._recording().upload_buffer_data(*self._place(address + start), piece)
+        with _driver_errors():
+            self._gpu.write(*self._place(address), data)
 
     def read(self, address: int, size: int) -> np.ndarray:
         with _driver_errors():
-            return self._gpu.read(self._take_encoder(), *self._place(address), size)
+            return self._gpu.read(*self._place(address), size)
 
     def _place(self, address: int) -> tuple[Any, int]:
         number, offset = divmod(address, 2**32)
         return self._buffers[number], offset
-
-    def _recording(self) -> Any:
-        if self._encoder is None:
-            self._encoder = self._gpu.device.create_command_encoder()
-        return self._encoder
-
-    def _take_encoder(self) -> Any:
-        encoder, self._encoder = self._recording(), None
-        return encoder
 
 
 class HlslStream(Stream):

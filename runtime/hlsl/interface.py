@@ -14,9 +14,6 @@ from ..gpu import GpuKernel
 from ..index import ceildiv, symbol
 from ..kernel import KERNEL_SYMBOL
 
-BUFFER_BYTES = 2**32 - 16
-"""The most that a buffer can have, since a shader's addresses have 32 bits."""
-
 _COPY_THREADS = 256
 
 

@@ -13,7 +13,7 @@ from ....dialects import nn, simt
 from ....dialects.simt.ops import GLOBAL, SHARED, element_of, space_of
 from ....dialects.types import dtype_of
 from ....runtime.dtypes import F32, DType
-from ....runtime.hlsl.shaders import GROUPS_PER_ROW
+from ....runtime.hlsl.host.shaders import GROUPS_PER_ROW
 from .expressions import bare
 from .printer import Function, Printer, extent_name, extents_of
 
