@@ -7,6 +7,7 @@ import json
 import logging
 import os
 import time
+from collections import Counter
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass
@@ -119,13 +120,17 @@ class Store:
                     file.write(content)
         except LaminaError as error:
             logger.info("not cached: %s", error)
-        self.trim()
+        written = (*(companions or {}).values(), data, description)
+        _room[self] -= sum(max(len(content), _BLOCK_BYTES) for content in written)
+        if _room[self] < 0:
+            _room[self] = self.max_bytes // 16
+            self.trim(spare=_room[self])
 
     def mark_used(self, key: str, suffix: str) -> None:
         with suppress(OSError):
             os.utime(self.path(key, suffix))
 
-    def trim(self) -> None:
+    def trim(self, spare: int = 0) -> None:
         """Removes the least recently used entries that do not fit, and what killed writers left."""
         entries: dict[str, list[tuple[str, os.stat_result]]] = {}
         with suppress(OSError), os.scandir(self.folder) as listing:
@@ -136,7 +141,7 @@ class Store:
                         entries.setdefault(key, []).append((file.path, file.stat()))
                     elif time.time() - file.stat().st_mtime > _ABANDONED_SECONDS:
                         os.unlink(file.path)
-        room = self.max_bytes
+        room = self.max_bytes - spare
         for files in sorted(entries.values(), key=lambda e: -max(s.st_mtime_ns for _, s in e)):
             size = sum(max(status.st_size, _BLOCK_BYTES) for _, status in files)
             if size <= room:
@@ -145,6 +150,10 @@ class Store:
             for path, _ in files:
                 with suppress(OSError):
                     os.unlink(path)
+
+
+_room = Counter[Store]()
+"""The bytes that this process may still write to each folder before it lists that again."""
 
 
 def _sealed(key: str, data: bytes, metadata: Mapping[str, Any]) -> dict[str, Any]:

@@ -85,3 +85,13 @@ def test_the_bound_comes_from_the_environment(monkeypatch):
     monkeypatch.setenv("LAMINA_CACHE_MAX_MB", "lots")
     with pytest.raises(LaminaError, match="LAMINA_CACHE_MAX_MB must be a whole number"):
         max_bytes()
+
+
+def test_a_folder_is_listed_only_now_and_then_and_stays_within_its_bound(tmp_path, monkeypatch):
+    store, listings, scan = Store(tmp_path, 64 * 8192), [], os.scandir
+    monkeypatch.setattr(os, "scandir", lambda folder: listings.append(folder) or scan(folder))
+    for number in range(200):
+        store.write(f"{number:03}", ".o", b"code", {})
+        assert len(os.listdir(tmp_path)) <= 2 * 64
+    assert len(listings) == 40
+    assert store.read("199", ".o")
