@@ -1,0 +1,86 @@
+"""Short chains of standard operators under one name. Lamina fuses them again by itself."""
+
+from __future__ import annotations
+
+from ....dialects.nn import Tensor
+from ....dialects.nn.axes import move_axis
+from ....runtime.dtypes import working_type
+from ..operands import axis_of
+from ..operators.activations import gelu, swish
+from ..operators.normalization import layer_norm, rms_norm
+from ..rules import Node
+from ..tensors import TYPE_CODES
+from .table import ContribTable
+
+rule = ContribTable()
+
+
+def biased(x: Tensor, bias: Tensor | None) -> Tensor:
+    return x if bias is None else x + bias.astype(x.dtype)
+
+
+@rule("Gelu", "BiasGelu")
+def exact_gelu(x: Tensor, bias: Tensor | None = None) -> Tensor:
+    return gelu(biased(x, bias), approximate="none")
+
+
+@rule("FastGelu")
+def fast_gelu(x: Tensor, bias: Tensor | None = None) -> Tensor:
+    return gelu(biased(x, bias), approximate="tanh")
+
+
+@rule("QuickGelu")
+def quick_gelu(x: Tensor, *, alpha: float = 1.702) -> Tensor:
+    return swish(x, alpha=alpha)
+
+
+@rule("FusedMatMul")
+def fused_matmul(
+    a: Tensor,
+    b: Tensor,
+    *,
+    alpha: float = 1.0,
+    transA: int = 0,
+    transB: int = 0,
+    transBatchA: int = 0,
+    transBatchB: int = 0,
+) -> Tensor:
+    def arranged(x: Tensor, swaps: int, rows_lead: int) -> Tensor:
+        x = move_axis(x, 0, x.rank - 2) if rows_lead and x.rank > 2 else x
+        return move_axis(x, x.rank - 1, x.rank - 2) if swaps and x.rank > 1 else x
+
+    product = arranged(a, transA, transBatchA) @ arranged(b, transB, transBatchB)
+    return product if alpha == 1 else product * alpha
+
+
+@rule("::SimplifiedLayerNormalization", ignores=("stash_type",))
+def simplified_norm(x: Tensor, scale: Tensor, *, axis: int = -1, epsilon: float = 1e-5) -> Tensor:
+    return rms_norm(x, scale, axis=axis, epsilon=epsilon)
+
+
+@rule("SkipLayerNormalization")
+def skip_norm(
+    x: Tensor,
+    skip: Tensor,
+    scale: Tensor,
+    shift: Tensor | None = None,
+    bias: Tensor | None = None,
+    *,
+    epsilon: float = 1e-12,
+    node: Node,
+) -> tuple[Tensor, ...]:
+    total, stash = biased(x + skip, bias), TYPE_CODES[working_type(x.dtype)]
+    return *layer_norm(
+        total, scale, shift, axis=-1, epsilon=epsilon, stash_type=stash, node=node
+    ), total
+
+
+@rule("SkipSimplifiedLayerNormalization")
+def skip_simplified_norm(
+    x: Tensor, skip: Tensor, scale: Tensor, bias: Tensor | None = None, *, epsilon: float = 1e-12
+) -> tuple[Tensor, ...]:
+    total = biased(x + skip, bias)
+    wide = total.astype(working_type(x.dtype))
+    power = (wide * wide).mean([axis_of(-1, x.rank)], keepdims=True)
+    statistics = x.graph.full(power.shape, 0, power.dtype), 1 / (power + epsilon).apply("sqrt")
+    return rms_norm(total, scale, axis=-1, epsilon=epsilon), *statistics, total

@@ -1,0 +1,221 @@
+"""Quantised operators. Most dequantise, apply a standard operator, and quantise again."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from ....dialects.nn import Tensor
+from ....dialects.nn.axes import move_axis, repeat
+from ....dialects.syntax import require
+from ....errors import UnsupportedError
+from ....runtime.dtypes import F32, I32
+from ....runtime.index import ceildiv, product
+from ..operands import require_choice, require_rank
+from ..operators import activations, pooling, shapes
+from ..operators.quantization import dequantize, dynamic_quantize, matmul_integer, quantize
+from ..operators.recurrent import lstm
+from ..rules import Node
+from .fused import biased
+from .table import ContribTable
+
+rule = ContribTable()
+rule("QuantizeLinear")(quantize)
+rule("DequantizeLinear")(dequantize)
+
+
+def _through_reals(function: Callable[..., Tensor], *operands: Any) -> Tensor:
+    """Each input comes with its scale and zero point, and then come those of the result."""
+    count = len(operands) // 3
+    (*inputs, scale, zero), first = (*operands, None)[: 3 * count + 2], operands[0]
+    triples = [inputs[3 * n : 3 * n + 3] for n in range(count)]
+    is_whole = scale is not None and all(x and x_scale for x, x_scale, _ in triples)
+    require(count > 0 and is_whole, "each input and the result must have a scale")
+    result = function(*(dequantize(*triple) for triple in triples))
+    return quantize(result, scale, zero or first.graph.full((), 0, first.dtype))
+
+
+def _unary(function: Callable[..., Tensor], operands: tuple[Tensor | None, ...]) -> Tensor:
+    require(len(operands) in (4, 5), f"it must have 4 or 5 inputs, got {len(operands)}")
+    return _through_reals(function, *operands)
+
+
+def _binary(function: str, operands: tuple[Tensor | None, ...]) -> Tensor:
+    require(len(operands) in (7, 8), f"it must have 7 or 8 inputs, got {len(operands)}")
+    return _through_reals(lambda a, b: a.apply(function, b), *operands)
+
+
+@rule("QLinearAdd")
+def add(*operands: Tensor | None) -> Tensor:
+    return _binary("add", operands)
+
+
+@rule("QLinearMul")
+def multiply(*operands: Tensor | None) -> Tensor:
+    return _binary("mul", operands)
+
+
+@rule("QLinearSigmoid")
+def sigmoid(*operands: Tensor | None) -> Tensor:
+    return _unary(activations.sigmoid, operands)
+
+
+@rule("QLinearLeakyRelu")
+def leaky_relu(*operands: Tensor | None, alpha: float = 0.01) -> Tensor:
+    return _unary(partial(activations.leaky_relu, alpha=alpha), operands)
+
+
+@rule("QLinearSoftmax")
+def softmax(*operands: Tensor | None, opset: int, axis: int = -1, node: Node) -> Tensor:
+    return _unary(
+        partial(activations.softmax, axis=axis, node=replace(node, opset=opset)), operands
+    )
+
+
+def _pooled(pool: Callable[[Tensor], Tensor], channels_last: int, x: Tensor) -> Tensor:
+    require_rank(x, "the input", 3, or_more=True)
+    if not channels_last:
+        return pool(x)
+    return move_axis(pool(move_axis(x, x.rank - 1, 1)), 1, x.rank - 1)
+
+
+@rule("QLinearGlobalAveragePool")
+def global_average_pool(*operands: Tensor | None, channels_last: int = 0) -> Tensor:
+    return _unary(partial(_pooled, pooling.global_average_pool, channels_last), operands)
+
+
+@rule("QLinearAveragePool")
+def average_pool(
+    *operands: Tensor | None, kernel_shape: list[int], channels_last: int = 0, **window: Any
+) -> Tensor:
+    pool = partial(pooling.average_pool, kernel_shape=kernel_shape, **window)
+    return _unary(partial(_pooled, pool, channels_last), operands)
+
+
+@rule("QLinearConcat")
+def concat(scale: Tensor, zero: Tensor, *parts: Tensor, axis: int) -> Tensor:
+    require(len(parts) > 0 and len(parts) % 3 == 0, "each input needs a scale and a zero point")
+    return _through_reals(partial(shapes.concat, axis=axis), *parts, scale, zero)
+
+
+@rule("QGemm")
+def gemm(
+    a: Tensor,
+    a_scale: Tensor,
+    a_zero: Tensor,
+    b: Tensor,
+    b_scale: Tensor,
+    b_zero: Tensor,
+    c: Tensor | None = None,
+    y_scale: Tensor | None = None,
+    y_zero: Tensor | None = None,
+    *,
+    alpha: float = 1.0,
+    transA: int = 0,
+    transB: int = 0,
+) -> Tensor:
+    require_rank(a, "A", 2)
+    require_rank(b, "B", 2)
+    a, b = (x.transpose([1, 0]) if swaps else x for x, swaps in ((a, transA), (b, transB)))
+    y = biased(matmul_integer(a, b, a_zero, b_zero), c).astype(F32) * (a_scale * b_scale * alpha)
+    return y if y_scale is None else quantize(y, y_scale, y_zero)
+
+
+@rule("MatMulIntegerToFloat")
+def matmul_to_float(
+    a: Tensor,
+    b: Tensor,
+    a_scale: Tensor,
+    b_scale: Tensor,
+    a_zero: Tensor | None = None,
+    b_zero: Tensor | None = None,
+    bias: Tensor | None = None,
+) -> Tensor:
+    factor = a_scale.astype(F32) * b_scale.astype(F32)
+    y = matmul_integer(a, b, a_zero, b_zero).astype(F32) * factor
+    return biased(y, bias).astype(a_scale.dtype)
+
+
+@rule("DynamicQuantizeMatMul")
+def dynamic_matmul(
+    a: Tensor, b: Tensor, b_scale: Tensor, b_zero: Tensor | None = None, bias: Tensor | None = None
+) -> Tensor:
+    levels, a_scale, a_zero = dynamic_quantize(a)
+    return matmul_to_float(levels, b, a_scale, b_scale, a_zero, b_zero, bias)
+
+
+@rule("DynamicQuantizeLSTM")
+def dynamic_lstm(
+    x: Tensor,
+    weight: Tensor,
+    recurrence: Tensor,
+    bias: Tensor | None,
+    lengths: Tensor | None,
+    initial_h: Tensor | None,
+    initial_c: Tensor | None,
+    peepholes: Tensor | None,
+    weight_scale: Tensor,
+    weight_zero: Tensor,
+    recurrence_scale: Tensor,
+    recurrence_zero: Tensor,
+    **attributes: Any,
+) -> tuple[Tensor, ...]:
+    def real(levels: Tensor, *parameters: Tensor) -> Tensor:
+        """They are stored transposed, with a scale for each direction or for each column."""
+        require_rank(levels, "a weight", 3)
+        scale, zero = (p.reshape((p.shape[0], 1, product(p.shape[1:]))) for p in parameters)
+        return ((levels.astype(F32) - zero.astype(F32)) * scale).transpose([0, 2, 1])
+
+    weights = (
+        real(weight, weight_scale, weight_zero),
+        real(recurrence, recurrence_scale, recurrence_zero),
+    )
+    return lstm(
+        *(x, *weights, bias, lengths, initial_h, initial_c, peepholes),
+        before_product=lambda operand: dequantize(*dynamic_quantize(operand)),
+        **{"direction": "forward", "input_forget": 0, **attributes},
+    )
+
+
+@rule("MatMulNBits", ignores=("accuracy_level",))
+def matmul_n_bits(
+    a: Tensor,
+    b: Tensor,
+    scales: Tensor,
+    zeros: Tensor | None = None,
+    groups: Tensor | None = None,
+    bias: Tensor | None = None,
+    *,
+    K: int,
+    N: int,
+    block_size: int,
+    bits: int = 4,
+) -> Tensor:
+    """``b`` holds N rows of K small integers, with a scale and a zero point for each block."""
+    require_choice("bits", bits, (2, 4, 8))
+    require(block_size > 0, f"block_size must be positive, got {block_size}")
+    if groups is not None:
+        raise UnsupportedError("its input g_idx is not supported")
+    blocks = ceildiv(K, block_size)
+
+    def unpacked(packed: Tensor, count: Any) -> Tensor:
+        """The first number of each byte is in its lowest bits."""
+        rows = packed.reshape((N, product(packed.shape) // N, 1)).astype(I32)
+        places = packed.graph.constant(np.int32(1) << np.arange(0, 8, bits, dtype=np.int32))
+        numbers = rows.apply("div", places).apply("and", 2**bits - 1).astype(a.dtype)
+        return numbers.reshape((N, product(numbers.shape[1:]))).narrow(1, 0, count)
+
+    def spread(per_block: Tensor) -> Tensor:
+        return repeat(per_block.reshape((N, blocks)), 1, block_size).narrow(1, 0, K)
+
+    if zeros is None:
+        centred = unpacked(b, K) - 2 ** (bits - 1)
+    else:
+        centred = unpacked(b, K) - spread(
+            zeros if zeros.dtype == a.dtype else unpacked(zeros, blocks)
+        )
+    return biased(a @ (centred * spread(scales)).transpose([1, 0]), bias)
