@@ -21,7 +21,7 @@ from ...runtime.index import (
     mod,
 )
 from ...runtime.shapes import concrete, is_static
-from .. import nn
+from .. import nn, te
 from ..arrays import INLINE_ELEMENTS
 from ..nn.decomposition import is_decomposable
 from ..syntax import IndexAttr, IndicesAttr
@@ -37,12 +37,12 @@ MOVES = (nn.ReshapeOp, nn.TransposeOp, nn.BroadcastOp, nn.SliceOp, nn.ConcatOp, 
 
 
 def names_used(op: Operation) -> set[str]:
-    """The open dimensions in its types and properties."""
+    """The open dimensions in its types, its properties and its formula."""
     indices = [extent for value in (*op.operands, *op.results) for extent in shape_of(value)]
     for value in op.properties.values():
         if isinstance(value, IndicesAttr | IndexAttr):
             indices += value.data if isinstance(value, IndicesAttr) else [value.data]
-    return free_names(*indices)
+    return free_names(*indices) | (op.open_dimensions if isinstance(op, te.ComputeOp) else set())
 
 
 def is_closed(op: Operation) -> bool:

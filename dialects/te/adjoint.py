@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from functools import cache, partial, reduce
 
 from ...runtime.dtypes import is_float
-from ...runtime.index import Index, free_names, substitute, var
+from ...runtime.index import Index, free_names, recombine, substitute, var
 from ...runtime.shapes import Shape, flatten
 from ..derivatives import PARTIALS
 from ..scalar import identity
@@ -199,9 +199,10 @@ def _summed(share: _Share, at: Shape) -> Term:
     names = {name: f"r{number}" for number, name in enumerate(solution.free)}
     renamed = {name: var(names[name], extent) for name, extent in solution.free.items()}
     values = {name: substitute(x, renamed) for name, x in solution.values.items()}
+    placed = _Recombining(values)
     ranges = {name: (x, share.variables[name] - 1 - x) for name, x in values.items()}
     others = [substitute(x, renamed) for x in solution.conditions]
-    others += [substitute(x, values) for x in share.conditions]
+    others += [placed.index(x) for x in share.conditions]
     others += [x for name in ranges if name not in value.names for x in ranges[name]]
     everything = _ranges_of(value, ranges) + others
 
@@ -210,7 +211,7 @@ def _summed(share: _Share, at: Shape) -> Term:
 
     def masked(term: Term, conditions: Sequence[Index]) -> Term:
         zero = partial(terms.constant, 0, term.dtype)
-        return terms.branch(filter(is_inner, conditions), lambda: Substitution(values)(term), zero)
+        return terms.branch(filter(is_inner, conditions), lambda: placed(term), zero)
 
     def body(*_: Index) -> Term:
         if not _is_product_of_loads(value) or terms.undecided(filter(is_inner, others)) != ():
@@ -224,6 +225,13 @@ def _summed(share: _Share, at: Shape) -> Term:
         lambda: terms.reduce("add", list(solution.free.values()), body),
         lambda: terms.constant(0, value.dtype),
     )
+
+
+class _Recombining(Substitution):
+    """The index that was solved for becomes the element's own again."""
+
+    def index(self, index: Index) -> Index:
+        return recombine(super().index(index))
 
 
 def _ranges_of(term: Term, ranges: Mapping[str, Conditions]) -> list[Index]:

@@ -52,9 +52,9 @@ class ComputeOp(nn.ValueOp):
         return operands, self.formula_on(operands)
 
     @property
-    def is_closed(self) -> bool:
-        """Whether the formula names no open dimension."""
-        return all(map(is_variable, self.read()[1].names))
+    def open_dimensions(self) -> set[str]:
+        """Those that the formula names."""
+        return {name for name in self.read()[1].names if not is_variable(name)}
 
     def vjp(
         self,
