@@ -7,6 +7,7 @@ from collections.abc import Collection, Sequence
 from xdsl.ir import Block, Operation, SSAValue
 
 from ....dialects import nn
+from ....dialects.types import shape_of
 from ....runtime.index import Index, product
 from . import kinds
 from .groups import MAX_WEIGHT, Group
@@ -54,12 +55,21 @@ def _runs_in_place(op: Operation, homes: Collection[Operation]) -> bool:
 
 
 def _is_plain(group: Group) -> bool:
-    return group.is_elementwise and all(
-        kinds.is_elementwise(op)
-        or kinds.is_operand_form(op)
-        or (isinstance(op, nn.SliceOp) and op.input.owner not in group.members)
-        for op in group.members
+    return group.is_elementwise and (
+        all(map(_is_flat, group.members))
+        or all(
+            kinds.is_elementwise(op)
+            or kinds.is_operand_form(op)
+            or (isinstance(op, nn.SliceOp) and op.input.owner not in group.members)
+            for op in group.members
+        )
     )
+
+
+def _is_flat(op: Operation) -> bool:
+    """Whether it needs only an element's offset, so that reshapes around it cost nothing."""
+    is_uniform = kinds.is_operand_form(op) and not any(shape_of(x) for x in op.operands)
+    return is_uniform or kinds.is_elementwise(op) or isinstance(op, nn.ReshapeOp)
 
 
 def _can_merge(group: Group, host: Group) -> bool:

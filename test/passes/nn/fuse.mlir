@@ -162,3 +162,15 @@ func.func @bias_stays_with_its_product(%x: tensor<9x7xf32>, %w: tensor<7x5xf32>,
   %y = nn.softmax %a axis 1 : tensor<9x5xf32>
   func.return %y : tensor<9x5xf32>
 }
+
+// CHECK-LABEL: @sibling_with_a_reshape_inside_merges
+// CHECK: nn.group
+// CHECK-NOT: nn.group
+// CHECK: func.return
+func.func @sibling_with_a_reshape_inside_merges(%g: tensor<6x5xf32>, %m: tensor<2x3x5xf32>) -> (tensor<2x3x5xf32>, tensor<2x3x5xf32>) {
+  %square = nn.mul %g, %g : tensor<6x5xf32>
+  %shaped = nn.reshape %square : tensor<2x3x5xf32>
+  %next = nn.add %m, %shaped : tensor<2x3x5xf32>
+  %root = nn.sqrt %next : tensor<2x3x5xf32>
+  func.return %next, %root : tensor<2x3x5xf32>, tensor<2x3x5xf32>
+}
