@@ -87,6 +87,8 @@ class State:
     def current(self, variables: Sequence[Variable]) -> tuple[Variable, ...]:
         """The same variables, but starting from the present values."""
         with self.lock:
+            if not (self._store or self._idle):
+                return tuple(variables)
             return tuple(replace(x, initial=x.held(self.read(x.name))) for x in variables)
 
     def join_ranks(self) -> None:

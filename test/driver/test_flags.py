@@ -269,8 +269,8 @@ def test_default_device():
 
 
 def test_every_option_is_tested():
-    for_gpus = Path(__file__).with_name("test_gpu_flags.py").read_text()
-    tests = {*globals(), *re.findall(r"def (test_\w+)", for_gpus)}
+    others = "".join(path.read_text() for path in Path(__file__).parent.glob("test_*_flags.py"))
+    tests = {*globals(), *re.findall(r"def (test_\w+)", others)}
     for_models = (name for name, declared in DECLARATIONS.items() if not declared.only_projects)
     assert [name for name in for_models if f"test_{name}" not in tests] == []
 

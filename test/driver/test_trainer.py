@@ -104,12 +104,6 @@ def test_weights_and_the_learning_rate_can_be_set():
         trainer.weights["w"][0] = 0
 
 
-def test_only_the_chosen_weights_are_trained():
-    net = conv_net(regularised=False)
-    trainer = lamina.Trainer(net, SGD, "cross_entropy", training_weights="head.*")
-    assert list(trainer.weights) == ["head.weight", "head.bias"]
-
-
 @pytest.fixture(scope="module")
 def regularised():
     return conv_net(regularised=True)
@@ -178,31 +172,6 @@ def assert_trains_alike(net, options):
         assert other.step(batch) == pytest.approx(usual.step(batch), rel=1e-4)
     for name, weight in usual.weights.items():
         np.testing.assert_allclose(other.weights[name], weight, atol=2e-5, err_msg=name)
-
-
-def test_the_flags_train_a_plain_model_which_can_be_saved_and_recompiled(tmp_path):
-    def compiled():
-        return lamina.compile(linear(), autodiff=True, training_optimizer=json.dumps(SGD))
-
-    steady, model, x = compiled(), compiled(), linear_batch(0)["x"]
-    bias = model.weights["b"]
-    model(x)
-    np.testing.assert_allclose(model.weights["b"], bias - 0.05 * len(x), rtol=1e-6)
-    model.set_jit_config(lamina.JitConfig("O0"))
-    model(x)
-    model.save(tmp_path / "model.lamina")
-    expected = [steady(x) for _ in range(3)][-1]
-    np.testing.assert_allclose(lamina.load(tmp_path / "model.lamina")(x), expected, atol=1e-5)
-
-
-def test_training_mode_makes_the_weights_inputs(regularised):
-    model = lamina.compile(regularised, training_mode=True, autodiff=True)
-    names = ["conv", "scale", "shift", "head.weight", "head.bias"]
-    assert [x.name for x in model.inputs] == ["x", *names]
-    assert [x.name for x in model.outputs[1:]] == [f"{name}.grad" for name in names]
-    assert list(model.weights) == ["mean", "variance"]
-    feeds = {"x": image_batch(0)["x"], "head.weight": np.zeros((3, 140)), "head.bias": [1.0, 2, 3]}
-    np.testing.assert_array_equal(model.run(feeds)[0], [[1, 2, 3]] * 6)
 
 
 @pytest.mark.parametrize("stage", ["simplify", "kernels", "plan"])

@@ -5,6 +5,7 @@ from types import SimpleNamespace
 import lamina
 import numpy as np
 import pytest
+from onnx.numpy_helper import from_array, to_array
 
 SCRIPT = Path(__file__).parents[2] / "examples" / "train_digits.py"
 
@@ -14,10 +15,10 @@ def example():
     return SimpleNamespace(**runpy.run_path(str(SCRIPT)))
 
 
-def first_batches(example, count):
+def first_batches(example, count, dtype=np.float32):
     images, _, labels, _ = example.digits()
     rows = (example.batch_at(step, len(images)) for step in range(count))
-    return [{"image": np.float32(images[x]), "target": labels[x]} for x in rows]
+    return [{"image": dtype(images[x]), "target": labels[x]} for x in rows]
 
 
 def test_it_reads_97_percent_whether_or_not_it_is_interrupted(example, tmp_path):
@@ -37,11 +38,18 @@ def test_a_gpu_takes_the_same_first_steps(example, gpu):
     np.testing.assert_allclose(*losses, rtol=1e-4)
 
 
+# Rounding that tips one ReLU or pool sets two runs apart, so float64 is the sharper check.
 @pytest.mark.slow
-def test_the_first_20_losses_follow_pytorch(example):
+@pytest.mark.parametrize(("dtype", "tolerance"), [(np.float32, 1e-3), (np.float64, 1e-7)])
+def test_the_first_20_losses_follow_pytorch(example, dtype, tolerance):
     torch = pytest.importorskip("torch")
     functions = torch.nn.functional
-    trainer = lamina.Trainer(example.network(dropout=0), example.OPTIMIZER, "cross_entropy")
+    net = example.network(dropout=0)
+    for tensor in net.graph.initializer:
+        tensor.CopyFrom(from_array(to_array(tensor).astype(dtype), tensor.name))
+    for value in (*net.graph.input, *net.graph.output):
+        value.type.tensor_type.elem_type = net.graph.initializer[0].data_type
+    trainer = lamina.Trainer(net, example.OPTIMIZER, "cross_entropy")
     weights = {name: torch.tensor(x, requires_grad=True) for name, x in trainer.weights.items()}
     w = SimpleNamespace(**weights)
     optimizer = torch.optim.Adam(weights.values(), example.OPTIMIZER["learning_rate"])
@@ -57,7 +65,7 @@ def test_the_first_20_losses_follow_pytorch(example):
         optimizer.step()
         return loss.item()
 
-    batches = first_batches(example, 20)
+    batches = first_batches(example, 20, dtype)
     ours, theirs = np.array([[trainer.step(batch), step(batch)] for batch in batches]).T
     print(f"largest relative difference: {np.abs(ours / theirs - 1).max():.1e}")
-    np.testing.assert_allclose(ours, theirs, rtol=1e-3)
+    np.testing.assert_allclose(ours, theirs, rtol=tolerance)

@@ -7,7 +7,6 @@ from pathlib import Path
 import lamina
 import numpy as np
 import pytest
-from lamina.runtime.copy_kernel import COPY_KERNEL
 from training_models import conv_net, image_batch
 
 SCRIPT = Path(__file__).with_name("mpi_rank.py")
@@ -58,12 +57,3 @@ def test_a_rank_that_stops_stops_the_job(scenario, message, tmp_path):
     job = run_two_ranks(scenario, tmp_path)
     assert job.returncode != 0
     assert message in job.stderr
-
-
-def test_kernels_write_gradients_straight_into_the_bucket():
-    options = {"training_loss": "cross_entropy", "training_optimizer": '{"optimizer": "SGD"}'}
-    model = lamina.compile(
-        conv_net(regularised=False), autodiff=True, add_allreduce=True, **options
-    )
-    kernels = [launch.kernel for launch in model._build.program.launches]
-    assert kernels.count("plan.all_reduce") == 1 and COPY_KERNEL not in kernels
