@@ -53,8 +53,11 @@ class BuiltKernel:
         on_host = [isinstance(x, np.ndarray) for x in outputs]
         if any(on_host) and not all(on_host):
             raise InputError("the outputs must be all on the host, or all on the GPU")
-        if not any(on_host) or self._writes_directly(outputs, list(feeds.values())):
-            self.model._run_into(feeds, outputs)
+        inputs = self.model._convert(feeds)
+        if not any(on_host):
+            _require_apart(list(self._outputs), outputs, inputs)
+        if not any(on_host) or self._writes_directly(outputs, inputs):
+            self.model._run_into(inputs, outputs)
             return
         for output, result in zip(outputs, self.model.run(feeds), strict=True):
             np.copyto(output, np.asarray(result))
@@ -84,8 +87,6 @@ class BuiltKernel:
         """Otherwise the results are copied, so any strides and any overlap will do."""
         if self.model._build.program.gpu or WINDOW.tuner is not None:
             return False
-        if not all(isinstance(x, np.ndarray) for x in inputs):
-            return False
         return all(
             x.flags.c_contiguous
             and x.flags.aligned
@@ -95,6 +96,15 @@ class BuiltKernel:
 
     def __repr__(self) -> str:
         return f"BuiltKernel({', '.join(spec.name for spec in self._signature.inputs)})"
+
+
+def _require_apart(names: Sequence[str], outputs: Sequence[Any], inputs: Sequence[Any]) -> None:
+    """On a GPU, where a copy would be a second launch."""
+    others = [x for x in inputs if not isinstance(x, np.ndarray)]
+    for name, output in zip(names, outputs, strict=True):
+        if any(map(output._overlaps, others)):
+            raise InputError(f"output '{name}' shares GPU memory with another argument")
+        others.append(output)
 
 
 def _carrier(name: str, extent: Any) -> np.ndarray:

@@ -179,11 +179,12 @@ class Model:
         WINDOW.update()
         return outputs
 
-    def _run_into(self, feeds: Mapping[str, Any], outputs: Sequence[Any]) -> None:
-        """``run``, into arrays that the caller has checked: see ``BuiltKernel``."""
-        build = self._build
-        inputs = _ready_inputs(feeds, build.input_types) or build.executor.convert(feeds)
-        build.serve(partial(_Build.run_into, outputs=outputs), inputs)
+    def _convert(self, feeds: Mapping[str, Any]) -> list[Any]:
+        return _ready_inputs(feeds, self._build.input_types) or self._build.executor.convert(feeds)
+
+    def _run_into(self, inputs: list[Any], outputs: Sequence[Any]) -> None:
+        """``run``, on what ``_convert`` gave and into arrays that ``BuiltKernel`` has checked."""
+        self._build.serve(partial(_Build.run_into, outputs=outputs), inputs)
         WINDOW.update()
 
     def _evaluate(self, feeds: Mapping[str, Any]) -> list[Any]:

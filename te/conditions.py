@@ -11,14 +11,20 @@ from ..runtime.dtypes import BOOL
 from ..runtime.index import Index
 
 
+def _truth_values() -> tuple[Term, Term]:
+    return terms.constant(True, BOOL), terms.constant(False, BOOL)
+
+
 def holds(nonnegative: Iterable[Index]) -> Term:
-    true, false = (terms.constant(value, BOOL) for value in (True, False))
+    true, false = _truth_values()
     return terms.branch(nonnegative, lambda: true, lambda: false)
 
 
 def choice(condition: Term, then: Term, otherwise: Term) -> Term:
     if then is otherwise:
         return then
+    if (then, otherwise) == _truth_values():
+        return condition
     if isinstance(condition, terms.Constant):
         return then if condition.value else otherwise
     if isinstance(condition, terms.If):

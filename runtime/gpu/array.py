@@ -39,6 +39,10 @@ class DeviceArray:
             stream.synchronize()
         return array if dtype is None else array.astype(dtype, copy=False)
 
+    def _overlaps(self, other: DeviceArray) -> bool:
+        ends = (x._address + math.prod(x.shape) * x.dtype.itemsize for x in (self, other))
+        return max(self._address, other._address) < min(ends)
+
     def __dlpack_device__(self) -> tuple[int, int]:
         return self._device.dlpack_types[0], self._device.ordinal
 

@@ -32,7 +32,7 @@ def gpu_schedule(
             threads[-1].step, f"a block has at most {target.max_threads} threads, not {count}"
         )
     if any(loop.is_reduction for loop in threads):
-        return tuple(formulas), _teams(stage, threads)
+        return tuple(formulas), _teams(stage, threads, target)
     vector = next((x for x in stage.loops if x.mark == "vectorize"), None)
     spatial = [loop for loop in stage.loops if not loop.is_reduction]
     runs = dict.fromkeys(digit.run for loop in spatial for digit in loop.digits)
@@ -70,11 +70,12 @@ def _lanes(stage: Stage, loop: Loop) -> int:
     return lanes
 
 
-def _teams(stage: Stage, threads: Sequence[Loop]) -> Schedule:
+def _teams(stage: Stage, threads: Sequence[Loop], target: GpuTarget) -> Schedule:
     """Threads that share a reduction are a team, and blocks take the teams' rows in order."""
     members, teams = ([x for x in threads if x.is_reduction is kind] for kind in (True, False))
     for loops in (members, teams):
         if _size(loops).bit_count() != 1:
             reason = f"threads that share reductions come in powers of two, not {_size(loops)}"
             raise stage.illegal(loops[-1].step, reason)
-    return (Rows if threads[-1].is_reduction else Columns)(_size(teams), _size(members), 1)
+    count = max(_size(teams), target.wave_width // _size(members))  # A block is whole waves.
+    return (Rows if threads[-1].is_reduction else Columns)(count, _size(members), 1)
