@@ -17,9 +17,11 @@ PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 WITH_EXAMPLES = [
     "README.md",
     "docs/api.md",
+    "docs/deployment.md",
     "docs/extending.md",
     "docs/gpu-runtime.md",
     "docs/gpu.md",
+    "docs/gradients.md",
     "docs/options.md",
     "docs/tools.md",
 ]

@@ -56,6 +56,15 @@ def test_control_flow(load, name):
         assert_agrees(library, source, *all_feeds, all_feeds[0])
 
 
+@pytest.mark.slow
+@pytest.mark.parametrize("name", QUICK)
+def test_control_flow_over_two_gpus(gpu, simulator, tmp_path, name):
+    source, all_feeds = CASES[name]()
+    folder = export(source, tmp_path / "rt", "-O0", "-fnum_non_cpu=2", device="CUDA")
+    with simulated(folder, gpu) as library:
+        assert_agrees(library, source, *all_feeds)
+
+
 def test_a_loop_longer_than_one_table(load):
     g = OnnxGraph()
     b = g.subgraph()
@@ -115,14 +124,15 @@ def test_constants_folded_at_initialisation(load):
         assert_agrees(library, source, g.feeds, g.feeds)
 
 
-def test_training_matches_the_jit(load):
+@pytest.mark.parametrize("more", [[], pytest.param(["-fnum_non_cpu=2"], marks=pytest.mark.slow)])
+def test_training_matches_the_jit(load, more):
     g = OnnxGraph()
     kernel, matrix = g.weight(g.normal(4, 3, 3, 2) / 4, "kernel"), g.weight(g.normal(6, 2), "fc")
     y = g.MatMul(g.Tanh(g.Conv(g.random_input(2, 3, 5, 7), kernel)), matrix)
     source, optimizer = g.model(g.ReduceMean(g.Mul(y, y))), {"optimizer": "Adam"}
     trainer = lamina.Trainer(source, optimizer=optimizer)
     flags = "-ftraining_mode", "-fautodiff", '-ftraining_optimizer={"optimizer": "Adam"}'
-    with load(source, *flags) as library:
+    with load(source, *flags, *more) as library:
         for _ in range(3):
             np.testing.assert_allclose(library.run(g.feeds)[0], trainer.step(g.feeds), 1e-4)
         for name, wanted in trainer.weights.items():

@@ -109,6 +109,16 @@ def test_a_bad_weight_file_is_named(built, tmp_path, damage, message):
     assert str(path) in run(built / "main_test", f"--weights={tmp_path}", status=1)
 
 
+def test_other_weights_of_the_same_model_can_replace_them(tmp_path):
+    first, second = perceptron(), perceptron()
+    matrix = next(x for x in second.graph.initializer if x.name == "w2")
+    matrix.raw_data = (-np.frombuffer(matrix.raw_data, np.float32)).tobytes()
+    library = Library(build(export(first, tmp_path / "first")))
+    library.create(export(second, tmp_path / "second") / "Constant")
+    assert_close(library.run(rows(3), batch=3), run_onnxruntime(second, rows(3)))
+    library.function("destroy")(library.model)
+
+
 @needs("valgrind")
 def test_valgrind_finds_nothing(built):
     checks = "--error-exitcode=1", "--leak-check=full", "--errors-for-leak-kinds=all"
@@ -229,3 +239,12 @@ def test_a_python_kernel_cannot_be_exported(tmp_path, registering, capsys):
     )
     assert "node 'hidden': its hand-written kernel is a function of this" in capsys.readouterr().err
     assert not (tmp_path / "rt").exists()
+
+
+@pytest.mark.slow
+@needs("cmake")
+@pytest.mark.parametrize("dtype", ["bool", "float16", "int8", "uint64", "float64"])
+def test_a_model_with_no_kernel_of_any_type(tmp_path, dtype):
+    g = OnnxGraph()
+    folder = export(g.model(g.Identity(g.input(np.ones((), dtype)))), tmp_path / "rt")
+    assert run(cmake(folder) / "main_test").splitlines()[:2] == [f"Identity_0:0: {dtype}[]", "  1"]

@@ -163,7 +163,9 @@ void enqueue(Workspace *workspace, const Launch *launch) {
   workspace->origins[workspace->launch_count++] = launch->origin;
   if (!launch->beside_last || !workspace->step_count)
     workspace->steps[workspace->step_count++] = (PoolStep){entry, 0};
-  workspace->needs_workers |= (workspace->steps[workspace->step_count - 1].tasks += launch->tasks) > 1;
+  PoolStep *step = &workspace->steps[workspace->step_count - 1];
+  step->tasks += launch->tasks;
+  workspace->needs_workers |= step->tasks > 1;
   const int64_t scratch = (launch->scratch_bytes + LINE_PAIR - 1) / LINE_PAIR * LINE_PAIR;
   workspace->scratch_stride = max(workspace->scratch_stride, scratch);
 }

@@ -87,6 +87,8 @@ void check_cpu_features(void) {
       if (strcmp(features[n].name, *name) == 0 && !is_present(&features[n]))
         strcat(strcat(missing, *missing ? ", " : ""), *name);
   if (*missing)
-    fail(FAILED, "the model was compiled for " CPU_NAME ", and this CPU lacks %s: compile it for "
-         "an -mcpu that this machine has", missing);
+    fail(FAILED,
+         "the model was compiled for " CPU_NAME ", and this CPU lacks %s: compile it for "
+         "an -mcpu that this machine has",
+         missing);
 }

@@ -23,7 +23,7 @@ static void *pool;
 
 static void *work(void *argument) {
   const intptr_t thread = (intptr_t)argument;
-  /* A node's threads are neighbours, so they get adjoining tasks and steal from each other first. */
+  /* A node's threads are neighbours, so they get adjoining tasks and steal from each other. */
   const cpu_set_t *cpus = &topology.nodes[thread / topology.threads_per_node];
   sched_setaffinity(0, sizeof *cpus, cpus);
   lamina_pool_work(pool, thread);
@@ -32,8 +32,8 @@ static void *work(void *argument) {
 
 static void start_workers(void) {
   sigset_t every_signal, previous;
-  sigfillset(&every_signal);
-  pthread_sigmask(SIG_SETMASK, &every_signal, &previous); /* Signals are for the program's threads. */
+  sigfillset(&every_signal); /* Signals are for the program's own threads. */
+  pthread_sigmask(SIG_SETMASK, &every_signal, &previous);
   pthread_mutex_lock(&lock);
   for (intptr_t thread = running; thread < threads && !failed(); thread++) {
     const int problem = pthread_create(&workers[thread], NULL, work, (void *)thread);

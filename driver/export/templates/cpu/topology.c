@@ -56,8 +56,10 @@ static int count_cores(const cpu_set_t *cpus, const char *root) {
 static int64_t quota_of(const char *root, const char *controllers, const char *group) {
   long long quota = 0, period = 0;
   if (*controllers) {
-    quota = atoll(read_file("%s/sys/fs/cgroup/%s%s/cpu.cfs_quota_us", root, controllers, group).text);
-    period = atoll(read_file("%s/sys/fs/cgroup/%s%s/cpu.cfs_period_us", root, controllers, group).text);
+    quota =
+        atoll(read_file("%s/sys/fs/cgroup/%s%s/cpu.cfs_quota_us", root, controllers, group).text);
+    period =
+        atoll(read_file("%s/sys/fs/cgroup/%s%s/cpu.cfs_period_us", root, controllers, group).text);
   } else {
     sscanf(read_file("%s/sys/fs/cgroup%s/cpu.max", root, group).text, "%lld %lld", &quota, &period);
   }
@@ -116,5 +118,6 @@ void find_topology(Topology *topology, const char *root) {
     take_equal_parts(topology, &allowed);
   for (int node = 0; node < NUMA_NODES; node++) CPU_OR(&used, &used, &topology->nodes[node]);
   const int64_t cores = min(count_cores(&used, root), least_quota(root));
-  topology->threads_per_node = THREADS_PER_NODE ? THREADS_PER_NODE : (int)max(cores / NUMA_NODES, 1);
+  topology->threads_per_node =
+      THREADS_PER_NODE ? THREADS_PER_NODE : (int)max(cores / NUMA_NODES, 1);
 }

@@ -63,6 +63,7 @@ typedef struct {
   Span span;
   uint64_t holders;
 } Piece;
+_Static_assert(GPUS <= 64, "a piece has one bit for each GPU");
 
 typedef struct {
   Piece *pieces;

@@ -24,7 +24,8 @@ void record_write(Ledger *ledger, Span span, int gpu) {
     const Piece old = ledger->pieces[n];
     if (!overlap(old.span, span)) continue;
     ledger->pieces[n] = ledger->pieces[--ledger->count];
-    append(ledger, (Span){span.region, old.span.offset, span.offset - old.span.offset}, old.holders);
+    append(ledger, (Span){span.region, old.span.offset, span.offset - old.span.offset},
+           old.holders);
     append(ledger, (Span){span.region, end_of(span), end_of(old.span) - end_of(span)}, old.holders);
   }
   append(ledger, span, UINT64_C(1) << gpu);

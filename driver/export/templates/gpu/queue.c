@@ -55,7 +55,8 @@ Operand *add_task(Queue *queue, Task task) {
 
 /* Whether one writes what the other reads or writes. */
 static bool conflict(const Batch *batch, const Task *a, const Task *b) {
-  const Operand *of_a = batch->operands + a->first_operand, *of_b = batch->operands + b->first_operand;
+  const Operand *of_a = batch->operands + a->first_operand,
+                *of_b = batch->operands + b->first_operand;
   for (int i = 0; i < a->kernel->inputs + a->kernel->outputs; i++) {
     const int first = i < a->kernel->inputs ? b->kernel->inputs : 0;
     for (int j = first; j < b->kernel->inputs + b->kernel->outputs; j++)
@@ -76,14 +77,16 @@ static void find_waits(Queue *queue, const Batch *batch, bool *is_awaited) {
     for (int earlier = n - 1; LANES > 1 && earlier >= 0; earlier--) {
       const Task *other = &batch->tasks[earlier];
       int16_t *latest = &awaited[task->lane][other->lane];
-      if (other->lane == task->lane || earlier <= *latest || !conflict(batch, task, other)) continue;
+      if (other->lane == task->lane || earlier <= *latest || !conflict(batch, task, other))
+        continue;
       *latest = queue->after[n][other->lane] = (int16_t)earlier;
       is_awaited[earlier] = true;
     }
   }
 }
 
-static struct gpuKernelNodeParams kernel_parameters(const Batch *batch, const Task *task, void **pointers) {
+static struct gpuKernelNodeParams kernel_parameters(const Batch *batch, const Task *task,
+                                                    void **pointers) {
   const Kernel *kernel = task->kernel;
   for (int n = 0; n < operands_of(kernel); n++)
     pointers[n] = &batch->operands[task->first_operand + n].value;
@@ -100,8 +103,8 @@ static void start_task(const Batch *batch, const Task *task, gpuStream_t stream)
   if (task->kernel != &copy_info) {
     void *pointers[MAX_OPERANDS];
     const struct gpuKernelNodeParams launch = kernel_parameters(batch, task, pointers);
-    const gpuError_t status = gpuLaunchKernel(launch.func, launch.gridDim, launch.blockDim, pointers,
-                                              launch.sharedMemBytes, stream);
+    const gpuError_t status = gpuLaunchKernel(launch.func, launch.gridDim, launch.blockDim,
+                                              pointers, launch.sharedMemBytes, stream);
     if (status != gpuSuccess)
       fail(FAILED, "%s: cannot launch its kernel, which was compiled for " GPU_NAME ": %s",
            task->origin, gpuGetErrorString(gpuGetLastError()));

@@ -90,9 +90,8 @@ void bind_region(Workspace *workspace, int region, void *address, int64_t bytes)
 
 static Operand locate(const Workspace *workspace, int gpu, Span span) {
   if (!span.bytes) return (Operand){0, 0};
-  const char *address = span.region == WEIGHTS
-                            ? weight_on_gpu(workspace->device, gpu, span.offset)
-                            : workspace->bases[gpu][span.region] + span.offset;
+  const char *address = span.region == WEIGHTS ? weight_on_gpu(workspace->device, gpu, span.offset)
+                                               : workspace->bases[gpu][span.region] + span.offset;
   return (Operand){(int64_t)address, span.bytes};
 }
 
@@ -147,7 +146,8 @@ static void enqueue_kernel(Workspace *workspace, int lane, const Launch *launch)
   const Status *status = launch->check ? workspace->statuses[gpu] + launch->check - 1 : NULL;
   workspace->checked_origins[launch->check] = launch->origin;
   given[buffers] = (Operand){(int64_t)status, 0};
-  for (int n = 0; n < kernel->extents; n++) given[buffers + 1 + n] = (Operand){launch->extents[n], 0};
+  for (int n = 0; n < kernel->extents; n++)
+    given[buffers + 1 + n] = (Operand){launch->extents[n], 0};
 
   Task task = {kernel, launch->origin, .lane = lane};
   memcpy(task.grid, launch->grid, sizeof task.grid);
@@ -179,8 +179,9 @@ static void check_statuses(Workspace *workspace, int gpu) {
   Status statuses[CHECKS + 1] = {{0, 0, 0}};
   const size_t bytes = CHECKS * sizeof(Status);
   switch_to(gpu);
-  succeeded(gpuMemcpyAsync(statuses, workspace->statuses[gpu], bytes, gpuMemcpyDeviceToHost, stream),
-            "gpuMemcpyAsync");
+  succeeded(
+      gpuMemcpyAsync(statuses, workspace->statuses[gpu], bytes, gpuMemcpyDeviceToHost, stream),
+      "gpuMemcpyAsync");
   succeeded(gpuStreamSynchronize(stream), "gpuStreamSynchronize");
   for (int n = 0; n < CHECKS; n++) {
     if (!statuses[n].is_set) continue;
@@ -200,7 +201,8 @@ static void finish(Workspace *workspace) {
 
 void end_call(Workspace *workspace) {
   for (int n = 0; n < OUTPUTS; n++) fetch(workspace, 0, (Span){OUTPUT(n), 0, INT64_MAX});
-  for (int gpu = 0; gpu < GPUS; gpu++) fetch(workspace, gpu * STREAMS, (Span){STATE, 0, STATE_BYTES});
+  for (int gpu = 0; gpu < GPUS; gpu++)
+    fetch(workspace, gpu * STREAMS, (Span){STATE, 0, STATE_BYTES});
   finish(workspace);
   switch_to(workspace->callers_gpu);
 }
@@ -231,10 +233,12 @@ static void transfer(Workspace *workspace, void *to, const void *from, int64_t b
 
 void read_span(Workspace *workspace, Span span, void *to) {
   fetch(workspace, 0, span);
-  transfer(workspace, to, (void *)locate(workspace, 0, span).value, span.bytes, gpuMemcpyDeviceToHost);
+  transfer(workspace, to, (void *)locate(workspace, 0, span).value, span.bytes,
+           gpuMemcpyDeviceToHost);
 }
 
 void write_span(Workspace *workspace, Span span, const void *from) {
-  transfer(workspace, (void *)locate(workspace, 0, span).value, from, span.bytes, gpuMemcpyHostToDevice);
+  transfer(workspace, (void *)locate(workspace, 0, span).value, from, span.bytes,
+           gpuMemcpyHostToDevice);
   record_write(&workspace->ledger, span, 0);
 }

@@ -160,8 +160,9 @@ void call_instance(Model *model, const int64_t *dims, const void *const *inputs,
   for (int n = 0; n < OUTPUTS && outputs; n++) {
     made[n].data = outputs[n];
     if (made[n].bytes < 0)
-      fail(BAD_INPUT, "the data decide the size of output '%s', so call " NAME_OF_LIBRARY
-           "_run_allocating", made[n].name);
+      fail(BAD_INPUT,
+           "the data decide the size of output '%s', so call " NAME_OF_LIBRARY "_run_allocating",
+           made[n].name);
   }
   if (!failed()) run_program(call, dims);
   end_call(call->workspace);

@@ -32,7 +32,8 @@ static void start_mpi(void) {
 void agree_with_ranks(Call *call) {
   int any_failed = failed();
   if (call->ranks_have_stopped) return;
-  check(MPI_Allreduce(MPI_IN_PLACE, &any_failed, 1, MPI_INT, MPI_LOR, MPI_COMM_WORLD), "MPI_Allreduce");
+  check(MPI_Allreduce(MPI_IN_PLACE, &any_failed, 1, MPI_INT, MPI_LOR, MPI_COMM_WORLD),
+        "MPI_Allreduce");
   if (any_failed) fail(FAILED, "another rank has failed");
   call->ranks_have_stopped = any_failed;
 }
@@ -58,7 +59,8 @@ static void average(void *data, int count, Type type) {
   const MPI_Datatype element = type == FLOAT32 ? MPI_FLOAT : MPI_DOUBLE;
   int ranks;
   MPI_Comm_size(MPI_COMM_WORLD, &ranks);
-  check(MPI_Allreduce(MPI_IN_PLACE, data, count, element, MPI_SUM, MPI_COMM_WORLD), "MPI_Allreduce");
+  check(MPI_Allreduce(MPI_IN_PLACE, data, count, element, MPI_SUM, MPI_COMM_WORLD),
+        "MPI_Allreduce");
   for (int n = 0; n < count; n++) {
     if (type == FLOAT32)
       ((float *)data)[n] /= (float)ranks;

@@ -46,8 +46,10 @@ static void check_header(WeightFile *weights) {
     fail(FAILED, "%s: cannot read: %s", path, strerror(errno));
   else if (has_header && memcmp(header.magic, "LAMINAWT", sizeof header.magic) != 0)
     fail(FAILED, "%s: it is not a weight file", path);
-  else if (has_header && (header.version != WEIGHT_FILE_VERSION || header.fingerprint != FINGERPRINT))
-    fail(FAILED, "%s: it was written for another library, and the two must be copied together", path);
+  else if (has_header &&
+           (header.version != WEIGHT_FILE_VERSION || header.fingerprint != FINGERPRINT))
+    fail(FAILED, "%s: it was written for another library, and the two must be copied together",
+         path);
   else if (status.st_size != expected)
     fail(FAILED, "%s: it must have %" PRId64 " bytes, and has %" PRId64, path, expected,
          (int64_t)status.st_size);

@@ -5,7 +5,7 @@
 
 static Model *model;
 static void *own_outputs[OUTPUTS + 1];
-/* The weights that a call trains. One whose pointer is not null is read from it and written back. */
+/* The weights that a call trains. Each is read from its pointer, if any, and written back. */
 static const char *const trained_names[] = {@trained_names@};
 
 static int reported(void) {

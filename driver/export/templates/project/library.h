@@ -40,7 +40,7 @@ typedef struct {
 /* Why this thread's last call failed. It is empty after a success. */
 const char *@name@_error(void);
 
-/* Loads weights.bin from a folder, or returns null. A null folder is Constant/ beside the library. */
+/* Loads weights.bin, or returns null. A null folder means Constant/ beside the library. */
 @name@_model *@name@_create(const char *weights_dir);
 
 /* No call on the model may be running. */
@@ -57,7 +57,7 @@ int @name@_run(@name@_model *model, const int64_t *dims, const void *const *inpu
 int @name@_run_allocating(@name@_model *model, const int64_t *dims, const void *const *inputs,
     @name@_tensor *outputs);
 
-/* Frees the `data` of such an output. */
+/* Frees the `data` of such an output. A call that fails leaves nothing to free. */
 void @name@_release(void *data);
 
 /* Copy a tensor that lasts from call to call, such as a weight in training, from or to the host. */

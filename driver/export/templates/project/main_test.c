@@ -42,7 +42,8 @@ static void parse_arguments(char **words) {
     is_known |= parse_number(*words, "--steps", 1, &steps);
     for (int n = 0; dim_names[n]; n++) is_known |= parse_number(*words, dim_names[n], 0, &dims[n]);
     if (is_known) continue;
-    fprintf(stderr, "error: cannot use '%s'\nusage: main_test [--steps=N] [--weights=FOLDER]", *words);
+    fprintf(stderr, "error: cannot use '%s'\n", *words);
+    fprintf(stderr, "usage: main_test [--steps=N] [--weights=FOLDER]");
     for (int n = 0; dim_names[n]; n++) fprintf(stderr, " [%s=N]", dim_names[n]);
     fprintf(stderr, "\n");
     exit(2);

@@ -3,9 +3,10 @@ project(@name@ LANGUAGES C CXX)
 include(runtime/library.cmake)
 
 # CMake's own support for HIP does not know every distribution's layout, and hipcc does.
-find_program(HIPCC hipcc HINTS ENV ROCM_PATH /opt/rocm PATH_SUFFIXES bin REQUIRED)
-find_path(HIP_INCLUDE hip/hip_runtime_api.h HINTS ENV ROCM_PATH /opt/rocm PATH_SUFFIXES include REQUIRED)
-find_library(HIP_LIBRARY amdhip64 HINTS ENV ROCM_PATH /opt/rocm PATH_SUFFIXES lib REQUIRED)
+set(in_rocm REQUIRED HINTS ENV ROCM_PATH /opt/rocm PATH_SUFFIXES)
+find_program(HIPCC hipcc ${in_rocm} bin)
+find_path(HIP_INCLUDE hip/hip_runtime_api.h ${in_rocm} include)
+find_library(HIP_LIBRARY amdhip64 ${in_rocm} lib)
 
 foreach(source IN ITEMS
     @kernels@)
