@@ -230,13 +230,18 @@ class Options:
         False, "Runs what depends only on constants once, when the model is made", stage="plan"
     )
     num_stream: int = _option(
-        1, "How many independent branches may run at once", stage="plan", minimum=1
+        1,
+        "How many independent branches may run at once",
+        stage="plan",
+        minimum=1,
+        devices=(*_CPU, *_WITH_STREAMS),
     )
     stream_assign_policy: Literal["naive", "kernel_prof_based"] = _option(
         "naive",
         "naive: a chain per stream, round robin. kernel_prof_based: by measured times",
         stage="plan",
         choices=("naive", "kernel_prof_based"),
+        devices=(*_CPU, *_WITH_STREAMS),
     )
     num_non_cpu: int = _option(
         1,

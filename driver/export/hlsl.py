@@ -12,6 +12,7 @@ from ...lowering.gpu.generate import Kernel, emit_source, shader_macro
 from ...runtime.hlsl import host
 from ...runtime.hlsl.host.model import MANIFEST_VERSION
 from ...runtime.hlsl.interface import copy_shader
+from ...runtime.phases import phases_of
 from ...runtime.program import Place, Region, Variable
 from ...runtime.signature import TensorSpec
 from ..log import logger
@@ -78,7 +79,7 @@ def _manifest(
         "inputs": arguments[: len(inputs)],
         "outputs": arguments[len(inputs) :],
         "variables": list(map(variable, program.variables)),
-        "caller_allocates_outputs": options.extern_result_memory,
+        "caller_allocates_outputs": _caller_allocates(project),
         "timing": options.codegen_timing,
         "weights": {
             "file": weight_file.PATH,
@@ -91,6 +92,13 @@ def _manifest(
         "setup": setup,
         "run": run,
     }
+
+
+def _caller_allocates(project: Project) -> bool:
+    if project.options.extern_result_memory and len(phases_of(project.program)) > 1:
+        logger.warning("-fextern_result_memory has no effect: the data decide a size")
+        return False
+    return project.options.extern_result_memory
 
 
 def _formatted(value: Any, indent: str = "") -> str:

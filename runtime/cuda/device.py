@@ -102,9 +102,14 @@ class CudaDevice(Device):
     def load(self, code: GpuCode, target: GpuTarget) -> Function:
         # A cubin suits one major version. A later GPU's driver compiles the PTX, if new enough.
         cuda, is_native = self.cuda, self.capability[0] == target.capability[0]
+        image = code.cubin if is_native else code.ptx.encode() + b"\0"
         function = Function(code.kernel, None)
         with self:
-            module = cuda.cuModuleLoadData(code.cubin if is_native else code.ptx.encode() + b"\0")
+            try:
+                module = cuda.cuModuleLoadData(image)
+            except DriverError as error:
+                advice = "Compile the model on this machine, without march"
+                raise DriverError(f"{error}. {advice}", error.status) from None
             self.release_with(function, cuda.cuModuleUnload, module)
             if cuda.simulator:
                 cuda.simulator.attach_source(int(module), code)

@@ -32,7 +32,7 @@ class Residence:
                 except DriverError as error:
                     raise DeviceError(
                         f"{launch.origin}: {device} cannot load its kernel for {program.gpu.arch}: "
-                        f"{error}. Compile the model on this machine, without march"
+                        f"{error}"
                     ) from None
         ranges = weights_read_by(program, device.ordinal)
         self._starts = [start for start, _ in ranges]

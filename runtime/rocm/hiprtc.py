@@ -7,8 +7,9 @@ from ctypes import byref, c_char_p, c_int, c_size_t, c_void_p
 from functools import cache
 from typing import Any
 
-from ...errors import DeviceError, LaminaError
+from ...errors import DeviceError
 from ..cache import Store, make_key
+from ..gpu.device import DriverError
 from .library import find_library
 
 _SUFFIX = ".hsaco"
@@ -49,7 +50,7 @@ def _compile(hiprtc: ctypes.CDLL, source: str, arch: str) -> bytes:
         if hiprtc.hiprtcCompileProgram(program, len(options), (c_char_p * len(options))(*options)):
             log = _fetch(program, hiprtc.hiprtcGetProgramLogSize, hiprtc.hiprtcGetProgramLog)
             text = log.rstrip(b"\0").decode(errors="replace").strip()
-            raise LaminaError(f"hiprtc failed for {arch}:\n{text}")
+            raise DriverError(f"hiprtc failed for {arch}:\n{text}")
         return _fetch(program, hiprtc.hiprtcGetCodeSize, hiprtc.hiprtcGetCode)
     finally:
         hiprtc.hiprtcDestroyProgram(byref(program))

@@ -2,6 +2,7 @@
 
 import gc
 import json
+import re
 
 import lamina
 import numpy as np
@@ -174,6 +175,31 @@ def test_the_model_cache_keeps_devices_apart(tmp_path, simulator):
         with simulator.recording() as records:
             model.run(rows(3))
         assert len({record.gpu for record in records}) == gpus * (device == "cuda")
+
+
+def test_rocm_fixed_kernels(rocm):
+    g = OnnxGraph()
+    source, tiles = g.model(g.Conv(g.random_input(1, 9, 11, 13), g.normal(37, 9, 3, 3))), []
+    for flag in (True, False):
+        module, options = lamina.import_model(source), {"rocm_fixed_kernels": flag}
+        lamina.run_pipeline(
+            module, "lamina-schedule", default_device="rocm", march="gfx90a", **options
+        )
+        tiles += re.findall("product (tile .*) unit", lamina.print_module(module))
+        model = lamina.compile(module, device="rocm")
+        assert_close(model.run(g.feeds), lamina.interpret(source, g.feeds))
+    assert tiles[0] == "tile [32, 32, 32] workers [16, 16]" != tiles[1]
+
+
+def test_rocm_candidate_kernels(rocm):
+    g = OnnxGraph()
+    table, x = g.random_input(3, 1, 12), g.declare("x", np.float32, ["batch", 12])
+    source = g.model(g.Expand(table, g.Shape(x)))
+    for options in ({}, {"rocm_candidate_kernels": False}, {"antares_mode": True}):
+        model = lamina.compile(source, device="rocm", **options)
+        assert model.stats.library_kernels == (not options)
+        for feeds in (g.feeds | rows(count, 12) for count in (0, 1, 8, 91)):
+            np.testing.assert_array_equal(*model.run(feeds), *lamina.interpret(source, feeds))
 
 
 HALVE = """

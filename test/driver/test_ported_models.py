@@ -1,8 +1,11 @@
 """Models agree with the reference as HIP on the simulator, and as HLSL on a real driver."""
 
+from concurrent.futures import ThreadPoolExecutor
+
 import control_models
 import corner_cases
 import lamina
+import models
 import numpy as np
 import pytest
 from gpu_kernels import sampled
@@ -76,3 +79,18 @@ def test_weights_fold_on_the_device(device, caplog):
 def test_march_must_be_one_of_the_devices():
     with pytest.raises(lamina.LaminaError, match="sm_90 is for the device 'cuda', and 'rocm' has"):
         lamina.compile(perceptron(), device="rocm", march="sm_90")
+
+
+def test_threads_share_a_model(device):
+    model, sizes = lamina.compile(perceptron(), device=device), [3, 70, 1, 300] * 3
+    with ThreadPoolExecutor(3) as pool:
+        results = list(pool.map(lambda size: model.run(rows(size)), sizes))
+    for size, result in zip(sizes, results, strict=True):
+        assert_close(result, lamina.interpret(perceptron(), rows(size)))
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", ["minilm-short", "resnet-18-small"])
+def test_real_models(name, device):
+    path, feeds = models.export(name), models.VARIANTS[name].feeds()
+    assert_close(lamina.compile(path, device=device).run(feeds), run_onnxruntime(path, feeds))

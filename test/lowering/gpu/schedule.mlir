@@ -2,6 +2,8 @@
 // RUN: lamina-opt %s -p 'nn-fuse,nn-to-te,te-inline,gpu-partition,gpu-schedule{fast_math=true}' | filecheck %s --check-prefix=FAST
 // RUN: lamina-opt %s -p 'nn-fuse,nn-to-te,te-inline,gpu-partition,gpu-schedule{plain=true}' | filecheck %s --check-prefix=PLAIN
 // RUN: lamina-opt %s --device cuda -march sm_75 -p lamina-schedule | filecheck %s --check-prefix=OLD
+// RUN: lamina-opt %s --device rocm -march gfx90a -p lamina-schedule | filecheck %s --check-prefix=PRESET
+// RUN: lamina-opt %s --device rocm -march gfx1100 -p lamina-schedule | filecheck %s --check-prefix=OLD
 
 // CHECK-LABEL: te.kernel @given_schedule_stays
 // CHECK:         #simt.schedule<elementwise threads 96 vector 2 repeats 3>
@@ -18,6 +20,7 @@ te.kernel @given_schedule_stays(%x: tensor<700xf32>) {
 // FAST:          #simt.schedule<product tile [128, 128, 16] workers [2, 4] unit mma stages 3>
 // PLAIN-NOT:     #simt.schedule<product
 // OLD:           #simt.schedule<product {{.*}} unit fma stages 2>
+// PRESET:        #simt.schedule<product tile [128, 128, 8] workers [16, 16] unit fma stages 2>
 func.func @product(%a: tensor<4096x4096xf32>) -> tensor<4096x4096xf32> {
   %y = nn.matmul %a, %a : tensor<4096x4096xf32>
   func.return %y : tensor<4096x4096xf32>

@@ -11,7 +11,6 @@ from gpu_kernels import assert_same, edge_values, sampled
 from lamina.dialects import scalar
 from lamina.dialects.settings import gpu_target_of
 from lamina.dialects.types import SCALAR_TYPES
-from lamina.driver.sources import parse_text
 from lamina.lowering.gpu import generate_kernel, kernels_of
 from lamina.lowering.gpu.source.hlsl import HLSL
 from lamina.runtime.dtypes import BOOL, DTYPE_NAMES, DTYPES, F32, F64, is_float
@@ -37,7 +36,7 @@ def elementwise(operations, *inputs):
     ]
     lines.append(f"func.return {', '.join(f'%y{n}' for n in range(len(lines)))} : {types}")
     text = f"func.func @main({given}) -> ({types}) {{ {' '.join(lines)} }}"
-    model = lamina.compile(parse_text(text, "elementwise", {}), device="hlsl")
+    model = lamina.compile(text, device="hlsl")
     return model.run({spec.name: x for spec, x in zip(model.inputs, inputs, strict=True)})
 
 
@@ -115,6 +114,25 @@ def test_shared_memory_is_enough(make, hlsl):
     source = (g := OnnxGraph()).model(make(g))
     results = lamina.compile(source, device="hlsl").run(g.feeds)
     assert_outputs_agree(results, lamina.interpret(source, g.feeds))
+
+
+def test_blocks_run_on_into_further_rows(hlsl):
+    text = """
+    te.kernel @number(%x: tensor<70001xi32>) {
+      %y = te.stage {
+        %v = te.load %x[i0] : i32
+        %w = nn.neg %v : i32
+        te.yield %w
+      } attributes {simt.schedule = #simt.schedule<elementwise threads 1 vector 1 repeats 1>}
+        : tensor<70001xi32>
+      te.yield %y
+    }
+    func.func @main(%x: tensor<70001xi32>) -> tensor<70001xi32> {
+      %y = te.call %x callee @number : tensor<70001xi32>
+      func.return %y : tensor<70001xi32>
+    }"""
+    x = np.arange(70001, dtype=np.int32)
+    np.testing.assert_array_equal(lamina.compile(text, device="hlsl")(x), -x)
 
 
 @pytest.mark.skipif(not shutil.which("glslangValidator"), reason="it needs glslang")

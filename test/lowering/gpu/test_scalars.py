@@ -15,21 +15,25 @@ from lamina.runtime.cuda.nvrtc import compile_cuda
 from lamina.runtime.cuda.simulator import run_kernel
 from lamina.runtime.dtypes import DTYPE_NAMES, DTYPES, F32, I64, is_float
 from lamina.runtime.gpu import GpuTarget
+from lamina.runtime.rocm.hiprtc import compile_hip, has_hiprtc
 
 APPROXIMATE = ("exp", "log", "tanh", "erf", "sin", "cos", "pow")
 TARGET = GpuTarget.named()
 
 
-def run(formulas_of, *inputs, shape=None):
-    """One kernel with a result for each formula. NVRTC must accept it too."""
+def run(formulas_of, *inputs, shape=None, target=TARGET):
+    """One kernel with a result for each formula. NVRTC or hiprtc must accept it too."""
     shape, tensors = shape or inputs[0].shape, [terms.Tensor(x.shape, x.dtype) for x in inputs]
     formulas = tuple(formulas_of(axis_variables(shape), *tensors))
     results = [terms.Tensor(shape, formula.dtype) for formula in formulas]
     program = Program(tensors, [Stage(tuple(results), formulas)], results)
-    kernel = generate_kernel(write_kernel(program, "scalars"), TARGET)
-    assert compile_cuda(kernel.source, TARGET.arch).cubin
+    kernel = generate_kernel(write_kernel(program, "scalars"), target)
+    if target.device == "cuda":
+        assert compile_cuda(kernel.source, target.arch).cubin
+    elif has_hiprtc():
+        assert compile_hip(kernel.source, target.arch)
     outputs = [np.empty(shape, formula.dtype) for formula in formulas]
-    run_kernel(kernel, inputs, outputs)
+    run_kernel(kernel, inputs, outputs, target=target)
     return outputs
 
 
@@ -41,9 +45,12 @@ def test_the_language_has_every_function_and_type():
 
 
 @needs_simulator
-@pytest.mark.parametrize("dtype", DTYPES.values(), ids=DTYPES)
-def test_functions_casts_and_constants(dtype):
-    values = edge_values(dtype)
+@pytest.mark.parametrize(
+    ("arch", "type_name"),
+    [*itertools.product(["sm_80"], DTYPES), *itertools.product(["gfx90a"], ["f16", "bf16", "i64"])],
+)
+def test_functions_casts_and_constants(arch, type_name):
+    values = edge_values(dtype := DTYPES[type_name])
     a, b = (np.ascontiguousarray(x.ravel()[1:]) for x in np.meshgrid(values, values))
     functions = {name: f for name, f in scalar.FUNCTIONS.items() if f.accepts(dtype)}
 
@@ -54,7 +61,7 @@ def test_functions_casts_and_constants(dtype):
         yield from (terms.cast(x[0], other) for other in DTYPE_NAMES)
         yield terms.choose(at[0] % len(values), [terms.constant(v, dtype) for v in values])
 
-    *results, constants = run(formulas, a[::-1], b[::-1])
+    *results, constants = run(formulas, a[::-1], b[::-1], target=GpuTarget.named(arch))
     for (name, function), got in zip(functions.items(), results, strict=False):
         wanted = function(*(a, b)[: function.arity])
         if name in APPROXIMATE:
