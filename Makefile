@@ -6,7 +6,7 @@ BIN := $(VENV)/bin
 # The tests start hundreds of processes, each of which would compile Lamina's source again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test test-all lint bench gpu clean
+.PHONY: demo test test-all test-tensorflow lint bench gpu clean
 
 demo: $(VENV)/has-core
 	$(BIN)/lamina-run --demo
@@ -15,9 +15,14 @@ test: $(VENV)/has-test
 	$(BIN)/lit --succinct --verbose test
 	$(BIN)/pytest --quiet --numprocesses auto
 
-# Also what downloads real models or takes minutes.
-test-all: test $(VENV)/has-bench
+# Also what needs a heavy extra, downloads real models, or takes minutes.
+test-all: $(VENV)/has-torch $(VENV)/has-bench test test-tensorflow
 	$(BIN)/pytest --quiet -m slow
+
+# In an environment of its own, or every other run of the tests would import it.
+test-tensorflow:
+	$(MAKE) VENV=$(VENV)/tensorflow $(VENV)/tensorflow/has-test $(VENV)/tensorflow/has-tensorflow
+	$(VENV)/tensorflow/bin/pytest --quiet test/frontend/test_tensorflow.py
 
 lint: $(VENV)/has-test $(VENV)/has-lint
 	$(BIN)/ruff check

@@ -1,4 +1,6 @@
+import re
 import zipfile
+from pathlib import Path
 
 import lamina
 import pytest
@@ -83,6 +85,12 @@ def test_a_damaged_file(path, tmp_path):
                 part.writestr(name, whole.read(name))
     with pytest.raises(lamina.InvalidModelError, match=r"part: not a \.pt2 file.*weight_0"):
         lamina.compile(tmp_path / "part")
+
+
+def test_the_manuals_examples_run():
+    page = (Path(__file__).parents[3] / "docs" / "frontends.md").read_text()
+    exec("\n".join(re.findall(r"```python\n(.*?)```", page, re.DOTALL)), names := {})
+    torch.testing.assert_close(names["y"], names["network"](torch.ones(5, 19)))
 
 
 def test_it_takes_no_input_types(path):
