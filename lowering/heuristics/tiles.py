@@ -206,6 +206,8 @@ class _Chooser:
         tile = (*[1] * len(batch), *[height] * bool(rows), vectors * lanes)
         depth = product(extent for _, extent in term.axes)
         unroll = 8 if estimate(depth) >= 256 and height * vectors <= 12 else 4
+        if rows:
+            unroll = min(unroll, _steps_apart(a, axis_name(rows[-1]), term, height) or unroll)
         nest = Nest((*batch, *[rows] * bool(rows), columns), tile, lanes=lanes, unroll=unroll)
         return Tiled(nest, (a, b) if rows else None, depth)
 
@@ -220,12 +222,23 @@ class _Chooser:
         )
         instructions = estimate(operations([term.body], INSTRUCTIONS))
         room = ACCUMULATORS if instructions < 8 else 2
-        if outer and (is_window or len(terms.loads(term.body)) > 1):
+        if outer and (is_window or len({x.names for x in terms.loads(term.body)}) > 1):
             tile[-1] = _divisor_near(self.extent(outer[-1]), room)
         tile.append(lanes * _divisor_near(count, max(room // max(tile, default=1), 1)))
         *_, window = dict(term.axes).values()
         unroll = window if isinstance(window, int) and window * instructions <= 16 else 1
         return Tiled(Nest(tuple(runs), tuple(tile), lanes=lanes, unroll=min(unroll, 11)))
+
+
+def _steps_apart(load: Load, row: str, term: Reduce, height: int) -> int | None:
+    """After how many steps of the sum one row of a tile reads what another has read, if any does.
+
+    Unrolled together, such steps would keep the element in a register that an accumulator needs.
+    """
+    strides = [stride_of(offset_of(load), name) for name in (row, term.axes[-1][0])]
+    across, along = (abs(x) if isinstance(x, int) else 0 for x in strides)
+    common = math.gcd(across, along)
+    return across // common if across and 0 < along // common < height else None
 
 
 def _share_panels(loads: Sequence[Load], outer: Run, inner: Run) -> bool:
