@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 from .errors import DeviceError, InputError, InvalidModelError, LaminaError, UnsupportedError
 
 if TYPE_CHECKING:
-    from . import autodiff, te
+    from . import autodiff, autotune, onnx_backend, te
     from .autodiff import differentiate, get_variables, register_variables
     from .dialects.text import print_module, save_module
     from .driver.api import compile, grad, import_model, interpret, run_pipeline
@@ -33,6 +33,7 @@ __all__ = [
     "Trainer",
     "UnsupportedError",
     "autodiff",
+    "autotune",
     "build",
     "build_config",
     "build_to_func",
@@ -46,6 +47,7 @@ __all__ = [
     "load",
     "load_extension",
     "lower",
+    "onnx_backend",
     "print_module",
     "register_kernel",
     "register_op",
@@ -84,7 +86,7 @@ _HOMES = {
 
 
 def __getattr__(name: str) -> Any:
-    if name in ("autodiff", "te"):
+    if name in ("autodiff", "autotune", "onnx_backend", "te"):
         return import_module(f".{name}", __name__)
     if name not in _HOMES:
         raise AttributeError(f"module 'lamina' has no attribute {name!r}")

@@ -72,7 +72,7 @@ class Client:
                     continue
                 if record := self._accepted(workload, entry):
                     found[workload] = record
-                    report.add(workload, record)
+                    report.add(workload.name, workload.usage.launches, record)
         return found
 
     def _job(self, workload: Workload, budget: Budget, share: Budget) -> dict[str, Any]:

@@ -5,8 +5,8 @@ from __future__ import annotations
 import logging
 import sys
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import ExitStack, contextmanager
-from typing import TYPE_CHECKING
+from contextlib import contextmanager, nullcontext
+from typing import TYPE_CHECKING, NamedTuple
 
 from .records import Record
 
@@ -18,10 +18,17 @@ if TYPE_CHECKING:
 _log = logging.getLogger("lamina")
 
 
+class _Row(NamedTuple):
+    name: str
+    uses: int
+    before: float
+    after: float
+
+
 class Report:
     def __init__(self, bar: Progress | None = None) -> None:
         self._bar = bar
-        self._rows: dict[Workload, Record] = {}
+        self._rows: list[_Row] = []
 
     def working_on(self, activity: str, fraction: float) -> None:
         if self._bar:
@@ -30,52 +37,44 @@ class Report:
     def tuning(
         self, workload: Workload, times: Mapping[Workload, float]
     ) -> Callable[[float], None]:
-        """What moves the bar through one kernel's part of it."""
-        total = sum(times.values()) or 1
-        done = [x for x in times if x in self._rows]
-        start, length = sum(times[x] for x in done) / total, times[workload] / total
-        activity = f"Tuning @{workload.name}, {len(done) + 1}/{len(times)}"
+        """What moves the bar through one kernel's part of it. The slower ones are done."""
+        total, done = sum(times.values()) or 1, len(self._rows)
+        start, length = sum(sorted(times.values())[::-1][:done]) / total, times[workload] / total
+        activity = f"Tuning @{workload.name}, {done + 1}/{len(times)}"
         self.working_on(activity, start)
         return lambda fraction: self.working_on(activity, start + fraction * length)
 
-    def add(self, workload: Workload, record: Record) -> None:
-        self._rows[workload] = record
+    def add(self, name: str, uses: int, record: Record) -> None:
+        self._rows.append(_Row(name, uses, uses * record.before, uses * record.after))
 
-    def table(self) -> str:
-        """Times are for all of a kernel's launches."""
-        rows = [
-            (x.name, (count := x.usage.launches), count * record.before, count * record.after)
-            for x, record in self._rows.items()
-        ]
-        if not rows:
-            return ""
-        rows.sort(key=lambda row: -row[2])
-        rows.append(("total", *(sum(row[n] for row in rows) for n in (1, 2, 3))))
-        width = max(len(name) for name in ("kernel", *(row[0] for row in rows)))
-        lines = [f"{'kernel':{width}}  launches  before, ms  after, ms  speed-up"]
-        for name, launches, before, after in rows:
-            times = (
-                f"{before * 1e3:10.3f}  {after * 1e3:9.3f}  {before / after if after else 1:8.2f}"
-            )
-            lines.append(f"{name:{width}}  {launches:8}  {times}")
-        return "\n".join(lines)
+    def print_table(self, heading: str) -> None:
+        """Times are for all of a row's uses in one call."""
+        if not self._rows:
+            return
+        rows = sorted(self._rows, key=lambda row: -row.before)
+        _, uses, before, after = zip(*rows, strict=True)
+        rows += [_Row("total", sum(uses), sum(before), sum(after))] * (len(rows) > 1)
+        width = max(len(name) for name in (heading, *(row.name for row in rows)))
+        lines = [f"{heading:{width}}  uses  before, ms  after, ms  speed-up"]
+        for row in rows:
+            ratio = row.before / row.after if row.after else 1
+            times = f"{row.before * 1e3:10.3f}  {row.after * 1e3:9.3f}  {ratio:8.2f}"
+            lines.append(f"{row.name:{width}}  {row.uses:4}  {times}")
+        print("\n".join(lines), file=sys.stderr)
 
 
 @contextmanager
-def reporting() -> Iterator[Report]:
-    """To standard error: the bar if that is a terminal, and the table unless warnings are off."""
+def reporting(heading: str = "kernel") -> Iterator[Report]:
+    """To standard error, unless warnings are off. The bar needs that to be a terminal."""
     is_wanted = _log.isEnabledFor(logging.WARNING)
-    report = Report(_make_bar() if is_wanted and sys.stderr.isatty() else None)
-    with ExitStack() as stack:
-        stack.callback(lambda: is_wanted and _print(report.table()))  # After an interrupt too.
-        if report._bar:
-            stack.enter_context(report._bar)
-        yield report
-
-
-def _print(table: str) -> None:
-    if table:
-        print(table, file=sys.stderr)
+    bar = _make_bar() if is_wanted and sys.stderr.isatty() else None
+    report = Report(bar)
+    try:
+        with bar or nullcontext():
+            yield report
+    finally:  # After an interrupt too, since those records are kept.
+        if is_wanted:
+            report.print_table(heading)
 
 
 def _make_bar() -> Progress:

@@ -59,7 +59,7 @@ def tune_here(
     for workload, share in allot(times, replace(budget, seconds=left)):
         show = report.tuning(workload, times)
         found[workload] = tune_one(searches.pop(workload), budget, share, show)
-        report.add(workload, found[workload])
+        report.add(workload.name, workload.usage.launches, found[workload])
     return found
 
 

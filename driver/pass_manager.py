@@ -56,7 +56,7 @@ class PassManager:
         if (done := completed_stage(self.module)) == "schedule":
             self.pending.setdefault("after:schedule", []).append(tuning_pass(self.options))
         elif STAGES.index(done) > STAGES.index("schedule"):
-            logger.warning("the kernels are not tuned: the module has completed the stage '%s'", done)
+            logger.warning("the kernels are not tuned: the module is past the stage 'schedule'")
 
     def run(self, pipeline: Pipeline) -> None:
         for step in _steps(pipeline):

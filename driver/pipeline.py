@@ -26,6 +26,7 @@ from ..passes.nn.merge_matmuls import MergeMatmulsPass
 from ..passes.nn.pack_weights import PackWeightsPass
 from ..passes.nn.raise_formulas import RaiseFormulasPass
 from ..passes.nn.recognize_composites import RecognizeCompositesPass
+from ..passes.nn.repeat_padding import RepeatPaddingPass
 from ..passes.nn.simplify_control import SimplifyControlPass
 from ..passes.nn.split_reductions import SplitReductionsPass
 from ..passes.nn.transpose_vecdot import TransposeVecdotPass
@@ -38,8 +39,8 @@ from ..passes.plan.select_kernels import SelectKernelsPass
 from ..passes.plan.update_in_place import UpdateInPlacePass
 from ..passes.simd.expand_math import ExpandMathPass
 from ..passes.te.inline import InlinePass
-from .extensions import registry
 from . import training
+from .extensions import registry
 from .kernel_timing import TimeKernelsPass
 from .options import Options
 from .tune_graph import TuneLayoutPass, TuneWinogradPass
@@ -62,7 +63,8 @@ def simplify(options: Options) -> Iterator[ModulePass]:
 
 
 def canonical(options: Options) -> Iterator[ModulePass]:
-    yield DecomposePass()  # Early, so that every rewrite sees inside a user's operations.
+    # Early, so that every rewrite sees inside a user's operations.
+    yield DecomposePass(own_gradients=not options.autodiff)
     yield from _tidied(options)
     if options.pattern_substitution:
         yield RecognizeCompositesPass()  # After CSE, since it compares operands.
@@ -71,6 +73,7 @@ def canonical(options: Options) -> Iterator[ModulePass]:
 def differentiated(options: Options, *backward: ModulePass) -> Iterator[ModulePass]:
     yield LayoutPass()  # First, or the backward graph would mirror each transpose.
     yield from backward
+    yield DecomposePass()
     yield from _tidied(options)
 
 
@@ -86,8 +89,8 @@ def _tidied(options: Options) -> Iterator[ModulePass]:
 
 def layout(options: Options) -> Iterator[ModulePass]:
     # A server's schedules would suit no other client, if each chose its own kernels.
-    measure = options.layout_tuning or (options.kernel_tuning and not options.antares_codegen_server)
-    tuning = measure, options.thread_num_per_node, options.numa_node_num
+    tunes_here = options.kernel_tuning and not options.antares_codegen_server
+    tuning = tunes_here or options.layout_tuning, options.thread_num_per_node, options.numa_node_num
     if not (options.autodiff or options.training_optimizer):  # Their layout is already settled.
         yield TuneLayoutPass(*tuning)
     yield LayoutPass()
@@ -106,6 +109,8 @@ def layout(options: Options) -> Iterator[ModulePass]:
         yield HoistConstantsPass()  # After the passes that put operations on weights.
     if options.kernel_selection and not _is_for_gpu(options):
         yield PackWeightsPass()
+    if options.autodiff:
+        yield RepeatPaddingPass()  # After the last CSE, which would undo it.
 
 
 def fuse(options: Options) -> Iterator[ModulePass]:

@@ -11,7 +11,8 @@ from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp, StringAttr
 from xdsl.ir import Block, Operation, SSAValue
 
-from ..autotune.records import Records, key_of
+from ..autotune.machine import Machine
+from ..autotune.records import Record, Records, key_of
 from ..autotune.tune import TuningPass
 from ..dialects import nn
 from ..dialects.entry import main_function, make_main
@@ -39,18 +40,31 @@ class _GraphTuningPass(TuningPass, ABC):
         records = Records(machine.name)
         if not self.measure and records.is_empty():
             return
-        attribute, alternatives = self.choices()
-        for subject, sites in self.sites(op).items():
-            record = records.get(key_of(subject, {}))
-            if record is None and self.measure and not machine.why_absent:
-                from .contest import hold_contest
-
-                variants = dict(self.variants(op, sites[0]))
-                records.put(record := hold_contest(subject, variants, op, machine))
+        (attribute, alternatives), sites = self.choices(), self.sites(op)
+        found = {subject: records.get(key_of(subject, {})) for subject in sites}
+        missing = {subject: sites[subject] for subject in sites if not found[subject]}
+        if missing and self.measure and not machine.why_absent:
+            found |= self._measured(missing, op, machine)
+        for subject, record in found.items():
             if record and record.choice and record.choice[0] in alternatives:
                 logger.info("%s: tuning chose %s", subject, record.choice[0])
-                for site in sites:
+                for site in sites[subject]:
                     site.attributes[attribute] = StringAttr(record.choice[0])
+
+    def _measured(
+        self, sites: Mapping[str, Sequence[Operation]], module: ModuleOp, machine: Machine
+    ) -> dict[str, Record]:
+        from ..autotune.report import reporting
+        from .contest import hold_contest
+
+        found: dict[str, Record] = {}
+        with reporting("choice") as report:
+            for subject, (site, *others) in sites.items():
+                report.working_on(f"Tuning {subject}", len(found) / len(sites))
+                record = hold_contest(subject, dict(self.variants(module, site)), module, machine)
+                Records(machine.name).put(found.setdefault(subject, record))
+                report.add(": ".join([subject, *(record.choice or ())]), 1 + len(others), record)
+        return found
 
     @abstractmethod
     def choices(self) -> tuple[str, Sequence[str]]:

@@ -12,6 +12,8 @@ from ..driver.observer import Observer
 
 if TYPE_CHECKING:
     from rich.progress import Progress
+    from xdsl.dialects.builtin import ModuleOp
+    from xdsl.passes import ModulePass
 
 QUIET_SECONDS = 1.0
 
@@ -28,6 +30,11 @@ class _Display(Observer):
             self.bar = _open_bar()
         count = "" if total is None else f" {done}/{total}"
         self.bar.update(self.bar.task_ids[0], description=activity + count)
+
+    def before_pass(self, step: ModulePass, module: ModuleOp) -> None:
+        if self.bar and getattr(step, "measure", False):  # Tuning draws a bar of its own.
+            self.bar.stop()
+            self.bar = None
 
 
 def _open_bar() -> Progress:

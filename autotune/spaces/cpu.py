@@ -12,6 +12,8 @@ from ...dialects.te import Nest
 from ...lowering import compile_kernel
 from ...lowering.heuristics import default_schedule
 from ...lowering.loops.elements import splittable_sum
+from ...lowering.work import instructions_per_vector
+from ...runtime.index import estimate, product
 from ...runtime.kernel import KernelCode
 from ...runtime.target import Target
 from .cpu_cost import CostModel
@@ -25,6 +27,9 @@ MOST_VECTORS = 128
 MOST_UNROLLED = 512
 MOST_PARTS = 1024
 MOST_LANES = 64
+
+LIGHT = 0.03
+"""A stage with less than this share of the work could gain nothing that can be measured."""
 
 
 class CpuSpace(Space[Nest]):
@@ -48,10 +53,14 @@ class CpuSpace(Space[Nest]):
 
     def changes(self, schedule: Nests) -> Iterator[tuple[str, Nests]]:
         is_serial = sum(not nest.at for nest in schedule) > 1
+        work = [
+            estimate(product(x.shape) * instructions_per_vector(x)) for x in self.program.stages
+        ]
         for number, (stage, nest) in enumerate(zip(self.program.stages, schedule, strict=True)):
-            has_tasks = not (nest.at or is_serial)
-            own = (*tile_changes(stage, nest, self.target), *loop_changes(stage, nest, has_tasks))
-            for name, changed in own:
+            has_tasks, is_light = not (nest.at or is_serial), work[number] < LIGHT * sum(work)
+            tiles = () if is_light else tile_changes(stage, nest, self.target)
+            loops = () if is_light and not has_tasks else loop_changes(stage, nest, has_tasks)
+            for name, changed in (*tiles, *loops):
                 yield f"{name} of stage {number}", _with_nest(schedule, number, changed)
             for step in (-1, 1) if nest.at else ():
                 moved = replace(nest, at=(nest.at[0], nest.at[1] + step))

@@ -1,0 +1,101 @@
+"""Tunes each model, and times it against itself untuned. Prints the ratios as Markdown."""
+
+from __future__ import annotations
+
+import argparse
+import os
+import sys
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from statistics import median, quantiles
+from tempfile import TemporaryDirectory
+from time import perf_counter
+from typing import Any
+
+import lamina
+import numpy as np
+from engines import Feeds, median_seconds
+from lamina.dialects import te
+from lamina.dialects.settings import target_of
+from lamina.dialects.te.program import read_kernel
+from lamina.lowering.heuristics import default_schedule
+from lamina.tools.arrays import relative_error
+from run import GRAPHS, GROUPS, NETWORKS, prepare, print_row
+from xdsl.context import Context
+from xdsl.dialects.builtin import ModuleOp
+from xdsl.passes import ModulePass
+
+STEPS = 1000
+"""More than there is time for."""
+
+
+@dataclass(frozen=True)
+class SpoilPass(ModulePass):
+    """Gives every kernel one thread, one vector to a tile, and no unrolling or prefetching."""
+
+    name = "spoil"
+
+    def apply(self, ctx: Context, op: ModuleOp) -> None:
+        for kernel in (x for x in op.ops if isinstance(x, te.KernelOp)):
+            nests = default_schedule(read_kernel(kernel), target_of(op), plain=True)
+            for stage, nest in zip(kernel.stages, nests, strict=True):
+                stage.nest = te.NestAttr(replace(nest, parallel=0, prefetch=0))
+
+
+def parse_arguments(argv: Sequence[str] | None) -> argparse.Namespace:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("names", nargs="*", default=["models"], help="as for run.py")
+    parser.add_argument("--budget", type=int, default=120, help="seconds of trials for a model")
+    parser.add_argument("--bad", action="store_true", help="starts from bad schedules")
+    parser.add_argument("--rounds", type=int, default=15, help="turns that each model takes")
+    parser.add_argument("--seconds", type=float, default=0.2, help="the length of a turn")
+    parser.add_argument("--keep", type=Path, help="keeps the cache, with the records, here")
+    arguments = parser.parse_args(argv)
+    if unknown := [x for x in arguments.names if x not in GROUPS | NETWORKS | GRAPHS]:
+        parser.error(f"unknown benchmark '{unknown[0]}'")
+    return arguments
+
+
+def speeds(models: Sequence[lamina.Model], feeds: Feeds, rounds: int, seconds: float) -> list[str]:
+    """Of each model against the first: the median over the rounds, and the quartiles."""
+    times = [[median_seconds(x.run, feeds, seconds) for x in models] for _ in range(rounds)]
+    cells = [f"{median(row[0] for row in times) * 1e3:.4g}"]
+    for number in range(1, len(models)):
+        low, middle, high = quantiles(row[0] / row[number] for row in times)
+        cells.append(f"{middle:.3f} ({low:.2f} to {high:.2f})")
+    return cells
+
+
+def measure(name: str, folder: Path, arguments: argparse.Namespace) -> list[str]:
+    path = prepare(name, folder)
+    feeds = dict(np.load(folder / "inputs.npz"))
+    os.environ["LAMINA_CACHE_DIR"] = str(folder / "untuned")
+    spoiled: dict[str, Any] = (
+        {"passes": {"before:schedule": [SpoilPass()]}} if arguments.bad else {}
+    )
+    # The second is the start. Unless that is spoiled, it shows the noise between equal models.
+    untuned, start = lamina.compile(path), lamina.compile(path, **spoiled)
+    os.environ["LAMINA_CACHE_DIR"] = str(arguments.keep or folder / "tuned")
+    budget = {"kernel_tuning_steps": STEPS, "kernel_tuning_seconds": arguments.budget}
+    began = perf_counter()
+    tuned = lamina.compile(path, kernel_tuning=True, **budget, **spoiled)
+    seconds = perf_counter() - began
+    error = max(map(relative_error, tuned.run(feeds), untuned.run(feeds)))
+    ratios = speeds([untuned, start, tuned], feeds, arguments.rounds, arguments.seconds)
+    return [name, *ratios, f"{seconds:.0f}", f"{error:.0e}"]
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    arguments = parse_arguments(argv)
+    header = ["Benchmark", "Heuristics, ms", "Speed at the start", "Speed when tuned"]
+    print_row(header := [*header, "Compile and tune, s", "Error"])
+    print_row(["---"] * len(header))
+    for name in dict.fromkeys(x for given in arguments.names for x in GROUPS.get(given, [given])):
+        with TemporaryDirectory(prefix="lamina-bench-") as folder:
+            print_row(measure(name, Path(folder), arguments))
+    return 0
+
+
+if __name__ == "__main__":
+    sys.exit(main())
