@@ -20,6 +20,9 @@ def trace(graph: Graph, body: Body, types: Sequence[Attribute] = ()) -> Block:
     graph.insert = block.add_op
     try:
         block.add_op(YieldOp.of([x.value for x in body(*map(graph, block.args))]))
+    except BaseException:
+        block.drop_all_references()  # A caller may carry on, and what it used would stay alive.
+        raise
     finally:
         graph.insert = insert
     return block

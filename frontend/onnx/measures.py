@@ -11,15 +11,14 @@ from itertools import count
 from typing import Any, TypeAlias
 from zlib import crc32
 
-from xdsl.dialects.builtin import NameLoc
 from xdsl.ir import Operation, SSAValue
 
 from ...dialects import nn
 from ...dialects.arrays import INLINE_ELEMENTS
 from ...dialects.interpreter.known import names_used
-from ...dialects.types import dtype_of, shape_of
+from ...dialects.types import shape_of
 from ...errors import UnsupportedError
-from ...runtime.dtypes import I64, is_integer
+from ...runtime.dtypes import I64
 from ...runtime.guards import Needs
 from ...runtime.index import Index, free_names, product, symbol
 from ...runtime.index_syntax import symbol_name
@@ -47,6 +46,8 @@ class NotNativeError(UnknownError):
 class Measures:
     def __init__(self, graph: nn.Graph, facts: Mapping[str, int]) -> None:
         self.facts = facts
+        self.node = ""
+        """The one being imported, after which its extents are named."""
         self.inputs: dict[SSAValue, str] = {}
         self.taken: set[str] = set()
         """The names of open dimensions, whether or not they are bound."""
@@ -87,8 +88,7 @@ class Measures:
 
     def _new_name(self, key: Key) -> str:
         """It must be the same in every variant, so it does not count earlier nodes."""
-        location = self._graph.location
-        node = location.desc.data if isinstance(location, NameLoc) else ""
+        node = self.node
         if len(node) > _LONGEST_NAME:
             node = f"{node[5 - _LONGEST_NAME :]}_{crc32(node.encode()) & 0xFFFF:04x}"
         stem = f"{node}_{key}" if isinstance(key, str) else f"{node}_dim{key}"
@@ -126,6 +126,4 @@ class Measures:
 
 def _may_be_small(value: SSAValue) -> bool:
     shape = shape_of(value)
-    if isinstance(size := product(shape), int):
-        return size <= INLINE_ELEMENTS
-    return len(shape) == 1 and is_integer(dtype_of(value))
+    return size <= INLINE_ELEMENTS if isinstance(size := product(shape), int) else len(shape) == 1

@@ -18,7 +18,7 @@ from ...runtime.dtypes import I64, is_integer
 from ...runtime.index import Index, free_names, is_nonnegative, product, substitute, symbol
 from ...runtime.shapes import format_shape
 from .measures import Measures, UnknownError
-from .partial_values import PartialValues
+from .partial_values import PartialValues, is_shape_like, is_unknown
 from .shape_values import ShapeEvaluator
 from .statistics import Statistics
 
@@ -102,7 +102,15 @@ def elements(operand: Tensor | Sequence[Any] | float, what: str) -> list[Any]:
 
 def extents(operand: Integers, what: str) -> list[Index]:
     """Integers that may depend on open dimensions."""
-    return elements(operand.astype(I64) if isinstance(operand, Tensor) else operand, what)
+    if not isinstance(operand, Tensor):
+        return elements(operand, what)
+    graph, operand = operand.graph, operand.astype(I64)
+    assert isinstance(graph, ModelGraph)
+    if is_shape_like(operand.value):
+        numbers = graph.partial.get(operand.value)  # It also knows what has been measured.
+        if not any(map(is_unknown, numbers)):
+            return numbers
+    return elements(operand, what)
 
 
 def extent(operand: Integers, what: str) -> Index:
@@ -140,7 +148,8 @@ def axes_of(operand: Integers, rank: int) -> list[int]:
 
 
 def scalar(x: Tensor, what: str) -> Tensor:
-    require(product(x.shape) == 1, f"{what} must be one number, got shape {format_shape(x.shape)}")
+    is_one = x.graph.unify(product(x.shape), 1) is not None
+    require(is_one, f"{what} must be one number, got shape {format_shape(x.shape)}")
     return x.reshape(())
 
 

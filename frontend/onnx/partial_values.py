@@ -67,7 +67,7 @@ class PartialValues:
         op, nothing = value.owner, [None] * int(np.prod(concrete(shape_of(value))))
         if not isinstance(op, (*MOVES, nn.ElementwiseOp)) or depth == _DEEPEST:
             return nothing
-        if not all(map(_is_shape_like, op.operands)) or names_used(op):
+        if not all(map(is_shape_like, op.operands)) or names_used(op):
             return nothing
         operands = [self._array(x, depth + 1) for x in op.operands]
         if isinstance(op, nn.ElementwiseOp):
@@ -80,7 +80,7 @@ class PartialValues:
         return Interpreter(RULES, {}).op(op, operands)[0].reshape(-1).tolist()
 
 
-def _is_shape_like(value: SSAValue) -> bool:
+def is_shape_like(value: SSAValue) -> bool:
     size = product(shape_of(value))
     return dtype_of(value) in (BOOL, I32, I64) and isinstance(size, int) and size <= INLINE_ELEMENTS
 

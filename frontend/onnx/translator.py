@@ -22,10 +22,13 @@ from onnx import (
 from xdsl.dialects.builtin import NameLoc, NoneAttr, StringAttr
 from xdsl.utils.exceptions import VerifyException
 
+from ...dialects.nn import Tensor
 from ...dialects.syntax import require
 from ...dialects.weights import weight_location
 from ...errors import InputError, InvalidModelError, UnsupportedError
 from ...runtime.guards import Needs
+from ...runtime.index import free_names
+from .contrib import CONTRIB_RULES
 from .measures import NotNativeError, UnknownError
 from .operands import ModelGraph
 from .operators import RULES
@@ -185,6 +188,8 @@ class Translator:
         if schema and (later := RULES.rules.get(name)):
             first = min(rule.since for rule in later)
             raise UnsupportedError(f"it is supported from opset {first}, and the model has {opset}")
+        if rule := CONTRIB_RULES.find(name, opset):
+            return rule, None
         if schema or domain:
             raise UnsupportedError("the operator is not supported")
         raise UnsupportedError(f"opset {opset} has no such operator")
@@ -196,7 +201,7 @@ class Translator:
         if schema:
             schema.check(inputs, attributes, len(node.output))
         outputs = max((n + 1 for n, name in enumerate(node.output) if name), default=0)
-        self.graph.location = _location(scope.label(node))
+        self._enter(node, scope)
         if isinstance(definition, Rule):
             opset = scope.opsets.get(_domain(node.domain), 1)
             inline = partial(self._inline, node, scope)
@@ -210,6 +215,10 @@ class Translator:
         if len(results) < outputs:
             raise UnsupportedError(f"its output '{node.output[outputs - 1]}' is not supported")
         return results
+
+    def _enter(self, node: NodeProto, scope: Scope) -> None:
+        self.graph.location = _location(label := scope.label(node))
+        self.graph.measures.node = f"{label}/{node_label(node)}" if scope.defines else label
 
     def _attribute(self, attribute: AttributeProto) -> Any:
         value = attribute_value(attribute)
@@ -225,7 +234,7 @@ class Translator:
         values = scope.values.new_child({**initializers(body), **given})
         inside = replace(scope.within(node), values=values)
         results = self.run(body.node, [x.name for x in body.output], inside)
-        self.graph.location = _location(scope.label(node))
+        self._enter(node, scope)
         return _available(results)
 
     def _expand(
@@ -240,7 +249,12 @@ class Translator:
         bound = helper.make_node(node.op_type, node.input, node.output, domain=_domain(node.domain))
         bound.attribute.extend(attributes.values())
         if (body := schema.body(bound.SerializeToString(), inputs)) is None:
-            raise UnsupportedError("ONNX does not define it for these inputs and attributes")
+            # It may want fixed shapes. Those of the first input are the likeliest to change.
+            names = [free_names(*x.shape) for x in inputs if isinstance(x, Tensor)]
+            raise UnknownError(
+                "ONNX does not define it for these inputs and attributes",
+                names=next(filter(None, names[1:] + names[:1]), ()),
+            )
         inside = replace(scope, defines=scope.defines or (scope.label(node), _operator_name(node)))
         return self._call(body, node, inside, inputs, {**schema.default_attributes, **attributes})
 

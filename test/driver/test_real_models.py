@@ -35,7 +35,8 @@ def test_every_stage_round_trips_and_resumes(name):
 @pytest.mark.parametrize("name", ["bert-base-open", "bert-base-open-legacy"])
 def test_one_compilation_serves_every_size(name, tmp_path):
     lamina.compile(path := export(name)).save(tmp_path / "saved")
-    model = lamina.load(tmp_path / "saved")  # It cannot compile variants.
+    model = lamina.load(tmp_path / "saved")
+    model._build.variants = None
     for feeds in (tokens(1, 1), tokens(3, 37), tokens(1, 128)):
         assert_close(model.run(feeds), run_onnxruntime(path, feeds))
 
@@ -44,3 +45,16 @@ def test_layers_share_their_kernels():
     two, twelve = (lamina.compile(export(n)).stats for n in ("bert-2-layers", "bert-base-open"))
     assert two.kernels == twelve.kernels
     assert two.launches < twelve.launches <= 100
+
+
+def test_the_piper_voice():
+    from huggingface_hub import hf_hub_download
+
+    voice = "en/en_US/ljspeech/medium/en_US-ljspeech-medium.onnx"
+    model = lamina.compile(path := hf_hub_download("rhasspy/piper-voices", voice))
+    model._build.variants = None
+    hello_world = [20, 59, 24, 120, 27, 100, 3, 35, 120, 62, 122, 24, 17, 4]
+    for phonemes in (hello_world, hello_world[:6]):
+        ids = np.array([[1, 0, *(x for phoneme in phonemes for x in (phoneme, 0)), 2]])
+        feeds = {"input": ids, "input_lengths": [ids.size], "scales": np.float32([0, 1, 0])}
+        assert_close(model.run(feeds), run_onnxruntime(path, feeds))

@@ -102,6 +102,19 @@ def test_branches_of_two_ranks_are_two_variants(compiled):
     assert compiled == ["choice_taken = 0"]
 
 
+@pytest.mark.parametrize("reads_past", ["then_branch", "else_branch"])
+def test_a_branch_need_not_suit_the_calls_that_skip_it(reads_past):
+    """As in a decoder that is exported with and without its cache, under one ``If``."""
+    g = OnnxGraph()
+    past, cached, fresh = g.declare("past", np.float32, ["n"]), g.subgraph(), g.subgraph()
+    branches = dict.fromkeys(["then_branch", "else_branch"], fresh.graph(fresh.ReduceSum(past)))
+    branches[reads_past] = cached.graph(cached.Gather(past, [-1]))
+    model = lamina.compile(proto := g.model(g.If(g.declare("flag", bool, []), **branches)))
+    for length in (0, 3):
+        flag = np.bool_((length > 0) == (reads_past == "then_branch"))
+        assert_agrees(model, proto, past=normal(length), flag=flag)
+
+
 def test_a_growing_state_is_unrolled_for_its_trip_count(compiled):
     g = OnnxGraph()
     body = g.subgraph()

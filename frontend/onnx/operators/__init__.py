@@ -4,6 +4,7 @@ from ..rules import RuleTable
 from . import (
     activations,
     arithmetic,
+    conditionals,
     constants,
     control,
     convolution,
@@ -31,6 +32,7 @@ from . import (
 RULES = RuleTable(
     activations.rule,
     arithmetic.rule,
+    conditionals.rule,
     constants.rule,
     control.rule,
     convolution.rule,

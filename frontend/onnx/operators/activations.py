@@ -50,7 +50,7 @@ def selu(x: Tensor, *, alpha: float, gamma: float) -> Tensor:
 @rule("Celu")
 @rounded_once
 def celu(x: Tensor, *, alpha: float) -> Tensor:
-    return relu(x) + (alpha * expm1(x / alpha)).apply("min", 0)
+    return where(x < 0, alpha * expm1(x / alpha), x)
 
 
 @rule("Sigmoid")

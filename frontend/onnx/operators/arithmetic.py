@@ -98,7 +98,8 @@ def erf(x: Tensor) -> Tensor:
 
 @rule("Sign")
 def sign(x: Tensor) -> Tensor:
-    not_positive = x if x.dtype.kind == "u" else where(x < 0, -1, x)
+    flat = x * 0  # It keeps a zero's sign and NaN, and has no slope.
+    not_positive = flat if x.dtype.kind == "u" else where(x < 0, -1, flat)
     return where(x > 0, 1, not_positive)
 
 

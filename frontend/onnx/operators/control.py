@@ -1,27 +1,24 @@
-"""Conditionals and loops. They run natively, unless their shapes need them resolved here."""
+"""Loops. They run natively, unless their shapes change from step to step."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, TypeVar
+from typing import Any
 
 from onnx import GraphProto
 
-from ....dialects.nn import Graph, Tensor, tracing
+from ....dialects.nn import Tensor, tracing
 from ....dialects.nn.axes import flip, move_axis, stack, take
 from ....dialects.nn.regions import yielded
 from ....dialects.syntax import require
-from ....dialects.types import describe
-from ....errors import InvalidModelError, UnsupportedError
+from ....errors import UnsupportedError
 from ....runtime.dtypes import BOOL, I64
 from ....runtime.index import Index, free_names, maximum
-from ....runtime.shapes import Shape, format_shape
+from ..bodies import as_flag, as_tensor, common_shape, if_known, only_tensors, truth_of
 from ..measures import NotNativeError
 from ..operands import (
-    ModelGraph,
     axis_of,
-    elements,
     extent,
     fixed,
     require_rank,
@@ -29,9 +26,7 @@ from ..operands import (
     small_constant,
 )
 from ..rules import Node, RuleTable, Value
-from ..sizes import measure, measures_of
-
-T = TypeVar("T")
+from ..sizes import measure
 
 rule = RuleTable()
 
@@ -44,119 +39,21 @@ def steps_to_unroll(count: Index) -> int:
     return steps
 
 
-def _if_known(read: Callable[[], T]) -> T | None:
-    try:
-        return read()
-    except UnsupportedError:
-        return None
-
-
-def _tensor(value: Value, what: str) -> Tensor:
-    require(isinstance(value, Tensor), f"{what} must be a tensor")
-    assert isinstance(value, Tensor)
-    return value
-
-
-def _native(values: Sequence[Value], what: str) -> list[Tensor]:
-    if len(tensors := [x for x in values if isinstance(x, Tensor)]) < len(values):
-        raise NotNativeError(f"{what} must be tensors, since the data decide what runs")
-    return tensors
-
-
-def _flag(condition: Value) -> Tensor:
-    flag = scalar(_tensor(condition, "a condition"), "a condition")
-    require(flag.dtype == BOOL, f"a condition must be bool, got {flag.dtype}")
-    return flag
-
-
-def _truth(condition: Value) -> bool | None:
-    """None if it depends on the data."""
-    return _if_known(lambda: bool(elements(_flag(condition), "a condition")[0]))
-
-
-def _common_shape(a: Tensor, b: Tensor, what: str) -> Shape:
-    """That of ``a``, under a guard that ``b`` has it too."""
-    require(a.dtype == b.dtype, f"{what} is {describe(a.value)} and {describe(b.value)}")
-    pairs = zip(a.shape, b.shape, strict=False)
-    if a.rank != b.rank or any(a.graph.unify(x, y) is None for x, y in pairs):
-        shapes = f"{format_shape(a.shape)} and {format_shape(b.shape)}"
-        raise NotNativeError(f"{what} must have one shape, got {shapes}")
-    return a.shape
-
-
-@rule("If")
-def if_(
-    condition: Tensor, *, then_branch: GraphProto, else_branch: GraphProto, node: Node
-) -> tuple[Value, ...]:
-    counts = len(then_branch.output), len(else_branch.output)
-    require(counts[0] == counts[1], f"its branches give {counts[0]} and {counts[1]} outputs")
-    if (holds := _truth(condition)) is None:
-        graph, guards, location = node.graph, len(node.graph.guards), node.graph.location
-        assert isinstance(graph, ModelGraph)
-        try:
-            return tuple(_both_branches(node, _flag(condition), then_branch, else_branch))
-        except (NotNativeError, InvalidModelError) as error:
-            # With the extents of a variant, the branch that is not taken may make no sense.
-            if not (isinstance(error, NotNativeError) or graph.measures.facts):
-                raise
-        graph.forget_guards(guards)
-        graph.location = location
-        # The other branch is left to a variant.
-        holds = graph.measures.measure({"taken": _flag(condition)}, {"taken": 1})["taken"] == 1
-    return tuple(node.inline(then_branch if holds else else_branch, []))
-
-
-def _both_branches(node: Node, condition: Tensor, *branches: GraphProto) -> list[Tensor]:
-    graph = node.graph
-    then, otherwise = (
-        tracing.trace(graph, lambda body=body: _native(node.inline(body, []), "its outputs"))
-        for body in branches
-    )
-    pairs = enumerate(zip(yielded(then), yielded(otherwise), strict=True))
-    shapes = [
-        _joint_shape(condition, graph(a), graph(b), f"output {number} of its branches")
-        for number, (a, b) in pairs
-    ]
-    for block in (then, otherwise):
-        end = block.last_op
-        assert end is not None
-        inside = Graph(lambda op, b=block, end=end: b.insert_op_before(op, end), graph.location)
-        results = zip(end.operands, shapes, strict=True)
-        end.operands = [inside(x).slice([0] * len(shape), shape).value for x, shape in results]
-    return tracing.choose(condition, then, otherwise)
-
-
-def _joint_shape(condition: Tensor, a: Tensor, b: Tensor, what: str) -> Shape:
-    """Where they differ, the condition selects the extent before either branch runs."""
-    graph, measures = a.graph, measures_of(a.graph)
-    if a.rank != b.rank or a.dtype != b.dtype or not measures.is_possible:
-        return _common_shape(a, b, what)
-    pairs = list(zip(a.shape, b.shape, strict=True))
-    chosen = {
-        axis: graph.where(condition, graph.extents([x], ()), graph.extents([y], ()))
-        for axis, (x, y) in enumerate(pairs)
-        if x != y
-    }
-    measured = measures.measure(chosen)
-    shape = tuple(measured.get(axis, x) for axis, (x, _) in enumerate(pairs))
-    if any(isinstance(extent, int) for extent in measured.values()):
-        raise NotNativeError(f"{what} has a variant's shape, which suits one branch only")
-    return shape
-
-
 def _next_states(results: Sequence[Value], states: Sequence[Tensor]) -> list[Tensor]:
     """A body's states and scan outputs, as a native loop needs them."""
-    tensors = _native(results, "its states")
+    tensors = only_tensors(results, "its states")
     pairs = enumerate(zip(tensors, states, strict=False))
     following = [
-        x.assume_shape(_common_shape(old, x, f"state {n}, from step to step,"))
+        x.assume_shape(common_shape(old, x, f"state {n}, from step to step,"))
         for n, (x, old) in pairs
     ]
     return following + tensors[len(states) :]
 
 
 def _stacked(steps: Sequence[Sequence[Value]]) -> list[Tensor]:
-    columns = ([_tensor(x, "a scan output") for x in column] for column in zip(*steps, strict=True))
+    columns = (
+        [as_tensor(x, "a scan output") for x in column] for column in zip(*steps, strict=True)
+    )
     return [stack(parts, 0) for parts in columns]
 
 
@@ -172,7 +69,7 @@ class _Loop:
     def count(self) -> Index | None:
         """The most steps, if the shapes tell."""
         limit = self.limit
-        most = limit and _if_known(lambda: extent(limit, "the trip count"))
+        most = limit and if_known(lambda: extent(limit, "the trip count"))
         return None if most is None else maximum(most, 0)
 
     def unrolled(self) -> list[Value] | None:
@@ -181,7 +78,7 @@ class _Loop:
         if self.limit is not None and not isinstance(most, int):
             return None
         going, states, steps = self.condition, self.initial, []
-        while len(steps) != most and (goes_on := _truth(going)) is not False:
+        while len(steps) != most and (goes_on := truth_of(going)) is not False:
             if goes_on is None or len(steps) == _MOST_STEPS:
                 return None
             arguments = [graph.full((), len(steps), I64), graph.full((), True, BOOL), *states]
@@ -192,7 +89,7 @@ class _Loop:
         return None if is_shapeless else [*states, *_stacked(steps)]
 
     def native(self) -> list[Tensor]:
-        graph, count, starts = self.node.graph, self.count, _truth(self.condition)
+        graph, count, starts = self.node.graph, self.count, truth_of(self.condition)
         limit = self.limit if count is None else None
 
         def within_limit(going: Tensor, step: Tensor) -> Tensor:
@@ -204,14 +101,14 @@ class _Loop:
             )
             following = step + 1
             return [
-                within_limit(_flag(going), following),
+                within_limit(as_flag(going), following),
                 following,
                 *_next_states(results, states),
             ]
 
         first = graph.full((), 0, I64)
-        initial = [within_limit(_flag(self.condition), first), first]
-        initial += _native(self.initial, "its states")
+        initial = [within_limit(as_flag(self.condition), first), first]
+        initial += only_tensors(self.initial, "its states")
         step = tracing.trace_step(graph, run_step, initial)
         never_breaks = starts and small_constant(graph(yielded(step)[0]))
         if never_breaks and count is None:
@@ -316,7 +213,7 @@ def scan_batches(
 
     def scan_one(*rows: Tensor) -> list[Tensor]:
         results = scan(*rows, scan_input_directions=directions, node=node, **attributes)
-        return _native(results, "its outputs")
+        return only_tensors(results, "its outputs")
 
     step = tracing.trace_step(node.graph, scan_one, [], batches)
     return tuple(tracing.loop(node.graph, step, batch, [], batches))

@@ -26,6 +26,8 @@ def conv_window(
     require_rank(weight, "the weight", x.rank)
     require(group > 0, f"group must be positive, got {group}")
     sizes = [fixed(size, "the weight's shape") for size in weight.shape[2:]]
+    for channels in weight.shape[:2] if group > 1 else ():
+        fixed(channels, "the weight's shape")
     if kernel_shape:
         failure = f"kernel_shape is {format_shape(kernel_shape)}, but the weight's is {sizes}"
         require(list(kernel_shape) == sizes, failure)

@@ -9,7 +9,7 @@ from ....dialects.nn.axes import along, merge_axes, move_axis, positions, stack
 from ....dialects.syntax import require
 from ....runtime.dtypes import F64
 from ....runtime.index import Index, maximum
-from ..operands import Integers, axis_of, integer, require_rank, scalar
+from ..operands import Integers, axis_of, fixed, integer, require_rank, scalar
 from ..rules import RuleTable, rounded_once
 from ..sizes import size
 from ..tensors import element_type
@@ -21,7 +21,7 @@ rule = RuleTable()
 
 def _transform(x: Tensor, length: Index, *, inverse: int = 0, onesided: int = 0) -> Tensor:
     """Of ``[..., sample, part]``, where the parts are real and perhaps imaginary."""
-    graph, parts, half = x.graph, x.shape[-1], length // 2 + 1
+    graph, parts, half = x.graph, fixed(x.shape[-1], "the last axis"), length // 2 + 1
     require(parts in (1, 2), f"the last axis must be 1 for reals or 2 for complex, got {parts}")
     gives_reals = inverse and onesided
     inputs, outputs = (half, length) if gives_reals else (length, half if onesided else length)

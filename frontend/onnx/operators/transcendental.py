@@ -31,8 +31,10 @@ def expm1(x: Tensor) -> Tensor:
 def log1p(x: Tensor) -> Tensor:
     rounded = 1 + x
     plain = rounded.apply("log")
-    # The quotient undoes the rounding of the sum.
-    return where(rounded.apply("eq", 1), x, where(x < 1, plain * (x / (rounded - 1)), plain))
+    is_tiny = rounded.apply("eq", 1)
+    # This undoes the rounding of the sum. Even unused, 0 / 0 would reach a gradient.
+    correction = x / where(is_tiny, 1, rounded - 1)
+    return where(is_tiny, x, where(x < 1, plain * correction, plain))
 
 
 @rule("Tan")
@@ -50,7 +52,8 @@ def sinh(x: Tensor) -> Tensor:
 @rule("Cosh")
 @rounded_once
 def cosh(x: Tensor) -> Tensor:
-    root = (abs(x) * 0.5).apply("exp")  # exp(x) overflows a little before cosh(x) does.
+    size = where(x < 0, -x, x)  # With abs, the curvature at zero would be lost.
+    root = (size * 0.5).apply("exp")  # exp(x) overflows a little before cosh(x) does.
     return root * (root * 0.5) + 0.5 / (root * root)
 
 
@@ -87,7 +90,9 @@ def _log_of_double(x: Tensor) -> Tensor:
 @rounded_once
 def asinh(x: Tensor) -> Tensor:
     size = abs(x)
-    moderate = log1p(size + x * x / (1 + (1 + x * x).apply("sqrt")))
+    bounded = size.apply("min", 2 * _HUGE)  # Even unused, an overflow would reach a gradient.
+    square = bounded * bounded
+    moderate = log1p(size + square / (1 + (1 + square).apply("sqrt")))
     return _odd(x, where(size > _HUGE, _log_of_double(size), moderate))
 
 

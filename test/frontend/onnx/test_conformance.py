@@ -1,95 +1,56 @@
-"""ONNX's own node tests, through the importer and the interpreter."""
+"""ONNX's own node tests. ``conformance.py`` lists the exceptions, with their reasons."""
 
-import re
-import warnings
-from pathlib import Path
+import conformance
+import lamina
+import pytest
+from conformance import (
+    cases,
+    compiled_for,
+    failures,
+    interpreted_from_text,
+    listed,
+    with_open_dimensions,
+)
+from operator_page import PAGE, operator_page
 
-import numpy as np
-from lamina.errors import UnsupportedError
-from lamina.frontend.onnx.operators import RULES
-from lamina.frontend.onnx.schemas import find_schema
-from lamina.frontend.onnx.tensors import TYPE_CODES
-from onnx import ModelProto, TensorProto, defs, numpy_helper
-from onnx.backend.test.loader import load_model_tests
-from onnx_graphs import assert_outputs_agree, run_interpreter
+PARTS = 16
+EXCEPTIONS = conformance.REFUSED | conformance.RANDOM | conformance.ROUNDED | conformance.DISPUTED
 
-REFUSED = {
-    "bernoulli.*|training_dropout(_default)?(_mask)?": "random",
-    "bitcast.*float.*": "no primitive reinterprets a float",
-    "nonmaxsuppression.*|unique.*": "the shape depends on data",
-    "maxunpool.*|dequantizepacked.*|tfidfvectorizer.*|scan_sum": "no rule",
-}
-DIFFERENT = {
-    "logsoftmax_small_.*_expanded(_ver18)?": "the graph itself rounds log(1 + tiny) to 0",
-    "attention_4d_causal_fp16.*": "one ulp of float16",
-    "dft_inverse.*": "2e-7 where 0 is expected",
-    "averagepool_3d_dilations_large_count_include_pad_is_1_ceil_mode_is_True": (
-        "the expected value counts the overhang, and ONNX Runtime does not either"
-    ),
-}
+in_parts = pytest.mark.parametrize("part", range(PARTS))
 
 
-def in_scope(model):
-    values = [*model.graph.input, *model.graph.output]
-    has_our_types = all(v.type.tensor_type.elem_type in TYPE_CODES.values() for v in values)
-    return has_our_types and not any(
-        node.domain or node.op_type == "ImageDecoder" for node in model.graph.node
-    )
+def share(part):
+    """Neighbours stay together, since they have kernels in common."""
+    return cases()[len(cases()) * part // PARTS : len(cases()) * (part + 1) // PARTS]
 
 
-def as_array(value):
-    return numpy_helper.to_array(value) if isinstance(value, TensorProto) else np.asarray(value)
+@in_parts
+def test_through_compiled_code(part):
+    assert failures(share(part), compiled_for("CPU")) == {}
 
 
-def run_with_constants(case, inputs, variables):
-    """Runs the case with all but its first ``variables`` inputs turned into constants."""
-    model = ModelProto()
-    model.CopyFrom(case.model)
-    named = [(declared.name, x) for declared, x in zip(model.graph.input, inputs, strict=True)]
-    del model.graph.input[variables:]
-    model.graph.initializer.extend(
-        numpy_helper.from_array(x, name) for name, x in named[variables:]
-    )
-    return run_interpreter(model, dict(named[:variables]))
+@in_parts
+def test_through_text_and_the_interpreter(part):
+    assert failures(share(part), interpreted_from_text) == {}
 
 
-def outcome(case):
-    inputs, expected = ([as_array(value) for value in values] for values in case.data_sets[0])
-    # The suite passes shapes, axes and trip counts as inputs, where a model has constants.
-    for variables in (len(inputs), 1, 0):
-        try:
-            actual = run_with_constants(case, inputs, variables)
-        except UnsupportedError:
-            continue
-        # ONNX's runner allows bfloat16 the same.
-        rtol = 2**-6 if any(x.dtype.name == "bfloat16" for x in expected) else case.rtol
-        try:
-            assert_outputs_agree(actual, expected, rtol, case.atol)
-        except AssertionError:
-            return "different"
-        return "passes"
-    return "refused"
+@in_parts
+def test_with_open_dimensions(part):
+    opened = [with_open_dimensions(case) for case in share(part) if "expanded" not in case.name]
+    assert failures(opened, lamina.interpret) == {}
 
 
-def expected_outcome(name):
-    for listed, result in ((REFUSED, "refused"), (DIFFERENT, "different")):
-        if any(re.fullmatch(f"test_({pattern})", name) for pattern in listed):
-            return result
-    return "passes"
+@pytest.mark.slow
+@in_parts
+def test_on_the_gpu(part, gpu):
+    assert failures(share(part), compiled_for("CUDA")) == {}
 
 
-def test_the_manual_lists_the_operators_that_have_no_meaning_here():
-    manual = (Path(__file__).parents[3] / "docs" / "onnx.md").read_text()
-    section = manual.partition("### Not supported")[2].partition("\n#")[0]
-    names = {schema.name for schema in defs.get_all_schemas_with_history() if not schema.domain}
-    schemas = {name: find_schema("", name, 29) for name in names - set(RULES.rules)}
-    missing = {name for name, schema in schemas.items() if schema and not schema.has_body}
-    assert set(re.findall(r"`(\w+)`", section)) == missing | {"Bernoulli"}
+def test_the_exceptions_are_few_and_each_names_a_case():
+    assert len(cases()) >= 1978
+    assert sum(bool(listed(case, EXCEPTIONS)) for case in cases()) <= 0.03 * len(cases())
+    assert all(any(listed(case, {name: True}) for case in cases()) for name in EXCEPTIONS)
 
 
-def test_each_node_test_passes_or_is_listed():
-    with warnings.catch_warnings(action="ignore"):
-        cases = [case for case in load_model_tests(kind="node") if in_scope(case.model)]
-    outcomes = {case.name: outcome(case) for case in cases}
-    assert {name: x for name, x in outcomes.items() if x != expected_outcome(name)} == {}
-    assert list(outcomes.values()).count("passes") >= 1901
+def test_the_page_of_operators_is_up_to_date():
+    assert PAGE.read_text() == operator_page(), "run: python test/operator_page.py"
