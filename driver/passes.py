@@ -38,6 +38,7 @@ PASSES = {
     "nn-raise-formulas": "passes.nn.raise_formulas.RaiseFormulasPass",
     "nn-recognize-composites": "passes.nn.recognize_composites.RecognizeCompositesPass",
     "nn-seed-random": "passes.nn.seed_random.SeedRandomPass",
+    "nn-repeat-padding": "passes.nn.repeat_padding.RepeatPaddingPass",
     "nn-simplify-control": "passes.nn.simplify_control.SimplifyControlPass",
     "nn-to-routines": "lowering.nn_to_routines.NnToRoutinesPass",
     "nn-split-reductions": "passes.nn.split_reductions.SplitReductionsPass",

@@ -27,3 +27,12 @@ func.func @main(%x: tensor<125x301xf32>) -> tensor<125x509xf32> {
   %y = nn.softmax %m axis 1 : tensor<125x509xf32>
   func.return %y : tensor<125x509xf32>
 }
+
+// Rows that share no load would only be more streams of memory, so the tile is one wide row.
+// CHECK-LABEL: te.kernel @mul_reduce
+// CHECK-NEXT: tile [1, 64]
+func.func @column_dot_products(%a: tensor<90x50x64xf32>, %b: tensor<90x50x64xf32>) -> tensor<90x64xf32> {
+  %p = nn.mul %a, %b : tensor<90x50x64xf32>
+  %y = nn.reduce %p kind "add" axes [1] : tensor<90x64xf32>
+  func.return %y : tensor<90x64xf32>
+}

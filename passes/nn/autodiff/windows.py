@@ -11,7 +11,7 @@ from functools import reduce
 from xdsl.ir import SSAValue
 
 from ....dialects import nn
-from ....dialects.nn import Tensor
+from ....dialects.nn import Graph, Tensor
 from ....dialects.nn.axes import stack
 from ....dialects.types import shape_of
 from ....runtime.dtypes import I32
@@ -162,7 +162,7 @@ def pool(op: nn.PoolOp, flow: Flow, g: Tensor) -> None:
     elif kind == "mul":
         flow.through(lambda: [stack(_taps(op, flow.graph(op.input)), 0).reduce(kind, [0])], [g])
     else:
-        flow.add(windows.source, _spread_to_winners(windows, g, _winners(op, flow)))
+        flow.add(windows.source, _spread_to_winners(windows, g, _winners(op, flow.graph)))
 
 
 def _taps(op: nn.PoolOp, x: Tensor) -> list[Tensor]:
@@ -181,14 +181,13 @@ def _axis_by_axis(op: nn.PoolOp, x: Tensor) -> Tensor:
     return x
 
 
-def _winners(op: nn.PoolOp, flow: Flow) -> Tensor:
-    """The number of the tap that each window chose. It is smaller to keep than the input."""
-    forward = flow.forward_graph(op)
-    *earlier, _ = _taps(op, forward(op.input))
-    winners = forward.full(op.shape, len(earlier), I32)
+def _winners(op: nn.PoolOp, graph: Graph) -> Tensor:
+    """The number of the tap that each window chose."""
+    *earlier, _ = _taps(op, graph(op.input))
+    winners = graph.full(op.shape, len(earlier), I32)
     for number, seen in reversed(list(enumerate(earlier))):
-        winners = seen.apply("eq", forward(op.result)).select(number, winners)
-    return flow.graph(winners.value)
+        winners = seen.apply("eq", graph(op.result)).select(number, winners)
+    return winners
 
 
 def _sum_of_windows(phases: Sequence[_Phase], g: Tensor) -> Tensor:

@@ -53,8 +53,8 @@ def _reshapes_for_free(value: SSAValue, shape: Shape) -> bool:
 def compute_before_reshape(op: nn.ElementwiseOp | nn.GeluOp, graph: Graph) -> Tensor | None:
     """f(reshape(a), broadcast(b)) -> reshape(f(a, broadcast(b)))."""
     reshape = next(filter(None, (producer(x, nn.ReshapeOp) for x in op.operands)), None)
-    if reshape is None:
-        return None
+    if reshape is None or producer(reshape.input, nn.SequentialOp):
+        return None  # Nothing fuses with that, and further down the reshape might part a kernel.
     shape = shape_of(reshape.input)
     if not all(_reshapes_for_free(x, shape) for x in op.operands):
         return None

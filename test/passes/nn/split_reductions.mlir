@@ -39,3 +39,13 @@ func.func @open_length_goes_by_rows(%x: tensor<?x384xf32, #nn.indices<[n]>>, %na
   %b = nn.reduce %narrow kind "min" axes [0, 1] : tensor<f32>
   func.return %a, %b : tensor<f32>, tensor<f32>
 }
+
+// CHECK-LABEL: @columns_are_cut_between_their_axes
+// CHECK-NEXT: nn.reduce %images kind "add" axes [2] : tensor<5x29x24xf32>
+// CHECK-NEXT: nn.reduce {{.*}} axes [0, 1] : tensor<24xf32>
+// CHECK-NEXT: nn.reduce %images kind "max" axes [0, 1, 2]
+func.func @columns_are_cut_between_their_axes(%images: tensor<5x29x31x24xf32>) -> (tensor<24xf32>, tensor<24xf32>) {
+  %a = nn.reduce %images kind "add" axes [0, 1, 2] : tensor<24xf32>
+  %b = nn.reduce %images kind "max" axes [0, 1, 2] : tensor<24xf32>
+  func.return %a, %b : tensor<24xf32>, tensor<24xf32>
+}

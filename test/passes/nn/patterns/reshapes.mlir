@@ -82,3 +82,14 @@ func.func @a_softmax_over_merged_axes_stays(%x: tensor<2x3x5xf32>) -> tensor<2x1
   %b = nn.softmax %a axis 1 : tensor<2x15xf32>
   func.return %b : tensor<2x15xf32>
 }
+
+// CHECK-LABEL: @reshape_stays_with_a_routine
+// CHECK-NEXT: nn.scan
+// CHECK-NEXT: nn.reshape
+// CHECK-NEXT: nn.exp
+func.func @reshape_stays_with_a_routine(%x: tensor<3x5xf32>) -> tensor<15xf32> {
+  %s = nn.scan %x kind "add" axis 0 : tensor<3x5xf32>
+  %r = nn.reshape %s : tensor<15xf32>
+  %y = nn.exp %r : tensor<15xf32>
+  func.return %y : tensor<15xf32>
+}
