@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
+from numbers import Integral
 
 from xdsl.dialects.builtin import ModuleOp
+from xdsl.dialects.func import FuncOp
 
 from ..dialects.entry import function_signature, main_function
 from ..dialects.settings import completed_stage
@@ -23,14 +25,19 @@ def append_gradients(module: ModuleOp, wrt: str | Sequence[str], of: str | int |
     names = [wrt] if isinstance(wrt, str) else list(wrt) if isinstance(wrt, Iterable) else []
     if not names or not all(isinstance(name, str) for name in names):
         raise InputError(f"wrt must list the names of inputs or weights, got {wrt!r}")
-    function, options, context = main_function(module), Options(), extended_context()
-    outputs = [output.name for output in function_signature(function).outputs]
-    if not isinstance(of, str):
-        if (of or 0) not in range(len(outputs)):
-            raise InputError(f"of must be a name or a number below {len(outputs)}, got {of!r}")
-        of = outputs[of or 0]
+    function, options = main_function(module), Options(autodiff=True)
+    backward = AutodiffPass(tuple(names), (_output_name(function, 0 if of is None else of),))
     # Every weight keeps its name, to be differentiated by later. Scalars are parts of formulas.
     kept = {name: op for name, op in weights_of(function).items() if op.shape}
     with as_inputs(function, kept | constants_named(function, names)):
-        for step in (*canonical(options), *differentiated(options, AutodiffPass((*names,), (of,)))):
-            step.apply(context, module)
+        for step in (*canonical(options), *differentiated(options, backward)):
+            step.apply(extended_context(), module)
+
+
+def _output_name(function: FuncOp, of: str | int) -> str:
+    if isinstance(of, str):
+        return of
+    outputs = function_signature(function).outputs
+    if not isinstance(of, Integral) or of not in range(len(outputs)):
+        raise InputError(f"of must be a name or a number below {len(outputs)}, got {of!r}")
+    return outputs[of].name

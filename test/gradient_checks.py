@@ -1,5 +1,7 @@
 """Compares gradients with central differences in float64, on the interpreter."""
 
+from functools import partial
+
 import lamina
 import numpy as np
 from lamina.dialects import nn
@@ -27,7 +29,7 @@ def random_feeds(shapes, seed=0, dtype=F64):
 def scrambled_sum(x):
     """A scalar in which every element counts differently, and not linearly."""
     count = x.graph.iota(np.prod(x.shape, dtype=object) if x.shape else 1).reshape(x.shape)
-    return (x * 0.3 + count.astype(x.dtype)).apply("sin").reduce("add", range(x.rank))
+    return (x * 0.3 + count.astype(x.dtype).apply("sin")).apply("sin").reduce("add", range(x.rank))
 
 
 def differentiated(function, shapes, order, dtype=F64):
@@ -48,14 +50,14 @@ def differentiated(function, shapes, order, dtype=F64):
     return module
 
 
-def assert_matches_differences(module, feeds, wrt=None, run=interpret_module):
-    """The first output is summed, and the last ones are its gradients. Two directions each."""
-    wrt, rng = wrt or list(feeds), np.random.default_rng(1)
-    for name, gradient in zip(wrt, run(module, feeds)[-len(wrt) :], strict=True):
+def assert_matches_differences(module, feeds, of=0):
+    """The last outputs are the gradients of the sum of output ``of``. Two directions each."""
+    rng, run = np.random.default_rng(1), partial(interpret_module, module)
+    for name, gradient in zip(feeds, run(feeds)[-len(feeds) :], strict=True):
         assert gradient.shape == feeds[name].shape
         for direction in rng.standard_normal((2, *gradient.shape)):
             ahead, behind = (
-                run(module, feeds | {name: feeds[name] + step * direction})[0].sum()
+                run(feeds | {name: feeds[name] + step * direction})[of].sum()
                 for step in (STEP, -STEP)
             )
             slope = (ahead - behind) / (2 * STEP)

@@ -24,6 +24,7 @@ WITH_EXAMPLES = [
     "docs/gradients.md",
     "docs/options.md",
     "docs/tools.md",
+    "docs/training.md",
 ]
 
 

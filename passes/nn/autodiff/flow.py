@@ -149,8 +149,10 @@ def _by_own_method(op: Operation, flow: Flow, *adjoints: Tensor | None) -> None:
     operands, results = ([flow.graph(x) for x in xs] for xs in (op.operands, op.results))
     wanted = [x in flow.active for x in op.operands]
     shares = getattr(op, "vjp")(adjoints, operands, results, wanted)  # noqa: B009
-    if len(shares) != len(operands):
-        raise VerifyException(f"vjp must give {len(operands)} gradients, got {len(shares)}")
+    fits = isinstance(shares, Sequence) and len(shares) == len(operands)
+    if not fits or not all(isinstance(share, Tensor | None) for share in shares):
+        count = len(operands)
+        raise VerifyException(f"vjp must give a gradient or None for each of {count} operands")
     for operand, share in zip(op.operands, shares, strict=True):
         if share is not None:
             flow.add(operand, share)
