@@ -73,13 +73,13 @@ class Search:
 
     def _try(self, schedule: Schedule, change: str) -> None:
         self._tried.add(schedule)
+        changed = tuple(new for new, old in zip(schedule, self.best, strict=True) if new != old)
         try:
             verdict = self._challenge(schedule)
         except Exception as error:  # A mere candidate must never end a compilation or a training.
             verdict = f"failed: {error!r}"
-        _log.debug(
-            "@%s: %s: %s", self.workload.name, " ".join(self.space.encode(schedule)), verdict
-        )
+        texts = " ".join(self.space.encode(changed))
+        _log.debug("@%s, %s: %s: %s", self.workload.name, change, texts, verdict)
         self._losses[change] += self.best != schedule
 
     def _challenge(self, schedule: Schedule) -> str:

@@ -22,9 +22,12 @@ WITH_EXAMPLES = [
     "docs/gpu-runtime.md",
     "docs/gpu.md",
     "docs/gradients.md",
+    "docs/hlsl.md",
     "docs/options.md",
+    "docs/rocm.md",
     "docs/tools.md",
     "docs/training.md",
+    "docs/tuning.md",
 ]
 
 
@@ -34,8 +37,9 @@ def blocks(text, language):
 
 @pytest.mark.parametrize("page", WITH_EXAMPLES)
 def test_examples_run(page, tmp_path, request):
-    if "gpu" in page:
-        request.getfixturevalue("gpu")
+    for device in ("gpu", "hlsl", "rocm"):
+        if device in page:
+            request.getfixturevalue(device)
     saved(perceptron(), tmp_path)
     np.savez(tmp_path / "inputs.npz", **rows(3))
     np.save(tmp_path / "x.npy", rows(3)["x"])

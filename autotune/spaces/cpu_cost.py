@@ -98,7 +98,7 @@ class CostModel:
         )
         sizes = [[x.within(box, shape) for x in operands] for _, box in levels]
         held = [sum(level) for level in sizes]
-        held[-1] /= nest.split
+        held[-2:] = [size / nest.split for size in held[-2:]]  # Parts enclose the innermost loop.
         caches = self.target.l1_bytes, self.target.l2_bytes
         total = 0.0
         for capacity, rate in zip(caches, (L2_BYTES_PER_CYCLE, L3_BYTES_PER_CYCLE), strict=True):
