@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 import operator
 import os
 from collections.abc import Mapping
@@ -34,6 +35,8 @@ class Declaration:
     needs: str = ""
     only_projects: bool = False
     """Giving it for another device, without the option that it needs, or to the JIT, is idle."""
+    is_json: bool = False
+    """It is a JSON object, which Python may give as a dict."""
     is_list: bool = False
     """It holds names between semicolons. A keyword may be a list of them."""
 
@@ -48,6 +51,8 @@ class Declaration:
             value = os.fspath(value)
         elif kind is str and self.is_list and _is_names(value):
             value = ";".join(value)
+        elif self.is_json and isinstance(value, Mapping):
+            value = json.dumps(dict(value), default=_plain)
         elif kind is int and hasattr(value, "__index__"):
             value = operator.index(value)
         elif kind is bool and isinstance(value, int) and value in (0, 1):
@@ -78,6 +83,11 @@ def _is_names(value: Any) -> bool:
 def names_in(text: str) -> tuple[str, ...]:
     """Of an option that is a list."""
     return tuple(dict.fromkeys(filter(None, map(str.strip, text.split(";")))))
+
+
+def _plain(value: Any) -> Any:
+    """A NumPy scalar as Python's. Anything else is left for its reader to refuse by name."""
+    return value.item() if getattr(value, "shape", None) == () else repr(value)
 
 
 def _option(default: Any, help: str, **details: Any) -> Any:
@@ -154,6 +164,7 @@ class Options:
         "",
         'Updates the weights in place, by JSON such as {"optimizer": "SGD", "learning_rate": 0.05}',
         stage="simplify",
+        is_json=True,
     )
     training_loss: Literal["", "cross_entropy", "mse", "first_output"] = _option(
         "",

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import json
 import math
 import os
 from collections.abc import Mapping
@@ -52,11 +51,13 @@ class Trainer:
             raise OptionError(f"loss must be 'cross_entropy', 'mse' or None, got {loss!r}")
         if taken := [name for name in _OWN_OPTIONS if name in options]:
             raise OptionError(f"a Trainer sets {taken[0]} itself, from its optimizer and its loss")
+        if isinstance(optimizer, str) and "{" not in optimizer:
+            optimizer = {"optimizer": optimizer}
         self._compilation = compilation_of(
             source,
             **{"training_mode": True, **options},
             autodiff=True,
-            training_optimizer=_as_json(optimizer),
+            training_optimizer=optimizer,
             training_loss=loss or "first_output",
         )
         self._model = self._compilation.run()
@@ -148,15 +149,6 @@ class Trainer:
 
 def _listed(pipeline: Any) -> list[Any]:
     return list(pipeline) if isinstance(pipeline, list | tuple) else [pipeline]
-
-
-def _as_json(optimizer: Mapping[str, Any] | str) -> str:
-    if isinstance(optimizer, str):
-        return optimizer if "{" in optimizer else json.dumps({"optimizer": optimizer})
-    if not isinstance(optimizer, Mapping):
-        raise OptionError(f"optimizer must be like {dict(_ADAM)}, got {optimizer!r}")
-    plain = {k: v.item() if isinstance(v, np.generic) else v for k, v in optimizer.items()}
-    return json.dumps(plain, default=repr)
 
 
 def _check_classes(value: Any, count: int) -> None:

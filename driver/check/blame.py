@@ -22,7 +22,10 @@ from ..options import LEVELS
 from ..pass_manager import PassManager
 from .kernels import Trial
 
-_ADD_MEANING = ("autodiff", "training_mode", "training_optimizer")
+_ADD_MEANING = (
+    *("autodiff", "random_seed"),
+    *("training_loss", "training_mode", "training_optimizer", "training_weights"),
+)
 """The options that change what a model computes, and not only how."""
 
 

@@ -22,7 +22,7 @@ from ...runtime.dtypes import U64, DType, is_float, working_type
 from ...runtime.shapes import estimated_size
 from ...runtime.training import RANDOM, RANK
 from .matching import producer
-from .rewriting import building_before, erase_unused, rebuild
+from .rewriting import building_before, erase_unused, ready_places, rebuild
 
 _RANK_STRIDE = 0xD1B54A32D192ED03
 """Between the ranks' random counters. Any odd number without a pattern would do."""
@@ -44,12 +44,13 @@ class AddAllReducePass(ModulePass):
         block = function.body.block
         values, states = yielded(block), states_of(function)
         numbers = [n for n in range(len(values)) if output_name(function, n).endswith(".grad")]
-        numbers += (x.result for x in states if is_float(dtype_of(x.argument)))
-        places = {x: place for place, made in enumerate(block.ops) for x in made.results}
-        numbers = [number for number in numbers if values[number] in places]
-        numbers.sort(key=lambda number: places[values[number]])
-        # Each bucket's place is found first, since what a bucket adds belongs to no later one.
-        for bucket, before in [(x, _after(values[x[-1]])) for x in self._buckets(values, numbers)]:
+        changing = (x for x in states if values[x.result] is not x.argument)
+        numbers += (x.result for x in changing if is_float(dtype_of(x.argument)))
+        ops = list(block.ops)  # As they stood, since what a bucket adds belongs to no later one.
+        ready = ready_places(block)
+        numbers.sort(key=lambda number: ready[values[number]])
+        buckets = [(x, ops[ready[values[x[-1]]]]) for x in self._buckets(values, numbers)]
+        for bucket, before in buckets:
             _average(block, bucket, before)
         _separate_random_numbers(function)
         erase_unused(block.ops)
@@ -66,11 +67,6 @@ class AddAllReducePass(ModulePass):
             else:
                 filling[dtype] = members, size
         yield from (members for members, _ in filling.values())
-
-
-def _after(value: SSAValue) -> Operation:
-    assert isinstance(value.owner, Operation) and value.owner.next_op is not None
-    return value.owner.next_op
 
 
 def _average(block: Block, numbers: Sequence[int], before: Operation) -> None:

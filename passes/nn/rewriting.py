@@ -64,6 +64,12 @@ def building_before(op: Operation, made: list[Operation] | None = None) -> Itera
     add_guards(function, graph.guards)
 
 
+def ready_places(block: Block) -> dict[SSAValue, int]:
+    """For each value, the number of the first operation that could use it."""
+    results = {x: number for number, op in enumerate(block.ops, 1) for x in op.results}
+    return {**dict.fromkeys(block.args, 0), **results}
+
+
 def rebuild(
     op: nn.ValueOp, operands: Sequence[Tensor], shape: Sequence[Index], **changes: Any
 ) -> Tensor:

@@ -166,6 +166,37 @@ def test_a_gpu_trains_like_the_cpu(regularised, two_gpus, options):
     assert_trains_alike(regularised, {"device": "cuda", **options})
 
 
+@pytest.mark.parametrize("device", ["rocm", "hlsl"])
+def test_other_gpus_keep_their_weights_between_steps(device, request):
+    request.getfixturevalue(device)
+    usual, other = (lamina.Trainer(linear(), "Adam", "mse", device=x) for x in ("cpu", device))
+    batches = list(map(linear_batch, range(3)))
+    assert list(map(other.step, batches)) == pytest.approx(list(map(usual.step, batches)), 1e-5)
+    np.testing.assert_allclose(other.weights["w"], usual.weights["w"], atol=1e-6)
+
+
+def test_a_variant_goes_on_with_the_same_weights():
+    g = OnnxGraph()
+    a, b = (g.declare(name, np.float32, [f"rows_of_{name}", 4]) for name in "ab")
+    net, x = g.model(g.Mul(g.Add(a, b), g.weight(g.normal(4), "w"))), g.normal(3, 4)
+    usual, other = (lamina.Trainer(net, "Adam", "mse") for _ in range(2))
+    for rows in (3, 1, 3, 1):  # One row broadcasts, which the first compilation ruled out.
+        expected = usual.step({"a": x, "b": np.ones((3, 4)), "target": x})
+        assert other.step({"a": x, "b": np.ones((rows, 4)), "target": x}) == pytest.approx(expected)
+
+
+def test_a_recurrent_model_with_tied_weights_learns():
+    g = OnnxGraph()
+    table, ids = g.weight(g.normal(11, 8), "table"), g.declare("ids", np.int64, ["steps", "batch"])
+    words = g.Dropout(g.Gather(table, ids), 0.1)
+    states = g.LSTM(words, g.normal(1, 32, 8) / 3, g.normal(1, 32, 8) / 3, hidden_size=8)
+    net = g.model(g.MatMul(g.Squeeze(states, [1]), g.Transpose(table)))
+    trainer = lamina.Trainer(net, {"optimizer": "Adam", "learning_rate": 0.05}, "cross_entropy")
+    ids = g.rng.integers(0, 11, (6, 3))
+    losses = [trainer.step({"ids": ids, "target": (ids + 1) % 11}) for _ in range(40)]
+    assert losses[-1] < losses[0] / 5
+
+
 def assert_trains_alike(net, options):
     usual, other = (lamina.Trainer(net, "Adam", "cross_entropy", **x) for x in ({}, options))
     for batch in map(image_batch, range(3)):
@@ -200,6 +231,7 @@ def test_an_imported_batch_norm_stays_frozen(regularised):
         ({"optimizer": SGD | {"momentum": 1}}, "momentum must be .* below 1, got 1"),
         ({"optimizer": SGD | {"beta1": 0.5}}, "SGD takes .* got 'beta1'"),
         ({"optimizer": "{SGD}"}, "must be JSON"),
+        ({"optimizer": SGD | {"momentum": np.float32(-1)}}, "momentum must be .* got -1.0"),
         ({"loss": "hinge"}, "loss must be"),
         ({"loss": None}, r"needs one number in the first output.*f32\[batch, 3\]"),
         ({"training_weights": "bias"}, "no weight matches 'bias'"),

@@ -4,9 +4,11 @@ import lamina
 import numpy as np
 import pytest
 from lamina.runtime.copy_kernel import COPY_KERNEL
+from lamina.tools.run import main
+from sample_models import saved
 from training_models import conv_net, image_batch, linear, linear_batch
 
-SGD = {"autodiff": True, "training_optimizer": '{"optimizer": "SGD", "learning_rate": 0.05}'}
+SGD = {"autodiff": True, "training_optimizer": {"optimizer": "SGD", "learning_rate": 0.05}}
 
 
 def test_training_mode():
@@ -48,6 +50,13 @@ def test_add_allreduce():
     kernels = [launch.kernel for launch in model._build.program.launches]
     assert kernels.count("plan.all_reduce") == 1
     assert COPY_KERNEL not in kernels  # The gradients are written straight into the bucket.
+
+
+def test_check_compares_a_step_with_the_same_step(tmp_path, capsys):
+    path = str(saved(conv_net(regularised=True), tmp_path))
+    flags = ["-ftraining_mode", "-ftraining_loss=mse", "-frandom_seed=3", "-fautodiff"]
+    assert main([path, "--check", *flags, "-ftraining_weights=head.*"]) == 0
+    assert "agrees with the interpreter" in capsys.readouterr().out
 
 
 def test_random_seed():

@@ -8,6 +8,7 @@ from ....dialects.nn import ScanOp, Tensor
 from ....dialects.nn.axes import insert_axis
 from ....dialects.syntax import require
 from ....runtime.dtypes import BOOL, F32, I32, I64, DType, is_float, working_type
+from ....runtime.shapes import Shape
 from ..operands import known, require_rank, scalar, training_of
 from ..random_bits import normal, uniform
 from ..rules import Node, RuleTable
@@ -17,10 +18,12 @@ from ..tensors import element_type
 rule = RuleTable()
 
 
-def _float_type(code: int | None, like: Tensor | None = None) -> DType:
+def _result_type(
+    node: Node, like: Tensor | None, shape: Sequence[int], code: int | None
+) -> tuple[Shape, DType]:
     dtype = element_type(code) if code is not None else like.dtype if like else F32
     require(is_float(dtype), f"dtype must be a float, got {dtype}")
-    return dtype
+    return like.shape if like else valid_shape(node.graph, tuple(shape)), dtype
 
 
 @rule("RandomUniform", "RandomUniformLike")
@@ -34,7 +37,7 @@ def random_uniform(
     seed: float | None = None,
     node: Node,
 ) -> Tensor:
-    extents, kind = like.shape if like else valid_shape(node.graph, shape), _float_type(dtype, like)
+    extents, kind = _result_type(node, like, shape, dtype)
     return (low + (high - low) * uniform(node.graph, extents, kind, seed)).astype(kind)
 
 
@@ -49,7 +52,7 @@ def random_normal(
     seed: float | None = None,
     node: Node,
 ) -> Tensor:
-    extents, kind = like.shape if like else valid_shape(node.graph, shape), _float_type(dtype, like)
+    extents, kind = _result_type(node, like, shape, dtype)
     return (mean + scale * normal(node.graph, extents, kind, seed)).astype(kind)
 
 
