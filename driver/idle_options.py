@@ -26,6 +26,8 @@ def _why_idle(declared: Declaration, options: Options, is_project: bool) -> str 
         *others, last = (_SPELLINGS[device] for device in declared.devices)
         devices = f"{', '.join(others)} and {last}" if others else last
         return f"it is for {devices}, and the device is {_SPELLINGS[options.default_device]}"
-    if declared.needs and not getattr(options, declared.needs):
-        return f"it needs -{DECLARATIONS[declared.needs].flag_names[0]}"
+    needed = [DECLARATIONS[name] for name in declared.needs.split(" or ") if name]
+    is_set = getattr(options, declared.name) != declared.default
+    if is_set and needed and all(getattr(options, x.name) == x.default for x in needed):
+        return f"it needs {' or '.join(f'-{x.flag_names[0]}' for x in needed)}"
     return None

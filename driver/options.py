@@ -34,7 +34,7 @@ class Declaration:
     devices: tuple[str, ...] = ()
     needs: str = ""
     only_projects: bool = False
-    """Giving it for another device, without the option that it needs, or to the JIT, is idle."""
+    """It is idle on another device, while ``needs`` (as ``a or b``) is unset, or in the JIT."""
     is_json: bool = False
     """It is a JSON object, which Python may give as a dict."""
     is_list: bool = False
@@ -252,6 +252,7 @@ class Options:
         "naive: a chain per stream, round robin. kernel_prof_based: by measured times",
         stage="plan",
         choices=("naive", "kernel_prof_based"),
+        needs="num_stream",
         devices=(*_CPU, *_WITH_STREAMS),
     )
     num_non_cpu: int = _option(
@@ -291,7 +292,10 @@ class Options:
         False, "Times each kernel at compile time, and logs it", stage="plan", only_reports=True
     )
     merge_prof_compiling: bool = _option(
-        False, "Links the kernels to be timed as one program", stage="plan"
+        False,
+        "Links the kernels to be timed as one program",
+        stage="plan",
+        needs="enable_kernel_profiling or stream_assign_policy",
     )
     mem_trace: bool = _option(
         False, "Writes the memory plan to mem_log_path", stage="plan", only_reports=True

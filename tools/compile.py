@@ -26,7 +26,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         metavar="DIR",
         help="Writes DIR/<device>_codegen, whose library is named after DIR (lamina_rt)",
     )
-    line.add_compiler_flags(default_device="cuda")
+    line.add_compiler_flags(default_device="cuda", min_log_level=2)
     return run_tool(_compile, line.parse(argv))
 
 

@@ -223,7 +223,9 @@ def test_hand_written_c_is_linked_in(tmp_path, registering):
         def __new__(cls, node):
             count = node.inputs[0].shape[0]
             return f"""float half(float x) {{ return x / 2; }}
-            void halve(float *x, float *y) {{ for (int n = 0; n < {count}; n++) y[n] = half(x[n]); }}"""
+            void halve(float *x, float *y) {{
+                for (int n = 0; n < {count}; n++) y[n] = half(x[n]);
+            }}"""
 
     registering("tanh", "cpu", "float32", Halve)
     g = OnnxGraph()

@@ -110,6 +110,10 @@ def logged(text):
     return lambda outcome: len(re.findall(text, outcome.log))
 
 
+def has_trials(outcome):
+    return bool(re.search(r"@matmul\w*: .*: ", outcome.log))
+
+
 def files(pattern):
     return lambda outcome: outcome.files(pattern)
 
@@ -150,7 +154,6 @@ UNFUSED, INFO = "-fkernel_fusion_level=0", "-min_log_level=1"
 TRAINING = "-ftraining_mode -fautodiff"
 SGD = '-ftraining_optimizer={"optimizer":"SGD","learning_rate":0.05}'
 PROFILED = f"-fenable_kernel_profiling {INFO}"
-TRIALS = r"@matmul\w*: .*: "
 
 # fmt: off
 TABLE = [
@@ -174,9 +177,8 @@ TABLE = [
     Row("-ftranspose_vecdot", vecdot, "", Differs("Constant/weights.bin")),
     Row("-nofkernel_selection", sine, "", count("hand_written/*"), 1, 0),
     Row("-fantares_mode", sine, "", count("hand_written/*"), 1, 0),
-    Row("-fkernel_tunning", dense, "-min_log_level=0", lambda x: logged(TRIALS)(x) > 0, False, True),
-    Row("-fkernel_tuning_steps=0", dense, "-fkernel_tuning -min_log_level=0",
-        lambda x: logged(TRIALS)(x) > 0, True, False),
+    Row("-fkernel_tunning", dense, "-min_log_level=0", has_trials, False, True),
+    Row("-fkernel_tuning_steps=0", dense, "-fkernel_tuning -min_log_level=0", has_trials, True, False),
     Row("-fenable_kernel_profiling", branches, INFO, logged(" takes "), 0, 2),
     Row("-fmerge_prof_compiling", branches, PROFILED, logged("as one program"), 2, 1),
     Row("-fantares_codegen_server={closed}", dense, "", logged("without the tuning server"), 0, 1),
@@ -226,7 +228,7 @@ TIMED = ("kernel_tuning_seconds", "layout_tuning")
 
 
 @pytest.fixture
-def compiling(tmp_path, tmp_path_factory, monkeypatch, caplog, cache_dir):
+def compiling(tmp_path_factory, monkeypatch, caplog, cache_dir):
     def compiling(model, flags):
         g, folder = OnnxGraph(), tmp_path_factory.mktemp("flags")
         outputs = model(g)
@@ -286,6 +288,8 @@ def test_the_table_has_every_option():
         (f"{CUDA} -mcpu=haswell", "it is for the CPU"),
         (f"{CUDA} -mtriple=aarch64-linux-gnu", "it is for the CPU"),
         ("-fkernels_files_number=2", "it needs -fkernels_as_files"),
+        ("-fstream_assign_policy=kernel_prof_based", "it needs -fnum_stream"),
+        ("-fmerge_prof_compiling", "it needs -fenable_kernel_profiling or -fstream_assign_policy"),
         ("-fmem_log_path=plan.log", "it needs -fmem_trace"),
         ("-fextern_result_memory", "there is no kernel_entry, since the dimension 'batch' is open"),
     ],
