@@ -71,7 +71,8 @@ class ShaderPrinter(Printer):
     def access(self, op: simt.LoadOp | simt.StoreOp, array: str, offset: str, *values: str) -> None:
         dtype, count = element_of(op.array), len(op.values)
         if space_of(op.array) == GLOBAL:
-            address = f"{array}_start + {dtype.itemsize} * (uint){self.texts[op.offset]}"
+            scale = f"{dtype.itemsize} * " if dtype.itemsize > 1 else ""
+            address = f"{array}_start + {scale}(uint){self.texts[op.offset]}"
             if isinstance(op, simt.StoreOp):
                 self.store(array, address, dtype, values)
             else:

@@ -13,7 +13,9 @@ from lamina.dialects.settings import gpu_target_of
 from lamina.dialects.types import SCALAR_TYPES
 from lamina.lowering.gpu import generate_kernel, kernels_of
 from lamina.lowering.gpu.source.hlsl import HLSL
+from lamina.lowering.gpu.source.printer import shared_offsets
 from lamina.runtime.dtypes import BOOL, DTYPE_NAMES, DTYPES, F32, F64, is_float
+from lamina.runtime.gpu import GpuTarget
 from lamina.runtime.hlsl.interface import copy_shader
 from lamina.tools.demo import DEMOS
 from onnx_graphs import OnnxGraph, assert_outputs_agree
@@ -116,6 +118,24 @@ def test_shared_memory_is_enough(make, hlsl):
     assert_outputs_agree(results, lamina.interpret(source, g.feeds))
 
 
+@pytest.mark.parametrize("arch", ["cs_6_0", "gfx90a", "gfx1100"])
+@pytest.mark.parametrize("dtype", [np.float16, np.float32, np.float64])
+def test_the_largest_tiles_fit_in_shared_memory(arch, dtype):
+    g, target = OnnxGraph(), GpuTarget.named(arch)
+    square, flat, heads = (
+        g.declare(f"x{n}", dtype, shape)
+        for n, shape in enumerate([(4096, 4096), (250, 4096), (64, 512, 64)])
+    )
+    outputs = [g.MatMul(square, square), g.Add(g.Transpose(flat), g.Transpose(g.Abs(flat)))]
+    if dtype != np.float64:
+        scores = g.MatMul(heads, g.Transpose(heads, perm=[0, 2, 1]))
+        outputs.append(g.MatMul(g.Softmax(scores), heads))
+    module = lamina.import_model(g.model(*outputs))
+    lamina.run_pipeline(module, "lamina-loops", default_device=target.device, march=arch)
+    sizes = [shared_offsets(x, target.narrowest_shared)[1] for x in kernels_of(module)]
+    assert len(sizes) == len(outputs) and 0 < max(sizes) <= target.shared_bytes
+
+
 def test_blocks_run_on_into_further_rows(hlsl):
     text = """
     te.kernel @number(%x: tensor<70001xi32>) {
@@ -128,7 +148,7 @@ def test_blocks_run_on_into_further_rows(hlsl):
       te.yield %y
     }
     func.func @main(%x: tensor<70001xi32>) -> tensor<70001xi32> {
-      %y = te.call %x callee @number : tensor<70001xi32>
+      %y = te.call @number(%x) : tensor<70001xi32>
       func.return %y : tensor<70001xi32>
     }"""
     x = np.arange(70001, dtype=np.int32)
