@@ -16,6 +16,7 @@ from ..gpu.device import (
     KernelCall,
     Stream,
 )
+from ..gpu.driver_stream import DriverStream, StreamCalls
 from ..gpu.target import targets_for
 from .driver import Driver, driver
 
@@ -122,12 +123,12 @@ class CudaDevice(Device):
         return function
 
     def new_stream(self, *, is_default: bool) -> Stream:
-        api = self.cuda.api
+        api, calls = self.cuda.api, _stream_calls(self.cuda)
         if is_default:
-            return CudaStream(self, api.CUstream(api.CU_STREAM_LEGACY), is_default=True)
+            return DriverStream(self, calls, api.CUstream(api.CU_STREAM_LEGACY), is_default=True)
         with self:
             handle = self.cuda.cuStreamCreate(api.CUstream_flags.CU_STREAM_NON_BLOCKING.value)
-        stream = CudaStream(self, handle, is_default=False)
+        stream = DriverStream(self, calls, handle, is_default=False)
         self.release_with(stream, self.cuda.cuStreamDestroy, handle)
         return stream
 
@@ -157,43 +158,19 @@ def _context_of(device: Device) -> Any:
     return device.context
 
 
-class CudaStream(Stream):
-    def __init__(self, device: CudaDevice, handle: Any, *, is_default: bool) -> None:
-        super().__init__(device, handle, is_default=is_default)
-        self._cuda = device.cuda
-
-    def launch(self, call: KernelCall) -> None:
-        function, grid, arguments = call
-        geometry = (*grid, *function.kernel.block, function.kernel.shared_bytes)
-        self._cuda.cuLaunchKernel(function.handle, *geometry, self.handle, arguments.address, 0)
-
-    def upload(self, destination: int, source: int, size: int) -> None:
-        if size:
-            self._cuda.cuMemcpyHtoDAsync(destination, source, size, self.handle)
-
-    def download(self, destination: int, source: int, size: int) -> None:
-        if size:
-            self._cuda.cuMemcpyDtoHAsync(destination, source, size, self.handle)
-
-    def copy(self, destination: int, source: int, size: int, source_device: Device) -> None:
-        if size and source_device is self.device:
-            self._cuda.cuMemcpyDtoDAsync(destination, source, size, self.handle)
-        elif size:
-            here, there = _context_of(self.device), _context_of(source_device)
-            self._cuda.cuMemcpyPeerAsync(destination, here, source, there, size, self.handle)
-
-    def clear(self, address: int, size: int) -> None:
-        if size:
-            self._cuda.cuMemsetD8Async(address, 0, size, self.handle)
-
-    def record(self, event: Event) -> None:
-        self._cuda.cuEventRecord(event.handle, self.handle)
-
-    def wait_for(self, event: Event) -> None:
-        self._cuda.cuStreamWaitEvent(self.handle, event.handle, 0)
-
-    def synchronize(self) -> None:
-        self._cuda.cuStreamSynchronize(self.handle)
+def _stream_calls(cuda: Driver) -> StreamCalls:
+    return StreamCalls(
+        launch=cuda.cuLaunchKernel,
+        upload=cuda.cuMemcpyHtoDAsync,
+        download=cuda.cuMemcpyDtoHAsync,
+        copy=cuda.cuMemcpyDtoDAsync,
+        copy_from_peer=cuda.cuMemcpyPeerAsync,
+        fill=cuda.cuMemsetD8Async,
+        record=cuda.cuEventRecord,
+        wait=cuda.cuStreamWaitEvent,
+        synchronize=cuda.cuStreamSynchronize,
+        peer=_context_of,
+    )
 
 
 class CudaGraph(DeviceGraph):

@@ -21,6 +21,7 @@ from ..gpu.device import (
     KernelCall,
     Stream,
 )
+from ..gpu.driver_stream import DriverStream, StreamCalls
 from ..gpu.target import targets_for
 from .hiprtc import compile_hip, has_hiprtc
 from .library import CONSTANTS, Hip, KernelNodeParameters, hip
@@ -125,11 +126,12 @@ class HipDevice(Device):
         return function
 
     def new_stream(self, *, is_default: bool) -> Stream:
+        calls = _stream_calls(self.hip)
         if is_default:
-            return HipStream(self, 0, is_default=True)
+            return DriverStream(self, calls, 0, is_default=True)
         with self:
             handle = self.hip.hipStreamCreateWithFlags(CONSTANTS["hipStreamNonBlocking"])
-        stream = HipStream(self, handle, is_default=False)
+        stream = DriverStream(self, calls, handle, is_default=False)
         self.release_with(stream, self.hip.hipStreamDestroy, handle)
         return stream
 
@@ -153,43 +155,19 @@ class HipDevice(Device):
 _device = cache(HipDevice)
 
 
-class HipStream(Stream):
-    def __init__(self, device: HipDevice, handle: int, *, is_default: bool) -> None:
-        super().__init__(device, handle, is_default=is_default)
-        self._hip = device.hip
-
-    def launch(self, call: KernelCall) -> None:
-        kernel, parameters = call.function.kernel, call.arguments.address
-        geometry = (*call.grid, *kernel.block, kernel.shared_bytes)
-        self._hip.hipModuleLaunchKernel(call.function.handle, *geometry, self.handle, parameters, 0)
-
-    def upload(self, destination: int, source: int, size: int) -> None:
-        if size:
-            self._hip.hipMemcpyHtoDAsync(destination, source, size, self.handle)
-
-    def download(self, destination: int, source: int, size: int) -> None:
-        if size:
-            self._hip.hipMemcpyDtoHAsync(destination, source, size, self.handle)
-
-    def copy(self, destination: int, source: int, size: int, source_device: Device) -> None:
-        if size and source_device is self.device:
-            self._hip.hipMemcpyDtoDAsync(destination, source, size, self.handle)
-        elif size:
-            here, there = self.device.ordinal, source_device.ordinal
-            self._hip.hipMemcpyPeerAsync(destination, here, source, there, size, self.handle)
-
-    def clear(self, address: int, size: int) -> None:
-        if size:
-            self._hip.hipMemsetAsync(address, 0, size, self.handle)
-
-    def record(self, event: Event) -> None:
-        self._hip.hipEventRecord(event.handle, self.handle)
-
-    def wait_for(self, event: Event) -> None:
-        self._hip.hipStreamWaitEvent(self.handle, event.handle, 0)
-
-    def synchronize(self) -> None:
-        self._hip.hipStreamSynchronize(self.handle)
+def _stream_calls(api: Hip) -> StreamCalls:
+    return StreamCalls(
+        launch=api.hipModuleLaunchKernel,
+        upload=api.hipMemcpyHtoDAsync,
+        download=api.hipMemcpyDtoHAsync,
+        copy=api.hipMemcpyDtoDAsync,
+        copy_from_peer=api.hipMemcpyPeerAsync,
+        fill=api.hipMemsetAsync,
+        record=api.hipEventRecord,
+        wait=api.hipStreamWaitEvent,
+        synchronize=api.hipStreamSynchronize,
+        peer=lambda device: device.ordinal,
+    )
 
 
 class HipGraph(DeviceGraph):
