@@ -27,7 +27,7 @@ _MOST_EMBEDDED_BYTES = 16 << 20
 
 
 def origin_of(compilation: Compilation) -> Origin | None:
-    """Nothing, if it has a user's passes, which cannot be saved."""
+    """Nothing, if it has a user's passes or is a proto too large to write."""
     if compilation.passes:
         return None
     options = compilation.requested.items()
@@ -39,9 +39,20 @@ def origin_of(compilation: Compilation) -> Origin | None:
     }
     path, contents = source_path(compilation.source), compilation.contents
     if path is None or contents is None:
-        return Origin(recipe, {"model.onnx": compilation.source.SerializeToString()})
+        return _embedded_proto(recipe, compilation.source)
     recipe |= {"path": str(path), "format": contents.format, "digests": contents.digests}
     return Origin(recipe, _small_files(path, contents))
+
+
+def _embedded_proto(recipe: dict[str, Any], proto: Any) -> Origin | None:
+    """Whatever its size, as it has no path."""
+    from google.protobuf.message import EncodeError
+
+    try:
+        return Origin(recipe, {"model.onnx": proto.SerializeToString()})
+    except (EncodeError, ValueError) as error:
+        logger.warning("the saved model cannot hold its source: %s", error)
+        return None
 
 
 def _small_files(path: Path, contents: Contents) -> dict[str, bytes]:

@@ -215,7 +215,7 @@ class Model:
             if signature.needs and program.origin is None:
                 raise UnsupportedError(
                     f"{path}: cannot save it: it is compiled anew for {signature.needs}, "
-                    "with passes that exist only in this process"
+                    "from a source or with passes that cannot be saved"
                 )
         write_model(Path(path), program, build.settings)
 

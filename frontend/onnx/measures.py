@@ -1,7 +1,7 @@
 """What the importer does about a number that it needs and cannot work out.
 
 An extent is measured when the model runs. Anything else, such as an axis, takes a variant of the
-model for each value, provided that a caller's small inputs or open dimensions decide it.
+model for each value, provided that extents or a caller's small inputs decide it.
 """
 
 from __future__ import annotations
@@ -101,13 +101,16 @@ class Measures:
         return name in self._sources
 
     def needs_for(self, error: UnknownError) -> Needs | None:
-        """What a caller could tell that would settle it. Nothing, if the model's data decide."""
+        """What would settle it: what a caller tells if possible, and else measured extents."""
+        return self._needs(error, self._sources) or self._needs(error, {})
+
+    def _needs(self, error: UnknownError, sources: Mapping[str, SSAValue]) -> Needs | None:
         inputs, dimensions, seen = set[str](), set[str](), set[SSAValue]()
         pending: list[SSAValue | str] = [*error.values, *error.names]
         while pending:
             if isinstance(item := pending.pop(), str):
-                if item in self._sources:
-                    pending.append(self._sources[item])
+                if item in sources:
+                    pending.append(sources[item])
                 else:
                     dimensions.add(item)
             elif item not in seen:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections import ChainMap
 from collections.abc import Callable, Collection, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from math import prod
 from pathlib import Path
 from typing import Any
@@ -140,7 +140,50 @@ class _Importer:
         graph = ModelGraph(body.add_op, self.facts.extents, self.training)
         translator = Translator(self.model, graph, self.reader, self.rules, unrolls=unrolls)
         weights = initializers(source)
-        inputs = [value for value in source.input if value.name not in constants]
+        arguments, defaults = self._arguments(body, translator, constants)
+        told = {name: graph.constant(array) for name, array in self.facts.values.items()}
+        scope = Scope(
+            ChainMap({**weights, **arguments, **told}), opsets_of(self.model.opset_import)
+        )
+        results = translator.run(source.node, [value.name for value in self.outputs], scope)
+        outputs = []
+        for declared, result in zip(self.outputs, results, strict=True):
+            if isinstance(result, Tensor):
+                _check_output(declared, result)
+                outputs.append((declared.name, result.value))
+            elif result is not UNAVAILABLE:
+                translator.unsupported[f"output '{declared.name}'"] = "it must be a tensor"
+        unsupported, needs = translator.unsupported, translator.needs
+        if refused := {place: why for place, why in unsupported.items() if place not in needs}:
+            raise UnsupportedError(_listing(refused))
+        wanted = (name for need in needs.values() for name in need.dimensions)
+        if guesses := dict.fromkeys(filter(graph.measures.is_measured, wanted), 1):
+            # Only running the model can tell these. It is made for a guess, which a guard checks.
+            facts = replace(self.facts, extents={**self.facts.extents, **guesses})
+            try:
+                return replace(self, facts=facts)._module(constants, unrolls=unrolls)
+            except InvalidModelError:
+                raise UnsupportedError(_listing(unsupported)) from None
+        if needs:
+            error = UndecidedError(_listing(unsupported))
+            error.signature = undecided_signature(
+                self.model, self.outputs, arguments, defaults, results, needs.values()
+            )
+            raise error
+
+        main = make_main(body, list(arguments), outputs, graph.guards, defaults)
+        guard_ranges(main, source)
+        graph.statistics.make_state(main)
+        _erase_unused(body, free_names(*graph.guards))
+        thread_counter(main)
+        return ModuleOp([main])
+
+    def _arguments(
+        self, body: Block, translator: Translator, constants: Collection[str]
+    ) -> tuple[dict[str, Any], dict[str, Array]]:
+        """Adds one to ``body`` for each input. Gives them, and their defaults, by name."""
+        graph, weights = translator.graph, initializers(self.model.graph)
+        inputs = [value for value in self.model.graph.input if value.name not in constants]
         inputs.sort(key=lambda value: value.name in weights)  # A call by position may stop early.
 
         arguments: dict[str, Any] = {}
@@ -163,36 +206,7 @@ class _Importer:
                 raise InvalidModelError(f"input '{value.name}': {error}") from None
         types.check_all_used()
         graph.measures.taken.update(types.symbols)
-
-        told = {name: graph.constant(array) for name, array in self.facts.values.items()}
-        scope = Scope(
-            ChainMap({**weights, **arguments, **told}), opsets_of(self.model.opset_import)
-        )
-        results = translator.run(source.node, [value.name for value in self.outputs], scope)
-        outputs = []
-        for declared, result in zip(self.outputs, results, strict=True):
-            if isinstance(result, Tensor):
-                _check_output(declared, result)
-                outputs.append((declared.name, result.value))
-            elif result is not UNAVAILABLE:
-                translator.unsupported[f"output '{declared.name}'"] = "it must be a tensor"
-        if refused := {
-            x: why for x, why in translator.unsupported.items() if x not in translator.needs
-        }:
-            raise UnsupportedError(_listing(refused))
-        if translator.needs:
-            error = UndecidedError(_listing(translator.unsupported))
-            error.signature = undecided_signature(
-                self.model, self.outputs, arguments, defaults, results, translator.needs.values()
-            )
-            raise error
-
-        main = make_main(body, list(arguments), outputs, graph.guards, defaults)
-        guard_ranges(main, source)
-        graph.statistics.make_state(main)
-        _erase_unused(body, free_names(*graph.guards))
-        thread_counter(main)
-        return ModuleOp([main])
+        return arguments, defaults
 
 
 def _has_loop(nodes: Sequence[NodeProto]) -> bool:

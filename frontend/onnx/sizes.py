@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 
 from ...dialects.nn import Graph, Tensor
 from ...dialects.nn.axes import take
@@ -25,7 +25,7 @@ def measure(size: Tensor) -> Index:
     return measures_of(size.graph).measure({"size": size})["size"]
 
 
-def valid_shape(graph: Graph, shape: Shape | list[Index]) -> Shape:
+def valid_shape(graph: Graph, shape: Sequence[Index]) -> Shape:
     for extent in shape:
         require(not is_nonnegative(-extent - 1), f"{format_shape(shape)} is not a shape")
         graph.assume(extent)

@@ -136,8 +136,6 @@ class Translator:
     def _refuse(self, node: NodeProto, scope: Scope, error: UnsupportedError) -> None:
         operator, reason, measures = _operator_name(node), str(error), self.graph.measures
         needs = measures.needs_for(error) if isinstance(error, UnknownError) else None
-        if isinstance(error, UnknownError) and any(map(measures.is_measured, error.names)):
-            reason = f"{reason.partition(', got')[0]}, but depends on input data"
         if scope.defines:
             operator, reason = scope.defines[1], f"it is defined by {operator}, where {reason}"
         if (place := f"node '{scope.label(node)}': {operator}") not in self.unsupported:

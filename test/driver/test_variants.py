@@ -90,6 +90,17 @@ def test_a_measured_extent_can_break_a_guard(compiled):
     assert compiled == ["NonZero_0_size = 1"]
 
 
+def test_a_measured_extent_that_must_be_fixed_is_guessed(compiled):
+    g = OnnxGraph()
+    x = g.declare("x", np.float32, [1, 1, 99])
+    window = g.Compress(x, g.Reshape(g.Greater(x, 0.0), [-1]), axis=2, name="taps")
+    model = lamina.compile(proto := g.model(g.Conv(x, window)))
+    for taps in (1, 3, 3):
+        signs = RNG.permutation(np.where(np.arange(99) < taps, 1, -1)).astype(np.float32)
+        assert_agrees(model, proto, x=abs(normal(1, 1, 99)) * signs)
+    assert compiled == ["taps_size = 3"]
+
+
 def test_branches_of_two_ranks_are_two_variants(compiled):
     g = OnnxGraph()
     x, then, otherwise = g.declare("x", np.float32, ["n"]), g.subgraph(), g.subgraph()

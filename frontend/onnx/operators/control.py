@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from onnx import GraphProto
@@ -26,7 +26,7 @@ from ..operands import (
     small_constant,
 )
 from ..rules import Node, RuleTable, Value
-from ..sizes import measure
+from ..sizes import measure, measures_of
 
 rule = RuleTable()
 
@@ -71,6 +71,16 @@ class _Loop:
         limit = self.limit
         most = limit and if_known(lambda: extent(limit, "the trip count"))
         return None if most is None else maximum(most, 0)
+
+    def with_measured_limit(self) -> _Loop:
+        """A variant is then for a number of steps, however many ways the data have to give it."""
+        graph, count = self.node.graph, self.count
+        measures = measures_of(graph)
+        is_data = count is None or any(map(measures.is_measured, free_names(count)))
+        if self.limit is None or not (is_data and measures.is_possible):
+            return self
+        steps = measure(scalar(self.limit, "the trip count").apply("max", 0))
+        return replace(self, limit=graph.extents([steps], ()))
 
     def unrolled(self) -> list[Value] | None:
         """None unless a few steps are known to run."""
@@ -136,14 +146,16 @@ def loop(
     """Like ONNX Runtime, it heeds the body's condition even if the node is given none."""
     require(len(body.output) > len(initial), "its body must give a condition and each state")
     whole = _Loop(node, body, limit, condition or node.graph.full((), True, BOOL), initial)
-    if node.unrolls and (unrolled := whole.unrolled()) is not None:
-        return tuple(unrolled)
+    if node.unrolls:
+        whole = whole.with_measured_limit()
+        if (unrolled := whole.unrolled()) is not None:
+            return tuple(unrolled)
     try:
         return tuple(whole.native())
     except NotNativeError as error:
         if not node.unrolls:
             raise
-        controls = [x.value for x in (limit, condition) if x is not None]
+        controls = [x.value for x in (whole.limit, condition) if x is not None]
         raise NotNativeError(f"{error}, and it cannot be unrolled", controls) from None
 
 
