@@ -59,6 +59,7 @@ PASSES = {
     "te-inline": "passes.te.inline.InlinePass",
     "te-limit-schedules": "passes.te.limit_schedules.LimitSchedulesPass",
     "te-schedule": "lowering.schedule.SchedulePass",
+    "te-share-stages": "lowering.share_stages.ShareStagesPass",
     "te-to-loops": "lowering.te_to_loops.TeToLoopsPass",
     "te-to-simt": "lowering.gpu.te_to_simt.TeToSimtPass",
     "te-tune": "autotune.tune.TunePass",

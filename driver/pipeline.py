@@ -12,6 +12,7 @@ from ..lowering.nn_to_routines import NnToRoutinesPass
 from ..lowering.nn_to_te import NnToTePass
 from ..lowering.plan_build import PlanBuildPass
 from ..lowering.schedule import SchedulePass
+from ..lowering.share_stages import ShareStagesPass
 from ..lowering.te_to_loops import TeToLoopsPass
 from ..passes.nn.bf16_products import Bf16ProductsPass
 from ..passes.nn.canonicalize import CanonicalizePass
@@ -152,6 +153,8 @@ def tuning_pass(options: Options) -> ModulePass:
 def _default_schedules(options: Options) -> Iterator[ModulePass]:
     plain = not options.kernel_selection
     if not _is_for_gpu(options):
+        if not plain:
+            yield ShareStagesPass()
         yield SchedulePass(plain)
         yield from _user_schedules()
         return

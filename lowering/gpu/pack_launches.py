@@ -17,9 +17,9 @@ from ...dialects.simt.schedule import Elementwise, schedule_of
 from ...dialects.types import shape_of
 from ...runtime.gpu import GpuTarget
 from ...runtime.index import product
+from ..pieces import KernelNames
 from .heuristics.streams import THREADS
 from .parts import target_or_default
-from .symbols import KernelNames
 
 MOST_MEMBERS = 8
 """A block tests each member's range in turn."""

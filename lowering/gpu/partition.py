@@ -6,20 +6,18 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from xdsl.context import Context
-from xdsl.dialects.builtin import ModuleOp, SymbolRefAttr
-from xdsl.ir import SSAValue
+from xdsl.dialects.builtin import ModuleOp
 from xdsl.passes import ModulePass
-from xdsl.rewriter import Rewriter
 
 from ...dialects import te
 from ...dialects.simt.schedule import schedule_of
 from ...dialects.te import terms
-from ...dialects.te.program import Program, Stage, read_kernel, write_kernel
+from ...dialects.te.program import Program, Stage
 from ...dialects.te.terms import Tensor, Term
-from ...dialects.types import tensor_type
 from ...runtime.gpu import GpuTarget
 from ...runtime.index import product
 from ...runtime.shapes import is_static
+from ..pieces import cut_kernels, piece_of
 from ..work import INSTRUCTIONS, operations
 from .forms.attention import REDUCTIONS, match_attention
 from .forms.product import match_product
@@ -29,7 +27,6 @@ from .heuristics.products import attention_schedule, product_parts
 from .heuristics.reductions import reduction_parts
 from .parts import picked_from, restricted, target_or_default, upstream
 from .splitting import split_reduction
-from .symbols import KernelNames
 
 CHEAPER_THAN_A_LAUNCH = 64
 """Instructions per element that are better repeated than written to memory and read back."""
@@ -49,34 +46,9 @@ class GpuPartitionPass(ModulePass):
     fast_math: bool = False
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
-        names = KernelNames(op)
-        cut: dict[str, tuple[Program, dict[str, Program]]] = {}
-        for kernel in [x for x in op.ops if isinstance(x, te.KernelOp)]:
-            if any(map(schedule_of, kernel.stages)):
-                continue
-            whole, stem = read_kernel(kernel), kernel.sym_name.data
-            first, *later = _Cutter(self, target_or_default(op), whole).pieces()
-            pieces = {stem: first} | {names.fresh(f"{stem}_part"): piece for piece in later}
-            cut[stem] = whole, pieces
-            new = [write_kernel(piece, name) for name, piece in pieces.items()]
-            for piece in new:
-                piece.location = kernel.location
-            Rewriter.replace_op(kernel, new, [])
-        for call in [x for x in op.walk() if isinstance(x, te.CallOp)]:
-            if found := cut.get(call.callee.string_value()):
-                _call_pieces(call, *found)
-
-
-def _call_pieces(call: te.CallOp, whole: Program, pieces: dict[str, Program]) -> None:
-    values: dict[Tensor, SSAValue] = dict(zip(whole.inputs, call.sources, strict=True))
-    calls: list[te.CallOp] = []
-    for name, piece in pieces.items():
-        types = (tensor_type(tensor.shape, tensor.dtype) for tensor in piece.outputs)
-        sources = [values[tensor] for tensor in piece.inputs]
-        calls.append(te.CallOp.of(sources, *types, callee=SymbolRefAttr(name), covers=call.covers))
-        calls[-1].location = call.location
-        values.update(zip(piece.outputs, calls[-1].results, strict=True))
-    Rewriter.replace_op(call, calls, [values[tensor] for tensor in whole.outputs])
+        target, kernels = target_or_default(op), [x for x in op.ops if isinstance(x, te.KernelOp)]
+        unscheduled = [x for x in kernels if not any(map(schedule_of, x.stages))]
+        cut_kernels(op, unscheduled, lambda whole: _Cutter(self, target, whole).pieces())
 
 
 class _Cutter:
@@ -92,17 +64,9 @@ class _Cutter:
         while self.earlier:
             if root := restricted(self.earlier.pop(), self.in_memory):
                 for stages in self.launches(root):
-                    pieces.append(piece := self.program(stages))
+                    pieces.append(piece := piece_of(stages, self.inputs))
                     self.in_memory.update(piece.inputs)
         return pieces[::-1]
-
-    def program(self, stages: Sequence[Stage]) -> Program:
-        computed = {tensor for stage in stages for tensor in stage.results}
-        read = dict.fromkeys(
-            x.tensor for stage in stages for x in stage.loads if x.tensor not in computed
-        )
-        inputs = [x for x in self.inputs if x in read] + [x for x in read if x not in self.inputs]
-        return Program(inputs, list(stages), list(stages[-1].results))
 
     def launches(self, root: Stage) -> Iterator[list[Stage]]:
         """The stages of each launch that computes ``root``, the last launch first."""

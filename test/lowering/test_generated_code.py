@@ -55,6 +55,14 @@ def test_open_dimensions_serve_every_remainder():
             np.testing.assert_allclose(got, wanted, rtol=1e-3, atol=1e-4)
 
 
+def test_a_shared_transform_gives_the_same_results():
+    g = OnnxGraph()
+    model = g.model(g.Relu(g.Conv(g.random_input(1, 160, 13, 15), g.normal(272, 160, 3, 3))))
+    compiled = lamina.compile(model)
+    assert any(row.kernel.endswith("_part") for row in compiled.profile(g.feeds))
+    assert_close(compiled.run(g.feeds), run_interpreter(model, g.feeds))
+
+
 def test_winograd_serves_open_heights_and_widths():
     g = OnnxGraph()
     x = g.declare("x", np.float32, [1, 40, "height", "width"])
