@@ -69,6 +69,7 @@ CASES = {
     "matmul-1024": partial(matmul, 1024),
     "conv-1x64x56": partial(convolution, 1, 64, 56, 1),
     "conv-8x128x28": partial(convolution, 8, 128, 28, 1),
+    "conv-1x64x56-stride2": partial(convolution, 1, 64, 56, 2),
     "conv-8x64x56-stride2": partial(convolution, 8, 64, 56, 2),
 }
 

@@ -54,11 +54,8 @@ class BuildConfig:
             limit = LimitSchedulesPass(not self.disable_vectorize, self.auto_unroll_max_step)
             placed["after:schedule"].append(limit)
         for entry in self.add_lower_pass:
-            place, step = entry if type(entry) is tuple and len(entry) == 2 else (PHASES[-1], entry)
-            if isinstance(place, int) and place >= 0:
-                place = PHASES[min(place, len(PHASES) - 1)]
-            is_function = callable(step) and not isinstance(step, type)
-            placed[place].append(_FunctionPass(step) if is_function else step)
+            place, step = _placed(entry)
+            placed[place].append(step)
         if self.dump_pass_ir:
             placed.setdefault(
                 PHASES[-1], []
@@ -91,6 +88,14 @@ def build_config(**settings: Any) -> Iterator[BuildConfig]:
         yield config
     finally:
         _CURRENT.reset(token)
+
+
+def _placed(entry: Any) -> tuple[Any, Any]:
+    """An entry of ``add_lower_pass`` is a pass or a function, perhaps after a place or a phase."""
+    place, step = entry if type(entry) is tuple and len(entry) == 2 else (PHASES[-1], entry)
+    if isinstance(place, int) and place >= 0:
+        place = PHASES[min(place, len(PHASES) - 1)]
+    return place, _FunctionPass(step) if callable(step) and not isinstance(step, type) else step
 
 
 @dataclass(frozen=True)

@@ -21,8 +21,8 @@ def dump_cuda_meta(
     ptx: str | bytes,
     thread_info: Mapping[str, int],
     directory: str | os.PathLike[str] = "cuda_meta",
-) -> Path:
-    """Writes ``<name>.ptx`` and ``<name>.json`` for the first kernel in ``code``, and gives the latter.
+) -> None:
+    """Writes ``<name>.ptx`` and ``<name>.json`` for the first kernel in ``code``.
 
     ``thread_info`` has the grid as ``blockIdx.x`` and so on, and the block as ``threadIdx.x``.
     """
@@ -44,4 +44,3 @@ def dump_cuda_meta(
     for suffix, content in ((".ptx", data), (".json", json.dumps(description, indent=1).encode())):
         with write_atomically(Path(directory, found[1] + suffix), make_folder=True) as file:
             file.write(content)
-    return Path(directory, f"{found[1]}.json")

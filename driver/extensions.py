@@ -78,7 +78,7 @@ def registry() -> Registry:
 
 
 def register_op(operator: str, formula: Callable[..., Any]) -> None:
-    """Defines an ONNX operator: ``formula(*inputs, **attributes)`` takes and gives ``te`` tensors."""
+    """Defines an ONNX operator as ``formula(*inputs, **attributes)``, on ``te`` tensors."""
     registry().add_op(operator, formula)
     registry().extensions.append(operator)  # No cached model may hide an edit to the formula.
 

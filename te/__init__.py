@@ -1,4 +1,4 @@
-"""Tensor expressions: an operator as a formula for its elements, which ``lamina.build`` compiles."""
+"""Tensor expressions: operators as formulas for their elements, for ``lamina.build``."""
 
 from . import ops
 from .buffers import decl_buffer

@@ -107,7 +107,7 @@ def _as_tensor(name: str, given: Any) -> Tensor:
         return placeholder(given["shape"], given["dtype"], name)
     if not isinstance(given, Tensor):
         raise InvalidModelError(
-            f"einstein: input '{name}' must be a te tensor or have a dtype and a shape, got {given!r}"
+            f"einstein: input '{name}' must be a tensor, or a dtype and a shape, got {given!r}"
         )
     return given
 
@@ -156,8 +156,9 @@ class _Statement:
             for index, extent in zip(
                 _subscripts(node), self.named(node.value).node.shape, strict=False
             ):
-                is_free = isinstance(index, ast.Name) and index.id not in given
-                if is_free and (other := seen.setdefault(index.id, extent)) != extent:
+                if not isinstance(index, ast.Name) or index.id in given:
+                    continue
+                if (other := seen.setdefault(index.id, extent)) != extent:
                     raise InvalidModelError(
                         f"{index.id} runs along axes of {show_index(other)} and {extent}: "
                         f"choose by 'where {index.id} in ...'"

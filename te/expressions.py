@@ -24,7 +24,7 @@ def as_dtype(given: Any) -> DType:
         dtype = BF16 if given == "bfloat16" else np.dtype(given)
     except TypeError:
         dtype = None
-    if given is None or dtype not in DTYPE_NAMES:
+    if given is None or dtype is None or dtype not in DTYPE_NAMES:
         known = ", ".join(map(str, DTYPE_NAMES))
         raise InvalidModelError(f"a type must be one of {known}, got {given!r}")
     return dtype
@@ -174,7 +174,7 @@ _equal = _comparison("eq", lambda a, b: [a - b, b - a])
 
 
 class Expr:
-    """A scalar, with Python's arithmetic and comparisons. ``&``, ``|`` and ``~`` join conditions."""
+    """A scalar, with Python's operators. ``&``, ``|`` and ``~`` join conditions."""
 
     __array_ufunc__ = None  # Or a NumPy scalar on the left would make an array of it.
 

@@ -114,11 +114,11 @@ def log10(x: Any) -> Expr:
 
 
 def isnan(x: Any) -> Expr:
-    return as_expr(x) != x
+    return ~apply("eq", x, x)
 
 
 def isinf(x: Any) -> Expr:
-    return abs(x) == math.inf
+    return abs(x) >= math.inf
 
 
 def isfinite(x: Any) -> Expr:

@@ -298,7 +298,7 @@ def pool(
     strides: int | Sequence[int] | None = None,
     dilations: int | Sequence[int] = 1,
 ) -> nn.Tensor:
-    """Reduces each window of ``[N, spatial..., C]`` by add, mul, max or min. Windows abut by default."""
+    """Reduces windows of ``[N, spatial..., C]`` by add, mul, max or min. By default they abut."""
     sizes = (window, window if strides is None else strides, dilations)
     return x.pool(kind, *(_per_axis(given, x.rank - 2) for given in sizes))
 

@@ -21,6 +21,9 @@ from .checks import review
 from .expressions import Expr, IndexExpr, as_dtype, as_expr, show_index
 from .variables import Axis, as_shape, is_position, public_shape, unique
 
+DEEPEST = 160
+"""Steps from a formula's value to a load. The compiler recurses on them."""
+
 
 @dataclass(frozen=True, eq=False)
 class Node(terms.Tensor):
@@ -115,7 +118,7 @@ class _Subscripts:
 
 
 class Operation:
-    """What defines some tensors of one shape: their formulas, their data, or for an input, nothing."""
+    """Defines tensors of one shape by formulas or by data. An input has neither."""
 
     def __init__(
         self, name: str, shape: Shape, dtypes: Sequence[DType], formulas: Sequence[Term] = ()
@@ -204,6 +207,10 @@ def define(name: str, axes: Sequence[Axis], elements: Sequence[Term]) -> Operati
     if not elements:
         raise InvalidModelError("the function gives no element")
     for element in elements:
+        if _depth(element) > DEEPEST:
+            raise InvalidModelError(
+                f"the formula is nested over {DEEPEST} deep: use a reduce_axis, or several stages"
+            )
         if loose := sorted(filter(is_position, element.names.difference(keys))):
             raise InvalidModelError(
                 f"{show_index(loose[0])} is no axis of this tensor, and nothing reduces over it"
@@ -214,6 +221,13 @@ def define(name: str, axes: Sequence[Axis], elements: Sequence[Term]) -> Operati
     op = Operation(name, shape, [x.dtype for x in elements], list(map(numbered, elements)))
     op.axis, op.reduce_axis = tuple(axes), _reduce_axes(elements)
     return op
+
+
+def _depth(term: Term) -> int:
+    depth, level = 0, {term}
+    while level and depth <= DEEPEST:
+        depth, level = depth + 1, {part for each in level for part in each.parts}
+    return depth
 
 
 def adopt(

@@ -51,7 +51,7 @@ def var(name: str | None = None, dtype: Any = "int64") -> Var:
     """An open dimension. Those with one name are the same dimension."""
     if not is_integer(as_dtype(dtype)):
         raise InvalidModelError(
-            f"var '{name}': an extent cannot be {dtype}; for a scalar, use a placeholder of shape ()"
+            f"var '{name}': an extent cannot be {dtype}: use a placeholder of shape ()"
         )
     return Var(symbol_name(name or f"n{next(_NUMBERS)}"))
 

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from functools import cache, partial, reduce
 
 from ...runtime.dtypes import is_float
-from ...runtime.index import Index, free_names, recombine, substitute, var
+from ...runtime.index import Index, atoms_in, free_names, recombine, substitute, var
 from ...runtime.shapes import Shape, flatten
 from ..derivatives import PARTIALS
 from ..scalar import identity
@@ -192,8 +192,8 @@ def _summed(share: _Share, at: Shape) -> Term:
     zeros = [own - wanted for own, wanted in zip(share.prefix, at, strict=False)]
     for index, wanted, extent in zip(load.indices, element, load.tensor.shape, strict=True):
         if isinstance(index, Term):
-            hits = (index.apply("eq", terms.position(x)) for x in (wanted, wanted - extent))
-            value = terms.apply("or", *hits).select(value, 0)
+            place = index.apply("lt", 0).select(index + terms.position(extent), index)
+            value = place.apply("eq", terms.position(wanted)).select(value, 0)
     solution = solve(zeros + _equations(load, element, share.variables), share.variables)
 
     names = {name: f"r{number}" for number, name in enumerate(solution.free)}
@@ -211,14 +211,17 @@ def _summed(share: _Share, at: Shape) -> Term:
 
     def masked(term: Term, conditions: Sequence[Index]) -> Term:
         zero = partial(terms.constant, 0, term.dtype)
-        return terms.branch(filter(is_inner, conditions), lambda: placed(term), zero)
+        return terms.branch(filter(is_inner, conditions), lambda: term, zero)
 
     def body(*_: Index) -> Term:
         if not _is_product_of_loads(value) or terms.undecided(filter(is_inner, others)) != ():
-            return masked(value, everything)
+            return masked(placed(value), everything)
         # Padding each operand with zeros leaves a plain product, which the micro-kernel can take.
-        a, b = (masked(x, _ranges_of(x, ranges)) for x in value.parts)
-        return a * b
+        # A phase that has fewer taps than another just ends sooner.
+        ends = [x for x in _ranges_of(value, ranges) if _counts_taps_of_phase(x)]
+        padded = ([x for x in _ranges_of(part, ranges) if x not in ends] for part in value.parts)
+        a, b = map(masked, map(placed, value.parts), padded)
+        return masked(a * b, ends)
 
     return terms.branch(
         (x for x in everything if not is_inner(x)),
@@ -232,6 +235,11 @@ class _Recombining(Substitution):
 
     def index(self, index: Index) -> Index:
         return recombine(super().index(index))
+
+
+def _counts_taps_of_phase(condition: Index) -> bool:
+    """Whether it is like ``j mod 2 + 2 * t < 3``."""
+    return sorted(atom.kind for atom in atoms_in(condition)) == ["mod", "var"]
 
 
 def _ranges_of(term: Term, ranges: Mapping[str, Conditions]) -> list[Index]:

@@ -21,7 +21,7 @@ MOST_VECTORS = 8
 
 
 class CpuLoops:
-    """Unrolled and vectorised loops make the register tile, which is innermost wherever they stand."""
+    """Unrolled and vectorised loops make the register tile, which is always innermost."""
 
     def __init__(self, stage: Stage, widest: int) -> None:
         self.stage, self.widest = stage, widest
@@ -40,9 +40,11 @@ class CpuLoops:
             raise stage.illegal(step, f"only outer loops can be parallel, of {stage.loops}")
         # A run that is one tile still needs its loop, of one step.
         single = [run for run in self.runs if all(x.run != run for x in self.looped)]
-        steps = [(x, x.run, max(x.stride // self.tile[x.run], 1)) for x in self.looped]
-        steps[len(self.parallel) : len(self.parallel)] = [(None, run, 1) for run in single]
-        self.steps: list[tuple[Digit | None, Run, int]] = list(steps)
+        self.steps: list[tuple[Digit | None, Run, int]] = [
+            (digit, digit.run, max(digit.stride // self.tile[digit.run], 1))
+            for digit in self.looped
+        ]
+        self.steps[len(self.parallel) : len(self.parallel)] = [(None, run, 1) for run in single]
 
     def depth(self, loop: Loop) -> int | None:
         """How many loops enclose a stage that runs in ``loop``, if one can."""

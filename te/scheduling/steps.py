@@ -61,7 +61,7 @@ class Stage:
         size = _positive(factor if nparts is None else nparts)
         if size is None:
             raise self.illegal(step, "the size must be a positive integer")
-        if len(loop.digits) > 1:
+        if len(loop.digits) != 1:
             raise self.illegal(step, "it was fused from pieces of axes: fuse first, then split")
         (digit,) = loop.digits
         inner = size if nparts is None else ceildiv(digit.extent, size)
@@ -117,7 +117,7 @@ class Stage:
         loop = self._unmarked(axis, step)
         if any(other.mark == "vectorize" for other in self.loops):
             raise self.illegal(step, "another loop is already vectorised")
-        if len(loop.digits) > 1 or loop.digits[0].stride != 1:
+        if len(loop.digits) != 1 or loop.digits[0].stride != 1:
             raise self.illegal(step, "the lanes must be neighbours: take the inner loop of a split")
         self._mark(loop, "vectorize")
 
@@ -224,7 +224,7 @@ class Schedule:
 
 
 def create_schedule(ops: Any) -> Schedule:
-    """A schedule for one operation or several, such as ``tensor.op``, and for all that they read."""
+    """A schedule for ``tensor.op`` or a list of such, and for all that they read."""
     given = ops if isinstance(ops, tuple | list) else [ops]
     outputs = [x.op if isinstance(x, Tensor) else x for x in given]
     if not outputs or not all(isinstance(op, Operation) for op in outputs):

@@ -9,6 +9,8 @@ import onnx
 import pytest
 from formula_checks import assert_close
 from lamina import InvalidModelError, te
+from xdsl.irdl import IRDLOperation, irdl_op_definition, operand_def, result_def
+from xdsl.rewriter import Rewriter
 
 X = np.random.default_rng(0).standard_normal((9, 16)).astype(np.float32)
 
@@ -100,3 +102,21 @@ def test_a_wrong_formula_names_the_node(formula, message):
     lamina.register_op("my::Wrong", formula)
     with pytest.raises(InvalidModelError, match=f"node .*my::Wrong: .*{message}"):
         lamina.import_model(model_of("y = my.Wrong(x)"))
+
+
+def test_an_operation_of_a_users_dialect_may_decompose_into_formulas():
+    @irdl_op_definition
+    class TurnOp(IRDLOperation):
+        name = "my.turn"
+        input, result = operand_def(), result_def()
+
+        def decompose(self, x):
+            return te.on_graph(turn)(x, by=3, scale=0.5)
+
+    module = lamina.import_model(model_of("e = Sin(x) t = Cos(e) y = Tanh(t)"))
+    (cosine,) = (op for op in module.walk() if op.name == "nn.cos")
+    Rewriter.replace_op(cosine, TurnOp(operands=cosine.operands, result_types=cosine.result_types))
+    y, slope = lamina.compile(lamina.grad(module, ["x"]))(X)
+    assert_close(y, expected(X))
+    lamina.register_op("my::Turn", turn)
+    assert_close(slope, lamina.interpret(lamina.grad(AMONG_OTHERS, ["x"]), {"x": X})[1])

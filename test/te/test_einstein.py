@@ -18,9 +18,9 @@ CASES = {
     "out[B, T] = x[B, T - 1].when([T >= 1, T < 7], const(0.0)) where T in 8": lambda x, w: np.pad(
         x, [(0, 0), (1, 1)]
     ),
-    "out[T] = const(-1.0).when([T < 1, T > 5], w[0, T], merge_op=`any`) where T in 7": lambda x, w: (
-        np.r_[-1, w[0, 1:], -1]
-    ),
+    "out[T] = const(-1).when([T<1, T>5], w[0, T], merge_op=`any`) where T in 7": lambda x, w: np.r_[
+        -1, w[0, 1:], -1
+    ],
     "out[B, K] = (x[B, K] * 3).cast(`int32`) / 2 + K % 2": lambda x, w: (
         np.trunc(np.trunc(x * 3) / 2) + np.arange(6) % 2
     ),

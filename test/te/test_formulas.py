@@ -7,6 +7,7 @@ from formula_checks import (
     arrays,
     assert_close,
     automatic,
+    built,
     convolution,
     interpreted,
     layer_norm,
@@ -197,9 +198,9 @@ V = te.placeholder((te.var("n"),), name="v")
 K = te.reduce_axis((0, 7), "k")
 
 REFUSED = {
-    r"c: a\[i \+ 1, j\] is out of range: index i \+ 1 reaches 8, and axis 0 has extent 8": lambda i, j: (
-        A[i + 1, j]
-    ),
+    r"c: a\[i \+ 1, j\] is out of range: .* reaches 8, and axis 0 has extent 8": lambda i, j: A[
+        i + 1, j
+    ],
     r"a\[i, j - 2\] is out of range: index j - 2 reaches -1": lambda i, j: te.if_then_else(
         j > 0, A[i, j - 2], 0
     ),
@@ -217,6 +218,7 @@ REFUSED = {
     "a condition must be a bool": lambda i, j: te.if_then_else(A[i, j], 1, 0),
     "300 is not a value of int8": lambda i, j: A[i, j].astype("int8") + 300,
     "expected a number or an expression, got None": lambda i, j: None,
+    "nested over 160 deep": lambda i, j: sum(A[i, j] * n for n in range(999)),
     "needs a function that takes 2 indices": lambda i: A[i, 0],
 }
 
@@ -240,3 +242,12 @@ def test_an_open_tensor_that_is_too_short_is_refused(index):
 def test_a_wrong_placeholder_is_refused(shape, dtype):
     with pytest.raises(InvalidModelError):
         te.placeholder(shape, dtype)
+
+
+@pytest.mark.slow
+def test_the_deepest_formula_compiles_and_has_a_gradient():
+    x = te.placeholder((160,), name="x")
+    y = te.compute((3,), lambda i: sum(x[i + n] * n for n in range(150)))
+    outputs = [y, *lamina.differentiate(y, [x], te.ops.ones((3,)))]
+    built(te.create_schedule([z.op for z in outputs]), [x], outputs, arrays(x))
+    assert "nn.add" in operations([x], outputs)

@@ -192,9 +192,18 @@ def test_a_strided_convolution_sums_only_the_taps_that_land(stride, taps, inline
     found = lamina.differentiate(y, [x, w], dy)
     assert terms_summed(found.adjoints[y.op.input_tensors[0]]) == 3 * taps
     names = operations([x, w, dy], found.result)
-    assert names.count("nn.conv") + names.count("nn.matmul") == 2
-    if stride == 2:
+    assert names.count("nn.conv") + names.count("nn.matmul") == (5 if stride == 2 else 2)
+    if stride == 2:  # Its four phases have 4, 2, 2 and 1 taps.
         automatic([x, w, dy], found.result, arrays(x, w, dy))
+
+
+def test_the_gradient_of_a_lookup_is_a_scatter():
+    table, ids = te.placeholder((50, 6), name="table"), te.placeholder((2, 4), "int32", "ids")
+    y = te.compute((2, 4, 6), lambda b, t, j: table[ids[b, t], j])
+    dy = te.placeholder(y.shape, name="dy")
+    gradients = lamina.differentiate(y, [table], dy).result
+    assert "nn.scatter" in operations([ids, dy], gradients)
+    automatic([ids, dy], gradients, [np.array([[3, -1, 3, 0]] * 2, np.int32), *arrays(dy)])
 
 
 def test_no_head_gives_jacobians_and_a_longer_head_a_prefix():

@@ -1,6 +1,7 @@
 """Steps by hand give the schedule that they say, the right result, or an error that names them."""
 
 import re
+from contextlib import suppress
 
 import lamina
 import pytest
@@ -42,13 +43,15 @@ def sum_in_parts(stage, i, j, k):
 
 
 def flat(stage, i, j, k):
-    outer, inner = stage.split(stage.fuse(i, j), nparts=4)
+    outer, _ = stage.split(stage.fuse(i, j), nparts=4)
     stage.parallel(outer), stage.vectorize(k)
 
 
 CPU = {
-    register_tiles: "axes [[0], [1]] tile [3, 16] loops [[1, 1], [0, 1]] parallel 1 lanes 8 unroll 4",
-    sum_in_parts: "axes [[0], [1]] tile [1, 8] loops [[0, 5], [1, 1], [0, 1]] parallel 2 lanes 8 split 3",
+    register_tiles: "axes [[0], [1]] tile [3, 16] loops [[1, 1], [0, 1]] "
+    "parallel 1 lanes 8 unroll 4",
+    sum_in_parts: "axes [[0], [1]] tile [1, 8] loops [[0, 5], [1, 1], [0, 1]] "
+    "parallel 2 lanes 8 split 3",
     flat: "axes [[0, 1]] tile [1] loops [[0, 121], [0, 1]] parallel 1 lanes 8 across 2",
 }
 
@@ -108,7 +111,8 @@ def shared_sum(stage, i, j, k):
 
 
 GPU = {
-    grid: "bound axes [[0], [1]] blocks [[0, 4], [1, 16]] threads [[1, 2]] serial [] unrolled [[0, 1]] vector 2",
+    grid: "bound axes [[0], [1]] blocks [[0, 4], [1, 16]] threads [[1, 2]] "
+    "serial [] unrolled [[0, 1]] vector 2",
     shared_sum: "rows teams 4 members 8 vector 1",
 }
 
@@ -129,7 +133,7 @@ def take_random_steps(data, schedule, y, marks):
         return data.draw(st.sampled_from(stage.loops))
 
     for _ in range(data.draw(st.integers(1, 4))):
-        try:
+        with suppress(IllegalStepError):
             match data.draw(st.sampled_from(["split", "split", "fuse", "swap"])):
                 case "split":
                     stage.split(any_loop(), data.draw(st.integers(1, 5)))
@@ -138,13 +142,10 @@ def take_random_steps(data, schedule, y, marks):
                     stage.fuse(*stage.loops[first : first + 2])
                 case "swap":
                     stage.reorder(any_loop(), any_loop())
-        except IllegalStepError:
-            pass
+
     for mark in marks:
-        try:
+        with suppress(IllegalStepError):
             mark(stage, any_loop())
-        except IllegalStepError:
-            pass
     if data.draw(st.booleans()) and not (loop := any_loop()).is_reduction:
         schedule[y.op.input_tensors[0]].compute_at(stage, loop)
 

@@ -1,4 +1,4 @@
-"""Reductions as matrix products, convolutions and pools."""
+"""Reductions as matrix products, convolutions, pools and scatters."""
 
 from __future__ import annotations
 
@@ -9,7 +9,7 @@ from ....dialects import nn
 from ....dialects.te import terms
 from ....dialects.te.terms import Term
 from ....runtime.shapes import is_static
-from .axes import Axes, among, arranged, size, without
+from .axes import Axes, among, arranged, size, variables, without
 from .windows import Window, find_windows, under_windows, with_taps_forwards
 
 Build: TypeAlias = Callable[[Term, Axes], nn.Tensor]
@@ -17,12 +17,13 @@ Build: TypeAlias = Callable[[Term, Axes], nn.Tensor]
 
 
 def contraction(build: Build, kind: str, body: Term, axes: Axes, reduced: Axes) -> nn.Tensor | None:
-    """The reduction of ``body`` over ``reduced``, if it uses the elements of a tensor again."""
+    """The reduction of ``body`` over ``reduced``, if it has the form of one of those."""
     if kind == "add" and isinstance(body, terms.Apply) and body.function == "mul":
         a, b = body.operands
         convolutions = (_convolution(build, *pair, axes, reduced) for pair in ((a, b), (b, a)))
         return next(filter(None, convolutions), None) or _product(build, a, b, axes, reduced)
-    return _pool(build, kind, body, axes, reduced)
+    scattered = _scatter(build, body, axes, reduced) if kind == "add" else None
+    return scattered or _pool(build, kind, body, axes, reduced)
 
 
 def _product(build: Build, a: Term, b: Term, axes: Axes, reduced: Axes) -> nn.Tensor | None:
@@ -67,6 +68,28 @@ def _pool(build: Build, kind: str, x: Term, axes: Axes, reduced: Axes) -> nn.Ten
     image = image.reshape([size(batch), *spatial.values(), size(channels)])
     result = image.pool(kind, [window.size for window in windows], *_geometry(windows))
     return arranged(result, batch | positions | channels, axes)
+
+
+def _scatter(build: Build, body: Term, axes: Axes, reduced: Axes) -> nn.Tensor | None:
+    """``sum(value if target == i else 0)``, which is the gradient of an index from data."""
+    match body:
+        case terms.Apply(_, "select", (terms.Apply(_, "eq", (target, own)), value, zero)):
+            places = among(axes, own.names)
+        case _:
+            return None
+    is_own = [own] == [terms.position(index) for index in variables(places)]
+    if not is_own or zero is not terms.constant(0, body.dtype):
+        return None
+    if among(places, target.names | value.names):
+        return None
+    batch = among(axes, target.names)
+    width = without(axes, batch | places)
+    targets = build(target, batch | reduced).reshape([size(batch), size(reduced)])
+    updates = build(value, batch | reduced | width).reshape([*targets.shape, size(width)])
+    graph, shape = targets.graph, [size(batch), size(places), size(width)]
+    operands = [graph.full(shape, 0, body.dtype), targets, updates]
+    result = graph.emit(nn.ScatterOp, operands, shape, body.dtype, kind="add")
+    return arranged(result, batch | places | width, axes)
 
 
 def _positions(windows: Sequence[Window]) -> Axes:

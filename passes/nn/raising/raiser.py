@@ -15,7 +15,7 @@ from ....runtime.index import Index, as_atom, atoms_in, ceildiv, terms_of, var
 from ....runtime.shapes import estimated_size
 from .axes import Axes, among, arranged, size, variables, without
 from .contractions import contraction
-from .views import box, view
+from .views import box, ragged_end, view
 
 
 class Raiser:
@@ -113,6 +113,8 @@ class Raiser:
         # New names, since a substitution numbers the reductions inside this one from r0.
         reduced = {name: x for _, extent in term.axes for name, x in self._fresh(extent).items()}
         body = Substitution(dict(zip(dict(term.axes), variables(reduced), strict=True)))(term.body)
+        if result := self._without_mask(term.kind, body, axes, reduced):
+            return result
         if result := contraction(self.tensor, term.kind, body, axes, reduced):
             return result
         # Unfused, the terms are stored, so there must be no more of them than of some operand.
@@ -125,6 +127,19 @@ class Raiser:
         places = [place for place, name in enumerate(space) if name in reduced]
         result = self.tensor(body, space).reduce(term.kind, places)
         return arranged(result, without(space, reduced), axes)
+
+    def _without_mask(self, kind: str, body: Term, axes: Axes, reduced: Axes) -> nn.Tensor | None:
+        """Joins two pieces of an axis, if a mask only drops the last step of the second."""
+        if (ragged := ragged_end(kind, body, axes, reduced)) is None:
+            return None
+        name, cut, step = ragged
+        pieces: list[nn.Tensor] = []
+        for start, extent, dropped in ((0, cut, 0), (cut, axes[name] - cut, 1)):
+            steps = reduced | {step: reduced[step] - dropped}
+            piece = terms.Reduce(body.dtype, kind, tuple(steps.items()), body)
+            shifted = Substitution({name: start + var(name, extent)})(piece)
+            pieces.append(self.tensor(shifted, axes | {name: extent}))
+        return self.graph.concat(pieces, list(axes).index(name))
 
     def _fresh(self, extent: Index) -> Axes:
         return {f"${next(self._numbers)}": extent}

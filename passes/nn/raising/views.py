@@ -1,11 +1,14 @@
-"""Loads as slices, reshapes, transposes and gathers, and branches as padding."""
+"""Loads as slices, reshapes and transposes, and conditions as the ends of axes."""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
 
 from ....dialects import nn
+from ....dialects.scalar import identity
+from ....dialects.te import terms
 from ....dialects.te.inversion import linear_factors
+from ....dialects.te.terms import Term
 from ....runtime.index import (
     Index,
     free_names,
@@ -14,6 +17,7 @@ from ....runtime.index import (
     minimum,
     product,
     substitute,
+    var,
 )
 from ....runtime.shapes import flatten
 from .axes import Axes, among, arranged, size, variables
@@ -74,3 +78,23 @@ def box(nonnegative: Sequence[Index], axes: Axes) -> dict[str, tuple[Index, Inde
     spans = {name: (first[name], end[name] - first[name]) for name in axes}
     is_known = all(extent != 0 and is_nonnegative(extent) for _, extent in spans.values())
     return spans if is_known else None
+
+
+def ragged_end(kind: str, body: Term, axes: Axes, reduced: Axes) -> tuple[str, Index, str] | None:
+    """An axis, a place on it, and a variable whose last step ``body`` masks from that place on."""
+    neutral = terms.constant(identity(kind, body.dtype), body.dtype)
+    if not (isinstance(body, terms.If) and body.otherwise is neutral):
+        return None
+    for condition in body.nonnegative:
+        own, steps = (among(x, free_names(condition)) for x in (axes, reduced))
+        if len(own) != 1 or len(steps) != 1:
+            continue
+        (name,), ((step, count),) = own, steps.items()
+        if not isinstance(count, int) or not (
+            spans := box([substitute(condition, {step: count - 1})], own)
+        ):
+            continue
+        (start, cut), earlier = spans[name], substitute(condition, {step: var(step, count - 1)})
+        if start == 0 and cut != axes[name] and is_nonnegative(earlier):
+            return name, cut, step
+    return None
