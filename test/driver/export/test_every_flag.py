@@ -110,8 +110,8 @@ def logged(text):
     return lambda outcome: len(re.findall(text, outcome.log))
 
 
-def has_trials(outcome):
-    return bool(re.search(r"@matmul\w*: .*: ", outcome.log))
+def trials(outcome):
+    return len(re.findall(r"@matmul.*#te.nest", outcome.log))
 
 
 def files(pattern):
@@ -153,6 +153,7 @@ CUDA, ROCM = "--device=cuda -march=sm_80", "--device=rocm"
 UNFUSED, INFO = "-fkernel_fusion_level=0", "-min_log_level=1"
 TRAINING = "-ftraining_mode -fautodiff"
 SGD = '-ftraining_optimizer={"optimizer":"SGD","learning_rate":0.05}'
+TUNED = "-fkernel_tuning -min_log_level=0"
 PROFILED = f"-fenable_kernel_profiling {INFO}"
 
 # fmt: off
@@ -177,8 +178,8 @@ TABLE = [
     Row("-ftranspose_vecdot", vecdot, "", Differs("Constant/weights.bin")),
     Row("-nofkernel_selection", sine, "", count("hand_written/*"), 1, 0),
     Row("-fantares_mode", sine, "", count("hand_written/*"), 1, 0),
-    Row("-fkernel_tunning", dense, "-min_log_level=0", has_trials, False, True),
-    Row("-fkernel_tuning_steps=0", dense, "-fkernel_tuning -min_log_level=0", has_trials, True, False),
+    Row("-fkernel_tunning", dense, "-min_log_level=0 -fkernel_tuning_steps=1", trials, 0, 1),
+    Row("-fkernel_tuning_steps=2", dense, f"{TUNED} -fkernel_tuning_steps=0", trials, 0, 2),
     Row("-fenable_kernel_profiling", branches, INFO, logged(" takes "), 0, 2),
     Row("-fmerge_prof_compiling", branches, PROFILED, logged("as one program"), 2, 1),
     Row("-fantares_codegen_server={closed}", dense, "", logged("without the tuning server"), 0, 1),
