@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from itertools import count
 
-import numpy as np
 from xdsl.dialects import func
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Block, Operation, SSAValue
@@ -24,7 +24,7 @@ from ..runtime.copy_kernel import BLOCK_BYTES, COPY_KERNEL, copy_kernel, copy_la
 from ..runtime.gpu import DEFAULT_ARCHS
 from ..runtime.index import Index, as_atom, evaluate, free_names, product
 from ..runtime.launches import launch_of
-from ..runtime.memory import aligned
+from ..runtime.memory import Memory, aligned
 from ..runtime.model import Model
 from ..runtime.program import (
     ALL_REDUCE,
@@ -132,8 +132,11 @@ class _Linker:
     def variable(self, op: plan.VariableOp) -> Variable:
         extents, dtype = plan.layout_of(op.buffer)
         shape, offset = concrete(extents), evaluate(self.places[op.buffer].offset, {})
-        is_zero = not op.initial.data.shape and not any(op.initial.data.read().tobytes())
-        initial = None if is_zero else np.array(first_value(op.initial, op.axes, shape), order="C")
+        initial = None
+        if op.initial.data.shape or any(op.initial.data.read().tobytes()):
+            # Unlike the heap's, these pages go back to the system after the first call.
+            initial = Memory(math.prod(shape) * dtype.itemsize).array(shape, dtype)
+            initial[...] = first_value(op.initial, op.axes, shape)
         axes = op.axes.ints if op.axes else tuple(range(len(shape)))
         return Variable(op.called.data, shape, dtype, offset, initial, axes)
 

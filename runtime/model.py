@@ -23,7 +23,7 @@ from .program import ALL_REDUCE, Origin, Program, Step, map_steps
 from .reports import Profile, Stats
 from .settings import RunSettings
 from .signature import TensorSpec
-from .state import State, Weights
+from .state import State, Weights, without_values
 from .variants import Variants
 from .window import WINDOW
 
@@ -38,6 +38,8 @@ class _Build:
     """One compilation of a model. A call holds on to it, so replacing it is safe at any time."""
 
     def __init__(self, program: Program, settings: RunSettings) -> None:
+        self.state = State(program.variables, is_replica=program.communicates)
+        program = replace(program, variables=without_values(program.variables))
         self.program, self.settings = program, settings
         # A model for another machine can still be saved, so only running it fails.
         self._executor = None if why_not_runnable(program) else make_backend(program, settings)
@@ -49,7 +51,6 @@ class _Build:
         """Measures the choices that precede kernels, and compiles again if one has changed."""
         self.origin: Callable[[], Origin | None] | None = None
         self.cache_hits = self.cache_misses = 0
-        self.state = State(program.variables, is_replica=program.communicates)
 
     @property
     def executor(self) -> Backend:

@@ -300,7 +300,7 @@ class _Decoder:
 
     def variable(self, entry: dict[str, Any]) -> Variable:
         shape, dtype, span = tuple(entry["shape"]), dtype_named(entry["type"]), entry["initial"]
-        initial = np.frombuffer(self.blob(span), dtype).reshape(shape) if span else None
+        initial = np.ndarray(shape, dtype, self._blobs[slice(*span)]) if span else None
         return Variable(entry["name"], shape, dtype, entry["offset"], initial, tuple(entry["axes"]))
 
     def tensor(self, entry: dict[str, Any]) -> TensorSpec:

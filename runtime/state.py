@@ -39,6 +39,11 @@ class HostStore:
         self._memory.array(variable.shape, variable.dtype, variable.offset)[...] = value
 
 
+def without_values(variables: Sequence[Variable]) -> tuple[Variable, ...]:
+    """Once a ``State`` has the first values, nothing else should keep them in memory."""
+    return tuple(replace(variable, initial=None) for variable in variables)
+
+
 class State:
     """A model's variables by name, with the model's own axes.
 
@@ -48,11 +53,11 @@ class State:
 
     def __init__(self, variables: Sequence[Variable], *, is_replica: bool) -> None:
         self.lock = threading.RLock()
-        self._variables = {variable.name: variable for variable in variables}
+        self._variables = {variable.name: variable for variable in without_values(variables)}
         self._store: Store | None = None
         self._held: dict[str, Variable] = {}
-        self._idle: dict[str, np.ndarray] = {}
-        """The values of those that have changed and are in no store."""
+        self._idle = {x.name: x.shown(x.initial) for x in variables if x.initial is not None}
+        """The values of those that are in no store, unless they are still zeros."""
         self._must_join = is_replica
 
     @property
@@ -62,12 +67,8 @@ class State:
     def read(self, name: str) -> np.ndarray:
         """A copy."""
         with self.lock:
-            if self._store and (variable := self._held.get(name)):
-                return np.asarray(variable.shown(self._store.read(variable)), order="C")
-            if name in self._idle:
-                return self._idle[name].copy()
-            variable = self._variables[name]
-            return np.array(variable.shown(variable.first_value), order="C")
+            value = self._value(name)
+            return np.asarray(value, order="C") if name in self._held else value.copy()
 
     def write(self, name: str, value: np.ndarray) -> None:
         with self.lock:
@@ -87,9 +88,11 @@ class State:
     def current(self, variables: Sequence[Variable]) -> tuple[Variable, ...]:
         """The same variables, but starting from the present values."""
         with self.lock:
-            if not (self._store or self._idle):
-                return tuple(variables)
-            return tuple(replace(x, initial=x.held(self.read(x.name))) for x in variables)
+            names = self._held.keys() | self._idle.keys()
+            return tuple(
+                replace(x, initial=x.held(self._value(x.name)) if x.name in names else None)
+                for x in variables
+            )
 
     def join_ranks(self) -> None:
         """Gives a replica the values of rank 0, the first time."""
@@ -115,16 +118,23 @@ class State:
         with self.lock:
             if not self._variables:
                 self._must_join = other._must_join
-            self._variables |= {
-                k: v for k, v in other._variables.items() if k not in self._variables
-            }
+            for name, variable in other._variables.items():
+                if name not in self._variables:
+                    self._variables[name], self._idle[name] = variable, other._value(name)
         return self
+
+    def _value(self, name: str) -> np.ndarray:
+        """Not to be changed."""
+        if self._store and (variable := self._held.get(name)):
+            return variable.shown(self._store.read(variable))
+        variable = self._variables[name]
+        return self._idle.get(name, variable.shown(variable.first_value))
 
     def _move_to(self, store: Store) -> None:
         held = {variable.name: variable for variable in store.variables}
         self._idle |= {name: self.read(name) for name in self._held if name not in held}
         for name, variable in held.items():
-            store.write(variable, variable.held(self.read(name)))
+            store.write(variable, variable.held(self._value(name)))
         self._idle = {name: value for name, value in self._idle.items() if name not in held}
         self._store, self._held = store, held
 
