@@ -24,6 +24,7 @@ WITH_EXAMPLES = [
     "docs/gradients.md",
     "docs/hlsl.md",
     "docs/options.md",
+    "docs/tensor-expressions.md",
     "docs/rocm.md",
     "docs/tools.md",
     "docs/training.md",

@@ -111,7 +111,10 @@ class _Solver:
             self.conditions += [value, extent - 1 - value]
 
     def step(self, zero: Index) -> None:
-        """Removes a variable by the equation ``zero == 0``, or makes the equation simpler."""
+        """Removes a variable by the equation ``zero == 0``, or makes the equation simpler.
+
+        The simpler one goes first, since two equations in turn could undo each other's progress.
+        """
         factors = linear_factors(zero, self.free)
         if not factors or any(_magnitude(x) is None for x in factors.values()):
             self.conditions += [zero, -zero]
@@ -119,7 +122,7 @@ class _Solver:
         target = -substitute(zero, dict.fromkeys(factors, 0))
         if (common := _common_factor(list(factors.values()))) != 1:
             self.conditions.append(-(target % common))
-            self.equations.append(self.divided(factors, common) - target // common)
+            self.equations.insert(0, self.divided(factors, common) - target // common)
             return
         if any(self.take_residue(name, factors, target) for name in factors):
             return
@@ -145,7 +148,7 @@ class _Solver:
         else:
             return False
         multiple = self.fresh(ceildiv(self.free[name], modulus))
-        self.equations.append(self.divided(others, modulus) + multiple * own - rest)
+        self.equations.insert(0, self.divided(others, modulus) + multiple * own - rest)
         self.assign(name, residue + multiple * modulus)
         return True
 

@@ -134,6 +134,12 @@ def test_open_extents():
     )
 
 
+def test_coupled_indices_over_open_extents():
+    n = te.var("n")
+    x = real(3 * n, 4 * n)
+    check_twice([x], te.compute((n, n), lambda i, j: x[2 * i + j, i + 3 * j] ** 2), n=3)
+
+
 def test_operations_on_whole_tensors():
     x, w = real(2, 5, 4), real(4, 3, name="w")
     y = te.ops.cumsum(te.ops.softmax(te.ops.gelu(x @ w), 1), 2)
