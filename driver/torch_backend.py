@@ -14,7 +14,7 @@ import numpy as np
 
 from ..errors import OptionError, UnsupportedError
 from ..frontend.converters import require
-from ..frontend.torch.captured import CapturedGraph
+from ..frontend.torch.captured import CapturedGraph, decompositions
 from ..runtime.dtypes import dtype_name, dtype_named
 from ..runtime.model import Model
 from .api import compile
@@ -48,9 +48,11 @@ def compile_graph(
         runner = _Runner(CapturedGraph(functional, weights if freezes else ()), keywords)
         return torch._functorch.aot_autograd.make_boxed_func(runner.run)
 
-    aot_autograd = require("torch._dynamo.backends.common", "torch").aot_autograd
+    compiler = require("torch._dynamo.backends.common", "torch").aot_autograd(
+        fw_compiler=forward, bw_compiler=lambda *_: _refuse, decompositions=decompositions()
+    )
     with torch.no_grad():  # Or the graph would also give what a backward pass needs.
-        run = aot_autograd(fw_compiler=forward, bw_compiler=lambda *_: _refuse)(graph, examples)
+        run = compiler(graph, examples)
     if any(torch.is_tensor(x) and x.requires_grad for x in examples) and torch.is_grad_enabled():
         return lambda *args: _WithoutBackward.apply(run, *args)
     return run

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
 from typing import Any
 
 from ...errors import UnsupportedError
@@ -10,6 +10,21 @@ from ..converters import recording, reported_as, require
 
 _LEAST_OPEN = 2
 """PyTorch would take a smaller extent for a constant."""
+
+
+def decompositions() -> dict[Any, Callable[..., Any]]:
+    """Rewrites of the operators that a capture has, and that the exporter gets wrong."""
+    attention = require("torch", "torch").ops.aten._scaled_dot_product_flash_attention_for_cpu
+
+    def with_a_key_for_each_head(query: Any, key: Any, value: Any, *args: Any, **how: Any) -> Any:
+        if (group := query.shape[1] // key.shape[1]) == 1:
+            return NotImplemented
+        key, value = (
+            x[:, :, None].expand(-1, -1, group, -1, -1).flatten(1, 2) for x in (key, value)
+        )
+        return attention(query, key, value, *args, **how)
+
+    return {attention.default: with_a_key_for_each_head}
 
 
 class CapturedGraph:
@@ -58,11 +73,11 @@ class CapturedGraph:
         class Program(torch.nn.Module):
             def __init__(self) -> None:
                 super().__init__()
-                self.graph = captured._graph
+                self.captured = captured._graph
 
-            def forward(self, inputs_: list[Any]) -> list[Any]:
-                given = dict(zip(inputs, inputs_, strict=True))
-                results = self.graph(*captured._arguments(constants, given))
+            def forward(self, tensors: list[Any]) -> list[Any]:
+                given = dict(zip(inputs, tensors, strict=True))
+                results = self.captured(*captured._arguments(constants, given))
                 return captured._as_tensors(results)
 
         shapes = [dict.fromkeys(self.open_axes(n), torch.export.Dim.AUTO) for n in inputs]

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from onnx import GraphProto, ModelProto
+from onnx import GraphProto, ModelProto, helper
 
 from ...errors import InvalidModelError, UnsupportedError
 from ..converters import recording, reported_as, require
@@ -45,7 +45,16 @@ def convert_program(program: Any) -> ModelProto:
             "call; if they are a batch norm's, call eval() before exporting"
         )
     _describe_dimensions(model.graph, converted.exported_program.range_constraints)
+    _number_outputs(model.graph)
     return model
+
+
+def _number_outputs(graph: GraphProto) -> None:
+    """As for TorchScript. Their own names are those of whatever operators came last."""
+    for number, value in enumerate(graph.output):
+        name = f"output_{number}"
+        graph.node.append(helper.make_node("Identity", [value.name], [name]))
+        value.name = name
 
 
 def _describe_dimensions(graph: GraphProto, constraints: Mapping[Any, Any]) -> None:

@@ -120,9 +120,14 @@ def _export(
         name: {axis: extent for axis, extent in enumerate(given.shape) if isinstance(extent, str)}
         for name, given in inputs.items()
     }
+    merge = torch._C._jit_pass_onnx_deduplicate_initializers
     with (
         TemporaryDirectory(prefix="lamina-") as folder,  # Over 2 GB, it writes several files.
         patch.object(torch._C, "_jit_onnx_log"),  # Or a failure prints the whole graph.
+        # As for training, it must merge weights that are tied, and not those that are only equal.
+        patch.object(
+            torch._C, merge.__name__, lambda graph, weights, _: merge(graph, weights, True)
+        ),
     ):
         path = str(Path(folder) / "model.onnx")
         torch.onnx.export(

@@ -73,12 +73,21 @@ def test_graph_breaks_numbers_and_mutation(compilations):
     assert len(compilations) == 2
 
 
-def test_other_types_and_strides():
+def test_other_types_strides_and_constants():
     def function(x, mask):
-        return torch.where(mask, x + x, x), x.argmax(0)
+        return torch.where(mask, x + x, x), x.argmax(0) * torch.tensor([1, 2, 3, 4, 5])
 
     x, mask = torch.randn(5, 3).bfloat16().t(), torch.rand(3, 5) > 0.5
     assert_same(torch.compile(function, backend="lamina"), function, x, mask)
+
+
+def test_attention_with_shared_keys():
+    def function(query, key):
+        attend = nn.functional.scaled_dot_product_attention
+        return attend(query, key, -key, is_causal=True, enable_gqa=True)
+
+    inputs = torch.randn(2, 6, 5, 8), torch.randn(2, 2, 5, 8)
+    assert_same(torch.compile(function, backend="lamina"), function, *inputs)
 
 
 def test_a_backward_pass_is_an_error():

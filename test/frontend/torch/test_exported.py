@@ -29,6 +29,7 @@ def test_a_program_serves_every_size(program, capfd):
         ("image", ("image_dim0", 3, 8, 9)),
         ("tokens", ("image_dim0", "tokens_dim1")),
     ]
+    assert [x.name for x in model.outputs] == ["output_0", "output_1"]
     for batch, length in [(1, 1), (5, 3)]:
         assert_agrees(model, Classifier(), *classifier_inputs(batch, length))
 

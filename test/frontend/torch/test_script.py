@@ -45,6 +45,14 @@ def test_a_module_saved_while_training_is_evaluated(scripted):
     assert_agrees(model, Classifier(), *classifier_inputs(3))
 
 
+def test_weights_that_are_equal_stay_apart_and_tied_ones_together(scripted):
+    module = nn.Sequential(nn.Linear(3, 3), nn.BatchNorm1d(3), nn.Linear(3, 3))
+    module[2].weight = module[0].weight
+    trainer = lamina.Trainer(scripted(module), loss="mse", params="5,3:float")
+    assert {"1.bias", "1.running_mean"} <= {*trainer.weights}
+    assert len({"0.weight", "2.weight"} & {*trainer.weights}) == 1
+
+
 class Branches(nn.Module):
     def forward(self, x, unused, steps: int, mask: torch.Tensor | None = None, scale: float = 3.0):
         for _ in range(steps):
