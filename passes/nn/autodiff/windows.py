@@ -140,15 +140,19 @@ def _weight_gradient(op: nn.ConvOp, x: Tensor, g: Tensor) -> Tensor:
     axes = zip(sizes, dilations, places, strides, strict=True)
     seen = [(size - 1) * gap + (n - 1) * step + 1 for size, gap, n, step in axes]
     x = x.slice([0] * x.rank, [batch, *seen, x.shape[-1]])
+    batch_last = [*spatial, 0, x.rank - 1]
     if op.groups == 1:
-        filters = g.transpose([*spatial, 0, x.rank - 1])
-        result = x.transpose([x.rank - 1, *spatial, 0]).conv(filters, dilations, strides)
-    else:  # The groups stay the channels, so the batch becomes one more axis of the window.
-        apart = x.reshape([batch, *seen, op.groups, inputs])
-        filters = g.reshape([batch, *places, 1, outputs])
-        image = apart.transpose([x.rank, *range(x.rank)])
-        result = image.conv(filters, [1, *dilations], [1, *strides])
-    return result.reshape([inputs, *sizes, outputs]).transpose([*spatial, 0, x.rank - 1])
+        image = x.transpose([x.rank - 1, *spatial, 0])
+        return image.conv(g.transpose(batch_last), dilations, strides).transpose(batch_last)
+    apart = x.reshape([batch, *seen, op.groups, inputs])
+    if inputs != 1 and isinstance(batch, int):
+        image = apart.transpose([x.rank, *spatial, x.rank - 1, 0])
+        image = image.reshape([inputs, *seen, op.groups * batch])
+        return image.conv(g.transpose(batch_last), dilations, strides).transpose(batch_last)
+    # The groups stay the channels, so the batch becomes one more axis of the window.
+    image = apart.transpose([x.rank, *range(x.rank)])
+    result = image.conv(g.reshape([batch, *places, 1, outputs]), [1, *dilations], [1, *strides])
+    return result.reshape([inputs, *sizes, outputs]).transpose(batch_last)
 
 
 def pool(op: nn.PoolOp, flow: Flow, g: Tensor) -> None:
