@@ -65,7 +65,7 @@ def simplify(options: Options) -> Iterator[ModulePass]:
 
 def canonical(options: Options) -> Iterator[ModulePass]:
     # Early, so that every rewrite sees inside a user's operations.
-    yield DecomposePass(own_gradients=not options.autodiff)
+    yield DecomposePass(keep_vjp=options.autodiff)
     yield from _tidied(options)
     if options.pattern_substitution:
         yield RecognizeCompositesPass()  # After CSE, since it compares operands.

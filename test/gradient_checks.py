@@ -29,7 +29,8 @@ def random_feeds(shapes, seed=0, dtype=F64):
 def scrambled_sum(x):
     """A scalar in which every element counts differently, and not linearly."""
     count = x.graph.iota(np.prod(x.shape, dtype=object) if x.shape else 1).reshape(x.shape)
-    return (x * 0.3 + count.astype(x.dtype).apply("sin")).apply("sin").reduce("add", range(x.rank))
+    wave = (x * 0.3 + count.astype(x.dtype).apply("sin")).apply("sin")
+    return (wave * wave).reduce("add", range(x.rank))
 
 
 def differentiated(function, shapes, order, dtype=F64):

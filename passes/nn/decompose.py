@@ -28,8 +28,8 @@ class DecomposePass(ModulePass):
     """Also expands softmax, layer norm and GELU, which fusion otherwise takes whole."""
     sequential: bool = False
     """Also expands scans, sorts and scatters, for a device that has no routines for them."""
-    own_gradients: bool = True
-    """False leaves the operations that have a ``vjp`` method, for ``nn-autodiff`` to call it."""
+    keep_vjp: bool = False
+    """Leaves the operations that have a ``vjp`` method, for ``nn-autodiff`` to call it."""
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         for block in graph_blocks(op):
@@ -42,7 +42,7 @@ class DecomposePass(ModulePass):
     def _expands(self, op: Operation) -> bool:
         if isinstance(op, nn.SequentialOp):
             return self.sequential
-        if hasattr(op, "vjp") and not self.own_gradients:
+        if self.keep_vjp and hasattr(op, "vjp"):
             return False
         return is_decomposable(op) and (self.composites or op.dialect_name() != nn.NN.name)
 

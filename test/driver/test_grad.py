@@ -107,6 +107,30 @@ def test_recurrent_layers(layer, gates):
         assert_compiles_alike(first, g.feeds, 1e-9)
 
 
+def test_through_an_extent_that_the_data_decide():
+    g = OnnxGraph()
+    x = g.input([3.0, -1.0, 2.0, -5.0])
+    kept = g.Compress(x, g.Greater(x, 0.0))
+    model = lamina.compile(lamina.grad(g.model(g.Mul(kept, kept)), x))
+    assert [y.tolist() for y in model.run(g.feeds)] == [[9, 4], [6, 0, 4, 0]]
+    assert [y.tolist() for y in model(-np.ones(4))] == [[], [0, 0, 0, 0]]
+
+
+def test_halves_have_gradients_of_their_own_type():
+    g = OnnxGraph()
+    x = g.input(g.normal(3, 5).astype(np.float16))
+    y = g.Softmax(g.LayerNormalization(x, np.ones(5, np.float16)))
+    wide = OnnxGraph()
+    z = wide.input(g.feeds[x].astype(np.float32))
+    z = wide.Softmax(wide.LayerNormalization(z, np.ones(5, np.float32)))
+    got, wanted = (
+        lamina.compile(lamina.grad(graph.model(graph.Mul(out, out)), x)).run(graph.feeds)[1]
+        for graph, out in ((g, y), (wide, z))
+    )
+    assert got.dtype == np.float16
+    np.testing.assert_allclose(got, wanted, atol=2e-3)
+
+
 def test_a_convolutional_network_goes_back_without_transposing_activations():
     g = OnnxGraph()
     x = g.random_input(2, 3, 9, 11)
