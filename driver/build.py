@@ -17,7 +17,7 @@ from ..errors import InvalidModelError, OptionError, UnsupportedError, did_you_m
 from ..runtime.built_kernel import BuiltKernel
 from ..runtime.target import Target
 from ..te import arguments
-from ..te.graphs import emit_formulas
+from ..te.graphs import emit_formulas, placeholders_of
 from ..te.scheduling.kernels import KernelWriter
 from ..te.scheduling.steps import Schedule
 from ..te.tensors import require_tensors
@@ -165,9 +165,12 @@ def _job(
     polyhedral: bool,
     given: Mapping[str, Any],
 ) -> _Job:
+    is_operator = isinstance(sch, Mapping) and {"schedule", "output"} <= sch.keys()
+    if is_operator and args is None:
+        args = placeholders_of(sch["output"])
     if not isinstance(args, list | tuple):
         raise InvalidModelError(f"args must list the kernel's tensors, got {args!r}")
-    if isinstance(sch, Mapping) and {"schedule", "output"} <= sch.keys():
+    if is_operator:
         made = require_tensors(sch["output"], "the operator's output")
         args = [*args, *(x for x in made if not any(x is other for other in args))]
         target, binds = target or sch.get("target"), binds or sch.get("binds")

@@ -8,15 +8,14 @@ from typing import Any
 from xdsl.dialects.builtin import ArrayAttr, ModuleOp, StringAttr
 
 from ..dialects.entry import main_function
-from ..dialects.te import terms
 from ..errors import InvalidModelError
 from ..runtime.dtypes import BOOL
-from ..runtime.index import as_atom, free_names, product
+from ..runtime.index import product
 from ..runtime.shapes import format_shape
 from .buffers import Buffer
-from .graphs import Emit, distinct_names, make_module
+from .graphs import Emit, bare_dimensions, distinct_names, make_module, open_dimensions
 from .scheduling.steps import Schedule
-from .tensors import Tensor, in_order, placeholder
+from .tensors import Tensor, placeholder
 from .variables import Var
 
 ARGUMENTS, EXTENTS = "te.arguments", "te.extents"
@@ -45,9 +44,9 @@ def function_module(
     binds = _checked_binds(binds, args)
     held = {x: binds.get(x, x.node) for x in args if isinstance(x, Tensor)}
     given = list(dict.fromkeys(x.name for x in args if isinstance(x, Var)))
-    known = _bare_dimensions([held[x] for x in held if x not in outputs])
-    needed = _dimensions(outputs) | free_names(*(n for x in held.values() for n in x.shape))
-    if unknown := needed - _bare_dimensions(list(held.values())) - set(given):
+    known = bare_dimensions([held[x] for x in held if x not in outputs])
+    needed = open_dimensions(outputs, list(held.values()))
+    if unknown := needed - bare_dimensions(list(held.values())) - set(given):
         raise InvalidModelError(
             f"{name}: the open dimension '{min(unknown)}' is the extent of no argument's axis: "
             "add its te.var to args or shape_params"
@@ -91,17 +90,3 @@ def _checked_binds(binds: Any, args: Sequence[Any]) -> Mapping[Tensor, Buffer]:
                 f"{format_shape(buffer.shape)}"
             )
     return binds
-
-
-def _bare_dimensions(tensors: Sequence[terms.Tensor]) -> set[str]:
-    atoms = (as_atom(extent) for tensor in tensors for extent in tensor.shape)
-    return {atom.text for atom in atoms if atom and atom.is_name}
-
-
-def _dimensions(outputs: Sequence[Tensor]) -> set[str]:
-    names: set[str] = set()
-    for op in in_order(x.op for x in outputs):
-        shape = op.stage.shape
-        own = {f"i{axis}" for axis in range(len(shape))}
-        names |= free_names(*shape, *op.guards).union(*(x.names - own for x in op.formulas))
-    return names

@@ -17,6 +17,7 @@ from ..dialects.te.compute import Values, emit_stages
 from ..dialects.te.program import Stage
 from ..dialects.types import tensor_type
 from ..errors import InvalidModelError
+from ..runtime.index import as_atom, free_names
 from .checks import with_checks
 from .tensors import Operation, Tensor, in_order, placeholder, require_tensors
 from .variables import public_shape
@@ -79,6 +80,21 @@ def distinct_names(wanted: Sequence[str]) -> list[str]:
     return list(names)
 
 
+def bare_dimensions(tensors: Sequence[terms.Tensor]) -> set[str]:
+    """Those that a call can read off the shapes."""
+    atoms = (as_atom(extent) for tensor in tensors for extent in tensor.shape)
+    return {atom.text for atom in atoms if atom and atom.is_name}
+
+
+def open_dimensions(outputs: Sequence[Tensor], arguments: Sequence[terms.Tensor]) -> set[str]:
+    names = free_names(*(extent for x in arguments for extent in x.shape))
+    for op in in_order(x.op for x in outputs):
+        shape = op.stage.shape
+        own = {f"i{axis}" for axis in range(len(shape))}
+        names |= free_names(*shape, *op.guards).union(*(x.names - own for x in op.formulas))
+    return names
+
+
 def make_module(
     inputs: Mapping[str, tuple[Tensor, terms.Tensor]],
     outputs: Mapping[str, tuple[Tensor, terms.Tensor]],
@@ -104,6 +120,11 @@ def to_module(inputs: Sequence[Tensor], outputs: Tensor | Sequence[Tensor]) -> M
     for tensor in given:
         if not tensor.op.is_placeholder:
             raise InvalidModelError(f"to_module: the input {tensor!r} is not a placeholder")
+    nodes = [x.node for x in given]
+    if unknown := open_dimensions(wanted, nodes) - bare_dimensions(nodes):
+        raise InvalidModelError(
+            f"to_module: the open dimension '{min(unknown)}' is the extent of no input's axis"
+        )
     names = distinct_names([x.name for x in given + wanted])
     arguments = [(name, (x, x.node)) for name, x in zip(names, given + wanted, strict=True)]
     return make_module(dict(arguments[: len(given)]), dict(arguments[len(given) :]), emit_formulas)

@@ -197,7 +197,7 @@ def test_the_schedule_decorator_describes_an_operator():
     )
     lamina.build(described, [x], "cpu")(X.reshape(4, 10), result := np.empty_like(X))
     assert result.tolist() == (X / 2).tolist() and scheduled == [described["output"]]
-    assert "simt.kernel" in str(lamina.lower(described, [x]))
+    assert "simt.kernel" in str(lamina.lower(described))
 
 
 def test_cuda_meta_is_written_as_in_the_cache(tmp_path):

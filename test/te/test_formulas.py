@@ -251,3 +251,9 @@ def test_the_deepest_formula_compiles_and_has_a_gradient():
     outputs = [y, *lamina.differentiate(y, [x], te.ops.ones((3,)))]
     built(te.create_schedule([z.op for z in outputs]), [x], outputs, arrays(x))
     assert "nn.add" in operations([x], outputs)
+
+
+def test_a_module_needs_an_input_for_each_open_dimension():
+    x = te.placeholder((2 * te.var("n"),))
+    with pytest.raises(InvalidModelError, match="'n' is the extent of no input's axis"):
+        te.to_module([x], x + 1)

@@ -136,8 +136,8 @@ def test_open_extents():
 
 def test_coupled_indices_over_open_extents():
     n = te.var("n")
-    x = real(3 * n, 4 * n)
-    check_twice([x], te.compute((n, n), lambda i, j: x[2 * i + j, i + 3 * j] ** 2), n=3)
+    x = real(n, n)
+    check_twice([x], te.compute((n // 4, n // 4), lambda i, j: x[2 * i + j, i + 3 * j] ** 2), n=9)
 
 
 def test_operations_on_whole_tensors():

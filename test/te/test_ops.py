@@ -33,7 +33,7 @@ CASES = {name: lambda m, x, y, name=name: getattr(m, name)(x) for name in UNARY}
 CASES |= {name: lambda m, x, y, name=name: getattr(m, name)(x, y) for name in BINARY}
 CASES |= {
     "operators": lambda m, x, y: -(2 - x) * y / 3 + 1 / (1 + (x > y).astype("float32")),
-    "roots": lambda m, x, y: m.sqrt(m.abs(x)) + m.log(m.abs(y)) + m.power(m.abs(x), y),
+    "roots": lambda m, x, y: m.sqrt(m.abs(x)) + m.log(m.abs(y)) + m.power(abs(x), y) + x**2,
     "logic": lambda m, x, y: m.logical_xor(m.logical_and(x > 0, y), m.logical_or(x > 1, y < 0)),
     "bits": lambda m, x, y: m.bitwise_xor(
         m.bitwise_or(m.arange(5), 9), m.bitwise_and(m.invert(m.arange(5)), 6)
