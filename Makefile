@@ -3,6 +3,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 LAVAPIPE := $(abspath $(VENV))/lavapipe
+MLIR := $(abspath $(VENV))/mlir
 
 # The tests start hundreds of processes, each of which would compile Lamina's source again.
 unexport PYTHONDONTWRITEBYTECODE
@@ -21,20 +22,22 @@ test: $(VENV)/has-test
 
 # Also what needs a heavy extra, downloads real models, or takes minutes.
 test-all: $(VENV)/has-torch $(VENV)/has-bench toolchains test test-tensorflow
-	$(BIN)/pytest --quiet -m slow
+	PATH="$$PATH:$(MLIR)/bin" $(BIN)/pytest --quiet -m slow
 
 # In an environment of its own, or every other run of the tests would import it.
 test-tensorflow:
 	$(MAKE) VENV=$(VENV)/tensorflow $(VENV)/tensorflow/has-test $(VENV)/tensorflow/has-tensorflow
 	$(VENV)/tensorflow/bin/pytest --quiet test/frontend/test_tensorflow.py
 
-# What the tests of ROCm and HLSL skip without. Debian's own lavapipe is too old for slangpy.
+# What the tests of ROCm, HLSL and linalg skip without. Debian's own lavapipe is too old for slangpy.
 toolchains: $(VENV)/has-hlsl
 	if ! type hipcc glslangValidator >/dev/null && [ -w /var/lib/apt ]; then \
 	  apt-get update --quiet=2 && apt-get install --quiet=2 --yes --no-install-recommends \
 	    hipcc libamdhip64-dev rocm-device-libs libvulkan1 glslang-tools; fi
 	if [ ! -d $(LAVAPIPE) ] && type micromamba >/dev/null; then \
 	  micromamba create --quiet --yes --prefix $(LAVAPIPE) --channel conda-forge mesa-lavapipe; fi
+	if [ ! -d $(MLIR) ] && type micromamba >/dev/null; then \
+	  micromamba create --quiet --yes --prefix $(MLIR) --channel conda-forge mlir; fi
 
 lint: $(VENV)/has-test $(VENV)/has-lint
 	$(BIN)/ruff check

@@ -13,10 +13,11 @@ from xdsl.ir import Dialect
 DIALECTS = ("nn", "te", "simd", "simt", "plan")
 
 
-def make_context() -> Context:
+def make_context(*replacements: Dialect) -> Context:
     """Ours and xDSL's, each of which loads when it is first named."""
     context = Context()
-    for name, load in (get_all_dialects() | our_dialects()).items():
+    given = {dialect.name: lambda dialect=dialect: dialect for dialect in replacements}
+    for name, load in (get_all_dialects() | our_dialects() | given).items():
         context.register_dialect(name, load)
     return context
 

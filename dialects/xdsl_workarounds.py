@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+import threading
 from abc import ABC
 from bisect import bisect_right
 from collections.abc import Iterator
@@ -10,11 +11,14 @@ from contextlib import contextmanager
 from typing import Any, NoReturn
 
 from xdsl.context import Context
-from xdsl.dialects.builtin import FileLineColLoc, IntAttr, StringAttr, UnknownLoc
+from xdsl.dialect_interfaces.op_asm import OpAsmDialectInterface
+from xdsl.dialects.builtin import AnyFloat, Builtin, FileLineColLoc, IntAttr, StringAttr, UnknownLoc
 from xdsl.ir import Operation, SSAValue
 from xdsl.irdl import IRDLOperation
 from xdsl.parser import AttrParser, Parser
 from xdsl.utils.mlir_lexer import MLIRLexer, MLIRToken, MLIRTokenKind
+
+_RESOURCES_LOCK = threading.RLock()
 
 
 def raw_text(parser: AttrParser) -> tuple[str, int]:
@@ -56,6 +60,15 @@ class _UnicodeLexer(MLIRLexer):
 class LocatingParser(Parser):
     """Reads non-ASCII strings, and gives each operation the place in the text that it came from."""
 
+    class _TensorLiteralElement(Parser._TensorLiteralElement):
+        """xDSL takes the bits in ``dense<0xFF800000>`` for a float's value."""
+
+        def to_type(self, parser: AttrParser, type: Any) -> Any:
+            if isinstance(type, AnyFloat) and self.span.text.startswith("0x"):
+                bits = int(self.span.text, 16).to_bytes(type.compile_time_size, "little")
+                return next(type.iter_unpack(bits))
+            return super().to_type(parser, type)
+
     def __init__(self, context: Context, text: str, name: str) -> None:
         super().__init__(context, text, name)
         self._parser_state.lexer = _UnicodeLexer(self.lexer.input)
@@ -73,6 +86,18 @@ class LocatingParser(Parser):
         if isinstance(op.location, UnknownLoc):
             op.location = FileLineColLoc(self._file, IntAttr(line), IntAttr(column))
         return op
+
+
+@contextmanager
+def own_resources() -> Iterator[None]:
+    """xDSL keeps ``dense_resource`` data for ever, and loses that of a name which it has met."""
+    resources: Any = Builtin.get_interface(OpAsmDialectInterface)
+    with _RESOURCES_LOCK:
+        others, resources._blob_storage = resources._blob_storage, {}
+        try:
+            yield
+        finally:
+            resources._blob_storage = others
 
 
 def verify_shallowly(op: Operation) -> None:

@@ -119,11 +119,11 @@ def _register(into: Registry, name: str, load: Callable[[], Any]) -> None:
         raise OptionError(f"{place}: {type(error).__name__}: {error}") from error
 
 
-def extended_context() -> Context:
+def extended_context(*replacements: Dialect) -> Context:
     """Lamina's dialects, xDSL's, and the extensions'."""
     from ..dialects.context import make_context
 
-    context = make_context()
+    context = make_context(*replacements)
     for dialect in registry().dialects.values():
         if dialect.name in context.registered_dialect_names:
             raise OptionError(f"an extension adds the dialect '{dialect.name}', which exists")

@@ -8,6 +8,7 @@ from ..runtime.index_syntax import symbol_name
 from .pass_manager import PassManager
 
 DEVICE_OF_LANGUAGE = {
+    "linalg": "cpu",
     "llvm": "cpu",
     "asm": "cpu",
     "cuda": "cuda",
@@ -22,6 +23,11 @@ def list_code(manager: PassManager, language: str) -> str:
     module, device = manager.module, manager.options.default_device
     if device != DEVICE_OF_LANGUAGE[language]:
         raise OptionError(f"the device '{device}' has no code in '{language}'")
+    if language == "linalg":
+        from ..lowering.linalg import emit_linalg
+
+        manager.run_through("kernels")
+        return emit_linalg(module)
     if manager.pending or not any(op.name.endswith(".kernel") for op in module.ops):
         manager.run_through(STAGES[-1])
     if gpu := gpu_target_of(module):

@@ -23,6 +23,8 @@ if TYPE_CHECKING:
 
 _HEAD_BYTES = 4096
 _NOT_TEXT = re.compile(rb"[\x00-\x08\x0e-\x1f]")  # An ONNX file starts with such a byte.
+_UPSTREAM = ("arith", "linalg", "math", "tensor")
+_LINALG_ON_TENSORS = re.compile(r'=\s*"?linalg\.(?!index)')
 _GRAPH_DEF = re.compile(rb"(?s)\n[\x80-\xff]{0,4}.\n.*\x12|(\s|#[^\n]*\n)*node\s*\{")
 """TensorFlow's first node with its name and operator, in binary or as text."""
 
@@ -161,13 +163,24 @@ def parse_text(
     text: str, name: str, dims: Mapping[str, int], extra_outputs: Sequence[str] = ()
 ) -> ModuleOp:
     from ..dialects.text import parse_module
+    from ..dialects.xdsl_workarounds import own_resources
 
     if not text.strip():
         raise InvalidModelError(f"{name}: the text is empty")
-    return _adapted(parse_module(text, name, extended_context()), dims, extra_outputs)
+    dialects = []
+    if _LINALG_ON_TENSORS.search(text):
+        from ..frontend.linalg import upstream_dialect
+
+        dialects.append(upstream_dialect())
+    with own_resources():
+        return _adapted(parse_module(text, name, extended_context(*dialects)), dims, extra_outputs)
 
 
 def _adapted(module: ModuleOp, dims: Mapping[str, int], extra_outputs: Sequence[str]) -> ModuleOp:
+    if _is_upstream(module):
+        from ..frontend.linalg import import_linalg
+
+        module = import_linalg(module)
     if extra_outputs:
         from .extra_outputs import add_outputs
 
@@ -177,6 +190,17 @@ def _adapted(module: ModuleOp, dims: Mapping[str, int], extra_outputs: Sequence[
 
         bind_dimensions(module, dims)
     return module
+
+
+def _is_upstream(module: ModuleOp) -> bool:
+    """Whether a function computes on tensors in upstream's dialects."""
+    bodies = (op.regions[0] for op in module.ops if op.name == "func.func")
+    return any(
+        op.dialect_name() in _UPSTREAM and any(x.name == "tensor" for x in op.result_types)
+        for body in bodies
+        for block in body.blocks
+        for op in block.ops
+    )
 
 
 def is_onnx_proto(source: Any) -> bool:

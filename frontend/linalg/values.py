@@ -1,0 +1,91 @@
+"""What an upstream value is while it is imported: a tensor of the new graph, or a scalar's term."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import TypeAlias
+
+import numpy as np
+from xdsl.dialect_interfaces.op_asm import OpAsmDialectInterface
+from xdsl.dialects import builtin
+from xdsl.ir import Attribute
+from xdsl.utils.exceptions import VerifyException
+
+from ...dialects import nn
+from ...dialects.interpreter import splat_value
+from ...dialects.syntax import require
+from ...dialects.te import terms
+from ...dialects.te.compute import emit_formula
+from ...dialects.te.terms import Tensor, Term
+from ...dialects.types import decode_type
+from ...errors import UnsupportedError
+from ...runtime.dtypes import BOOL, I64, DType
+from ...runtime.index import Index, bounds
+from ...runtime.shapes import Shape
+
+Value: TypeAlias = Tensor | Term
+
+_ALIGNMENT_BYTES = 4
+"""A resource starts with its alignment."""
+
+
+class Values:
+    def __init__(self, graph: nn.Graph) -> None:
+        self.graph = graph
+        self._tensors: dict[Tensor, nn.Tensor] = {}
+
+    def of(self, x: nn.Tensor) -> Tensor:
+        self._tensors[tensor := Tensor(x.shape, x.dtype)] = x
+        return tensor
+
+    def tensor(self, x: Value) -> nn.Tensor:
+        """A scalar becomes a tensor of no axes."""
+        return self._tensors[x if isinstance(x, Tensor) else self.compute((), x)]
+
+    def compute(self, shape: Shape, formula: Term) -> Tensor:
+        if isinstance(formula, terms.Constant):
+            return self.of(self.graph.full(shape, formula.value, formula.dtype))
+        return self.of(emit_formula(self.graph, shape, formula, self._tensors))
+
+    def element(self, x: Value, at: Sequence[Index | Term]) -> Term:
+        if not isinstance(x, Tensor):
+            return x
+        if (splat := splat_value(self._tensors[x].value)) is not None:
+            return terms.constant(splat, x.dtype)
+        return terms.load(x, at)
+
+    def require_inside(self, at: Sequence[Index], shape: Shape) -> None:
+        """Generated code does not check an index that comes from loops alone."""
+        for index, extent in zip(at, shape, strict=True):
+            low, high = bounds(index) or (-1, -1)
+            for margin in (low, extent - 1 - high):
+                is_outside = isinstance(margin, int) and margin < 0
+                require(not is_outside, f"an index from {low} to {high} leaves an axis of {extent}")
+                self.graph.assume(margin)
+
+
+def element_type(type: Attribute) -> DType:
+    type = type.element_type if isinstance(type, builtin.TensorType) else type
+    try:
+        return I64 if isinstance(type, builtin.IndexType) else decode_type(type)[1]
+    except VerifyException:
+        raise UnsupportedError(f"the type {type} is not supported") from None
+
+
+def array_of(data: Attribute) -> np.ndarray:
+    """Of a constant's attribute."""
+    if isinstance(data, builtin.IntegerAttr | builtin.FloatAttr):
+        return np.array(data.value.data).astype(element_type(data.type))
+    if isinstance(data, builtin.DenseResourceAttr):
+        resources = builtin.Builtin.get_interface(OpAsmDialectInterface)
+        blob = resources and resources.lookup(data.resource_handle.data)
+        require(bool(blob), f"the text does not hold the resource '{data.resource_handle.data}'")
+        raw = bytes.fromhex(str(blob).removeprefix("0x"))[_ALIGNMENT_BYTES:]
+    elif isinstance(data, builtin.DenseIntOrFPElementsAttr):
+        raw = data.data.data
+    else:
+        raise UnsupportedError(f"a constant of {data.name} is not supported")
+    dtype, shape = element_type(data.type), data.type.get_shape()
+    require(len(raw) == np.prod(shape) * dtype.itemsize, f"its data do not fill {data.type}")
+    array = np.frombuffer(raw, np.uint8 if dtype == BOOL else dtype).reshape(shape)
+    return array.astype(dtype, copy=False)

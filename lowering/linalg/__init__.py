@@ -1,0 +1,125 @@
+"""Exports kernels and their calls as upstream MLIR: ``linalg`` on tensors."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from io import StringIO
+from typing import Any
+
+import numpy as np
+from xdsl.dialects import arith, builtin, func, tensor
+from xdsl.ir import Attribute, Block, Operation, Region, SSAValue
+from xdsl.printer import Printer
+
+from ...dialects import nn, te
+from ...dialects.diagnostics import place_of
+from ...dialects.entry import function_signature, main_function
+from ...dialects.interpreter import RULES, Interpreter
+from ...dialects.nn.regions import yielded
+from ...dialects.state import states_of
+from ...dialects.syntax import find_symbol
+from ...dialects.te import terms
+from ...dialects.te.program import read_kernel
+from ...dialects.types import decode_type, shape_of
+from ...errors import UnsupportedError
+from ...runtime.index import symbol
+from ...runtime.shapes import is_static
+from .scalars import Scalars
+from .stages import StageWriter, upstream_type
+
+
+def emit_linalg(module: builtin.ModuleOp) -> str:
+    """Of a module that has kernels and no plan yet. The text holds the weights."""
+    main = main_function(module)
+    if states_of(main):
+        raise UnsupportedError("linalg has no state, such as trained weights or random numbers")
+    old = main.body.block
+    exporter = _Exporter(old.args)
+    for argument, spec in zip(exporter.block.args, function_signature(main).inputs, strict=True):
+        argument.name_hint = spec.name if SSAValue.is_valid_name(spec.name) else None
+    for op in list(old.ops)[:-1]:
+        try:
+            exporter.values.update(zip(op.results, exporter.results(op), strict=True))
+        except UnsupportedError as error:
+            raise UnsupportedError(f"{place_of(op)}: {error}") from None
+    exporter.block.add_op(end := func.ReturnOp(*(exporter.values[x] for x in yielded(old))))
+    types = exporter.block.arg_types, end.operand_types
+    text = StringIO()
+    _ExactPrinter(text).print_op(
+        builtin.ModuleOp([func.FuncOp("main", types, Region(exporter.block))])
+    )
+    return text.getvalue() + "\n"
+
+
+class _Exporter:
+    def __init__(self, arguments: Sequence[SSAValue]) -> None:
+        self.arguments = arguments
+        self.block = Block(arg_types=[upstream_type(*decode_type(x.type)) for x in arguments])
+        self.values: dict[SSAValue, SSAValue] = dict(zip(arguments, self.block.args, strict=True))
+        self.scalars = Scalars(self.block, {}, self._dimension)
+
+    def results(self, op: Operation) -> Sequence[SSAValue]:
+        match op:
+            case nn.ConstantOp() if op.is_splat:
+                number = terms.constant(op.value.data.read(), op.dtype)
+                return [StageWriter(self.scalars).filled(op.shape, number)]
+            case nn.ConstantOp() | nn.InitOp():
+                return [self._constant(*Interpreter(RULES, {}).op(op, []))]
+            case nn.ReshapeOp():
+                return [self._reshape(self.values[op.input], op)]
+            case te.CallOp() if isinstance(kernel := find_symbol(op, op.callee), te.KernelOp):
+                return self._call(kernel, [self.values[x] for x in op.operands])
+        raise UnsupportedError("only te kernels, constants and reshapes have a linalg form")
+
+    def _dimension(self, name: str) -> SSAValue:
+        for argument in self.arguments:
+            if symbol(name) in (shape := shape_of(argument)):
+                axis = self.scalars.index(shape.index(symbol(name)))
+                return self.scalars.emit(tensor.DimOp(self.values[argument], axis))
+        raise UnsupportedError(f"'{name}' must be the extent of an input by itself")
+
+    def _constant(self, array: np.ndarray) -> SSAValue:
+        type = upstream_type(array.shape, array.dtype)
+        data = builtin.DenseIntOrFPElementsAttr(type, builtin.BytesAttr(array.tobytes()))
+        return self.scalars.emit(arith.ConstantOp(data))
+
+    def _reshape(self, x: SSAValue, op: nn.ReshapeOp) -> SSAValue:
+        emit, type = self.scalars.emit, upstream_type(op.shape, op.dtype)
+        if not is_static(op.shape):
+            sizes = emit(tensor.FromElementsOp(*map(self.scalars.index, op.shape)))
+            return emit(tensor.ReshapeOp(x, sizes, type))
+        # By way of one axis, which every shape can be regrouped from and to.
+        flat, source = upstream_type([type.element_count()], op.dtype), shape_of(op.input)
+        for rank, is_input in ((len(source), True), (len(op.shape), False)):
+            if rank != 1:
+                x = emit(_regroup(x, flat if is_input else type, rank, is_input == (rank > 1)))
+        return x
+
+    def _call(self, kernel: te.KernelOp, operands: Sequence[SSAValue]) -> Sequence[SSAValue]:
+        program = read_kernel(kernel)
+        writer = StageWriter(self.scalars, dict(zip(program.inputs, operands, strict=True)))
+        for stage in program.stages:
+            for result, formula in zip(stage.results, stage.formulas, strict=True):
+                writer.tensors[result] = writer.stage(stage.shape, formula)
+        return [writer.tensors[output] for output in program.outputs]
+
+
+def _regroup(x: SSAValue, type: builtin.TensorType, rank: int, collapses: bool) -> Operation:
+    axes = builtin.ArrayAttr(builtin.IntegerAttr(axis, 64) for axis in range(rank))
+    groups: Any = builtin.ArrayAttr([axes] if rank else [])
+    if collapses:
+        return tensor.CollapseShapeOp.build(
+            operands=[x], result_types=[type], properties={"reassociation": groups}
+        )
+    return tensor.ExpandShapeOp(x, [], groups, type.get_shape(), type)
+
+
+class _ExactPrinter(Printer):
+    """xDSL would print ``[0.0, -0.0]`` as one number."""
+
+    def print_attribute(self, attribute: Attribute) -> None:
+        is_dense = isinstance(attribute, builtin.DenseIntOrFPElementsAttr)
+        if is_dense and attribute.type.element_type != builtin.i1:
+            self.print_string(f'dense<"0x{attribute.data.data.hex().upper()}"> : ')
+            attribute = attribute.type
+        super().print_attribute(attribute)
