@@ -43,9 +43,9 @@ def test_loops_and_conditionals(name, device):
         assert_outputs_agree(model.run(feeds), run_onnxruntime(source, feeds))
 
 
-@pytest.mark.parametrize("seed", sampled(range(32), 32))
-def test_random_graphs_as_hip(seed, rocm):
-    assert fault(random_case(seed), "rocm") is None
+@pytest.mark.parametrize("seed", sampled(range(12), 12))  # Later ones have float64's functions.
+def test_random_graphs(seed, device):
+    assert fault(random_case(seed), device) is None
 
 
 @pytest.mark.parametrize("mode", ["sink", "no_sink"])

@@ -29,7 +29,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--first", type=int, default=0, help="the first seed")
     parser.add_argument("--count", type=int, default=100, help="how many graphs")
-    for_cpus = [level for level in LEVELS if level not in ("cuda", "rocm")]
+    for_cpus = [level for level in LEVELS if level not in ("cuda", "rocm", "hlsl")]
     parser.add_argument("--levels", nargs="+", choices=LEVELS, default=for_cpus)
     parser.add_argument("--faults", type=Path, default=Path("build/faults"), help="where they go")
     parser.add_argument("--verbose", action="store_true", help="name each seed before it runs")

@@ -11,6 +11,7 @@ from lamina.dialects.context import make_context
 from lamina.dialects.diagnostics import verify
 from lamina.dialects.interpreter import interpret_module
 from lamina.driver.passes import parse_steps
+from lamina.runtime.gpu import DEFAULT_ARCHS
 from lamina.runtime.gpu.device import visible_devices
 
 from .oracle import Oracle
@@ -74,7 +75,7 @@ LEVELS = {
     "graph": _after_graph_passes,
     **{level: partial(_at_level, level) for level in ("O0", "O1", "O2")},
     "flags": _with_random_flags,
-    **{device: partial(_on_gpus, device) for device in ("cuda", "rocm")},
+    **{device: partial(_on_gpus, device) for device in DEFAULT_ARCHS},
 }
 """What turns a case into a function of its feeds. ``graph`` generates no code, so it is quick."""
 

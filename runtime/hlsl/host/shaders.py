@@ -18,8 +18,10 @@ BUFFER_BYTES = 2**32 - 16
 _UPLOAD_BYTES = 64 << 20
 """At a time, which bounds the staging memory."""
 
-_UNMAPPED_REGISTER = "39029"
-"""Slang warns that a Direct3D register gives no Vulkan binding. It assigns them itself."""
+_NEEDLESS_WARNINGS = [
+    "39029",  # A Direct3D register gives no Vulkan binding. Slang assigns them itself.
+    "41035",  # An array may be unset. It is written and read under the same condition.
+]
 
 
 class Shader(NamedTuple):
@@ -35,7 +37,7 @@ class Gpu:
         self._slang = slang = import_module("slangpy")
         options = {
             "floating_point_mode": slang.SlangFloatingPointMode.precise,
-            "disable_warnings": [_UNMAPPED_REGISTER],
+            "disable_warnings": _NEEDLESS_WARNINGS,
         }
         self._device = slang.Device(compiler_options=options, enable_hot_reload=False)
         self.name = f"{self._device.info.adapter_name}, on {self._device.info.api_name}"

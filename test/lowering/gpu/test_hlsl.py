@@ -118,6 +118,15 @@ def test_shared_memory_is_enough(make, hlsl):
     assert_outputs_agree(results, lamina.interpret(source, g.feeds))
 
 
+def test_the_shader_compiler_is_quiet(hlsl, capfd):
+    g = OnnxGraph()
+    source = g.model(g.MatMul(g.random_input(21, 6), g.normal(6, 10)))
+    assert_outputs_agree(
+        lamina.compile(source, device="hlsl").run(g.feeds), lamina.interpret(source, g.feeds)
+    )
+    assert capfd.readouterr() == ("", "")
+
+
 @pytest.mark.parametrize("arch", ["cs_6_0", "gfx90a", "gfx1100"])
 @pytest.mark.parametrize("dtype", [np.float16, np.float32, np.float64])
 def test_the_largest_tiles_fit_in_shared_memory(arch, dtype):
