@@ -23,6 +23,9 @@ NOMINAL_CORES = 4
 
 LONG = 4096
 
+PART_OF_A_WIDTH = 1.3
+"""How much slower a product is there: finding each row divides by a width that is not constant."""
+
 ROW_BLOCK = 2048
 """Elements to make at once: enough to overlap rows' latencies, and few enough for the L1 cache."""
 
@@ -37,7 +40,8 @@ class Placer:
         self.counts = tile_counts(self.root.shape, self.nest)
         self.tiles = [sizes(count) for count in self.counts]
         self.costs = {x: cycles_per_element(x, tiled[x].nest, sizes) for x in program.stages}
-        self.whole = self.work(self.boxes(self.tiles))
+        self.whole_boxes = self.boxes(self.tiles)
+        self.whole = self.work(self.whole_boxes)
         self.repeated: list[set[Stage]] = []
         """For each run, the stages that would cost more if it were taken tile by tile."""
         for run in range(len(self.tiles)):
@@ -92,12 +96,20 @@ class Placer:
         is_far = columns.tensor in self.program.inputs and size > self.target.l2_bytes
         return 2 * self.target.vector_bytes / MEMORY_BYTES_PER_CYCLE if is_far else 0
 
+    def _slowing(self, stage: Stage, box: Sequence[int]) -> float:
+        """A product's rows may be the pixels of an image, and a box may cut its width."""
+        if not (tiled := self.tiled[stage]).operands:
+            return 1
+        whole = self.whole_boxes[stage]
+        inner = [axis for axis in tiled.nest.axes[-2] if whole[axis] > 1][1:]
+        return PART_OF_A_WIDTH if any(box[axis] < whole[axis] for axis in inner) else 1
+
     def cycles(self, steps: Sequence[int]) -> float:
         """A rough time for the kernel, which weighs repeated work against balance and cache."""
         boxes = self.boxes(steps)
         tasks = math.prod(math.ceil(x / step) for x, step in zip(self.tiles, steps, strict=True))
         share = math.prod(x / step for x, step in zip(self.tiles, steps, strict=True))
-        task = sum(self.work(boxes).values())
+        task = sum(work * self._slowing(x, boxes[x]) for x, work in self.work(boxes).items())
         outermost = next((run for run, step in enumerate(steps) if step > 1), None)
         held = sum(
             math.prod(boxes[stage]) * stage.results[0].dtype.itemsize
