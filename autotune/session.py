@@ -9,7 +9,7 @@ from dataclasses import replace
 from time import monotonic
 from typing import TypeVar
 
-from ..errors import InputError, InvalidModelError
+from ..errors import DeviceError, InputError, InvalidModelError
 from .records import Budget, Record, Records
 from .report import Report
 from .search import Search
@@ -89,11 +89,9 @@ def tune_one(
 
 
 def _seconds_of(search: Search) -> float:
-    """Zero, for a kernel that made-up data cannot run."""
+    """Zero, for a kernel that cannot run alone: on made-up data, or in the memory that is left."""
     try:
         return search.seconds()
-    except InputError as error:
-        _log.info(
-            "@%s is not tuned: made-up data does not suit it: %s", search.workload.name, error
-        )
+    except (DeviceError, InputError, MemoryError) as error:
+        _log.info("@%s is not tuned, since it cannot run alone: %s", search.workload.name, error)
         return 0.0
