@@ -14,6 +14,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from ..errors import InputError, OptionError
+from ..runtime import mpi
 from ..runtime.checkpoint import read_checkpoint, write_checkpoint
 from ..runtime.dtypes import I64
 from ..runtime.signature import TensorSpec, convert_input
@@ -60,6 +61,8 @@ class Trainer:
             training_optimizer=optimizer,
             training_loss=loss or "first_output",
         )
+        if self._compilation.requested.get("add_allreduce"):
+            mpi.world()  # From here on, an error on one rank stops the others.
         self._model = self._compilation.run()
         self._state = self._model._build.state
         self._classes = self._model.outputs[1].shape[-1] if loss == "cross_entropy" else None
@@ -123,7 +126,7 @@ class Trainer:
             {name: value for name, value in given.items() if name not in _TRAINING_OPTIONS}
             for given in (training.explicit, training.configured)
         )
-        first = [SetWeightsPass(weights), *_listed(training.passes.get("after:import", ()))]
+        first: list[Any] = [SetWeightsPass(weights), training.passes.get("after:import", ())]
         return replace(
             training,
             explicit=own | check_options(options),
@@ -145,10 +148,6 @@ class Trainer:
 
     def __reduce__(self) -> Any:
         raise TypeError("a Trainer cannot be pickled or copied: use save_checkpoint")
-
-
-def _listed(pipeline: Any) -> list[Any]:
-    return list(pipeline) if isinstance(pipeline, list | tuple) else [pipeline]
 
 
 def _check_classes(value: Any, count: int) -> None:

@@ -161,6 +161,7 @@ def test_options_do_not_change_what_is_learnt(regularised, options):
     assert_trains_alike(regularised, options)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("options", [{}, {"num_stream": 2, "num_non_cpu": 2}], ids=["one", "two"])
 def test_a_gpu_trains_like_the_cpu(regularised, two_gpus, options):
     assert_trains_alike(regularised, {"device": "cuda", **options})
@@ -185,6 +186,7 @@ def test_a_variant_goes_on_with_the_same_weights():
         assert other.step({"a": x, "b": np.ones((rows, 4)), "target": x}) == pytest.approx(expected)
 
 
+@pytest.mark.slow
 def test_a_recurrent_model_with_tied_weights_learns():
     g = OnnxGraph()
     table, ids = g.weight(g.normal(11, 8), "table"), g.declare("ids", np.int64, ["steps", "batch"])

@@ -11,6 +11,8 @@ from training_models import conv_net, image_batch
 scenario, folder, device = sys.argv[1:]
 rank = MPI.COMM_WORLD.Get_rank()
 net = conv_net(regularised=scenario == "regularised", seed=rank, batch=3)
+if (rank, scenario) == (1, "has no model"):
+    net = "missing.onnx"
 optimizer = {"optimizer": "SGD", "learning_rate": 0.1}
 trainer = lamina.Trainer(net, optimizer, "cross_entropy", add_allreduce=True, device=device)
 losses = []

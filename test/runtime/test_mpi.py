@@ -32,7 +32,7 @@ def assert_equal_replicas(job, folder):
     assert (folder / "0.npz").read_bytes() == (folder / "1.npz").read_bytes()
 
 
-@pytest.mark.parametrize("device", ["cpu", "cuda"])
+@pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=pytest.mark.slow)])
 def test_two_ranks_on_half_a_batch_match_one_on_the_whole(device, tmp_path, request):
     if device == "cuda":
         request.getfixturevalue("gpu")
@@ -51,7 +51,11 @@ def test_ranks_share_their_statistics_but_not_their_dropout(tmp_path):
 
 @pytest.mark.parametrize(
     ("scenario", "message"),
-    [("raises", "the second rank's own error\non rank 1 of 2"), ("leaves", "rank 1 has exited")],
+    [
+        ("raises", "the second rank's own error\non rank 1 of 2"),
+        ("leaves", "rank 1 has exited"),
+        ("has no model", "missing.onnx: cannot read"),
+    ],
 )
 def test_a_rank_that_stops_stops_the_job(scenario, message, tmp_path):
     job = run_two_ranks(scenario, tmp_path)
