@@ -17,7 +17,7 @@ demo: $(VENV)/has-core
 	$(BIN)/lamina-run --demo
 
 test: $(VENV)/has-test
-	$(BIN)/lit --succinct --verbose test
+	$(BIN)/lit --succinct --verbose test examples
 	$(BIN)/pytest --quiet --numprocesses auto
 
 # Also what needs a heavy extra, downloads real models, or takes minutes.

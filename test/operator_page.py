@@ -1,19 +1,16 @@
-"""Writes docs/operators.md from the importer's rules: ``python test/operator_page.py``."""
-
-from pathlib import Path
+"""The text of docs/operators.md, from the importer's rules."""
 
 from lamina.frontend.onnx.operators import RULES
 from lamina.frontend.onnx.schemas import find_schema
 from onnx import defs
 
-PAGE = Path(__file__).parent.parent / "docs" / "operators.md"
 OPSETS = range(7, 30)
 
 HEAD = """\
 # ONNX operators
 
 Lamina supports {supported} of the {all} standard operators of opsets {first} to {last}.
-[Importing ONNX](onnx.md) has the element types and the limits. `python test/operator_page.py`
+[Importing ONNX](onnx.md) has the element types and the limits. `python test/reference_pages.py`
 writes this page from the importer's tables.
 
 ## Not supported
@@ -50,7 +47,3 @@ def operator_page():
             missing.append(f"- `{name}`")
     counts = {"supported": len(rows), "all": len(names), "first": OPSETS[0], "last": OPSETS[-1]}
     return HEAD.format(**counts, missing="\n".join(missing), rows="\n".join(rows))
-
-
-if __name__ == "__main__":
-    PAGE.write_text(operator_page())

@@ -1,4 +1,4 @@
-"""The manual's examples run, its links lead somewhere, and its table of options is the code's."""
+"""The manual's examples run, its links lead somewhere, and its references are the code's."""
 
 import os
 import re
@@ -8,12 +8,11 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from lamina.driver.options import DECLARATIONS
-from lamina.tools.command_line import format_value
+import reference_pages
 from sample_models import perceptron, rows, saved
 
 ROOT = Path(__file__).parent.parent
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *sorted((ROOT / "docs").glob("*.md"))]
 WITH_EXAMPLES = [
     "README.md",
     "docs/api.md",
@@ -23,12 +22,14 @@ WITH_EXAMPLES = [
     "docs/gpu.md",
     "docs/gradients.md",
     "docs/hlsl.md",
+    "docs/linalg.md",
     "docs/options.md",
     "docs/tensor-expressions.md",
     "docs/rocm.md",
     "docs/tools.md",
     "docs/training.md",
     "docs/tuning.md",
+    "docs/tutorial.md",
 ]
 
 
@@ -61,11 +62,18 @@ def test_links_lead_to_files(page):
     assert [target for target in targets if not (page.parent / target).exists()] == []
 
 
-def option_row(declared):
-    flags = ", ".join(f"`-{name}`" for name in declared.flag_names)
-    return f"| `{declared.name}` | {flags} | {format_value(declared.default)} | {declared.help} |"
+@pytest.mark.parametrize("name", reference_pages.PAGES)
+def test_references_are_the_codes(name):
+    is_current = (reference_pages.DOCS / name).read_text() == reference_pages.PAGES[name]()
+    assert is_current, "run: python test/reference_pages.py"
 
 
-def test_the_table_of_options():
-    table = "\n".join(map(option_row, DECLARATIONS.values()))
-    assert table in (ROOT / "docs/options.md").read_text(), f"The table must be:\n{table}"
+def test_the_readme_lists_every_page():
+    assert [x.name for x in PAGES[2:] if f"(docs/{x.name})" not in PAGES[0].read_text()] == []
+
+
+@pytest.mark.parametrize("name", ["low_rank.py", "low_rank.mlir"])
+def test_the_tutorial_shows_its_files(name):
+    text = (ROOT / "examples" / name).read_text()
+    assert re.sub(r'^""".*\n\n', "", text) in (ROOT / "docs/tutorial.md").read_text()
+    assert len(text.splitlines()) < 40

@@ -11,7 +11,6 @@ from conformance import (
     listed,
     with_open_dimensions,
 )
-from operator_page import PAGE, operator_page
 
 PARTS = 16
 EXCEPTIONS = conformance.REFUSED | conformance.RANDOM | conformance.ROUNDED | conformance.DISPUTED
@@ -50,7 +49,3 @@ def test_the_exceptions_are_few_and_each_names_a_case():
     assert len(cases()) >= 1978
     assert sum(bool(listed(case, EXCEPTIONS)) for case in cases()) <= 0.03 * len(cases())
     assert all(any(listed(case, {name: True}) for case in cases()) for name in EXCEPTIONS)
-
-
-def test_the_page_of_operators_is_up_to_date():
-    assert PAGE.read_text() == operator_page(), "run: python test/operator_page.py"
