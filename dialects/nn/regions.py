@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from abc import ABC
 from collections.abc import Callable, Sequence
 from typing import Self
 
@@ -102,20 +103,15 @@ class InitOp(KeywordOp):
         require_yield(self.body.block, YieldOp, self.result_types)
 
 
-@irdl_op_definition
-class GroupOp(KeywordOp):
-    """Operations that become one kernel: ``nn.group (%a = %x) { ... } : types``."""
+class BindingOp(KeywordOp, ABC):
+    """Its region has an argument for each operand: ``name (%a = %x) { ... } : types``."""
 
-    name = "nn.group"
     inputs = var_operand_def()
     body = region_def("single_block")
-    outputs = var_result_def()
-    traits = traits_def(IsolatedFromAbove(), Pure())
 
-    def verify_(self) -> None:
+    def require_arguments(self) -> None:
         same_types = tuple(self.body.block.arg_types) == tuple(self.operand_types)
         require(same_types, "the region's arguments must match the operands")
-        require_yield(self.body.block, YieldOp, self.result_types)
 
     def print(self, printer: Printer) -> None:
         printer.print_string(" ")
@@ -128,3 +124,16 @@ class GroupOp(KeywordOp):
     def parse(cls, parser: Parser) -> Self:
         arguments, inputs = parse_bindings(parser)
         return cls.parse_tail(parser, inputs, {}, [parser.parse_region(arguments)])
+
+
+@irdl_op_definition
+class GroupOp(BindingOp):
+    """Operations that become one kernel: ``nn.group (%a = %x) { ... } : types``."""
+
+    name = "nn.group"
+    outputs = var_result_def()
+    traits = traits_def(IsolatedFromAbove(), Pure())
+
+    def verify_(self) -> None:
+        self.require_arguments()
+        require_yield(self.body.block, YieldOp, self.result_types)

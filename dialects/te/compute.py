@@ -3,17 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, MutableMapping, Sequence
-from typing import Self
 
 from xdsl.ir import Block
-from xdsl.irdl import irdl_op_definition, region_def, traits_def, var_operand_def
-from xdsl.parser import Parser
-from xdsl.printer import Printer
+from xdsl.irdl import irdl_op_definition, traits_def
 from xdsl.traits import IsolatedFromAbove, Pure
 
 from ...runtime.shapes import Shape
 from .. import nn
-from ..nn.regions import parse_bindings, print_bindings
+from ..nn.regions import BindingOp
 from ..syntax import require
 from ..types import SCALAR_TYPES, decode_type, is_tensor, tensor_type
 from . import terms
@@ -24,23 +21,19 @@ from .terms import Tensor, Term
 
 
 @irdl_op_definition
-class ComputeOp(nn.ValueOp):
+class ComputeOp(BindingOp, nn.ValueOp):
     """A tensor that is given by a formula: ``te.compute (%a = %x) { ... } : type``.
 
     The region is that of a ``te.stage``. Unlike a kernel, it is fused and differentiated.
     """
 
     name = "te.compute"
-    inputs = var_operand_def()
-    body = region_def("single_block")
     traits = traits_def(IsolatedFromAbove(), Pure(), DefinesElements())
 
     def verify_(self) -> None:
-        block = self.body.block
         require(all(map(is_tensor, (*self.inputs, self.result))), "takes and gives tensors")
-        same_types = tuple(block.arg_types) == tuple(self.operand_types)
-        require(same_types, "the region's arguments must match the operands")
-        require_formula(block, [SCALAR_TYPES[self.dtype]], arguments=len(self.inputs))
+        self.require_arguments()
+        require_formula(self.body.block, [SCALAR_TYPES[self.dtype]], arguments=len(self.inputs))
 
     def formula_on(self, operands: Sequence[Tensor]) -> Term:
         block = self.body.block
@@ -73,18 +66,6 @@ class ComputeOp(nn.ValueOp):
         values = dict(zip(program.inputs, [*operands, *results, seed], strict=True))
         emit_stages(seed.graph, program.stages, values)
         return [values[gradients[x]] if x in gradients else None for x in inputs]
-
-    def print(self, printer: Printer) -> None:
-        printer.print_string(" ")
-        print_bindings(printer, self.body.block.args, self.inputs)
-        printer.print_string(" ")
-        printer.print_region(self.body, print_entry_block_args=False)
-        self.print_tail(printer)
-
-    @classmethod
-    def parse(cls, parser: Parser) -> Self:
-        arguments, inputs = parse_bindings(parser)
-        return cls.parse_tail(parser, inputs, {}, [parser.parse_region(arguments)])
 
 
 Values = MutableMapping[Tensor, nn.Tensor]
