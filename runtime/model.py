@@ -73,7 +73,8 @@ class _Build:
 
     def run(self, inputs: list[Any]) -> list[Any]:
         shapes = tuple([array.shape for array in inputs])
-        return self.execute(*(self.calls.get(shapes) or self.prepare(shapes)), inputs)
+        executor, call = self.calls.get(shapes) or self.prepare(shapes)
+        return self.execute(executor, call, inputs)
 
     def run_into(self, inputs: list[Any], outputs: Sequence[Any]) -> None:
         """For a model that has no state and measures no extents."""

@@ -12,6 +12,7 @@ from lamina.autotune.spaces.gpu import GpuSpace
 from lamina.errors import OptionError
 from lamina.runtime.model import _Build
 from sample_models import assert_close, perceptron, rows
+from training_models import linear, linear_batch
 from tuning import PRODUCT, Stopwatch, kernel_texts, product_feeds, records_in
 
 SMALL = PRODUCT.format(m=13, k=24, n=40)
@@ -163,6 +164,16 @@ def test_a_trainer_keeps_its_weights_through_a_swap(stopwatch, cache_dir):
     start(2, 3)
     for ours, reference in zip(losses(), expected, strict=True):
         np.testing.assert_allclose(ours, reference, rtol=1e-4, atol=1e-6)
+    assert any(record["choice"] for record in records_in(cache_dir))
+
+
+def test_a_trainer_is_tuned_while_it_compiles(stopwatch, cache_dir):
+    def losses(**options):
+        trainer = lamina.Trainer(linear(), loss="mse", params={"batch": 7}, **options)
+        return [trainer.step(linear_batch(seed)) for seed in range(3)]
+
+    expected = losses()
+    assert losses(kernel_tuning=True, kernel_tuning_steps=1) == pytest.approx(expected, rel=1e-5)
     assert any(record["choice"] for record in records_in(cache_dir))
 
 
