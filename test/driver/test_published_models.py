@@ -71,7 +71,7 @@ def test_whisper_encodes_and_decodes():
     for step, tokens in enumerate([[50258, 50259, 50359], [440], [1002]]):
         feeds |= {"input_ids": np.array([tokens]), "use_cache_branch": np.array([step > 0])}
         assert_close(outputs := decoder.run(feeds), run_onnxruntime(paths[1], feeds))
-        present = zip(past, outputs[1:], strict=True)
+        present = zip(past, outputs[1:], strict=False)  # The attention weights follow.
         feeds |= {name: x for name, x in present if step == 0 or "decoder" in name}
 
 

@@ -62,14 +62,12 @@ def test_graph_breaks_numbers_and_mutation(compilations):
         y = x.exp() if x.sum() > -1e9 else x
         return y.t(), rows, x[0]
 
+    def with_total(f):
+        return lambda x, *numbers: (f(x, total := torch.ones(3), *numbers), total)
+
     compiled = torch.compile(function, backend="lamina", dynamic=True)
     for rows, start, scale in [(9, 2, 0.5), (11, 3, 0.25), (12, 5, 2.0)]:
-        x, ours, theirs = torch.randn(rows, 3), torch.ones(3), torch.ones(3)
-        assert_same(
-            lambda x, *rest: (compiled(x, ours, *rest), ours),
-            lambda x, *rest: (function(x, theirs, *rest), theirs),
-            *(x, start, scale),
-        )
+        assert_same(with_total(compiled), with_total(function), torch.randn(rows, 3), start, scale)
     assert len(compilations) == 2
 
 

@@ -30,13 +30,12 @@ rule("DequantizeLinear")(dequantize)
 
 def _through_reals(function: Callable[..., Tensor], *operands: Any) -> Tensor:
     """Each input comes with its scale and zero point, and then come those of the result."""
-    count = len(operands) // 3
-    (*inputs, scale, zero), first = (*operands, None)[: 3 * count + 2], operands[0]
-    triples = [inputs[3 * n : 3 * n + 3] for n in range(count)]
-    is_whole = scale is not None and all(x and x_scale for x, x_scale, _ in triples)
-    require(count > 0 and is_whole, "each input and the result must have a scale")
-    result = function(*(dequantize(*triple) for triple in triples))
-    return quantize(result, scale, zero or first.graph.full((), 0, first.dtype))
+    *inputs, (scale, *rest) = (operands[n : n + 3] for n in range(0, len(operands), 3))
+    is_whole = scale and all(x and x_scale for x, x_scale, _ in inputs)
+    require(bool(is_whole), "each input and the result must have a scale")
+    result = function(*(dequantize(*triple) for triple in inputs))
+    zero = rest[0] if any(rest) else result.graph.full((), 0, operands[0].dtype)
+    return quantize(result, scale, zero)
 
 
 def _unary(function: Callable[..., Tensor], operands: tuple[Tensor | None, ...]) -> Tensor:
