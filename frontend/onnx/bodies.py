@@ -12,10 +12,7 @@ from ...errors import UnsupportedError
 from ...runtime.dtypes import BOOL
 from ...runtime.shapes import Shape, format_shape
 from .measures import NotNativeError
-from .operands import (
-    elements,
-    scalar,
-)
+from .operands import elements, scalar
 from .rules import Value
 
 T = TypeVar("T")

@@ -44,6 +44,8 @@ class NotNativeError(UnknownError):
 
 
 class Measures:
+    """The extents that one import has measured, and what it knows of them from ``facts``."""
+
     def __init__(self, graph: nn.Graph, facts: Mapping[str, int]) -> None:
         self.facts = facts
         self.node = ""

@@ -14,9 +14,7 @@ from ....errors import InvalidModelError
 from ....runtime.shapes import Shape
 from ..bodies import as_flag, common_shape, only_tensors, truth_of
 from ..measures import NotNativeError
-from ..operands import (
-    ModelGraph,
-)
+from ..operands import ModelGraph
 from ..rules import Node, RuleTable, Value
 from ..sizes import measures_of
 

@@ -17,14 +17,7 @@ from ....runtime.dtypes import BOOL, I64
 from ....runtime.index import Index, free_names, maximum
 from ..bodies import as_flag, as_tensor, common_shape, if_known, only_tensors, truth_of
 from ..measures import NotNativeError
-from ..operands import (
-    axis_of,
-    extent,
-    fixed,
-    require_rank,
-    scalar,
-    small_constant,
-)
+from ..operands import axis_of, extent, fixed, require_rank, scalar, small_constant
 from ..rules import Node, RuleTable, Value
 from ..sizes import measure, measures_of
 
