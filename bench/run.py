@@ -24,7 +24,8 @@ import models
 import numpy as np
 import onnx
 from chart import chart
-from fma_limit import fma_limit, product_flops
+from flops import product_flops
+from lamina.runtime.roofline import fma_limit
 from lamina.runtime.target import Target
 from measure import EngineError, Result, busy_neighbour, measure
 from published import PUBLISHED
