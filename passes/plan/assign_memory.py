@@ -15,11 +15,10 @@ from xdsl.rewriter import InsertPoint, Rewriter
 
 from ...dialects import plan
 from ...dialects.entry import functions
-from ...dialects.nn.regions import captured
 from ...dialects.syntax import node_name
 from ...runtime.files import write_atomically
 from ...runtime.index import Index, estimate, free_names
-from ...runtime.memory import aligned
+from .liveness import steps_and_lifetimes
 from .packing import Lifetime, pack
 
 
@@ -40,7 +39,8 @@ class AssignMemoryPass(ModulePass):
         log: list[str] = []
         for function in functions(op):
             block = function.body.block
-            steps, lifetimes = _lifetimes(block)
+            allocs = (x.buffer for x in plan.walk(block) if isinstance(x, plan.AllocOp))
+            steps, lifetimes = steps_and_lifetimes(block, allocs)
             offsets: dict[SSAValue, Index] = {}
             total: Index = 0
             for start, buffers in _by_arena(block, lifetimes):
@@ -56,31 +56,6 @@ class AssignMemoryPass(ModulePass):
         if self.log_path:
             with write_atomically(Path(self.log_path)) as file:
                 file.write("".join(f"{line}\n" for line in log).encode())
-
-
-def _lifetimes(body: Block) -> tuple[list[Sequence[Operation]], dict[SSAValue, Lifetime]]:
-    """The steps as they stand in the text, and those in which each buffer is live."""
-    allocs = (op for op in plan.walk(body) if isinstance(op, plan.AllocOp))
-    uses: dict[SSAValue, list[int]] = {alloc.buffer: [] for alloc in allocs}
-    steps: list[Sequence[Operation]] = []
-
-    def visit(block: Block) -> None:
-        for command in plan.commands(block):
-            if isinstance(command, plan.SlotOp):
-                continue
-            step, first = command if isinstance(command, list) else [command], len(steps)
-            steps.append(step)
-            for region in step[0].regions:
-                visit(region.block)
-            # What a loop uses from outside, it may use again at its next step.
-            for buffer in (x for op in step for x in (*op.operands, *captured(op))):
-                uses.get(plan.memory_of(buffer), []).extend((first, len(steps) - 1))
-
-    visit(body)
-    return steps, {
-        buffer: Lifetime(aligned(plan.bytes_of(buffer)), min(at, default=0), max(at, default=0))
-        for buffer, at in uses.items()
-    }
 
 
 def _by_arena(
