@@ -26,7 +26,7 @@ from .syntax import node_name
 from .xdsl_workarounds import LocatingParser
 
 
-class _ModulePrinter(WeightPrinter):
+class ModulePrinter(WeightPrinter):
     """Prints the model's node after each operation, and leaves other locations out."""
 
     def __init__(self, generic: bool, places: Mapping[Array, tuple[Path, int]] | None) -> None:
@@ -52,7 +52,7 @@ class _ModulePrinter(WeightPrinter):
 
 def print_module(module: Operation, *, generic: bool = False) -> str:
     """The text of ``module``. It refers to weights where they now lie, by absolute paths."""
-    return _ModulePrinter(generic, None).render(module)
+    return ModulePrinter(generic, None).render(module)
 
 
 def parse_module(text: str, name: str = "<text>", context: Context | None = None) -> ModuleOp:
@@ -93,7 +93,7 @@ def save_module(
     """Writes the text to ``path``, under ``comment``, and any weights to ``<path>.safetensors``."""
     path = Path(path)
     weights_path = path.with_name(f"{path.name}.safetensors")
-    collector = _ModulePrinter(generic, {})
+    collector = ModulePrinter(generic, {})
     text = collector.render(module)
     if collector.weights and path.exists() and not path.is_file():
         text, collector.weights = print_module(module, generic=generic), []
@@ -103,7 +103,7 @@ def save_module(
             with write_atomically(weights_path) as file:
                 offsets = _write_safetensors(file, list(dict.fromkeys(collector.weights)))
             places = {array: (Path(weights_path.name), at) for array, at in offsets.items()}
-            text = _ModulePrinter(generic, places).render(module)
+            text = ModulePrinter(generic, places).render(module)
         header = "".join(f"// {line}\n" for line in comment.splitlines())
         text_file.write((header + text).encode())
     for array in collector.weights:  # The module may have been read from the file just replaced.

@@ -27,7 +27,7 @@ from .idle_options import warn_of_idle_options
 from .jit_config import JitConfig, configured_options
 from .log import logger, logging_at
 from .model_cache import CachedModel, Contents
-from .observer import Observer
+from .observer import Observer, Observers
 from .options import DECLARATIONS, RECORDED, Options, names_in
 from .sources import file_format, is_onnx_proto, is_stream, load_module, source_path
 
@@ -54,6 +54,8 @@ class Compilation:
     input_types: Sequence[InputType] = ()
     is_evaluation: bool = False
     """Whether batch norms and dropouts infer, even where the model says that they train."""
+    witness: Observer | None = None
+    """Sees the passes of the model and of its variants, so none comes from the cache."""
 
     @property
     def requested(self) -> dict[str, Any]:
@@ -104,7 +106,7 @@ class Compilation:
 
     def _cached_model(self, contents: Contents, options: Options) -> CachedModel | None:
         """Nothing, where a user's code takes part or compiling has an effect of its own."""
-        if self.passes or registry().extensions or KERNELS:
+        if self.passes or self.witness or registry().extensions or KERNELS:
             return None
         if any(getattr(options, name) for name, d in DECLARATIONS.items() if d.only_reports):
             return None
@@ -132,6 +134,7 @@ class Compilation:
         """The manager of the module, once it has a plan and every inserted pass has run."""
         from .pass_manager import PassManager
 
+        observer = Observers(self.witness, observer) if self.witness else observer
         manager = PassManager(self.imported(), self.requested, self.passes, observer)
         manager.run_through("plan")
         if manager.pending:  # Otherwise kernels are lowered one by one, and only on a cache miss.

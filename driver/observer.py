@@ -15,6 +15,9 @@ class Observer:
     def working_on(self, activity: str, done: int = 0, total: int | None = None) -> None:
         pass
 
+    def starting_on(self, module: ModuleOp) -> None:
+        pass
+
     def before_pass(self, step: ModulePass, module: ModuleOp) -> None:
         pass
 
@@ -31,6 +34,10 @@ class Observers(Observer):
     def working_on(self, activity: str, done: int = 0, total: int | None = None) -> None:
         for observer in self.observers:
             observer.working_on(activity, done, total)
+
+    def starting_on(self, module: ModuleOp) -> None:
+        for observer in self.observers:
+            observer.starting_on(module)
 
     def before_pass(self, step: ModulePass, module: ModuleOp) -> None:
         for observer in self.observers:

@@ -48,6 +48,7 @@ class PassManager:
         """The user's passes that have yet to run, by their place."""
         if self.options.kernel_tuning or self.options.antares_codegen_server:
             self._tune_scheduled()
+        self.observer.starting_on(module)
 
     def _tune_scheduled(self) -> None:
         """A module that comes with its schedules is tuned from them."""

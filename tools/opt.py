@@ -32,6 +32,7 @@ from ..errors import LaminaError, OptionError, did_you_mean
 from ..runtime.files import write_atomically
 from .command_line import CommandLine, compilation_for, report, run_tool
 from .expectations import Diagnostic, unmet_expectations
+from .html_flag import add_html_flag, html_report
 from .instruments import ALL, IrDumps, Statistics, Timer
 from .remarks import remarks_to
 from .reproducer import reproducing_crashes
@@ -66,6 +67,8 @@ def main(argv: Sequence[str] | None = None) -> int:
     arguments = line.parse(argv)
     if arguments.split_input_file and arguments.output != "-":
         line.error("--split-input-file prints to standard output, so it takes no -o")
+    if arguments.html and (arguments.split_input_file or arguments.list_passes):
+        line.error("--html reports on one module, so not with --split-input-file or --list-passes")
     if (device := DEVICE_OF_LANGUAGE.get(arguments.target, "cpu")) != "cpu":
         arguments.options.setdefault("default_device", device)
     return run_tool(_list_passes if arguments.list_passes else _process, arguments)
@@ -98,6 +101,7 @@ def _add_report_flags(line: CommandLine) -> None:
     add("time-passes", "timing", action="store_true", help="Prints the time of each pass")
     add("statistics", "pass-statistics", action="store_true", help="Counts each pass's changes")
     line.add("--remarks", action="store_true", help="Says why fusions and rewrites did not happen")
+    add_html_flag(line)
 
 
 def _list_passes(_: Namespace) -> int:
@@ -181,17 +185,19 @@ def _transform(
     after = arguments.print_ir_after or [ALL] * only_changes
     reports = [*[Statistics()] * arguments.statistics, *[Timer()] * arguments.time_passes]
     observer = Observers(IrDumps(arguments.print_ir_before, after, only_changes, generic), *reports)
-    with remarks_to(on_remark) if arguments.remarks else nullcontext():
-        module, code = reproducing_crashes(partial(_run, load, arguments), observer, arguments)
-    sys.stderr.writelines(map(str, reports))
-    _write(module, code, arguments)
+    with html_report(arguments, arguments.output) as recorder:
+        job = partial(_run, load, arguments, recorder or Observer())
+        with remarks_to(on_remark) if arguments.remarks else nullcontext():
+            module, code = reproducing_crashes(job, observer, arguments)
+        sys.stderr.writelines(map(str, reports))
+        _write(module, code, arguments)
 
 
 def _run(
-    load: Callable[[], ModuleOp], arguments: Namespace, observer: Observer
+    load: Callable[[], ModuleOp], arguments: Namespace, witness: Observer, observer: Observer
 ) -> tuple[ModuleOp, str | None]:
     """The module after its passes, and its code if the target is a language."""
-    verify = not arguments.disable_verify
+    verify, observer = not arguments.disable_verify, Observers(witness, observer)
     manager = PassManager(load(), arguments.options, arguments.passes, observer, verify_each=verify)
     warn_of_idle_options(arguments.options, manager.options)
     if arguments.pipeline is not None:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from argparse import ArgumentTypeError, Namespace
 from collections.abc import Mapping, Sequence
-from dataclasses import fields
+from dataclasses import fields, replace
 from pathlib import Path
 from statistics import median
 from time import perf_counter
@@ -14,6 +14,7 @@ import numpy as np
 
 from ..driver.api import import_model
 from ..driver.loading import load
+from ..driver.observer import Observer
 from ..driver.params import parse_params
 from ..driver.sources import is_saved_model, is_stream
 from ..errors import OptionError
@@ -21,6 +22,7 @@ from ..runtime.model import Model
 from ..runtime.settings import RunSettings
 from . import arrays
 from .command_line import CommandLine, compilation_for, run_tool
+from .html_flag import add_html_flag, html_report
 from .progress import progress_display
 from .reproducer import reproducing_crashes
 
@@ -50,13 +52,12 @@ def main(argv: Sequence[str] | None = None) -> int:
     line.add("--check", action="store_true", help="Compares the outputs with the interpreter's")
     line.add("--bench", action="store_true", help="Times repeated runs")
     line.add("--profile", action="store_true", help="Prints the time of each kernel")
+    add_html_flag(line)
     line.add_compiler_flags()
     arguments = line.parse(argv)
     if arguments.demo == bool(arguments.file):
         line.error("give either a file or --demo")
-    if arguments.demo and (
-        arguments.inputs or arguments.input or arguments.output or arguments.save
-    ):
+    if arguments.demo and (arguments.html or any(_files(arguments))):
         line.error("--demo reads and writes no files")
     return run_tool(_run_demos if arguments.demo else _run_file, arguments)
 
@@ -68,11 +69,31 @@ def _named_file(text: str) -> tuple[str, Path]:
     return name, Path(path)
 
 
+def _files(arguments: Namespace) -> list[Path | None]:
+    given = [path for _, path in arguments.input]
+    return [arguments.inputs, *given, arguments.output, arguments.save]
+
+
 def _run_file(arguments: Namespace) -> int:
+    with html_report(arguments, *_files(arguments)) as recorder:
+        model, feeds = _run_once(arguments, recorder)
+        if arguments.bench:
+            print(_bench(model, feeds))
+        if arguments.profile or recorder:
+            profile = model.profile(feeds)
+            if arguments.profile:
+                print(profile)
+            if recorder:
+                recorder.add_run(model, feeds, profile)
+    return 0
+
+
+def _run_once(arguments: Namespace, witness: Observer | None) -> tuple[Model, Feeds]:
     given = arrays.read_archive(arguments.inputs) if arguments.inputs else {}
     given |= {name: arrays.read_array(path) for name, path in arguments.input}
     source = _read_once(arguments.file)
-    model = _load(arguments) if is_saved_model(arguments.file) else _compile(source, arguments)
+    is_saved = is_saved_model(arguments.file)
+    model = _load(arguments) if is_saved else _compile(source, arguments, witness)
     if arguments.save:
         model.save(arguments.save)
     feeds = given or arrays.random_feeds(model.inputs, parse_params(arguments.params))
@@ -83,11 +104,7 @@ def _run_file(arguments: Namespace) -> int:
         arrays.write_archive(arguments.output, outputs)
     if arguments.check:
         print(_check(source, feeds, list(outputs.values()), arguments))
-    if arguments.bench:
-        print(_bench(model, feeds))
-    if arguments.profile:
-        print(model.profile(feeds))
-    return 0
+    return model, feeds
 
 
 def _read_once(path: Path) -> Any:
@@ -113,9 +130,10 @@ def _run_demos(arguments: Namespace) -> int:
     return 0
 
 
-def _compile(source: Any, arguments: Namespace) -> Model:
+def _compile(source: Any, arguments: Namespace, witness: Observer | None = None) -> Model:
+    compilation = replace(compilation_for(source, arguments), witness=witness)
     with progress_display() as display:
-        return reproducing_crashes(compilation_for(source, arguments).run, display, arguments)
+        return reproducing_crashes(compilation.run, display, arguments)
 
 
 def _load(arguments: Namespace) -> Model:

@@ -1,0 +1,106 @@
+"""Each kernel's formulas, schedule and code."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+from xdsl.dialects.builtin import ModuleOp
+from xdsl.ir import Operation, SSAValue
+
+from ...dialects import plan, simd, simt, te
+from ...dialects.nn.regions import yielded
+from ...dialects.settings import gpu_target_of, target_of
+from ...dialects.types import dtype_of, shape_of
+from ...driver.kernels import blamed_on, kernels_of
+from ...errors import LaminaError
+from ...lowering.gpu import emit_source
+from ...lowering.llvm import emit_assembly
+from ...runtime.index import Index, evaluate, product
+from ...runtime.index_syntax import symbol_name
+from .printing import text_of
+from .schedules import outline
+
+
+@dataclass(frozen=True)
+class Formulas:
+    """What only a ``te.kernel`` can tell, kept from before it is lowered to loops."""
+
+    text: str
+    schedule: str
+    operands: list[tuple[Index, Index]]
+    """The bytes of each, and the bytes of all the accesses to it."""
+
+    @staticmethod
+    def of(kernel: te.KernelOp) -> Formulas:
+        block = kernel.body.block
+        operands = [(plan.bytes_of(x), _loaded_bytes(x)) for x in block.args]
+        operands += [(plan.bytes_of(x), plan.bytes_of(x)) for x in yielded(block)]
+        return Formulas(text_of(kernel), outline(kernel), operands)
+
+    def traffic(self, sizes: Mapping[str, int]) -> int:
+        """The bytes that a launch must move: each operand once, or the part that a gather reads."""
+        return sum(min(evaluate(x, sizes) for x in operand) for operand in self.operands)
+
+
+@dataclass
+class KernelRecord:
+    name: str
+    text: str
+    schedule: str = ""
+    code: str = ""
+    why_no_code: str = ""
+    calls: list[list[str]] = field(default_factory=list)
+    """The model's nodes that each call computes."""
+
+
+def formulas_in(module: ModuleOp) -> dict[str, Formulas]:
+    return {x.sym_name.data: Formulas.of(x) for x in module.ops if isinstance(x, te.KernelOp)}
+
+
+def describe_kernels(module: ModuleOp, formulas: Mapping[str, Formulas]) -> list[KernelRecord]:
+    records: dict[str, KernelRecord] = {}
+    for kernel in kernels_of(module):
+        name = kernel.sym_name.data
+        known = formulas.get(name) or Formulas(text_of(kernel), "", [])
+        record = records[name] = KernelRecord(name, known.text, known.schedule)
+        if isinstance(kernel, te.KernelOp) and not known.schedule:
+            record.why_no_code = "It has no schedule yet."
+            continue
+        try:
+            with blamed_on(kernel):
+                record.code = _code(kernel, module)
+        except LaminaError as error:
+            record.why_no_code = str(error)
+    for op in module.ops:
+        if isinstance(op, plan.HandWrittenOp):
+            name = op.sym_name.data
+            records[name] = KernelRecord(name, text_of(op), why_no_code="It is hand-written.")
+    for op in module.walk():
+        is_call = isinstance(op, te.CallOp | plan.CallOp | plan.KernelWorkOp)
+        if is_call and (record := records.get(op.callee.string_value())):
+            record.calls.append([] if isinstance(op, plan.CallOp) else op.nodes)
+    return list(records.values())
+
+
+def _code(kernel: Operation, module: ModuleOp) -> str:
+    gpu = gpu_target_of(module)
+    if gpu and isinstance(kernel, te.KernelOp | simt.KernelOp):
+        return emit_source({f"lamina_{symbol_name(kernel.sym_name.data)}": kernel}, gpu)
+    if not gpu and isinstance(kernel, te.KernelOp | simd.KernelOp | plan.RoutineOp):
+        return emit_assembly([kernel], target_of(module))
+    raise LaminaError("it is a kernel for another device")
+
+
+def _loaded_bytes(tensor: SSAValue) -> Index:
+    total: Index = 0
+    for use in tensor.uses:
+        times: Index = 1
+        op = use.operation
+        while (op := op.parent_op()) is not None:
+            if isinstance(op, te.ReduceOp):
+                times *= product(op.extents.data)
+            elif isinstance(op, te.StageOp):
+                times *= product(shape_of(op.outputs[0]))
+        total += times
+    return total * dtype_of(tensor).itemsize
