@@ -7,6 +7,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from .errors import DeviceError, InputError, InvalidModelError, LaminaError, UnsupportedError
+from .runtime.launcher import watch_for_failure as _watch_for_failure
 
 if TYPE_CHECKING:
     from . import autodiff, autotune, onnx_backend, te
@@ -83,6 +84,8 @@ _HOMES = {
     "save_module": ".dialects.text",
     "schedule": ".driver.build",
 }
+
+_watch_for_failure()
 
 
 def __getattr__(name: str) -> Any:

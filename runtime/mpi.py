@@ -8,7 +8,6 @@ from __future__ import annotations
 
 import atexit
 import sys
-import time
 from contextlib import suppress
 from functools import cache
 from importlib import import_module
@@ -21,13 +20,11 @@ from ..errors import DeviceError
 from .callbacks import as_callback
 from .dtypes import F32, F64
 from .index import symbol
+from .launcher import stop_job
 from .signature import TensorSpec
 
 _BYTE = np.dtype(np.uint8)
 FLOATS = {dtype.itemsize: dtype for dtype in (F32, F64)}
-
-_DRAIN_SECONDS = 1.0
-"""A launcher drops the output that it has not forwarded when a rank aborts."""
 
 _EXIT, _AVERAGE, _SHARE = range(3)
 _DEEDS = {_AVERAGE: "averages {:,} bytes", _SHARE: "shares {:,} bytes of rank 0's"}
@@ -82,11 +79,7 @@ class World:
     ) -> None:
         error.add_note(f"on rank {self.rank} of {self.size}, which now stops the others")
         self._report_exception(kind, error, traceback)
-        sys.stdout.flush()
-        sys.stderr.flush()
-        if not self._mpi.Is_finalized():
-            time.sleep(_DRAIN_SECONDS)
-            self._mpi.COMM_WORLD.Abort(1)
+        stop_job()
 
 
 def _disagreement(plans: np.ndarray) -> str | None:

@@ -18,8 +18,12 @@ pytestmark = pytest.mark.skipif(not LAUNCHER, reason="it needs the mpi extra")
 
 
 def run_two_ranks(scenario, folder, device="cpu"):
+    return launch(LAUNCHER, SCRIPT, scenario, folder, device)
+
+
+def launch(launcher, *arguments):
     return subprocess.run(
-        [LAUNCHER, "-n", "2", sys.executable, SCRIPT, scenario, folder, device],
+        [launcher, "-n", "2", sys.executable, *arguments],
         env=os.environ | ON_ONE_MACHINE | {"PYTHONPATH": str(SCRIPT.parents[1])},
         capture_output=True,
         text=True,
@@ -61,3 +65,20 @@ def test_a_rank_that_stops_stops_the_job(scenario, message, tmp_path):
     job = run_two_ranks(scenario, tmp_path)
     assert job.returncode != 0
     assert message in job.stderr
+
+
+FAILS_EARLY = """
+import os, lamina
+{imports}
+assert os.environ["PMI_RANK"] == "0", "its data are missing"
+from lamina.runtime.mpi import world
+world()
+"""
+
+
+@pytest.mark.parametrize("imports", ["", "import mpi4py.MPI"])
+def test_an_error_before_the_ranks_meet_stops_the_job(imports):
+    job = launch(LAUNCHER, "-c", FAILS_EARLY.format(imports=imports))
+    # This launcher reports a rank's signal in words, and leaves it out of its own status.
+    assert job.returncode != 0 or "signaled with Terminated" in job.stderr
+    assert "its data are missing" in job.stderr
