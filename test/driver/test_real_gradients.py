@@ -52,9 +52,9 @@ class Loss(torch.nn.Module):
                 pool.register_forward_hook(pick)
 
 
-def worst_error(network, feeds, output_shape, path):
+def worst_error(network, feeds, output_shape, path, dtype=np.float32):
     """As a share of each gradient's largest entry, among the gradients that are not noise."""
-    target = np.random.default_rng(1).standard_normal(output_shape, np.float32)
+    target = np.random.default_rng(1).standard_normal(output_shape, dtype)
     loss, feeds = Loss(network, list(feeds)), {"target": target, **feeds}
     inputs = tuple(map(torch.from_numpy, feeds.values()))
     # Folding would merge weights, and take their names.
@@ -62,7 +62,8 @@ def worst_error(network, feeds, output_shape, path):
     torch.onnx.export(loss, inputs, path, input_names=list(feeds), dynamo=False, **how)
     weights = {name: x for name, x in loss.named_parameters() if "pooler" not in name}
     results = lamina.compile(lamina.grad(path, list(weights))).run(feeds)
-    loss.follow(results[1 : -len(weights)])
+    if dtype == np.float32:
+        loss.follow(results[1 : -len(weights)])
     expected = [x.numpy() for x in torch.autograd.grad(loss(*inputs)[0], list(weights.values()))]
     largest = max(np.abs(x).max() for x in expected)
     errors = [
@@ -80,12 +81,15 @@ def test_minilm(tmp_path):
     assert worst_error(network, tokens(8, 64), (8, 64, 384), tmp_path / "model.onnx") < 1e-3
 
 
+@pytest.mark.parametrize(("dtype", "batch"), [(np.float32, 8), (np.float64, 2)])
 @pytest.mark.parametrize("training", [False, True], ids=["frozen-norms", "batch-statistics"])
-def test_resnet_18(training, tmp_path):
+def test_resnet_18(training, dtype, batch, tmp_path):
+    """In float64 no unit lies within rounding of a kink, so PyTorch decides for itself."""
     network = network_of(VARIANTS["resnet-18-small"]).train(training)
     with torch.no_grad():
         for weight in network.parameters():
             if weight.ndim == 1:  # The exporter would store equal ones once.
                 weight += 0.1 * torch.randn_like(weight)
-    feeds = {"pixel_values": np.random.default_rng(0).standard_normal((8, 3, 224, 224), np.float32)}
-    assert worst_error(network, feeds, (8, 1000), tmp_path / "model.onnx") < 1e-3
+    network = network.to(getattr(torch, dtype.__name__))
+    feeds = {"pixel_values": np.random.default_rng(0).standard_normal((batch, 3, 224, 224), dtype)}
+    assert worst_error(network, feeds, (batch, 1000), tmp_path / "model.onnx", dtype) < 1e-3
