@@ -113,7 +113,8 @@ class _Runner:
         )
 
     def _compile(self, args: Sequence[Any], inputs: Mapping[int, Any]) -> Model:
-        device = "cuda" if any(x.is_cuda for x in inputs.values()) else "cpu"
+        gpu = "rocm" if torch.version.hip else "cuda"  # PyTorch calls both of them CUDA.
+        device = gpu if any(x.is_cuda for x in inputs.values()) else "cpu"
         # Tracing must not see the modes that the caller and AOTAutograd run the graph under.
         no_modes = torch.utils._python_dispatch._disable_current_modes()
         with no_modes, torch.inference_mode(False), torch.no_grad():
