@@ -16,10 +16,10 @@ from ...dialects.nn.regions import yielded
 from ...dialects.syntax import node_name
 from ...dialects.types import decode_type, describe_type, is_tensor
 from ...passes.nn.fusion import kinds
+from .calls import Call, nodes_of
 from .printing import text_of
 
 _DECLINED = ": not fused: "
-_CALLS = te.CallOp | plan.CallOp | plan.KernelWorkOp
 
 
 @dataclass
@@ -64,7 +64,7 @@ class Graph:
         """Finds each row's kernels in a later form of the module, by the nodes that they cover."""
         covering: dict[Hashable, list[tuple[set[Hashable], str]]] = defaultdict(list)
         for op in module.walk():
-            if isinstance(op, _CALLS):
+            if isinstance(op, Call):
                 origins = set(_origins(op))
                 for origin in origins:
                     covering[origin].append((origins, op.callee.string_value()))
@@ -97,11 +97,11 @@ class Graph:
     def _add_work(self, op: Operation, depth: int) -> None:
         inside = list(op.body.block.ops)[:-1] if isinstance(op, nn.GroupOp) else [op]
         members = [(x.name, node_name(x) or "") for x in inside if not isinstance(x, nn.ConstantOp)]
-        kind = "group" if isinstance(op, nn.GroupOp | _CALLS) else "operation"
+        kind = "group" if isinstance(op, nn.GroupOp | Call) else "operation"
         row = self._add(kind, members, op.operands, op.results, depth)
         reasons = (reason for x in inside for reason in self._declined.get(place_of(x), ()))
         row.remarks, row.text = list(dict.fromkeys(reasons)), text_of(op)
-        if kind == "group":
+        if isinstance(op, nn.GroupOp | Call):
             self._work.append((row, _origins(op)))
 
     def _add(
@@ -118,12 +118,12 @@ class Graph:
         return row
 
 
-def _origins(op: Operation) -> tuple[Hashable, ...]:
+def _origins(op: nn.GroupOp | Call) -> tuple[Hashable, ...]:
     """The model's nodes that a group or a call computes, or else its place in the text."""
     if isinstance(op, nn.GroupOp):
         names = [node_name(x) for x in op.body.block.ops if not kinds.is_operand_form(x)]
     else:
-        names = op.nodes if isinstance(op, te.CallOp | plan.KernelWorkOp) else [node_name(op)]
+        names = nodes_of(op)
     return tuple(dict.fromkeys(filter(None, names))) or (op.location,)
 
 

@@ -16,8 +16,9 @@ from ...driver.kernels import blamed_on, kernels_of
 from ...errors import LaminaError
 from ...lowering.gpu import emit_source
 from ...lowering.llvm import emit_assembly
-from ...runtime.index import Index, evaluate, product
+from ...runtime.index import Index, evaluate, free_names, product
 from ...runtime.index_syntax import symbol_name
+from .calls import Call, nodes_of
 from .printing import text_of
 from .schedules import outline
 
@@ -38,8 +39,10 @@ class Formulas:
         operands += [(plan.bytes_of(x), plan.bytes_of(x)) for x in yielded(block)]
         return Formulas(text_of(kernel), outline(kernel), operands)
 
-    def traffic(self, sizes: Mapping[str, int]) -> int:
+    def traffic(self, sizes: Mapping[str, int]) -> int | None:
         """The bytes that a launch must move: each operand once, or the part that a gather reads."""
+        if free_names(*(x for operand in self.operands for x in operand)) - sizes.keys():
+            return None
         return sum(min(evaluate(x, sizes) for x in operand) for operand in self.operands)
 
 
@@ -77,9 +80,8 @@ def describe_kernels(module: ModuleOp, formulas: Mapping[str, Formulas]) -> list
             name = op.sym_name.data
             records[name] = KernelRecord(name, text_of(op), why_no_code="It is hand-written.")
     for op in module.walk():
-        is_call = isinstance(op, te.CallOp | plan.CallOp | plan.KernelWorkOp)
-        if is_call and (record := records.get(op.callee.string_value())):
-            record.calls.append([] if isinstance(op, plan.CallOp) else op.nodes)
+        if isinstance(op, Call) and (record := records.get(op.callee.string_value())):
+            record.calls.append(nodes_of(op))
     return list(records.values())
 
 

@@ -79,7 +79,7 @@ class Recorder(Observer):
         if self._run:
             profile, limits = self._run
             formulas = story.formulas if story else {}
-            traffic = {name: kernel.traffic(sizes) for name, kernel in formulas.items()}
+            traffic = {name: kernel.traffic(given) for name, kernel in formulas.items()}
             data |= {"profile": describe_profile(profile, traffic), "limits": limits}
         assumed = {name: size for name, size in sizes.items() if name not in given}
         return data | {"extents": given, "assumed": assumed}
@@ -101,10 +101,9 @@ class _Story:
 
     def extents(self, shapes: Mapping[str, tuple[int, ...]]) -> dict[str, int]:
         signature = function_signature(main_function(self.module))
-        ordered = [
-            shapes[x.name] if x.name in shapes else np.shape(x.default) for x in signature.inputs
-        ]
-        return signature.bind_symbols(ordered)
+        known = {x.name: x.default.shape for x in signature.inputs if x.default is not None}
+        known.update(shapes)
+        return signature.bind_symbols([known[x.name] for x in signature.inputs])
 
     def describe(self, sizes: Mapping[str, int]) -> dict[str, Any]:
         module, gpu = self.module, gpu_target_of(self.module)
@@ -140,6 +139,8 @@ def recording(path: Path, title: str) -> Iterator[Recorder]:
     """Writes the page at the end. After a failure, it shows that and all that led to it."""
     if not path.absolute().parent.is_dir():  # Now, and not after a long compilation.
         raise LaminaError(f"{path}: cannot write: there is no folder {path.parent}")
+    if path.is_dir():
+        raise LaminaError(f"{path}: cannot write: it is a folder")
     recorder = Recorder(title)
     try:
         with remarks_to(recorder.remark):

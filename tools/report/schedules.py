@@ -47,13 +47,13 @@ def _loops(stage: te.StageOp, nest: te.Nest) -> Iterator[str]:
     for depth, (run, tiles) in enumerate(nest.loops):
         axes, step = nest.axes[run], tiles * nest.tile[run]
         if run in outer_steps:
-            span = f"the next {outer_steps[run]}"
-        else:
-            span = "what is read" if nest.at else f"0..{product(shape[axis] for axis in axes)}"
+            span = f" in up to {outer_steps[run]}"
+        else:  # Inside another stage's loops, it covers only what is read there.
+            span = "" if nest.at else f" in 0..{product(shape[axis] for axis in axes)}"
         outer_steps[run] = step
         keyword = "parallel for" if depth < nest.parallel else "for"
         counters = ", ".join(f"i{axis}" for axis in axes)
-        yield f"{keyword} {counters} in {span}" + (f" step {step}" if step > 1 else "")
+        yield f"{keyword} {counters}{span}" + (f" step {step}" if step > 1 else "")
 
 
 def _stage(number: int, stage: te.StageOp) -> str:

@@ -39,10 +39,10 @@ class Timing:
     nodes: tuple[str, ...]
 
 
-def describe_profile(profile: Profile, traffic: Mapping[str, int]) -> list[Timing]:
+def describe_profile(profile: Profile, traffic: Mapping[str, int | None]) -> list[Timing]:
     """``traffic`` has the bytes that one launch moves, for the kernels where that is known."""
-    moved = {x.kernel: traffic[x.kernel] * x.launches for x in profile if x.kernel in traffic}
-    return [
-        Timing(x.kernel, x.launches, x.seconds, x.flops, moved.get(x.kernel), x.nodes)
-        for x in profile
-    ]
+    timings = []
+    for row in profile:
+        moved = (each := traffic.get(row.kernel)) and each * row.launches
+        timings.append(Timing(row.kernel, row.launches, row.seconds, row.flops, moved, row.nodes))
+    return timings

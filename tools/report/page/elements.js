@@ -1,5 +1,6 @@
 // What the views share. Strings enter the page only as text nodes, so no name is taken for markup.
 
+const COLOURS = 6;
 const report = JSON.parse(document.getElementById("data").textContent);
 const kernelNumbers = new Map((report.kernels ?? []).map((kernel, n) => [kernel.name, n]));
 const timings = new Map((report.profile ?? []).map((row) => [row.kernel, row]));
@@ -83,10 +84,9 @@ function table(rows, columns) {
   );
 }
 
-function extentsNote() {
-  const listed = (sizes) => Object.entries(sizes).map((pair) => pair.join(" = ")).join(", ");
-  const [given, assumed] = [listed(report.extents), listed(report.assumed)];
-  return (given && ` For ${given}.`) + (assumed && ` Sizes assume ${assumed}.`);
+function extentsNote(lead, sizes) {
+  const listed = Object.entries(sizes).map((pair) => pair.join(" = ")).join(", ");
+  return listed && ` ${lead} ${listed}.`;
 }
 
 /** A list of links beside the item that the address selects. */

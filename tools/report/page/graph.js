@@ -1,7 +1,5 @@
 // The graph, top to bottom. Each result runs down a lane of its own, as far as its last reader.
 
-const LANE_COLOURS = 6;
-
 function assignLanes(rows) {
   const lastReader = rows.map((_, n) => n);
   rows.forEach((row, n) => row.sources.forEach((source) => (lastReader[source] = n)));
@@ -21,7 +19,7 @@ function drawEdges(canvas, rows, cards, lanes) {
   canvas.style.width = `${width}px`;
   const x = (n) => width - 18 - lanes[n] * pitch;
   const ys = cards.map((card) => card.offsetTop + 19);
-  const colour = (n) => `lane${lanes[n] % LANE_COLOURS}`;
+  const colour = (n) => `colour${n % COLOURS}`;
   const edges = rows.flatMap((row, to) => row.sources.map((from) => {
     const path = `M${x(from)} ${ys[from]}V${ys[to] - 26}` +
       `C${x(from)} ${ys[to] - 6} ${x(to)} ${ys[to] - 20} ${x(to)} ${ys[to]}`;
@@ -36,7 +34,7 @@ function drawEdges(canvas, rows, cards, lanes) {
 }
 
 function chipKind(name) {
-  if (/matmul|conv(_transpose)?$|attention/.test(name)) return "product";
+  if (/matmul|conv(_transpose)?$|winograd/.test(name)) return "product";
   if (/reduce|softmax|norm|pool/.test(name)) return "reduction";
   return /reshape|transpose|slice|broadcast|pack|concat|pad/.test(name) ? "movement" : "";
 }
@@ -55,13 +53,14 @@ function graphCard(row) {
       html("span.chips", chips),
       row.kernels.map(kernelLink),
       html("code.type", row.types.join(", ")),
-      timed.length > 0 && html("small", { title: "The mean of its kernel's launches" }, duration(seconds)),
+      timed.length > 0 && html("small", { title: "Its kernel's mean" }, duration(seconds)),
     ),
     nodes.length > 0 && html("div.nodes", nodes.join(", ")),
     row.remarks.map((reason) => html("div.declined", `Not fused with what follows: ${reason}`)),
   );
-  const card = html(`details.card.${row.kind}`, { style: `margin-left: ${row.depth * 24}px` }, summary);
-  if (row.text) card.addEventListener("toggle", () => card.append(listing(row.text)), { once: true });
+  const card = html(`details.card.${row.kind}`, summary);
+  card.style.marginLeft = `${row.depth * 24}px`;
+  card.addEventListener("toggle", () => row.text && card.append(listing(row.text)), { once: true });
   return card;
 }
 
@@ -77,9 +76,8 @@ function graphView() {
       .forEach((edge) => edge.classList.add("lit"));
   }));
   const groups = rows.filter((row) => row.kind === "group");
-  const note = groups.length
-    ? `${plural(sum(groups, (row) => row.members.length), "operation")} in ${plural(groups.length, "group")}`
-    : "Nothing is fused yet";
+  const fused = plural(sum(groups, (row) => row.members.length), "operation");
+  const note = groups.length ? `${fused} in ${plural(groups.length, "group")}` : "Nothing is fused";
   const intro = html("p", `${note}. Data flows down the lines. Click a row for its IR.`);
   return { node: html("section.sheet", intro, html("div.graph", canvas, column)) };
 }

@@ -20,16 +20,20 @@ function describeKernel(kernel, choice) {
     ["Nodes of the model", ([, nodes]) => nodes.join(", ")],
   ]);
   const code = () => (kernel.code ? listing(kernel.code) : html("p.empty", kernel.why_no_code));
-  const panes = { IR: () => listing(kernel.text), [CODE_NAMES[report.device]]: code, Calls: callers };
+  const panes = {
+    ...(kernel.schedule && { Schedule: () => listing(kernel.schedule) }),
+    IR: () => listing(kernel.text),
+    [CODE_NAMES[report.device]]: code,
+    Calls: callers,
+  };
   return [
     html("h2", html("code", `@${kernel.name}`)),
     timing && figures(
       ["A launch", duration(timing.seconds / timing.launches)],
       ["Share of the time", percent(timing.seconds / totalSeconds)],
       ["GFLOP/s", figure(flopRate(timing) / 1e9)],
-      report.limits && ["Of the FMA limit", percent(flopRate(timing) / report.limits.flops_per_second)],
+      report.limits && ["Of the FMA limit", percent(shareOfFmaLimit(timing))],
     ),
-    kernel.schedule && [html("h3", "Schedule"), listing(kernel.schedule)],
     switcher(panes, choice),
   ];
 }

@@ -24,10 +24,23 @@ function highlighted(text) {
   return [...parts, text.slice(position)];
 }
 
-/** A line is {text, numbers, kind}, where the kind is "added", "removed" or nothing. */
-function lineElement({ text, numbers, kind = "" }) {
+/** Marks what lies between the words that begin and end both `text` and `other`. */
+function markedAgainst(text, other) {
+  const [words, others] = [text, other].map((line) => line.split(/(?<= )/));
+  let [head, tail] = [0, 0];
+  const most = Math.min(words.length, others.length);
+  while (head < most && words[head] === others[head]) head++;
+  while (head + tail < most && words.at(-1 - tail) === others.at(-1 - tail)) tail++;
+  const part = (start, end) => highlighted(words.slice(start, end).join(""));
+  const end = words.length - tail;
+  return [part(0, head), html("mark", part(head, end)), part(end)];
+}
+
+/** In a diff, `kind` is "added" or "removed", and `twin` is the line's other version. */
+function lineElement({ text, numbers, kind = "", twin }) {
   const gutter = numbers.map((number) => html("i", { "data-number": number }));
-  return html(`div.line.${kind}`, gutter, html("span.text", highlighted(text)));
+  const content = twin ? markedAgainst(text, twin) : highlighted(text);
+  return html(`div.line.${kind}`, gutter, html("span.text", content));
 }
 
 const plainChunks = new WeakMap();
@@ -43,7 +56,7 @@ function chunks(lines) {
   for (let start = 0; start < lines.length; start += CHUNK_LINES) {
     const part = lines.slice(start, start + CHUNK_LINES);
     const chunk = html("div.chunk", { style: `--lines: ${part.length}` });
-    if (start === 0) {
+    if (Math.max(...part[0].numbers) <= CHUNK_LINES) {
       chunk.append(...part.map(lineElement));
     } else {
       chunk.append(part.map((line) => line.text).join("\n"));

@@ -1,17 +1,22 @@
 // The tabs. The address names what is shown, as in #passes/3, and a view is built when first seen.
 
 const TABS = [
-  ["Passes", report.passes, passesView, "A saved model is past all its passes."],
-  ["Graph", report.graph?.length, graphView, "There is no graph: the input was past that stage, or a pass failed."],
-  ["Kernels", report.kernels?.length, kernelsView, "There are no kernels. The stage lamina-kernels makes them."],
-  ["Memory", report.memory, memoryView, "There is no plan. The stage lamina-plan makes it."],
-  ["Profile", report.profile?.length, profileView, "Nothing ran. lamina-run --html measures the kernels."],
+  ["Passes", report.passes, passesView, "No pass ran."],
+  ["Graph", report.graph?.length, graphView, "The input was past the stages of a graph."],
+  ["Kernels", report.kernels?.length, kernelsView, "The stage lamina-kernels makes them."],
+  ["Memory", report.memory, memoryView, "The stage lamina-plan makes the memory plan."],
+  ["Profile", report.profile?.length, profileView, "lamina-run --html times the kernels."],
 ].map(([label, content, build, whyEmpty]) => ({
   id: label.toLowerCase(),
   hasContent: Boolean(content),
   link: html(`a.${content ? "" : "idle"}`, { href: `#${label.toLowerCase()}` }, label),
-  build: content ? build : () => ({ node: html("p.empty", report.passes ? whyEmpty : "A saved model has only a profile.") }),
+  build: content ? build : () => ({ node: html("p.empty", commonExcuse() ?? whyEmpty) }),
 }));
+
+function commonExcuse() {
+  if (report.error) return "The command failed before it got this far.";
+  return report.passes ? null : "A saved model has only a profile.";
+}
 
 let currentTab;
 
@@ -27,10 +32,12 @@ function showAddressed() {
 
 function summary() {
   const { passes, kernels } = report;
+  const seconds = sum(passes ?? [], (pass) => pass.seconds);
+  const calls = sum(kernels ?? [], (kernel) => kernel.calls.length);
   return [
     report.target,
-    passes && `${plural(passes.length - 1, "pass", "passes")} in ${duration(sum(passes, (pass) => pass.seconds))}`,
-    kernels?.length && `${plural(sum(kernels, (kernel) => kernel.calls.length), "call")} of ${plural(kernels.length, "kernel")}`,
+    passes?.length > 1 && `${plural(passes.length - 1, "pass", "passes")} in ${duration(seconds)}`,
+    calls && `${plural(calls, "call")} of ${plural(kernels.length, "kernel")}`,
     ...Object.entries(report.options ?? {}).map((option) => option.join("=")),
   ].filter(Boolean).join(" · ");
 }
@@ -38,7 +45,7 @@ function summary() {
 document.title = `${report.title} · Lamina`;
 document.querySelector("h1").textContent = report.title;
 document.getElementById("summary").textContent = summary();
-Object.assign(document.getElementById("error"), { textContent: report.error, hidden: !report.error });
+document.getElementById("error").textContent = report.error;
 document.querySelector("nav").append(...TABS.map((tab) => tab.link));
 addEventListener("hashchange", showAddressed);
 addEventListener("keydown", (event) => {

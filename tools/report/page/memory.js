@@ -11,13 +11,13 @@ function liveBytes({ steps, buffers }) {
 }
 
 function arenaChart({ steps, buffers, arena }, live) {
-  const [left, top, width, height] = [76, 10, 1010, 340];
+  const [left, top, width, height] = [76, 84, 1010, 300];
   const x = (step) => left + (step / steps.length) * width;
   const y = (offset) => top + height - (offset / arena) * height;
   const colours = new Map();
   const blocks = buffers.map((buffer) => {
     const { work, node } = steps[buffer.first];
-    if (!colours.has(work[0])) colours.set(work[0], colours.size % LANE_COLOURS);
+    if (!colours.has(work[0])) colours.set(work[0], colours.size % COLOURS);
     const box = {
       x: x(buffer.first),
       y: y(buffer.offset + buffer.bytes),
@@ -28,7 +28,7 @@ function arenaChart({ steps, buffers, arena }, live) {
       `steps ${buffer.first} to ${buffer.last}, from ${work.join(", ")} ${node}`;
     const fits = box.width > buffer.type.length * 7 + 8 && box.height > 18;
     return [
-      svg("rect", { ...box, class: `lane${colours.get(work[0])}` }, svg("title", {}, hint)),
+      svg("rect", { ...box, class: `colour${colours.get(work[0])}` }, svg("title", {}, hint)),
       fits && svg("text", { x: box.x + 6, y: box.y + 15, class: "label" }, buffer.type),
     ];
   });
@@ -40,13 +40,15 @@ function arenaChart({ steps, buffers, arena }, live) {
   const numbers = steps.map((_, n) =>
     n % every === 0 && svg("text", { x: x(n + 0.5), y: y(0) + 18, "text-anchor": "middle" }, n),
   );
-  const outline = live.map((size, n) => `${n ? "V" : `M${left} `}${y(size)}H${x(n + 1)}`).join("");
+  const base = top - 18;
+  const outline = live.map((size, n) => `V${base - (size / arena) * 60}H${x(n + 1)}`).join("");
   return svg(
     "svg",
-    { viewBox: "0 0 1100 395", class: "chart", role: "img", "aria-label": "The arena over time" },
+    { viewBox: "0 0 1100 425", class: "chart", role: "img", "aria-label": "The arena over time" },
     offsets, blocks, numbers,
-    svg("path", { d: outline, class: "live" }),
-    svg("text", { x: left + width / 2, y: 390, "text-anchor": "middle" }, "step"),
+    svg("path", { d: `M${left} ${base}${outline}V${base}Z`, class: "live" }),
+    svg("text", { x: left - 8, y: base - 26, "text-anchor": "end" }, "live bytes"),
+    svg("text", { x: left + width / 2, y: 420, "text-anchor": "middle" }, "step"),
   );
 }
 
@@ -61,10 +63,10 @@ function memoryView() {
     memory.state > 0 && ["State", bytes(memory.state)],
   );
   const legend = "A rectangle is a buffer, at its offset, for the steps in which it is live. " +
-    "The dashed line is the sum of the live buffers.";
+    "Its colour is that of its kernel.";
   const details = memory.arena === 0 ? html("p", "No launch needs a temporary buffer.") : [
     arenaChart(memory, live),
-    html("p", legend, extentsNote()),
+    html("p", legend, extentsNote("For", report.extents), extentsNote("Assuming", report.assumed)),
     table(memory.buffers, [
       ["Steps", (buffer) => `${buffer.first}–${buffer.last}`, "number"],
       ["Offset", (buffer) => buffer.offset.toLocaleString("en"), "number"],

@@ -18,7 +18,7 @@ function linesAfter(number) {
 
 function folded(lines, keptBefore, keptAfter) {
   const hidden = lines.slice(keptBefore, Math.max(lines.length - keptAfter, 0));
-  if (hidden.length < 2) return chunks(lines);
+  if (hidden.length <= CONTEXT_LINES) return chunks(lines);
   const unfold = (event) => event.target.replaceWith(...chunks(hidden));
   return [
     chunks(lines.slice(0, keptBefore)),
@@ -38,9 +38,14 @@ function diff(number) {
   };
   for (const [start, end, added] of report.passes[number].edits) {
     keepUntil(start, CONTEXT_LINES);
+    const removed = old.slice(start, end);
+    const side = (kind, lines, others, numbers) => {
+      const twins = lines.length === others.length ? others : [];
+      return lines.map((text, n) => ({ text, kind, twin: twins[n], numbers: numbers() }));
+    };
     parts.push(chunks([
-      ...old.slice(start, end).map((text) => ({ text, numbers: [++before, ""], kind: "removed" })),
-      ...added.map((text) => ({ text, numbers: ["", ++after], kind: "added" })),
+      ...side("removed", removed, added, () => [++before, ""]),
+      ...side("added", added, removed, () => ["", ++after]),
     ]));
   }
   keepUntil(old.length, 0);
@@ -81,7 +86,8 @@ function describePass(number, choice) {
     ? `${previous.operations.toLocaleString("en")} → ${plural(pass.operations, "operation")}`
     : "No change";
   const panes = { Diff: () => diff(number), "Whole IR": whole };
-  return [heading, html("p", `${effect}, in ${duration(pass.seconds)}`), remarks, switcher(panes, choice)];
+  const outcome = html("p", `${effect}, in ${duration(pass.seconds)}`);
+  return [heading, outcome, remarks, switcher(panes, choice)];
 }
 
 function passesView() {

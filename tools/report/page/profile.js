@@ -4,6 +4,10 @@ function flopRate(timing) {
   return timing.seconds ? timing.flops / timing.seconds : 0;
 }
 
+function shareOfFmaLimit(timing) {
+  return flopRate(timing) / report.limits.flops_per_second;
+}
+
 function byteRate(timing) {
   return timing.seconds ? timing.bytes / timing.seconds : 0;
 }
@@ -19,7 +23,7 @@ function logAxis(values, start, end) {
 }
 
 function roofline(rows, { flops_per_second: peak, bytes_per_second: bandwidth }) {
-  const [left, right, top, bottom] = [76, 1080, 14, 300];
+  const [left, right, top, bottom] = [76, 1080, 24, 300];
   const ridge = peak / bandwidth;
   const intensity = (row) => row.flops / row.bytes;
   const x = logAxis([ridge / 4, ridge * 2, ...rows.map(intensity)], left, right);
@@ -39,14 +43,15 @@ function roofline(rows, { flops_per_second: peak, bytes_per_second: bandwidth })
   const points = rows.map((row) => {
     const [cx, cy, share] = [x.at(intensity(row)), y.at(flopRate(row)), row.seconds / totalSeconds];
     const r = 4 + 14 * Math.sqrt(share);
-    const isClear = labelled.every(([a, b]) => Math.abs(a - cx) > 130 || Math.abs(b - cy) > 24);
+    const isClear = labelled.every(([a, b]) => Math.abs(a - cx) > 90 || Math.abs(b - cy) > 24);
     if (isClear) labelled.push([cx, cy]);
-    const hint = `${row.kernel}: ${percent(share)} of the time, ${figure(flopRate(row) / 1e9)} GFLOP/s`;
+    const hint = `${row.kernel}: ${percent(share)} of the time`;
+    const label = { x: cx, y: cy - r - 5, "text-anchor": "middle", class: "label haloed" };
     return svg(
       "a",
       { href: `#kernels/${kernelNumbers.get(row.kernel)}` },
-      svg("circle", { cx, cy, r, class: "lane0" }, svg("title", {}, hint)),
-      isClear && svg("text", { x: cx, y: cy + r + 13, "text-anchor": "middle", class: "label" }, row.kernel),
+      svg("circle", { cx, cy, r, class: "colour0" }, svg("title", {}, hint)),
+      isClear && svg("text", label, row.kernel),
     );
   });
   return svg(
@@ -62,13 +67,13 @@ function roofline(rows, { flops_per_second: peak, bytes_per_second: bandwidth })
 
 function profileView() {
   const { profile, limits } = report;
-  const rate = flopRate({ flops: sum(profile, (row) => row.flops), seconds: totalSeconds });
+  const total = { flops: sum(profile, (row) => row.flops), seconds: totalSeconds };
   const summary = figures(
     ["All launches", duration(totalSeconds)],
-    ["GFLOP/s", figure(rate / 1e9)],
-    limits && ["Of the FMA limit", percent(rate / limits.flops_per_second)],
-    limits && [`FMA limit, ${plural(limits.threads, "thread")}`, `${figure(limits.flops_per_second / 1e9)} GFLOP/s`],
-    limits && ["Memory reads", `${figure(limits.bytes_per_second / 1e9)} GB/s`],
+    ["GFLOP/s", figure(flopRate(total) / 1e9)],
+    limits && ["Of the FMA limit", percent(shareOfFmaLimit(total))],
+    limits && ["FMA limit", `${figure(limits.flops_per_second / 1e9)} GFLOP/s`],
+    limits && ["Memory limit", `${figure(limits.bytes_per_second / 1e9)} GB/s`],
   );
   const gauge = (share) => [bar(share), percent(share)];
   const someNodes = ({ nodes }) =>
@@ -79,17 +84,17 @@ function profileView() {
     ["Time", (row) => duration(row.seconds), "number"],
     ["Share", (row) => gauge(row.seconds / totalSeconds), "gauge"],
     ["GFLOP/s", (row) => figure(flopRate(row) / 1e9), "number"],
-    limits && ["Of the FMA limit", (row) => gauge(flopRate(row) / limits.flops_per_second), "gauge"],
+    limits && ["Of the FMA limit", (row) => gauge(shareOfFmaLimit(row)), "gauge"],
     ["GB/s", (row) => row.bytes !== null && figure(byteRate(row) / 1e9), "number"],
     ["Nodes", someNodes, "nodes"],
   ];
   const plotted = profile.filter((row) => row.flops && row.bytes && row.seconds);
   const legend = limits
-    ? "The limits were measured after the model, for float32. A kernel whose operands are in a " +
-      "cache can pass the sloping one. Bytes count each operand once."
-    : "Limits are measured only for the CPU.";
+    ? `The limits were measured after the model, on ${plural(limits.threads, "thread")}. ` +
+      "A kernel whose operands are in a cache can pass the memory limit."
+    : "Limits are measured only for the CPU. On a simulated GPU, times are the simulator's.";
   const chart = limits && plotted.length > 0 && roofline(plotted, limits);
-  return {
-    node: html("section.sheet", summary, chart, html("p", legend, extentsNote()), table(profile, columns.filter(Boolean))),
-  };
+  const rows = table(profile, columns.filter(Boolean));
+  const note = html("p", legend, extentsNote("For", report.extents));
+  return { node: html("section.sheet", summary, chart, note, rows) };
 }
