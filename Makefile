@@ -29,11 +29,12 @@ test-tensorflow:
 	$(MAKE) VENV=$(VENV)/tensorflow $(VENV)/tensorflow/has-test $(VENV)/tensorflow/has-tensorflow
 	$(VENV)/tensorflow/bin/pytest --quiet test/frontend/test_tensorflow.py
 
-# What the tests of ROCm, HLSL and linalg skip without. Debian's own lavapipe is too old for slangpy.
-toolchains: $(VENV)/has-hlsl
-	if ! type hipcc glslangValidator >/dev/null && [ -w /var/lib/apt ]; then \
+# What the tests of ROCm, HLSL, linalg and the HTML report skip without. Debian's own lavapipe is too
+# old for slangpy.
+toolchains: $(VENV)/has-hlsl $(VENV)/has-browser
+	if ! type hipcc glslangValidator chromium >/dev/null && [ -w /var/lib/apt ]; then \
 	  apt-get update --quiet=2 && apt-get install --quiet=2 --yes --no-install-recommends \
-	    hipcc libamdhip64-dev rocm-device-libs libvulkan1 glslang-tools; fi
+	    hipcc libamdhip64-dev rocm-device-libs libvulkan1 glslang-tools chromium; fi
 	if [ ! -d $(LAVAPIPE) ] && type micromamba >/dev/null; then \
 	  micromamba create --quiet --yes --prefix $(LAVAPIPE) --channel conda-forge mesa-lavapipe; fi
 	if [ ! -d $(MLIR) ] && type micromamba >/dev/null; then \
