@@ -48,7 +48,7 @@ def code_to_entry(code: KernelCode) -> tuple[bytes, dict[str, Any]]:
 
 
 def code_from_entry(data: bytes, metadata: Mapping[str, Any]) -> KernelCode:
-    sizes = {name: parse_index(metadata[name])[0] for name in _SIZES}
+    sizes: dict[str, Any] = {name: parse_index(metadata[name])[0] for name in _SIZES}
     return KernelCode(data, tuple(metadata["extents"]), **sizes)
 
 
