@@ -8,9 +8,13 @@ from xdsl.ir import Operation, SSAValue
 from xdsl.traits import IsolatedFromAbove
 from xdsl.utils.exceptions import DiagnosticException
 
-from ..errors import InvalidModelError
+from ..errors import InvalidModelError, UnsupportedError
+from ..runtime.limits import MAX_NESTING
 from .syntax import node_name
 from .xdsl_workarounds import verify_shallowly
+
+_DEEPEST = 2 * MAX_NESTING
+"""Lowering adds levels: a module, a function, a group, the loops of a kernel."""
 
 
 def place_of(op: Operation) -> str:
@@ -27,7 +31,7 @@ def place_of(op: Operation) -> str:
 
 def verify(op: Operation) -> None:
     """xDSL's verification, and that every value and extent is defined before it is used."""
-    _verify(op, set())
+    _verify(op, set(), 0)
 
 
 def verify_measures(function: FuncOp) -> None:
@@ -38,14 +42,16 @@ def verify_measures(function: FuncOp) -> None:
             raise InvalidModelError(f"{place_of(fault[0])}: {fault[1]}")
 
 
-def _verify(op: Operation, defined: set[SSAValue]) -> None:
+def _verify(op: Operation, defined: set[SSAValue], depth: int) -> None:
+    if depth > _DEEPEST:
+        raise UnsupportedError(f"{place_of(op)}: regions nest more than {_DEEPEST} deep")
     if not all(operand in defined for operand in op.operands):
         raise InvalidModelError(f"{place_of(op)}: an operand is not defined before this use")
     inside = set() if op.regions and op.has_trait(IsolatedFromAbove) else defined
     for block in (block for region in op.regions for block in region.blocks):
         inside.update(block.args)
         for child in block.ops:
-            _verify(child, inside)
+            _verify(child, inside, depth + 1)
         inside.difference_update(block.args, *(child.results for child in block.ops))
     try:
         verify_shallowly(op)

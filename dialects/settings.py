@@ -16,6 +16,7 @@ from xdsl.dialects.builtin import DictionaryAttr, IntegerAttr, ModuleOp, StringA
 from xdsl.ir import Attribute, Operation
 
 from ..errors import InvalidModelError, did_you_mean
+from ..runtime.cpus import USED_FEATURES
 from ..runtime.gpu import GpuTarget
 from ..runtime.target import Target
 
@@ -57,7 +58,12 @@ def target_of(op: Operation) -> Target:
         fields = _target_fields(Target.named(given.get("cpu"), given.get("triple")))
     fields |= given
     features = tuple(sorted(fields.pop("features").split()))
-    return Target(features=features, **fields)
+    target = Target(features=features, **fields)
+    if unknown := sorted(set(features) - USED_FEATURES[target.architecture]):
+        raise InvalidModelError(f"{TARGET}: {target.architecture} has no feature '{unknown[0]}'")
+    if not all(1 << 10 <= size <= 1 << 32 for size in (target.l1_bytes, target.l2_bytes)):
+        raise InvalidModelError(f"{TARGET}: a cache must hold from 1 KiB to 4 GiB")
+    return target
 
 
 def record_target(module: ModuleOp, target: Target) -> None:

@@ -6,6 +6,7 @@ A tensor with open dimensions names them in its encoding:
 
 from __future__ import annotations
 
+import math
 from collections.abc import Mapping, Sequence
 from functools import lru_cache
 
@@ -16,6 +17,7 @@ from xdsl.utils.exceptions import VerifyException
 
 from ..runtime.dtypes import BF16, BOOL, DTYPE_NAMES, F16, F32, F64, DType, is_integer
 from ..runtime.index import Index
+from ..runtime.limits import MAX_ELEMENTS, MAX_RANK
 from ..runtime.shapes import Shape, format_shape
 from .syntax import IndicesAttr
 
@@ -62,6 +64,10 @@ def _decode(type: Attribute) -> tuple[Shape, DType]:
         return (), _DTYPES[element]
     symbolic = list(type.encoding.data) if isinstance(type.encoding, IndicesAttr) else []
     dimensions = type.get_shape()
+    if len(dimensions) > MAX_RANK:
+        raise VerifyException(f"a tensor may have up to {MAX_RANK} axes, got {len(dimensions)}")
+    if math.prod(max(extent, 1) for extent in dimensions) > MAX_ELEMENTS:
+        raise VerifyException(f"a tensor may have up to {MAX_ELEMENTS:,} elements, got {type}")
     if dimensions.count(DYNAMIC_INDEX) != len(symbolic):
         raise VerifyException(
             f"{type} must name each open dimension, as in tensor<?x4xf32, #nn.indices<[batch]>>"

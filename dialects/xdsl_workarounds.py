@@ -18,6 +18,8 @@ from xdsl.irdl import IRDLOperation
 from xdsl.parser import AttrParser, Parser
 from xdsl.utils.mlir_lexer import MLIRLexer, MLIRToken, MLIRTokenKind
 
+from ..runtime.limits import MAX_NODES
+
 _RESOURCES_LOCK = threading.RLock()
 
 
@@ -46,6 +48,9 @@ class TypeComparingOp(IRDLOperation, ABC):
 class _UnicodeLexer(MLIRLexer):
     """xDSL prints a non-ASCII string with escapes, and then lexes it as bytes."""
 
+    # Its own pattern backtracks for ever on a string that is not closed.
+    _unescaped_characters_regex = re.compile(r'"(?:[^"\\\n\v\f]++|\\(?:["nt\\]|[0-9A-Fa-f]{2}))*+"')
+
     def _lex_string_literal(self, start_pos: int) -> MLIRToken:
         token = super()._lex_string_literal(start_pos)
         if token.kind is MLIRTokenKind.BYTES_LIT:
@@ -73,6 +78,7 @@ class LocatingParser(Parser):
         super().__init__(context, text, name)
         self._parser_state.lexer = _UnicodeLexer(self.lexer.input)
         resume_at(self, 0)
+        self._operations = 0
         self._file = StringAttr(name)
         self._line_starts = [0, *(match.end() for match in re.finditer("\n", text))]
 
@@ -82,6 +88,9 @@ class LocatingParser(Parser):
 
     def parse_operation(self) -> Operation:
         line, column = self.line_and_column(self.pos)
+        self._operations += 1
+        if self._operations > MAX_NODES:
+            self.raise_error(f"the text has more than {MAX_NODES:,} operations")
         op = super().parse_operation()
         if isinstance(op.location, UnknownLoc):
             op.location = FileLineColLoc(self._file, IntAttr(line), IntAttr(column))

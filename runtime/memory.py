@@ -16,6 +16,7 @@ import numpy as np
 from ..errors import DeviceError
 from .dtypes import DType
 from .index import Index, ceildiv
+from .topology import available_bytes
 
 ALIGNMENT = 64
 """Of every buffer that Lamina places: a cache line, and the widest vector."""
@@ -23,6 +24,7 @@ ALIGNMENT = 64
 HUGE_PAGE = 2 << 20
 RECYCLED_BYTES = 64 << 10
 """The C library keeps smaller blocks when they are freed, and may give larger ones back."""
+_CHECKED_BYTES = 128 << 20
 
 _pointer_at = ctypes.c_void_p.from_address
 _DATA_FIELD = object.__basicsize__
@@ -48,11 +50,20 @@ def array_at(address: int, shape: tuple[int, ...], dtype: DType, owner: object) 
     return data.view(dtype).reshape(shape)
 
 
+def require_memory(size: int) -> None:
+    """The system may promise more than it has, and then end the process that takes it up."""
+    if size >= _CHECKED_BYTES and size > (available := available_bytes()):
+        raise DeviceError(
+            f"out of memory: it needs {size:,} bytes, and {available:,} are available"
+        )
+
+
 class Memory:
     """Zeroed, page-aligned memory, on huge pages where it can fill them."""
 
     def __init__(self, size: int) -> None:
         self.size = size
+        require_memory(size)
         is_huge = size >= HUGE_PAGE // 2
         slack = 2 * HUGE_PAGE if is_huge else 1
         try:

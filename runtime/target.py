@@ -92,8 +92,11 @@ class Target:
         if self.has_masks:
             absent.append("prefer-256-bit")
         features = [f"-{name}" for name in absent] + [f"+{name}" for name in self.features]
+        # A name that LLVM does not know ends the process. It only steers the scheduling.
+        known = CPUS[self.architecture]
+        cpu = self.cpu if self.cpu in known or self == Target.host() else next(iter(known))
         return llvm.Target.from_triple(self.triple).create_target_machine(
-            self.cpu, ",".join(features), opt=3 if optimise else 0, reloc="pic", codemodel="small"
+            cpu, ",".join(features), opt=3 if optimise else 0, reloc="pic", codemodel="small"
         )
 
     def missing_features(self) -> list[str]:

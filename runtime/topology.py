@@ -1,9 +1,10 @@
-"""Which cores this process may use, and how they are grouped."""
+"""Which cores and how much memory this process may use, and how the cores are grouped."""
 
 from __future__ import annotations
 
 import math
 import os
+import re
 from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path, PurePosixPath
@@ -39,19 +40,35 @@ def cpus_by_node(cpus: list[int], count: int, root: Path = ROOT) -> list[list[in
     return [cpus[cuts[part] : max(cuts[part + 1], cuts[part] + 1)] for part in range(count)]
 
 
+def available_bytes(root: Path = ROOT) -> float:
+    """The most that this process could still fill: free memory and swap, within any limit."""
+    kib = dict(re.findall(r"(\w+):\s+(\d+) kB", _read(root / "proc/meminfo")))
+    swap = int(kib.get("SwapFree", 0)) << 10
+    sizes = [int(kib["MemAvailable"]) << 10] if "MemAvailable" in kib else []
+    for folder in _control_groups(root, "memory"):
+        if (
+            limit := _read(folder / "memory.max") or _read(folder / "memory.limit_in_bytes")
+        ).isdigit():
+            sizes.append(int(limit))
+    return min(sizes, default=math.inf) + swap
+
+
 def _quotas(root: Path) -> Iterator[float]:
-    """The CPU limits, in cores, of this process's control groups and those above them."""
+    """The CPU limits, in cores."""
+    for folder in _control_groups(root, "cpu"):
+        version1 = [_read(folder / f"cpu.cfs_{name}_us") for name in ("quota", "period")]
+        quota, period = _read(folder / "cpu.max").split() or version1
+        if quota.isdigit() and period.isdigit():
+            yield int(quota) / int(period)
+
+
+def _control_groups(root: Path, controller: str) -> Iterator[Path]:
+    """This process's, and those above them."""
     for line in _read(root / "proc/self/cgroup").splitlines():
         _, controllers, path = line.split(":", 2)
-        if controllers and "cpu" not in controllers.split(","):
-            continue
-        group = PurePosixPath(path.lstrip("/"))
-        for level in (group, *group.parents):
-            folder = root / "sys/fs/cgroup" / controllers / level
-            version1 = [_read(folder / f"cpu.cfs_{name}_us") for name in ("quota", "period")]
-            quota, period = _read(folder / "cpu.max").split() or version1
-            if quota.isdigit() and period.isdigit():
-                yield int(quota) / int(period)
+        if not controllers or controller in controllers.split(","):
+            group = PurePosixPath(path.lstrip("/"))
+            yield from (root / "sys/fs/cgroup" / controllers / x for x in (group, *group.parents))
 
 
 def _cpu_list(text: str) -> set[int]:

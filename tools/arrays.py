@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import zipfile
 import zlib
 from collections import defaultdict
@@ -17,6 +18,7 @@ from ..runtime.accuracy import tolerance as tolerance
 from ..runtime.dtypes import is_float
 from ..runtime.files import write_atomically
 from ..runtime.index import evaluate
+from ..runtime.memory import require_memory
 from ..runtime.shapes import format_shape
 from ..runtime.signature import TensorSpec
 
@@ -67,6 +69,7 @@ def random_feeds(inputs: Sequence[TensorSpec], dims: Mapping[str, int]) -> dict[
     for spec in inputs:
         if spec.default is None:
             shape = [evaluate(extent, sizes) for extent in spec.extents]
+            require_memory(8 * math.prod(shape))
             drawn = (
                 random.normal(size=shape) if is_float(spec.dtype) else random.integers(0, 2, shape)
             )

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -11,11 +12,12 @@ import numpy as np
 from xdsl.ir import Block, Operation, SSAValue
 from xdsl.traits import IsTerminator
 
-from ...errors import InputError, UnsupportedError
+from ...errors import DeviceError, InputError, UnsupportedError
 from ...runtime.guards import BrokenGuardError
+from ...runtime.memory import require_memory
 from ...runtime.shapes import concrete
 from ..diagnostics import place_of
-from ..nn import Graph, InitOp, ValueOp, YieldOp
+from ..nn import BroadcastOp, ConstantOp, Graph, InitOp, SliceOp, TransposeOp, ValueOp, YieldOp
 from ..nn.decomposition import decompose, is_decomposable
 from ..nn.regions import captured
 from ..types import shape_of
@@ -25,6 +27,8 @@ Rule = Callable[..., Any]
 
 Watcher = Callable[[Operation, Sequence[np.ndarray]], None]
 """Is shown each operation of a block that runs, with its results."""
+
+_VIEWS = BroadcastOp | ConstantOp | SliceOp | TransposeOp
 
 
 class _PlacedInputError(InputError):
@@ -80,10 +84,14 @@ class Interpreter:
         if rule is None:
             return self.block(_decomposed(op), operands)
         try:
+            if isinstance(op, ValueOp) and not isinstance(op, _VIEWS):
+                require_memory(math.prod(self.shape(op)) * op.dtype.itemsize)
             with np.errstate(all="ignore"):
                 results = rule(self, op, *operands)
         except (_PlacedInputError, BrokenGuardError):
             raise
+        except MemoryError as error:
+            raise DeviceError(f"{place_of(op)}: out of memory: {error}") from None
         except InputError as error:
             raise _PlacedInputError(f"{place_of(op)}: {error}") from None
         return results if isinstance(results, list) else [np.asarray(results)]

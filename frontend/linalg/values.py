@@ -75,7 +75,9 @@ def element_type(type: Attribute) -> DType:
 def array_of(data: Attribute) -> np.ndarray:
     """Of a constant's attribute."""
     if isinstance(data, builtin.IntegerAttr | builtin.FloatAttr):
-        return np.array(data.value.data).astype(element_type(data.type))
+        number = np.array(data.value.data)
+        require(number.dtype != object, f"{data} does not fit 64 bits")
+        return number.astype(element_type(data.type))
     if isinstance(data, builtin.DenseResourceAttr):
         resources = builtin.Builtin.get_interface(OpAsmDialectInterface)
         blob = resources and resources.lookup(data.resource_handle.data)

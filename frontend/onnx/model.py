@@ -23,6 +23,7 @@ from ...errors import InputError, InvalidModelError, OptionError, UnsupportedErr
 from ...runtime.guards import Facts
 from ...runtime.index import free_names
 from ...runtime.signature import UndecidedError
+from .expansion import check_expansion
 from .files import check_text, read_model
 from .inputs import InputTypes
 from .operands import ModelGraph
@@ -59,6 +60,7 @@ def import_onnx(
     reader, facts = TensorReader(path), facts or Facts()
     try:
         _check_header(model)
+        check_expansion(model)
         outputs = _outputs(model.graph, extra_outputs)
         return _Importer(
             model, outputs, reader, dims or {}, shapes or {}, user_rules, facts, training

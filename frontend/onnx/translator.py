@@ -28,7 +28,9 @@ from ...dialects.weights import weight_location
 from ...errors import InputError, InvalidModelError, UnsupportedError
 from ...runtime.guards import Needs
 from ...runtime.index import free_names
+from ...runtime.limits import MAX_NODES
 from .contrib import CONTRIB_RULES
+from .expansion import TOO_MANY
 from .measures import NotNativeError, UnknownError
 from .operands import ModelGraph
 from .operators import RULES
@@ -102,7 +104,7 @@ class Translator:
         *,
         unrolls: bool,
     ) -> None:
-        self.unrolls = unrolls
+        self.unrolls, self._nodes = unrolls, 0
         self.graph, self.reader, self.user_rules = graph, reader, rules
         self.functions = {(_domain(f.domain), f.name, f.overload): f for f in model.functions}
         self.unsupported: dict[str, str] = {}
@@ -113,6 +115,9 @@ class Translator:
     def run(self, nodes: Sequence[NodeProto], outputs: Sequence[str], scope: Scope) -> list[Any]:
         """The values of ``outputs``, some of which may be ``UNAVAILABLE``."""
         for node in needed_nodes(nodes, filter(None, outputs), scope.values):
+            self._nodes += 1
+            if self._nodes > MAX_NODES:  # Only unrolling can still get this far.
+                raise InvalidModelError(TOO_MANY)
             try:
                 results = self._results(node, scope)
             except (InputError, InvalidModelError, VerifyException) as error:

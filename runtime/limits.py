@@ -1,0 +1,11 @@
+"""How large a model may be. docs/limits.md gives the reasons."""
+
+MAX_RANK = 32
+MAX_ELEMENTS = 1 << 48
+"""Of one tensor. Its offsets in bytes, and their sums, then stay far inside 64 bits."""
+
+MAX_NESTING = 32
+"""Of regions in IR, and of subgraphs and function calls in ONNX."""
+
+MAX_NODES = 1_000_000
+"""Operations in IR, and nodes in ONNX once its functions are inlined and its loops unrolled."""
