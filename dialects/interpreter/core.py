@@ -61,6 +61,7 @@ class Interpreter:
                     if op.regions
                     else self
                 )
+                self._require_memory(op)
                 results = run.op(op, [values[operand] for operand in op.operands])
                 values.update(zip(op.results, results, strict=True))
                 if self.watch:
@@ -70,6 +71,13 @@ class Interpreter:
                 if not uses[value]:
                     del values[value]
         return []
+
+    def _require_memory(self, op: Operation) -> None:
+        if isinstance(op, ValueOp) and not isinstance(op, _VIEWS):
+            try:
+                require_memory(math.prod(self.shape(op)) * op.dtype.itemsize)
+            except DeviceError as error:
+                raise DeviceError(f"{place_of(op)}: {error}") from None
 
     def repeating(self, block: Block) -> Interpreter:
         """An interpreter for a loop's body, which has computed the constants there once."""
@@ -84,8 +92,6 @@ class Interpreter:
         if rule is None:
             return self.block(_decomposed(op), operands)
         try:
-            if isinstance(op, ValueOp) and not isinstance(op, _VIEWS):
-                require_memory(math.prod(self.shape(op)) * op.dtype.itemsize)
             with np.errstate(all="ignore"):
                 results = rule(self, op, *operands)
         except (_PlacedInputError, BrokenGuardError):
