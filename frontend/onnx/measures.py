@@ -16,6 +16,7 @@ from xdsl.ir import Operation, SSAValue
 from ...dialects import nn
 from ...dialects.arrays import INLINE_ELEMENTS
 from ...dialects.interpreter.known import names_used
+from ...dialects.nn.regions import captured
 from ...dialects.types import shape_of
 from ...errors import UnsupportedError
 from ...runtime.dtypes import I64
@@ -127,6 +128,20 @@ class Measures:
                     inputs.add(self.inputs[item])
         needs = Needs(tuple(sorted(dimensions)), tuple(sorted(inputs)))
         return needs if any(needs) else None
+
+
+def measures_a_constant_loop(op: Operation) -> bool:
+    """Whether it measures what a loop makes with no input's data, which unrolling would tell."""
+    if not isinstance(op, nn.MeasureOp):
+        return False
+    pending, sources = list(op.operands), set[Operation]()
+    while pending:
+        if not isinstance(source := pending.pop().owner, Operation):
+            return False
+        if source not in sources:
+            sources.add(source)
+            pending += [*source.operands, *captured(source)]
+    return any(isinstance(source, nn.LoopOp) for source in sources)
 
 
 def _may_be_small(value: SSAValue) -> bool:

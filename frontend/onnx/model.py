@@ -26,6 +26,7 @@ from ...runtime.signature import UndecidedError
 from .expansion import check_expansion
 from .files import check_text, read_model
 from .inputs import InputTypes
+from .measures import measures_a_constant_loop
 from .operands import ModelGraph
 from .ordering import subgraphs
 from .random_bits import thread_counter
@@ -129,12 +130,16 @@ class _Importer:
 
     def _native_or_unrolled(self, constants: Collection[str]) -> ModuleOp:
         try:
-            return self._module(constants, unrolls=False)
+            module = self._module(constants, unrolls=False)
         except UnsupportedError:
             # A shape may change from step to step, or follow from the step's number.
             if not any(_has_loop(body.node) for body in (self.model.graph, *self.model.functions)):
                 raise
-        return self._module(constants, unrolls=True)
+            return self._module(constants, unrolls=True)
+        if any(map(measures_a_constant_loop, module.walk())):
+            with suppress(UnsupportedError):
+                return self._module(constants, unrolls=True)
+        return module
 
     def _module(self, constants: Collection[str], *, unrolls: bool) -> ModuleOp:
         """``constants`` names the inputs that always have their initializer's value."""

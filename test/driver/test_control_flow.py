@@ -130,9 +130,7 @@ def differs_in_type(g):
     ("make", "error", "message"),
     [
         (grows, UnsupportedError, r"state 0, from step to step, .* one shape, got \[3\] and \[6\]"),
-        (stacks_until_told, UnsupportedError, "length of its scan outputs depends on input data"),
         (never_ends, UnsupportedError, "it never ends"),
-        (differs_in_shape, UnsupportedError, r"output 0 of its branches .* got \[3\] and \[1\]"),
         (differs_in_type, InvalidModelError, r"output 0 of its branches is f32\[3\] and i1\[3\]"),
     ],
 )
@@ -140,3 +138,10 @@ def test_what_cannot_run_is_refused_by_name(make, error, message):
     g = OnnxGraph()
     with pytest.raises(error, match=f"node 'it': .*{message}"):
         lamina.import_model(g.model(make(g)))
+
+
+@pytest.mark.parametrize("make", [stacks_until_told, differs_in_shape])
+def test_a_shape_that_the_data_decide_is_measured(make):
+    g = OnnxGraph()
+    source = g.model(make(g))
+    assert_outputs_agree(lamina.compile(source).run(g.feeds), run_onnxruntime(source, g.feeds))
