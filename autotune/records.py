@@ -13,6 +13,7 @@ from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
+from time import time_ns
 from typing import Any
 
 from ..errors import InvalidModelError, LaminaError, UnsupportedError
@@ -157,11 +158,13 @@ class Records:
             read_record(path)
         with write_atomically(path, make_folder=True) as file:
             file.write(json.dumps(record.to_json(), indent=1).encode())
+        self.mark_used(record.key)
         self.trim()
 
     def mark_used(self, key: str) -> None:
+        now = time_ns()  # The file system's own clock ticks too slowly to order two uses.
         with suppress(OSError):
-            os.utime(self._path(key))
+            os.utime(self._path(key), ns=(now, now))
 
     def trim(self) -> None:
         if Records.limit is None:
