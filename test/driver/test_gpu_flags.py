@@ -202,6 +202,20 @@ def test_rocm_candidate_kernels(rocm):
             np.testing.assert_array_equal(*model.run(feeds), *lamina.interpret(source, feeds))
 
 
+def test_o0_takes_no_rocm_preset_or_candidate(rocm):
+    g = OnnxGraph()
+    table, x = g.random_input(3, 1, 12), g.declare("x", np.float32, ["batch", 12])
+    conv = g.Conv(g.random_input(1, 9, 11, 13), g.normal(37, 9, 3, 3))
+    source, kernels = g.model(conv, g.Expand(table, g.Shape(x))), []
+    for flag in (True, False):
+        module = lamina.import_model(source)
+        options = {"rocm_fixed_kernels": flag, "rocm_candidate_kernels": flag, "march": "gfx90a"}
+        config = lamina.JitConfig("O0", default_device="rocm", **options)
+        lamina.run_pipeline(module, "lamina-schedule", config=config)
+        kernels.append([str(op) for op in module.ops])
+    assert kernels[0] == kernels[1]
+
+
 HALVE = """
 __device__ float half_of(float x) { return x / 2; }
 extern "C" __global__ void __launch_bounds__(256) halve(const float* x, float* y, long long n) {

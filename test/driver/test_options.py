@@ -26,8 +26,9 @@ def test_the_levels():
     o0, o1, o2 = (Options(**configured_options(JitConfig(f"O{n}"))) for n in range(3))
     assert o2 == Options()
     assert o1 == Options(kernel_fusion_level=0, fuse_reductions=False)
-    # The stream says where a GPU runs, and is no optimisation.
-    assert [name for name, value in vars(o0).items() if value is True] == ["use_default_stream"]
+    # The stream is no optimisation, and the others only add to what kernel_selection chooses from.
+    left_on = {"use_default_stream", "rocm_candidate_kernels", "rocm_fixed_kernels"}
+    assert {name for name, value in vars(o0).items() if value is True} == left_on
     assert (o0.kernel_fusion_level, o0.const_folding_backend) == (0, "")
 
 
