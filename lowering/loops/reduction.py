@@ -15,7 +15,7 @@ from ...runtime.dtypes import F32, F64, working_type
 from ...runtime.index import Index, ceildiv, estimate, free_names, product, symbol
 from ...runtime.shapes import Shape
 from . import functions
-from .memory import CACHE_LINE
+from .memory import CACHE_LINE, Buffer
 from .tile import Context, Point, Tile
 
 Totals = Sequence[Value]
@@ -195,8 +195,15 @@ class _Reduction:
             panel, line = depth * estimate(load.tensor.shape[-1]), CACHE_LINE // load.dtype.itemsize
             share = ceildiv(panel, turns * tiles)
             first = buffer.at_lane(offset, 0) + ahead * panel + (tile_number * turns + turn) * share
-            for n in range(-(-min(estimate(share), panel // turns) // line)):
-                buffer.prefetch(first + n * line)
+            self.fetch_lines(buffer, first, ceildiv(share, line), line)
+
+    def fetch_lines(self, buffer: Buffer, first: Index, count: Index, line: int) -> None:
+        """An open count is 1 but for a few rows, where the product waits for memory anyway."""
+        unrolled = count if isinstance(count, int) else 1
+        for n in range(unrolled):
+            buffer.prefetch(first + n * line)
+        rest = first + unrolled * line
+        self.indices.repeat(count - unrolled, lambda n: buffer.prefetch(rest + n * line))
 
 
 def _even_step(extent: Index, most: int) -> int:
