@@ -48,8 +48,8 @@ from ..runtime.signature import Signature
 from ..runtime.target import Target
 from .devices import gpu_count
 from .gpu_folding import fold_on_gpu
-from .hand_written import build_hand_written
-from .hand_written_cuda import build_hand_written_cuda
+from .hand_written.cpu import build_for_cpu
+from .hand_written.gpu import build_for_gpu
 from .kernels import Code
 from .placement import place_on_gpus
 from .weights import Weights
@@ -234,12 +234,12 @@ class _Linker:
     def kernel_launch(self, op: plan.KernelWorkOp, buffers: tuple[Place, ...]) -> Launch:
         name = op.callee.string_value()
         if name in self.hand_written and self.gpu:
-            code, extents = build_hand_written_cuda(self.hand_written[name], self.gpu)
+            code, extents = build_for_gpu(self.hand_written[name], self.gpu)
             kernel, launch = link_kernel(op, code, buffers)
             self.kernels[name] = replace(kernel, is_hand_written=True)
             launch = replace(launch, extents=extents)
         elif name in self.hand_written:
-            self.kernels[name], extents = build_hand_written(self.hand_written[name], self.target)
+            self.kernels[name], extents = build_for_cpu(self.hand_written[name], self.target)
             launch = Launch(name, buffers, extents, tasks=1, nodes=_nodes_of(op))
         elif name in self.codes:
             self.kernels[name], launch = link_kernel(op, self.codes[name], buffers)

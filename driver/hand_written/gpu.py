@@ -5,15 +5,13 @@ from __future__ import annotations
 import re
 from typing import Any
 
-from ..dialects import plan
-from ..dialects.diagnostics import place_of
-from ..errors import LaminaError, UnsupportedError
-from ..passes.plan.select_candidates import candidate_kernel
-from ..passes.plan.select_kernels import describe_node, registered_kernel
-from ..runtime.gpu import GpuCode, GpuKernel, GpuTarget
-from ..runtime.index import Expr, Index, ceildiv, free_names, product, symbol
-from ..runtime.registry import Node, RegisteredKernel
-from .gpu_kernels import compile_gpu_code, gpu_kernel_key, read_gpu_code
+from ...dialects import plan
+from ...errors import LaminaError
+from ...runtime.gpu import GpuCode, GpuKernel, GpuTarget
+from ...runtime.index import Expr, Index, ceildiv, product, symbol
+from ...runtime.registry import Node, RegisteredKernel
+from ..gpu_kernels import compile_gpu_code, gpu_kernel_key, read_gpu_code
+from .building import building, dimensions_of
 
 _DEFAULT_BLOCK = 256
 _ENTRY = "lamina_entry"
@@ -34,29 +32,17 @@ extern "C" __global__ void __launch_bounds__({threads}) {entry}({parameters}) {{
 """
 
 
-def build_hand_written_cuda(
-    op: plan.HandWrittenOp, target: GpuTarget
-) -> tuple[GpuCode, tuple[Index, ...]]:
+def build_for_gpu(op: plan.HandWrittenOp, target: GpuTarget) -> tuple[GpuCode, tuple[Index, ...]]:
     """The code, and the extents to launch it with."""
-    original = op.body.block.first_op
-    assert original is not None
-    if (entry := registered_kernel(original) or candidate_kernel(original)) is None:
-        raise UnsupportedError(f"{place_of(original)}: its hand-written kernel is not registered")
-    node = describe_node(original)
-    try:
+    with building(op, for_gpu=True) as (entry, node):
         kernel = _adapt(entry, node, target)
         key = gpu_kernel_key(repr(kernel), target)
         code = read_gpu_code(key, target) or compile_gpu_code(key, kernel, target)
-    except Exception as error:
-        kind = "" if isinstance(error, LaminaError) else f"{type(error).__name__}: "
-        raise LaminaError(
-            f"{place_of(original)}: cannot build its hand-written kernel: {kind}{error}"
-        ) from error
     return code, (product(node.outputs[0].extents), *map(symbol, kernel.extents[1:]))
 
 
 def _adapt(entry: RegisteredKernel, node: Node, target: GpuTarget) -> GpuKernel:
-    from ..lowering.gpu.source.languages import LANGUAGES  # Which a CPU model does without.
+    from ...lowering.gpu.source.languages import LANGUAGES  # Which a CPU model does without.
 
     source = LANGUAGES[target.device].preamble + _LAUNCH_BOUNDS.sub("", entry.kernel)
     if not (definitions := _DEFINITION.findall(source)):
@@ -69,7 +55,7 @@ def _adapt(entry: RegisteredKernel, node: Node, target: GpuTarget) -> GpuKernel:
         raise LaminaError(f"a block must have 1 to {target.max_threads} threads, got {threads}")
     specs, elements = node.inputs + node.outputs, product(node.outputs[0].extents)
     grid = _sizes("grid", entry.grid or ceildiv(elements, threads), node)
-    symbols = sorted(free_names(*(extent for spec in specs for extent in spec.extents)))
+    symbols = dimensions_of(node)
     pointers = [f"buffer{n}" for n in range(len(specs))]
     sizes = [f"size{n}" for n in range(1 + len(symbols))]
     arguments = [*(f"LaminaPointer{{{name}}}" for name in pointers), *sizes]
