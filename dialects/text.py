@@ -17,6 +17,7 @@ from xdsl.utils.exceptions import DiagnosticException, ParseError
 from ..errors import InvalidModelError, UnsupportedError
 from ..runtime.dtypes import DTYPE_NAMES
 from ..runtime.files import write_atomically
+from ..runtime.text import tidy
 from .array_syntax import WeightPrinter
 from .arrays import Array, as_bytes
 from .context import make_context
@@ -57,7 +58,7 @@ def print_module(module: Operation, *, generic: bool = False) -> str:
 
 def parse_module(text: str, name: str = "<text>", context: Context | None = None) -> ModuleOp:
     """Parses and verifies. Relative paths of weights start from the folder of ``name``."""
-    text = text.removeprefix("\ufeff").replace("\r\n", "\n")
+    text = tidy(text)
     parser = None
     try:
         parser = LocatingParser(context or make_context(), text, name)

@@ -56,10 +56,8 @@ class BuildConfig:
         for entry in self.add_lower_pass:
             place, step = _placed(entry)
             placed[place].append(step)
-        if self.dump_pass_ir:
-            placed.setdefault(
-                PHASES[-1], []
-            )  # Or the last stage would run unseen, kernel by kernel.
+        if self.dump_pass_ir:  # Or the last stage would run unseen, kernel by kernel.
+            placed.setdefault(PHASES[-1], [])
         return dict(placed)
 
     def observer(self, name: str) -> Observer:

@@ -38,12 +38,16 @@ def convert_file(path: Path, format: str, inputs: Sequence[InputType]) -> ModelP
 
 def converted_if_program(source: Any) -> Any:
     """An ``ExportedProgram`` as ONNX. Any other source is left as it is."""
-    # A class that has not been imported has no instances.
-    if not isinstance(source, getattr(sys.modules.get("torch.export"), "ExportedProgram", ())):
+    if not is_instance_of(source, "torch.export", "ExportedProgram"):
         return source
     from ..frontend.torch.exported import convert_program
 
     return convert_program(source)
+
+
+def is_instance_of(value: Any, module: str, name: str) -> bool:
+    """Imports nothing: a class that has not been imported has no instances."""
+    return isinstance(value, getattr(sys.modules.get(module), name, ()))
 
 
 def converter_versions(format: str) -> dict[str, str]:

@@ -13,6 +13,7 @@ from ..autotune.records import DEFAULT_STEPS
 from ..errors import OptionError, did_you_mean
 from ..runtime.gpu import ARCHS
 from ..runtime.settings import EXECUTION_MODES
+from ..runtime.text import tidy
 
 DEVICES = ("cpu", "cuda", "rocm", "hlsl")
 _CPU, _GPUS, _WITH_STREAMS = DEVICES[:1], DEVICES[1:], ("cuda", "rocm")
@@ -53,6 +54,8 @@ class Declaration:
             value = ";".join(value)
         elif self.is_json and isinstance(value, Mapping):
             value = json.dumps(dict(value), default=_plain)
+        elif (self.is_json or self.is_list) and isinstance(value, str):
+            value = tidy(value)
         elif kind is int and hasattr(value, "__index__"):
             value = operator.index(value)
         elif kind is bool and isinstance(value, int) and value in (0, 1):

@@ -8,6 +8,7 @@ from numbers import Integral
 
 from ..errors import OptionError, did_you_mean
 from ..frontend.converters import InputType
+from ..runtime.text import tidy
 
 Params = str | Mapping[str, int] | None
 
@@ -56,7 +57,7 @@ def parse_input_types(params: Params) -> list[InputType]:
 
 def _entries(params: str) -> Iterator[tuple[str, str, str]]:
     """Each entry, and what stands before and after its colon."""
-    for entry in filter(None, map(str.strip, params.removeprefix("\ufeff").split(";"))):
+    for entry in filter(None, map(str.strip, tidy(params).split(";"))):
         left, _, right = entry.rpartition(":")
         yield entry, left.strip(), right.strip()
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Callable
 from functools import partial
 from importlib import import_module
@@ -13,16 +14,17 @@ from xdsl.utils.exceptions import ArgSpecParseError
 
 from ..dialects.settings import STAGES
 from ..errors import OptionError, did_you_mean
+from ..runtime.text import tidy
 from .extensions import registry
 
 PASSES = {
     "gpu-pack-launches": "lowering.gpu.pack_launches.GpuPackLaunchesPass",
     "gpu-partition": "lowering.gpu.partition.GpuPartitionPass",
     "gpu-schedule": "lowering.gpu.schedule.GpuSchedulePass",
-    "nn-autodiff": "passes.nn.autodiff.AutodiffPass",
     "nn-add-all-reduce": "passes.nn.add_all_reduce.AddAllReducePass",
     "nn-add-loss": "passes.nn.add_loss.AddLossPass",
     "nn-apply-optimizer": "passes.nn.apply_optimizer.ApplyOptimizerPass",
+    "nn-autodiff": "passes.nn.autodiff.AutodiffPass",
     "nn-bf16-products": "passes.nn.bf16_products.Bf16ProductsPass",
     "nn-canonicalize": "passes.nn.canonicalize.CanonicalizePass",
     "nn-decompose": "passes.nn.decompose.DecomposePass",
@@ -37,11 +39,11 @@ PASSES = {
     "nn-pack-weights": "passes.nn.pack_weights.PackWeightsPass",
     "nn-raise-formulas": "passes.nn.raise_formulas.RaiseFormulasPass",
     "nn-recognize-composites": "passes.nn.recognize_composites.RecognizeCompositesPass",
-    "nn-seed-random": "passes.nn.seed_random.SeedRandomPass",
     "nn-repeat-padding": "passes.nn.repeat_padding.RepeatPaddingPass",
+    "nn-seed-random": "passes.nn.seed_random.SeedRandomPass",
     "nn-simplify-control": "passes.nn.simplify_control.SimplifyControlPass",
-    "nn-to-routines": "lowering.nn_to_routines.NnToRoutinesPass",
     "nn-split-reductions": "passes.nn.split_reductions.SplitReductionsPass",
+    "nn-to-routines": "lowering.nn_to_routines.NnToRoutinesPass",
     "nn-to-te": "lowering.nn_to_te.NnToTePass",
     "nn-transpose-vecdot": "passes.nn.transpose_vecdot.TransposeVecdotPass",
     "nn-tune-layout": "driver.tune_graph.TuneLayoutPass",
@@ -68,6 +70,8 @@ PASSES = {
 
 STAGE_PIPELINES = {f"lamina-{stage}": stage for stage in STAGES}
 
+_SPACES = re.compile(r'(?P<quoted>"(?:\\.|[^"\\])*")|\s*(?P<mark>[,{=])\s*|\s*(?P<end>\})|\s+')
+
 Step = ModulePass | str
 """A pass, or the name of a stage to compile through."""
 
@@ -90,10 +94,15 @@ def _load(home: str) -> type[ModulePass]:
 def parse_steps(text: str) -> list[Step]:
     """Parses a pipeline such as ``cse,nn-fuse{level=2},lamina-plan``."""
     try:
-        specs = list(parse_pipeline(text.strip()))
+        specs = list(parse_pipeline(_without_stray_spaces(tidy(text).strip())))
     except ArgSpecParseError as error:
         raise OptionError(str(error).rstrip()) from None
     return list(map(_step, specs))
+
+
+def _without_stray_spaces(text: str) -> str:
+    """xDSL takes only single spaces, and only between options. Quoted text stays."""
+    return _SPACES.sub(lambda found: found["quoted"] or found["mark"] or found["end"] or " ", text)
 
 
 def _step(spec: ArgSpec) -> Step:

@@ -5,7 +5,6 @@ from __future__ import annotations
 import codecs
 import os
 import re
-import sys
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -14,7 +13,14 @@ from ..errors import InvalidModelError, OptionError, UnsupportedError
 from ..frontend.converters import InputType
 from ..runtime.guards import Facts
 from ..runtime.model_file import MAGIC
-from .conversion import CONVERTERS, TAKE_INPUT_TYPES, convert_file, converted_if_program
+from ..runtime.text import tidy
+from .conversion import (
+    CONVERTERS,
+    TAKE_INPUT_TYPES,
+    convert_file,
+    converted_if_program,
+    is_instance_of,
+)
 from .extensions import extended_context, registry
 from .garbage import rare_collections
 
@@ -107,7 +113,7 @@ def _is_utf16(data: bytes) -> bool:
 
 def decode_text(data: bytes, name: str) -> str:
     try:
-        return data.decode("utf-16" if _is_utf16(data) else "utf-8")
+        return tidy(data.decode("utf-16" if _is_utf16(data) else "utf-8"))
     except UnicodeDecodeError as error:
         raise InvalidModelError(f"{name}: byte {error.start} is not UTF-8 text") from None
 
@@ -204,13 +210,8 @@ def _is_upstream(module: ModuleOp) -> bool:
 
 
 def is_onnx_proto(source: Any) -> bool:
-    return _is_instance(source, "onnx", "ModelProto")
+    return is_instance_of(source, "onnx", "ModelProto")
 
 
 def is_module(source: Any) -> bool:
-    return _is_instance(source, "xdsl.dialects.builtin", "ModuleOp")
-
-
-def _is_instance(value: Any, module: str, name: str) -> bool:
-    """Imports nothing: a class that has not been imported has no instances."""
-    return isinstance(value, getattr(sys.modules.get(module), name, ()))
+    return is_instance_of(source, "xdsl.dialects.builtin", "ModuleOp")

@@ -85,9 +85,8 @@ class Trainer:
     @property
     def learning_rate(self) -> float:
         """It may be set between steps, at no cost."""
-        return float(
-            str(self._state.read(LEARNING_RATE))
-        )  # As it was given: 0.1, not 0.10000000149.
+        # Through text, so that it reads as it was given: 0.1, not 0.10000000149.
+        return float(str(self._state.read(LEARNING_RATE)))
 
     @learning_rate.setter
     def learning_rate(self, rate: float) -> None:

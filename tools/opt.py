@@ -50,7 +50,7 @@ class _Input:
 
 def main(argv: Sequence[str] | None = None) -> int:
     line = CommandLine("lamina-opt", "Runs passes on IR or on a model, and prints the result.")
-    line.add("file", nargs="?", default="-", help="IR text or ONNX. Standard input by default")
+    line.add("file", nargs="?", default="-", help="IR text or a model. Standard input by default")
     line.add("-p", "--passes", dest="pipeline", help="A pipeline, as in 'cse,nn-fuse{level=2}'")
     line.add("-t", "--target", choices=_TARGETS, default="mlir", help="What to emit")
     line.add("-o", "--output", default="-", help="Writes this file, with its weights beside it")
@@ -159,7 +159,7 @@ def _inputs(arguments: Namespace) -> Iterator[_Input]:
 def split_text(text: str) -> Iterator[str]:
     """The parts between separators. Blank lines before each keep the line numbers."""
     lines_before = 0
-    for part in re.split(r"^// -----[ \t\r]*$", text, flags=re.MULTILINE):
+    for part in re.split(r"^[ \t]*//[ \t]*-----[ \t\r]*$", text, flags=re.MULTILINE):
         yield "\n" * lines_before + part
         lines_before += part.count("\n")
 

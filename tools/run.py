@@ -15,6 +15,7 @@ import numpy as np
 from ..driver.api import import_model
 from ..driver.loading import load
 from ..driver.observer import Observer
+from ..driver.options import DECLARATIONS
 from ..driver.params import parse_params
 from ..driver.sources import is_saved_model, is_stream
 from ..errors import OptionError
@@ -35,7 +36,7 @@ _BENCH_MIN_RUNS = 10
 def main(argv: Sequence[str] | None = None) -> int:
     line = CommandLine("lamina-run", "Compiles a model and runs it.")
     line.add(
-        "file", nargs="?", type=Path, help="ONNX, IR text or a saved model; - is standard input"
+        "file", nargs="?", type=Path, help="A model, IR text or a saved model; - is standard input"
     )
     line.add("--demo", action="store_true", help="Compiles, checks and times two small models")
     line.add("--inputs", type=Path, metavar="IN.npz", help="The inputs. Seeded random by default")
@@ -140,11 +141,10 @@ def _load(arguments: Namespace) -> Model:
     settings = {k: v for k, v in arguments.options.items() if k != "min_log_level"}
     if arguments.check:
         raise OptionError(f"{arguments.file}: --check needs the IR, which a saved model lacks")
-    if arguments.passes or settings.keys() - {field.name for field in fields(RunSettings)}:
-        raise OptionError(
-            f"{arguments.file}: the model is already compiled, so only -exc_mode, "
-            "-fnuma_node_num and -fthread_num_per_node apply"
-        )
+    allowed = [field.name for field in fields(RunSettings)]
+    if arguments.passes or settings.keys() - allowed:
+        flags = ", ".join(f"-{DECLARATIONS[name].flag_names[0]}" for name in allowed)
+        raise OptionError(f"{arguments.file}: the model is already compiled, so only {flags} apply")
     return load(arguments.file, **settings)
 
 
