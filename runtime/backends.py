@@ -1,4 +1,4 @@
-"""Picks what runs a program. The CUDA runtime is imported only for a program that needs it."""
+"""Picks what runs a program. A GPU's runtime is imported only for a program that needs it."""
 
 from __future__ import annotations
 
@@ -8,9 +8,10 @@ from typing import Any, Protocol
 from ..errors import DeviceError
 from .executor import Executor
 from .gpu import GpuTarget
-from .program import Launch, Program
+from .program import Program
 from .settings import RunSettings
 from .state import Store
+from .timing import Timings
 
 
 class Backend(Protocol):
@@ -35,9 +36,9 @@ class Backend(Protocol):
         """The outputs. ``into`` may give their memory, on the device and apart from the inputs'."""
         ...
 
-    def time_launches(
-        self, symbols: Mapping[str, int], inputs: list[Any]
-    ) -> list[tuple[Launch, float]]: ...
+    def time_launches(self, symbols: Mapping[str, int], inputs: list[Any]) -> Timings:
+        """Each launch that a call makes, and its seconds alone: the median over several calls."""
+        ...
 
 
 def make_backend(program: Program, settings: RunSettings) -> Backend:

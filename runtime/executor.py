@@ -27,13 +27,13 @@ from .program import ALL_REDUCE, Launch, Measure, Program, Region, Step, launche
 from .settings import RunSettings
 from .state import HostStore
 from .table import Table, TableTemplate
+from .timing import Timings, median_timings
 
 _log = logging.getLogger("lamina")
 
 _FIRST_ARGUMENT = int(Region.FIRST_ARGUMENT)
-_TIMED_RUNS, _TIMING_SECONDS = 15, 1.0
 
-Timings = list[tuple[Step, float]]
+StepTimings = list[tuple[Step, float]]
 """Each step that ran, and its seconds."""
 
 
@@ -114,7 +114,7 @@ class Executor:
         self,
         call: Call,
         inputs: list[np.ndarray],
-        timings: Timings | None = None,
+        timings: StepTimings | None = None,
         *,
         into: Sequence[np.ndarray] = (),
     ) -> list[np.ndarray]:
@@ -141,7 +141,7 @@ class Executor:
         workspace: _Workspace,
         call: Call,
         regions: Sequence[int],
-        timings: Timings | None,
+        timings: StepTimings | None,
         into: Sequence[np.ndarray] = (),
     ) -> list[np.ndarray]:
         """Gives the outputs that it has put in ``regions``. A later phase may write them."""
@@ -164,7 +164,7 @@ class Executor:
         return outputs
 
     def _run_phases(
-        self, workspace: _Workspace, call: Call, timings: Timings | None
+        self, workspace: _Workspace, call: Call, timings: StepTimings | None
     ) -> list[np.ndarray]:
         phase, outputs = self._calls.phases[0], dict[int, np.ndarray]()
         while True:
@@ -179,25 +179,18 @@ class Executor:
             sizes = workspace.read(phase.opening, call.symbols)
             call = calls.later(number, phase.bind(call.symbols, sizes))
 
-    def time_launches(
-        self, symbols: Mapping[str, int], inputs: list[np.ndarray]
-    ) -> list[tuple[Launch, float]]:
-        """Each launch that a call makes, and its seconds alone: the median over several calls."""
+    def time_launches(self, symbols: Mapping[str, int], inputs: list[np.ndarray]) -> Timings:
         alone = map_steps(self._program.steps, lambda step: [(launch,) for launch in step])
         call = Calls(replace(self._program, steps=alone), self._addresses).make(0, symbols)
         self.run(call, inputs)  # Faults the memory in.
-        runs: list[Timings] = []
-        deadline = time.perf_counter() + _TIMING_SECONDS
-        while not runs or (len(runs) < _TIMED_RUNS and time.perf_counter() < deadline):
-            runs.append([])
-            self.run(call, inputs, runs[-1])
-        # A hand-written kernel may be random, and send each call another way.
-        launches = [[launch for (launch,), _ in run] for run in runs]
-        alike = [run for run, made in zip(runs, launches, strict=True) if made == launches[0]]
-        medians = np.median([[seconds for _, seconds in run] for run in alike], axis=0)
-        return list(zip(launches[0], medians.tolist(), strict=True))
 
-    def _run_stepwise(self, workspace: _Workspace, call: Call, timings: Timings | None) -> None:
+        def timed_call() -> Timings:
+            self.run(call, inputs, steps := [])
+            return [(launch, seconds) for (launch,), seconds in steps]
+
+        return median_timings(timed_call)
+
+    def _run_stepwise(self, workspace: _Workspace, call: Call, timings: StepTimings | None) -> None:
         pool, job, table = self._pool, workspace.job, call.table
         workspace.call = None  # Its job no longer spans the table.
         position = 0

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import copy
-import time
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
@@ -21,6 +20,7 @@ from ..phases import Phase, phases_of
 from ..program import Launch, Place, Program, Region
 from ..settings import RunSettings
 from ..shapes import concrete
+from ..timing import Timings, median_timings
 from .array import DeviceArray, OutputPool, convert_gpu_input
 from .binding import status_key
 from .device import Stream, usable_devices
@@ -30,9 +30,6 @@ from .variables import GpuStore
 from .workspace import Argument, GpuCall, Workspace
 
 AnyArray: TypeAlias = np.ndarray | DeviceArray
-Timings: TypeAlias = list[tuple[Launch, float]]
-
-_TIMED_RUNS, _TIMING_SECONDS = 15, 1.0
 
 
 class GpuExecutor:
@@ -78,8 +75,7 @@ class GpuExecutor:
         source = self._residences[0].state.address
         for residence, stream in zip(self._residences[1:], streams[1:], strict=True):
             with stream.device:
-                if size:
-                    stream.copy(residence.state.address, source, size, self._first)
+                stream.copy(residence.state.address, source, size, self._first)
                 stream.synchronize()
 
     def revised(self, program: Program) -> GpuExecutor:
@@ -202,14 +198,13 @@ class GpuExecutor:
                 device.synchronize()
 
     def time_launches(self, symbols: Mapping[str, int], inputs: Sequence[AnyArray]) -> Timings:
-        """The seconds that each launch takes alone: the median over several runs of the model."""
-        call, runs = self.prepare(symbols), list[Timings]()
-        deadline = time.perf_counter() + _TIMING_SECONDS
-        while not runs or (len(runs) < _TIMED_RUNS and time.perf_counter() < deadline):
-            runs.append([])
-            self.run(call, inputs, runs[-1])
-        medians = np.median([[seconds for _, seconds in run] for run in runs], axis=0)
-        return [(launch, float(s)) for (launch, _), s in zip(runs[0], medians, strict=True)]
+        call = self.prepare(symbols)
+
+        def timed_call() -> Timings:
+            self.run(call, inputs, timings := [])
+            return timings
+
+        return median_timings(timed_call)
 
 
 class _Host:

@@ -193,6 +193,21 @@ def test_a_profile_has_each_kernel():
     assert all(row.seconds > 0 and row.flops > 0 for row in profile)
 
 
+def test_a_profile_follows_the_first_call_where_chance_decides_the_branch():
+    g = OnnxGraph()
+    x, long, short = g.random_input(5, 5), g.subgraph(), g.subgraph()
+    square = long.MatMul(x, x, name="square")
+    longer = long.graph(long.MatMul(square, square, name="fourth"))
+    shorter = short.graph(short.Neg(x, name="negated"))
+    coin = g.Greater(g.RandomUniform(shape=[1]), 0.5)
+    source = g.model(g.If(coin, then_branch=longer, else_branch=shorter))
+    model = on_gpu(source)
+    nodes = {node.split("/")[-1] for row in model.profile(g.feeds) for node in row.nodes}
+    is_negated = np.array_equal(model.run(g.feeds)[0], -g.feeds[x])
+    taken = {"negated"} if is_negated else {"square", "fourth"}
+    assert nodes & {"negated", "square", "fourth"} == taken
+
+
 def test_exhausted_memory_says_what_to_do(simulator, monkeypatch):
     model, gpu = on_gpu(), simulator.gpus[0]
     gc.collect()
