@@ -25,6 +25,7 @@ FORMAT_VERSION = 1
 DEFAULT_MEGABYTES = 5000
 
 _SOURCE_FOLDERS = ("autotune", "dialects", "driver", "frontend", "lowering", "passes", "runtime")
+_SOURCE_SUFFIXES = (".hip", ".ll", ".py")
 _SHARDS = 16
 _ABANDONED_SECONDS = 3600
 _BLOCK_BYTES = 4096
@@ -38,7 +39,7 @@ def compiler_fingerprint() -> str:
     root, digest = Path(__file__).parent.parent, xxhash.xxh3_128(llvmlite.__version__.encode())
     for folder in _SOURCE_FOLDERS:
         for path in sorted((root / folder).rglob("*")):
-            if path.suffix in (".py", ".ll"):
+            if path.suffix in _SOURCE_SUFFIXES:
                 digest.update(path.read_bytes())
     return digest.hexdigest()
 
@@ -114,14 +115,14 @@ class Store:
             digests = {name: hashlib.sha256(text).hexdigest() for name, text in companions.items()}
             metadata = {**metadata, "companions": digests}
         description = json.dumps(_sealed(key, data, metadata), indent=1).encode()
+        files = {**(companions or {}), suffix: data, ".json": description}
         try:
-            for path, content in {**(companions or {}), suffix: data, ".json": description}.items():
-                with write_atomically(self.path(key, path), make_folder=True) as file:
+            for ending, content in files.items():
+                with write_atomically(self.path(key, ending), make_folder=True) as file:
                     file.write(content)
         except LaminaError as error:
             logger.info("not cached: %s", error)
-        written = (*(companions or {}).values(), data, description)
-        _room[self] -= sum(max(len(content), _BLOCK_BYTES) for content in written)
+        _room[self] -= sum(max(len(content), _BLOCK_BYTES) for content in files.values())
         if _room[self] < 0:
             _room[self] = self.max_bytes // 16
             self.trim(spare=_room[self])

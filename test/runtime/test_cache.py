@@ -5,7 +5,7 @@ import time
 
 import pytest
 from lamina import LaminaError
-from lamina.runtime.cache import Store, make_key, max_bytes
+from lamina.runtime.cache import Store, compiler_fingerprint, make_key, max_bytes
 
 DATA = bytes(range(256)) * 20
 
@@ -77,6 +77,16 @@ def test_keys_differ_with_their_parts_and_with_the_compiler(monkeypatch):
     keys = {make_key("ab", "c"), make_key("a", "bc"), make_key("ab", "c", {"cse": False})}
     monkeypatch.setattr("lamina.runtime.cache.compiler_fingerprint", lambda: "edited")
     assert len(keys | {make_key("ab", "c")}) == 4
+
+
+@pytest.mark.parametrize("name", ["passes/fuse.py", "passes/plan/kernel.hip", "runtime/pool.ll"])
+def test_each_kind_of_source_is_in_the_fingerprint(name, tmp_path, monkeypatch):
+    monkeypatch.setattr("lamina.runtime.cache.__file__", str(tmp_path / "runtime" / "cache.py"))
+    (source := tmp_path / name).parent.mkdir(parents=True)
+    source.write_text("old")
+    before = compiler_fingerprint.__wrapped__()
+    source.write_text("new")
+    assert compiler_fingerprint.__wrapped__() != before
 
 
 def test_the_bound_comes_from_the_environment(monkeypatch):
