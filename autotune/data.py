@@ -7,14 +7,10 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from ..runtime.accuracy import relative_error
 from ..runtime.dtypes import DType, is_float
 from ..runtime.memory import Memory
 
 _PERIOD = 65521  # A prime, so that no stride of a tensor meets the same values again.
-
-TOLERANCES = {2: 1e-2, 4: 2e-5, 8: 1e-12}
-"""By the bytes of a float: the share of its largest value by which an output may differ."""
 
 
 def made_up(shape: Sequence[int], dtype: DType, seed: int, *, signed: bool = True) -> np.ndarray:
@@ -27,12 +23,6 @@ def made_up(shape: Sequence[int], dtype: DType, seed: int, *, signed: bool = Tru
     else:
         block = random.integers(0, 2 if signed else 1, count)
     return np.resize(block.astype(dtype), shape)
-
-
-def agree(actual: np.ndarray, expected: np.ndarray, looseness: float = 1) -> bool:
-    """Whether they differ by no more than the order of a sum can explain."""
-    limit = looseness * TOLERANCES.get(expected.itemsize, 0)
-    return np.array_equal(actual, expected) or relative_error(actual, expected) <= limit
 
 
 class Ring:
@@ -52,7 +42,8 @@ class Ring:
             for start in range(0, count, _PERIOD):
                 array[start : start + _PERIOD] = block[: count - start]
             self._bytes = array.view(np.uint8)
-        self._next *= self._next <= others
+        if self._next > others:
+            self._next = 0
         pieces = []
         for size in sizes:
             pieces.append(self._bytes[self._next : self._next + size])

@@ -16,7 +16,8 @@ from ..dialects.text import parse_module, print_module
 from ..runtime.backends import Backend
 from ..runtime.index import evaluate
 from ..runtime.launches import with_codes
-from ..runtime.model import Model, Shapes, _Build
+from ..runtime.model import Model
+from ..runtime.model_build import Build, Shapes
 from ..runtime.program import Program, Region
 from ..runtime.window import WINDOW
 from .machine import Machine
@@ -26,7 +27,7 @@ from .session import recorded, tune_here
 from .spaces import Code, Space, space_of
 from .stand import Lab
 from .switches import Switches
-from .workload import Usage, Workload, operand_bytes
+from .workload import Usage, Workload
 
 REMEMBERED_SHAPES = 256
 REMEMBERED_REVISIONS = 16
@@ -55,8 +56,8 @@ class LiveTuner:
     def __init__(self, switches: Switches) -> None:
         self._switches = switches
         self._choices: OrderedDict[tuple[str, str], Choice | None] = OrderedDict()
-        self._builds: WeakKeyDictionary[_Build, _LiveBuild] = WeakKeyDictionary()
-        self._laid_out: WeakSet[_Build] = WeakSet()
+        self._builds: WeakKeyDictionary[Build, _LiveBuild] = WeakKeyDictionary()
+        self._laid_out: WeakSet[Build] = WeakSet()
         self._lock = threading.RLock()  # Two searches at once would spoil each other's times.
 
     @property
@@ -67,9 +68,9 @@ class LiveTuner:
         if self._switches.layout and WINDOW.is_tuning:
             with self._lock:
                 self._tune_layout(model)
-        return model._build.serve(self._run if self._switches.kernels else _Build.run, inputs)
+        return model._build.serve(self._run if self._switches.kernels else Build.run, inputs)
 
-    def program_of(self, build: _Build, inputs: list[Any] | None) -> Program:
+    def program_of(self, build: Build, inputs: list[Any] | None) -> Program:
         with self._lock:
             live = self._builds.get(build)
             shapes = None if inputs is None else tuple(array.shape for array in inputs)
@@ -82,7 +83,7 @@ class LiveTuner:
                 model._build = build.continued_by(retuned._build)
             self._laid_out.add(model._build)
 
-    def _run(self, build: _Build, inputs: list[Any]) -> list[Any]:
+    def _run(self, build: Build, inputs: list[Any]) -> list[Any]:
         with self._lock:
             if (live := self._builds.get(build)) is None:
                 live = self._builds[build] = _LiveBuild(build)
@@ -127,7 +128,7 @@ class LiveTuner:
 class _LiveBuild:
     """One build's kernels as formulas again. It must not keep the build alive."""
 
-    def __init__(self, build: _Build) -> None:
+    def __init__(self, build: Build) -> None:
         self.program, self._compiled = build.program, build.executor
         self.machine = Machine(self.program.target, self.program.gpu, build.settings)
         self.records = Records(self.machine.name)
@@ -145,7 +146,7 @@ class _LiveBuild:
         kernel.sym_name = StringAttr(name)
         return space_of(kernel, self.machine)
 
-    def shape(self, build: _Build, shapes: Shapes) -> _Shape:
+    def shape(self, build: Build, shapes: Shapes) -> _Shape:
         if shapes not in self._shapes:
             symbols, workloads = build.symbols(shapes), dict[str, list[Workload]]()
             for workload in self._workloads(symbols):
@@ -164,7 +165,7 @@ class _LiveBuild:
                 places = self._launches[name].buffers[: len(space.program.inputs)]
                 kept = (Region.WEIGHTS, Region.STATE)
                 weights = [n for n, place in enumerate(places) if place.region in kept]
-                others = max(total - operand_bytes(space, sizes), 0)
+                others = max(total - space.operand_bytes(sizes), 0)
                 usage = Usage([sizes], weights, others, self._counts[name])
                 workloads.append(Workload(space, usage, sizes))
         return workloads

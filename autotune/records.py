@@ -155,7 +155,7 @@ class Records:
     def write(self, record: Record) -> None:
         path = self._path(record.key)
         with suppress(InvalidModelError):
-            read_record(path)
+            read_record(path)  # Raises for a later Lamina's record, which must stay.
         with write_atomically(path, make_folder=True) as file:
             file.write(json.dumps(record.to_json(), indent=1).encode())
         self.mark_used(record.key)

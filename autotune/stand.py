@@ -13,6 +13,7 @@ from typing import Any
 import numpy as np
 
 from ..errors import InputError
+from ..runtime.accuracy import agree
 from ..runtime.backends import make_backend
 from ..runtime.copy_kernel import COPY_KERNEL, copy_kernel, copy_launch
 from ..runtime.dtypes import DType
@@ -21,7 +22,7 @@ from ..runtime.memory import ALIGNMENT, Memory
 from ..runtime.program import Kernel, Launch, Place, Program, Region
 from ..runtime.shapes import concrete
 from ..runtime.signature import Signature, TensorSpec
-from .data import Ring, agree, made_up
+from .data import Ring, made_up
 from .machine import Machine
 from .spaces import Code
 from .workload import Workload

@@ -14,7 +14,7 @@ from ..dialects import nn, te
 from ..dialects.entry import guards_of, main_function
 from ..dialects.types import shape_of
 from ..lowering.heuristics.tasks import TYPICAL_LENGTH, Sizes
-from ..runtime.index import Index, evaluate, free_names, product
+from ..runtime.index import Index, evaluate, free_names
 from .machine import Machine
 from .records import key_of
 from .spaces import Space, space_of
@@ -65,18 +65,13 @@ def workloads_of(module: ModuleOp, machine: Machine) -> list[Workload]:
             is_known = known.issuperset(space.open_dimensions)
             if is_known and (sizes := _trial_sizes(space, guards_of(main))):
                 tried[space] = sizes
-    own = {space: operand_bytes(space, sizes[0]) for space, sizes in tried.items()}
+    own = {space: space.operand_bytes(sizes[0]) for space, sizes in tried.items()}
     total = sum(size * counts[space.kernel.sym_name.data] for space, size in own.items())
     names = {space: space.kernel.sym_name.data for space in tried}
     return [
         Workload(space, Usage(tried[space], weights[name], total - own[space], counts[name]))
         for space, name in names.items()
     ]
-
-
-def operand_bytes(space: Space[Any], sizes: Mapping[str, int]) -> int:
-    tensors = [*space.program.inputs, *space.program.outputs]
-    return sum(evaluate(product(x.shape), sizes) * x.dtype.itemsize for x in tensors)
 
 
 def _weights_among(sources: Sequence[SSAValue]) -> Iterator[int]:
@@ -99,7 +94,7 @@ def _trial_sizes(space: Space[Any], guards: Iterable[Index]) -> list[dict[str, i
     for batch, length in TRIAL_SIZES:
         sizes = {name: batch if name in batches else length for name in names}
         is_allowed = all(evaluate(condition, sizes) >= 0 for condition in conditions)
-        is_affordable = not found or operand_bytes(space, sizes) <= MOST_TRIAL_BYTES
+        is_affordable = not found or space.operand_bytes(sizes) <= MOST_TRIAL_BYTES
         if is_allowed and is_affordable and sizes not in found:
             found.append(sizes)
     return found

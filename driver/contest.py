@@ -8,7 +8,7 @@ from dataclasses import replace
 import numpy as np
 from xdsl.dialects.builtin import ModuleOp
 
-from ..autotune.data import agree, made_up
+from ..autotune.data import made_up
 from ..autotune.duel import duel
 from ..autotune.machine import Machine
 from ..autotune.records import Budget, Record
@@ -17,6 +17,7 @@ from ..autotune.workload import TRIAL_SIZES, workloads_of
 from ..dialects import nn
 from ..dialects.entry import function_signature, main_function
 from ..errors import LaminaError
+from ..runtime.accuracy import agree
 from ..runtime.index import estimate, free_names, product
 from ..runtime.shapes import concrete
 from .kernels import compile_kernels

@@ -6,6 +6,9 @@ import numpy as np
 
 from .dtypes import is_float
 
+_REORDERING_TOLERANCES = {2: 1e-2, 4: 2e-5, 8: 1e-12}
+"""By the bytes of a float. They are for one kernel, so they are tighter than a model's."""
+
 
 def relative_error(actual: np.ndarray, expected: np.ndarray) -> float:
     """The largest difference as a share of the largest finite magnitude.
@@ -25,5 +28,11 @@ def relative_error(actual: np.ndarray, expected: np.ndarray) -> float:
 
 
 def tolerance(array: np.ndarray, *, fast_math: bool = False) -> float:
-    """For ``relative_error``. Sixteen bits round far more coarsely than 1e-4."""
+    """For a model's ``relative_error``. Sixteen bits round far more coarsely than 1e-4."""
     return 3e-2 if fast_math else 2e-2 if array.itemsize == 2 else 1e-4
+
+
+def agree(actual: np.ndarray, expected: np.ndarray, looseness: float = 1) -> bool:
+    """Whether they differ by no more than the order of a sum can explain."""
+    limit = looseness * _REORDERING_TOLERANCES.get(expected.itemsize, 0)
+    return np.array_equal(actual, expected) or relative_error(actual, expected) <= limit

@@ -18,7 +18,7 @@ from ...lowering.gpu.parts import parts_of
 from ...lowering.gpu.te_to_simt import launch_of
 from ...runtime.cuda.nvrtc import compile_cuda
 from ...runtime.gpu import GpuCode, GpuTarget
-from ...runtime.index import evaluate, product
+from ...runtime.index import product
 from .space import Space, with_entry
 
 Schedules = tuple[Schedule, ...]
@@ -75,8 +75,7 @@ class GpuSpace(Space[Schedule]):
 
     def cycles(self, schedule: Schedules, sizes: Mapping[str, int]) -> float:
         """A product has a model. Other work waits for memory, and is guessed best near default."""
-        tensors = [*self.program.inputs, *self.program.outputs]
-        moved = sum(evaluate(product(x.shape), sizes) * x.dtype.itemsize for x in tensors)
+        moved = self.operand_bytes(sizes)
         streaming = 1 + moved / len(schedule) / (BYTES_PER_CYCLE * self.target.multiprocessors)
         total = 0.0
         for entry, default, part in zip(schedule, self.default, self.parts.values(), strict=True):

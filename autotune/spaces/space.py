@@ -19,7 +19,7 @@ from ...dialects.te.program import Program, Stage, read_kernel, write_kernel
 from ...dialects.text import print_module
 from ...errors import InvalidModelError
 from ...runtime.gpu import GpuCode
-from ...runtime.index import free_names
+from ...runtime.index import evaluate, free_names, product
 from ...runtime.kernel import KERNEL_SYMBOL, KernelCode
 from ..records import Choice
 
@@ -84,6 +84,10 @@ class Space(ABC, Generic[Entry]):
             if changed != schedule:
                 found.setdefault(changed, name)
         return found
+
+    def operand_bytes(self, sizes: Mapping[str, int]) -> int:
+        tensors = [*self.program.inputs, *self.program.outputs]
+        return sum(evaluate(product(x.shape), sizes) * x.dtype.itemsize for x in tensors)
 
     @cached_property
     def open_dimensions(self) -> list[str]:

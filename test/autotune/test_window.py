@@ -10,7 +10,7 @@ import pytest
 from lamina import autotune
 from lamina.autotune.spaces.gpu import GpuSpace
 from lamina.errors import OptionError
-from lamina.runtime.model import _Build
+from lamina.runtime.model_build import Build
 from sample_models import assert_close, perceptron, rows
 from training_models import linear, linear_batch
 from tuning import PRODUCT, Stopwatch, kernel_texts, product_feeds, records_in
@@ -119,8 +119,8 @@ def test_the_winner_runs_and_is_saved_until_tuning_is_disabled(stopwatch, tmp_pa
         ran.append(address)
         return execute(build, executor, call, inputs)
 
-    ran, execute = [], _Build.execute
-    monkeypatch.setattr(_Build, "execute", spy)
+    ran, execute = [], Build.execute
+    monkeypatch.setattr(Build, "execute", spy)
     model = lamina.compile(SMALL)
     compiled = kernel_texts(model)
     start()
