@@ -10,11 +10,10 @@ from typing import Any
 import numpy as np
 
 from ..errors import InputError
+from .gpu import dlpack
 from .model import Model
 from .signature import Signature, TensorSpec
 from .window import WINDOW
-
-_HOST = 1  # DLPack's code for the CPU's memory.
 
 
 class BuiltKernel:
@@ -73,7 +72,7 @@ class BuiltKernel:
     def _destination(self, spec: TensorSpec, value: Any) -> Any:
         gpu = self.model._build.program.gpu
         place = value.__dlpack_device__() if hasattr(value, "__dlpack_device__") else None
-        if gpu and place and place[0] != _HOST:
+        if gpu and place and place[0] != dlpack.CPU:
             from .gpu.array import writable_gpu_output
 
             array = writable_gpu_output(gpu.device, spec, value)

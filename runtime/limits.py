@@ -5,7 +5,7 @@ MAX_ELEMENTS = 1 << 48
 """Of one tensor. Its offsets in bytes, and their sums, then stay far inside 64 bits."""
 
 MAX_NESTING = 32
-"""Of regions in IR, and of subgraphs and function calls in ONNX."""
+"""Of subgraphs and function calls in ONNX. Regions in IR may nest twice as deep."""
 
 MAX_NODES = 1_000_000
 """Operations in IR, and nodes in ONNX once its functions are inlined and its loops unrolled."""

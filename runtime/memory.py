@@ -10,6 +10,7 @@ from collections import deque
 from contextlib import suppress
 from functools import lru_cache
 from types import SimpleNamespace
+from typing import Generic, Protocol, TypeVar
 
 import numpy as np
 
@@ -90,6 +91,37 @@ def with_headroom(size: int) -> int:
     return -(-size // step) * step
 
 
+class _Sized(Protocol):
+    size: int
+
+
+Block = TypeVar("Block", bound=_Sized)
+
+
+class Spares(Generic[Block]):
+    """The memory of the last few arrays that their users have dropped."""
+
+    def __init__(self) -> None:
+        self._blocks: deque[Block] = deque(maxlen=2)
+
+    def take(self, size: int) -> Block | None:
+        """The newest, unless it is too small or far too large."""
+        try:
+            block = self._blocks.pop()
+        except IndexError:
+            return None
+        return block if size <= block.size <= 4 * size else None
+
+    def add_after(self, array: object, block: Block) -> None:
+        """Every view of ``array`` keeps it alive, so the block comes back after the last."""
+        weakref.finalize(array, _give_back, weakref.ref(self._blocks), block).atexit = False
+
+
+def _give_back(spares: weakref.ref[deque[Block]], block: Block) -> None:
+    if (blocks := spares()) is not None:
+        blocks.append(block)
+
+
 class Recycler:
     """Makes the arrays of one large output in the memory of those that the caller has dropped.
 
@@ -97,21 +129,10 @@ class Recycler:
     """
 
     def __init__(self) -> None:
-        self._spare: deque[Memory] = deque(maxlen=2)
+        self._spares = Spares[Memory]()
 
     def empty(self, shape: tuple[int, ...], dtype: DType, size: int) -> np.ndarray:
-        try:
-            memory = self._spare.pop()
-        except IndexError:
-            memory = None
-        if memory is None or not size <= memory.size <= 4 * size:
-            memory = Memory(with_headroom(size))
+        memory = self._spares.take(size) or Memory(with_headroom(size))
         array = memory.array(shape, dtype)
-        # Every view of the array keeps the array alive, so this runs after the last of them.
-        weakref.finalize(array, _give_back, weakref.ref(self._spare), memory).atexit = False
+        self._spares.add_after(array, memory)
         return array
-
-
-def _give_back(spare: weakref.ref[deque[Memory]], memory: Memory) -> None:
-    if (blocks := spare()) is not None:
-        blocks.append(memory)

@@ -72,10 +72,6 @@ class Target:
         return 32 if self.has_masks or self.architecture == "aarch64" else 16
 
     @property
-    def has_fma(self) -> bool:
-        return "fma" in self.features or self.architecture == "aarch64"
-
-    @property
     def has_masks(self) -> bool:
         """Whether it has AVX-512's mask registers."""
         return {"avx512bw", "avx512f", "avx512vl"}.issubset(self.features)

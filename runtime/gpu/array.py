@@ -3,15 +3,13 @@
 from __future__ import annotations
 
 import math
-import weakref
-from collections import deque
 from typing import Any
 
 import numpy as np
 
 from ...errors import InputError
 from ..dtypes import DType, native
-from ..memory import address_of, with_headroom
+from ..memory import Spares, address_of, with_headroom
 from ..signature import TensorSpec, convert_input
 from . import BUFFER_ALIGNMENT, dlpack
 from .device import Device, DeviceMemory, first_devices
@@ -144,25 +142,16 @@ class OutputPool:
 
     def __init__(self, device: Device) -> None:
         self._device = device
-        self._spare: deque[_OutputMemory] = deque(maxlen=2)
+        self._spares = Spares[_OutputMemory]()
 
     def empty(self, shape: tuple[int, ...], dtype: DType) -> DeviceArray:
         size = math.prod(shape) * dtype.itemsize
-        try:
-            memory = self._spare.pop()
-        except IndexError:
-            memory = None
-        if memory is None or not size <= memory.size <= 4 * size:
+        if (memory := self._spares.take(size)) is None:
             memory = _OutputMemory(self._device, with_headroom(size), "an output")
         elif memory.was_shared:  # The other library's kernels may still be reading it.
             with self._device:
                 self._device.synchronize()
             memory.was_shared = False
         array = DeviceArray(self._device, memory.address, shape, dtype, memory)
-        weakref.finalize(array, _give_back, weakref.ref(self._spare), memory).atexit = False
+        self._spares.add_after(array, memory)
         return array
-
-
-def _give_back(spare: weakref.ref[deque[_OutputMemory]], memory: _OutputMemory) -> None:
-    if (blocks := spare()) is not None:
-        blocks.append(memory)

@@ -23,7 +23,8 @@ def test_the_description_matches_the_code_that_llvm_generates(cpu, capfd):
     assembly = target.machine().emit_assembly(module)
     register = {16: "xmm", 32: "ymm", 64: "zmm"}[target.vector_bytes]
     assert (register if target.architecture == "x86_64" else ".4s") in assembly
-    assert ("fmadd" in assembly or "fmla" in assembly) == target.has_fma
+    has_fma = "fma" in target.features or target.architecture == "aarch64"
+    assert ("fmadd" in assembly or "fmla" in assembly) == has_fma
     assert capfd.readouterr().err == ""  # LLVM only warns of a name that it does not know.
 
 
