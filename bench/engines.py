@@ -16,9 +16,9 @@ from time import perf_counter
 from typing import Any
 
 import numpy as np
+from models import Feeds
 from training_steps import lamina_step, pytorch_step
 
-Feeds = dict[str, np.ndarray]
 Runner = Callable[[Feeds], Sequence[np.ndarray]]
 
 MIN_RUNS = 3
@@ -62,11 +62,11 @@ ENGINES: dict[str, Callable[..., Runner]] = {
 }
 
 
-def median_seconds(run: Runner, feeds: Feeds, seconds: float) -> float:
+def median_seconds(call: Callable[[], object], seconds: float) -> float:
     times: list[float] = []
     deadline = perf_counter() + seconds
     while (start := perf_counter()) < deadline or len(times) < MIN_RUNS:
-        run(feeds)
+        call()
         times.append(perf_counter() - start)
     return median(times)
 
@@ -85,7 +85,7 @@ def serve(engine: str, model: str, folder: str, settings: str) -> None:
     np.savez(Path(folder) / f"{engine}.npz", *outputs)
     del outputs
     for line in sys.stdin:
-        print(median_seconds(run, feeds, float(line)), flush=True)
+        print(median_seconds(partial(run, feeds), float(line)), flush=True)
 
 
 if __name__ == "__main__":

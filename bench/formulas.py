@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import argparse
-import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
@@ -13,9 +11,10 @@ import graphs
 import lamina
 import numpy as np
 import onnx
+from console import add_turns, names_parser, print_header, print_row
+from engines import median_seconds
 from lamina import te
-from lamina.tools.arrays import relative_error
-from run import print_row
+from lamina.runtime.accuracy import relative_error
 
 HEADER = [
     "Operation",
@@ -83,16 +82,6 @@ def kernel_call(
     return partial(kernel, *arrays, *results), results
 
 
-def turn(call: Callable[[], object], seconds: float) -> float:
-    """The median time of the calls that fit."""
-    times, deadline = list[float](), time.perf_counter() + seconds
-    while not times or time.perf_counter() < deadline:
-        start = time.perf_counter()
-        call()
-        times.append(time.perf_counter() - start)
-    return median(times)
-
-
 def row(name: str, case: Case, rounds: int, seconds: float) -> list[str]:
     random, head = np.random.default_rng(1), te.placeholder(case.output.shape, name="head")
     *arrays, seed = (random.standard_normal(x.shape, np.float32) for x in (*case.inputs, head))
@@ -100,7 +89,8 @@ def row(name: str, case: Case, rounds: int, seconds: float) -> list[str]:
     forward, results = kernel_call(case.inputs, [case.output], arrays)
     backward, _ = kernel_call([*case.inputs, head], gradients, [*arrays, seed])
     imported = partial(lamina.compile(case.model()), *arrays)
-    turns = [[turn(x, seconds) for x in (imported, forward, backward)] for _ in range(rounds)]
+    calls = imported, forward, backward
+    turns = [[median_seconds(call, seconds) for call in calls] for _ in range(rounds)]
     theirs, ours, backwards = (f"{median(x) * 1e3:.3g}" for x in zip(*turns, strict=True))
     return [
         name,
@@ -114,15 +104,10 @@ def row(name: str, case: Case, rounds: int, seconds: float) -> list[str]:
 
 
 def main(argv: Sequence[str] | None = None) -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("names", nargs="*", default=list(CASES), help=", ".join(CASES))
-    parser.add_argument("--rounds", type=int, default=7, help="turns that each kernel takes")
-    parser.add_argument("--seconds", type=float, default=0.2, help="the length of a turn")
+    parser = names_parser(__doc__, CASES, CASES)
+    add_turns(parser, rounds=7, seconds=0.2)
     arguments = parser.parse_args(argv)
-    if unknown := [name for name in arguments.names if name not in CASES]:
-        parser.error(f"unknown benchmark '{unknown[0]}'; --help lists them")
-    print_row(HEADER)
-    print_row(["---"] * len(HEADER))
+    print_header(HEADER)
     for name in arguments.names:
         print_row(row(name, CASES[name](), arguments.rounds, arguments.seconds))
 

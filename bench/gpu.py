@@ -5,7 +5,6 @@ Inputs and outputs stay on the GPU. Each time is the host's, for one call and th
 
 from __future__ import annotations
 
-import argparse
 import math
 import sys
 from collections.abc import Callable, Iterator, Sequence
@@ -17,14 +16,17 @@ import graphs
 import lamina
 import models
 import numpy as np
+from console import add_turns, names_parser, print_header, print_row
 from engines import load_onnxruntime, median_seconds
+from lamina.runtime.accuracy import relative_error
 from lamina.runtime.gpu.array import to_device
 from lamina.runtime.gpu.device import first_devices
 from lamina.runtime.gpu.target import simulated_arch
-from lamina.tools.arrays import relative_error
 
 GEMM_SIDE = 4096
+SMALL = (*graphs.FUSION, "gemm")
 NETWORKS = ("bert-base", "resnet-50")
+HEADER = ["Benchmark", "Lamina, ms", "Peer", "Peer, ms", "Speed vs peer", "Goal", "Error"]
 
 
 @dataclass(frozen=True)
@@ -103,41 +105,22 @@ def contests(names: Sequence[str], level: str) -> Iterator[Contest]:
             yield against_cublas(level) if name == "gemm" else against_eager(name, level)
 
 
-def row(contest: Contest, rounds: int, seconds: float) -> str:
+def row(contest: Contest, rounds: int, seconds: float) -> list[str]:
     """The sides take turns, and the first round only warms them up."""
-    times = [
-        [
-            median_seconds(lambda _, call=call: call(), {}, seconds)
-            for call in (contest.ours, contest.theirs)
-        ]
-        for _ in range(1 + rounds)
-    ][1:]
+    calls = contest.ours, contest.theirs
+    times = [[median_seconds(call, seconds) for call in calls] for _ in range(1 + rounds)][1:]
     ratio = median(theirs / ours for ours, theirs in times)
     ours, theirs = (f"{median(side) * 1e3:.4g}" for side in zip(*times, strict=True))
     verdict = f"{contest.goal:.2f}, {'met' if ratio >= contest.goal else 'missed'}"
-    cells = (
-        contest.name,
-        ours,
-        contest.peer,
-        theirs,
-        f"{ratio:.2f}",
-        verdict,
-        f"{contest.error:.0e}",
-    )
-    return f"| {' | '.join(cells)} |"
+    error = f"{contest.error:.0e}"
+    return [contest.name, ours, contest.peer, theirs, f"{ratio:.2f}", verdict, error]
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    parser = argparse.ArgumentParser(description=__doc__)
-    known = [*graphs.FUSION, "gemm", *models.MODELS]
-    default = [*graphs.FUSION, "gemm", *NETWORKS]
-    parser.add_argument("names", nargs="*", default=default, help=", ".join(known))
-    parser.add_argument("--rounds", type=int, default=5, help="turns that each side takes")
-    parser.add_argument("--seconds", type=float, default=0.5, help="the length of a turn")
+    parser = names_parser(__doc__, [*SMALL, *models.MODELS], [*SMALL, *NETWORKS])
+    add_turns(parser, rounds=5, seconds=0.5)
     parser.add_argument("-O", dest="level", choices="0123", default="2", help="Lamina's level")
     arguments = parser.parse_args(argv)
-    if unknown := [name for name in arguments.names if name not in known]:
-        parser.error(f"unknown benchmark '{unknown[0]}'; --help lists them")
     if simulated_arch() is not None:
         parser.error("the simulator cannot give a time: unset LAMINA_GPU_SIMULATOR")
     try:
@@ -145,10 +128,9 @@ def main(argv: Sequence[str] | None = None) -> int:
     except lamina.DeviceError as error:
         print(error, file=sys.stderr)
         return 1
-    print("| Benchmark | Lamina, ms | Peer | Peer, ms | Speed vs peer | Goal | Error |")
-    print(f"|{' --- |' * 7}")
+    print_header(HEADER)
     for contest in contests(arguments.names, f"O{arguments.level}"):
-        print(row(contest, arguments.rounds, arguments.seconds), flush=True)
+        print_row(row(contest, arguments.rounds, arguments.seconds))
     return 0
 
 

@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-import argparse
 import ctypes
 import subprocess
 import time
+from functools import partial
 from pathlib import Path
 from statistics import median
 from tempfile import TemporaryDirectory
@@ -13,8 +13,9 @@ from tempfile import TemporaryDirectory
 import lamina
 import models
 import numpy as np
-from engines import Feeds, Runner, load_onnxruntime, median_seconds
-from lamina.tools.arrays import relative_error
+from console import add_turns, names_parser, print_header, print_row
+from engines import Runner, load_onnxruntime, median_seconds
+from lamina.runtime.accuracy import relative_error
 from lamina.tools.compile import main as lamina_compile
 
 
@@ -37,7 +38,7 @@ def load_project(library: Path, model: lamina.Model) -> Runner:
         raise SystemExit(1)
     inputs, outputs = model.inputs, model.outputs
 
-    def run(feeds: Feeds) -> list[np.ndarray]:
+    def run(feeds: models.Feeds) -> list[np.ndarray]:
         given = [ctypes.c_void_p(feeds[spec.name].ctypes.data) for spec in inputs]
         made = [ctypes.POINTER(np.ctypeslib.as_ctypes_type(x.dtype))() for x in outputs]
         if native.kernel_entry(*given, *map(ctypes.byref, made)):
@@ -48,7 +49,7 @@ def load_project(library: Path, model: lamina.Model) -> Runner:
 
 
 def compare(
-    jit: Runner, project: Runner, feeds: Feeds, rounds: int, seconds: float
+    jit: Runner, project: Runner, feeds: models.Feeds, rounds: int, seconds: float
 ) -> tuple[float, float, float]:
     """The seconds of each, and the project's over the JIT's, round by round."""
     times: list[list[float]] = []
@@ -56,30 +57,28 @@ def compare(
         times.append([])
         for run in (jit, project):
             time.sleep(0.01)  # The other's workers stop spinning.
-            times[-1].append(median_seconds(run, feeds, seconds))
+            times[-1].append(median_seconds(partial(run, feeds), seconds))
     first, second = map(median, zip(*times, strict=True))
     return first, second, median(b / a for a, b in times)
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("names", nargs="*", default=["resnet-50", "bert-base"])
-    parser.add_argument("--rounds", type=int, default=15, help="turns that each side takes")
-    parser.add_argument("--seconds", type=float, default=0.4, help="the length of a turn")
+    parser = names_parser(__doc__, models.MODELS, ["resnet-50", "bert-base"])
+    add_turns(parser, rounds=15, seconds=0.4)
     arguments = parser.parse_args()
-    rows = ["| Model | JIT, ms | Project, ms | Ratio | Error |", "|---|---|---|---|---|"]
+    rows = []
     for name in arguments.names:
         path, feeds = models.export(name), models.MODELS[name].feeds()
-        model, expected = (
-            lamina.compile(path),
-            load_onnxruntime(str(path), 0, optimise=False)(feeds),
-        )
+        model = lamina.compile(path)
+        expected = load_onnxruntime(str(path), 0, optimise=False)(feeds)
         with TemporaryDirectory() as folder:
             project = load_project(build(path, Path(folder)), model)
         error = max(map(relative_error, project(feeds), expected))
         jit, ours, ratio = compare(model.run, project, feeds, arguments.rounds, arguments.seconds)
-        rows.append(f"| {name} | {jit * 1e3:.4g} | {ours * 1e3:.4g} | {ratio:.2f} | {error:.0e} |")
-    print(*rows, sep="\n")
+        rows.append([name, f"{jit * 1e3:.4g}", f"{ours * 1e3:.4g}", f"{ratio:.2f}", f"{error:.0e}"])
+    print_header(["Model", "JIT, ms", "Project, ms", "Ratio", "Error"])
+    for row in rows:
+        print_row(row)
 
 
 if __name__ == "__main__":

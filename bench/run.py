@@ -17,39 +17,23 @@ from statistics import geometric_mean, median
 from tempfile import TemporaryDirectory
 from typing import Any
 
-import generation
-import graphs
 import lamina
-import models
-import numpy as np
-import onnx
+from catalogue import NAMES, members, new_tokens, prepare
 from chart import chart
+from console import add_turns, names_parser, print_header, print_row
 from flops import product_flops
 from lamina.runtime.roofline import fma_limit
 from lamina.runtime.target import Target
 from measure import EngineError, Result, busy_neighbour, measure
-from published import PUBLISHED
 
 PEERS = ("onnxruntime", "openvino")
-GROUPS = {
-    "models": models.MODELS,
-    "published": PUBLISHED,
-    "generation": generation.GENERATORS,
-    "fusion": graphs.FUSION,
-    "sweep": graphs.SWEEP,
-}
-NETWORKS = models.MODELS | models.VARIANTS
-GRAPHS = graphs.FUSION | graphs.SWEEP
 
 
 def parse_arguments(argv: Sequence[str] | None) -> argparse.Namespace:
-    parser = argparse.ArgumentParser(description=__doc__)
-    known = [*GROUPS, *NETWORKS, *PUBLISHED, *generation.GENERATORS, *GRAPHS]
-    parser.add_argument("names", nargs="*", default=["models"], help=", ".join(known))
+    parser = names_parser(__doc__, NAMES, ["models"])
+    add_turns(parser, rounds=5, seconds=0.5)
     installed = [peer for peer in PEERS if find_spec(peer)]
     parser.add_argument("--peers", nargs="+", choices=PEERS, default=installed)
-    parser.add_argument("--rounds", type=int, default=5, help="turns that each engine takes")
-    parser.add_argument("--seconds", type=float, default=0.5, help="the length of a turn")
     parser.add_argument("--threads", type=int, default=0, help="for every engine; 0 is all cores")
     parser.add_argument("-O", dest="level", choices="0123", default="2", help="Lamina's level")
     parser.add_argument(
@@ -58,10 +42,7 @@ def parse_arguments(argv: Sequence[str] | None) -> argparse.Namespace:
     parser.add_argument("--busy", action="store_true", help="times beside a process that spins")
     parser.add_argument("--chart", type=Path, help="draws the ratios here, as SVG")
     parser.add_argument("--json", type=Path, help="writes every measurement here")
-    arguments = parser.parse_args(argv)
-    if unknown := [name for name in arguments.names if name not in known]:
-        parser.error(f"unknown benchmark '{unknown[0]}'; --help lists them")
-    return arguments
+    return parser.parse_args(argv)
 
 
 def engine_settings(arguments: argparse.Namespace) -> dict[str, dict[str, Any]]:
@@ -72,22 +53,6 @@ def engine_settings(arguments: argparse.Namespace) -> dict[str, dict[str, Any]]:
         with suppress(ValueError):
             ours[name] = json.loads(value)
     return {"lamina": ours} | dict.fromkeys(arguments.peers, common)
-
-
-def prepare(name: str, folder: Path) -> Path:
-    """Writes the inputs into ``folder``, and gives the model's file."""
-    if name in NETWORKS:
-        path, feeds = models.export(name), NETWORKS[name].feeds()
-    elif name in PUBLISHED:
-        path, feeds = PUBLISHED[name].download(), PUBLISHED[name].feeds()
-    elif name in generation.GENERATORS:
-        path, feeds = generation.prepare(name)
-    else:
-        path, model = folder / "model.onnx", GRAPHS[name]()
-        onnx.save(model, path)
-        feeds = graphs.feeds_of(model)
-    np.savez(folder / "inputs.npz", **feeds)
-    return path
 
 
 def speedup(results: Mapping[str, Result], peer: str) -> float:
@@ -106,10 +71,6 @@ def header(peers: Sequence[str]) -> list[str]:
         f"First result, s: cold / warm / {' / '.join(peers)}",
         f"Peak MB: lamina / {' / '.join(peers)}",
     ]
-
-
-def new_tokens(name: str) -> int:
-    return generation.NEW_TOKENS if name in generation.GENERATORS else 0
 
 
 def duration(name: str, seconds: float) -> str:
@@ -133,21 +94,16 @@ def row(name: str, results: Mapping[str, Result], peers: Sequence[str], flops: i
     ]
 
 
-def print_row(cells: Sequence[str]) -> None:
-    print(f"| {' | '.join(cells)} |", flush=True)
-
-
 def main(argv: Sequence[str] | None = None) -> int:
     arguments = parse_arguments(argv)
-    names = list(dict.fromkeys(x for given in arguments.names for x in GROUPS.get(given, [given])))
+    names = members(arguments.names)
     peers, settings = arguments.peers, engine_settings(arguments)
     # pip gave the peers their bytecode, and a checkout may have none.
     compileall.compile_dir(lamina.__path__[0], 2, rx=re.compile(r"/(test|build|\.venv)/"), quiet=1)
     target = Target.named(settings["lamina"].get("mcpu"))
     limit = partial(fma_limit, target, arguments.threads)
     print(f"{target.cpu}: the FMA limit is {limit() / 1e9:.0f} GFLOP/s\n")
-    print_row(header(peers))
-    print_row(["---"] * len(header(peers)))
+    print_header(header(peers))
     measured: dict[str, dict[str, Result]] = {}
     for name in names:
         with TemporaryDirectory(prefix="lamina-bench-") as temporary:

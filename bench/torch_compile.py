@@ -9,6 +9,7 @@ import time
 from tempfile import TemporaryDirectory
 
 import models
+from console import names_parser, print_row
 
 
 def first_result(name: str) -> None:
@@ -21,8 +22,8 @@ def first_result(name: str) -> None:
         torch.compile(network, dynamic=benchmark.open_dimensions)(**inputs)
 
 
-def main(names: list[str]) -> None:
-    for name in names or models.MODELS:
+def main() -> None:
+    for name in names_parser(__doc__, models.MODELS, models.MODELS).parse_args().names:
         with TemporaryDirectory(prefix="lamina-bench-") as cache:
             code = f"import torch_compile; torch_compile.first_result({name!r})"
             start = time.perf_counter()
@@ -33,8 +34,8 @@ def main(names: list[str]) -> None:
                 check=True,
                 capture_output=True,
             )
-            print(f"| {name} | {time.perf_counter() - start:.0f} s |", flush=True)
+            print_row([name, f"{time.perf_counter() - start:.0f} s"])
 
 
 if __name__ == "__main__":
-    main(sys.argv[1:])
+    main()

@@ -12,8 +12,8 @@ from statistics import median
 from tempfile import TemporaryDirectory
 
 import numpy as np
+from console import add_turns, names_parser, print_header, print_row
 from measure import Engine
-from run import print_row
 from training_steps import TASKS, export
 
 IMPORTS = {
@@ -60,17 +60,12 @@ def row(name: str, folder: Path, arguments: argparse.Namespace, imports: list[in
 
 
 def main(argv: Sequence[str] | None = None) -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("names", nargs="*", default=list(TASKS), help=", ".join(TASKS))
-    parser.add_argument("--rounds", type=int, default=5, help="turns that each engine takes")
-    parser.add_argument("--seconds", type=float, default=1.0, help="the length of a turn")
+    parser = names_parser(__doc__, TASKS, TASKS)
+    add_turns(parser, rounds=5, seconds=1.0)
     parser.add_argument("--threads", type=int, default=0, help="for both engines; 0 is all cores")
     arguments = parser.parse_args(argv)
-    if unknown := [name for name in arguments.names if name not in TASKS]:
-        parser.error(f"unknown benchmark '{unknown[0]}'; --help lists them")
     imports = list(map(imported_bytes, IMPORTS.values()))
-    print_row(HEADER)
-    print_row(["---"] * len(HEADER))
+    print_header(HEADER)
     for name in arguments.names:
         with TemporaryDirectory(prefix="lamina-bench-") as folder:
             print_row(row(name, Path(folder), arguments, imports))

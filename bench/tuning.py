@@ -7,6 +7,7 @@ import os
 import sys
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 from statistics import median, quantiles
 from tempfile import TemporaryDirectory
@@ -15,17 +16,27 @@ from typing import Any
 
 import lamina
 import numpy as np
-from engines import Feeds, median_seconds
+from catalogue import NAMES, members, prepare
+from console import add_turns, names_parser, print_header, print_row
+from engines import median_seconds
 from lamina.dialects import te
 from lamina.dialects.settings import target_of
 from lamina.dialects.te.program import read_kernel
 from lamina.lowering.heuristics import default_schedule
-from lamina.tools.arrays import relative_error
-from run import GRAPHS, GROUPS, NETWORKS, prepare, print_row
+from lamina.runtime.accuracy import relative_error
+from models import Feeds
 from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.passes import ModulePass
 
+HEADER = [
+    "Benchmark",
+    "Heuristics, ms",
+    "Speed at the start",
+    "Speed when tuned",
+    "Compile and tune, s",
+    "Error",
+]
 STEPS = 1000
 """More than there is time for."""
 
@@ -44,22 +55,18 @@ class SpoilPass(ModulePass):
 
 
 def parse_arguments(argv: Sequence[str] | None) -> argparse.Namespace:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("names", nargs="*", default=["models"], help="as for run.py")
+    parser = names_parser(__doc__, NAMES, ["models"])
+    add_turns(parser, rounds=15, seconds=0.2)
     parser.add_argument("--budget", type=int, default=120, help="seconds of trials for a model")
     parser.add_argument("--bad", action="store_true", help="starts from bad schedules")
-    parser.add_argument("--rounds", type=int, default=15, help="turns that each model takes")
-    parser.add_argument("--seconds", type=float, default=0.2, help="the length of a turn")
     parser.add_argument("--keep", type=Path, help="keeps the cache, with the records, here")
-    arguments = parser.parse_args(argv)
-    if unknown := [x for x in arguments.names if x not in GROUPS | NETWORKS | GRAPHS]:
-        parser.error(f"unknown benchmark '{unknown[0]}'")
-    return arguments
+    return parser.parse_args(argv)
 
 
 def speeds(models: Sequence[lamina.Model], feeds: Feeds, rounds: int, seconds: float) -> list[str]:
     """Of each model against the first: the median over the rounds, and the quartiles."""
-    times = [[median_seconds(x.run, feeds, seconds) for x in models] for _ in range(rounds)]
+    calls = [partial(model.run, feeds) for model in models]
+    times = [[median_seconds(call, seconds) for call in calls] for _ in range(rounds)]
     cells = [f"{median(row[0] for row in times) * 1e3:.4g}"]
     for number in range(1, len(models)):
         low, middle, high = quantiles(row[0] / row[number] for row in times)
@@ -88,10 +95,8 @@ def measure(name: str, folder: Path, arguments: argparse.Namespace) -> list[str]
 
 def main(argv: Sequence[str] | None = None) -> int:
     arguments = parse_arguments(argv)
-    header = ["Benchmark", "Heuristics, ms", "Speed at the start", "Speed when tuned"]
-    print_row(header := [*header, "Compile and tune, s", "Error"])
-    print_row(["---"] * len(header))
-    for name in dict.fromkeys(x for given in arguments.names for x in GROUPS.get(given, [given])):
+    print_header(HEADER)
+    for name in members(arguments.names):
         with TemporaryDirectory(prefix="lamina-bench-") as folder:
             print_row(measure(name, Path(folder), arguments))
     return 0
