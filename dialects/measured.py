@@ -9,7 +9,7 @@ from xdsl.ir import Block, Operation
 
 from ..runtime.index import Index, free_names
 from . import nn, plan
-from .syntax import IndexAttr, IndicesAttr
+from .syntax import property_indices
 
 
 def misplaced_name(block: Block) -> tuple[Operation, str] | None:
@@ -33,6 +33,4 @@ def _indices(op: Operation) -> Iterator[Index]:
         for result in inner.results:
             if isinstance(result.type, TensorType | plan.BufferType):
                 yield from plan.layout_of(result)[0]
-        for value in inner.properties.values():
-            if isinstance(value, IndicesAttr | IndexAttr):
-                yield from value.data if isinstance(value, IndicesAttr) else [value.data]
+        yield from property_indices(inner)

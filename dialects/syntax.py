@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from functools import cache
 from typing import Any, Generic, Self, TypeVar
 
-from xdsl.dialects.builtin import DenseArrayBase, NameLoc, StringAttr, SymbolRefAttr, i32
+from xdsl.dialects.builtin import DenseArrayBase, NameLoc, NoneAttr, StringAttr, SymbolRefAttr, i32
 from xdsl.ir import Attribute, Block, Data, Operation, Region, SSAValue
 from xdsl.irdl import irdl_attr_definition, prop_def, region_def
 from xdsl.parser import AttrParser, Parser
@@ -104,6 +104,12 @@ class IndicesAttr(BareData[tuple[Index, ...]]):
 
     def print_bare(self, printer: Printer) -> None:
         printer.print_string(format_shape(self.data))
+
+
+def property_indices(op: Operation) -> Iterator[Index]:
+    for value in op.properties.values():
+        if isinstance(value, IndicesAttr | IndexAttr):
+            yield from value.data if isinstance(value, IndicesAttr) else [value.data]
 
 
 def to_attribute(value: Any) -> Attribute:
@@ -246,6 +252,10 @@ def find_symbol(op: Operation, name: SymbolRefAttr) -> Operation | None:
     assert isinstance(module, Operation)
     siblings = (sibling for region in module.regions for sibling in region.block.ops)
     return next((x for x in siblings if x.properties.get("sym_name") == name.root_reference), None)
+
+
+def node_location(name: str) -> NameLoc:
+    return NameLoc(StringAttr(name), NoneAttr())
 
 
 def node_name(op: Operation) -> str | None:

@@ -6,17 +6,18 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 
 from xdsl.dialects import func
-from xdsl.dialects.builtin import NameLoc, NoneAttr, StringAttr
+from xdsl.dialects.builtin import NameLoc, StringAttr
 from xdsl.ir import BlockArgument
 
 from .entry import DEFAULT, NAME, STATE, Entries, attributes_of, set_signature
 from .nn import ConstantOp
 from .nn.regions import yielded
+from .syntax import node_location
 
 TRAINABLE = "nn.trainable"
 """Marks the inputs that ``nn-autodiff`` differentiates by, unless it is given names."""
 
-_WEIGHT = NameLoc(StringAttr("weight"), NoneAttr())
+_WEIGHT = node_location("weight")
 
 
 def weight_location(name: str) -> NameLoc:

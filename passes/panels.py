@@ -5,6 +5,9 @@ from __future__ import annotations
 from ..runtime.dtypes import DType
 from ..runtime.target import Target
 
+WIDEST_VECTOR = 16
+"""Elements. A multiple of it splits into whole vectors on every target."""
+
 MEMORY_BYTES_PER_CYCLE = 4
 """What one core can stream while the others do too."""
 

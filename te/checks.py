@@ -99,9 +99,8 @@ def _is_monotonic(index: Index) -> bool:
         if (atom := pending.pop()).kind == "floordiv":
             pending += (inner for argument in atom.args for inner in atoms_in(argument))
         else:
-            uses.update(
-                x.text for x in atom.names if x.kind == "var" for _ in range(2 - atom.is_name)
-            )
+            weight = 1 if atom.is_name else 2  # Under a mod, a min or a max, once is too often.
+            uses.update({x.text: weight for x in atom.names if x.kind == "var"})
     return max(uses.values(), default=1) == 1
 
 

@@ -6,12 +6,13 @@ from collections.abc import Callable, Mapping, Sequence
 from functools import wraps
 from typing import Any
 
-from xdsl.dialects.builtin import ModuleOp, NameLoc, NoneAttr, StringAttr
+from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Block
 
 from ..dialects import nn
 from ..dialects.entry import make_main
 from ..dialects.settings import record_version
+from ..dialects.syntax import node_location
 from ..dialects.te import terms
 from ..dialects.te.compute import Values, emit_stages
 from ..dialects.te.program import Stage
@@ -51,7 +52,7 @@ def checked_stage(graph: nn.Graph, op: Operation, *, check_all: bool = False) ->
 
 def locate(graph: nn.Graph, op: Operation) -> None:
     """So that errors and profiles name the tensor."""
-    graph.location = NameLoc(StringAttr(op.name), NoneAttr())
+    graph.location = node_location(op.name)
 
 
 def emit_formulas(

@@ -24,7 +24,7 @@ from ...runtime.shapes import concrete, is_static
 from .. import nn, te
 from ..arrays import INLINE_ELEMENTS
 from ..nn.decomposition import is_decomposable
-from ..syntax import IndexAttr, IndicesAttr
+from ..syntax import property_indices
 from ..types import dtype_of, shape_of
 from .core import Interpreter
 from .nn import RULES
@@ -39,9 +39,7 @@ MOVES = (nn.ReshapeOp, nn.TransposeOp, nn.BroadcastOp, nn.SliceOp, nn.ConcatOp, 
 def names_used(op: Operation) -> set[str]:
     """The open dimensions in its types, its properties and its formula."""
     indices = [extent for value in (*op.operands, *op.results) for extent in shape_of(value)]
-    for value in op.properties.values():
-        if isinstance(value, IndicesAttr | IndexAttr):
-            indices += value.data if isinstance(value, IndicesAttr) else [value.data]
+    indices += property_indices(op)
     return free_names(*indices) | (op.open_dimensions if isinstance(op, te.ComputeOp) else set())
 
 

@@ -50,6 +50,12 @@ def call(
     return run_kernel(run, kernel, inputs)
 
 
+def call_on_tensors(
+    run: Interpreter, op: plan.CallOp | te.CallOp, *inputs: np.ndarray
+) -> list[np.ndarray]:
+    return call(run, op, op.callee, inputs)
+
+
 def launch(run: Interpreter, op: plan.KernelWorkOp, *buffers: np.ndarray) -> list[np.ndarray]:
     inputs, outputs = buffers[: len(op.inputs)], buffers[len(op.inputs) :]
     if op.is_in_place:
@@ -80,5 +86,6 @@ RULES: dict[type, Rule] = {
     nn.AllReduceOp: lambda run, op, *inputs: list(inputs),  # The interpreter is the only rank.
     plan.AllReduceOp: lambda run, op, bucket: [],
     plan.BarrierOp: lambda run, op: [],
-    plan.CallOp: lambda run, op, *inputs: call(run, op, op.callee, inputs),
+    plan.CallOp: call_on_tensors,
+    te.CallOp: call_on_tensors,
 }

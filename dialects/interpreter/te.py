@@ -7,9 +7,7 @@ from functools import reduce
 from typing import Any
 
 import numpy as np
-from xdsl.traits import SymbolTable
 
-from ...errors import UnsupportedError
 from ...runtime.dtypes import I64, is_float
 from ...runtime.index import Atom, Index, evaluate, terms_of
 from ...runtime.shapes import concrete
@@ -170,16 +168,9 @@ def _contract(a: np.ndarray, b: np.ndarray, reduced: int) -> np.ndarray:
     return np.einsum(*operands, kept, optimize=True).reshape(shape[reduced:])
 
 
-def call(run: Interpreter, op: te.CallOp, *inputs: np.ndarray) -> list[np.ndarray]:
-    kernel = SymbolTable.lookup_symbol(op, op.callee)
-    if not isinstance(kernel, te.KernelOp):
-        raise UnsupportedError(f"cannot interpret {op.callee}: it is not a te.kernel")
-    return run_kernel(run, kernel, inputs)
-
-
 def compute(run: Interpreter, op: te.ComputeOp, *inputs: np.ndarray) -> np.ndarray:
     operands, formula = op.read()
     return _evaluate(formula, run.shape(op), dict(zip(operands, inputs, strict=True)), run.symbols)
 
 
-RULES: dict[type, Rule] = {te.CallOp: call, te.ComputeOp: compute}
+RULES: dict[type, Rule] = {te.ComputeOp: compute}

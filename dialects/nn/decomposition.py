@@ -10,6 +10,9 @@ from xdsl.utils.exceptions import VerifyException
 from ..types import describe
 from .builder import Graph, Tensor
 
+MAX_DEPTH = 64
+"""Of decompositions inside decompositions. One that goes deeper is taken to contain itself."""
+
 
 def is_decomposable(op: Operation) -> bool:
     return hasattr(op, "decompose")

@@ -54,6 +54,16 @@ def captured(op: Operation) -> list[SSAValue]:
     return [x for region in op.regions for block in region.blocks for x in free_values(block)]
 
 
+def copy_body(
+    block: Block, insert: Callable[[Operation], object], arguments: Sequence[SSAValue] = ()
+) -> list[SSAValue]:
+    """Hands ``insert`` a copy of each operation but the last, and gives what the copies yield."""
+    copies: dict[SSAValue, SSAValue] = dict(zip(block.args, arguments, strict=True))
+    for op in list(block.ops)[:-1]:
+        insert(op.clone(copies))
+    return [copies[x] for x in yielded(block)]
+
+
 def require_yield(block: Block, terminator: type[KeywordOp], types: Sequence[Attribute]) -> None:
     require(isinstance(block.last_op, terminator), f"the region must end with {terminator.name}")
     if [value.type for value in yielded(block)] != list(types):
@@ -103,7 +113,7 @@ class InitOp(KeywordOp):
         require_yield(self.body.block, YieldOp, self.result_types)
 
 
-class BindingOp(KeywordOp, ABC):
+class WrappingOp(KeywordOp, ABC):
     """Its region has an argument for each operand: ``name (%a = %x) { ... } : types``."""
 
     inputs = var_operand_def()
@@ -127,7 +137,7 @@ class BindingOp(KeywordOp, ABC):
 
 
 @irdl_op_definition
-class GroupOp(BindingOp):
+class GroupOp(WrappingOp):
     """Operations that become one kernel: ``nn.group (%a = %x) { ... } : types``."""
 
     name = "nn.group"

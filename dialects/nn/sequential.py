@@ -16,18 +16,15 @@ from ...runtime.index import Index, is_nonnegative
 from ..scalar import identity
 from ..syntax import IndexAttr, require
 from ..types import decode_type, dtype_of, shape_of
+from .axes import pad_axis, positions
 from .base import TensorOp, require_axes
-from .builder import Graph, Tensor
+from .builder import Tensor
 from .movement import replace_extent
 from .reductions import require_reducer
 
 
 class SequentialOp(TensorOp, ABC):
     """It is never fused."""
-
-
-def _positions(graph: Graph, shape: Sequence[Index], axis: int) -> Tensor:
-    return graph.iota(shape[axis]).broadcast_to(shape, [axis])
 
 
 def _repeated(x: Tensor, axis: int, count: Index) -> Tensor:
@@ -44,15 +41,15 @@ def prefixes(
     total: Callable[[Tensor, Sequence[int]], Tensor],
 ) -> Tensor:
     """The ``total`` of each prefix along ``axis``. ``join`` gives that of two parts."""
-    extent, zeros = x.shape[axis], (0,) * x.rank
+    extent = x.shape[axis]
     if isinstance(extent, int):
         for doubling in range(max(extent - 1, 0).bit_length()):
-            delayed = x.pad(replace_extent(zeros, axis, 2**doubling), zeros, neutral)
+            delayed = pad_axis(x, axis, 2**doubling, 0, neutral)
             x = join(x, delayed.narrow(axis, 0, extent))
         return x
     # The number of doublings is open too, so each prefix is a masked reduction.
     square = _repeated(x, axis, extent)
-    own, other = (_positions(x.graph, square.shape, a) for a in (axis, axis + 1))
+    own, other = (positions(x.graph, square.shape, a) for a in (axis, axis + 1))
     return total(x.graph.where(other <= own, square, neutral), [axis + 1])
 
 
@@ -116,11 +113,11 @@ class ArgsortOp(SequentialOp):
         follows, precedes = _is_less(other, own), _is_less(own, other)
         if self.is_descending:
             follows, precedes = precedes, follows
-        is_later = _positions(graph, own.shape, axis + 1) < _positions(graph, own.shape, axis)
+        is_later = positions(graph, own.shape, axis + 1) < positions(graph, own.shape, axis)
         ranks = (follows | (~precedes & is_later)).astype(I32).reduce("add", [axis + 1])
         grid = _repeated(ranks.astype(I64), axis, self.shape[axis])
-        has_rank = grid.apply("eq", _positions(graph, grid.shape, axis))
-        found = graph.where(has_rank, _positions(graph, grid.shape, axis + 1), 0)
+        has_rank = grid.apply("eq", positions(graph, grid.shape, axis))
+        found = graph.where(has_rank, positions(graph, grid.shape, axis + 1), 0)
         return found.reduce("add", [axis + 1])
 
 
@@ -156,9 +153,9 @@ class ScatterOp(SequentialOp):
         """Each place searches for the updates that land on it."""
         kind, graph, places = self.kind.data, x.graph, x.shape[1]
         grid = _repeated(targets, 1, places)
-        hits = grid.apply("eq", _positions(graph, grid.shape, 1))
+        hits = grid.apply("eq", positions(graph, grid.shape, 1))
         if kind == "replace":
-            last = graph.where(hits, _positions(graph, grid.shape, 2), -1).reduce("max", [2])
+            last = graph.where(hits, positions(graph, grid.shape, 2), -1).reduce("max", [2])
             return overwritten(x, last, updates)
         hits, neutral = _repeated(hits, 3, x.shape[2]), identity(kind, x.dtype).item()
         landed = graph.where(hits, _repeated(updates, 1, places), neutral)
@@ -167,6 +164,6 @@ class ScatterOp(SequentialOp):
 
 def overwritten(x: Tensor, last: Tensor, updates: Tensor) -> Tensor:
     """``updates[b, last[b, p], :]``, or ``x[b, p, :]`` where ``last`` is negative."""
-    batch, place = (_positions(x.graph, last.shape, axis) for axis in (0, 1))
+    batch, place = (positions(x.graph, last.shape, axis) for axis in (0, 1))
     sources = x.graph.where(last < 0, place, last + x.shape[1])
     return x.graph.concat([x, updates], 1).gather(0, batch, sources)

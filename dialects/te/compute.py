@@ -10,7 +10,7 @@ from xdsl.traits import IsolatedFromAbove, Pure
 
 from ...runtime.shapes import Shape
 from .. import nn
-from ..nn.regions import BindingOp
+from ..nn.regions import WrappingOp
 from ..syntax import require
 from ..types import SCALAR_TYPES, decode_type, is_tensor, tensor_type
 from . import terms
@@ -21,7 +21,7 @@ from .terms import Tensor, Term
 
 
 @irdl_op_definition
-class ComputeOp(BindingOp, nn.ValueOp):
+class ComputeOp(WrappingOp, nn.ValueOp):
     """A tensor that is given by a formula: ``te.compute (%a = %x) { ... } : type``.
 
     The region is that of a ``te.stage``. Unlike a kernel, it is fused and differentiated.

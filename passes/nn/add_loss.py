@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from xdsl.context import Context
-from xdsl.dialects.builtin import ModuleOp, NameLoc, NoneAttr, StringAttr
+from xdsl.dialects.builtin import ModuleOp, StringAttr
 from xdsl.ir import Block
 from xdsl.passes import ModulePass
 
@@ -15,6 +15,7 @@ from ...dialects.entry import NAME, STATE, attributes_of, main_function, output_
 from ...dialects.nn import Tensor
 from ...dialects.nn.axes import positions
 from ...dialects.nn.regions import yielded
+from ...dialects.syntax import node_location
 from ...dialects.types import describe, tensor_type
 from ...errors import InvalidModelError
 from ...runtime.dtypes import I64, is_float, working_type
@@ -44,7 +45,7 @@ class AddLossPass(ModulePass):
             raise InvalidModelError("a model needs an output to be trained")
         kept = [(results[n], yielded(block)[n]) for n in (first, *numbers)]
         with building_before(block.last_op) as graph:
-            graph.location = NameLoc(StringAttr(LOSS), NoneAttr())
+            graph.location = node_location(LOSS)
             self._check(prediction := graph(kept[0][1]), output_name(function, first))
             if self.kind != "first_output":
                 if any(entries[NAME] == StringAttr(TARGET) for entries in arguments):

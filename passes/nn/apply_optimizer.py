@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 from xdsl.context import Context
 from xdsl.dialects import func
-from xdsl.dialects.builtin import ModuleOp, NameLoc, NoneAttr, StringAttr
+from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Operation, SSAValue
 from xdsl.passes import ModulePass
 
@@ -24,6 +24,7 @@ from ...dialects.entry import (
 from ...dialects.nn import Graph
 from ...dialects.nn.regions import yielded
 from ...dialects.state import StateEditor, editing_state
+from ...dialects.syntax import node_location
 from ...dialects.types import dtype_of, shape_of
 from ...dialects.weights import TRAINABLE
 from ...errors import InvalidModelError
@@ -58,7 +59,7 @@ class ApplyOptimizerPass(Optimizer, ModulePass):
             for weight, axes, held in zip(weights, orders, states, strict=True):
                 gradient = yielded(block)[weight.gradient]
                 with building_before(ops[ready.get(gradient, 0)]) as graph:
-                    graph.location = NameLoc(StringAttr(f"{weight.name}.update"), NoneAttr())
+                    graph.location = node_location(f"{weight.name}.update")
                     step.update(weight.name, graph(held), graph(gradient).transpose(axes), axes)
         _remove(function, weights)
 

@@ -12,11 +12,9 @@ from xdsl.utils.exceptions import VerifyException
 
 from ...dialects import nn
 from ...dialects.diagnostics import place_of
-from ...dialects.nn.decomposition import decompose, is_decomposable
+from ...dialects.nn.decomposition import MAX_DEPTH, decompose, is_decomposable
 from ...errors import InvalidModelError
 from .rewriting import building_before, graph_blocks, replace
-
-_MAX_NESTING = 64
 
 
 @dataclass(frozen=True)
@@ -48,7 +46,7 @@ class DecomposePass(ModulePass):
 
 
 def _expand(op: Operation, depth: int) -> list[Operation]:
-    if depth > _MAX_NESTING:
+    if depth > MAX_DEPTH:
         raise InvalidModelError(f"{place_of(op)}: its decomposition contains itself")
     made: list[Operation] = []
     try:

@@ -15,7 +15,7 @@ from ...errors import OptionError
 from .fusion import kinds
 from .fusion.groups import Group, Policy, form_groups
 from .fusion.siblings import merge_siblings
-from .rewriting import graph_blocks, remark
+from .rewriting import erase_unused, graph_blocks, remark
 
 
 @dataclass(frozen=True)
@@ -41,7 +41,7 @@ class FusePass(ModulePass):
         if self.level not in range(4):
             raise OptionError(f"{self.name}: level must be 0, 1, 2 or 3, got {self.level}")
         for block in graph_blocks(op):
-            _remove_dead(block)
+            erase_unused(block.ops)
             groups = self._partition(block)
             for group in reversed(groups):
                 if group.why_apart:
@@ -51,7 +51,7 @@ class FusePass(ModulePass):
             # From the last, so that a group reads what the groups before it have yet to replace.
             for group in groups:
                 _outline(block, group)
-            _remove_dead(block)
+            erase_unused(block.ops)
 
     def _partition(self, block: Block) -> list[Group]:
         policy = Policy(self.level, self.reductions, self.patterns, self.operand_tiles)
@@ -64,13 +64,6 @@ class FusePass(ModulePass):
 
 def _is_pattern(group: Group) -> bool:
     return bool(group.contractions) or any(isinstance(op, nn.LayerNormOp) for op in group.members)
-
-
-def _remove_dead(block: Block) -> None:
-    for op in list(reversed(block.ops)):
-        is_ours = op.dialect_name() == "nn" or kinds.is_fusable(op)
-        if op.results and is_ours and not any(x.first_use for x in op.results):
-            block.erase_op(op)
 
 
 def _in_order_of_use(group: Group) -> list[nn.ValueOp]:
@@ -101,9 +94,7 @@ def _outline(block: Block, group: Group) -> None:
     inputs = list(dict.fromkeys(x for op in members for x in op.operands if x not in computed))
     body = Block(arg_types=[x.type for x in inputs])
     copies: dict[SSAValue, SSAValue] = dict(zip(inputs, body.args, strict=True))
-    for op in members:
-        body.add_op(copy := op.clone(copies))
-        copy.location = op.location
+    body.add_ops(op.clone(copies) for op in members)
     anchor = next((op for op in members if kinds.is_contraction(op)), group.root)
     inside = nn.Graph(body.add_op, anchor.location)
     results = [inside(copies[x]).reshape(group.root.shape).value for x in group.outputs]

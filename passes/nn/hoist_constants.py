@@ -11,7 +11,7 @@ from xdsl.passes import ModulePass
 from xdsl.transforms.common_subexpression_elimination import KnownOps
 
 from ...dialects import nn
-from ...dialects.nn.regions import yielded
+from ...dialects.nn.regions import copy_body
 from ...dialects.types import shape_of
 from ...runtime.shapes import estimated_size
 from .constness import ancestors, constant_values
@@ -111,8 +111,7 @@ def _initialiser(value: SSAValue) -> nn.InitOp:
     sources = ancestors([value])
     for op in sources:
         if isinstance(op, nn.InitOp):
-            body.add_ops(inner.clone(copies) for inner in list(op.body.ops)[:-1])
-            copies[op.result] = copies[yielded(op.body.block)[0]]
+            (copies[op.result],) = copy_body(op.body.block, body.add_op)
         else:
             body.add_op(op.clone(copies))
     body.add_op(nn.YieldOp.of([copies[value]]))

@@ -13,7 +13,7 @@ from xdsl.passes import ModulePass
 from ...dialects import nn
 from ...dialects.interpreter import splat_value
 from ...dialects.nn import Graph, Tensor
-from ...dialects.nn.movement import replace_extent
+from ...dialects.nn.axes import pad_axis
 from ...dialects.nn.pairs import paired
 from ...dialects.types import dtype_of, shape_of
 from ...runtime.dtypes import I32, is_integer
@@ -66,8 +66,7 @@ class _Rewriter:
         operands = []
         for x, from_end in zip(map(graph, op.operands), (1, 2), strict=True):
             if (key := (x.value, axis := x.rank - from_end)) not in self.pairs:
-                zeros = (0,) * x.rank
-                even = x.pad(zeros, replace_extent(zeros, axis, x.shape[axis] % 2))
+                even = pad_axis(x, axis, 0, x.shape[axis] % 2)
                 self.pairs[key] = paired(even, axis).value
             operands.append(graph(self.pairs[key]))
         return operands

@@ -12,7 +12,7 @@ from xdsl.passes import ModulePass
 
 from ...dialects import nn
 from ...dialects.nn.movement import packed_shape
-from ...dialects.nn.regions import yielded
+from ...dialects.nn.regions import copy_body
 from ...dialects.settings import target_of
 from ...dialects.types import dtype_of, shape_of
 from ...runtime.target import Target
@@ -84,14 +84,14 @@ def _pack_in_call(op: nn.ConvOp, width: int) -> SSAValue:
 def _pack(block: Block, weight: SSAValue, width: int) -> SSAValue:
     source = weight.owner
     assert isinstance(source, nn.ConstantOp | nn.InitOp)
-    body, copies = Block(), dict[SSAValue, SSAValue]()
-    steps = list(source.body.block.ops)[:-1] if isinstance(source, nn.InitOp) else [source]
-    for step in steps:
-        body.add_op(copy := step.clone(copies))
-        copy.location = step.location
-    plain = yielded(source.body.block)[0] if isinstance(source, nn.InitOp) else weight
+    body = Block()
+    if isinstance(source, nn.InitOp):
+        (plain,) = copy_body(source.body.block, body.add_op)
+    else:
+        body.add_op(constant := source.clone())
+        plain = constant.result
     inside = nn.Graph(body.add_op, source.location)
-    panels = inside(copies[plain]).emit(nn.PackOp, packed_shape(shape_of(weight), width))
+    panels = inside(plain).emit(nn.PackOp, packed_shape(shape_of(weight), width))
     body.add_op(nn.YieldOp.of([panels.value]))
     init = nn.InitOp.of([], panels.value.type, body=body)
     init.location = source.location

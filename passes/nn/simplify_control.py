@@ -190,8 +190,7 @@ def _sink(op: nn.ControlOp, is_free: Callable[[Operation], bool]) -> None:
         assert first is not None
         copies: dict[SSAValue, SSAValue] = {}
         for source in ancestors(inputs, is_free):
-            block.insert_op_before(copy := source.clone(copies), first)
-            copy.location = source.location
+            block.insert_op_before(source.clone(copies), first)
         _open(block, [copies.get(x, x) for x in inputs])
     with building_before(op) as graph:
         if isinstance(op, nn.IfOp):

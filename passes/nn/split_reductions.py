@@ -14,7 +14,7 @@ from ...dialects.nn import Graph, Tensor
 from ...runtime.dtypes import working_type
 from ...runtime.index import product
 from ...runtime.shapes import estimated_size
-from .fusion.reach import WIDEST_VECTOR
+from ..panels import WIDEST_VECTOR
 from .rewriting import graph_blocks, rewrite
 
 LONG = 1 << 16

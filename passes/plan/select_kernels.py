@@ -84,7 +84,7 @@ def outline(op: Operation, kind: type[plan.OutlinedOp], name: StringAttr) -> Non
     """Defines a kernel that stands for ``op``, before the function that holds it."""
     body = Block(arg_types=op.operand_types)
     original = op.clone()
-    original.operands, original.location = body.args, op.location
+    original.operands = body.args
     body.add_ops([original, nn.YieldOp.of(original.results)])
     module = op.get_toplevel_object()
     assert isinstance(module, ModuleOp)

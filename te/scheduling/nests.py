@@ -74,9 +74,11 @@ class CpuLoops:
         return in_loop_order(formulas, outer, inner), self._with_reduction(nest, outer, inner)
 
     def misplaced(self, reason: str) -> Exception:
-        step = f"reorder({', '.join(map(repr, self.stage.loops))})"
         loop = self.marks[self.looped[-1]]
-        return self.stage.illegal(step, f"the reduction cannot go around {loop}: {reason}")
+        return self._out_of_order(f"the reduction cannot go around {loop}: {reason}")
+
+    def _out_of_order(self, reason: str) -> Exception:
+        return self.stage.illegal(f"reorder({', '.join(map(repr, self.stage.loops))})", reason)
 
     def _with_reduction(self, nest: Nest, outer: Sequence[Digit], inner: list[Digit]) -> Nest:
         if self.vector and self.vector.run.is_reduction:
@@ -131,8 +133,7 @@ class CpuLoops:
         digits = [digit for digit in self.marks if digit.run == run]
         loops = [digit for digit in digits if self._is_loop(digit)]
         if loops != sorted(loops, key=_coarsest_first):
-            step = f"reorder({', '.join(map(repr, self.stage.loops))})"
-            raise self.stage.illegal(step, "the pieces of a split axis must keep their order")
+            raise self._out_of_order("the pieces of a split axis must keep their order")
         copies = sorted((digit for digit in digits if digit not in loops), key=_coarsest_first)
         if copies and loops and _coarsest_first(copies[0]) < _coarsest_first(loops[-1]):
             inside = self.marks[loops[-1]]

@@ -9,7 +9,7 @@ from xdsl.ir import Block, SSAValue
 from ....dialects import nn
 from ....dialects.nn import Graph, Tensor, tracing
 from ....dialects.nn.axes import positions
-from ....dialects.nn.regions import yielded
+from ....dialects.nn.regions import copy_body
 from ....dialects.types import dtype_of
 from ....runtime.dtypes import I64, is_float
 from .flow import Flow
@@ -17,12 +17,7 @@ from .flow import Flow
 
 def _inlined(graph: Graph, block: Block, arguments: Sequence[Tensor]) -> list[Tensor]:
     """Copies the block's operations to where ``graph`` builds, and gives what it yields."""
-    copies: dict[SSAValue, SSAValue] = dict(
-        zip(block.args, (x.value for x in arguments), strict=True)
-    )
-    for op in list(block.ops)[:-1]:
-        graph.insert(op.clone(copies))
-    return [graph(copies[x]) for x in yielded(block)]
+    return list(map(graph, copy_body(block, graph.insert, [x.value for x in arguments])))
 
 
 def _pulled_back(

@@ -11,7 +11,7 @@ from xdsl.utils.exceptions import VerifyException
 
 from ....dialects.diagnostics import place_of
 from ....dialects.nn import Graph, Tensor
-from ....dialects.nn.decomposition import decompose, is_decomposable
+from ....dialects.nn.decomposition import MAX_DEPTH, decompose, is_decomposable
 from ....dialects.nn.regions import captured
 from ....dialects.types import decode_type, describe, dtype_of
 from ....errors import InvalidModelError, UnsupportedError
@@ -19,8 +19,6 @@ from ....runtime.dtypes import is_float
 
 Rule = Callable[..., None]
 """``(op, flow, *adjoints)``, with an adjoint per result that is ``None`` where it is zero."""
-
-_MAX_NESTING = 64
 
 
 @dataclass(frozen=True)
@@ -88,7 +86,7 @@ class Flow:
         self, build: Callable[[], Sequence[Tensor]], adjoints: Sequence[Tensor | None]
     ) -> None:
         """Sweeps over what ``build`` makes, whose results have these adjoints."""
-        if self.depth > _MAX_NESTING:
+        if self.depth > MAX_DEPTH:
             raise VerifyException("its decomposition contains itself")
         made: list[Operation] = []
         insert = self.graph.insert

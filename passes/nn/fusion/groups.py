@@ -15,8 +15,9 @@ from ....dialects import nn
 from ....dialects.types import shape_of
 from ....runtime.index import product
 from ....runtime.shapes import Shape, estimated_size
+from ...panels import WIDEST_VECTOR
 from . import kinds
-from .reach import WIDEST_VECTOR, Admits, Reach, operand_reach
+from .reach import Admits, Reach, operand_reach
 
 MAX_WEIGHT = 96
 """Primitives in a kernel. Past this, fusing saves little and compiling costs more."""

@@ -16,8 +16,10 @@ SMALL_MATRIX = 1 << 17
 def is_fusable(op: Operation) -> bool:
     if isinstance(op, nn.ConstantOp):
         return op.is_splat and is_tensor(op.result)
-    if isinstance(op, nn.SequentialOp | nn.BitcastOp | te.ComputeOp):
-        return isinstance(op, te.ComputeOp)
+    if isinstance(op, nn.SequentialOp | nn.BitcastOp):
+        return False
+    if isinstance(op, te.ComputeOp):
+        return True
     return isinstance(op, nn.ValueOp) and op.dialect_name() == "nn" and is_tensor(op.result)
 
 

@@ -12,11 +12,9 @@ from ....dialects import nn, te
 from ....dialects.types import shape_of
 from ....runtime.index import product
 from ....runtime.shapes import Shape, matching_axes
+from ...panels import WIDEST_VECTOR
 from . import kinds
 from .formulas import reading
-
-WIDEST_VECTOR = 16
-"""Elements. A multiple of it splits into whole vectors on every target."""
 
 
 class Admits(IntEnum):
