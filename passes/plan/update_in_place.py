@@ -33,7 +33,8 @@ class UpdateInPlacePass(ModulePass):
         plan.copy %next, %w
 
     The launch moves down past the last reader of the old value. It may read that value itself, if
-    each element is read only to compute the one that takes its place.
+    each element is read only to compute the one that takes its place. It also waits for every
+    ``plan.measure``, where a failed guard starts the call again from the old values.
     """
 
     name = "plan-update-in-place"
@@ -63,6 +64,7 @@ class _Updater:
         self.readers: dict[SSAValue, set[Operation]] = defaultdict(set)
         self.writers: dict[SSAValue, set[Operation]] = defaultdict(set)
         self.programs: dict[te.KernelOp, Program] = {}
+        self.measures = [op for op in block.ops if isinstance(op, plan.MeasureOp)]
         for place, op in enumerate(block.ops):
             self.places[op] = (place,)
             for inner in op.walk():
@@ -85,7 +87,7 @@ class _Updater:
         writer = next(iter(self.writers[following]), None)
         if len(self.writers[following]) != 1 or not isinstance(writer, plan.WorkOp):
             return "its next value is not the work of one launch"
-        last = max([writer, *self.readers[variable]], key=self.places.__getitem__)
+        last = max([writer, *self.readers[variable], *self.measures], key=self.places.__getitem__)
         if self.writers[variable] != {copy} or self.places[last] > self.places[copy]:
             return "it is written or read again afterwards"
         if blocker := self._blocker(writer, last):

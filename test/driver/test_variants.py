@@ -90,6 +90,20 @@ def test_a_measured_extent_can_break_a_guard(compiled):
     assert compiled == ["NonZero_0_size = 1"]
 
 
+@pytest.mark.parametrize("options", [{}, {"num_stream": 2}, {"device": "cuda"}])
+def test_a_call_that_starts_again_advances_the_state_once(options, compiled, request):
+    if "device" in options:
+        request.getfixturevalue("gpu")
+    g = OnnxGraph()
+    drawn = g.RandomUniform(shape=[3])
+    flags = g.And(g.declare("x", bool, ["n"]), g.Greater(g.ReduceSum(drawn), -1.0))
+    proto = g.model(drawn, g.Squeeze(g.NonZero(flags, name="found")))
+    usual, restarted = (lamina.compile(proto, **options) for _ in range(2))
+    for x in ([1, 0, 1], [0, 1, 0], [0, 1, 0], [1, 1, 0]):
+        np.testing.assert_array_equal(restarted(np.array(x, bool))[0], usual(np.ones(3, bool))[0])
+    assert compiled == ["found_size = 1"]
+
+
 def test_a_measured_extent_that_must_be_fixed_is_guessed(compiled):
     g = OnnxGraph()
     x = g.declare("x", np.float32, [1, 1, 99])

@@ -26,6 +26,20 @@ func.func @launch_waits_for_the_last_reader() -> tensor<3xf32> {
   func.return %old : tensor<3xf32>
 }
 
+// CHECK-LABEL: @launch_waits_for_a_measure
+// CHECK:       plan.measure %sizes names [n]
+// CHECK-NEXT:  plan.launch @step(%w) into (%w)
+// CHECK-NEXT:  func.return
+func.func @launch_waits_for_a_measure(%x: tensor<1xi64>) {
+  %w = plan.variable called "w" initial #nn.data<f32[] 1.0> : !plan.buffer<f32[3]>
+  %next = plan.alloc : !plan.buffer<f32[3]>
+  plan.launch @step(%w) into (%next)
+  %sizes = plan.bind %x : !plan.buffer<i64[1]>
+  plan.measure %sizes names [n]
+  plan.copy %next, %w
+  func.return
+}
+
 // CHECK-LABEL: @both_values_are_live
 // CHECK:       plan.launch @step(%w) into (%next)
 // CHECK:       plan.copy %next, %w
