@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping, Sequence
+from functools import cache
 
 import llvmlite.binding as llvm
 from llvmlite import ir
@@ -79,8 +80,14 @@ def _to_llvm(
 
 def _tidy(module: llvm.ModuleRef, machine: llvm.TargetMachine) -> None:
     """The code is already tiled, unrolled and vectorised, so most of LLVM's -O2 would only cost."""
+    builder = llvm.create_pass_builder(machine, llvm.create_pipeline_tuning_options(speed_level=2))
+    _tidying_passes().run(module, builder)
+
+
+@cache
+def _tidying_passes() -> llvm.ModulePassManager:
+    """Made once, since llvmlite never frees a pass manager."""
     passes = llvm.create_new_module_pass_manager()
     passes.add_instruction_combine_pass()
     passes.add_simplify_cfg_pass()
-    builder = llvm.create_pass_builder(machine, llvm.create_pipeline_tuning_options(speed_level=2))
-    passes.run(module, builder)
+    return passes
