@@ -40,6 +40,9 @@ HEADER = [
 STEPS = 1000
 """More than there is time for."""
 
+SPOILED_ROUNDS = 3
+"""Enough to tell that a model is ten times as slow."""
+
 
 @dataclass(frozen=True)
 class SpoilPass(ModulePass):
@@ -63,15 +66,14 @@ def parse_arguments(argv: Sequence[str] | None) -> argparse.Namespace:
     return parser.parse_args(argv)
 
 
-def speeds(models: Sequence[lamina.Model], feeds: Feeds, rounds: int, seconds: float) -> list[str]:
-    """Of each model against the first: the median over the rounds, and the quartiles."""
-    calls = [partial(model.run, feeds) for model in models]
+def in_turns(
+    peer: lamina.Model, model: lamina.Model, feeds: Feeds, rounds: int, seconds: float
+) -> tuple[float, str]:
+    """The peer's time, and the model's speed against it: the median, and the quartiles."""
+    calls = [partial(x.run, feeds) for x in (peer, model)]
     times = [[median_seconds(call, seconds) for call in calls] for _ in range(rounds)]
-    cells = [f"{median(row[0] for row in times) * 1e3:.4g}"]
-    for number in range(1, len(models)):
-        low, middle, high = quantiles(row[0] / row[number] for row in times)
-        cells.append(f"{middle:.3f} ({low:.2f} to {high:.2f})")
-    return cells
+    low, middle, high = quantiles(theirs / ours for theirs, ours in times)
+    return median(theirs for theirs, _ in times), f"{middle:.3f} ({low:.2f} to {high:.2f})"
 
 
 def measure(name: str, folder: Path, arguments: argparse.Namespace) -> list[str]:
@@ -89,8 +91,11 @@ def measure(name: str, folder: Path, arguments: argparse.Namespace) -> list[str]
     tuned = lamina.compile(path, kernel_tuning=True, **budget, **spoiled)
     seconds = perf_counter() - began
     error = max(map(relative_error, tuned.run(feeds), untuned.run(feeds)))
-    ratios = speeds([untuned, start, tuned], feeds, arguments.rounds, arguments.seconds)
-    return [name, *ratios, f"{seconds:.0f}", f"{error:.0e}"]
+    # In pairs, or the machine would drift during the long turns of a spoiled model.
+    rounds = SPOILED_ROUNDS if arguments.bad else arguments.rounds
+    _, before = in_turns(untuned, start, feeds, rounds, arguments.seconds)
+    time, after = in_turns(untuned, tuned, feeds, arguments.rounds, arguments.seconds)
+    return [name, f"{time * 1e3:.4g}", before, after, f"{seconds:.0f}", f"{error:.0e}"]
 
 
 def main(argv: Sequence[str] | None = None) -> int:
