@@ -29,7 +29,7 @@ _REDUCTIONS = {"+=!": reductions.sum, ">=!": reductions.max, "<=!": reductions.m
 
 
 def _divide(a: Expr, b: Expr) -> Expr:
-    """Integers divide as in C, and an index stays one."""
+    """Integers divide as in C. Indices round down, so that the quotient is an index too."""
     if isinstance(as_expr(a), IndexExpr) and isinstance(as_expr(b), IndexExpr):
         return as_expr(a) // b
     return as_expr(a) / b if is_float(promoted(a, b)[0].dtype) else functions.truncdiv(a, b)

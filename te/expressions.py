@@ -56,6 +56,12 @@ def as_expr(x: Any) -> Expr:
     raise InvalidModelError(f"expected a number or an expression, got {x!r}")
 
 
+def as_float(x: Any) -> Expr:
+    """Integers and bools become float32."""
+    given = as_expr(x)
+    return given if is_float(given.dtype) else given.astype(F32)
+
+
 def _own_type(x: Any) -> DType:
     return F32 if type(x) is float else as_dtype(np.asarray(x).dtype)
 

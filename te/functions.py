@@ -16,6 +16,7 @@ from .expressions import (
     apply,
     as_dtype,
     as_expr,
+    as_float,
     floor_divide,
     number,
     on_indices,
@@ -98,7 +99,7 @@ def rsqrt(x: Any) -> Expr:
 
 
 def sigmoid(x: Any) -> Expr:
-    return 1 / (1 + exp(-as_expr(x)))
+    return 1 / (1 + exp(-as_float(x)))  # An integer could wrap when it is negated.
 
 
 def tan(x: Any) -> Expr:

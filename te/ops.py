@@ -14,7 +14,7 @@ from ..dialects import nn
 from ..dialects.nn import axes as moves
 from ..dialects.syntax import require
 from ..errors import InvalidModelError
-from ..runtime.dtypes import BOOL, F32, I64, is_float, native
+from ..runtime.dtypes import BOOL, F32, I64, is_float, native, working_type
 from ..runtime.index import Index, ceildiv, product
 from . import functions
 from .expressions import apply, as_dtype, as_expr, promoted
@@ -146,8 +146,11 @@ def _per_axis(value: int | Sequence[int], count: int) -> list[int]:
 def reshape(x: nn.Tensor, shape: Sequence[Index]) -> nn.Tensor:
     """One extent may be -1."""
     extents = shape if isinstance(shape, Sequence) else [shape]
+    if -1 not in extents:
+        return x.reshape(extents)
+    require(list(extents).count(-1) == 1, "only one extent can be -1")
+    require(0 not in extents, "-1 could be any extent beside a 0")
     rest = product(x.shape) // product(extent for extent in extents if extent != -1)
-    require(list(extents).count(-1) < 2, "only one extent can be -1")
     return x.reshape([rest if extent == -1 else extent for extent in extents])
 
 
@@ -213,7 +216,7 @@ def stack(arrays: Sequence[nn.Tensor], axis: int = 0) -> nn.Tensor:
 
 @from_nn
 def take(x: nn.Tensor, indices: nn.Tensor, axis: int | None = None) -> nn.Tensor:
-    require(isinstance(indices, nn.Tensor) and indices.dtype.kind in "iu", "needs integer indices")
+    require(indices.dtype.kind in "iu", "needs integer indices")
     source = x.reshape([product(x.shape)]) if axis is None else x
     return source.gather(_axis(axis or 0, source.rank), indices)
 
@@ -222,7 +225,10 @@ def take(x: nn.Tensor, indices: nn.Tensor, axis: int | None = None) -> nn.Tensor
 def scatter(
     x: nn.Tensor, indices: nn.Tensor, updates: nn.Tensor, kind: str = "replace"
 ) -> nn.Tensor:
-    """``x`` with ``x[indices] = updates``, or with ``kind`` add, mul, max or min, ``ufunc.at``."""
+    """``x`` with ``x[indices] = updates``, or with ``kind`` add, mul, max or min, ``ufunc.at``.
+
+    An update whose index is negative or too large lands nowhere.
+    """
     require(x.rank and indices.rank == 1, "needs an axis, and a vector of indices")
     width = product(x.shape[1:])
     operands = [
@@ -235,17 +241,20 @@ def scatter(
     )
 
 
+def _countable(x: nn.Tensor, kind: str) -> nn.Tensor:
+    return x.astype(I64) if x.dtype == BOOL and kind in ("add", "mul") else x
+
+
 def _reduction(name: str, kind: str) -> Callable[..., Tensor]:
     def rule(x: nn.Tensor, axis: Axes = None, keepdims: bool = False) -> nn.Tensor:
-        counted = x.astype(I64) if x.dtype == BOOL and kind in ("add", "mul") else x
-        return counted.reduce(kind, _axes(axis, x.rank), keepdims=keepdims)
+        return _countable(x, kind).reduce(kind, _axes(axis, x.rank), keepdims=keepdims)
 
     return from_nn(rule, name)
 
 
 def _scan(name: str, kind: str) -> Callable[..., Tensor]:
     def rule(x: nn.Tensor, axis: int | None = None) -> nn.Tensor:
-        source = x.reshape([product(x.shape)]) if axis is None else x
+        source = _countable(x.reshape([product(x.shape)]) if axis is None else x, kind)
         return source.emit(nn.ScanOp, source.shape, kind=kind, axis=_axis(axis or 0, source.rank))
 
     return from_nn(rule, name)
@@ -259,7 +268,8 @@ cumsum, cumprod = _scan("cumsum", "add"), _scan("cumprod", "mul")
 @from_nn
 def mean(x: nn.Tensor, axis: Axes = None, keepdims: bool = False) -> nn.Tensor:
     real = x if is_float(x.dtype) else x.astype(F32)
-    return real.mean(_axes(axis, x.rank), keepdims=keepdims)
+    wide = real.astype(working_type(real.dtype))  # The sum or the count may not fit 16 bits.
+    return wide.mean(_axes(axis, x.rank), keepdims=keepdims).astype(real.dtype)
 
 
 @from_nn

@@ -77,8 +77,9 @@ class Tensor:
     __truediv__, __rtruediv__ = _whole("divide"), _whole("divide", swapped=True)
     __lt__, __le__ = _whole("less"), _whole("less_equal")
     __gt__, __ge__ = _whole("greater"), _whole("greater_equal")
-    __pow__, __abs__ = _whole("power"), _whole("abs")
-    __matmul__, __neg__, astype = _whole("matmul"), _whole("negative"), _whole("astype")
+    __pow__, __rpow__ = _whole("power"), _whole("power", swapped=True)
+    __neg__, __abs__ = _whole("negative"), _whole("abs")
+    __matmul__, astype = _whole("matmul"), _whole("astype")
 
     def __repr__(self) -> str:
         return f"Tensor({self.name!r}, shape={format_shape(self.node.shape)}, dtype={self.dtype})"

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+import inspect
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import wraps
 from typing import Any
@@ -11,6 +12,7 @@ from xdsl.ir import Block
 from xdsl.utils.exceptions import VerifyException
 
 from ..dialects import nn
+from ..dialects.syntax import require
 from ..dialects.te.program import Program
 from ..dialects.te.terms import load
 from ..dialects.types import tensor_type
@@ -29,9 +31,21 @@ def blamed_on(name: str) -> Iterator[None]:
         raise InvalidModelError(f"te.ops.{name}: {error}") from None
 
 
+def _require_tensors(call: inspect.BoundArguments) -> None:
+    """Wherever the rule's annotations ask for them."""
+    for name, given in call.arguments.items():
+        wanted = call.signature.parameters[name].annotation
+        if wanted is nn.Tensor:
+            require(isinstance(given, Tensor), f"{name} must be a te tensor, got {given!r}")
+        elif wanted == Sequence[nn.Tensor]:
+            is_list = isinstance(given, tuple | list) and len(given) > 0
+            fits = is_list and all(isinstance(x, Tensor) for x in given)
+            require(fits, f"{name} must be a list of te tensors, got {given!r}")
+
+
 def from_nn(rule: Callable[..., nn.Tensor], name: str = "") -> Callable[..., Tensor]:
     """``rule`` gets an ``nn.Tensor`` for each tensor, and an ``Index`` for each extent."""
-    name = name or rule.__name__
+    name, signature = name or rule.__name__, inspect.signature(rule, eval_str=True)
 
     @wraps(rule)
     def operation(*args: Any, **kwargs: Any) -> Tensor:
@@ -47,9 +61,8 @@ def from_nn(rule: Callable[..., nn.Tensor], name: str = "") -> Callable[..., Ten
             return graph(block.insert_arg(tensor_type(x.node.shape, x.dtype), len(block.args)))
 
         given, keywords = converted(args), {key: converted(x) for key, x in kwargs.items()}
-        if not program.inputs or not isinstance(given[0] if given else None, nn.Tensor | list):
-            raise InvalidModelError(f"te.ops.{name}: the first argument must be a te tensor")
         with blamed_on(name):
+            _require_tensors(signature.bind(*args, **kwargs))
             block.add_op(nn.YieldOp.of([rule(*given, **keywords).value]))
         (last,) = lower_block(program, block, program.inputs)
         program.outputs = [result := program.compute(last.shape, lambda at: load(last, at))]

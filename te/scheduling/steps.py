@@ -76,14 +76,14 @@ class Stage:
 
     def tile(self, x: Any, y: Any, x_factor: Any, y_factor: Any) -> tuple[Loop, Loop, Loop, Loop]:
         """Splits two loops, and gives ``x.outer, y.outer, x.inner, y.inner`` in that order."""
-        before = list(self.loops)
+        before = self.loops, self.has_steps
         try:
             (x_outer, x_inner), (y_outer, y_inner) = (
                 self.split(x, x_factor),
                 self.split(y, y_factor),
             )
         except IllegalStepError as error:
-            self.loops = before
+            self.loops, self.has_steps = before
             step = f"tile({x!r}, {y!r}, {x_factor}, {y_factor})"
             raise self.illegal(step, str(error).partition("): ")[2]) from None
         self.reorder(x_outer, y_outer, x_inner, y_inner)

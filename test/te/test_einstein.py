@@ -27,6 +27,7 @@ CASES = {
     "out[K] = x[0, K].call(`max`, [const(0).cast(x[0, 0].dtype())])\n + w[K / 2, K]": lambda x, w: (
         np.maximum(x[0], 0) + w[np.arange(6) // 2, np.arange(6)]
     ),
+    "out[K] = (K - 3) / 2 where K in 6": lambda x, w: (np.arange(6) - 3) // 2,
     "t[] +=! x[B, K]; out[B] = x[B, 0].when(0 < B < 3, t[])": lambda x, w: np.r_[
         x.sum(), x[1:3, 0], x.sum()
     ],

@@ -34,6 +34,7 @@ CASES |= {name: lambda m, x, y, name=name: getattr(m, name)(x, y) for name in BI
 CASES |= {
     "operators": lambda m, x, y: -(2 - x) * y / 3 + 1 / (1 + (x > y).astype("float32")),
     "roots": lambda m, x, y: m.sqrt(m.abs(x)) + m.log(m.abs(y)) + m.power(abs(x), y) + x**2,
+    "number to a power": lambda m, x, y: 2**x,
     "logic": lambda m, x, y: m.logical_xor(m.logical_and(x > 0, y), m.logical_or(x > 1, y < 0)),
     "bits": lambda m, x, y: m.bitwise_xor(
         m.bitwise_or(m.arange(5), 9), m.bitwise_and(m.invert(m.arange(5)), 6)
@@ -88,6 +89,33 @@ def test_what_numpy_lacks():
     check(te.ops.scatter(Y, te.ops.asarray([1, 3, 1]), updates, "add"), added)
 
 
+def test_a_mean_of_halves_may_have_a_sum_that_is_too_large_for_one():
+    x, values = te.placeholder((3, 701), "float16"), np.full((3, 701), 100, np.float16)
+    (found,) = interpreted([x], [te.ops.mean(x, 1)], [values])
+    assert (found.dtype, found.tolist()) == (np.float16, [100] * 3)
+
+
+@pytest.mark.parametrize("dtype", ["uint8", "int8", "bool"])
+def test_the_sigmoid_of_integers_does_not_wrap(dtype):
+    x, values = te.placeholder((3,), dtype), np.array([0, 3, 128]).astype(dtype)
+    (found,) = interpreted([x], [te.ops.sigmoid(x)], [values])
+    assert_close(found, 1 / (1 + np.exp(-values.astype(float))))
+
+
+def test_a_running_sum_counts_bools():
+    check(te.ops.cumsum(X > 0, 1), np.cumsum(arrays(X, Y)[0] > 0, 1))
+
+
+def test_an_empty_tensor_can_be_reshaped():
+    assert te.ops.reshape(te.placeholder((3, 0)), (0, 5)).shape == (0, 5)
+
+
+def test_a_scatter_drops_the_updates_whose_index_is_negative_or_too_large():
+    y = arrays(X, Y)[1]
+    updates = te.ops.slice(Y, (0, 0), (3, 1))
+    check(te.ops.scatter(Y, te.ops.asarray([-1, 3, 5]), updates), y[[0, 1, 2, 1, 4]])
+
+
 def test_every_scalar_function_has_an_operation():
     renamed = {
         "neg": "negative",
@@ -116,7 +144,14 @@ def test_a_product_is_one_stage_and_raises_to_what_it_was():
         ("te.ops.matmul: inner dimensions must match", lambda: X @ Y),
         ("te.ops.sum: no axis 3 among 3", lambda: te.ops.sum(X, 3)),
         ("te.ops.reshape: cannot reshape", lambda: te.ops.reshape(X, (4, -1))),
-        ("te.ops.softmax: the first argument must be a te tensor", lambda: te.ops.softmax(3.0)),
+        ("te.ops.reshape: -1 could be any extent", lambda: te.ops.reshape(X, (0, -1))),
+        ("te.ops.softmax: x must be a te tensor, got 3.0", lambda: te.ops.softmax(3.0)),
+        ("te.ops.matmul: b must be a te tensor, got 2", lambda: X @ 2),
+        ("te.ops.conv: weight must be a te tensor", lambda: te.ops.conv(X, weight=np.ones(3))),
+        ("te.ops.scatter: indices must be a te tensor", lambda: te.ops.scatter(Y, [1], Y)),
+        ("te.ops.stack: arrays must be a list of te tensors", lambda: te.ops.stack([Y, 1])),
+        ("te.ops.stack: arrays must be a list of te tensors", lambda: te.ops.stack([])),
+        ("te.ops.stack: arrays must be a list of te tensors", lambda: te.ops.stack(Y)),
     ],
 )
 def test_a_wrong_call_is_named(message, call):

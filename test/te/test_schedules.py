@@ -75,6 +75,15 @@ def test_steps_serve_every_size_of_an_open_extent():
     assert C.tolist() == [[0, 0, 0]]
 
 
+def test_a_refused_tile_leaves_the_default_schedule():
+    a, b, c = matmul()
+    schedule = te.create_schedule(c.op)
+    default = schedules_of(schedule, [a, b, c])
+    with pytest.raises(IllegalStepError):
+        schedule[c].tile(*c.op.axis, 2, -1)
+    assert schedules_of(schedule, [a, b, c]) == default
+
+
 def test_each_stage_at_the_top_level_is_a_kernel():
     x, gain, y = layer_norm()
     assert (
