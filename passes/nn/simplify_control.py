@@ -10,7 +10,7 @@ from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Block, Operation, SSAValue
 from xdsl.passes import ModulePass
 
-from ...dialects import nn
+from ...dialects import nn, te
 from ...dialects.nn import Graph, tracing
 from ...dialects.nn.regions import yielded
 from ...dialects.types import shape_of
@@ -158,10 +158,15 @@ def _is_outside(value: SSAValue, block: Block) -> bool:
     return (owner if isinstance(owner, Block) else owner.parent) is not block
 
 
+def _may_fail(op: nn.ValueOp) -> bool:
+    """An index from data may be out of range, which must not fail a loop that never runs."""
+    loads = (x for x in op.walk() if isinstance(x, te.LoadOp))
+    return isinstance(op, nn.GatherOp) or any(load.picks for load in loads)
+
+
 def _hoist_invariants(block: Block, graph: Graph) -> None:
     for op in list(block.ops):
-        # A gather can fail, which it must not do in a loop that never runs.
-        is_safe = isinstance(op, nn.ValueOp | nn.InitOp) and not isinstance(op, nn.GatherOp)
+        is_safe = isinstance(op, nn.InitOp) or (isinstance(op, nn.ValueOp) and not _may_fail(op))
         if is_safe and all(_is_outside(x, block) for x in op.operands):
             graph.insert(block.detach_op(op))
 

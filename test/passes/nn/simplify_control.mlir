@@ -50,6 +50,27 @@ func.func @a_gather_may_fail_and_so_stays(%x: tensor<f32>, %table: tensor<?xf32,
   func.return %0 : tensor<f32>
 }
 
+// CHECK-LABEL: @a_formula_with_an_index_from_data_stays_too
+// CHECK-NEXT: %first = te.compute
+// CHECK:      nn.loop count n
+// CHECK-NEXT:   %picked = te.compute
+func.func @a_formula_with_an_index_from_data_stays_too(%x: tensor<f32>, %table: tensor<?xf32, #nn.indices<[n]>>, %ats: tensor<3xi64>) -> tensor<f32> {
+  %0 = nn.loop count n carry (%a = %x) read (%t = %table, %is = %ats) {
+    %first = te.compute (%all = %is) {
+      %at = te.load %all[0] : i64
+      te.yield %at
+    } : tensor<i64>
+    %picked = te.compute (%source = %t, %index = %first) {
+      %at = te.load %index[] : i64
+      %element = te.load %source[%at] : f32
+      te.yield %element
+    } : tensor<f32>
+    %sum = nn.add %a, %picked : tensor<f32>
+    nn.yield %sum
+  } : tensor<f32>
+  func.return %0 : tensor<f32>
+}
+
 // CHECK-LABEL: @rows_are_multiplied_at_once_and_states_are_not
 // CHECK:      nn.matmul %{{.*}}, %w : tensor<10x3xf32>
 // CHECK-NEXT: %[[ROWS:.*]] = nn.reshape %{{.*}} : tensor<5x2x3xf32>
