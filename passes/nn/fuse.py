@@ -42,12 +42,12 @@ class FusePass(ModulePass):
             raise OptionError(f"{self.name}: level must be 0, 1, 2 or 3, got {self.level}")
         for block in graph_blocks(op):
             erase_unused(block.ops)
-            groups = self._partition(block)
-            for group in reversed(groups):
+            groups = formed = self._partition(block)
+            if self.level:
+                groups = merge_siblings(block, formed, independent=self.level < 3)
+            for group in reversed(formed):
                 if group.why_apart:
                     remark(group.root, f"not fused: {group.why_apart}")
-            if self.level:
-                groups = merge_siblings(block, groups, independent=self.level < 3)
             # From the last, so that a group reads what the groups before it have yet to replace.
             for group in groups:
                 _outline(block, group)

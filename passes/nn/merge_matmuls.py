@@ -31,8 +31,8 @@ class MergeMatmulsPass(ModulePass):
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         for block in graph_blocks(op):
             positions = {child: position for position, child in enumerate(block.ops)}
-            for siblings in _projections_by_input(block):
-                if len(siblings) > 1:
+            for projections in _projections_by_input(block):
+                if len(projections) > 1 and len(siblings := _mergeable(projections)) > 1:
                     _merge(siblings, positions)
 
 
@@ -57,15 +57,19 @@ def _projections_by_input(block: Block) -> list[list[_Projection]]:
     for op in block.ops:
         if not isinstance(op, nn.MatmulOp) or len(op.shape) != 2:
             continue
-        if op.rhs not in constants or op.lhs in constants:
-            continue
-        projection = _with_bias(op, constants)
-        if any(map(_wants_own_result, users(projection.last.result))):
-            if op.lhs.has_more_than_one_use():
-                remark(op, "not merged: it would lose its epilogue, or its result be copied")
-        else:
-            found[op.lhs].append(projection)
+        if op.rhs in constants and op.lhs not in constants:
+            found[op.lhs].append(_with_bias(op, constants))
     return list(found.values())
+
+
+def _mergeable(projections: Sequence[_Projection]) -> list[_Projection]:
+    kept = []
+    for x in projections:
+        if any(map(_wants_own_result, users(x.last.result))):
+            remark(x.matmul, "not merged: it would lose its epilogue, or its result be copied")
+        else:
+            kept.append(x)
+    return kept
 
 
 def _with_bias(op: nn.MatmulOp, constants: set[SSAValue]) -> _Projection:

@@ -161,6 +161,8 @@ class Group:
             if earlier or not fits or kinds.is_stencil(op) or isinstance(op, nn.WinogradOp):
                 return "this chain of products would compute some elements again"
         elif reach.stage is not self.root or self.has_reduction:
+            if self.contractions:
+                return "that kernel has a product of its own, and only a left operand adds another"
             return "it stays with its product, whose tiles do not hold what that kernel reduces"
         return None if _keeps_tiles(op, reach) else "it is not read in the order of its tiles"
 

@@ -40,8 +40,11 @@ def merge_siblings(block: Block, groups: Sequence[Group], *, independent: bool) 
             if _is_plain(group):
                 latest[size] = group
             continue
-        if any(home is not host for home in readers) or any(u not in homes for u in users):
+        has_other_readers = any(home is not host for home in readers)
+        if has_other_readers or any(u not in homes for u in users):
             host.outputs.insert(0, group.root.result)
+        if readers and not has_other_readers:
+            group.why_apart = ""
         host.members |= group.members
         host.weight += group.weight
         for op in group.members:

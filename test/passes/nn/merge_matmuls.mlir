@@ -1,4 +1,5 @@
 // RUN: lamina-opt %s -p nn-merge-matmuls | filecheck %s
+// RUN: lamina-opt %s -p nn-merge-matmuls --remarks --verify-diagnostics > /dev/null
 
 // The key has no bias, and the value's weight is defined after the first product.
 // CHECK-LABEL: @query_key_and_value
@@ -35,12 +36,26 @@ func.func @query_key_and_value(%x: tensor<?x7xf32, #nn.indices<[n]>>) -> tensor<
 // CHECK: func.return
 func.func @epilogues_and_outputs_keep_their_own_products(%x: tensor<3x7xf32>) -> (tensor<3x10xf32>, tensor<3x10xf32>, tensor<3x10xf32>) {
   %w = nn.constant weight("missing", 0, "0") : tensor<7x10xf32>
+  // expected-remark @below {{not merged}}
   %gate = nn.matmul %x, %w : tensor<3x10xf32>
+  // expected-remark @below {{not merged}}
   %up = nn.matmul %x, %w : tensor<3x10xf32>
   %gated = nn.mul %gate, %up : tensor<3x10xf32>
+  // expected-remark @below {{not merged}}
   %a = nn.matmul %x, %w : tensor<3x10xf32>
+  // expected-remark @below {{not merged}}
   %b = nn.matmul %x, %w : tensor<3x10xf32>
   func.return %gated, %a, %b : tensor<3x10xf32>, tensor<3x10xf32>, tensor<3x10xf32>
+}
+
+// CHECK-LABEL: @a_lone_product_draws_no_remark
+// CHECK-NOT: nn.concat
+// CHECK: func.return
+func.func @a_lone_product_draws_no_remark(%x: tensor<3x9xf32>) -> tensor<3x9xf32> {
+  %w = nn.constant weight("missing", 0, "0") : tensor<9x9xf32>
+  %product = nn.matmul %x, %w : tensor<3x9xf32>
+  %residual = nn.add %product, %x : tensor<3x9xf32>
+  func.return %residual : tensor<3x9xf32>
 }
 
 // CHECK-LABEL: @a_variable_matrix_or_another_input_stays
@@ -61,7 +76,9 @@ func.func @a_variable_matrix_or_another_input_stays(%x: tensor<3x7xf32>, %y: ten
 func.func @what_a_loop_scans_would_be_copied(%x: tensor<6x2xf32>) -> tensor<3x2xf32> {
   %a = nn.constant [1.0, 2.0] : tensor<2x1xf32>
   %b = nn.constant [3.0, 4.0] : tensor<2x1xf32>
+  // expected-remark @below {{not merged}}
   %p = nn.matmul %x, %a : tensor<6x1xf32>
+  // expected-remark @below {{not merged}}
   %q = nn.matmul %x, %b : tensor<6x1xf32>
   %ps = nn.reshape %p : tensor<3x2xf32>
   %qs = nn.reshape %q : tensor<3x2xf32>

@@ -20,10 +20,10 @@ func.func @main(%x: tensor<3xf32>) {
 
 // -----
 
-func.func @main(%x: tensor<3xf32>) -> (tensor<3xf32>, tensor<3xf32>) {
+func.func @main(%x: tensor<3xf32>) -> (tensor<3xf32>, tensor<f32>) {
   %a = nn.exp %x : tensor<3xf32>  // expected-remark {{it is also an output}}
-  %b = nn.neg %a : tensor<3xf32>
-  func.return %a, %b : tensor<3xf32>, tensor<3xf32>
+  %b = nn.reduce %a kind "add" axes [0] : tensor<f32>
+  func.return %a, %b : tensor<3xf32>, tensor<f32>
 }
 // CHECK: error: <stdin>:24: the expected remark
 
