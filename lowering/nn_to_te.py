@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections import Counter
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
 
@@ -24,6 +23,7 @@ from ..errors import UnsupportedError
 from ..passes.nn.fusion import kinds
 from ..passes.nn.rewriting import graph_blocks
 from .formulas import add_stages
+from .kernel_names import KernelNames
 
 
 @dataclass(frozen=True)
@@ -37,17 +37,11 @@ class NnToTePass(ModulePass):
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         kernels: dict[Hashable, str] = {}
-        taken = {str(other.properties.get("sym_name")).strip('"') for other in op.ops}
-        counts = Counter[str]()
+        names = KernelNames(op)
         for block in graph_blocks(op):
             for group in [x for x in block.ops if isinstance(x, nn.GroupOp)]:
                 if (key := _structure(group.body.block, {})) not in kernels:
-                    name = stem = _stem(group)
-                    while name in taken:
-                        counts[stem] += 1
-                        name = f"{stem}_{counts[stem]}"
-                    taken.add(name)
-                    kernels[key] = name
+                    name = kernels[key] = names.fresh(_stem(group))
                     function = op.body.block.find_ancestor_op_in_block(group)
                     assert function is not None
                     op.body.block.insert_op_before(write_kernel(_program(group), name), function)

@@ -2,10 +2,9 @@
 
 from __future__ import annotations
 
-from collections import Counter
 from collections.abc import Callable, Collection, Sequence
 
-from xdsl.dialects.builtin import ModuleOp, StringAttr, SymbolRefAttr
+from xdsl.dialects.builtin import ModuleOp, SymbolRefAttr
 from xdsl.ir import SSAValue
 from xdsl.rewriter import Rewriter
 
@@ -13,23 +12,7 @@ from ..dialects import te
 from ..dialects.te.program import Program, Stage, read_kernel, write_kernel
 from ..dialects.te.terms import Tensor
 from ..dialects.types import tensor_type
-
-
-class KernelNames:
-    """Names for new kernels."""
-
-    def __init__(self, module: ModuleOp) -> None:
-        names = (op.properties.get("sym_name") for op in module.ops)
-        self._taken = {name.data for name in names if isinstance(name, StringAttr)}
-        self._counts = Counter[str]()
-
-    def fresh(self, stem: str) -> str:
-        name = stem
-        while name in self._taken:
-            self._counts[stem] += 1
-            name = f"{stem}_{self._counts[stem]}"
-        self._taken.add(name)
-        return name
+from .kernel_names import KernelNames
 
 
 def cut_kernels(

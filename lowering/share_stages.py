@@ -77,7 +77,7 @@ def _is_worth_sharing(program: Program, shared: Stage, target: Target) -> bool:
         return False
     whole = tuple(map(Span.whole, root.shape))
     for_all, for_one_column = (
-        needed_boxes(program.stages, root, box, program.inputs, lambda index, _: index).get(shared)
+        needed_boxes(program.stages, root, box, program.inputs).get(shared)
         for box in (whole, (*whole[:-1], Span(0, 1, 1)))
     )
     if for_all != for_one_column:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 
 from ..dialects.te import terms
-from ..dialects.te.program import Stage
+from ..dialects.te.program import Program, Stage
 from ..dialects.te.terms import Term
 from ..runtime.index import Index, estimate, product
 
@@ -23,6 +23,10 @@ INSTRUCTIONS_PER_CYCLE = 4
 
 SMALLEST_TASK = 6000
 """Cycles. Handing out a task, and moving its data to another core, must be small beside it."""
+
+
+def flops_of(program: Program) -> Index:
+    return sum(product(stage.shape) * operations(stage.formulas) for stage in program.stages)
 
 
 def instructions_per_vector(stage: Stage) -> Index:

@@ -17,7 +17,7 @@ from ...dialects.simt.schedule import Elementwise, schedule_of
 from ...dialects.types import shape_of
 from ...runtime.gpu import GpuTarget
 from ...runtime.index import product
-from ..pieces import KernelNames
+from ..kernel_names import KernelNames
 from .heuristics.streams import THREADS
 from .parts import target_or_default
 

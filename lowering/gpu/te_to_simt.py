@@ -24,7 +24,7 @@ from ...errors import InvalidModelError
 from ...runtime.dtypes import I32
 from ...runtime.gpu import GpuTarget
 from ...runtime.index import Index, product
-from ..work import operations
+from ..work import flops_of
 from .forms.attention import match_attention
 from .forms.product import match_product
 from .forms.rows import match_rows
@@ -80,9 +80,8 @@ def kernel_to_simt(kernel: te.KernelOp, target: GpuTarget) -> simt.KernelOp:
             own = b.let("block", block - first, launch.blocks)
             launch.emit(Thread(target, b, evaluator, own, number, threads))
         first += launch.blocks
-    flops = sum(product(stage.shape) * operations(stage.formulas) for stage in program.stages)
     result = simt.KernelOp.of(
-        body=body, sym_name=kernel.sym_name, blocks=blocks, threads=threads, flops=flops
+        body=body, sym_name=kernel.sym_name, blocks=blocks, threads=threads, flops=flops_of(program)
     )
     result.location = kernel.location
     result.attributes |= in_place_mark(kernel)

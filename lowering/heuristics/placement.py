@@ -10,9 +10,9 @@ from ...dialects.te import Nest
 from ...dialects.te.program import Program, Stage
 from ...dialects.te.terms import Load
 from ...passes.panels import MEMORY_BYTES_PER_CYCLE
-from ...runtime.index import Index, product
+from ...runtime.index import product
 from ...runtime.target import Target
-from ..loops.regions import Span, needed_boxes
+from ..loops.regions import Span, needed_boxes, unnamed
 from ..loops.tiling import tilings_of
 from ..work import SMALLEST_TASK
 from .tasks import Sizes, cycles_per_element, tile_counts, with_tasks
@@ -74,10 +74,10 @@ class Placer:
             self.nest.axes, tilings, steps, self.tiles, strict=True
         ):
             window = Span(step * (2 * step < tiles), step, step)
-            box = tiling.spans if step >= tiles else tiling.box(window, _unnamed)
+            box = tiling.spans if step >= tiles else tiling.box(window, unnamed)
             spans.update(zip(run, box, strict=True))
         box = tuple(spans[axis] for axis in sorted(spans))
-        boxes = needed_boxes(self.program.stages, self.root, box, self.program.inputs, _unnamed)
+        boxes = needed_boxes(self.program.stages, self.root, box, self.program.inputs)
         boxes[self.root] = box
         return {stage: [self.sizes(span.extent) for span in box] for stage, box in boxes.items()}
 
@@ -184,7 +184,3 @@ def _half(step: int, count: int, unit: int) -> int:
     half = math.ceil(step / 2 / unit) * unit
     near = range(half, step // 3 - 1, -unit) if step > 2 else ()
     return next((n for n in near if n > 0 and count % n == 0), half)
-
-
-def _unnamed(index: Index, limit: Index) -> Index:
-    return index

@@ -140,7 +140,7 @@ def product_tasks(
     steps[rows] = block
     # A thread takes consecutive tasks, which then share whichever operand is outermost.
     outer = order if is_one_block and isinstance(counts[rows], int) else [*batch, rows, columns]
-    nest = replace(nest, prefetch=int(streams_panels(tiled)), split=_parts(stage, nest, target))
+    nest = replace(nest, prefetch=int(streams_panels(tiled)), split=_parts(stage, tiled, target))
     return with_tasks(nest, counts, {run: steps[run] for run in outer}, order)
 
 
@@ -152,15 +152,14 @@ def streams_panels(tiled: Tiled) -> bool:
     return panel_width(tiled.operands[1], axis_name(nest.axes[-1][-1])) == nest.tile[-1]
 
 
-def _parts(stage: Stage, nest: Nest, target: Target) -> int:
+def _parts(stage: Stage, tiled: Tiled, target: Target) -> int:
     """Into how many parts a sum must go for a panel, and the next one, to stay in cache."""
     term, *others = terms.reductions(*stage.formulas)
-    first, *rest = dict(term.axes).values()
-    depth = first * product(rest)
+    (_, first), depth, width = term.axes[0], tiled.depth, tiled.nest.tile[-1]
     is_plain = not others and not any(isinstance(x, terms.If) for x in terms.walk(*stage.formulas))
     if not (is_plain and isinstance(depth, int) and isinstance(first, int)):
         return 1
-    needed = math.ceil(depth * nest.tile[-1] * term.dtype.itemsize / (target.l2_bytes / 4))
+    needed = math.ceil(depth * width * term.dtype.itemsize / (target.l2_bytes / 4))
     return next((n for n in range(max(needed, 1), 4 * needed) if first % n == 0), 1)
 
 

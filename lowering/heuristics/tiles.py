@@ -23,6 +23,7 @@ from ...runtime.index import (
 )
 from ...runtime.shapes import Shape, estimated_size, unflatten
 from ...runtime.target import Target
+from ..loops.memory import step_as_one
 from ..work import INSTRUCTIONS, operations
 
 Run = tuple[int, ...]
@@ -80,9 +81,7 @@ def _fused_runs(shape: Shape, live: Sequence[int], formulas: Sequence[Term]) -> 
     runs: list[Run] = []
     for axis in live:
         outer, inner = axis_name(runs[-1][-1]) if runs else "", axis_name(axis)
-        strides = ((stride_of(x, outer), stride_of(x, inner)) for x in offsets)
-        continues = all(b is not None and a == b * shape[axis] for a, b in strides)
-        if runs and continues and not {outer, inner} & fixed:
+        if runs and step_as_one(offsets, outer, inner, shape[axis]) and not {outer, inner} & fixed:
             runs[-1] += (axis,)
         else:
             runs.append((axis,))

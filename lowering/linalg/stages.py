@@ -21,6 +21,7 @@ from ...dialects.te.terms import Tensor, Term
 from ...runtime.dtypes import BOOL, DType
 from ...runtime.index import Index, as_atom, free_names, minimum, symbol, terms_of, var
 from ...runtime.shapes import Shape
+from ..outer_terms import outer_terms
 from .scalars import Scalars, scalar_type
 
 Loops = Mapping[str, Index]
@@ -127,12 +128,7 @@ class StageWriter:
 
 def _always_loaded(formula: Term) -> list[terms.Load]:
     """Not those under a condition, which may lie outside where it fails."""
-    seen, pending = dict[Term, None](), [formula]
-    while pending:
-        if (term := pending.pop()) not in seen and not isinstance(term, terms.If):
-            seen[term] = None
-            pending += reversed(term.parts)
-    return [term for term in seen if isinstance(term, terms.Load) and not term.parts]
+    return [x for x in outer_terms(formula) if isinstance(x, terms.Load) and not x.parts]
 
 
 def _map(

@@ -20,7 +20,7 @@ from ...runtime.dtypes import I64
 from ...runtime.index import Index, ceildiv, maximum, minimum, product
 from ...runtime.kernel import MIN_SCRATCH_BYTES
 from ...runtime.shapes import Shape, unflatten
-from ..work import INSTRUCTIONS_PER_CYCLE, SMALLEST_TASK, instructions_per_vector, operations
+from ..work import INSTRUCTIONS_PER_CYCLE, SMALLEST_TASK, flops_of, instructions_per_vector
 from .elements import Part, splittable_sum, store_tile
 from .indices import Indices
 from .memory import CACHE_LINE, Buffer, memref_type, row_major
@@ -40,7 +40,7 @@ def emit_kernel(program: Program, name: str) -> simd.KernelOp:
         sym_name=name,
         tasks=tasks,
         scratch_bytes=emitter.scratch_bytes,
-        flops=sum(product(x.shape) * operations(x.formulas) for x in program.stages),
+        flops=flops_of(program),
     )
 
 

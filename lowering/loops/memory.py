@@ -33,6 +33,12 @@ def row_major(shape: Shape, dtype: DType, *, staggered: bool = False) -> Shape:
     return tuple(strides)
 
 
+def step_as_one(offsets: Sequence[Index], outer: str, inner: str, extent: Index) -> bool:
+    """Whether a step of ``outer`` moves each offset as far as ``extent`` steps of ``inner``."""
+    strides = ((stride_of(x, outer), stride_of(x, inner)) for x in offsets)
+    return all(near is not None and far == near * extent for far, near in strides)
+
+
 @dataclass(frozen=True)
 class Buffer:
     """Holds the part of a tensor that starts at ``origin``, with ``strides`` between elements."""

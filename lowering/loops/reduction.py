@@ -10,12 +10,11 @@ from functools import reduce
 from ...dialects.scalar import identity
 from ...dialects.simd.builder import Value
 from ...dialects.te import terms
-from ...dialects.te.accesses import stride_of
 from ...runtime.dtypes import F32, F64, working_type
 from ...runtime.index import Index, ceildiv, estimate, free_names, product, symbol
 from ...runtime.shapes import Shape
 from . import functions
-from .memory import CACHE_LINE, Buffer
+from .memory import CACHE_LINE, Buffer, step_as_one
 from .tile import Context, Point, Tile
 
 Totals = Sequence[Value]
@@ -102,7 +101,7 @@ class _Reduction:
             unrolled.insert(0, looped.pop())
             room //= extent
         last = looped.pop() if looped else _Axis((), ())
-        room = _even_step(last.extent, room)
+        room = _dividing_step(last.extent, room)
         turns = product(axis.extent for axis in looped) * (last.extent // room)
         width = len(self.points)
         ways = min(room, 4) if width <= 2 and estimate(last.extent) >= _LONG_SUM else 1
@@ -206,7 +205,7 @@ class _Reduction:
         self.indices.repeat(count - unrolled, lambda n: buffer.prefetch(rest + n * line))
 
 
-def _even_step(extent: Index, most: int) -> int:
+def _dividing_step(extent: Index, most: int) -> int:
     """A step that leaves no remainder, if one is nearly as long."""
     even = (n for n in range(most, most // 2, -1) if isinstance(extent, int) and extent % n == 0)
     return next(even, most)
@@ -221,9 +220,7 @@ def _merge_axes(tile: Tile, term: terms.Reduce, point: Point) -> list[_Axis]:
     fixed = free_names(*(e for x in parts if x not in loads for e in x.expressions))
 
     def continues(outer: str, inner: str, extent: Index) -> bool:
-        strides = ((stride_of(x, outer), stride_of(x, inner)) for x in offsets)
-        aligned = all(b is not None and a == b * extent for a, b in strides)
-        return aligned and not {outer, inner} & fixed
+        return step_as_one(offsets, outer, inner, extent) and not {outer, inner} & fixed
 
     axes: list[_Axis] = []
     for name, extent in term.axes:

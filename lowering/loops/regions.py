@@ -43,6 +43,11 @@ Namer: TypeAlias = Callable[[Index, Index], Index]
 """May replace an index, which is below the given limit, by a name for it."""
 
 
+def unnamed(index: Index, limit: Index) -> Index:
+    """The ``Namer`` for a box that is only reasoned about, and becomes no code."""
+    return index
+
+
 def span_within(needed: Interval | None, axis: Span, name: Namer) -> Span:
     """The positions of ``axis`` that lie in the inclusive range ``needed``."""
     if needed is None:
@@ -67,7 +72,11 @@ def range_of(index: Index, spans: Mapping[str, Span]) -> Interval | None:
 
 
 def needed_boxes(
-    stages: Sequence[Stage], host: Stage, box: Box, available: Collection[Tensor], name: Namer
+    stages: Sequence[Stage],
+    host: Stage,
+    box: Box,
+    available: Collection[Tensor],
+    name: Namer = unnamed,
 ) -> dict[Stage, Box]:
     """For each stage that ``host`` reads, directly or not, and that is not ``available``."""
     needs: dict[Tensor, list[list[Interval | None]]] = {}

@@ -24,6 +24,7 @@ from ....runtime.index import (
     var,
 )
 from ....runtime.shapes import Shape, unflatten
+from ...outer_terms import outer_terms
 
 LANE = "$lane"
 """The variable for an element's place in a thread's vector. No open dimension has this name."""
@@ -164,13 +165,7 @@ class Replacement(Substitution):
 
 def outer_reductions(*formulas: Term) -> list[terms.Reduce]:
     """Those that always run, and inside no other."""
-    found: dict[Term, None] = {}
-    pending = list(reversed(formulas))
-    while pending:
-        if (term := pending.pop()) not in found:
-            found[term] = None
-            pending += () if isinstance(term, terms.Reduce | terms.If) else reversed(term.parts)
-    return [term for term in found if isinstance(term, terms.Reduce)]
+    return [term for term in outer_terms(*formulas) if isinstance(term, terms.Reduce)]
 
 
 def step_along(load: terms.Load, name: str) -> int:

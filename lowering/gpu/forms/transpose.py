@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 from ....dialects.te import terms
 from ....dialects.te.terms import Term
+from ...outer_terms import outer_terms
 from .space import Axes, Space, largest_load, likely, step_along
 
 LONG_RUN = 256
@@ -59,11 +60,7 @@ def match_transpose(space: Space) -> TransposeForm | None:
 
 
 def _with_guards(formulas: tuple[Term, ...], loads: set[terms.Load]) -> tuple[Term, ...]:
-    seen: dict[Term, bool] = {}
-    pending = list(reversed(formulas))
-    while pending:
-        if (term := pending.pop()) not in seen:
-            is_guard = isinstance(term, terms.If) and not loads.isdisjoint(terms.loads(term))
-            seen[term] = is_guard or term in loads
-            pending += () if isinstance(term, terms.If) else reversed(term.parts)
-    return tuple(term for term, is_crossed in seen.items() if is_crossed)
+    def is_guard(term: Term) -> bool:
+        return isinstance(term, terms.If) and not loads.isdisjoint(terms.loads(term))
+
+    return tuple(term for term in outer_terms(*formulas) if term in loads or is_guard(term))
