@@ -82,10 +82,8 @@ def _is_worth_sharing(program: Program, shared: Stage, target: Target) -> bool:
     )
     if for_all != for_one_column:
         return False
-    nests, sizes = (
-        dict(zip(program.stages, default_schedule(program, target), strict=True)),
-        Sizes({}),
-    )
+    nests = dict(zip(program.stages, default_schedule(program, target), strict=True))
+    sizes = Sizes({})
     tiles, steps = tile_counts(root.shape, nests[root]), nests[root].loops[: nests[root].parallel]
     repeats = math.ceil(sizes(tiles[-1]) / dict(steps).get(len(tiles) - 1, math.inf))
     saved = (repeats - 1) * size * cycles_per_element(shared, nests[shared], sizes)

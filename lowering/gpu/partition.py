@@ -100,9 +100,8 @@ class _Cutter:
         inner: list[Stage] = []
         for stage in self.candidates() if not _is_product(root) else ():
             more = [stage, *inner]
-            if _feeds(stage, [root, *inner]) and self.can_join(
-                stage, Part(root, upstream(root, more))
-            ):
+            is_read = _feeds(stage, [root, *inner])
+            if is_read and self.can_join(stage, Part(root, upstream(root, more))):
                 inner = more
         return inner
 

@@ -17,13 +17,14 @@ from .tiles import Tiled, choose_tile
 def default_schedule(program: Program, target: Target, *, plain: bool = False) -> list[Nest]:
     """A nest for each stage. A ``plain`` one computes a single vector at a time."""
     *earlier, root = program.stages
+    is_serial = not set(program.outputs) <= set(root.results)
 
     def tile(stage: Stage) -> Tiled:
-        is_split = (stage is not root or is_serial) and box_conditions(stage.formulas) is not None
-        formulas = stage.formulas[0].parts[:1] if is_split else stage.formulas
+        # The borders of padding get loops of their own, so only its inside decides the tile.
+        is_cut = (stage is not root or is_serial) and box_conditions(stage.formulas) is not None
+        formulas = stage.formulas[0].parts[:1] if is_cut else stage.formulas
         return choose_tile(stage.shape, formulas, target, may_fuse=not earlier, plain=plain)
 
-    is_serial = not set(program.outputs) <= set(root.results)
     tiled = {stage: tile(stage) for stage in program.stages}
     if is_serial:
         return [_in_order(tiled[stage]) for stage in program.stages]

@@ -22,6 +22,7 @@ NOMINAL_CORES = 4
 """Tasks never depend on the real number, or results would."""
 
 LONG = 4096
+"""What an open dimension is taken to be, to see whether a choice of tasks still suits it."""
 
 PART_OF_A_WIDTH = 1.3
 """How much slower a product is there: finding each row divides by a width that is not constant."""
@@ -84,8 +85,8 @@ class Placer:
     def work(self, boxes: Mapping[Stage, Sequence[int]]) -> dict[Stage, float]:
         work = {}
         for stage, box in boxes.items():
-            work[stage], tiled = self.costs[stage] * math.prod(box), self.tiled[stage]
-            if tiled.operands:
+            work[stage] = self.costs[stage] * math.prod(box)
+            if (tiled := self.tiled[stage]).operands:
                 rows = math.prod(box[axis] for axis in tiled.nest.axes[-2])
                 work[stage] *= (max(rows, self._rows_per_fetch(tiled.operands[1])) + 2) / rows
         return work
@@ -141,12 +142,12 @@ class Placer:
                 best, chosen = cycles, steps
             elif cycles > 2 * best:
                 break
-        divided = {run: step for run, step in enumerate(chosen) if self._scales(run, step)}
+        divided = {run: step for run, step in enumerate(chosen) if self._may_divide(run, step)}
         nest = with_tasks(self.nest, self.counts, divided, range(len(chosen)))
         return self._with_row_blocks(nest, chosen)
 
-    def _scales(self, run: int, step: int) -> bool:
-        """Whether blocks of an open run stay cheap when it turns out to be long."""
+    def _may_divide(self, run: int, step: int) -> bool:
+        """An open run stays whole if, when it is long, blocks of ``step`` would double the work."""
         if isinstance(self.counts[run], int):
             return True
         long = Placer(self.program, self.tiled, self.target, Sizes({}, LONG))

@@ -111,9 +111,8 @@ class StageWriter:
             arg_types=[cast(builtin.TensorType, x.type).element_type for x in (*inputs, start)]
         )
         total = terms.load(Tensor((), formula.dtype), ())
-        known = dict[object, SSAValue](zip(mapped, body.args, strict=False)) | {
-            total: body.args[-1]
-        }
+        known = dict[object, SSAValue](zip(mapped, body.args, strict=False))
+        known[total] = body.args[-1]
         scalars = Scalars(body, self.tensors, value_of, ChainMap(known))
         body.add_op(
             linalg.YieldOp(scalars.value(total.apply(reducer, formula) if reducer else formula))

@@ -62,9 +62,8 @@ def _suffix(type: Any) -> str:
 
 def _alignment(type: Any) -> int:
     """A buffer promises only its element's."""
-    return {"f32": 4, "f64": 8, "p0": 8}.get(
-        _suffix(element := _element(type))
-    ) or element.width // 8
+    element = _element(type)
+    return {"f32": 4, "f64": 8, "p0": 8}.get(_suffix(element)) or element.width // 8
 
 
 class Instructions:

@@ -159,9 +159,9 @@ class _Emitter:
                 for part in ((0, edge - 1), (edge, stage.shape[axis] - 1))
             )
             border, box = (before, after) if sign > 0 else (after, before)
-            yield replace(
-                self.piece(stage, [outside], plain, border), stage=Stage(stage.results, ())
-            )
+            # A border reads nothing, so it takes a stage that no other is computed inside.
+            without_guests = Stage(stage.results, ())
+            yield replace(self.piece(stage, [outside], plain, border), stage=without_guests)
         yield self.piece(stage, [inside], nest, box)
 
     def narrow(self, window: Span, step: int, counter: Index) -> Span:

@@ -197,7 +197,7 @@ class _Reduction:
             self.fetch_lines(buffer, first, ceildiv(share, line), line)
 
     def fetch_lines(self, buffer: Buffer, first: Index, count: Index, line: int) -> None:
-        """An open count is 1 but for a few rows, where the product waits for memory anyway."""
+        """An open count is usually 1. It loops only for few rows, which wait for memory anyway."""
         unrolled = count if isinstance(count, int) else 1
         for n in range(unrolled):
             buffer.prefetch(first + n * line)

@@ -79,9 +79,8 @@ class Tile:
                 result = self._load(term, point, path)
             case terms.Reduce():
                 points = self._companions(term, path)
-                for other, total in zip(
-                    points, self.context.reduce(self, term, points), strict=True
-                ):
+                totals = self.context.reduce(self, term, points)
+                for other, total in zip(points, totals, strict=True):
                     self.known[other.key(term)] = total
                 result = self.known[key]
             case _:

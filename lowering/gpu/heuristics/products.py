@@ -81,10 +81,7 @@ class _Problem:
             return None
         # A small tile goes deeper, so that it has as much to do between two barriers.
         step = min((64 if height + width > 128 else 128) // self.dtype.itemsize, 64)
-        while (
-            _with_gaps(2 * (height + width) * step, self.dtype, self.target)
-            > self.target.shared_bytes
-        ):
+        while not _fits(2 * (height + width) * step, self.dtype, self.target):
             step //= 2
         step = min(step, round_up(depth, unit.granule(workers, self.dtype)[2]))
         stages = 3 if self.target.has_async_copy and depth > 2 * step else 2
@@ -117,9 +114,9 @@ class _Problem:
         return min(((self.cycles(x, parts), x) for x in schedules), key=lambda pair: pair[0])
 
 
-def _with_gaps(elements: int, dtype: DType, target: GpuTarget) -> int:
-    """A bound on the bytes of shared memory that panels of so many elements take."""
-    return elements * max(dtype.itemsize, target.narrowest_shared) * 5 // 4
+def _fits(elements: int, dtype: DType, target: GpuTarget) -> bool:
+    """Whether shared memory holds panels of so many elements, and a quarter more for gaps."""
+    return elements * max(dtype.itemsize, target.narrowest_shared) * 5 // 4 <= target.shared_bytes
 
 
 def _unit(operands: tuple[Term, ...], target: GpuTarget, fast_math: bool) -> tuple[str, DType]:
@@ -165,11 +162,11 @@ def attention_schedule(
     heads = sum(round_up(likely(x.size), MATRIX_SIDE) for x in (form.depth, form.width))
 
     def suits(height: int, width: int) -> bool:
-        with_gaps = _with_gaps((height + width) * heads + height * width, dtype, target)
+        fits = _fits((height + width) * heads + height * width, dtype, target)
         # On the matrix cores, a shorter tile only takes waves away from the block's copies.
         fills_gpu = unit == "mma" or batch * -(-queries // height) >= target.multiprocessors
         is_used = height == MATRIX_SIDE or (fills_gpu and height < 2 * queries)
-        return with_gaps <= target.shared_bytes and is_used and width < max(2 * keys, 64)
+        return fits and is_used and width < max(2 * keys, 64)
 
     tiles = (*itertools.product((64, 32, 16), (64, 32)), (16, 16))
     if (tile := next((x for x in tiles if suits(*x)), None)) is None:

@@ -44,11 +44,8 @@ class _Block:
     def __init__(self, thread: Thread, form: AttentionForm, schedule: Attention) -> None:
         self.thread, self.form, self.schedule = thread, form, schedule
         self.b, self.evaluator = thread.builder, thread.evaluator
-        unit, (height, self.keys), workers = (
-            MULTIPLIERS[schedule.unit],
-            schedule.tile,
-            schedule.workers,
-        )
+        unit, workers = MULTIPLIERS[schedule.unit], schedule.workers
+        height, self.keys = schedule.tile
         tiles = ceildiv(form.queries.size, height)
         batch, down = thread.block_in(batch=form.batch.size, down=tiles)
         self.at, self.top = form.batch.at(batch), down * height
@@ -60,10 +57,8 @@ class _Block:
         self.value = Operand(value, form.width, form.keys, self.at)
         dtype = query.dtype
         _, columns, step = unit.granule(workers, dtype)
-        depth, width = (
-            round_up(likely(form.depth.size), step),
-            round_up(likely(form.width.size), columns),
-        )
+        depth = round_up(likely(form.depth.size), step)
+        width = round_up(likely(form.width.size), columns)
         # Both left operands lie along their depth, so that a thread has the same rows in both.
         self.queries = unit.panel(thread, "queries", dtype, (height, depth), True)
         self.weights = unit.panel(thread, "weights", dtype, (height, self.keys), True)
@@ -159,9 +154,8 @@ class _Block:
         self.masses[i] = b.apply("mul", self.masses[i], fade)
         with b.loop("j", scores.columns) as j:
             slot = scores.slot(i, j)
-            scores.sums[slot] = exponential = b.apply(
-                "exp", b.apply("sub", scores.sums[slot], shift)
-            )
+            exponential = b.apply("exp", b.apply("sub", scores.sums[slot], shift))
+            scores.sums[slot] = exponential
             self.masses[i] = b.apply("add", self.masses[i], exponential)
         return fade
 

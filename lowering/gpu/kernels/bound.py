@@ -34,9 +34,8 @@ def bound_launch(part: Part, schedule: Bound) -> Launch:
     def emit(thread: Thread) -> None:
         b, counters = thread.builder, Trips()
         for loops, number in ((schedule.blocks, thread.block), (schedule.threads, thread.number)):
-            for loop, place in zip(
-                loops, unflatten(number, [trips[x] for x in loops]), strict=True
-            ):
+            places = unflatten(number, [trips[x] for x in loops])
+            for loop, place in zip(loops, places, strict=True):
                 counters[loop] = b.let("place", place, trips[loop])
         with ExitStack() as stack:
             for loops, unroll in ((schedule.serial, 1), (schedule.unrolled, FULLY)):

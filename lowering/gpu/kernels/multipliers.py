@@ -154,9 +154,8 @@ class ThreadMultiplier(Multiplier):
                 fragment.store(i * lanes, panel.array.load(panel.offset(place(i), depth), lanes))
             return fragment
         with b.loop("k", lanes) as k, b.loop("i", count // run) as i:
-            for lane, x in enumerate(
-                panel.array.load(panel.offset(place(i * run), depth + k), run)
-            ):
+            values = panel.array.load(panel.offset(place(i * run), depth + k), run)
+            for lane, x in enumerate(values):
                 fragment[(i * run + lane) * lanes + k] = x
         return fragment
 
@@ -214,9 +213,8 @@ class WaveMultiplier(Multiplier):
                 slots = [self.slot(i * 2 + n // 2, j * 4 + half * 2 + n % 2) for n in range(4)]
                 operands = [*left.load(i * 4, 4), right[j * 4 + half], right[j * 4 + half + 2]]
                 operands += [self.sums[slot] for slot in slots]
-                for slot, x in zip(
-                    slots, b.emit(simt.MmaOp, operands, *[F32] * 4, element=element), strict=True
-                ):
+                sums = b.emit(simt.MmaOp, operands, *[F32] * 4, element=element)
+                for slot, x in zip(slots, sums, strict=True):
                     self.sums[slot] = x
 
     def _fragments(self, name: str, panel: Panel, first: Index, count: int, depth: Index) -> Array:
@@ -226,9 +224,8 @@ class WaveMultiplier(Multiplier):
         fragments = b.allocate(name, held, count * 4)
         with b.loop("square", count) as square:
             outer = first + square * MATRIX_SIDE
-            if (
-                dtype == F32 and not panel.is_along_depth
-            ):  # ``ldmatrix`` turns only 16-bit elements.
+            if dtype == F32 and not panel.is_along_depth:
+                # ``ldmatrix`` turns only 16-bit elements.
                 corners = [(outer + n % 2 * 8, depth + n // 2 * deeper) for n in range(4)]
                 values = [
                     panel.array[panel.offset(x + lane // 4, k + lane % 4)] for x, k in corners

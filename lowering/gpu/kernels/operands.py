@@ -76,9 +76,8 @@ class Operand:
                 element = self._element(thread, (outer + row, 1), (depth // lanes + column, lanes))
             else:
                 element = self._element(thread, (outer // lanes + column, lanes), (depth + row, 1))
-            if not _copy_async(
-                thread, element, lanes, tile.array, tile.offset(row, column * lanes)
-            ):
+            offset = tile.offset(row, column * lanes)
+            if not _copy_async(thread, element, lanes, tile.array, offset):
                 staged = b.allocate("staged", element.dtype, turns(thread, *grid) * lanes)
                 staged.store(turn * lanes, thread.evaluator.values(element, lanes))
 

@@ -72,10 +72,8 @@ class _Team:
                 values = self.combine(term.kind, self.own_share(term))
             else:
                 values = self.evaluator.vector(term, self.row, self.rows_each)
-            kept = self.evaluator.arrays[tensor] = self.b.allocate(
-                "per_row", term.dtype, len(values)
-            )
-            kept.store(0, values)
+            self.evaluator.arrays[tensor] = self.b.allocate("per_row", term.dtype, len(values))
+            self.evaluator.arrays[tensor].store(0, values)
         with self.b.when(self.spare_rows):
             self.write_results()
 
@@ -91,10 +89,8 @@ class _Team:
 
     def own_share(self, total: terms.Reduce) -> Values:
         b, axes, members = self.b, Axes(total.axes), self.schedule.members
-        vectors, nothing = (
-            axes.size // self.run,
-            b.constant(identity(total.kind, total.dtype), total.dtype),
-        )
+        vectors = axes.size // self.run
+        nothing = b.constant(identity(total.kind, total.dtype), total.dtype)
 
         def joined(totals: Values, values: Values) -> Values:
             return [b.apply(total.kind, *pair) for pair in zip(totals, values, strict=True)]

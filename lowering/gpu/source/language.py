@@ -14,10 +14,10 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class Language:
-    """Templates are for ``str.format``. Those of functions and casts know three types:
+    """Templates are for ``str.format``. Those of functions and casts have three more fields:
 
-    ``T`` is the result's, ``U`` the unsigned one that its arithmetic wraps in, and ``f`` the suffix
-    of the maths library.
+    ``T`` is the result's type, ``U`` the unsigned one that its arithmetic wraps in, and ``f`` the
+    suffix of the maths library.
     """
 
     name: str

@@ -56,7 +56,10 @@ def extents_of(kernel: simt.KernelOp) -> tuple[str, ...]:
 
 
 def shared_offsets(kernel: simt.KernelOp, narrowest: int = 1) -> tuple[dict[SSAValue, int], int]:
-    """Where each shared array starts and where the last one ends. All three are in bytes."""
+    """The byte at which each shared array starts, and the last one ends.
+
+    An element takes at least ``narrowest`` bytes.
+    """
     offsets, end = dict[SSAValue, int](), 0
     for op in kernel.body.block.ops:
         if isinstance(op, simt.AllocOp) and space_of(op.result) == SHARED:
