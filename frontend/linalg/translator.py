@@ -136,9 +136,8 @@ class Translator:
             return [function(*operands)]
         operands = [*operands, whole]  # In place of an output, whose elements are not read.
         maps = identities(operands, len(whole.shape))
-        return Structured(self.values, operands, maps, lambda _, xs: [function(*xs[:-1])]).results(
-            op
-        )
+        structured = Structured(self.values, operands, maps, lambda _, xs: [function(*xs[:-1])])
+        return structured.results(op)
 
     def _body(self, block: Block) -> Formula:
         return lambda loops, xs: replace(self, loops=loops).block(block, xs[: len(block.args)])

@@ -1,17 +1,17 @@
-"""Reads a model's file without its weights, and finds the files that hold them."""
+"""Reads a model's file without its weights, and checks its text."""
 
 from __future__ import annotations
 
 import mmap
 import os
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from functools import cache
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from google.protobuf.message import DecodeError, Message
-from onnx import GraphProto, ModelProto, NodeProto, TensorProto
+from onnx import ModelProto, TensorProto
 
 from ...errors import InvalidModelError
 
@@ -145,56 +145,3 @@ def _text_fields(descriptor: Any) -> list[tuple[str, bool]]:
         for field in descriptor.fields
         if field.type in (field.TYPE_STRING, field.TYPE_MESSAGE) and field.name not in _UNREAD
     ]
-
-
-def external_entries(tensor: TensorProto) -> dict[str, str]:
-    return {entry.key: entry.value for entry in tensor.external_data}
-
-
-def data_file(model_path: Path, location: str) -> Path:
-    """The file that a tensor's ``location`` names. A model may not read outside its folder."""
-    if not location or "\0" in location:
-        raise InvalidModelError(f"external data needs a file name, got {location!r}")
-    path = model_path.parent / location
-    # In a Hugging Face cache, both files are links into one other folder.
-    folders = (os.path.realpath(model_path.parent), Path(os.path.realpath(model_path)).parent)
-    if not any(map(Path(os.path.realpath(path)).is_relative_to, folders)):
-        raise InvalidModelError(f"external data '{location}' lies outside the model's folder")
-    return path
-
-
-def external_files(path: Path) -> list[Path]:
-    """The other files that hold the model's weights."""
-    model = read_model(path)
-    tensors = list(_tensors_in_graph(model.graph))
-    for function in model.functions:
-        tensors += _tensors_in_nodes(function.node)
-    locations = {
-        external_entries(tensor).get("location", "")
-        for tensor in tensors
-        if tensor.data_location == TensorProto.EXTERNAL
-    }
-    try:
-        check_text(model)
-        return [data_file(path, location) for location in sorted(locations - {path.name})]
-    except InvalidModelError as error:
-        raise InvalidModelError(f"{path}: {error}") from None
-
-
-def _tensors_in_graph(graph: GraphProto) -> Iterator[TensorProto]:
-    yield from graph.initializer
-    for sparse in graph.sparse_initializer:
-        yield from (sparse.values, sparse.indices)
-    yield from _tensors_in_nodes(graph.node)
-
-
-def _tensors_in_nodes(nodes: Iterable[NodeProto]) -> Iterator[TensorProto]:
-    for attribute in (attribute for node in nodes for attribute in node.attribute):
-        if attribute.type == attribute.TENSOR:
-            yield attribute.t
-        elif attribute.type == attribute.TENSORS:
-            yield from attribute.tensors
-        elif attribute.type == attribute.SPARSE_TENSOR:
-            yield from (attribute.sparse_tensor.values, attribute.sparse_tensor.indices)
-        elif attribute.type == attribute.GRAPH:
-            yield from _tensors_in_graph(attribute.g)

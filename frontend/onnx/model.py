@@ -25,9 +25,9 @@ from ...runtime.index import free_names
 from ...runtime.signature import UndecidedError
 from .expansion import check_expansion
 from .files import check_text, read_model
+from .graph import ModelGraph
 from .inputs import InputTypes
 from .measures import measures_a_constant_loop
-from .operands import ModelGraph
 from .ordering import subgraphs
 from .random_bits import thread_counter
 from .ranges import guard_ranges

@@ -2,69 +2,30 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Collection, Sequence
 from typing import Any, TypeAlias
 
 import numpy as np
-from xdsl.dialects.builtin import LocationAttr
 from xdsl.ir import Operation, SSAValue
 
-from ...dialects.arrays import INLINE_ELEMENTS, Array
-from ...dialects.interpreter import KnownValues
+from ...dialects.arrays import INLINE_ELEMENTS
 from ...dialects.nn import Graph, Tensor
 from ...dialects.syntax import require
 from ...errors import InvalidModelError
 from ...runtime.dtypes import I64, is_integer
 from ...runtime.index import Index, free_names, is_nonnegative, product, substitute, symbol
 from ...runtime.shapes import format_shape
-from .measures import Measures, UnknownError
-from .partial_values import PartialValues, is_shape_like, is_unknown
-from .shape_values import ShapeEvaluator
-from .statistics import Statistics
+from .graph import model_graph
+from .measures import UnknownError
+from .partial_values import is_shape_like, is_unknown
 
 Integers: TypeAlias = "Tensor | Sequence[int] | int"
 """An input, or the attribute that older opsets have in its place."""
 
 
-class ModelGraph(Graph):
-    """A graph that can tell the values of the tensors built so far."""
-
-    def __init__(
-        self,
-        insert: Callable[[Operation], object],
-        facts: Mapping[str, int],
-        training: bool | None = None,
-    ) -> None:
-        super().__init__(insert)
-        self.training, self.statistics = training, Statistics()
-        self._outermost = Graph(insert)
-        self.proven = KnownValues()
-        self.measures = Measures(self, facts)
-        self.forget_guards(0)
-
-    def forget_guards(self, kept: int) -> None:
-        """Drops all but the first few, and whatever was worked out with their help."""
-        del self.guards[kept:]
-        self.guarded = KnownValues(ShapeEvaluator(self))
-        """Knows more, at the price of guards, so it is only for what a rule cannot do without."""
-        self.partial = PartialValues(self.guarded)
-
-    def weight(self, array: Array, location: LocationAttr) -> Tensor:
-        """A constant outside every loop and conditional, so that any later node may use it."""
-        self._outermost.location = location
-        return self(self._outermost.constant(array).value)
-
-
-def training_of(graph: Graph) -> bool | None:
-    """Whether every batch norm and dropout is to train. Nothing leaves that to each node."""
-    assert isinstance(graph, ModelGraph)
-    return graph.training
-
-
 def known(x: Tensor) -> np.ndarray | None:
     """The data of ``x``, if it depends on neither inputs nor open dimensions."""
-    assert isinstance(x.graph, ModelGraph)
-    data = x.graph.proven.get(x.value)
+    data = model_graph(x.graph).proven.get(x.value)
     return None if data is None or data.dtype == object else data
 
 
@@ -75,8 +36,7 @@ def small_constant(x: Tensor) -> np.ndarray | None:
 
 
 def _required(x: Tensor, what: str, *, may_be_open: bool) -> np.ndarray:
-    assert isinstance(x.graph, ModelGraph)
-    data = x.graph.guarded.get(x.value)
+    data = model_graph(x.graph).guarded.get(x.value)
     if data is not None and (data.dtype != object or may_be_open):
         return data
     cause = "input data" if _reads_inputs(x.value) else "open dimensions: give them in params"
@@ -104,8 +64,7 @@ def extents(operand: Integers, what: str) -> list[Index]:
     """Integers that may depend on open dimensions."""
     if not isinstance(operand, Tensor):
         return elements(operand, what)
-    graph, operand = operand.graph, operand.astype(I64)
-    assert isinstance(graph, ModelGraph)
+    graph, operand = model_graph(operand.graph), operand.astype(I64)
     if is_shape_like(operand.value):
         numbers = graph.partial.get(operand.value)  # It also knows what has been measured.
         if not any(map(is_unknown, numbers)):

@@ -10,19 +10,14 @@ from ...dialects.syntax import require
 from ...runtime.dtypes import I64
 from ...runtime.index import Index, is_nonnegative, product
 from ...runtime.shapes import Shape, format_shape
-from .measures import Measures
-from .operands import Integers, ModelGraph, extents, fixed
+from .graph import model_graph
+from .operands import Integers, extents, fixed
 from .partial_values import is_unknown
-
-
-def measures_of(graph: Graph) -> Measures:
-    assert isinstance(graph, ModelGraph)
-    return graph.measures
 
 
 def measure(size: Tensor) -> Index:
     """The extent that a scalar holds."""
-    return measures_of(size.graph).measure({"size": size})["size"]
+    return model_graph(size.graph).measures.measure({"size": size})["size"]
 
 
 def valid_shape(graph: Graph, shape: Sequence[Index]) -> Shape:
@@ -36,12 +31,11 @@ class Numbers:
     """The integers in an input or an attribute, of which some may be unknown."""
 
     def __init__(self, graph: Graph, operand: Integers, what: str) -> None:
-        assert isinstance(graph, ModelGraph)
-        self._graph, self._vector = graph, None
+        self._graph, self._vector = model_graph(graph), None
         if isinstance(operand, Tensor):
             count = fixed(product(operand.shape), f"the length of {what}")
             self._vector = operand.astype(I64).reshape([count])
-            self.values = graph.partial.get(self._vector.value)
+            self.values = self._graph.partial.get(self._vector.value)
         else:
             self.values = extents(operand, what)
 

@@ -12,7 +12,7 @@ from ...dialects.arrays import Array
 from ...errors import InvalidModelError, UnsupportedError
 from ...runtime.dtypes import DTYPE_NAMES, DType
 from ...runtime.shapes import format_shape
-from .files import data_file, external_entries
+from .external_data import data_file, external_entries
 
 TYPE_CODES: dict[DType, int] = {
     dtype: helper.np_dtype_to_tensor_dtype(dtype) for dtype in DTYPE_NAMES

@@ -31,8 +31,8 @@ from ...runtime.index import free_names
 from ...runtime.limits import MAX_NODES
 from .contrib import CONTRIB_RULES
 from .expansion import TOO_MANY
+from .graph import ModelGraph
 from .measures import NotNativeError, UnknownError
-from .operands import ModelGraph
 from .operators import RULES
 from .ordering import needed_nodes, node_label, subgraphs
 from .rules import Node, Rule, Value

@@ -43,11 +43,8 @@ def _parameters(module: Any, inputs: Sequence[InputType]) -> list[Any]:
     if not hasattr(module, "forward"):
         raise UnsupportedError("the module has no method 'forward'")
     parameters = module.forward.schema.arguments[1:]
-    if (
-        not sum(not each.has_default_value() for each in parameters)
-        <= len(inputs)
-        <= len(parameters)
-    ):
+    required = sum(not each.has_default_value() for each in parameters)
+    if not required <= len(inputs) <= len(parameters):
         raise InputError(
             "TorchScript records no shapes, so params must give SHAPE:TYPE for each input of "
             f"forward({', '.join(each.name for each in parameters)}), as in "

@@ -70,9 +70,8 @@ def skip_norm(
     node: Node,
 ) -> tuple[Tensor, ...]:
     total, stash = biased(x + skip, bias), TYPE_CODES[working_type(x.dtype)]
-    return *layer_norm(
-        total, scale, shift, axis=-1, epsilon=epsilon, stash_type=stash, node=node
-    ), total
+    normed = layer_norm(total, scale, shift, axis=-1, epsilon=epsilon, stash_type=stash, node=node)
+    return *normed, total
 
 
 @rule("SkipSimplifiedLayerNormalization")

@@ -13,10 +13,9 @@ from ....dialects.syntax import require
 from ....errors import InvalidModelError
 from ....runtime.shapes import Shape
 from ..bodies import as_flag, common_shape, only_tensors, truth_of
+from ..graph import model_graph
 from ..measures import NotNativeError
-from ..operands import ModelGraph
 from ..rules import Node, RuleTable, Value
-from ..sizes import measures_of
 
 rule = RuleTable()
 
@@ -28,8 +27,7 @@ def if_(
     counts = len(then_branch.output), len(else_branch.output)
     require(counts[0] == counts[1], f"its branches give {counts[0]} and {counts[1]} outputs")
     if (holds := truth_of(condition)) is None:
-        graph = node.graph
-        assert isinstance(graph, ModelGraph)
+        graph = model_graph(node.graph)
         guards, place = len(graph.guards), (graph.location, graph.measures.node)
         try:
             return tuple(_both_branches(node, as_flag(condition), then_branch, else_branch))
@@ -83,7 +81,7 @@ def _branch_outputs(node: Node, body: GraphProto) -> list[Tensor]:
 
 def _joint_shape(condition: Tensor, a: Tensor, b: Tensor, what: str) -> Shape:
     """Where they differ, the condition selects the extent before either branch runs."""
-    graph, measures = a.graph, measures_of(a.graph)
+    graph, measures = a.graph, model_graph(a.graph).measures
     if a.rank != b.rank or a.dtype != b.dtype or not measures.is_possible:
         return common_shape(a, b, what)
     pairs = list(zip(a.shape, b.shape, strict=True))

@@ -8,7 +8,7 @@ from ....runtime.dtypes import F64, is_float
 from ..operands import require_rank
 from ..rules import RuleTable, rounded_once
 from .arithmetic import where
-from .control import steps_to_unroll
+from .loops import steps_to_unroll
 from .reductions import arg_max
 
 rule = RuleTable()

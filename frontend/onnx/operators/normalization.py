@@ -13,7 +13,8 @@ from ....dialects.syntax import require
 from ....errors import UnsupportedError
 from ....runtime.dtypes import working_type
 from ....runtime.index import product
-from ..operands import ModelGraph, axis_of, require_choice, require_rank, training_of
+from ..graph import model_graph
+from ..operands import axis_of, require_choice, require_rank
 from ..rules import Node, RuleTable, rounded_once
 from ..statistics import mark_statistic
 from ..tensors import element_type
@@ -108,7 +109,7 @@ def batch_norm(
     mark_statistic(mean)
     mark_statistic(variance)
     wide = _widened(x) if x.rank > 1 else _widened(x).reshape((product(x.shape), 1))
-    training, running = training_of(x.graph), [mean, variance]
+    training, running = model_graph(x.graph).training, [mean, variance]
     if training_mode if training is None else training:
         others = [axis for axis in range(wide.rank) if axis != 1]
         y = _standardised(wide, others, epsilon)
@@ -126,8 +127,7 @@ def _running(given: Tensor, moment: Tensor, momentum: float) -> Tensor:
     def update(old: Tensor) -> Tensor:
         return (old.astype(moment.dtype) * momentum + moment * (1 - momentum)).astype(old.dtype)
 
-    graph = given.graph
-    assert isinstance(graph, ModelGraph)
+    graph = model_graph(given.graph)
     return graph.statistics.advance(given, update) if graph.training else update(given)
 
 

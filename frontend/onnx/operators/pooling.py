@@ -95,9 +95,8 @@ def max_unpool(
     if output_shape is not None:
         shape = sizes(x.graph, output_shape, "output_shape")
     flat = (t.assume_shape(x.shape).reshape([product(x.shape)]) for t in (indices, x))
-    return scatter_elements(x.graph.full([product(shape)], 0, x.dtype), *flat, axis=0).reshape(
-        shape
-    )
+    zeros = x.graph.full([product(shape)], 0, x.dtype)
+    return scatter_elements(zeros, *flat, axis=0).reshape(shape)
 
 
 @rule("AveragePool")

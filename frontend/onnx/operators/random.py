@@ -9,7 +9,8 @@ from ....dialects.nn.axes import insert_axis
 from ....dialects.syntax import require
 from ....runtime.dtypes import BOOL, F32, I32, I64, DType, is_float, working_type
 from ....runtime.shapes import Shape
-from ..operands import known, require_rank, scalar, training_of
+from ..graph import model_graph
+from ..operands import known, require_rank, scalar
 from ..random_bits import normal, uniform
 from ..rules import Node, RuleTable
 from ..sizes import valid_shape
@@ -97,7 +98,7 @@ def dropout(
 
 def _share_dropped(x: Tensor, ratio: Tensor | float | None, flag: Tensor | None) -> Tensor | None:
     """Nothing, if it is certain to be zero."""
-    graph, wide, training = x.graph, working_type(x.dtype), training_of(x.graph)
+    graph, wide, training = x.graph, working_type(x.dtype), model_graph(x.graph).training
     if training is not None or flag is None:
         flag = graph.full((), bool(training), BOOL)
     if (is_on := known(flag := scalar(flag, "training_mode"))) is not None and not is_on:

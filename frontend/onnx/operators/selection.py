@@ -10,9 +10,10 @@ from ....dialects.nn.movement import replace_extent
 from ....dialects.syntax import require
 from ....runtime.dtypes import BOOL, I64, is_float
 from ....runtime.index import Index, is_nonnegative, maximum, product
+from ..graph import model_graph
 from ..operands import Integers, axis_of, known, require_rank
 from ..rules import RuleTable
-from ..sizes import measure, measures_of, size
+from ..sizes import measure, size
 from .indexing import gather_elements
 
 rule = RuleTable()
@@ -39,9 +40,8 @@ def _placed(values: Tensor, targets: Tensor, count: Index) -> Tensor:
     graph, (length,) = values.graph, values.shape
     empty = graph.full((1, count, 1), 0, values.dtype)
     operands = [empty, targets.reshape((1, length)), values.reshape((1, length, 1))]
-    return graph.emit(ScatterOp, operands, empty.shape, empty.dtype, kind="replace").reshape(
-        [count]
-    )
+    placed = graph.emit(ScatterOp, operands, empty.shape, empty.dtype, kind="replace")
+    return placed.reshape([count])
 
 
 def _trues_so_far(mask: Tensor) -> Tensor:
@@ -53,7 +53,7 @@ def true_positions(mask: Tensor) -> Tensor:
     graph, length = mask.graph, product(mask.shape)
     if (data := known(mask)) is not None:
         return graph.constant(np.flatnonzero(data).astype(I64))
-    found = measures_of(graph).positions
+    found = model_graph(graph).measures.positions
     if mask.value not in found:
         flat = mask.reshape([length])
         count = measure(flat.astype(I64).reduce("add", [0]))

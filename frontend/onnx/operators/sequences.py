@@ -10,7 +10,7 @@ from ....dialects.syntax import require
 from ....runtime.dtypes import BOOL, I64
 from ..operands import axis_of, extents, integer
 from ..rules import Node, RuleTable, Value
-from .control import steps_to_unroll
+from .loops import steps_to_unroll
 from .shapes import concat
 from .slicing import pieces
 

@@ -10,6 +10,7 @@ from ....dialects.nn.axes import stride
 from ....dialects.syntax import require
 from ....runtime.index import Index, ceildiv, is_nonnegative, maximum, minimum
 from ....runtime.shapes import format_shape
+from ..graph import model_graph
 from ..measures import Key
 from ..operands import (
     Integers,
@@ -23,7 +24,7 @@ from ..operands import (
 )
 from ..partial_values import is_unknown
 from ..rules import Node, RuleTable
-from ..sizes import Numbers, measures_of, valid_shape
+from ..sizes import Numbers, valid_shape
 
 rule = RuleTable()
 
@@ -54,7 +55,7 @@ def slice_(
             continue
         width = last - first if step == 1 else None
         usual = width if isinstance(width, int) and width > 0 else None
-        if usual and node.unrolls and not measures_of(x.graph).is_possible:
+        if usual and node.unrolls and not model_graph(x.graph).measures.is_possible:
             x = _window(x, axis, firsts.scalar(number), usual)  # The loop cannot be unrolled.
         else:
             x = _cut_by_data(x, axis, firsts.scalar(number), lasts.scalar(number), step, usual)
@@ -82,7 +83,7 @@ def _cut_by_data(
     if step > 0 and small_constant(first) == 0:
         del span[offset]
     is_plausible = usual is not None and not is_nonnegative(usual - extent - 1)
-    found = measures_of(graph).measure(span, {axis: usual or 0} if is_plausible else None)
+    found = model_graph(graph).measures.measure(span, {axis: usual or 0} if is_plausible else None)
     return _cut(x, axis, found.get(offset, 0), found[axis], step)
 
 
@@ -195,7 +196,7 @@ def _signed(numbers: Numbers, graph: Graph) -> list[Index]:
     for n in numbers.unknown:
         amount = numbers.scalar(n)
         parts |= {f"pad{n}": amount.apply("max", 0), f"crop{n}": (-amount).apply("max", 0)}
-    found = measures_of(graph).measure(parts, {f"crop{n}": 0 for n in numbers.unknown})
+    found = model_graph(graph).measures.measure(parts, {f"crop{n}": 0 for n in numbers.unknown})
     return [
         -found.get(f"crop{n}", 0) or found.get(f"pad{n}", amount)
         for n, amount in enumerate(numbers.values)

@@ -16,10 +16,11 @@ from ....errors import UnsupportedError
 from ....runtime.dtypes import BOOL, I64
 from ....runtime.index import Index, free_names, maximum
 from ..bodies import as_flag, as_tensor, common_shape, if_known, only_tensors, truth_of
+from ..graph import model_graph
 from ..measures import NotNativeError
 from ..operands import axis_of, extent, fixed, require_rank, scalar, small_constant
 from ..rules import Node, RuleTable, Value
-from ..sizes import measure, measures_of
+from ..sizes import measure
 
 rule = RuleTable()
 
@@ -68,7 +69,7 @@ class _Loop:
     def with_measured_limit(self) -> _Loop:
         """A variant is then for a number of steps, however many ways the data have to give it."""
         graph, count = self.node.graph, self.count
-        measures = measures_of(graph)
+        measures = model_graph(graph).measures
         is_data = count is None or any(map(measures.is_measured, free_names(count)))
         if self.limit is None or not (is_data and measures.is_possible):
             return self

@@ -1,0 +1,53 @@
+"""The graph that a model is imported into, and what the import has learnt about it."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+
+from xdsl.dialects.builtin import LocationAttr
+from xdsl.ir import Operation
+
+from ...dialects.arrays import Array
+from ...dialects.interpreter import KnownValues
+from ...dialects.nn import Graph, Tensor
+from .measures import Measures
+from .partial_values import PartialValues
+from .shape_values import ShapeEvaluator
+from .statistics import Statistics
+
+
+class ModelGraph(Graph):
+    """A graph that can tell the values of the tensors built so far."""
+
+    def __init__(
+        self,
+        insert: Callable[[Operation], object],
+        facts: Mapping[str, int],
+        training: bool | None = None,
+    ) -> None:
+        super().__init__(insert)
+        self.training = training
+        """Whether every batch norm and dropout is to train. Nothing leaves that to each node."""
+        self.statistics = Statistics()
+        self._outermost = Graph(insert)
+        self.proven = KnownValues()
+        self.measures = Measures(self, facts)
+        self.forget_guards(0)
+
+    def forget_guards(self, kept: int) -> None:
+        """Drops all but the first few, and whatever was worked out with their help."""
+        del self.guards[kept:]
+        self.guarded = KnownValues(ShapeEvaluator(self))
+        """Knows more, at the price of guards, so it is only for what a rule cannot do without."""
+        self.partial = PartialValues(self.guarded)
+
+    def weight(self, array: Array, location: LocationAttr) -> Tensor:
+        """A constant outside every loop and conditional, so that any later node may use it."""
+        self._outermost.location = location
+        return self(self._outermost.constant(array).value)
+
+
+def model_graph(graph: Graph) -> ModelGraph:
+    """The graph of a rule's tensors, under its real type."""
+    assert isinstance(graph, ModelGraph)
+    return graph
