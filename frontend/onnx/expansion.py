@@ -8,21 +8,21 @@ from onnx import ModelProto, NodeProto
 
 from ...errors import UnsupportedError
 from ...runtime.limits import MAX_NESTING, MAX_NODES
-from .ordering import node_label, subgraphs
+from .protos import FunctionKey, callee_of, functions_of, node_label, subgraphs
 
 TOO_MANY = f"the model has more than {MAX_NODES:,} nodes, with its functions and loops expanded"
 
 
 def check_expansion(model: ModelProto) -> None:
     """Visits each function once, so a small file that calls its way to billions fails at once."""
-    functions = {(f.domain, f.name, f.overload): f for f in model.functions}
-    known: dict[tuple[str, str, str], tuple[int, int]] = {}
+    functions = functions_of(model)
+    known: dict[FunctionKey, tuple[int, int]] = {}
 
     def measure(nodes: Sequence[NodeProto], above: int) -> tuple[int, int]:
         """The number of nodes, and the levels below these."""
         count, levels = len(nodes), 0
         for node in nodes:
-            key = node.domain, node.op_type, node.overload
+            key = callee_of(node)
             if not (graphs := subgraphs(node)) and key not in functions:
                 continue
             _require_room(node, above + 1)

@@ -28,12 +28,12 @@ from .files import check_text, read_model
 from .graph import ModelGraph
 from .inputs import InputTypes
 from .measures import measures_a_constant_loop
-from .ordering import subgraphs
+from .protos import initializers, opsets_of, subgraphs
 from .random_bits import thread_counter
 from .ranges import guard_ranges
 from .rules import Rule
 from .tensors import TYPE_CODES, TensorReader, element_type
-from .translator import UNAVAILABLE, Scope, Translator, initializers, opsets_of
+from .translator import UNAVAILABLE, Scope, Translator
 from .undecided import undecided_signature
 
 _FIRST_IR_WITH_DEFAULTS = 4

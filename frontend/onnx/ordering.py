@@ -5,14 +5,10 @@ from __future__ import annotations
 from collections.abc import Container, Iterable, Sequence
 from graphlib import CycleError, TopologicalSorter
 
-from onnx import GraphProto, NodeProto
+from onnx import NodeProto
 
 from ...errors import InvalidModelError
-
-
-def node_label(node: NodeProto) -> str:
-    """A node without a name goes by that of its first output."""
-    return node.name or next(filter(None, node.output), node.op_type)
+from .protos import initializers, node_label, subgraphs
 
 
 def needed_nodes(
@@ -52,16 +48,11 @@ def needed_nodes(
         raise InvalidModelError(f"node '{label}': it depends on its own output") from None
 
 
-def subgraphs(node: NodeProto) -> list[GraphProto]:
-    return [attribute.g for attribute in node.attribute if attribute.type == attribute.GRAPH]
-
-
 def _names_read(node: NodeProto) -> list[str]:
     """Its inputs, and what its subgraphs take from outside."""
     names = list(node.input)
     for graph in subgraphs(node):
-        local = {value.name for value in (*graph.input, *graph.initializer)}
-        local.update(sparse.values.name for sparse in graph.sparse_initializer)
+        local = {value.name for value in graph.input} | initializers(graph).keys()
         local.update(name for inner in graph.node for name in inner.output)
         read = [name for inner in graph.node for name in _names_read(inner)]
         names += [name for name in (*read, *(v.name for v in graph.output)) if name not in local]

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import ChainMap
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any
@@ -14,7 +14,6 @@ from onnx import (
     GraphProto,
     ModelProto,
     NodeProto,
-    OperatorSetIdProto,
     SparseTensorProto,
     TensorProto,
     helper,
@@ -34,7 +33,17 @@ from .expansion import TOO_MANY
 from .graph import ModelGraph
 from .measures import NotNativeError, UnknownError
 from .operators import RULES
-from .ordering import needed_nodes, node_label, subgraphs
+from .ordering import needed_nodes
+from .protos import (
+    callee_of,
+    domain_of,
+    functions_of,
+    initializers,
+    node_label,
+    operator_name,
+    opsets_of,
+    subgraphs,
+)
 from .rules import Node, Rule, Value
 from .schemas import Schema, attribute_value, find_schema
 from .tensors import TensorReader
@@ -45,23 +54,6 @@ UNAVAILABLE = object()
 
 class _UnavailableError(Exception):
     """The node needs an ``UNAVAILABLE`` value."""
-
-
-def opsets_of(imports: Iterable[OperatorSetIdProto]) -> dict[str, int]:
-    return {_domain(entry.domain): entry.version for entry in imports}
-
-
-def _domain(name: str) -> str:
-    return "" if name == "ai.onnx" else name
-
-
-def _operator_name(node: NodeProto) -> str:
-    return f"{node.domain}::{node.op_type}" if _domain(node.domain) else node.op_type
-
-
-def initializers(graph: GraphProto) -> dict[str, TensorProto | SparseTensorProto]:
-    sparse = {tensor.values.name: tensor for tensor in graph.sparse_initializer}
-    return {**{tensor.name: tensor for tensor in graph.initializer}, **sparse}
 
 
 @dataclass(frozen=True)
@@ -106,7 +98,7 @@ class Translator:
     ) -> None:
         self.unrolls, self._nodes = unrolls, 0
         self.graph, self.reader, self.user_rules = graph, reader, rules
-        self.functions = {(_domain(f.domain), f.name, f.overload): f for f in model.functions}
+        self.functions = functions_of(model)
         self.unsupported: dict[str, str] = {}
         """The reason, for each place."""
         self.needs: dict[str, Needs] = {}
@@ -121,7 +113,7 @@ class Translator:
             try:
                 results = self._results(node, scope)
             except (InputError, InvalidModelError, VerifyException) as error:
-                place = f"node '{scope.label(node)}': {_operator_name(node)}: "
+                place = f"node '{scope.label(node)}': {operator_name(node)}: "
                 raise InvalidModelError(f"{'' if scope.defines else place}{error}") from None
             scope.values.update(zip(node.output, results, strict=False))
         return [self._value(name, scope) for name in outputs]
@@ -139,7 +131,7 @@ class Translator:
         return [UNAVAILABLE] * len(node.output)
 
     def _refuse(self, node: NodeProto, scope: Scope, error: UnsupportedError) -> None:
-        operator, reason, measures = _operator_name(node), str(error), self.graph.measures
+        operator, reason, measures = operator_name(node), str(error), self.graph.measures
         needs = measures.needs_for(error) if isinstance(error, UnknownError) else None
         if scope.defines:
             operator, reason = scope.defines[1], f"it is defined by {operator}, where {reason}"
@@ -151,7 +143,7 @@ class Translator:
         """Records the unknown operators inside a node that cannot be imported."""
         inside = scope.within(node)
         nodes = [inner for graph in subgraphs(node) for inner in graph.node]
-        if function := self._local_function(node):
+        if function := self.functions.get(callee_of(node)):
             inside, nodes = inside.calling(function), [*nodes, *function.node]
         for inner in nodes:
             try:
@@ -170,19 +162,16 @@ class Translator:
             next(names for names in scope.values.maps if name in names)[name] = value
         return value
 
-    def _local_function(self, node: NodeProto) -> FunctionProto | None:
-        return self.functions.get((_domain(node.domain), node.op_type, node.overload))
-
     def _definition(
         self, node: NodeProto, scope: Scope
     ) -> tuple[Rule | FunctionProto | Schema, Schema | None]:
         """What gives the node its meaning, and the schema that it must obey."""
-        domain, name = _domain(node.domain), _operator_name(node)
+        domain, name = domain_of(node), operator_name(node)
         opset = scope.opsets.get(domain, 1)
         schema = find_schema(domain, node.op_type, opset)
         if rule := self.user_rules.get(name):
             return rule, schema
-        if function := self._local_function(node):
+        if function := self.functions.get(callee_of(node)):
             return function, None
         if schema and (rule := RULES.find(name, opset)):
             return rule, schema
@@ -206,7 +195,7 @@ class Translator:
         outputs = max((n + 1 for n, name in enumerate(node.output) if name), default=0)
         self._enter(node, scope)
         if isinstance(definition, Rule):
-            opset = scope.opsets.get(_domain(node.domain), 1)
+            opset = scope.opsets.get(domain_of(node), 1)
             inline = partial(self._inline, node, scope)
             context = Node(self.graph, opset, outputs, inline, self.unrolls)
             values = {name: self._attribute(a) for name, a in attributes.items()}
@@ -249,7 +238,7 @@ class Translator:
         attributes: Mapping[str, AttributeProto],
     ) -> list[Value]:
         """Imports the standard's own definition of an operator that has no rule."""
-        bound = helper.make_node(node.op_type, node.input, node.output, domain=_domain(node.domain))
+        bound = helper.make_node(node.op_type, node.input, node.output, domain=domain_of(node))
         bound.attribute.extend(attributes.values())
         if (body := schema.body(bound.SerializeToString(), inputs)) is None:
             # It may want fixed shapes. Those of the first input are the likeliest to change.
@@ -258,7 +247,7 @@ class Translator:
                 "ONNX does not define it for these inputs and attributes",
                 names=next(filter(None, names[1:] + names[:1]), ()),
             )
-        inside = replace(scope, defines=scope.defines or (scope.label(node), _operator_name(node)))
+        inside = replace(scope, defines=scope.defines or (scope.label(node), operator_name(node)))
         return self._call(body, node, inside, inputs, {**schema.default_attributes, **attributes})
 
     def _call(

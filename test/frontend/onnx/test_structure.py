@@ -182,3 +182,15 @@ def test_the_default_domain_has_two_names():
     model.opset_import[0].CopyFrom(helper.make_opsetid("ai.onnx", 20))
     model.graph.node[0].domain = "ai.onnx"
     assert_outputs_agree(run_interpreter(model, g.feeds), expected)
+
+
+def test_calls_are_counted_under_either_name_of_the_default_domain():
+    g = OnnxGraph()
+    model = g.model(g.F0(g.random_input(3)))
+    for level in range(33):
+        call = helper.make_node(f"F{level + 1}" if level < 32 else "Neg", ["x"], ["y"])
+        model.functions.append(
+            helper.make_function("ai.onnx", f"F{level}", ["x"], ["y"], [call], model.opset_import)
+        )
+    with pytest.raises(UnsupportedError, match="nest more than 32 deep"):
+        import_onnx(model)
