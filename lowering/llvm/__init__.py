@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from functools import cache
 
 import llvmlite.binding as llvm
@@ -24,8 +25,8 @@ def compile_kernel(
 ) -> KernelCode:
     """Native code for ``kernel``, which is left as it is. ``schedule`` has a nest per stage."""
     loops = _as_loops(kernel, schedule, target)
-    module = _to_llvm({KERNEL_SYMBOL: loops}, target, optimise)
-    return describe_kernel(loops, target.machine(optimise).emit_object(module))
+    with _llvm_module({KERNEL_SYMBOL: loops}, target, optimise) as module:
+        return describe_kernel(loops, target.machine(optimise).emit_object(module))
 
 
 def describe_kernel(loops: simd.KernelOp, code: bytes) -> KernelCode:
@@ -36,22 +37,23 @@ def describe_kernel(loops: simd.KernelOp, code: bytes) -> KernelCode:
 def compile_together(kernels: Mapping[str, Kernel], target: Target) -> tuple[str, bytes]:
     """One module that exports the kernels under these names: its LLVM IR, and its object."""
     loops = {name: _as_loops(kernel, None, target) for name, kernel in kernels.items()}
-    module = _to_llvm(loops, target, True)
-    return str(module), target.machine(True).emit_object(module)
+    with _llvm_module(loops, target) as module:
+        return str(module), target.machine(True).emit_object(module)
 
 
 def emit_llvm(kernels: Iterable[Kernel], target: Target) -> str:
-    return str(_by_name(kernels, target))
+    with _llvm_module(_by_name(kernels, target), target) as module:
+        return str(module)
 
 
 def emit_assembly(kernels: Iterable[Kernel], target: Target) -> str:
-    return target.machine(True).emit_assembly(_by_name(kernels, target))
+    with _llvm_module(_by_name(kernels, target), target) as module:
+        return target.machine(True).emit_assembly(module)
 
 
-def _by_name(kernels: Iterable[Kernel], target: Target) -> llvm.ModuleRef:
+def _by_name(kernels: Iterable[Kernel], target: Target) -> dict[str, simd.KernelOp]:
     # Prefixed, since a kernel may be named after the C function that it calls.
-    named = {f"lamina_{x.sym_name.data}": _as_loops(x, None, target) for x in kernels}
-    return _to_llvm(named, target, True)
+    return {f"lamina_{x.sym_name.data}": _as_loops(x, None, target) for x in kernels}
 
 
 def _as_loops(kernel: Kernel, schedule: Sequence[te.Nest] | None, target: Target) -> simd.KernelOp:
@@ -64,18 +66,20 @@ def _as_loops(kernel: Kernel, schedule: Sequence[te.Nest] | None, target: Target
     return loops
 
 
-def _to_llvm(
-    kernels: Mapping[str, simd.KernelOp], target: Target, optimise: bool
-) -> llvm.ModuleRef:
+@contextmanager
+def _llvm_module(
+    kernels: Mapping[str, simd.KernelOp], target: Target, optimise: bool = True
+) -> Iterator[llvm.ModuleRef]:
     machine = target.machine(optimise)
     source = ir.Module()
     source.triple, source.data_layout = target.triple, str(machine.target_data)
     for symbol, kernel in kernels.items():
         add_kernel(source, kernel, symbol, target)
-    module = llvm.parse_assembly(str(source), llvm.create_context())  # The global one only grows.
-    if optimise:
-        _tidy(module, machine)
-    return module
+    # The global context only grows. The collector might free this one before its module.
+    with llvm.create_context() as context, llvm.parse_assembly(str(source), context) as module:
+        if optimise:
+            _tidy(module, machine)
+        yield module
 
 
 def _tidy(module: llvm.ModuleRef, machine: llvm.TargetMachine) -> None:

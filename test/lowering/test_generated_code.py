@@ -1,6 +1,7 @@
 """Generated code against the interpreter."""
 
 import lamina
+import llvmlite.binding as llvm
 import numpy as np
 import pytest
 from generated_graphs import GRAPHS, assert_close, build
@@ -97,3 +98,17 @@ def test_the_bits_do_not_depend_on_the_threads():
     model, feeds = build("dense past the cache")
     one, three = (lamina.compile(model, thread_num_per_node=n).run(feeds)[0] for n in (1, 3))
     np.testing.assert_array_equal(one, three)
+
+
+def test_an_interrupted_compilation_leaves_nothing_for_the_collector(monkeypatch, cache_dir):
+    """Finalised in a cycle, an LLVM context may go before its module, which is then freed twice."""
+    modules = []
+
+    def interrupt(machine, module):
+        modules.append(module)
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr(llvm.TargetMachine, "emit_object", interrupt)
+    with pytest.raises(KeyboardInterrupt):
+        lamina.compile(build("transpose")[0])
+    assert [module.closed for module in modules] == [True]
