@@ -26,6 +26,10 @@ def estimated_size(shape: Sequence[Index]) -> int:
     return estimate(product(shape))
 
 
+def next_power_of_two(least: int) -> int:
+    return 1 << max(least - 1, 0).bit_length()
+
+
 def flatten(indices: Sequence[Index], shape: Sequence[Index]) -> Index:
     position: Index = 0
     for index, extent in zip(indices, shape, strict=True):

@@ -169,7 +169,7 @@ class CostModel:
 
         def elements(box: Sequence[Span]) -> dict[Stage, int]:
             stages, inputs = self.program.stages, self.program.inputs
-            boxes = needed_boxes(stages, root, tuple(box), inputs, lambda index, _: index)
+            boxes = needed_boxes(stages, root, tuple(box), inputs)
             return {x: math.prod(self.size(span.extent) for span in y) for x, y in boxes.items()}
 
         if root not in self._needs:

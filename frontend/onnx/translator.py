@@ -18,11 +18,10 @@ from onnx import (
     TensorProto,
     helper,
 )
-from xdsl.dialects.builtin import NameLoc, NoneAttr, StringAttr
 from xdsl.utils.exceptions import VerifyException
 
 from ...dialects.nn import Tensor
-from ...dialects.syntax import require
+from ...dialects.syntax import node_location, require
 from ...dialects.weights import weight_location
 from ...errors import InputError, InvalidModelError, UnsupportedError
 from ...runtime.guards import Needs
@@ -209,7 +208,7 @@ class Translator:
         return results
 
     def _enter(self, node: NodeProto, scope: Scope) -> None:
-        self.graph.location = _location(label := scope.label(node))
+        self.graph.location = node_location(label := scope.label(node))
         self.graph.measures.node = f"{label}/{node_label(node)}" if scope.defines else label
 
     def _attribute(self, attribute: AttributeProto) -> Any:
@@ -289,7 +288,3 @@ def _bound_attributes(node: NodeProto, scope: Scope) -> dict[str, AttributeProto
             bound.CopyFrom(scope.attributes[attribute.ref_attr_name])
             bound.name = attribute.name
     return attributes
-
-
-def _location(name: str) -> NameLoc:
-    return NameLoc(StringAttr(name), NoneAttr())

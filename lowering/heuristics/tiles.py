@@ -21,7 +21,7 @@ from ...runtime.index import (
     substitute,
     var,
 )
-from ...runtime.shapes import Shape, estimated_size, unflatten
+from ...runtime.shapes import Shape, estimated_size, next_power_of_two, unflatten
 from ...runtime.target import Target
 from ..loops.memory import step_as_one
 from ..work import INSTRUCTIONS, operations
@@ -158,7 +158,7 @@ class _Chooser:
         instructions = estimate(operations(self.formulas, INSTRUCTIONS))
         _, lanes = self.best_lanes(loads, self.extents(last))
         if instructions > 2 * len(loads):  # Arithmetic on whole vectors pays for gathering them.
-            lanes = min(self.lanes, 1 << (max(estimate(self.extent(last)), 1) - 1).bit_length())
+            lanes = min(self.lanes, next_power_of_two(estimate(self.extent(last))))
         has_branch = any(isinstance(x, terms.If) for x in terms.walk(*self.formulas))
         most = 1 if instructions > 60 else 2 if instructions > 16 or has_branch else 4
         vectors = _divisor_near(self.vectors(last, lanes), most)

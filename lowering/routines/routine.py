@@ -13,6 +13,7 @@ from ...dialects.types import dtype_of
 from ...runtime.dtypes import I64, DType
 from ...runtime.index import Index, ceildiv, estimate, minimum
 from ...runtime.kernel import MIN_SCRATCH_BYTES
+from ...runtime.shapes import next_power_of_two
 from ..loops.indices import Indices
 from ..loops.memory import Buffer, memref_type
 
@@ -24,7 +25,7 @@ _MOST_LANES = 16
 
 
 def lanes_for(extent: Index) -> int:
-    return min(1 << max(estimate(extent) - 1, 0).bit_length(), _MOST_LANES)
+    return min(next_power_of_two(estimate(extent)), _MOST_LANES)
 
 
 class Routine:

@@ -12,6 +12,7 @@ from xdsl.passes import ModulePass
 from ...dialects import nn
 from ...dialects.nn import Graph, Tensor
 from ...dialects.settings import target_of
+from ...runtime.shapes import next_power_of_two
 from ...runtime.target import Target
 from ..panels import vector_lanes
 from .rewriting import graph_blocks, rewrite
@@ -41,7 +42,7 @@ class _Widener:
         if groups == 1 or taps[-1] == 1 or not isinstance(channels, int) or channels == 0:
             return None
         each = channels // groups
-        lanes = min(vector_lanes(self.target, op.dtype), 1 << (each - 1).bit_length())
+        lanes = min(vector_lanes(self.target, op.dtype), next_power_of_two(each))
         wider = math.ceil(each / lanes) * lanes
         if wider / lanes > 0.7 * each / math.gcd(each, lanes):
             return None

@@ -9,6 +9,7 @@ from dataclasses import replace
 from ...dialects.te import Nest
 from ...dialects.te.terms import Term
 from ...runtime.index import Index, ceildiv, product
+from ...runtime.shapes import next_power_of_two
 from .loops import Digit, Loop, Run
 from .reduction import in_loop_order
 from .steps import Stage
@@ -116,7 +117,7 @@ class CpuLoops:
         if not isinstance(digit.extent, int):
             return self.widest
         if digit.is_first or digit.run.is_reduction:
-            return min(self.widest, 1 << max(digit.extent - 1, 0).bit_length())
+            return min(self.widest, next_power_of_two(digit.extent))
         if (lanes := math.gcd(digit.extent, self.widest)) == 1 < digit.extent:
             raise self.stage.illegal(self.marks[digit].step, f"no vector divides {digit.extent}")
         return lanes

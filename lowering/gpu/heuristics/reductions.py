@@ -5,6 +5,7 @@ from __future__ import annotations
 from ....dialects.simt.schedule import Columns, Rows
 from ....dialects.te import terms
 from ....runtime.gpu import GpuTarget
+from ....runtime.shapes import next_power_of_two
 from ..forms.rows import RowsForm
 from ..forms.space import Axes, largest_load, lies_along, likely, step_along
 from ..kernels.rows import KEPT_ELEMENTS, LOADS_IN_FLIGHT
@@ -36,7 +37,7 @@ def rows_schedule(form: RowsForm, target: GpuTarget) -> Rows | None:
     pieces += [(list(form.space.formulas), form.along)] * bool(form.along.names)
     lanes = min(_dividing(axes, widest_lanes(formulas, axes)) for formulas, axes in pieces)
     vectors, rows = length // lanes, likely(form.rows.size)
-    members = min(_power_of_two(vectors), target.wave_width)
+    members = min(next_power_of_two(vectors), target.wave_width)
     while members < MOST_THREADS and vectors >= 2 * members:
         if length <= KEPT_ELEMENTS * members and rows * members >= BUSY * target.multiprocessors:
             break
@@ -53,9 +54,11 @@ def _columns_schedule(form: RowsForm, length: int, target: GpuTarget) -> Columns
     if len(form.steps) == 1 and not form.along.names and (is_short or per_multiprocessor >= BUSY):
         return None
     teams = min(_neighbours(form, lanes) or target.wave_width, target.wave_width)
-    wanted = _power_of_two(-(-BUSY * target.multiprocessors // vectors))
-    wanted = max(wanted, _power_of_two(length * lanes // KEPT_ELEMENTS) * bool(form.along.names))
-    members = min(wanted, _power_of_two(length // LOADS_IN_FLIGHT), MOST_THREADS // teams)
+    wanted = next_power_of_two(-(-BUSY * target.multiprocessors // vectors))
+    wanted = max(
+        wanted, next_power_of_two(length * lanes // KEPT_ELEMENTS) * bool(form.along.names)
+    )
+    members = min(wanted, next_power_of_two(length // LOADS_IN_FLIGHT), MOST_THREADS // teams)
     return Columns(max(teams, FEWEST_THREADS // members), members, lanes)
 
 
@@ -71,7 +74,7 @@ def _neighbours(form: RowsForm, lanes: int) -> int | None:
     # A run that starts anywhere wastes part of a sector, so it had better be long.
     if run * load.dtype.itemsize % SECTOR_BYTES == 0:
         run = min(run, LINE_BYTES // load.dtype.itemsize)
-    return _power_of_two(run // lanes)
+    return next_power_of_two(run // lanes)
 
 
 def reduction_parts(form: RowsForm, target: GpuTarget) -> int:
@@ -110,7 +113,3 @@ def _main_reduction(form: RowsForm) -> terms.Reduce:
 
 def _dividing(axes: Axes, lanes: int) -> int:
     return Axes((("", axes.size),)).widest_vector(lanes)
-
-
-def _power_of_two(least: int) -> int:
-    return 1 << max(least - 1, 0).bit_length()
