@@ -6,7 +6,7 @@ import itertools
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import reduce
-from math import prod
+from math import inf, prod
 from typing import Any
 
 from ....dialects.nn import Tensor
@@ -19,7 +19,7 @@ from ..operands import require_choice, require_rank
 from ..rules import RuleTable, rounded_once
 from ..sizes import measure
 from ..windows import channels_first, channels_last
-from .arithmetic import where
+from .arithmetic import is_nan, where
 from .convolution import conv, conv_window
 from .resize import cubic_weight
 
@@ -37,12 +37,18 @@ def _reflected(place: Tensor, extent: Index, align_corners: int) -> Tensor:
     return where(span > 0, folded.apply("min", 2 * span - folded) - margin, 0)
 
 
+def _near(place: Tensor, extent: Index) -> Tensor:
+    """Moves a far, infinite or NaN coordinate to where its taps are just outside the axis."""
+    return where(place > -3, place, -3).apply("min", extent + 2)
+
+
 def _taps(place: Tensor, mode: str) -> list[tuple[Tensor, Tensor]]:
     """The whole coordinates that contribute to a sample, with their weights."""
     below = place.apply("floor")
+    fraction = place - below  # Far out, adding 1 to a coordinate would not change it.
     if mode == "linear":
-        return [(below, below + 1 - place), (below + 1, place - below)]
-    return [(below + n, cubic_weight(abs(below + n - place), -0.75)) for n in range(-1, 3)]
+        return [(below, 1 - fraction), (below + 1, fraction)]
+    return [(below + n, cubic_weight(abs(n - fraction), -0.75)) for n in range(-1, 3)]
 
 
 @dataclass(frozen=True)
@@ -67,6 +73,9 @@ class _Sampler:
         return where(insert_axis(reduce(Tensor.__and__, inside), pixels.rank - 1), pixels, 0)
 
     def weighted_taps(self, places: Sequence[Tensor], mode: str) -> Iterator[Tensor]:
+        if self.padding_mode != "reflection":
+            pairs = zip(places, self.images.shape[1:-1], strict=True)
+            places = [_near(place, extent) for place, extent in pairs]
         for taps in itertools.product(*(_taps(place, mode) for place in places)):
             weight = reduce(Tensor.__mul__, (weight for _, weight in taps))
             pixels = self.read([place for place, _ in taps])
@@ -95,7 +104,10 @@ def grid_sample(
     places = []
     for axis, extent in enumerate(spatial):
         shifted = take(grid, x.rank - 1, len(spatial) - 1 - axis) + 1
-        places.append(shifted / 2 * (extent - 1) if align_corners else (shifted * extent - 1) / 2)
+        place = shifted / 2 * (extent - 1) if align_corners else (shifted * extent - 1) / 2
+        # As in PyTorch and ONNX Runtime, a coordinate that means nothing counts as -1.
+        has_meaning = abs(place) < inf if padding_mode == "reflection" else ~is_nan(place)
+        places.append(where(has_meaning, place, 0 if align_corners else -0.5))
     return channels_first(sampler.sample(places, mode)).astype(x.dtype)
 
 
