@@ -36,6 +36,7 @@ PASSES = {
     "nn-layout": "passes.nn.layout.LayoutPass",
     "nn-lift-weights": "passes.nn.lift_weights.LiftWeightsPass",
     "nn-merge-matmuls": "passes.nn.merge_matmuls.MergeMatmulsPass",
+    "nn-mixed-precision": "passes.nn.mixed_precision.MixedPrecisionPass",
     "nn-pack-weights": "passes.nn.pack_weights.PackWeightsPass",
     "nn-raise-formulas": "passes.nn.raise_formulas.RaiseFormulasPass",
     "nn-recognize-composites": "passes.nn.recognize_composites.RecognizeCompositesPass",

@@ -24,6 +24,7 @@ from ..passes.nn.hoist_constants import HoistConstantsPass
 from ..passes.nn.integer_products import IntegerProductsPass
 from ..passes.nn.layout import LayoutPass
 from ..passes.nn.merge_matmuls import MergeMatmulsPass
+from ..passes.nn.mixed_precision import MixedPrecisionPass
 from ..passes.nn.pack_weights import PackWeightsPass
 from ..passes.nn.raise_formulas import RaiseFormulasPass
 from ..passes.nn.recognize_composites import RecognizeCompositesPass
@@ -101,6 +102,7 @@ def layout(options: Options) -> Iterator[ModulePass]:
         yield WidenGroupsPass()
         yield SplitReductionsPass()
         yield IntegerProductsPass()
+    yield MixedPrecisionPass()  # Before a widened weight is transformed or stored.
     if options.winograd and options.const_folding_backend and not _is_for_gpu(options):
         yield TuneWinogradPass(*tuning)
         yield WinogradPass(variable_weights=options.autodiff)

@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from google.protobuf import text_format
+
 from onnx import ModelProto
 
 from ..errors import InputError, InvalidModelError, UnsupportedError

@@ -132,7 +132,7 @@ def conv(run: Interpreter, op: nn.Convolution, x: np.ndarray, weight: np.ndarray
         lhs = seen.reshape(rows, groups, inputs).swapaxes(0, 1)
         rhs = widen(weight[tap]).reshape(inputs, groups, outputs // groups).swapaxes(0, 1)
         total += np.ascontiguousarray(lhs) @ np.ascontiguousarray(rhs)
-    return total.swapaxes(0, 1).reshape(*places, outputs).astype(x.dtype)
+    return total.swapaxes(0, 1).reshape(*places, outputs).astype(op.dtype)
 
 
 def pair_conv(run: Interpreter, op: nn.PairConvOp, x: np.ndarray, weight: np.ndarray) -> np.ndarray:
@@ -185,10 +185,12 @@ RULES: dict[type, Rule] = {
     nn.ArgsortOp: argsort,
     nn.ScatterOp: scatter,
     nn.MatmulOp: _plain(lambda a, b: (widen(a) @ widen(b)).astype(a.dtype, copy=False)),
+    nn.MixedMatmulOp: _plain(lambda a, b: widen(a) @ widen(b)),
     nn.PairOp: _plain(pairs.pair),
     nn.DotPairsOp: _plain(pairs.dot_pairs),
     nn.PairMatmulOp: _plain(pair_matmul),
     nn.ConvOp: conv,
+    nn.MixedConvOp: conv,
     nn.PairConvOp: pair_conv,
     nn.WinogradOp: winograd,
     nn.PoolOp: pool,

@@ -57,7 +57,16 @@ from .movement import (
     UnpackOp,
 )
 from .pairs import DotPairsOp, PairConvOp, PairMatmulOp, PairOp
-from .reductions import Convolution, ConvOp, MatmulOp, MatrixProduct, PoolOp, ReduceOp
+from .reductions import (
+    Convolution,
+    ConvOp,
+    MatmulOp,
+    MatrixProduct,
+    MixedConvOp,
+    MixedMatmulOp,
+    PoolOp,
+    ReduceOp,
+)
 from .regions import GroupOp, InitOp, YieldOp
 from .sequential import ArgsortOp, ScanOp, ScatterOp, SequentialOp
 from .winograd import WinogradOp
@@ -107,6 +116,8 @@ __all__ = [
     "MaxOp",
     "MeasureOp",
     "MinOp",
+    "MixedConvOp",
+    "MixedMatmulOp",
     "MulOp",
     "NegOp",
     "NotOp",

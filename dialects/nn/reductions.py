@@ -9,7 +9,7 @@ from xdsl.dialects.builtin import StringAttr
 from xdsl.irdl import irdl_op_definition, operand_def, prop_def
 from xdsl.utils.exceptions import VerifyException
 
-from ...runtime.dtypes import BOOL, DType
+from ...runtime.dtypes import BOOL, F32, DType, working_type
 from ...runtime.index import Index, floordiv, is_nonnegative, maximum
 from ...runtime.shapes import Shape
 from ..scalar import FUNCTIONS, REDUCERS
@@ -48,6 +48,13 @@ class _Product(TensorOp, ABC):
         return first
 
 
+class _MixedProduct(_Product, ABC):
+    def product_type(self) -> DType:
+        dtype = super().product_type()
+        require(working_type(dtype) != dtype, f"the operands must be 16-bit floats, got {dtype}")
+        return F32
+
+
 class MatrixProduct(_Product, ABC):
     lhs = operand_def()
     rhs = operand_def()
@@ -66,6 +73,13 @@ class MatmulOp(MatrixProduct):
     """``[..., M, K]`` times ``[..., K, N]``, with equal batch axes."""
 
     name = "nn.matmul"
+
+
+@irdl_op_definition
+class MixedMatmulOp(_MixedProduct, MatrixProduct):
+    """``nn.matmul`` of 16-bit floats, whose sums stay in float32."""
+
+    name = "nn.mixed_matmul"
 
 
 def window_positions(
@@ -114,6 +128,13 @@ class ConvOp(Convolution):
     """Convolves ``[N, spatial..., C]`` with ``[window..., C / groups, O]``, without padding."""
 
     name = "nn.conv"
+
+
+@irdl_op_definition
+class MixedConvOp(_MixedProduct, Convolution):
+    """``nn.conv`` of 16-bit floats, whose sums stay in float32."""
+
+    name = "nn.mixed_conv"
 
 
 @irdl_op_definition

@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import json
 
-from onnx import GraphProto, ValueInfoProto
 from xdsl.dialects.func import FuncOp
+
+from onnx import GraphProto, ValueInfoProto
 
 from ...dialects.entry import add_guards, function_signature
 from ...errors import InputError

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import inspect
+import reprlib
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property, wraps
@@ -66,7 +67,7 @@ class Rule:
             if self._takes(name):
                 keywords[name] = value
             elif name not in self.ignores and value != defaults.get(name):
-                raise UnsupportedError(f"attribute {name}={value!r} is not supported")
+                raise UnsupportedError(f"attribute {name}={reprlib.repr(value)} is not supported")
         try:
             self._signature.bind(*inputs, **keywords)
         except TypeError as error:
@@ -78,7 +79,8 @@ class Rule:
 class RuleTable:
     """The rules of each operator, of which the newest that the model's opset allows applies."""
 
-    def __init__(self, *parts: RuleTable) -> None:
+    def __init__(self, *parts: RuleTable, domain: str = "") -> None:
+        self._prefix = f"{domain}::" if domain else ""
         self.rules: dict[str, list[Rule]] = {}
         for part in parts:
             for name, rules in part.rules.items():
@@ -89,7 +91,8 @@ class RuleTable:
     ) -> Callable[[F], F]:
         def add(function: F) -> F:
             for name in names:
-                self.rules.setdefault(name, []).append(Rule(function, since, ignores))
+                rules = self.rules.setdefault(self._prefix + name, [])
+                rules.append(Rule(function, since, ignores))
             return function
 
         return add
@@ -99,14 +102,17 @@ class RuleTable:
         return max(usable, key=lambda rule: rule.since, default=None)
 
 
+def widened(x: Tensor) -> Tensor:
+    """A 16-bit float as float32, and any other tensor as it is."""
+    return x.astype(working_type(x.dtype))
+
+
 def rounded_once(formula: Callable[P, Tensor]) -> Callable[P, Tensor]:
     """Runs a formula of several steps in float32 when its first input is a 16-bit float."""
 
     @wraps(formula)
     def rule(*inputs: Any, **attributes: Any) -> Tensor:
-        wide: Any = [
-            x.astype(working_type(x.dtype)) if isinstance(x, Tensor) else x for x in inputs
-        ]
+        wide: Any = [widened(x) if isinstance(x, Tensor) else x for x in inputs]
         return formula(*wide, **attributes).astype(inputs[0].dtype)
 
     return rule

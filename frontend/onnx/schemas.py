@@ -12,6 +12,7 @@ from onnx.shape_inference import InferenceError
 from ...dialects.nn import Tensor
 from ...dialects.syntax import require
 from ...errors import InvalidModelError, did_you_mean
+from ...runtime.dtypes import DType
 from .rules import Value
 from .tensors import TYPE_CODES, type_name
 
@@ -90,6 +91,14 @@ class Schema:
                 raise InvalidModelError(
                     f"inputs must have one type, got {other.dtype} and {value.dtype}"
                 )
+
+    def output_type(self, number: int, inputs: Sequence[Value]) -> DType:
+        """That of the inputs with the output's type variable, or else that of the first input."""
+        pairs = zip(self._inputs, inputs, strict=False)
+        bound = {variable: x.dtype for (_, _, variable, _), x in pairs if isinstance(x, Tensor)}
+        return bound.get(
+            self._schema.outputs[: number + 1][-1].type_str, next(iter(bound.values()))
+        )
 
     @property
     def has_body(self) -> bool:

@@ -6,6 +6,7 @@ import math
 from pathlib import Path
 
 import numpy as np
+
 from onnx import SparseTensorProto, TensorProto, helper, numpy_helper
 
 from ...dialects.arrays import Array

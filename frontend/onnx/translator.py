@@ -8,6 +8,8 @@ from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any
 
+from xdsl.utils.exceptions import VerifyException
+
 from onnx import (
     AttributeProto,
     FunctionProto,
@@ -18,12 +20,12 @@ from onnx import (
     TensorProto,
     helper,
 )
-from xdsl.utils.exceptions import VerifyException
 
 from ...dialects.nn import Tensor
 from ...dialects.syntax import node_location, require
 from ...dialects.weights import weight_location
 from ...errors import InputError, InvalidModelError, UnsupportedError
+from ...runtime.dtypes import F32
 from ...runtime.guards import Needs
 from ...runtime.index import free_names
 from ...runtime.limits import MAX_NODES
@@ -31,6 +33,7 @@ from .contrib import CONTRIB_RULES
 from .expansion import TOO_MANY
 from .graph import ModelGraph
 from .measures import NotNativeError, UnknownError
+from .ml import ML_RULES
 from .operators import RULES
 from .ordering import needed_nodes
 from .protos import (
@@ -43,7 +46,7 @@ from .protos import (
     opsets_of,
     subgraphs,
 )
-from .rules import Node, Rule, Value
+from .rules import Node, Rule, Value, widened
 from .schemas import Schema, attribute_value, find_schema
 from .tensors import TensorReader
 
@@ -172,7 +175,7 @@ class Translator:
             return rule, schema
         if function := self.functions.get(callee_of(node)):
             return function, None
-        if schema and (rule := RULES.find(name, opset)):
+        if schema and (rule := RULES.find(name, opset) or ML_RULES.find(name, opset)):
             return rule, schema
         if schema and schema.has_body:
             return schema, schema
@@ -234,9 +237,14 @@ class Translator:
         node: NodeProto,
         scope: Scope,
         inputs: Sequence[Value],
-        attributes: Mapping[str, AttributeProto],
+        attributes: dict[str, AttributeProto],
     ) -> list[Value]:
-        """Imports the standard's own definition of an operator that has no rule."""
+        """Imports the standard's own definition of an operator that has no rule.
+
+        On 16-bit floats it runs in float32, and its results are rounded once.
+        """
+        given = inputs
+        inputs = [widened(x) if isinstance(x, Tensor) else x for x in given]
         bound = helper.make_node(node.op_type, node.input, node.output, domain=domain_of(node))
         bound.attribute.extend(attributes.values())
         if (body := schema.body(bound.SerializeToString(), inputs)) is None:
@@ -247,7 +255,16 @@ class Translator:
                 names=next(filter(None, names[1:] + names[:1]), ()),
             )
         inside = replace(scope, defines=scope.defines or (scope.label(node), operator_name(node)))
-        return self._call(body, node, inside, inputs, {**schema.default_attributes, **attributes})
+        results = self._call(body, node, inside, inputs, schema.default_attributes | attributes)
+        if inputs == list(given):
+            return results
+        self._enter(node, scope)
+        return [
+            x.astype(schema.output_type(n, given))
+            if isinstance(x, Tensor) and x.dtype == F32
+            else x
+            for n, x in enumerate(results)
+        ]
 
     def _call(
         self,

@@ -40,7 +40,7 @@ class PackWeightsPass(ModulePass):
                 if not isinstance(user, _Product) or not (width := panel_width(user, target)):
                     continue
                 weight = user.operands[1]
-                if isinstance(user, nn.ConvOp) and _is_copy(weight):
+                if isinstance(user, nn.ConvOp | nn.MixedConvOp) and _is_copy(weight):
                     user.operands[1] = _pack_in_call(user, width)
                 if not _is_weight(weight):
                     continue
@@ -74,7 +74,7 @@ def panel_width(op: _Product, target: Target) -> int | None:
     return math.gcd(columns, lanes * panel_vectors(target, columns // lanes))
 
 
-def _pack_in_call(op: nn.ConvOp, width: int) -> SSAValue:
+def _pack_in_call(op: nn.Convolution, width: int) -> SSAValue:
     with building_before(op) as graph:
         filters = graph(op.weight)
         panels = filters.emit(nn.PackOp, packed_shape(filters.shape, width))

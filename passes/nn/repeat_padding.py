@@ -31,7 +31,7 @@ class RepeatPaddingPass(ModulePass):
 
 def _separate(block: Block) -> None:
     for op in list(block.ops):
-        pad = producer(op.input, nn.PadOp) if isinstance(op, nn.ConvOp | nn.PoolOp) else None
+        pad = producer(op.input, nn.PadOp) if isinstance(op, nn.Convolution | nn.PoolOp) else None
         if pad and pad.result.has_more_than_one_use():
             block.insert_op_before(own := pad.clone(), op)
             op.operands[0] = own.result

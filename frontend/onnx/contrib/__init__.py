@@ -1,6 +1,6 @@
-"""Operators that ONNX Runtime's quantiser and optimiser leave in published files."""
+"""Operators that ONNX Runtime runs and ONNX does not define, which published files have."""
 
 from ..rules import RuleTable
-from . import fused, quantized
+from . import fused, quantized, retired
 
-CONTRIB_RULES = RuleTable(fused.rule, quantized.rule)
+CONTRIB_RULES = RuleTable(fused.rule, quantized.rule, retired.rule)

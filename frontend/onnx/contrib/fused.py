@@ -4,11 +4,10 @@ from __future__ import annotations
 
 from ....dialects.nn import Tensor
 from ....dialects.nn.axes import move_axis
-from ....runtime.dtypes import working_type
 from ..operands import axis_of
 from ..operators.activations import gelu, swish
 from ..operators.normalization import layer_norm, rms_norm
-from ..rules import Node
+from ..rules import Node, rounded_once, widened
 from ..tensors import TYPE_CODES
 from .table import ContribTable
 
@@ -20,11 +19,13 @@ def biased(x: Tensor, bias: Tensor | None) -> Tensor:
 
 
 @rule("Gelu", "BiasGelu")
+@rounded_once
 def exact_gelu(x: Tensor, bias: Tensor | None = None) -> Tensor:
     return gelu(biased(x, bias), approximate="none")
 
 
 @rule("FastGelu")
+@rounded_once
 def fast_gelu(x: Tensor, bias: Tensor | None = None) -> Tensor:
     return gelu(biased(x, bias), approximate="tanh")
 
@@ -35,6 +36,7 @@ def quick_gelu(x: Tensor, *, alpha: float = 1.702) -> Tensor:
 
 
 @rule("FusedMatMul")
+@rounded_once
 def fused_matmul(
     a: Tensor,
     b: Tensor,
@@ -69,17 +71,18 @@ def skip_norm(
     epsilon: float = 1e-12,
     node: Node,
 ) -> tuple[Tensor, ...]:
-    total, stash = biased(x + skip, bias), TYPE_CODES[working_type(x.dtype)]
-    normed = layer_norm(total, scale, shift, axis=-1, epsilon=epsilon, stash_type=stash, node=node)
-    return *normed, total
+    total = biased(biased(widened(x), skip), bias)
+    y, *statistics = layer_norm(
+        total, scale, shift, axis=-1, epsilon=epsilon, stash_type=TYPE_CODES[total.dtype], node=node
+    )
+    return y.astype(x.dtype), *statistics, total.astype(x.dtype)
 
 
 @rule("SkipSimplifiedLayerNormalization")
 def skip_simplified_norm(
     x: Tensor, skip: Tensor, scale: Tensor, bias: Tensor | None = None, *, epsilon: float = 1e-12
 ) -> tuple[Tensor, ...]:
-    total = biased(x + skip, bias)
-    wide = total.astype(working_type(x.dtype))
-    power = (wide * wide).mean([axis_of(-1, x.rank)], keepdims=True)
+    total = biased(biased(widened(x), skip), bias)
+    power = (total * total).mean([axis_of(-1, x.rank)], keepdims=True)
     statistics = x.graph.full(power.shape, 0, power.dtype), 1 / (power + epsilon).apply("sqrt")
-    return rms_norm(total, scale, axis=-1, epsilon=epsilon), *statistics, total
+    return rms_norm(total, scale, axis=-1, epsilon=epsilon), *statistics, total.astype(x.dtype)

@@ -19,7 +19,7 @@ from ..operands import require_choice, require_rank
 from ..operators import activations, pooling, shapes
 from ..operators.quantization import dequantize, dynamic_quantize, matmul_integer, quantize
 from ..operators.recurrent import lstm
-from ..rules import Node
+from ..rules import Node, widened
 from .fused import biased
 from .table import ContribTable
 
@@ -217,4 +217,5 @@ def matmul_n_bits(
         centred = unpacked(b, K) - spread(
             zeros if zeros.dtype == a.dtype else unpacked(zeros, blocks)
         )
-    return biased(a @ (centred * spread(scales)).transpose([1, 0]), bias)
+    weight = (centred * spread(scales)).transpose([1, 0])
+    return biased(widened(a) @ widened(weight), bias).astype(a.dtype)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import inspect
+import re
 from collections.abc import Callable, Collection
 from functools import wraps
 from typing import Any
@@ -36,6 +37,12 @@ class ContribTable(RuleTable):
         return add_checked
 
 
+def _is_of_kind(value: Any, annotation: str) -> bool:
+    if element := re.fullmatch(r"Sequence\[(\w+)\]", annotation):
+        return isinstance(value, list) and all(_is_of_kind(x, element[1]) for x in value)
+    return isinstance(value, _KINDS.get(annotation, object))
+
+
 def _checked(function: Callable[..., Any]) -> Callable[..., Any]:
     @wraps(function)
     def rule(*inputs: Any, **attributes: Any) -> Any:
@@ -43,7 +50,7 @@ def _checked(function: Callable[..., Any]) -> Callable[..., Any]:
         for name, given in signature.bind(*inputs, **attributes).arguments.items():
             parameter = signature.parameters[name]
             values = given if parameter.kind == parameter.VAR_POSITIONAL else [given]
-            fits = all(isinstance(x, _KINDS.get(parameter.annotation, object)) for x in values)
+            fits = all(_is_of_kind(x, parameter.annotation) for x in values)
             require(fits, f"'{name}' is missing, or is not a {parameter.annotation}")
         return function(*inputs, **attributes)
 

@@ -21,6 +21,7 @@ def relu(x: Tensor) -> Tensor:
 
 
 @rule("LeakyRelu")
+@rounded_once
 def leaky_relu(x: Tensor, *, alpha: float) -> Tensor:
     return where(x < 0, x * alpha, x)
 
@@ -31,6 +32,7 @@ def prelu(x: Tensor, slope: Tensor) -> Tensor:
 
 
 @rule("ThresholdedRelu")
+@rounded_once
 def thresholded_relu(x: Tensor, *, alpha: float) -> Tensor:
     return where(x > alpha, x, 0)
 

@@ -4,8 +4,9 @@ from __future__ import annotations
 
 from functools import partial
 
-from onnx import GraphProto
 from xdsl.ir import Block
+
+from onnx import GraphProto
 
 from ....dialects.nn import Graph, Tensor, tracing
 from ....dialects.nn.regions import yielded

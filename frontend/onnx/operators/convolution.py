@@ -13,7 +13,7 @@ from ....dialects.syntax import require
 from ....runtime.index import Index, ceildiv, maximum
 from ....runtime.shapes import format_shape
 from ..operands import extents, fixed, integers, require_rank
-from ..rules import RuleTable, rounded_once
+from ..rules import RuleTable, rounded_once, widened
 from ..windows import Window, channels_first, channels_last, pad_spatially
 from .slicing import pad_or_crop
 
@@ -58,7 +58,9 @@ def conv(
     window = conv_window(x, weight, group, kernel_shape, **geometry)
     padded = pad_spatially(_with_channels(x, weight.shape[1] * group), *window.padding(x.shape[2:]))
     taps = weight.transpose([*range(2, x.rank), 1, 0])
-    return _biased(padded.conv(taps, window.strides, window.dilations), bias)
+    if bias is not None:  # A sum of 16-bit floats is rounded only once it has its bias.
+        padded, taps, bias = map(widened, (padded, taps, bias))
+    return _biased(padded.conv(taps, window.strides, window.dilations), bias).astype(x.dtype)
 
 
 @rule("ConvTranspose")

@@ -6,7 +6,7 @@ from ....dialects.nn import Tensor
 from ....dialects.nn.axes import move_axis, positions
 from ....runtime.dtypes import F64, is_float
 from ..operands import require_rank
-from ..rules import RuleTable, rounded_once
+from ..rules import RuleTable, rounded_once, widened
 from .arithmetic import where
 from .loops import steps_to_unroll
 from .reductions import arg_max
@@ -32,8 +32,8 @@ def gemm(
 ) -> Tensor:
     require_rank(b, "B", 2)
     a = move_axis(a, a.rank - 1, a.rank - 2) if transA and a.rank > 1 else a
-    product = a @ (b.transpose([1, 0]) if transB else b)
-    dtype = a.dtype if is_float(a.dtype) or alpha == beta == 1 else F64
+    product = widened(a) @ widened(b.transpose([1, 0]) if transB else b)
+    dtype = product.dtype if is_float(a.dtype) or alpha == beta == 1 else F64
     result = _scaled(product.astype(dtype), alpha)
     if c is not None and beta != 0:  # As in BLAS, a beta of 0 hides even a NaN.
         result = result + _scaled(c.astype(dtype), beta).broadcast_to(result.shape)

@@ -11,20 +11,15 @@ from ....dialects.nn import Tensor
 from ....dialects.nn.axes import along, pad_axis
 from ....dialects.syntax import require
 from ....errors import UnsupportedError
-from ....runtime.dtypes import working_type
 from ....runtime.index import product
 from ..graph import model_graph
-from ..operands import axis_of, require_choice, require_rank
-from ..rules import Node, RuleTable, rounded_once
+from ..operands import axes_of, axis_of, require_choice, require_rank
+from ..rules import Node, RuleTable, rounded_once, widened
 from ..statistics import mark_statistic
 from ..tensors import element_type
 from .arithmetic import where
 
 rule = RuleTable()
-
-
-def _widened(x: Tensor) -> Tensor:
-    return x.astype(working_type(x.dtype))
 
 
 def _standardised(x: Tensor, axes: Sequence[int], epsilon: float) -> Tensor:
@@ -53,9 +48,9 @@ def layer_norm(
     node: Node,
 ) -> tuple[Tensor, ...]:
     axes = range(axis_of(axis, x.rank), x.rank)
-    wide = _widened(x)
-    y = _standardised(wide, axes, epsilon) * _widened(scale).broadcast_to(x.shape)
-    y = y if shift is None else y + _widened(shift).broadcast_to(x.shape)
+    wide = widened(x)
+    y = _standardised(wide, axes, epsilon) * widened(scale).broadcast_to(x.shape)
+    y = y if shift is None else y + widened(shift).broadcast_to(x.shape)
     if node.outputs == 1:
         return (y.astype(x.dtype),)
     mean, variance = _moments(wide, axes)
@@ -65,7 +60,7 @@ def layer_norm(
 
 @rule("RMSNormalization", ignores=("stash_type",))
 def rms_norm(x: Tensor, scale: Tensor, *, axis: int, epsilon: float) -> Tensor:
-    wide = _widened(x)
+    wide = widened(x)
     power = (wide * wide).mean(range(axis_of(axis, x.rank), x.rank), keepdims=True)
     y = wide * (1 / (power + epsilon).apply("sqrt"))
     return (y * scale.astype(y.dtype).broadcast_to(x.shape)).astype(scale.dtype)
@@ -91,6 +86,14 @@ def group_norm(
     return y * _per_channel(scale, y) + _per_channel(shift, y)
 
 
+@rule("MeanVarianceNormalization", since=9)
+@rounded_once
+def mean_variance_norm(x: Tensor, *, axes: Sequence[int], epsilon: float = 1e-9) -> Tensor:
+    """ONNX's function subtracts the squared mean from the mean square, which cancels."""
+    mean, variance = _moments(x, axes_of(axes, x.rank) or range(x.rank))
+    return (x - mean) / (variance.apply("sqrt") + epsilon)
+
+
 @rule("BatchNormalization", since=7)
 def batch_norm(
     x: Tensor,
@@ -108,7 +111,7 @@ def batch_norm(
         raise UnsupportedError("its statistics are outputs only with training_mode")
     mark_statistic(mean)
     mark_statistic(variance)
-    wide = _widened(x) if x.rank > 1 else _widened(x).reshape((product(x.shape), 1))
+    wide = widened(x) if x.rank > 1 else widened(x).reshape((product(x.shape), 1))
     training, running = model_graph(x.graph).training, [mean, variance]
     if training_mode if training is None else training:
         others = [axis for axis in range(wide.rank) if axis != 1]

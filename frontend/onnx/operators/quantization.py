@@ -9,7 +9,7 @@ import numpy as np
 from ....dialects.nn import Tensor
 from ....dialects.nn.axes import along, repeat
 from ....dialects.syntax import require
-from ....runtime.dtypes import F32, I32, DType, is_float, is_integer
+from ....runtime.dtypes import F32, I32, DType, is_integer
 from ....runtime.index import ceildiv, product
 from ..operands import axis_of
 from ..rules import RuleTable
@@ -57,7 +57,7 @@ def quantize(
     output_dtype: int = 0,
     precision: int = 0,
 ) -> Tensor:
-    exact = element_type(precision) if precision else scale.dtype if is_float(scale.dtype) else F32
+    exact = element_type(precision) if precision else F32
     dtype = zero_point.dtype if zero_point else element_type(output_dtype) if output_dtype else _U8
     levels = x.astype(exact) / _spread(scale.astype(exact), x, axis, block_size)
     return _saturated(levels, zero_point and _spread(zero_point, x, axis, block_size), dtype)

@@ -12,7 +12,7 @@ from ....runtime.dtypes import BOOL, I64, is_float
 from ....runtime.index import Index, product
 from ....runtime.shapes import format_shape
 from ..operands import axis_of, fixed, known, require_choice, require_rank
-from ..rules import RuleTable
+from ..rules import RuleTable, widened
 from .arithmetic import mod, where
 
 rule = RuleTable()
@@ -43,12 +43,15 @@ def _scatter(x: Tensor, targets: Tensor, updates: Tensor, reduction: str) -> Ten
 
     kind = {"none": "replace", "mean": "add"}.get(reduction, reduction)
     kind = {"add": "max", "mul": "min"}.get(kind, kind) if x.dtype == BOOL else kind
-    result = scatter(kind, x, updates)
+    if kind not in ("add", "mul"):
+        return scatter(kind, x, updates)
+    result = scatter(kind, widened(x), widened(updates))
     if reduction != "mean":
-        return result
+        return result.astype(x.dtype)
     ones = (graph.full((*y.shape[:2], 1), 1, I64) for y in (x, updates))
-    counts = scatter("add", *ones).astype(x.dtype)
-    return (result if is_float(x.dtype) else result - mod(result, counts, fmod=0)) / counts
+    counts = scatter("add", *ones).astype(result.dtype)
+    result = result if is_float(x.dtype) else result - mod(result, counts, fmod=0)
+    return (result / counts).astype(x.dtype)
 
 
 @rule("ScatterElements", "Scatter")

@@ -40,7 +40,7 @@ def is_elementwise(op: Operation) -> bool:
 
 def is_stencil(op: Operation) -> bool:
     """It slides a window over each channel on its own."""
-    is_depthwise = isinstance(op, nn.ConvOp) and 1 < op.groups == op.shape[-1]
+    is_depthwise = isinstance(op, nn.Convolution) and 1 < op.groups == op.shape[-1]
     return isinstance(op, nn.PoolOp) or (is_depthwise and shape_of(op.operands[1])[-2] == 1)
 
 
@@ -50,7 +50,7 @@ def is_contraction(op: Operation) -> bool:
 
 def multiplies_activations(op: Operation) -> bool:
     weights = nn.UnpackOp | nn.ConstantOp | nn.InitOp
-    return isinstance(op, nn.MatmulOp) and not isinstance(op.rhs.owner, weights)
+    return isinstance(op, nn.MatmulOp | nn.MixedMatmulOp) and not isinstance(op.rhs.owner, weights)
 
 
 def is_small_product(op: Operation) -> bool:

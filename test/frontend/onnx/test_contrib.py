@@ -1,5 +1,7 @@
 """The operators that ONNX Runtime defines, against ONNX Runtime."""
 
+from functools import partial
+
 import lamina
 import numpy as np
 import pytest
@@ -104,6 +106,30 @@ def test_real_results(case):
     assert_imports_like_onnxruntime(g := ContribGraph(), *case(g))
 
 
+def retired(g):
+    x, own = g.input(g.normal(2, 3, 5, 7), shape=["n", 3, "h", "w"]), partial(g.add, domain="")
+    return (
+        own("Affine", x, alpha=0.3, beta=2.0),
+        own("Scale", x, scale=0.3),
+        own("ScaledTanh", x, alpha=0.3, beta=2.0),
+        own("ParametricSoftplus", x, alpha=0.3, beta=-2.0),
+        own("ThresholdedRelu", x),
+        own("ImageScaler", x, scale=0.3, bias=[1.0, 2.0, 3.0]),
+        own("Crop", x, border=[1, 2, 3, 0]),
+        own("Crop", x, border=[1, 2, 0, 0], scale=[2, 4]),
+        own("DynamicSlice", x, g.input([1, -4]), g.input([9, -1]), [1, 3]),
+        own("MeanVarianceNormalization", x),
+        own("MeanVarianceNormalization", x, across_channels=1),
+        own("MeanVarianceNormalization", x, normalize_variance=0),
+        own("LayerNormalization", x, g.normal(7)),
+        *own("LayerNormalization", x, *g.normal(2, 5, 7), axis=2, epsilon=0.1, outputs=3),
+    )
+
+
+def test_operators_outside_their_opsets():
+    assert_imports_like_onnxruntime(g := ContribGraph(8), *retired(g))
+
+
 def quantised_results(g, dtype):
     x, y = g.quantised(2, 3, 5, 7, dtype=dtype), g.quantised(2, 3, 5, 7, dtype=dtype)
     row, grid = g.quantised(7, dtype=dtype), g.grid(dtype)
@@ -136,7 +162,7 @@ def test_quantised_results_differ_only_at_ties(dtype):
 
 def test_every_operator_is_tested():
     quantised_results(g := ContribGraph(), np.uint8)
-    for case in REAL_RESULTS:
+    for case in (*REAL_RESULTS, retired):
         case(g)
     assert {name.rpartition("::")[2] for name in CONTRIB_RULES.rules} == {
         n.op_type for n in g.nodes

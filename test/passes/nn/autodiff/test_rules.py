@@ -19,6 +19,7 @@ WITHOUT_FLOAT_OPERANDS = {nn.ConstantOp, nn.ExtentsOp, nn.IotaOp, nn.ArgsortOp, 
 MADE_BY_LATER_PASSES = {
     *(nn.AllReduceOp, nn.GroupOp, nn.InitOp, nn.YieldOp, nn.WinogradOp),
     *(nn.PairOp, nn.DotPairsOp, nn.PairMatmulOp, nn.PairConvOp),
+    *(nn.MixedMatmulOp, nn.MixedConvOp),
 }
 
 
