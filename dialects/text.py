@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 import os
 from collections.abc import Mapping, Sequence
+from contextlib import ExitStack
 from io import StringIO
 from pathlib import Path
 from typing import BinaryIO
@@ -98,15 +99,17 @@ def save_module(
     text = collector.render(module)
     if collector.weights and path.exists() and not path.is_file():
         text, collector.weights = print_module(module, generic=generic), []
-    with write_atomically(path) as text_file:
+    # Both are written before either takes its place, so a full disk leaves the old pair.
+    with write_atomically(path, role="IR text") as text_file, ExitStack() as stack:
         offsets: dict[Array, int] = {}
         if collector.weights:
-            with write_atomically(weights_path) as file:
-                offsets = _write_safetensors(file, list(dict.fromkeys(collector.weights)))
+            file = stack.enter_context(write_atomically(weights_path, role="IR weights"))
+            offsets = _write_safetensors(file, list(dict.fromkeys(collector.weights)))
             places = {array: (Path(weights_path.name), at) for array, at in offsets.items()}
             text = ModulePrinter(generic, places).render(module)
         header = "".join(f"// {line}\n" for line in comment.splitlines())
         text_file.write((header + text).encode())
+        text_file.flush()
     for array in collector.weights:  # The module may have been read from the file just replaced.
         if array.place and array.place[0].resolve() == weights_path.resolve():
             array.place = (array.place[0], offsets[array])

@@ -118,7 +118,8 @@ class Store:
         files = {**(companions or {}), suffix: data, ".json": description}
         try:
             for ending, content in files.items():
-                with write_atomically(self.path(key, ending), make_folder=True) as file:
+                path = self.path(key, ending)
+                with write_atomically(path, make_folder=True, disposable=True) as file:
                     file.write(content)
         except LaminaError as error:
             logger.info("not cached: %s", error)

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import json
-import os
 import zlib
 from collections.abc import Callable, Collection
 from io import BytesIO
@@ -25,19 +24,15 @@ _MANIFEST = "checkpoint.json"
 
 def write_checkpoint(path: Path, state: State) -> None:
     """Holds one array at a time in memory."""
-    with state.lock, write_atomically(path) as file:
-        with ZipFile(file, "w") as archive:
-            types = {}
-            for name in (name for name in state.names if name != RANK):
-                value = state.read(name)
-                types[name] = dtype_name(value.dtype)
-                with archive.open(ZipInfo(f"{name}.npy"), "w", force_zip64=True) as member:
-                    write_array(member, value.view(U16) if value.dtype == BF16 else value)
-            manifest = {"version": FORMAT_VERSION, "types": types}
-            archive.writestr(ZipInfo(_MANIFEST), json.dumps(manifest))
-        if file.seekable():  # The old checkpoint may go only once this one outlasts a power cut.
-            file.flush()
-            os.fsync(file.fileno())
+    with state.lock, write_atomically(path) as file, ZipFile(file, "w") as archive:
+        types = {}
+        for name in (name for name in state.names if name != RANK):
+            value = state.read(name)
+            types[name] = dtype_name(value.dtype)
+            with archive.open(ZipInfo(f"{name}.npy"), "w", force_zip64=True) as member:
+                write_array(member, value.view(U16) if value.dtype == BF16 else value)
+        manifest = {"version": FORMAT_VERSION, "types": types}
+        archive.writestr(ZipInfo(_MANIFEST), json.dumps(manifest))
 
 
 def read_checkpoint(path: Path, state: State, *, weights_only: bool) -> None:

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import json
 import os
-import shutil
 from collections.abc import Iterable, Mapping
 from contextlib import ExitStack, suppress
 from pathlib import Path, PurePosixPath
@@ -12,7 +11,7 @@ from pathlib import Path, PurePosixPath
 import xxhash
 
 from ...errors import LaminaError
-from ...runtime.files import write_atomically
+from ...runtime.files import copy_permissions, staging_in, sync_folder, write_atomically
 from .project import Chunk, Content
 
 MANIFEST = ".lamina-project.json"
@@ -29,25 +28,34 @@ def replace_project(
         ours = _files_to_replace(folder, files)
         with ExitStack() as undo:
             _make_folders(folder, undo)
-            staging = folder / f".staging-{os.urandom(8).hex()}"
-            undo.callback(shutil.rmtree, staging, ignore_errors=True)
-            digests = {path: _write(staging / "new" / path, data) for path, data in files.items()}
-            manifest = json.dumps({"version": _VERSION, "files": digests}, indent=1) + "\n"
-            _write(staging / "new" / MANIFEST, manifest)
-            for path in ours:
-                _move(folder / path, staging / "old" / path, undo)
-            for path in (MANIFEST, *files):
-                _move(staging / "new" / path, folder / path, undo)
-            for place, text in outside.items():
-                _make_folders(place.parent, undo)
-                with write_atomically(place) as file:
-                    file.write(text.encode())
+            with staging_in(folder) as staging, ExitStack() as moves:
+                _swap(folder, files, ours, staging, moves)
+                for place, text in outside.items():
+                    _make_folders(place.parent, undo)
+                    with write_atomically(place) as file:
+                        file.write(text.encode())
+                moves.pop_all()
             undo.pop_all()
-        shutil.rmtree(staging)
     except OSError as error:
         raise LaminaError(f"{folder}: cannot write the project: {error.strerror}") from error
     for parent in {(folder / path).parent for path in ours}:
         _remove_if_empty(parent)
+
+
+def _swap(
+    folder: Path, files: Mapping[str, Content], ours: Iterable[str], staging: Path, undo: ExitStack
+) -> None:
+    new, old = staging / "new", staging / "old"
+    digests = {path: _write(new / path, data, folder / path) for path, data in files.items()}
+    manifest = json.dumps({"version": _VERSION, "files": digests}, indent=1) + "\n"
+    _write(new / MANIFEST, manifest, folder / MANIFEST)
+    for path in ours:
+        _move(folder / path, old / path, undo)
+    for path in (MANIFEST, *files):
+        _move(new / path, folder / path, undo)
+    for level in {folder / parent for path in files for parent in PurePosixPath(path).parents}:
+        sync_folder(level)
+    sync_folder(folder.parent)
 
 
 def _files_to_replace(folder: Path, wanted: Iterable[str]) -> list[str]:
@@ -89,7 +97,7 @@ def _digest_of(folder: Path, path: str) -> str | None:
     return digest.hexdigest()
 
 
-def _write(path: Path, content: Content) -> str:
+def _write(path: Path, content: Content, replaces: Path) -> str:
     """Returns the digest."""
     data = content.encode() if isinstance(content, str) else content
     chunks: list[Chunk] = data if isinstance(data, list) else [data]
@@ -99,6 +107,9 @@ def _write(path: Path, content: Content) -> str:
         for chunk in chunks:
             file.write(chunk)
             digest.update(chunk)
+        file.flush()
+        copy_permissions(replaces, file.fileno())
+        os.fsync(file.fileno())
     return digest.hexdigest()
 
 
