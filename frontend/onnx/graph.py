@@ -32,9 +32,21 @@ class ModelGraph(Graph):
         self._outermost = Graph(insert)
         self.proven = KnownValues()
         self.measures = Measures(self, facts)
-        self.forget_guards(0)
+        self.checks: list[Tensor] = []
+        """Flags that must be true, or the body that is being traced cannot stay native."""
+        self._forget_guards(0)
 
-    def forget_guards(self, kept: int) -> None:
+    def savepoint(self) -> Callable[[], None]:
+        """Gives a function that drops what was assumed since, for another try at the same node."""
+        guards, place = len(self.guards), (self.location, self.measures.node)
+
+        def roll_back() -> None:
+            self._forget_guards(guards)
+            self.location, self.measures.node = place
+
+        return roll_back
+
+    def _forget_guards(self, kept: int) -> None:
         """Drops all but the first few, and whatever was worked out with their help."""
         del self.guards[kept:]
         self.guarded = KnownValues(ShapeEvaluator(self))

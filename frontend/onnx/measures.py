@@ -6,6 +6,7 @@ model for each value, provided that extents or a caller's small inputs decide it
 
 from __future__ import annotations
 
+from collections import defaultdict
 from collections.abc import Iterable, Mapping
 from itertools import count
 from typing import Any, TypeAlias
@@ -58,6 +59,7 @@ class Measures:
         """Where each mask is true. An export of ``y[mask] = x[mask]`` asks again and again."""
         self._graph, self._insert_outermost = graph, graph.insert
         self._sources: dict[str, SSAValue] = {}
+        self._numbers = defaultdict[str, "count[int]"](count)
 
     @property
     def is_possible(self) -> bool:
@@ -89,6 +91,10 @@ class Measures:
             graph.unify(symbol(name), extents[key])
         return extents
 
+    def assume(self, key: str, flag: nn.Tensor, *, likely: bool) -> bool:
+        """Takes a flag to have its ``likely`` value. The other value is left to a variant."""
+        return self.measure({key: flag}, {key: int(likely)})[key] == 1
+
     def _new_name(self, key: Key) -> str:
         """It must be the same in every variant, so it does not count earlier nodes."""
         node = self.node
@@ -96,7 +102,7 @@ class Measures:
             node = f"{node[5 - _LONGEST_NAME :]}_{crc32(node.encode()) & 0xFFFF:04x}"
         stem = f"{node}_{key}" if isinstance(key, str) else f"{node}_dim{key}"
         stem = symbol_name(stem).lstrip("_")
-        candidates = (symbol_name(f"{stem}_{number}" if number else stem) for number in count())
+        candidates = (symbol_name(f"{stem}_{n}" if n else stem) for n in self._numbers[stem])
         self.taken.add(name := next(x for x in candidates if x not in self.taken))
         return name
 

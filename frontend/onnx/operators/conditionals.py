@@ -2,23 +2,25 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable, Sequence
 from functools import partial
-
-from xdsl.ir import Block
+from typing import TypeAlias
 
 from onnx import GraphProto
 
-from ....dialects.nn import Graph, Tensor, tracing
-from ....dialects.nn.regions import yielded
+from ....dialects.nn import Graph, Tensor
 from ....dialects.syntax import require
 from ....errors import InvalidModelError
 from ....runtime.shapes import Shape
+from .. import native
 from ..bodies import as_flag, common_shape, only_tensors, truth_of
 from ..graph import model_graph
 from ..measures import NotNativeError
 from ..rules import Node, RuleTable, Value
 
 rule = RuleTable()
+
+Branch: TypeAlias = Callable[[], Sequence[Value]]
 
 
 @rule("If")
@@ -27,57 +29,61 @@ def if_(
 ) -> tuple[Value, ...]:
     counts = len(then_branch.output), len(else_branch.output)
     require(counts[0] == counts[1], f"its branches give {counts[0]} and {counts[1]} outputs")
-    if (holds := truth_of(condition)) is None:
-        graph = model_graph(node.graph)
-        guards, place = len(graph.guards), (graph.location, graph.measures.node)
+    branches = (partial(node.inline, body, []) for body in (then_branch, else_branch))
+    # With the extents of a variant, the branch that is not taken may make no sense.
+    is_variant = bool(model_graph(node.graph).measures.facts)
+    return tuple(conditional(as_flag(condition), *branches, may_be_invalid=is_variant))
+
+
+def conditional(
+    flag: Tensor, then: Branch, otherwise: Branch, *, may_be_invalid: bool
+) -> Sequence[Value]:
+    """``may_be_invalid`` leaves an error in a branch to the calls that take that branch."""
+    if (holds := truth_of(flag)) is None:
+        graph = model_graph(flag.graph)
+        roll_back = graph.savepoint()
         try:
-            return tuple(_both_branches(node, as_flag(condition), then_branch, else_branch))
+            return _both_branches(flag, then, otherwise)
         except (NotNativeError, InvalidModelError) as error:
-            # With the extents of a variant, the branch that is not taken may make no sense.
-            has_way_out = isinstance(error, NotNativeError) or graph.measures.facts
+            has_way_out = isinstance(error, NotNativeError) or may_be_invalid
             if not (has_way_out and graph.measures.is_possible):
                 raise
-        likely = {"taken": int(_is_valid(node, then_branch))}
-        graph.forget_guards(guards)
-        graph.location, graph.measures.node = place
-        # The other branch is left to a variant.
-        holds = graph.measures.measure({"taken": as_flag(condition)}, likely)["taken"] == 1
-    return tuple(node.inline(then_branch if holds else else_branch, []))
+        likely = _is_valid(graph, then)
+        roll_back()
+        holds = graph.measures.assume("taken", flag, likely=likely)
+    return then() if holds else otherwise()
 
 
-def _is_valid(node: Node, branch: GraphProto) -> bool:
+def _traced(graph: Graph, branch: Branch) -> native.Body:
+    return native.Body.of(graph, lambda: only_tensors(branch(), "its outputs"))
+
+
+def _is_valid(graph: Graph, branch: Branch) -> bool:
     try:
-        tracing.trace(node.graph, partial(_branch_outputs, node, branch)).drop_all_references()
+        _traced(graph, branch).block.drop_all_references()
     except (NotNativeError, InvalidModelError) as error:
         return isinstance(error, NotNativeError)
     return True
 
 
-def _both_branches(node: Node, condition: Tensor, *branches: GraphProto) -> list[Tensor]:
-    graph, blocks = node.graph, list[Block]()
+def _both_branches(condition: Tensor, *branches: Branch) -> list[Tensor]:
+    graph, bodies = condition.graph, list[native.Body]()
     try:
-        for body in branches:
-            blocks.append(tracing.trace(graph, partial(_branch_outputs, node, body)))
-        pairs = enumerate(zip(*map(yielded, blocks), strict=True))
+        for branch in branches:
+            bodies.append(_traced(graph, branch))
+        pairs = enumerate(zip(*(body.results for body in bodies), strict=True))
         shapes = [
-            _joint_shape(condition, graph(a), graph(b), f"output {number} of its branches")
-            for number, (a, b) in pairs
+            _joint_shape(condition, graph(a.value), graph(b.value), f"output {n} of its branches")
+            for n, (a, b) in pairs
         ]
     except Exception:
-        for block in blocks:
-            block.drop_all_references()
+        for body in bodies:
+            body.block.drop_all_references()
         raise
-    for block in blocks:
-        end = block.last_op
-        assert end is not None
-        inside = Graph(lambda op, b=block, end=end: b.insert_op_before(op, end), graph.location)
-        results = zip(end.operands, shapes, strict=True)
-        end.operands = [inside(x).slice([0] * len(shape), shape).value for x, shape in results]
-    return tracing.choose(condition, *blocks)
-
-
-def _branch_outputs(node: Node, body: GraphProto) -> list[Tensor]:
-    return only_tensors(node.inline(body, []), "its outputs")
+    for body in bodies:
+        results = zip(body.results, shapes, strict=True)
+        body.give([x.slice([0] * len(shape), shape) for x, shape in results])
+    return native.choose(condition, *bodies)
 
 
 def _joint_shape(condition: Tensor, a: Tensor, b: Tensor, what: str) -> Shape:

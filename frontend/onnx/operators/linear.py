@@ -5,10 +5,10 @@ from __future__ import annotations
 from ....dialects.nn import Tensor
 from ....dialects.nn.axes import move_axis, positions
 from ....runtime.dtypes import F64, is_float
+from ..bodies import steps_to_unroll
 from ..operands import require_rank
 from ..rules import RuleTable, rounded_once, widened
 from .arithmetic import where
-from .loops import steps_to_unroll
 from .reductions import arg_max
 
 rule = RuleTable()

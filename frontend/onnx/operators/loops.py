@@ -1,54 +1,49 @@
-"""Loops. They run natively, unless their shapes change from step to step."""
+"""``Loop``. It runs natively, unless its shapes change from step to step."""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Any
+from functools import partial
 
 from onnx import GraphProto
 
-from ....dialects.nn import Tensor, tracing
-from ....dialects.nn.axes import flip, move_axis, stack, take
+from ....dialects.nn import Tensor
 from ....dialects.nn.regions import yielded
 from ....dialects.syntax import require
-from ....errors import UnsupportedError
+from ....errors import InvalidModelError, UnsupportedError
 from ....runtime.dtypes import BOOL, I64
 from ....runtime.index import Index, free_names, maximum
-from ..bodies import as_flag, as_tensor, common_shape, if_known, only_tensors, truth_of
+from .. import native
+from ..bodies import (
+    MOST_STEPS,
+    as_flag,
+    as_tensor,
+    empty_stacks,
+    if_known,
+    next_states,
+    only_tensors,
+    stacked,
+    steps_to_unroll,
+    truth_of,
+)
 from ..graph import model_graph
 from ..measures import NotNativeError
-from ..operands import axis_of, extent, fixed, require_rank, scalar, small_constant
+from ..operands import extent, scalar, small_constant
 from ..rules import Node, RuleTable, Value
-from ..sizes import measure
+from ..sizes import measure, size
+from .conditionals import conditional
 
 rule = RuleTable()
 
-_MOST_STEPS = 2048
+_FIRST_STEPS = 16
+"""How far a loop is first unrolled if the data end it. Each further variant doubles that."""
 
 
-def steps_to_unroll(count: Index) -> int:
-    if (steps := fixed(count, "the number of steps")) > _MOST_STEPS:
-        raise UnsupportedError(f"it is unrolled, and has more than {_MOST_STEPS} steps")
-    return steps
-
-
-def _next_states(results: Sequence[Value], states: Sequence[Tensor]) -> list[Tensor]:
-    """A body's states and scan outputs, as a native loop needs them."""
-    tensors = only_tensors(results, "its states")
-    pairs = enumerate(zip(tensors, states, strict=False))
-    following = [
-        x.assume_shape(common_shape(old, x, f"state {n}, from step to step,"))
-        for n, (x, old) in pairs
-    ]
-    return following + tensors[len(states) :]
-
-
-def _stacked(steps: Sequence[Sequence[Value]]) -> list[Tensor]:
-    columns = (
-        [as_tensor(x, "a scan output") for x in column] for column in zip(*steps, strict=True)
-    )
-    return [stack(parts, 0) for parts in columns]
+def _proven(condition: Value) -> bool | None:
+    """Unlike ``truth_of``, it never takes an open dimension to be large."""
+    known = small_constant(as_flag(condition))
+    return None if known is None else bool(known)
 
 
 @dataclass(frozen=True)
@@ -66,7 +61,71 @@ class _Loop:
         most = limit and if_known(lambda: extent(limit, "the trip count"))
         return None if most is None else maximum(most, 0)
 
-    def with_measured_limit(self) -> _Loop:
+    def _within_limit(self, going: Value, step: Tensor | int) -> Tensor:
+        flag = as_flag(going)
+        return flag if self.limit is None else flag & (scalar(self.limit, "the trip count") > step)
+
+    def _arguments(self, step: Tensor | int, states: Sequence[Value]) -> list[Value]:
+        """As in ONNX Runtime, the first two are vectors if the body declares them so."""
+        graph = self.node.graph
+        number = step if isinstance(step, Tensor) else graph.full((), step, I64)
+        controls = [number, graph.full((), True, BOOL)]
+        for place, declared in enumerate(self.body.input[:2]):
+            if declared.type.tensor_type.shape.dim:
+                controls[place] = controls[place].reshape([1])
+        return [*controls, *states]
+
+    def _step(self, step: Tensor | int, states: Sequence[Value]) -> list[Value]:
+        """The condition, the next states and the rows."""
+        going, *results = self.node.inline(self.body, self._arguments(step, states))
+        return [as_flag(going), *results]
+
+    def results(self) -> Sequence[Value]:
+        if self.count == 0 or truth_of(self.condition) is False:
+            return self._without_steps()
+        graph = model_graph(self.node.graph)
+        roll_back = graph.savepoint()
+        try:
+            return self._with_steps()
+        except InvalidModelError as error:
+            # With the extents of a variant, a body that never runs may make no sense.
+            roll_back()
+            starts = self._within_limit(self.condition, 0)
+            if _proven(starts) or not graph.measures.facts:
+                raise
+            if not graph.measures.is_possible:
+                raise NotNativeError(str(error)) from None
+            if graph.measures.assume("starts", starts, likely=False):
+                raise
+        return self._without_steps()
+
+    def _without_steps(self) -> list[Value]:
+        arguments, first = self._arguments(0, self.initial), 1 + len(self.initial)
+        return [*self.initial, *empty_stacks(self.node, self.body, arguments, first)]
+
+    def _with_steps(self) -> Sequence[Value]:
+        if not self.node.unrolls:
+            return self._native()
+        graph, whole = model_graph(self.node.graph), self._with_measured_limit()
+        if whole.count == 0:
+            return whole._without_steps()
+        roll_back = graph.savepoint()
+        if (unrolled := whole._unrolled()) is not None:
+            return unrolled
+        try:
+            return whole._native()
+        except NotNativeError as error:
+            roll_back()
+            if graph.measures.is_possible and (unrolled := whole._unrolled_until_told()):
+                return unrolled
+            limit = [] if whole.limit is None else [whole.limit.value]
+            raise NotNativeError(f"{error}, and it cannot be unrolled", limit) from None
+
+    @property
+    def _has_open_limit(self) -> bool:
+        return self.limit is not None and not isinstance(self.count, int)
+
+    def _with_measured_limit(self) -> _Loop:
         """A variant is then for a number of steps, however many ways the data have to give it."""
         graph, count = self.node.graph, self.count
         measures = model_graph(graph).measures
@@ -76,57 +135,78 @@ class _Loop:
         steps = measure(scalar(self.limit, "the trip count").apply("max", 0))
         return replace(self, limit=graph.extents([steps], ()))
 
-    def unrolled(self) -> list[Value] | None:
-        """None unless a few steps are known to run."""
-        most, graph, carried = self.count, self.node.graph, len(self.initial)
-        if self.limit is not None and not isinstance(most, int):
+    def _unrolled(self) -> list[Value] | None:
+        """None unless a few steps are known to run, whatever the open dimensions are."""
+        if self._has_open_limit:
             return None
+        most, carried = self.count, len(self.initial)
         going, states, steps = self.condition, self.initial, []
-        while len(steps) != most and (goes_on := truth_of(going)) is not False:
-            if goes_on is None or len(steps) == _MOST_STEPS:
+        while len(steps) != most and (goes_on := _proven(going)) is not False:
+            if goes_on is None or len(steps) == MOST_STEPS:
                 return None
-            arguments = [graph.full((), len(steps), I64), graph.full((), True, BOOL), *states]
-            going, *results = self.node.inline(self.body, arguments)
+            going, *results = self._step(len(steps), states)
             states = results[:carried]
             steps.append(results[carried:])
-        is_shapeless = not steps and len(self.body.output) > 1 + carried
-        return None if is_shapeless else [*states, *_stacked(steps)]
+        return [*states, *stacked(steps)] if steps else self._without_steps()
 
-    def native(self) -> list[Tensor]:
-        graph, count, starts = self.node.graph, self.count, truth_of(self.condition)
-        limit = self.limit if count is None else None
+    def _unrolled_until_told(self) -> list[Value] | None:
+        """Each step is a conditional, which passes its states on once the loop has ended.
 
-        def within_limit(going: Tensor, step: Tensor) -> Tensor:
-            return going if limit is None else going & (step < scalar(limit, "the trip count"))
+        None if only an open limit ends it: a variant for each count then has no conditionals.
+        """
+        graph, most, carried = model_graph(self.node.graph), self.count, len(self.initial)
+        flag = self._within_limit(self.condition, 0)
+        if not (_proven(flag) or graph.measures.assume("starts", flag, likely=True)):
+            return self._without_steps()
+
+        def run(number: int, states: Sequence[Value]) -> list[Value]:
+            return [graph.full((), number + 1, I64), *self._step(number, states)]
+
+        ran, going, *results = run(0, self.initial)
+        if self._has_open_limit and _proven(going):
+            return None
+        steps, planned = [results[carried:]], _FIRST_STEPS
+        while (number := len(steps)) != most and _proven(going) is not False:
+            flag = self._within_limit(going, number)
+            if number == planned:
+                planned *= 2
+                if not (_proven(flag) or graph.measures.assume("more", flag, likely=False)):
+                    break
+            steps_to_unroll(number + 1)
+            then = partial(run, number, results[:carried])
+            skip = partial(list, [ran, graph.full((), False, BOOL), *results])
+            ran, going, *results = conditional(flag, then, skip, may_be_invalid=True)
+            steps.append(results[carried:])
+        count = size(graph, as_tensor(ran, "the count"), "the count") if steps[0] else 0
+        return [*results[:carried], *(x.narrow(0, 0, count) for x in stacked(steps))]
+
+    def _native(self) -> list[Tensor]:
+        graph, count = self.node.graph, self.count
+        counted = self if count is None else replace(self, limit=None)
 
         def run_step(_: Tensor, step: Tensor, *states: Tensor) -> list[Tensor]:
-            going, *results = self.node.inline(
-                self.body, [step, graph.full((), True, BOOL), *states]
-            )
+            going, *results = self._step(step, states)
             following = step + 1
             return [
-                within_limit(as_flag(going), following),
+                counted._within_limit(going, following),
                 following,
-                *_next_states(results, states),
+                *next_states(results, states),
             ]
 
         first = graph.full((), 0, I64)
-        initial = [within_limit(as_flag(self.condition), first), first]
+        initial = [counted._within_limit(self.condition, first), first]
         initial += only_tensors(self.initial, "its states")
-        step = tracing.trace_step(graph, run_step, initial)
-        never_breaks = starts and small_constant(graph(yielded(step)[0]))
+        step = native.Body.of(graph, run_step, initial)
+        never_breaks = truth_of(self.condition) and small_constant(graph(yielded(step.block)[0]))
         if never_breaks and count is None:
             raise UnsupportedError("it never ends: it has no trip count, and its condition is true")
-        count = 0 if starts is False else count
-        conditional = not never_breaks and count != 0
-        if conditional and len(yielded(step)) > len(initial):
+        may_break = not never_breaks
+        if may_break and len(step.results) > len(initial):
             # A first pass counts the steps. It keeps only the work that the condition needs.
-            end = step.last_op
-            assert end is not None
-            end.operands = end.operands[: len(initial)]
-            count = measure(tracing.loop(graph, step, count, initial, conditional=True)[1])
-            step, conditional = tracing.trace_step(graph, run_step, initial), False
-        return tracing.loop(graph, step, count, initial, conditional=conditional)[2:]
+            step.give(step.results[: len(initial)])
+            count = measure(native.loop(graph, step, count, initial, conditional=True)[1])
+            step, may_break = native.Body.of(graph, run_step, initial), False
+        return native.loop(graph, step, count, initial, conditional=may_break)[2:]
 
 
 @rule("Loop")
@@ -139,98 +219,5 @@ def loop(
 ) -> tuple[Value, ...]:
     """Like ONNX Runtime, it heeds the body's condition even if the node is given none."""
     require(len(body.output) > len(initial), "its body must give a condition and each state")
-    whole = _Loop(node, body, limit, condition or node.graph.full((), True, BOOL), initial)
-    if node.unrolls:
-        whole = whole.with_measured_limit()
-        if (unrolled := whole.unrolled()) is not None:
-            return tuple(unrolled)
-    try:
-        return tuple(whole.native())
-    except NotNativeError as error:
-        if not node.unrolls:
-            raise
-        controls = [x.value for x in (whole.limit, condition) if x is not None]
-        raise NotNativeError(f"{error}, and it cannot be unrolled", controls) from None
-
-
-@rule("Scan", since=9)
-def scan(
-    *inputs: Tensor,
-    body: GraphProto,
-    num_scan_inputs: int,
-    scan_input_axes: Sequence[int] | None = None,
-    scan_input_directions: Sequence[int] | None = None,
-    scan_output_axes: Sequence[int] | None = None,
-    scan_output_directions: Sequence[int] | None = None,
-    node: Node,
-) -> tuple[Value, ...]:
-    carried = len(inputs) - num_scan_inputs
-    require(0 <= carried < len(inputs), f"it cannot scan {num_scan_inputs} of {len(inputs)} inputs")
-    require(len(body.output) >= carried, "its body must give each state")
-    sources = _orientations(inputs[carried:], scan_input_axes, scan_input_directions)
-    backward = all(direction for _, _, direction in sources)
-
-    def oriented(x: Tensor, direction: int) -> Tensor:
-        return x if bool(direction) == backward else flip(x, 0)
-
-    scanned = [oriented(move_axis(x, axis, 0), direction) for x, axis, direction in sources]
-    count = scanned[0].shape[0]
-    scanned = [x.assume_shape((count, *x.shape[1:])) for x in scanned]
-    states = inputs[:carried]
-    if node.unrolls and isinstance(count, int) and 0 < count <= _MOST_STEPS:
-        steps, order = [], -1 if backward else 1
-        for row in range(count)[::order]:
-            results = node.inline(body, [*states, *(take(x, 0, row) for x in scanned)])
-            states = results[:carried]
-            steps.append(results[carried:])
-        stacks = _stacked(steps[::order])
-    else:
-
-        def run_step(*arguments: Tensor) -> list[Tensor]:
-            return _next_states(node.inline(body, arguments), arguments[:carried])
-
-        try:
-            step = tracing.trace_step(node.graph, run_step, inputs[:carried], scanned)
-        except NotNativeError as error:
-            raise NotNativeError(str(error), names=free_names(count)) from None
-        results = tracing.loop(
-            node.graph, step, count, inputs[:carried], scanned, backward=backward
-        )
-        states, stacks = results[:carried], results[carried:]
-    outputs = _orientations(stacks, scan_output_axes, scan_output_directions)
-    return *states, *(move_axis(oriented(x, direction), 0, axis) for x, axis, direction in outputs)
-
-
-@rule("Scan", since=8)
-def scan_batches(
-    lengths: Tensor | None,
-    *inputs: Tensor,
-    directions: Sequence[int] | None = None,
-    node: Node,
-    **attributes: Any,
-) -> tuple[Value, ...]:
-    """In opset 8, every input and output has a batch axis first."""
-    if lengths is not None:
-        raise UnsupportedError("sequence_lens is not supported")
-    for x in inputs:
-        require_rank(x, "each input", 1, or_more=True)
-    batch = inputs[0].shape[0]
-    batches = [x.assume_shape((batch, *x.shape[1:])) for x in inputs]
-
-    def scan_one(*rows: Tensor) -> list[Tensor]:
-        results = scan(*rows, scan_input_directions=directions, node=node, **attributes)
-        return only_tensors(results, "its outputs")
-
-    step = tracing.trace_step(node.graph, scan_one, [], batches)
-    return tuple(tracing.loop(node.graph, step, batch, [], batches))
-
-
-def _orientations(
-    tensors: Sequence[Tensor], axes: Sequence[int] | None, directions: Sequence[int] | None
-) -> list[tuple[Tensor, int, int]]:
-    """Each tensor, with the axis that it is scanned along and whether that is backwards."""
-    count = len(tensors)
-    axes, directions = axes or [0] * count, directions or [0] * count
-    require(len(axes) == len(directions) == count, f"axes and directions need {count} entries")
-    triples = zip(tensors, axes, directions, strict=True)
-    return [(x, axis_of(axis, x.rank), direction) for x, axis, direction in triples]
+    condition = condition or node.graph.full((), True, BOOL)
+    return tuple(_Loop(node, body, limit, condition, initial).results())

@@ -8,9 +8,9 @@ from ....dialects.nn import Tensor
 from ....dialects.nn.axes import stack, take
 from ....dialects.syntax import require
 from ....runtime.dtypes import BOOL, I64
+from ..bodies import steps_to_unroll
 from ..operands import axis_of, extents, integer
 from ..rules import Node, RuleTable, Value
-from .loops import steps_to_unroll
 from .shapes import concat
 from .slicing import pieces
 

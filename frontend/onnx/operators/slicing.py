@@ -55,8 +55,9 @@ def slice_(
             continue
         width = last - first if step == 1 else None
         usual = width if isinstance(width, int) and width > 0 else None
-        if usual and node.unrolls and not model_graph(x.graph).measures.is_possible:
-            x = _window(x, axis, firsts.scalar(number), usual)  # The loop cannot be unrolled.
+        stays_native = node.unrolls and not model_graph(x.graph).measures.is_possible
+        if usual and stays_native and not is_nonnegative(usual - x.shape[axis] - 1):
+            x = _window(x, axis, firsts.scalar(number), usual)
         else:
             x = _cut_by_data(x, axis, firsts.scalar(number), lasts.scalar(number), step, usual)
     return x
@@ -88,9 +89,13 @@ def _cut_by_data(
 
 
 def _window(x: Tensor, axis: int, first: Tensor, width: int) -> Tensor:
-    """``x[first : first + width]``. The call fails where that would have another size."""
-    wraps = (first < 0) & (first + width >= 0)
-    return x.gather(axis, x.graph.where(wraps, x.shape[axis], first) + x.graph.iota(width))
+    """``x[first : first + width]``. A variant serves the calls where that has another size."""
+    graph, latest = model_graph(x.graph), x.shape[axis] - width
+    graph.assume(latest)
+    start = graph.where(first < -width, first + x.shape[axis], first)
+    inside = start.apply("max", 0).apply("min", latest)
+    graph.checks.append(inside.apply("eq", start))
+    return x.gather(axis, inside + graph.iota(width))
 
 
 def _span(graph: Graph, extent: Index, first: Index, last: Index, step: int) -> tuple[Index, Index]:
