@@ -4,17 +4,19 @@ from __future__ import annotations
 
 import math
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-from xdsl.ir import Data
+from xdsl.dialects.builtin import ArrayAttr, DictionaryAttr
+from xdsl.ir import Attribute, Data, Operation
 from xdsl.irdl import irdl_attr_definition
 from xdsl.parser import AttrParser
 from xdsl.printer import Printer
 
 from ..runtime.dtypes import BOOL, DTYPES, DType, is_float
+from ..runtime.files import protect
 from ..runtime.shapes import Shape, concrete, format_shape, is_static
 from .arrays import INLINE_ELEMENTS, Array
 from .syntax import parse_expressions
@@ -47,6 +49,38 @@ class DataAttr(Data[Array]):
         with printer.in_angle_brackets():
             printer.print_string(describe_type(self.data.shape, self.data.dtype) + " ")
             print_elements(printer, self.data)
+
+
+def large_arrays(root: Operation) -> list[Array]:
+    """Those that are not written out in the text."""
+    tables = (table for op in root.walk() for table in (op.properties, op.attributes))
+    return [array for table in tables for x in table.values() for array in _large_arrays(x)]
+
+
+def _large_arrays(attribute: Attribute) -> Iterator[Array]:
+    if isinstance(attribute, DataAttr):
+        if attribute.data.size > INLINE_ELEMENTS:
+            yield attribute.data
+    elif isinstance(attribute, ArrayAttr | DictionaryAttr):
+        items = attribute.data if isinstance(attribute, ArrayAttr) else attribute.data.values()
+        for item in items:
+            yield from _large_arrays(item)
+
+
+def replace_large_arrays(root: Operation, change: Callable[[Array], Array]) -> None:
+    def changed(attribute: Attribute) -> Attribute:
+        if next(_large_arrays(attribute), None) is None:
+            return attribute
+        if isinstance(attribute, DataAttr):
+            return DataAttr(change(attribute.data))
+        if isinstance(attribute, ArrayAttr):
+            return ArrayAttr(map(changed, attribute.data))
+        assert isinstance(attribute, DictionaryAttr)
+        return DictionaryAttr({name: changed(item) for name, item in attribute.data.items()})
+
+    for op in root.walk():
+        for table in (op.properties, op.attributes):
+            table.update({name: changed(attribute) for name, attribute in table.items()})
 
 
 def parse_short_type(parser: AttrParser) -> tuple[Shape, DType]:
@@ -86,6 +120,7 @@ def parse_elements(parser: AttrParser) -> Callable[[Shape, DType], Array]:
             offset = parser.parse_integer(allow_boolean=False, allow_negative=False)
             parser.parse_punctuation(",")
             fingerprint = parser.parse_str_literal()
+        protect(path, "IR weights")
         return lambda shape, dtype: Array(dtype, static(shape), fingerprint, (path, offset))
 
     def parse_number() -> re.Match[str]:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 import mmap
 import os
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 from types import EllipsisType
@@ -33,6 +33,8 @@ class Array:
     place: tuple[Path, int] | None = field(default=None, compare=False)
     """The file and the offset in it."""
     _data: np.ndarray | None = field(default=None, compare=False, repr=False)
+    load: Callable[[], np.ndarray] | None = field(default=None, compare=False, repr=False)
+    """Gives a copy that a model keeps, and then ``place`` serves only for printing."""
 
     @staticmethod
     def of(data: np.ndarray) -> Array:
@@ -52,10 +54,18 @@ class Array:
     def size(self) -> int:
         return math.prod(self.shape)
 
+    @property
+    def nbytes(self) -> int:
+        return self.size * self.dtype.itemsize
+
     def read(self) -> np.ndarray:
         """The data, read-only. A file's pages are released when the result is dropped."""
         if self._data is not None:
             return self._data
+        if self.load is not None:
+            if _fingerprint(data := self.load()) != self.fingerprint:
+                raise InvalidModelError("the model's copy of its source is damaged")
+            return data
         assert self.place is not None
         path, offset = self.place
         data = _map(path, offset, self.shape, self.dtype)
@@ -88,6 +98,12 @@ def copy_into(destination: np.ndarray, source: np.ndarray) -> None:
         np.copyto(destination[slab], source[slab])
 
 
+def slabs_of(data: np.ndarray) -> Iterator[np.ndarray]:
+    """Its elements in order, in parts."""
+    flat = data.reshape(-1)
+    return (flat[slab] for slab in _slabs(flat))
+
+
 def _slabs(data: np.ndarray) -> Iterator[tuple[slice | EllipsisType, ...]]:
     """Subscripts that cover ``data``. If it lies in a file, its pages are dropped after each."""
     spans = [stride * (extent - 1) for stride, extent in zip(data.strides, data.shape, strict=True)]
@@ -110,9 +126,9 @@ def _mapping_of(data: Any) -> mmap.mmap | None:
 
 
 def _fingerprint(data: np.ndarray) -> str:
-    digest, flat = xxhash.xxh3_128(), data.reshape(-1)
-    for slab in _slabs(flat):
-        digest.update(as_bytes(flat[slab]))
+    digest = xxhash.xxh3_128()
+    for slab in slabs_of(data):
+        digest.update(as_bytes(slab))
     return digest.hexdigest()
 
 

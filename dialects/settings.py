@@ -22,6 +22,7 @@ from ..runtime.target import Target
 
 VERSION, STAGE = "lamina.version", "lamina.stage"
 TARGET, GPU, OPTIONS = "lamina.target", "lamina.gpu", "lamina.options"
+SOURCE = "lamina.source"
 
 FORMAT_VERSION = 1
 """Of the text. A module that does not record one is version 1."""

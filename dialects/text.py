@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import json
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import ExitStack
 from io import StringIO
 from pathlib import Path
 from typing import BinaryIO
 
+import xxhash
 from xdsl.context import Context
 from xdsl.dialects.builtin import IntegerAttr, ModuleOp
 from xdsl.ir import Operation
@@ -55,6 +56,19 @@ class ModulePrinter(WeightPrinter):
 def print_module(module: Operation, *, generic: bool = False) -> str:
     """The text of ``module``. It refers to weights where they now lie, by absolute paths."""
     return ModulePrinter(generic, None).render(module)
+
+
+class _ContentPrinter(WeightPrinter):
+    def locate(self, array: Array) -> tuple[Path, int]:
+        return Path(), 0
+
+
+def fingerprint_of(ops: Iterable[Operation]) -> str:
+    """Equal for operations that print alike, whichever nodes and files they came from."""
+    printer = _ContentPrinter(text := StringIO())
+    for op in ops:
+        printer.print_op(op)
+    return xxhash.xxh3_128_hexdigest(text.getvalue().encode())
 
 
 def parse_module(text: str, name: str = "<text>", context: Context | None = None) -> ModuleOp:

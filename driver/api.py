@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from ..errors import InvalidModelError
@@ -56,9 +57,15 @@ def compilation_of(
         parse_params(params),
         check_options({"default_device": device, **options}),
         configured_options(config),
-        passes or {},
+        _settled(passes) if passes else {},
         input_types=parse_input_types(params),
     )
+
+
+def _settled(passes: Mapping[str, Pipeline]) -> Mapping[str, Pipeline]:
+    from .pass_manager import settled
+
+    return {at: settled(x) for at, x in passes.items()} if isinstance(passes, Mapping) else passes
 
 
 def import_model(
@@ -71,7 +78,9 @@ def import_model(
     dims, input_types = parse_params(params), parse_input_types(params)
     given = check_options({"format": format, "training_mode": training_mode})
     training = given["training_mode"] or None
-    return load_module(source, dims, given["format"], input_types=input_types, training=training)
+    return load_module(
+        source, dims, given["format"], None, input_types, training, records_source=True
+    )
 
 
 @rare_collections()
@@ -82,10 +91,12 @@ def grad(
 
     That is the gradient of the sum of the output ``of``: a name or a number, by default the first.
     """
-    from .gradients import append_gradients
+    from .gradients import append_gradients, output_name, source_names
+    from .recorded_source import recording
 
-    module = import_model(source, params=params)
-    append_gradients(module, wrt, of)
+    module, names = import_model(source, params=params), source_names(wrt)
+    with recording(module, lambda: {"wrt": names, "of": output_name(module, of)}):
+        append_gradients(module, names, of)
     return module
 
 
@@ -97,14 +108,16 @@ def run_pipeline(
 
     ``config`` and ``options`` steer whole stages, such as ``lamina-fuse``.
     """
-    from .pass_manager import PassManager
+    from .pass_manager import PassManager, settled
+    from .recorded_source import pipeline_step, recording
 
     if not is_module(module):
         raise InvalidModelError(
             f"run_pipeline takes a module from import_model, got a {type(module).__name__}"
         )
     requested = configured_options(config) | check_options(options)
-    with logging_at(requested.get("min_log_level")):
+    step = partial(pipeline_step, pipeline := settled(pipeline), requested, {})
+    with logging_at(requested.get("min_log_level")), recording(module, step):
         PassManager(module, requested).run(pipeline)
 
 

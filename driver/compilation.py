@@ -5,11 +5,13 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import asdict, dataclass, field, fields, replace
+from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from ..autotune.machine import Machine
 from ..autotune.records import NO_RECORDS, watching_lookups
+from ..dialects.arrays import Array
 from ..errors import InvalidModelError
 from ..frontend.converters import InputType
 from ..runtime.guards import Facts
@@ -18,6 +20,7 @@ from ..runtime.model import Model
 from ..runtime.program import Origin, Program
 from ..runtime.registry import KERNELS
 from ..runtime.settings import RunSettings
+from ..runtime.shared_weights import Loans, SharedWeights, relocated
 from ..runtime.signature import Signature, UndecidedError
 from ..runtime.target import Target
 from .devices import gpu_target, require_device
@@ -29,7 +32,9 @@ from .log import logger, logging_at
 from .model_cache import CachedModel, Contents
 from .observer import Observer, Observers
 from .options import DECLARATIONS, RECORDED, Options, names_in
-from .sources import file_format, is_onnx_proto, is_stream, load_module, source_path
+from .snapshot import Snapshot
+from .source_arrays import Places, SourceArrays, hold
+from .sources import file_format, is_stream, load_module, read_source, source_path
 
 if TYPE_CHECKING:
     from xdsl.dialects.builtin import ModuleOp
@@ -56,53 +61,112 @@ class Compilation:
     """Whether batch norms and dropouts infer, even where the model says that they train."""
     witness: Observer | None = None
     """Sees the passes of the model and of its variants, so none comes from the cache."""
+    trained: Mapping[str, Array] = field(default_factory=dict)
+    """Weights that replace those of the source, by name."""
+    keeps_source: bool = False
+    """Even if the source is a file and the model has no variants."""
+    kept: SourceArrays | None = None
+    """Where the arrays of ``source`` and ``trained`` lie, once the model holds them."""
+    loans: Loans = field(default_factory=dict)
+    """The weights that a variant need not compute."""
 
     @property
     def requested(self) -> dict[str, Any]:
         return {**self.configured, **self.explicit}
 
     def run(self, observer: Observer | None = None) -> Model:
+        return self.run_and_keep(observer)[0]
+
+    def run_and_keep(self, observer: Observer | None = None) -> tuple[Model, Compilation]:
+        """The model, and what compiles it again."""
         options = Options(**self.requested)
         require_device(options)
         with logging_at(self.requested.get("min_log_level")):
-            warn_of_idle_options(self.requested, options)
-            return self._load_or_build(options, observer or Observer())
+            if not self.facts:
+                warn_of_idle_options(self.requested, options)
+            program, again, hits, misses = self._load_or_build(options, observer or Observer())
+            model = Model(relocated(program, self.loans), _run_settings(options))
+        if self.facts:
+            model._attach(None, cache_hits=hits, cache_misses=misses)
+        else:
+            model._attach(
+                again._with_config,
+                specialise=partial(again.variant, SharedWeights(program)),
+                retune=again._with_tuned_layout,
+                origin=again.origin,
+                cache_hits=hits,
+                cache_misses=misses,
+            )
+        return model, again
 
-    def _load_or_build(self, options: Options, observer: Observer) -> Model:
+    def _load_or_build(self, options: Options, observer: Observer) -> _Outcome:
         observer.working_on("Reading the model")
         path = source_path(self.source)
-        contents = self._read_contents(path, options) if path else None
+        contents = self.contents_of(path) if path else self.contents
+        again = replace(self, source=path.absolute() if path else self.source, contents=contents)
         cached = self._cached_model(contents, options) if contents else None
         seeks = options.kernel_tuning or options.layout_tuning or options.antares_codegen_server
-        if cached and not seeks and (model := cached.load(_run_settings(options))):
-            hits, misses = model.stats.kernels, 0
-        else:
-            with watching_lookups() as consulted:
-                model, hits, misses = self._build(observer)
-            # The file may have been rewritten meanwhile.
-            if path and cached and Contents.of(path, cached.contents.format) == contents:
-                observer.working_on("Caching the model")
-                cached.save(model, consulted or NO_RECORDS)
-        again = replace(self, source=path.absolute() if path else self.source, contents=contents)
-        can_specialise = contents or is_onnx_proto(self.source)
-        model._attach(
-            again._with_config,
-            specialise=again._with_facts if can_specialise and not self.facts else None,
-            retune=again._with_tuned_layout,
-            origin=again._origin,
-            cache_hits=hits,
-            cache_misses=misses,
-        )
-        return model
+        if cached and not seeks and (program := cached.load()):
+            if program.origin:
+                from .origin import source_in
 
-    def _read_contents(self, path: Path, options: Options) -> Contents | None:
+                snapshot, kept = source_in(program.origin, program.weights)
+                again = replace(again, source=snapshot, kept=kept)
+            return _Outcome(replace(program, origin=None), again, len(program.kernels), 0)
+
+        source = read_source(self.source, options.format, self.input_types)
+        with watching_lookups() as consulted:
+            program, places, hits, misses = replace(self, source=source)._build(observer)
+        if path and contents and not _still_holds(path, contents):
+            again, cached = replace(again, contents=None), None
+        # Any other model leaves its source in its file, which only set_jit_config reads again.
+        must_hold = self.keeps_source or _has_variants(program.signature) or not path
+        if holds := not self.facts and (must_hold or not again.contents):
+            again = replace(again, source=source).holding_source(program.weights, places)
+        if cached:
+            observer.working_on("Caching the model")
+            origin = again.origin() if holds else None
+            cached.save(replace(program, origin=origin), consulted or NO_RECORDS)
+        return _Outcome(program, again, hits, misses)
+
+    def contents_of(self, path: Path) -> Contents | None:
         """IR text has none: it holds the fingerprints of its weights."""
-        if (format := file_format(path, options.format)) == "mlir" or is_stream(path):
+        format = file_format(path, self.requested.get("format", ""))
+        if format == "mlir" or is_stream(path):
             return None
         contents = Contents.of(path, format)
         if self.contents not in (None, contents):
             raise InvalidModelError(f"{path}: the file has changed since the model was compiled")
         return contents
+
+    def holding_source(self, weights: Memory, in_weights: Places) -> Compilation:
+        """Out of the reach of whatever then becomes of the user's files."""
+        source, kept = hold(self.source, self.trained.values(), weights, in_weights)
+        trained = {name: kept.locate(array) for name, array in self.trained.items()}
+        return replace(self, source=source, trained=trained, kept=kept)
+
+    def with_trained(self, weights: Mapping[str, Array]) -> Compilation:
+        source = self.source
+        source = source.with_weights(weights) if isinstance(source, Snapshot) else source
+        return replace(self, source=source, trained=weights, contents=None)
+
+    def snapshot(self) -> Snapshot:
+        """What variants are imported from."""
+        if isinstance(self.source, Snapshot):
+            return self.source
+        from .recorded_source import recorded_source
+
+        return recorded_source(self.source)
+
+    def variant(self, shared: SharedWeights, facts: Facts) -> Model:
+        model = replace(self, source=self.snapshot(), facts=facts, loans=shared.loans()).run()
+        shared.add(model._build.program)
+        return model
+
+    def origin(self) -> Origin:
+        from .origin import origin_of
+
+        return origin_of(self)
 
     def _cached_model(self, contents: Contents, options: Options) -> CachedModel | None:
         """Nothing, where a user's code takes part or compiling has an effect of its own."""
@@ -119,16 +183,22 @@ class Compilation:
             "extra_outputs": options.extra_outputs,
             "input_types": [str(given) for given in self.input_types],
             "facts": self.facts.key,
+            "loans": sorted(self.loans),
+            "keeps_source": self.keeps_source,
         }
         return CachedModel.of(contents, how, Machine(target, gpu, _run_settings(options)).name)
 
-    def imported(self) -> ModuleOp:
+    def imported(self, *, records_source: bool = False) -> ModuleOp:
         format = self.requested.get("format", "")
         training = self.requested.get("training_mode") or (False if self.is_evaluation else None)
         extra = names_in(self.requested.get("extra_outputs", ""))
-        return load_module(
-            self.source, self.dims, format, self.facts, self.input_types, training, extra
-        )
+        how = self.dims, format, self.facts, self.input_types, training, extra
+        module = load_module(self.source, *how, records_source=records_source)
+        if self.trained:
+            from .trained_weights import set_weights
+
+            set_weights(module, self.trained)
+        return module
 
     def planned(self, observer: Observer) -> PassManager:
         """The manager of the module, once it has a plan and every inserted pass has run."""
@@ -142,21 +212,24 @@ class Compilation:
         return manager
 
     @rare_collections()
-    def _build(self, observer: Observer) -> tuple[Model, int, int]:
+    def _build(self, observer: Observer) -> tuple[Program, Places, int, int]:
+        from ..dialects.entry import guards_of, main_function
         from ..dialects.settings import target_of
         from .kernels import compile_kernels
-        from .link import link
+        from .link import link_with, weights_for
 
         try:
             manager = self.planned(observer)
         except UndecidedError as error:
             logger.info("%s\nEach call is served by a variant.", error)
-            return _without_code(error.signature, Options(**self.requested)), 0, 0
+            return _without_code(error.signature, Options(**self.requested)), {}, 0, 0
         module, target = manager.module, target_of(manager.module)
         kernels = compile_kernels(module, target, observer)
         observer.working_on("Linking the weights")
-        model = link(module, kernels.codes, target, _run_settings(manager.options))
-        return model, kernels.cache_hits, kernels.cache_misses
+        shares = self.facts or guards_of(main_function(module))
+        weights = weights_for(module, self.loans if shares else None)
+        program = link_with(weights, module, kernels.codes, target)
+        return program, weights.source_places(), kernels.cache_hits, kernels.cache_misses
 
     def _with_config(self, config: JitConfig) -> Model:
         return replace(self, configured=configured_options(config)).run()
@@ -165,24 +238,36 @@ class Compilation:
         """Nothing, if the heuristics' choices stand."""
         from .pass_manager import PassManager
 
+        path = source_path(self.source)
+        if path and self.contents and not _still_holds(path, self.contents):
+            logger.info("%s: the file has changed, so the layout is not tuned", path)
+            return None
         with watching_lookups() as consulted, suppress(UndecidedError):
             requested = self.requested | {"layout_tuning": True}
             PassManager(self.imported(), requested, self.passes).run_through("layout")
         return self.run() if any(consulted[key] for key in consulted if key) else None
 
-    def _origin(self) -> Origin | None:
-        from .origin import origin_of
 
-        return origin_of(self)
+class _Outcome(NamedTuple):
+    program: Program
+    again: Compilation
+    cache_hits: int
+    cache_misses: int
 
-    def _with_facts(self, facts: Facts) -> Model:
-        return replace(self, facts=facts).run()
+
+def _has_variants(signature: Signature) -> bool:
+    return bool(signature.guards or signature.needs)
 
 
-def _without_code(signature: Signature, options: Options) -> Model:
+def _still_holds(path: Path, contents: Contents) -> bool:
+    with suppress(InvalidModelError):
+        return Contents.of(path, contents.format) == contents
+    return False
+
+
+def _without_code(signature: Signature, options: Options) -> Program:
     target = Target.named(options.mcpu, options.mtriple)
-    program = Program(target, signature, {}, Memory(0), (), 0, gpu=gpu_target(options))
-    return Model(program, _run_settings(options))
+    return Program(target, signature, {}, Memory(0), (), 0, gpu=gpu_target(options))
 
 
 def _run_settings(options: Options) -> RunSettings:

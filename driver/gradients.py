@@ -6,7 +6,6 @@ from collections.abc import Iterable, Sequence
 from numbers import Integral
 
 from xdsl.dialects.builtin import ModuleOp
-from xdsl.dialects.func import FuncOp
 
 from ..dialects.entry import function_signature, main_function
 from ..dialects.settings import completed_stage
@@ -19,14 +18,11 @@ from .pass_manager import is_plain_graph
 from .pipeline import canonical, differentiated
 
 
-def append_gradients(module: ModuleOp, wrt: str | Sequence[str], of: str | int | None) -> None:
+def append_gradients(module: ModuleOp, names: Sequence[str], of: str | int | None) -> None:
     if completed_stage(module) not in ("import", "simplify") or not is_plain_graph(module):
         raise InvalidModelError("a module must be differentiated before the stage 'layout'")
-    names = [wrt] if isinstance(wrt, str) else list(wrt) if isinstance(wrt, Iterable) else []
-    if not names or not all(isinstance(name, str) for name in names):
-        raise InputError(f"wrt must list the names of inputs or weights, got {wrt!r}")
     function, options = main_function(module), Options(autodiff=True)
-    backward = AutodiffPass(tuple(names), (_output_name(function, 0 if of is None else of),))
+    backward = AutodiffPass(tuple(names), (output_name(module, of),))
     # Every weight keeps its name, to be differentiated by later. Scalars are parts of formulas.
     kept = {name: op for name, op in weights_of(function).items() if op.shape}
     with as_inputs(function, kept | constants_named(function, names)):
@@ -34,10 +30,17 @@ def append_gradients(module: ModuleOp, wrt: str | Sequence[str], of: str | int |
             step.apply(extended_context(), module)
 
 
-def _output_name(function: FuncOp, of: str | int) -> str:
+def source_names(wrt: str | Sequence[str]) -> list[str]:
+    names = [wrt] if isinstance(wrt, str) else list(wrt) if isinstance(wrt, Iterable) else []
+    if not names or not all(isinstance(name, str) for name in names):
+        raise InputError(f"wrt must list the names of inputs or weights, got {wrt!r}")
+    return names
+
+
+def output_name(module: ModuleOp, of: str | int | None) -> str:
     if isinstance(of, str):
         return of
-    outputs = function_signature(function).outputs
+    outputs, of = function_signature(main_function(module)).outputs, 0 if of is None else of
     if not isinstance(of, Integral) or of not in range(len(outputs)):
         raise InputError(f"of must be a name or a number below {len(outputs)}, got {of!r}")
     return outputs[of].name

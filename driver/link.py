@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from itertools import count
@@ -66,7 +66,20 @@ def link(
 
 
 def link_program(module: ModuleOp, codes: Mapping[str, Code], target: Target) -> Program:
-    program = _Linker(module, codes, target).program()
+    return link_with(weights_for(module), module, codes, target)
+
+
+def weights_for(module: ModuleOp, on_loan: Collection[str] | None = None) -> Weights:
+    folder = recorded_options(module).get("const_folding_backend")
+    if folder in DEFAULT_ARCHS:
+        return Weights(partial(fold_on_gpu, device=folder), on_loan)
+    return Weights(on_loan=on_loan)
+
+
+def link_with(
+    weights: Weights, module: ModuleOp, codes: Mapping[str, Code], target: Target
+) -> Program:
+    program = _Linker(module, codes, target, weights).program()
     if program.gpu:
         asked = recorded_options(module).get("num_non_cpu", 1)
         program = place_on_gpus(program, gpu_count(program.gpu, asked))
@@ -86,7 +99,9 @@ def _nodes_of(op: plan.KernelWorkOp) -> tuple[str, ...]:
 
 
 class _Linker:
-    def __init__(self, module: ModuleOp, codes: Mapping[str, Code], target: Target) -> None:
+    def __init__(
+        self, module: ModuleOp, codes: Mapping[str, Code], target: Target, weights: Weights
+    ) -> None:
         self.main, self.codes, self.target = main_function(module), codes, target
         self.block = self.main.body.block
         self.hand_written = {
@@ -94,9 +109,7 @@ class _Linker:
         }
         self.kernels: dict[str, Kernel] = {}
         self.gpu = gpu_target_of(module)
-        folder = recorded_options(module).get("const_folding_backend")
-        folds_on_gpu = folder in DEFAULT_ARCHS
-        self.weights = Weights(partial(fold_on_gpu, device=folder)) if folds_on_gpu else Weights()
+        self.weights = weights
         self.sizes: dict[int, Index] = {Region.ARENA: 0, Region.STATE: 0}
         self.arenas: dict[Operation | None, int] = {None: Region.ARENA}
         """The first, and then that of each measure so far."""
@@ -127,6 +140,8 @@ class _Linker:
             evaluate(self.sizes[Region.STATE], {}),
             self.gpu,
             variables=tuple(self.variable(op) for op in ops if isinstance(op, plan.VariableOp)),
+            weight_offsets=self.weights.offsets,
+            borrowed=tuple(sorted(self.weights.borrowed)),
         )
 
     def variable(self, op: plan.VariableOp) -> Variable:

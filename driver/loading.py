@@ -3,15 +3,21 @@
 from __future__ import annotations
 
 import os
-from dataclasses import replace
-from functools import partial
+from dataclasses import asdict, replace
+from functools import cached_property
 from pathlib import Path
+from typing import TYPE_CHECKING
 
+from ..runtime.files import protect
 from ..runtime.guards import Facts
 from ..runtime.model import Model
 from ..runtime.model_file import read_model
-from ..runtime.program import Program
+from ..runtime.program import Origin, Program
 from ..runtime.settings import RunSettings
+from ..runtime.shared_weights import SharedWeights
+
+if TYPE_CHECKING:
+    from .compilation import Compilation
 
 
 def load(
@@ -38,11 +44,30 @@ def load(
     settings = replace(settings, **{name: x for name, x in given.items() if x is not None})
     model = Model(program, settings)
     if program.origin:
-        model._attach(None, specialise=partial(_variant, program, settings))
+        compiler = _Compiler(model._build.program, settings)
+        is_old = not program.origin.files  # Version 2 held only the path of a large source.
+        if is_old:
+            protect(Path(program.origin.recipe["path"]))
+        model._attach(None, specialise=compiler.variant, origin=compiler.origin if is_old else None)
     return model
 
 
-def _variant(program: Program, settings: RunSettings, facts: Facts) -> Model:
-    from .origin import compile_variant
+class _Compiler:
+    def __init__(self, program: Program, settings: RunSettings) -> None:
+        self._program, self._settings = program, settings
+        self._shared = SharedWeights(program)
 
-    return compile_variant(program, settings, facts)
+    @cached_property
+    def _compilation(self) -> Compilation:
+        from .origin import compilation_in
+
+        origin, gpu = self._program.origin, self._program.gpu
+        assert origin is not None
+        overrides = asdict(self._settings) | ({"march": gpu.arch} if gpu else {})
+        return compilation_in(origin, self._program.weights, overrides)
+
+    def variant(self, facts: Facts) -> Model:
+        return self._compilation.variant(self._shared, facts)
+
+    def origin(self) -> Origin:
+        return self._compilation.origin()

@@ -5,7 +5,7 @@ from __future__ import annotations
 import json
 import os
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -14,10 +14,11 @@ import xxhash
 from ..autotune.records import NO_RECORDS, Consulted, Records
 from ..errors import InvalidModelError, LaminaError
 from ..runtime.cache import Store, make_key
-from ..runtime.model import Model
+from ..runtime.files import protect
+from ..runtime.model_file import read_model, write_model
+from ..runtime.program import Program
 from ..runtime.settings import RunSettings
 from .conversion import converter_versions
-from .loading import load
 from .log import logger
 
 _SUFFIX, _LIST_SUFFIX = ".lamina", ".records"
@@ -43,6 +44,7 @@ class Contents:
 
 def _digest(path: Path) -> tuple[str, int]:
     digest, chunk = xxhash.xxh3_128(), memoryview(bytearray(_CHUNK_BYTES))
+    protect(path)
     try:
         with path.open("rb", buffering=0) as file:
             while count := file.readinto(chunk):
@@ -81,7 +83,7 @@ class CachedModel:
         key = make_key(contents.digests, contents.format, converters, how)
         return CachedModel(contents, key, Records(hardware))
 
-    def load(self, settings: RunSettings) -> Model | None:
+    def load(self) -> Program | None:
         store = Store.for_models()
         if not store.max_bytes or (consulted := self._consulted(store)) is None:
             return None
@@ -90,20 +92,21 @@ class CachedModel:
             return None
         store.mark_used(key, _SUFFIX)
         try:
-            model = load(path, **asdict(settings))
+            program, _ = read_model(path)
         except LaminaError as error:
             logger.info("cannot use the cached model: %s", error)
             return None
         logger.info("the whole model is in the cache")
-        return model
+        return program
 
-    def save(self, model: Model, consulted: Consulted) -> None:
+    def save(self, program: Program, consulted: Consulted) -> None:
         store = Store.for_models()
         if self.contents.total_bytes >= store.max_bytes:
             return
         try:
             store.folder.mkdir(parents=True, exist_ok=True)
-            model.save(store.path(make_key(self.key, consulted), _SUFFIX))
+            path = store.path(make_key(self.key, consulted), _SUFFIX)
+            write_model(path, program, RunSettings(), disposable=True)
         except (LaminaError, OSError) as error:
             logger.info("not cached: %s", error)
         if consulted != NO_RECORDS:

@@ -339,6 +339,11 @@ DECLARATIONS = {f.name: Declaration(f.name, f.default, **f.metadata) for f in fi
 RECORDED = tuple(name for name, d in DECLARATIONS.items() if d.stage and not d.only_reports)
 """The options that decide the code. A module records them, and they key the model cache."""
 
+
+def without_reports(options: Mapping[str, Any]) -> dict[str, Any]:
+    return {name: value for name, value in options.items() if not DECLARATIONS[name].only_reports}
+
+
 _O1 = {"kernel_fusion_level": 0, "fuse_reductions": False}
 _O0 = _O1 | {
     "cse": False,

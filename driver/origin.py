@@ -3,108 +3,101 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import asdict, replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
-from ..errors import InputError, InvalidModelError
+from ..errors import InvalidModelError
 from ..frontend.converters import InputType
-from ..runtime.guards import Facts
-from ..runtime.model import Model
-from ..runtime.program import Origin, Program
-from ..runtime.settings import RunSettings
+from ..runtime.memory import Memory
+from ..runtime.program import Origin
+from ..runtime.variants import NoVariantError
 from .compilation import Compilation
-from .log import logger
-from .model_cache import Contents, external_names
-from .options import DECLARATIONS
-from .sources import read_file, source_path
+from .model_cache import Contents
+from .options import DECLARATIONS, without_reports
+from .snapshot import Snapshot, describe_arrays, described_arrays
+from .source_arrays import SourceArrays
+from .sources import read_source
 
-_MOST_EMBEDDED_BYTES = 16 << 20
-"""A larger source is referred to by its path, since it would double the file for a rare event."""
+_GRAPH = "graph.onnx"
 
 
-def origin_of(compilation: Compilation) -> Origin | None:
-    """Nothing, if it has a user's passes or is a proto too large to write."""
+def origin_of(compilation: Compilation) -> Origin:
+    snapshot, kept = compilation.snapshot(), compilation.kept
+    assert kept is not None
+    passes = {}
     if compilation.passes:
-        return None
-    options = compilation.requested.items()
-    recipe: dict[str, Any] = {
+        from .stored_passes import describe_insertions
+
+        passes = describe_insertions(compilation.passes)
+    recipe = snapshot.description() | {
+        "places": kept.places,
+        "trained": describe_arrays(compilation.trained),
+        "passes": passes,
+        "contents": compilation.contents and asdict(compilation.contents),
         "dims": dict(compilation.dims),
-        "options": {name: value for name, value in options if not DECLARATIONS[name].only_reports},
+        "options": without_reports(compilation.requested),
         "input_types": [asdict(given) for given in compilation.input_types],
         "is_evaluation": compilation.is_evaluation,
     }
-    path, contents = source_path(compilation.source), compilation.contents
-    if path is None or contents is None:
-        return _embedded_proto(recipe, compilation.source)
-    recipe |= {"path": str(path), "format": contents.format, "digests": contents.digests}
-    return Origin(recipe, _small_files(path, contents))
+    return Origin(recipe, {_GRAPH: snapshot.graph}, kept.spool)
 
 
-def _embedded_proto(recipe: dict[str, Any], proto: Any) -> Origin | None:
-    """Whatever its size, as it has no path."""
-    from google.protobuf.message import EncodeError
-
-    try:
-        return Origin(recipe, {"model.onnx": proto.SerializeToString()})
-    except (EncodeError, ValueError) as error:
-        logger.warning("the saved model cannot hold its source: %s", error)
-        return None
+def source_in(origin: Origin, weights: Memory) -> tuple[Snapshot, SourceArrays]:
+    kept = SourceArrays(origin.recipe["places"], weights, origin.spool)
+    return Snapshot.described(origin.recipe, origin.files[_GRAPH], kept.locate), kept
 
 
-def _small_files(path: Path, contents: Contents) -> dict[str, bytes]:
-    if contents.total_bytes > _MOST_EMBEDDED_BYTES:
-        return {}
-    if problem := _why_not_at(path, contents.format, contents.digests):
-        logger.warning("the saved model cannot hold its source: %s", problem)
-        return {}
-    names = [path.name, *external_names(path, contents.format, contents.digests[0])]
-    if not all(map(_is_inside, names)):
-        return {}
-    return {name: read_file(path.parent / name) for name in names}
+def compilation_in(origin: Origin, weights: Memory, overrides: dict[str, Any]) -> Compilation:
+    """With the options that a loaded model was compiled with, and then ``overrides``."""
+    from .stored_passes import described_insertions
 
-
-def _is_inside(name: str) -> bool:
-    return not os.path.isabs(name) and os.pardir not in Path(name).parts
-
-
-def _why_not_at(path: Path, format: str, digests: Any) -> str | None:
-    try:
-        is_same = Contents.of(path, format).digests == tuple(digests)
-    except InvalidModelError as error:
-        return str(error)
-    return None if is_same else f"{path}: the file has changed since the model was compiled"
-
-
-def compile_variant(program: Program, settings: RunSettings, facts: Facts) -> Model:
-    """With the options that a loaded model was compiled with, and its present settings."""
-    assert program.origin is not None
-    recipe = program.origin.recipe
+    recipe = origin.recipe
     options = {name: x for name, x in recipe["options"].items() if name in DECLARATIONS}
-    options |= asdict(settings) | ({"march": program.gpu.arch} if program.gpu else {})
     types = [InputType(tuple(given["shape"]), given["dtype"]) for given in recipe["input_types"]]
     compilation = Compilation(
-        None, recipe["dims"], options, input_types=types, is_evaluation=recipe["is_evaluation"]
+        None,
+        recipe["dims"],
+        options | overrides,
+        input_types=types,
+        is_evaluation=recipe["is_evaluation"],
     )
-    with _source(program.origin, facts) as path:
-        return replace(compilation, source=path, facts=facts).run()
+    if "places" not in recipe:
+        return _with_version_2_source(compilation, origin)
+    snapshot, kept = source_in(origin, weights)
+    contents = recipe["contents"]
+    return replace(
+        compilation,
+        source=snapshot,
+        kept=kept,
+        trained=described_arrays(recipe["trained"], kept.locate),
+        passes=described_insertions(recipe["passes"]),
+        contents=contents and replace(Contents(**contents), digests=tuple(contents["digests"])),
+    )
 
 
-@contextmanager
-def _source(origin: Origin, facts: Facts) -> Iterator[Path]:
+def _with_version_2_source(compilation: Compilation, origin: Origin) -> Compilation:
+    """That version holds the source's own files, or only their path if they were large."""
     if not origin.files:
-        path = Path(origin.recipe["path"])
-        if problem := _why_not_at(path, origin.recipe["format"], origin.recipe["digests"]):
-            raise InputError(f"a variant for {facts} needs the model's source: {problem}")
-        yield path
-        return
+        path, format = Path(origin.recipe["path"]), origin.recipe["format"]
+        try:
+            digests = Contents.of(path, format).digests
+        except InvalidModelError as error:
+            raise NoVariantError(f"it needs its source: {error}") from None
+        if digests != tuple(origin.recipe["digests"]):
+            raise NoVariantError(f"it needs its source: {path}: the file has changed")
+        return _holding(compilation, path)
     with TemporaryDirectory(prefix="lamina-") as folder:
         for name, data in origin.files.items():
-            if not _is_inside(name):
+            if os.path.isabs(name) or os.pardir in Path(name).parts:
                 raise InvalidModelError(f"the saved model is damaged: it holds a file '{name}'")
             (file := Path(folder, name)).parent.mkdir(parents=True, exist_ok=True)
             file.write_bytes(data)
-        yield Path(folder, next(iter(origin.files)))
+        return _holding(compilation, Path(folder, next(iter(origin.files))))
+
+
+def _holding(compilation: Compilation, path: Path) -> Compilation:
+    format, types = compilation.requested.get("format", ""), compilation.input_types
+    source, contents = read_source(path, format, types), compilation.contents_of(path)
+    return replace(compilation, source=source, contents=contents).holding_source(Memory(0), {})

@@ -60,7 +60,7 @@ class PassManager:
             logger.warning("the kernels are not tuned: the module is past the stage 'schedule'")
 
     def run(self, pipeline: Pipeline) -> None:
-        for step in _steps(pipeline):
+        for step in steps_of(pipeline):
             if isinstance(step, str):
                 self.run_through(step)
             else:
@@ -100,14 +100,22 @@ class PassManager:
                 raise InvalidModelError(f"after pass '{step.name}': {error}") from None
 
 
-def _steps(pipeline: Pipeline) -> list[Step]:
+def steps_of(pipeline: Pipeline) -> list[Step]:
     if isinstance(pipeline, str):
         return parse_steps(pipeline)
     if isinstance(pipeline, ModulePass):
         return [pipeline]
     if not isinstance(pipeline, Iterable):
         raise OptionError(f"expected a pipeline's text or instances of passes, got {pipeline!r}")
-    return [step for part in pipeline for step in _steps(part)]
+    return [step for part in pipeline for step in steps_of(part)]
+
+
+def settled(pipeline: Pipeline) -> Pipeline:
+    """A copy that later edits cannot reach, and that can run twice even if it was a generator."""
+    if isinstance(pipeline, str | ModulePass) or not isinstance(pipeline, Iterable):
+        return pipeline
+    parts: list[Any] = list(map(settled, pipeline))
+    return parts
 
 
 def _is_ours(step: ModulePass) -> bool:
@@ -134,7 +142,7 @@ def _check_insertions(inserted: Mapping[str, Pipeline], done: str) -> dict[str, 
             raise OptionError(
                 f"cannot insert passes at '{place}': the module has completed the stage '{done}'"
             )
-        steps = _steps(pipeline)
+        steps = steps_of(pipeline)
         checked[place] = [step for step in steps if not isinstance(step, str)]
         if len(checked[place]) != len(steps):
             raise OptionError(f"cannot insert a whole stage at '{place}'")

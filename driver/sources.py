@@ -11,18 +11,19 @@ from typing import TYPE_CHECKING, Any
 
 from ..errors import InvalidModelError, OptionError, UnsupportedError
 from ..frontend.converters import InputType
+from ..runtime.files import protect
 from ..runtime.guards import Facts
 from ..runtime.model_file import MAGIC
 from ..runtime.text import tidy
 from .conversion import (
-    CONVERTERS,
     TAKE_INPUT_TYPES,
     convert_file,
     converted_if_program,
     is_instance_of,
 )
-from .extensions import extended_context, registry
+from .extensions import extended_context
 from .garbage import rare_collections
+from .snapshot import Snapshot
 
 if TYPE_CHECKING:
     from xdsl.dialects.builtin import ModuleOp
@@ -119,6 +120,33 @@ def decode_text(data: bytes, name: str) -> str:
 
 
 @rare_collections()
+def read_source(
+    source: Any, format: str = "", input_types: Sequence[InputType] = ()
+) -> Snapshot | ModuleOp:
+    """What depends on no proto and on no file's graph. A module that is given is not copied."""
+    if isinstance(source, Snapshot):
+        return source
+    path = source_path(source := converted_if_program(source))
+    format = file_format(path, format) if path else ""
+    check_input_types(input_types, format)
+    if path:
+        protect(path, "IR text" if format == "mlir" else "source")
+        if format == "mlir":
+            return parse_text(decode_text(read_file(path), str(path)), str(path), {})
+        return Snapshot.of(path if format == "onnx" else convert_file(path, format, input_types))
+    if is_onnx_proto(source):
+        return Snapshot.of(source)
+    if isinstance(source, str):
+        return parse_text(source, "<text>", {})
+    if not is_module(source):
+        raise InvalidModelError(
+            "a model must be a path, IR text, an onnx.ModelProto, a PyTorch ExportedProgram or "
+            f"an xDSL ModuleOp, got a {type(source).__name__}"
+        )
+    return source
+
+
+@rare_collections()
 def load_module(
     source: Any,
     dims: Mapping[str, int],
@@ -127,34 +155,32 @@ def load_module(
     input_types: Sequence[InputType] = (),
     training: bool | None = None,
     extra_outputs: Sequence[str] = (),
+    *,
+    records_source: bool = False,
 ) -> ModuleOp:
-    """A module that the caller may change: a module that is given is copied."""
+    """A module that the caller may change: a module that is given is copied.
+
+    One that the user gets ``records_source``, so that it can be compiled with variants.
+    """
     from ..dialects.diagnostics import verify
-    from ..dialects.settings import record_version
+    from ..dialects.settings import SOURCE
+    from .recorded_source import record_source, replayed
 
-    path = source_path(source := converted_if_program(source))
-    format = file_format(path, format) if path else ""
-    check_input_types(input_types, format)
-    if path and format in CONVERTERS:
-        source, path = convert_file(path, format, input_types), None
-    if is_onnx_proto(source) or format == "onnx":
-        from ..frontend.onnx import import_onnx
-
-        rules = registry().onnx_rules
-        module = import_onnx(path or source, dims, None, rules, facts, training, extra_outputs)
-        record_version(module)
+    read = read_source(source, format, input_types)
+    step = {"dims": dict(dims), "extra_outputs": list(extra_outputs)}
+    if isinstance(read, Snapshot):
+        if read.history:
+            return replayed(read.followed_by(step), facts or Facts())
+        module = read.imported(dims, facts, training, extra_outputs)
+        if records_source:
+            record_source(module, read.followed_by(step | {"training": training}))
         return module
-    if path:
-        return parse_text(decode_text(read_file(path), str(path)), str(path), dims, extra_outputs)
-    if isinstance(source, str):
-        return parse_text(source, "<text>", dims, extra_outputs)
-    if not is_module(source):
-        raise InvalidModelError(
-            "a model must be a path, IR text, an onnx.ModelProto, a PyTorch ExportedProgram or "
-            f"an xDSL ModuleOp, got a {type(source).__name__}"
-        )
-    verify(source)
-    return _adapted(source.clone(), dims, extra_outputs)
+    if read is source:
+        verify(read)
+        read = read.clone()
+    if not records_source:
+        read.attributes.pop(SOURCE, None)
+    return _adapted(read, dims, extra_outputs)
 
 
 def check_input_types(input_types: Sequence[InputType], format: str) -> None:
@@ -187,14 +213,16 @@ def _adapted(module: ModuleOp, dims: Mapping[str, int], extra_outputs: Sequence[
         from ..frontend.linalg import import_linalg
 
         module = import_linalg(module)
-    if extra_outputs:
-        from .extra_outputs import add_outputs
-
-        add_outputs(module, extra_outputs)
-    if dims:
+    if extra_outputs or dims:
         from .bind import bind_dimensions
+        from .extra_outputs import add_outputs
+        from .recorded_source import recording
 
-        bind_dimensions(module, dims)
+        with recording(module, lambda: {"dims": dict(dims), "extra_outputs": list(extra_outputs)}):
+            if extra_outputs:
+                add_outputs(module, extra_outputs)
+            if dims:
+                bind_dimensions(module, dims)
     return module
 
 

@@ -54,16 +54,16 @@ class Trainer:
             raise OptionError(f"a Trainer sets {taken[0]} itself, from its optimizer and its loss")
         if isinstance(optimizer, str) and "{" not in optimizer:
             optimizer = {"optimizer": optimizer}
-        self._compilation = compilation_of(
+        compilation = compilation_of(
             source,
             **{"training_mode": True, **options},
             autodiff=True,
             training_optimizer=optimizer,
             training_loss=loss or "first_output",
         )
-        if self._compilation.requested.get("add_allreduce"):
+        if compilation.requested.get("add_allreduce"):
             mpi.world()  # From here on, an error on one rank stops the others.
-        self._model = self._compilation.run()
+        self._model, self._compilation = replace(compilation, keeps_source=True).run_and_keep()
         self._state = self._model._build.state
         self._classes = self._model.outputs[1].shape[-1] if loss == "cross_entropy" else None
         self._state.join_ranks()
@@ -114,7 +114,6 @@ class Trainer:
         ``options`` are laid over the trainer's own.
         """
         from ..dialects.arrays import Array
-        from .trained_weights import SetWeightsPass
 
         with self._state.lock:
             weights = {name: Array.of(value) for name, value in self.weights.items()}
@@ -125,12 +124,10 @@ class Trainer:
             {name: value for name, value in given.items() if name not in _TRAINING_OPTIONS}
             for given in (training.explicit, training.configured)
         )
-        first: list[Any] = [SetWeightsPass(weights), training.passes.get("after:import", ())]
         return replace(
-            training,
+            training.with_trained(weights),
             explicit=own | check_options(options),
             configured=configured,
-            passes={**training.passes, "after:import": first},
             is_evaluation=True,
         ).run()
 

@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Collection, Iterator
 from functools import partial
+from typing import Any
 
 import numpy as np
-from xdsl.ir import Block
+from xdsl.ir import Block, SSAValue
 
 from ..dialects import nn
 from ..dialects.arrays import Array, copy_into
@@ -15,13 +16,18 @@ from ..dialects.diagnostics import place_of
 from ..dialects.interpreter import RULES
 from ..dialects.interpreter.core import Interpreter
 from ..dialects.nn.regions import yielded
+from ..dialects.text import fingerprint_of
 from ..dialects.types import decode_type
 from ..errors import InputError, InvalidModelError
-from ..runtime.dtypes import DType
+from ..runtime.dtypes import DType, dtype_name
+from ..runtime.index import Index
 from ..runtime.memory import ALIGNMENT, Memory
 from ..runtime.shapes import concrete, is_static
+from ..runtime.shared_weights import borrowed_offset
+from .source_arrays import Places
 
 _CONSTANTS = Interpreter(RULES, {})
+_LEAST_SHARED_BYTES = 1024
 
 Store = Callable[[np.ndarray], None]
 Fold = Callable[[Block], np.ndarray]
@@ -33,21 +39,38 @@ def _interpret(block: Block) -> np.ndarray:
 
 
 class Weights:
-    """Hands out offsets first. Then ``evaluate`` reads the tensors, one at a time."""
+    """Hands out offsets first. Then ``evaluate`` reads the tensors, one at a time.
 
-    def __init__(self, fold: Fold = _interpret) -> None:
-        self._fold = fold
+    A model that has variants, or is one, is given the keys of the weights that it can borrow.
+    """
+
+    def __init__(self, fold: Fold = _interpret, on_loan: Collection[str] | None = None) -> None:
+        self._fold, self._on_loan = fold, on_loan
         self._size = 0
         self._tensors: list[tuple[tuple[int, ...], DType, int, Store]] = []
         self._constants: dict[tuple[Array, tuple[int, ...]], int] = {}
+        self._values: list[tuple[SSAValue, int]] = []
+        self.offsets: dict[str, int] = {}
+        self.borrowed: set[str] = set()
 
-    def add(self, op: nn.ConstantOp | nn.InitOp) -> int:
-        shape, dtype = decode_type(op.result.type)
-        if not is_static(shape):
+    def add(self, op: nn.ConstantOp | nn.InitOp) -> Index:
+        extents, dtype = decode_type(op.result.type)
+        if not is_static(extents):
             raise InvalidModelError(f"{place_of(op)}: a weight cannot have an open dimension")
+        shape, key = concrete(extents), None
+        if self._on_loan is not None and math.prod(shape) * dtype.itemsize >= _LEAST_SHARED_BYTES:
+            key = f"w{fingerprint_of([op])}"
+            if key in self._on_loan:
+                self.borrowed.add(key)
+                return borrowed_offset(key)
         if isinstance(op, nn.ConstantOp):
-            return self.add_array(op.value.data, concrete(shape))
-        return self._reserve(concrete(shape), dtype, partial(_store_init, op, self._fold))
+            offset = self.add_array(op.value.data, shape)
+        else:
+            offset = self._reserve(shape, dtype, partial(_store_init, op, self._fold))
+        self._values.append((op.result, offset))
+        if key:
+            self.offsets[key] = offset
+        return offset
 
     def add_array(self, array: Array, shape: tuple[int, ...]) -> int:
         """Stores ``array``, broadcast to ``shape``. Equal constants are stored once."""
@@ -68,6 +91,51 @@ class Weights:
         for shape, dtype, offset, store in self._tensors:
             store(memory.array(shape, dtype, offset))
         return memory
+
+    def source_places(self) -> Places:
+        """How to read back each constant that has only been rearranged."""
+        places = {}
+        for value, offset in self._values:
+            shape, dtype = decode_type(value.type)
+            for array, steps in _rearranged(value, []):
+                place = {"offset": offset, "shape": shape, "type": dtype_name(dtype)}
+                places[array.fingerprint] = place | {"steps": steps}
+        return places
+
+
+def _rearranged(value: SSAValue, steps: list[Any]) -> Iterator[tuple[Array, list[Any]]]:
+    """The constants that ``value`` holds whole, and the steps that lead back to each."""
+
+    def undone(operand: SSAValue, *more: Any) -> Iterator[tuple[Array, list[Any]]]:
+        return _rearranged(operand, [*steps, *more])
+
+    def shape_of(operand: SSAValue) -> tuple[int, ...]:
+        return concrete(decode_type(operand.type)[0])
+
+    match op := value.owner:
+        case nn.ConstantOp() if op.value.data.shape == op.shape:
+            yield op.value.data, steps
+        case nn.InitOp():
+            yield from undone(yielded(op.body.block)[0])
+        case nn.ReshapeOp():
+            yield from undone(op.input, ("reshape", shape_of(op.input)))
+        case nn.TransposeOp():
+            yield from undone(op.input, ("transpose", np.argsort(op.perm.ints).tolist()))
+        case nn.PadOp():
+            yield from undone(op.input, ("slice", op.low.ints, shape_of(op.input)))
+        case nn.ConcatOp():
+            starts = [0] * len(op.shape)
+            for part in op.inputs:
+                yield from undone(part, ("slice", tuple(starts), shape_of(part)))
+                starts[op.axis.int] += shape_of(part)[op.axis.int]
+        case nn.PackOp():
+            panels, *rows, width = shape_of(value)
+            yield from undone(
+                op.input,
+                ("transpose", (*range(1, len(rows) + 1), 0, len(rows) + 1)),
+                ("reshape", (*rows, panels * width)),
+                ("slice", (0,) * (len(rows) + 1), shape_of(op.input)),
+            )
 
 
 def _store_init(init: nn.InitOp, fold: Fold, destination: np.ndarray) -> None:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import logging
 import os
 import weakref
 from collections.abc import Callable, Mapping, Sequence
@@ -22,8 +23,10 @@ from .reports import Profile, Stats
 from .settings import RunSettings
 from .signature import TensorSpec
 from .state import Weights
-from .variants import Variants
+from .variants import NoVariantError, Variants
 from .window import WINDOW
+
+_log = logging.getLogger("lamina")
 
 _CONTIGUOUS_AND_ALIGNED = 0x101  # Of ndarray.flags.num.
 
@@ -104,12 +107,15 @@ class Model:
         build = self._build
         program, signature = build.snapshot(), build.program.signature
         if build.origin and (signature.guards or signature.needs):
-            program = replace(program, origin=build.origin())
-            if signature.needs and program.origin is None:
-                raise UnsupportedError(
-                    f"{path}: cannot save it: it is compiled anew for {signature.needs}, "
-                    "from a source or with passes that cannot be saved"
-                )
+            try:
+                program = replace(program, origin=build.origin())
+            except NoVariantError as error:
+                if signature.needs:
+                    raise UnsupportedError(
+                        f"{path}: cannot save it: it is compiled anew for {signature.needs}, "
+                        f"and {error}"
+                    ) from None
+                _log.warning("%s: the saved model cannot compile variants: %s", path, error)
         write_model(Path(path), program, build.settings)
 
     def set_jit_config(self, config: Any) -> None:
@@ -126,7 +132,7 @@ class Model:
         *,
         specialise: Callable[[Facts], Model] | None = None,
         retune: Callable[[], Model | None] | None = None,
-        origin: Callable[[], Origin | None] | None = None,
+        origin: Callable[[], Origin] | None = None,
         cache_hits: int = 0,
         cache_misses: int = 0,
     ) -> None:

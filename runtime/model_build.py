@@ -41,7 +41,7 @@ class Build:
         self.arena_bytes = evaluate(program.arena_bytes, defaultdict(lambda: 1))
         self.retune: Callable[[], Model | None] | None = None
         """Measures the choices that precede kernels, and compiles again if one has changed."""
-        self.origin: Callable[[], Origin | None] | None = None
+        self.origin: Callable[[], Origin] | None = None
         self.cache_hits = self.cache_misses = 0
 
     @property

@@ -40,18 +40,23 @@ from .program import (
 )
 from .settings import RunSettings
 from .signature import Signature, TensorSpec
+from .spool import Spool
 from .target import Target
 
 MAGIC = b"\x89LAMINA\n"
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 
-# Magic, version, then the size and the checksum of the manifest, the blobs and the weights.
-_HEADER = struct.Struct("<8sQ6Q")
+_HEADER = struct.Struct("<8sQ8Q")
+"""Magic, version, and the size and checksum of the manifest, blobs, weights and source tensors."""
+_LAST_SECTION_SINCE = 3
+_SUMMARY_BYTES = 16
 _WEIGHTS_ALIGNMENT = 4096
 _CHUNK = 256 << 10  # Small enough to be hashed while it is still in the cache.
 
 
-def write_model(path: Path, program: Program, settings: RunSettings) -> None:
+def write_model(
+    path: Path, program: Program, settings: RunSettings, *, disposable: bool = False
+) -> None:
     for launch in launches_in(program.setup + program.steps):
         if program.kernels[launch.kernel].callback is not None:
             raise UnsupportedError(
@@ -65,9 +70,13 @@ def write_model(path: Path, program: Program, settings: RunSettings) -> None:
     )
     sections = (manifest, encoder.blobs, program.weights.bytes())
     summary = (n for section in sections for n in (len(section), xxhash.xxh3_64_intdigest(section)))
-    with write_atomically(path) as file:
-        file.write(_HEADER.pack(MAGIC, FORMAT_VERSION, *summary))
+    spool, digest = program.origin.spool if program.origin else Spool(0), xxhash.xxh3_64()
+    for chunk in spool.chunks():
+        digest.update(chunk)
+    with write_atomically(path, disposable=disposable) as file:
+        file.write(_HEADER.pack(MAGIC, FORMAT_VERSION, *summary, spool.size, digest.intdigest()))
         file.writelines(sections)
+        file.writelines(spool.chunks())
 
 
 def read_model(path: Path) -> tuple[Program, RunSettings]:
@@ -80,9 +89,10 @@ def read_model(path: Path) -> tuple[Program, RunSettings]:
             target, gpu = _decode_targets(path, manifest)
             blobs = _read_section(path, file, sizes[1], checksums[1])
             weights = _read_section(path, file, sizes[2], checksums[2])
+            spool = _read_spool(path, file, sizes[3], checksums[3])
     except OSError as error:
         raise InvalidModelError(f"{path}: cannot read: {error.strerror}") from error
-    program = _Decoder(blobs.bytes()).program(manifest, target, weights)
+    program = _Decoder(blobs.bytes(), spool).program(manifest, target, weights)
     program = replace(program, gpu=gpu, devices=manifest.get("devices", 1))
     return program, RunSettings(**manifest["settings"])
 
@@ -99,7 +109,10 @@ def _read_header(path: Path, file: BinaryIO) -> tuple[Sequence[int], Sequence[in
             f"{path}: the model has format version {version}, and this Lamina reads up to "
             f"{FORMAT_VERSION}: upgrade Lamina"
         )
-    expected, size = _HEADER.size + sum(summary[::2]), os.fstat(file.fileno()).st_size
+    start = _HEADER.size
+    if version < _LAST_SECTION_SINCE:
+        start, summary[-2:] = start - _SUMMARY_BYTES, (0, xxhash.xxh3_64_intdigest(b""))
+    expected, size = file.seek(start) + sum(summary[::2]), os.fstat(file.fileno()).st_size
     if size != expected:
         cause = "truncated" if size < expected else "damaged"
         raise InvalidModelError(f"{path}: the file is {cause}: it has {size} bytes of {expected}")
@@ -116,9 +129,22 @@ def _read_section(path: Path, file: Any, size: int, checksum: int) -> Memory:
         chunk = data[start : start + _CHUNK]
         file.readinto(chunk)
         digest.update(chunk)
+    _require_checksum(path, digest, checksum)
+    return memory
+
+
+def _read_spool(path: Path, file: BinaryIO, size: int, checksum: int) -> Spool:
+    spool, digest = Spool(size), xxhash.xxh3_64()
+    for start in range(0, size, _CHUNK):
+        digest.update(chunk := file.read(min(_CHUNK, size - start)))
+        spool.write(start, memoryview(chunk))
+    _require_checksum(path, digest, checksum)
+    return spool
+
+
+def _require_checksum(path: Path, digest: xxhash.xxh3_64, checksum: int) -> None:
     if digest.intdigest() != checksum:
         raise InvalidModelError(f"{path}: the file is damaged: a checksum does not match")
-    return memory
 
 
 def _decode_targets(path: Path, manifest: dict[str, Any]) -> tuple[Target, GpuTarget | None]:
@@ -160,6 +186,8 @@ class _Encoder:
             "state_bytes": program.state_bytes,
             "variables": list(map(self.variable, program.variables)),
             "origin": program.origin and self.origin(program.origin),
+            "weight_offsets": program.weight_offsets,
+            "borrowed": program.borrowed,
         } | ({"gpu": program.gpu.arch, "devices": program.devices} if program.gpu else {})
 
     def origin(self, origin: Origin) -> dict[str, Any]:
@@ -246,8 +274,8 @@ class _Encoder:
 
 
 class _Decoder:
-    def __init__(self, blobs: memoryview) -> None:
-        self._blobs = blobs
+    def __init__(self, blobs: memoryview, spool: Spool) -> None:
+        self._blobs, self._spool = blobs, spool
         self._indices: dict[str, Index] = {}
 
     def blob(self, span: Sequence[int]) -> bytes:
@@ -279,10 +307,13 @@ class _Decoder:
             manifest["state_bytes"],
             variables=tuple(map(self.variable, manifest.get("variables", ()))),
             origin=self.origin(entry) if (entry := manifest.get("origin")) else None,
+            weight_offsets=manifest.get("weight_offsets", {}),
+            borrowed=tuple(manifest.get("borrowed", ())),
         )
 
     def origin(self, entry: dict[str, Any]) -> Origin:
-        return Origin(entry["recipe"], {name: self.blob(x) for name, x in entry["files"].items()})
+        files = {name: self.blob(span) for name, span in entry["files"].items()}
+        return Origin(entry["recipe"], files, self._spool)
 
     def kernel(self, entry: dict[str, Any]) -> Kernel:
         gpu = self.gpu_code(entry["gpu"]) if "gpu" in entry else None

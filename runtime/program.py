@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from enum import IntEnum
 from functools import cached_property
 from typing import Any, NamedTuple, TypeAlias
@@ -15,6 +15,7 @@ from .gpu import GpuCode, GpuTarget
 from .index import Index, evaluate
 from .memory import Memory
 from .signature import Signature
+from .spool import Spool
 from .target import Target
 
 ALL_REDUCE = "plan.all_reduce"
@@ -206,7 +207,9 @@ class Origin(NamedTuple):
     recipe: Mapping[str, Any]
     """Its options, and the like. JSON can hold it."""
     files: Mapping[str, bytes]
-    """The model's file and then those of its data, unless the recipe says where they are."""
+    """The model's graph. In version 2: its file and those of its data, if they were small."""
+    spool: Spool
+    """The tensors of the source that cannot be read back from the weights."""
 
 
 @dataclass(frozen=True)
@@ -225,6 +228,12 @@ class Program:
     devices: int = 1
     variables: tuple[Variable, ...] = ()
     origin: Origin | None = None
+    weight_offsets: Mapping[str, int] = field(default_factory=dict)
+    """Of the weights that variants may borrow, by a key that tells how each was computed."""
+    borrowed: tuple[str, ...] = ()
+    """The keys of the weights that a variant reads in other programs."""
+    lenders: tuple[Memory, ...] = ()
+    """Keeps those alive."""
 
     @property
     def communicates(self) -> bool:

@@ -21,13 +21,19 @@ _MOST_ATTEMPTS = 64
 """Each attempt adds a fact, so only extents that are random can use them up."""
 
 
+class NoVariantError(InputError):
+    """Says why a model cannot be compiled again for other extents."""
+
+
 class Variants(Generic[Code]):
-    """Keeps those that were used last. Each holds its own copy of the weights."""
+    """Keeps those that were used last."""
 
     def __init__(self, compile: Callable[[Facts], Code]) -> None:
         self._compile = compile
         self._kept: OrderedDict[tuple[Any, ...], Code] = OrderedDict()
         self._lock = threading.Lock()
+        self._compiling = threading.Lock()
+        """One at a time, so that each is compiled once and can share the weights of the last."""
         self._has_warned = False
 
     def serve(
@@ -41,21 +47,30 @@ class Variants(Generic[Code]):
                 return attempt(self._find(facts))
             except BrokenGuardError as error:
                 failure = error
+            except NoVariantError as error:
+                raise InputError(f"{failure}, and can compile no variant: {error}") from None
         raise failure
 
     def _find(self, facts: Facts) -> Code:
-        key = facts.key
+        if (code := self._use(key := facts.key)) is not None:
+            return code
+        with self._compiling:
+            return self._add(facts) if (code := self._use(key)) is None else code
+
+    def _use(self, key: tuple[Any, ...]) -> Code | None:
         with self._lock:
             if key in self._kept:
                 self._kept.move_to_end(key)
-                return self._kept[key]
+            return self._kept.get(key)
+
+    def _add(self, facts: Facts) -> Code:
         _log.info("compiling a variant for %s", facts)
         try:
             code = self._compile(facts)
         except InvalidModelError as error:
             raise InputError(f"the model cannot run with {facts}: {error}") from None
         with self._lock:
-            self._kept[key] = code
+            self._kept[facts.key] = code
             if len(self._kept) > MOST_VARIANTS:
                 self._kept.popitem(last=False)
                 self._warn(facts)

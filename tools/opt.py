@@ -28,6 +28,7 @@ from ..driver.options import names_in
 from ..driver.params import parse_input_types, parse_params
 from ..driver.pass_manager import PassManager
 from ..driver.passes import PASSES, STAGE_PIPELINES, available_passes, parse_steps
+from ..driver.recorded_source import pipeline_step, recording
 from ..errors import LaminaError, OptionError, did_you_mean
 from ..runtime.files import write_atomically
 from .command_line import CommandLine, compilation_for, report, run_tool
@@ -147,7 +148,7 @@ def _inputs(arguments: Namespace) -> Iterator[_Input]:
     elif arguments.split_input_file or arguments.verify_diagnostics or is_piped_text:
         name, data = str(path), sources.read_file(path)
     else:
-        yield _Input(compilation_for(path, arguments).imported)
+        yield _Input(partial(compilation_for(path, arguments).imported, records_source=True))
         return
     sources.check_input_types(parse_input_types(arguments.params), "mlir")
     extra_outputs = names_in(arguments.options.get("extra_outputs", ""))
@@ -198,13 +199,17 @@ def _run(
 ) -> tuple[ModuleOp, str | None]:
     """The module after its passes, and its code if the target is a language."""
     verify, observer = not arguments.disable_verify, Observers(witness, observer)
-    manager = PassManager(load(), arguments.options, arguments.passes, observer, verify_each=verify)
-    warn_of_idle_options(arguments.options, manager.options)
-    if arguments.pipeline is not None:
-        manager.run(arguments.pipeline)
-    elif arguments.level:
-        manager.run_through(STAGES[-1])
-    code = None if arguments.target == "mlir" else list_code(manager, arguments.target)
+    pipeline = arguments.pipeline
+    if pipeline is None:
+        pipeline = f"lamina-{STAGES[-1]}" if arguments.level else ()
+    step = partial(pipeline_step, pipeline, arguments.options, arguments.passes)
+    with recording(module := load(), step):
+        manager = PassManager(
+            module, arguments.options, arguments.passes, observer, verify_each=verify
+        )
+        warn_of_idle_options(arguments.options, manager.options)
+        manager.run(pipeline)
+        code = None if arguments.target == "mlir" else list_code(manager, arguments.target)
     if manager.pending:
         raise OptionError(f"the pipeline does not reach '{next(iter(manager.pending))}'")
     return manager.module, code

@@ -6,7 +6,7 @@ import os
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
-from onnx import GraphProto, NodeProto, TensorProto
+from onnx import AttributeProto, GraphProto, ModelProto, NodeProto, TensorProto
 
 from ...errors import InvalidModelError
 from .files import check_text, read_model
@@ -31,12 +31,9 @@ def data_file(model_path: Path, location: str) -> Path:
 def external_files(path: Path) -> list[Path]:
     """The other files that hold the model's weights."""
     model = read_model(path)
-    tensors = list(_tensors_in_graph(model.graph))
-    for function in model.functions:
-        tensors += _tensors_in_nodes(function.node)
     locations = {
         external_entries(tensor).get("location", "")
-        for tensor in tensors
+        for tensor in tensors_in(model)
         if tensor.data_location == TensorProto.EXTERNAL
     }
     try:
@@ -44,6 +41,14 @@ def external_files(path: Path) -> list[Path]:
         return [data_file(path, location) for location in sorted(locations - {path.name})]
     except InvalidModelError as error:
         raise InvalidModelError(f"{path}: {error}") from None
+
+
+def tensors_in(model: ModelProto) -> Iterator[TensorProto]:
+    """The initializers of the main graph come first."""
+    yield from _tensors_in_graph(model.graph)
+    for function in model.functions:
+        yield from _tensors_in_nodes(function.node)
+        yield from _tensors_in_attributes(function.attribute_proto)
 
 
 def _tensors_in_graph(graph: GraphProto) -> Iterator[TensorProto]:
@@ -54,7 +59,11 @@ def _tensors_in_graph(graph: GraphProto) -> Iterator[TensorProto]:
 
 
 def _tensors_in_nodes(nodes: Iterable[NodeProto]) -> Iterator[TensorProto]:
-    for attribute in (attribute for node in nodes for attribute in node.attribute):
+    return _tensors_in_attributes(attribute for node in nodes for attribute in node.attribute)
+
+
+def _tensors_in_attributes(attributes: Iterable[AttributeProto]) -> Iterator[TensorProto]:
+    for attribute in attributes:
         if attribute.type == attribute.TENSOR:
             yield attribute.t
         elif attribute.type == attribute.TENSORS:

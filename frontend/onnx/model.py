@@ -10,10 +10,9 @@ from math import prod
 from pathlib import Path
 from typing import Any
 
+from onnx import GraphProto, ModelProto, NodeProto, ValueInfoProto, defs
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Block
-
-from onnx import GraphProto, ModelProto, NodeProto, ValueInfoProto, defs
 
 from ...dialects.arrays import INLINE_ELEMENTS, Array
 from ...dialects.entry import make_main
@@ -24,8 +23,9 @@ from ...errors import InputError, InvalidModelError, OptionError, UnsupportedErr
 from ...runtime.guards import Facts
 from ...runtime.index import free_names
 from ...runtime.signature import UndecidedError
+from .detached import Detached, detach
 from .expansion import check_expansion
-from .files import check_text, read_model
+from .files import check_text
 from .graph import ModelGraph
 from .inputs import InputTypes
 from .measures import measures_a_constant_loop
@@ -42,7 +42,7 @@ _FIRST_IR_WITH_DEFAULTS = 4
 
 
 def import_onnx(
-    source: Path | ModelProto,
+    source: Path | ModelProto | Detached,
     dims: Mapping[str, int] | None = None,
     shapes: Mapping[str, Sequence[int | str]] | None = None,
     rules: Mapping[str, Callable[..., Any]] | None = None,
@@ -56,10 +56,10 @@ def import_onnx(
     ``Name`` or ``domain::Name`` to a function of ``nn`` tensors and the node's attributes.
     ``facts`` are those of a variant. ``training`` overrides each batch norm's and dropout's mode.
     """
-    path = None if isinstance(source, ModelProto) else source
-    model = source if isinstance(source, ModelProto) else read_model(source)
+    graph, arrays, path = source if isinstance(source, Detached) else detach(source)
+    model = ModelProto.FromString(graph)
     user_rules = {name: Rule(function) for name, function in (rules or {}).items()}
-    reader, facts = TensorReader(path), facts or Facts()
+    reader, facts = TensorReader(path, arrays), facts or Facts()
     try:
         _check_header(model)
         check_expansion(model)

@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Mapping
 from pathlib import Path
 
 import numpy as np
-
 from onnx import SparseTensorProto, TensorProto, helper, numpy_helper
 
 from ...dialects.arrays import Array
@@ -14,6 +14,9 @@ from ...errors import InvalidModelError, UnsupportedError
 from ...runtime.dtypes import DTYPE_NAMES, DType
 from ...runtime.shapes import format_shape
 from .external_data import data_file, external_entries
+
+DETACHED = "lamina.array"
+"""The entry of ``external_data`` that holds the key of a tensor's array."""
 
 TYPE_CODES: dict[DType, int] = {
     dtype: helper.np_dtype_to_tensor_dtype(dtype) for dtype in DTYPE_NAMES
@@ -36,13 +39,15 @@ def element_type(code: int) -> DType:
 class TensorReader:
     """Makes arrays of a model's tensors. External data stays in its file."""
 
-    def __init__(self, model_path: Path | None) -> None:
-        self._model_path = model_path
+    def __init__(self, model_path: Path | None, arrays: Mapping[str, Array] | None = None) -> None:
+        self._model_path, self._arrays = model_path, arrays or {}
         self._files: dict[str, Path] = {}
 
     def read(self, tensor: TensorProto | SparseTensorProto) -> Array:
         if isinstance(tensor, SparseTensorProto):
             return self._densify(tensor)
+        if (key := external_entries(tensor).get(DETACHED, "")) and key in self._arrays:
+            return self._arrays[key]
         try:
             dtype, shape = element_type(tensor.data_type), tuple(tensor.dims)
             if any(extent < 0 for extent in shape):

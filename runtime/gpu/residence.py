@@ -5,12 +5,14 @@ from __future__ import annotations
 import copy
 from bisect import bisect_right
 from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
 from itertools import accumulate
+from weakref import WeakKeyDictionary, ref
 
 from ...errors import DeviceError
 from ..copy_kernel import BLOCK_BYTES
 from ..index import evaluate
-from ..memory import ALIGNMENT
+from ..memory import ALIGNMENT, Memory
 from ..program import ALL_REDUCE, Launch, Program, Region, Slot, launches_in, walk
 from .device import Device, DeviceMemory, DriverError, Function, Stream
 
@@ -36,14 +38,8 @@ class Residence:
                     ) from None
         ranges = weights_read_by(program, device.ordinal)
         self._starts = [start for start, _ in ranges]
-        self._offsets = [0, *accumulate(end - start for start, end in ranges)]
-        self._weights = DeviceMemory(device, self._offsets[-1], "the model's weights")
+        self._weights = _upload(program, ranges, device, stream)
         self.state = DeviceMemory(device, program.state_bytes, "the model's state")
-        with device:
-            for start, end in ranges:
-                size = min(end, program.weights.size) - start
-                stream.upload(self.weight_address(start), program.weights.address + start, size)
-            stream.synchronize()
 
     def revised(self, old: Program, new: Program) -> Residence:
         """With the kernels of ``new``, and the same memory."""
@@ -55,9 +51,50 @@ class Residence:
         return other
 
     def weight_address(self, offset: int) -> int:
-        """The GPU holds only the ranges of the weights that it reads, end to end."""
+        """The GPU holds only the ranges of the weights that it reads."""
         number = bisect_right(self._starts, offset) - 1
-        return self._weights.address + self._offsets[number] + offset - self._starts[number]
+        return self._weights[number].address + offset - self._starts[number]
+
+
+@dataclass(frozen=True, eq=False)
+class _Copy:
+    """A range of the host's addresses, and where a GPU holds it."""
+
+    source: range
+    memory: DeviceMemory
+    address: int
+
+
+_copies = WeakKeyDictionary[Memory, list[ref[_Copy]]]()
+"""Of each block of weights, for the variants that borrow from it."""
+
+
+def _upload(
+    program: Program, ranges: Sequence[tuple[int, int]], device: Device, stream: Stream
+) -> list[_Copy]:
+    """Copies the ranges that the GPU does not hold yet, end to end."""
+    base = program.weights.address
+    sources = [range(base + start, base + end) for start, end in ranges]
+    held = [x() for block in program.lenders for x in _copies.get(block, ())]
+    copies = {
+        source: _Copy(source, whole.memory, whole.address + source.start - whole.source.start)
+        for whole in held
+        if whole and whole.memory.device is device
+        for source in sources
+        if whole.source.start <= source.start and source.stop <= whole.source.stop
+    }
+    missing = [source for source in sources if source not in copies]
+    memory = DeviceMemory(device, sum(map(len, missing)), "the model's weights")
+    with device:
+        for source, offset in zip(missing, accumulate(map(len, missing), initial=0), strict=False):
+            copies[source] = _Copy(source, memory, memory.address + offset)
+            stream.upload(memory.address + offset, source.start, len(source))
+        stream.synchronize()
+    for block in (program.weights, *program.lenders):
+        inside = (x for x in sources if 0 <= x.start - block.address < block.size)
+        living = [x for x in _copies.get(block, ()) if x()]
+        _copies[block] = [*living, *(ref(copies[source]) for source in inside)]
+    return [copies[source] for source in sources]
 
 
 def weights_read_by(program: Program, device: int) -> list[tuple[int, int]]:

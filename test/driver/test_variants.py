@@ -7,7 +7,6 @@ import lamina
 import numpy as np
 import onnx
 import pytest
-from lamina.driver import origin
 from lamina.driver.compilation import Compilation
 from lamina.runtime.variants import MOST_VARIANTS
 from onnx_graphs import OnnxGraph, assert_outputs_agree, run_onnxruntime
@@ -186,19 +185,6 @@ def test_a_model_without_code_can_be_saved(tmp_path):
     lamina.compile(proto := reducing(), params={"n": 2}).save(tmp_path / "model.lamina")
     model = lamina.load(tmp_path / "model.lamina")
     assert_agrees(model, proto, x=normal(2, 3, 4), axes=np.array([2]))
-
-
-def test_a_large_source_is_found_by_its_path(tmp_path, monkeypatch):
-    monkeypatch.setattr(origin, "_MOST_EMBEDDED_BYTES", 100)
-    source, saved = tmp_path / "model.onnx", tmp_path / "model.lamina"
-    onnx.save(proto := broadcasting(), source)
-    lamina.compile(source).save(saved)
-    assert_agrees(lamina.load(saved), proto, a=normal(2, 300), b=normal(1, 1))
-    onnx.save(reducing(), source)
-    model = lamina.load(saved)
-    assert_agrees(model, proto, a=normal(2, 300), b=normal(2, 1))
-    with pytest.raises(lamina.InputError, match=r"m = 1 needs .*model.onnx: the file has changed"):
-        model(normal(2, 300), normal(1, 1))
 
 
 def test_variants_on_the_gpu(gpu):

@@ -104,8 +104,8 @@ def test_every_truncation_and_flipped_bit_is_noticed(saved):
 
 def test_a_newer_format_asks_for_an_upgrade(saved):
     whole = saved.read_bytes()
-    saved.write_bytes(whole[:8] + struct.pack("<Q", 3) + whole[16:])
-    with pytest.raises(UnsupportedError, match=r"format version 3.*upgrade Lamina"):
+    saved.write_bytes(whole[:8] + struct.pack("<Q", 4) + whole[16:])
+    with pytest.raises(UnsupportedError, match=r"format version 4.*upgrade Lamina"):
         lamina.load(saved)
 
 
