@@ -120,7 +120,7 @@ class Compilation:
         if path and contents and not _still_holds(path, contents):
             again, cached = replace(again, contents=None), None
         # Any other model leaves its source in its file, which only set_jit_config reads again.
-        must_hold = self.keeps_source or _has_variants(program.signature) or not path
+        must_hold = self.keeps_source or program.signature.has_variants or not path
         if holds := not self.facts and (must_hold or not again.contents):
             again = replace(again, source=source).holding_source(program.weights, places)
         if cached:
@@ -213,7 +213,7 @@ class Compilation:
 
     @rare_collections()
     def _build(self, observer: Observer) -> tuple[Program, Places, int, int]:
-        from ..dialects.entry import guards_of, main_function
+        from ..dialects.entry import function_signature, main_function
         from ..dialects.settings import target_of
         from .kernels import compile_kernels
         from .link import link_with, weights_for
@@ -226,7 +226,7 @@ class Compilation:
         module, target = manager.module, target_of(manager.module)
         kernels = compile_kernels(module, target, observer)
         observer.working_on("Linking the weights")
-        shares = self.facts or guards_of(main_function(module))
+        shares = self.facts or function_signature(main_function(module)).has_variants
         weights = weights_for(module, self.loans if shares else None)
         program = link_with(weights, module, kernels.codes, target)
         return program, weights.source_places(), kernels.cache_hits, kernels.cache_misses
@@ -253,10 +253,6 @@ class _Outcome(NamedTuple):
     again: Compilation
     cache_hits: int
     cache_misses: int
-
-
-def _has_variants(signature: Signature) -> bool:
-    return bool(signature.guards or signature.needs)
 
 
 def _still_holds(path: Path, contents: Contents) -> bool:

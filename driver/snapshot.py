@@ -15,8 +15,9 @@ from ..runtime.variants import NoVariantError
 from .extensions import registry
 
 if TYPE_CHECKING:
-    from onnx import ModelProto
     from xdsl.dialects.builtin import ModuleOp
+
+    from onnx import ModelProto
 
 Locate: TypeAlias = Callable[[Array], Array]
 """Gives an equal array that can be read."""

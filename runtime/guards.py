@@ -18,47 +18,67 @@ class Needs(NamedTuple):
     dimensions: tuple[str, ...] = ()
     inputs: tuple[str, ...] = ()
     """Small ones, whose values are such things as axes."""
+    ranks: tuple[str, ...] = ()
+    """The inputs that are unranked."""
 
     def __str__(self) -> str:
         parts = [f"the dimension '{name}'" for name in self.dimensions]
-        return " and ".join(parts + [f"the input '{name}'" for name in self.inputs])
+        parts += [f"the input '{name}'" for name in self.inputs]
+        return " and ".join(parts + [f"the rank of '{name}'" for name in self.ranks])
 
 
 @dataclass(frozen=True)
 class Facts:
-    """The extents and the values of inputs that one variant of a model is compiled for."""
+    """What one variant of a model is compiled for: extents, and the values and ranks of inputs."""
 
     extents: Mapping[str, int] = field(default_factory=dict)
     values: Mapping[str, np.ndarray] = field(default_factory=dict)
+    ranks: Mapping[str, int] = field(default_factory=dict)
+    ambiguous: frozenset[str] = frozenset()
+    """Names that the model gives to axes of different sizes. Each such axis gets its own."""
 
     def __bool__(self) -> bool:
-        return bool(self.extents or self.values)
+        return bool(self.extents or self.values or self.ranks or self.ambiguous)
 
     def __str__(self) -> str:
         values = {name: array.tolist() for name, array in self.values.items()}
-        return ", ".join(f"{name} = {x}" for name, x in sorted({**self.extents, **values}.items()))
+        parts = [f"{name} = {x}" for name, x in sorted({**self.extents, **values}.items())]
+        parts += [f"{name} of rank {rank}" for name, rank in sorted(self.ranks.items())]
+        return ", ".join(parts + [f"several sizes for {name}" for name in sorted(self.ambiguous)])
 
     @property
     def key(self) -> tuple[Any, ...]:
         values = ((name, x.shape, x.tobytes().hex()) for name, x in self.values.items())
-        return *sorted(self.extents.items()), *sorted(values)
+        ranks = ((name, "rank", rank) for name, rank in sorted(self.ranks.items()))
+        return *sorted(self.extents.items()), *sorted(values), *ranks, *sorted(self.ambiguous)
 
 
 class BrokenGuardError(InputError):
-    """The code does not suit a call, though a variant for these extents and inputs may."""
+    """The code does not suit a call, though a variant with these further facts may."""
 
     def __init__(
-        self, message: str, extents: Mapping[str, int], inputs: Sequence[str] = ()
+        self,
+        message: str,
+        extents: Mapping[str, int],
+        inputs: Sequence[str] = (),
+        ranks: Sequence[str] = (),
+        ambiguous: Iterable[str] = (),
     ) -> None:
         super().__init__(message)
         self.extents, self.inputs = extents, tuple(inputs)
+        self.ranks, self.ambiguous = tuple(ranks), frozenset(ambiguous)
 
     def __reduce__(self) -> Any:
-        return type(self), (str(self), self.extents, self.inputs)
+        return type(self), (str(self), self.extents, self.inputs, self.ranks, self.ambiguous)
 
     def added_to(self, facts: Facts, arrays: Mapping[str, Any]) -> Facts:
         values = {name: np.asarray(arrays[name]).copy() for name in self.inputs}
-        return Facts({**facts.extents, **self.extents}, {**facts.values, **values})
+        return Facts(
+            {**facts.extents, **self.extents},
+            {**facts.values, **values},
+            {**facts.ranks, **{name: len(arrays[name].shape) for name in self.ranks}},
+            facts.ambiguous | self.ambiguous,
+        )
 
 
 def broken_guards(guards: Iterable[Index], symbols: Mapping[str, int]) -> list[Index]:

@@ -106,7 +106,7 @@ class Model:
         """Writes one file, which ``lamina.load`` opens without the compiler."""
         build = self._build
         program, signature = build.snapshot(), build.program.signature
-        if build.origin and (signature.guards or signature.needs):
+        if build.origin and signature.has_variants:
             try:
                 program = replace(program, origin=build.origin())
             except NoVariantError as error:
@@ -115,7 +115,8 @@ class Model:
                         f"{path}: cannot save it: it is compiled anew for {signature.needs}, "
                         f"and {error}"
                     ) from None
-                _log.warning("%s: the saved model cannot compile variants: %s", path, error)
+                if signature.guards:
+                    _log.warning("%s: the saved model cannot compile variants: %s", path, error)
         write_model(Path(path), program, build.settings)
 
     def set_jit_config(self, config: Any) -> None:

@@ -39,7 +39,7 @@ from .program import (
     launches_in,
 )
 from .settings import RunSettings
-from .signature import Signature, TensorSpec
+from .signature import UNRANKED, Signature, TensorSpec
 from .spool import Spool
 from .target import Target
 
@@ -336,6 +336,8 @@ class _Decoder:
 
     def tensor(self, entry: dict[str, Any]) -> TensorSpec:
         dtype, default = dtype_named(entry["type"]), entry.get("default")
+        if tuple(entry["shape"]) == UNRANKED:
+            return TensorSpec(entry["name"], (), dtype, is_ranked=False)
         if default is not None:
             default = np.frombuffer(self.blob(default["data"]), dtype).reshape(default["shape"])
         return TensorSpec(entry["name"], tuple(map(self.index, entry["shape"])), dtype, default)

@@ -14,6 +14,8 @@ from .guards import BrokenGuardError, Needs, check_guards
 from .index import Index, as_atom, evaluate, free_names
 from .shapes import concrete, format_shape
 
+UNRANKED = ("...",)
+
 
 @dataclass(frozen=True)
 class TensorSpec:
@@ -24,9 +26,13 @@ class TensorSpec:
     dtype: DType
     default: np.ndarray | None = field(default=None, compare=False)
     """The value of an input that the caller leaves out."""
+    is_ranked: bool = True
+    """If not, it has no ``extents``, and its ``shape`` is ``("...",)``."""
 
     @property
     def shape(self) -> tuple[int | str, ...]:
+        if not self.is_ranked:
+            return UNRANKED
         return tuple(e if isinstance(e, int) else str(e) for e in self.extents)
 
     def __repr__(self) -> str:
@@ -41,6 +47,12 @@ class Signature:
     """Expressions in the open dimensions that the compiler took to be zero or more."""
     needs: Needs | None = None
     """If it has any, the model has no code of its own: variants serve every call."""
+
+    @property
+    def has_variants(self) -> bool:
+        """Whether some valid call may need other code, and so the model's source."""
+        names = [name for spec in self.inputs for name in map(_name_of, spec.extents) if name]
+        return bool(self.guards or self.needs) or len(set(names)) < len(names)
 
     def name_arguments(self, args: Sequence[Any], kwargs: Mapping[str, Any]) -> dict[str, Any]:
         if len(args) > len(self.inputs):
@@ -74,24 +86,34 @@ class Signature:
         """The open dimensions that inputs of these shapes give."""
         symbols: dict[str, int] = {}
         sources: dict[str, str] = {}
+        ambiguous: set[str] = set()
         for spec, shape in zip(self.inputs, shapes, strict=True):
             for extent, size in zip(spec.extents, shape, strict=False):
-                if (atom := as_atom(extent)) and atom.is_name and atom.text not in symbols:
-                    symbols[atom.text], sources[atom.text] = size, spec.name
+                if name := _name_of(extent):
+                    sources.setdefault(name, spec.name)
+                    if symbols.setdefault(name, size) != size:
+                        ambiguous.add(name)
+        failure = None
         for spec, shape in zip(self.inputs, shapes, strict=True):
-            if len(shape) == len(spec.extents) and shape == tuple(
-                evaluate(extent, symbols) for extent in spec.extents
-            ):
+            has_rank = len(shape) == len(spec.extents)
+            if not spec.is_ranked or (has_rank and shape == concrete(spec.extents, symbols)):
                 continue
             bound = "".join(
                 f"; {name} is {symbols[name]} in '{sources[name]}'"
                 for name in sorted(free_names(*spec.extents))
                 if sources.get(name, spec.name) != spec.name
             )
-            raise InputError(
+            message = (
                 f"input '{spec.name}' must have shape {format_shape(spec.extents)}, "
                 f"got {format_shape(shape)}{bound}"
             )
+            pairs = zip(spec.extents, shape, strict=False)
+            if not (has_rank and all(_name_of(e) or evaluate(e, symbols) == n for e, n in pairs)):
+                raise InputError(message)
+            # Exporters give one name, such as "dynamic", to axes that have nothing in common.
+            failure = failure or BrokenGuardError(message, {}, ambiguous=ambiguous)
+        if failure:
+            raise failure
         return symbols
 
     def output_shape(self, number: int, symbols: Mapping[str, int]) -> tuple[int, ...]:
@@ -112,7 +134,8 @@ class Signature:
     def unmet_needs(self, symbols: Mapping[str, int]) -> BrokenGuardError:
         needs = self.needs or Needs()
         extents = {name: symbols[name] for name in needs.dimensions}
-        return BrokenGuardError(f"the model must be compiled for {needs}", extents, needs.inputs)
+        message = f"the model must be compiled for {needs}"
+        return BrokenGuardError(message, extents, needs.inputs, needs.ranks)
 
     def _input_names(self) -> str:
         return ", ".join(f"'{spec.name}'" for spec in self.inputs) or "none"
@@ -122,6 +145,10 @@ class UndecidedError(UnsupportedError):
     """The model can be compiled only once a call has told what its ``signature`` needs."""
 
     signature: Signature
+
+
+def _name_of(extent: Index) -> str | None:
+    return atom.text if (atom := as_atom(extent)) and atom.is_name else None
 
 
 def convert_input(spec: TensorSpec, value: Any) -> np.ndarray:

@@ -67,6 +67,8 @@ def random_feeds(inputs: Sequence[TensorSpec], dims: Mapping[str, int]) -> dict[
     random, sizes = np.random.default_rng(0), defaultdict(lambda: 1, dims)
     feeds = {}
     for spec in inputs:
+        if not spec.is_ranked:
+            raise InputError(f"input '{spec.name}' has no rank to make up a shape from: give it")
         if spec.default is None:
             shape = [evaluate(extent, sizes) for extent in spec.extents]
             require_memory(8 * math.prod(shape))

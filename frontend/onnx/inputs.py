@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
 from itertools import count
 
@@ -9,9 +10,12 @@ from onnx import ValueInfoProto
 
 from ...errors import InputError, UnsupportedError, did_you_mean
 from ...runtime.dtypes import DType
+from ...runtime.guards import Facts
 from ...runtime.index import Index, symbol
 from ...runtime.index_syntax import symbol_name
 from ...runtime.shapes import Shape
+from ...runtime.variants import NoVariantError
+from .ranges import has_range
 from .tensors import element_type
 
 _PLACEHOLDERS = ("", "?", "None", "-1")
@@ -25,32 +29,39 @@ class InputTypes:
         self,
         dims: Mapping[str, int],
         shapes: Mapping[str, Sequence[int | str]],
-        facts: Mapping[str, int],
+        facts: Facts,
     ) -> None:
         self._dims, self._shapes, self._facts = dims, shapes, facts
         self._symbols: dict[str | tuple[str, int], str] = {}
         """For each name in the model, or the input and axis of a dimension without one."""
+        self._taken: set[str] = set()
         self._inputs: list[str] = []
+        self._axes = Counter[str]()
+        """For each symbol, the axes that have it only because the model gave them one name."""
 
     @property
     def symbols(self) -> Collection[str]:
-        return self._symbols.values()
+        return self._taken
 
-    def of(self, value: ValueInfoProto) -> tuple[Shape, DType]:
+    @property
+    def repeated(self) -> frozenset[str]:
+        return frozenset(name for name, axes in self._axes.items() if axes > 1)
+
+    def of(self, value: ValueInfoProto, rank: int | None = None) -> tuple[Shape | None, DType]:
+        """The shape is None if neither the model, ``rank`` nor the facts give it a rank."""
         self._inputs.append(value.name)
         if (kind := value.type.WhichOneof("value")) != "tensor_type":
             described = (kind or "no type").removesuffix("_type").replace("_", " ")
             raise UnsupportedError(f"it must be a tensor, got {described}")
-        dimensions = enumerate(self._dimensions(value))
-        shape = tuple(self._extent(size, value.name, axis) for axis, size in dimensions)
-        return shape, element_type(value.type.tensor_type.elem_type)
+        dtype = element_type(value.type.tensor_type.elem_type)
+        if (sizes := self._dimensions(value, self._facts.ranks.get(value.name, rank))) is None:
+            return None, dtype
+        return tuple(self._extent(size, value, axis) for axis, size in enumerate(sizes)), dtype
 
-    def _dimensions(self, value: ValueInfoProto) -> Sequence[int | str]:
+    def _dimensions(self, value: ValueInfoProto, rank: int | None) -> Sequence[int | str] | None:
         given, tensor = self._shapes.get(value.name), value.type.tensor_type
         if not tensor.HasField("shape"):
-            if given is None:
-                raise UnsupportedError("the model must give its rank")
-            return given
+            return [""] * rank if given is None and rank is not None else given
         declared = [
             d.dim_value if d.HasField("dim_value") and d.dim_value >= 0 else d.dim_param
             for d in tensor.shape.dim
@@ -63,28 +74,37 @@ class InputTypes:
             raise InputError(f"input '{value.name}' must have shape [{expected}], got [{got}]")
         return given
 
-    def _extent(self, size: int | str, input_name: str, axis: int) -> Index:
+    def _extent(self, size: int | str, value: ValueInfoProto, axis: int) -> Index:
         if not isinstance(size, str):
-            return _nonnegative(f"axis {axis} of '{input_name}'", size)
-        key = (input_name, axis) if size in _PLACEHOLDERS else size
-        if key not in self._symbols:
-            wanted = symbol_name(size if key is size else f"{input_name}_dim{axis}")
-            candidates = (f"{wanted}_{number}" if number else wanted for number in count())
-            self._symbols[key] = next(c for c in candidates if c not in self._symbols.values())
-        name = self._symbols[key]
-        bound = self._dims.get(size if key is size and size in self._dims else name)
-        bound = self._facts.get(name, bound)
+            return _nonnegative(f"axis {axis} of '{value.name}'", size)
+        is_named = size not in _PLACEHOLDERS
+        name = self._symbol(size if is_named else (value.name, axis))
+        bound = self._dims.get(size if is_named and size in self._dims else name)
+        if bound is None and not has_range(value, axis):  # PyTorch does mean them to be equal.
+            self._axes[name] += 1
+            name = self._symbol((value.name, axis)) if name in self._facts.ambiguous else name
+        bound = self._facts.extents.get(name, bound)
         return symbol(name) if bound is None else _nonnegative(f"dimension '{name}'", bound)
+
+    def _symbol(self, key: str | tuple[str, int]) -> str:
+        if key not in self._symbols:
+            wanted = symbol_name(key if isinstance(key, str) else f"{key[0]}_dim{key[1]}")
+            candidates = (f"{wanted}_{number}" if number else wanted for number in count())
+            self._symbols[key] = next(c for c in candidates if c not in self._taken)
+            self._taken.add(self._symbols[key])
+        return self._symbols[key]
 
     def check_all_used(self) -> None:
         """A misspelt name would otherwise leave a dimension open without a word."""
         names = {key if isinstance(key, str) else name for key, name in self._symbols.items()}
         for name in self._dims:
-            if name not in names and name not in self._symbols.values():
+            if name not in names and name not in self._taken:
                 listed = ", ".join(f"'{name}'" for name in sorted(names)) or "none"
                 raise InputError(
                     f"no open dimension '{name}': the model has {listed}{did_you_mean(name, names)}"
                 )
+        for name in sorted(self._facts.ambiguous - self.repeated):
+            raise NoVariantError(f"the model needs one size for {name}")
         for name in self._shapes:
             if name not in self._inputs:
                 raise InputError(f"no input '{name}'{did_you_mean(name, self._inputs)}")

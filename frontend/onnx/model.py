@@ -10,9 +10,10 @@ from math import prod
 from pathlib import Path
 from typing import Any
 
-from onnx import GraphProto, ModelProto, NodeProto, ValueInfoProto, defs
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Block
+
+from onnx import GraphProto, ModelProto, NodeProto, ValueInfoProto, defs
 
 from ...dialects.arrays import INLINE_ELEMENTS, Array
 from ...dialects.entry import make_main
@@ -20,7 +21,7 @@ from ...dialects.interpreter.known import names_used
 from ...dialects.nn import MeasureOp, Tensor
 from ...dialects.types import describe_type, tensor_type
 from ...errors import InputError, InvalidModelError, OptionError, UnsupportedError, did_you_mean
-from ...runtime.guards import Facts
+from ...runtime.guards import Facts, Needs
 from ...runtime.index import free_names
 from ...runtime.signature import UndecidedError
 from .detached import Detached, detach
@@ -116,6 +117,35 @@ class _Importer:
     training: bool | None
 
     def module(self) -> ModuleOp:
+        try:
+            return self._with_defaults_or_constants()
+        except InvalidModelError:
+            # The shapes may clash only because one name stands for several sizes.
+            if (repeated := self._repeated_names()) and not self._is_valid_without_facts():
+                with suppress(InvalidModelError):
+                    facts = replace(self.facts, ambiguous=repeated)
+                    return replace(self, facts=facts)._with_defaults_or_constants()
+            raise
+
+    def _is_valid_without_facts(self) -> bool:
+        """If so, the fault lies with the call that a variant is for."""
+        if not self.facts:
+            return False
+        try:
+            with suppress(UnsupportedError):
+                replace(self, facts=Facts())._with_defaults_or_constants()
+        except InvalidModelError:
+            return False
+        return True
+
+    def _repeated_names(self) -> frozenset[str]:
+        types = InputTypes(self.dims, self.shapes, Facts())
+        for value in self.model.graph.input:
+            with suppress(InvalidModelError, UnsupportedError):
+                types.of(value)
+        return types.repeated
+
+    def _with_defaults_or_constants(self) -> ModuleOp:
         weights = initializers(self.model.graph)
         if self.model.ir_version < _FIRST_IR_WITH_DEFAULTS or self.training is not None:
             return self._native_or_unrolled(constants=weights)
@@ -196,15 +226,19 @@ class _Importer:
 
         arguments: dict[str, Any] = {}
         defaults: dict[str, Array] = {}
-        types = InputTypes(self.dims, self.shapes, self.facts.extents)
+        types = InputTypes(self.dims, self.shapes, self.facts)
         for value in inputs:
             try:
                 if value.name in arguments:
                     raise InvalidModelError("it is listed twice")
-                shape, dtype = types.of(value)
+                default = weights.get(value.name)
+                shape, dtype = types.of(value, None if default is None else len(default.dims))
+                if shape is None:
+                    translator.needs[f"input '{value.name}'"] = Needs(ranks=(value.name,))
+                    raise UnsupportedError("it has no rank, which only a call can tell")
                 argument = graph(body.insert_arg(tensor_type(shape, dtype), len(body.args)))
-                if value.name in weights:
-                    defaults[value.name] = _default(argument, self.reader.read(weights[value.name]))
+                if default is not None:
+                    defaults[value.name] = _default(argument, self.reader.read(default))
                 arguments[value.name] = argument
                 graph.measures.inputs[argument.value] = value.name
             except UnsupportedError as error:

@@ -18,6 +18,10 @@ def record_range(value: ValueInfoProto, axis: int, least: int, most: int | None)
     value.metadata_props.add(key=f"{_KEY}.{axis}", value=json.dumps([least, most]))
 
 
+def has_range(value: ValueInfoProto, axis: int) -> bool:
+    return any(entry.key == f"{_KEY}.{axis}" for entry in value.metadata_props)
+
+
 def guard_ranges(main: FuncOp, graph: GraphProto) -> None:
     """A call outside a range breaks a guard, and importing its variant then gives the error."""
     recorded = {(x.name, e.key): e.value for x in graph.input for e in x.metadata_props}

@@ -20,15 +20,18 @@ from .tensors import TYPE_CODES
 def undecided_signature(
     model: ModelProto,
     declared: Sequence[ValueInfoProto],
-    arguments: Mapping[str, Tensor],
+    arguments: Mapping[str, Any],
     defaults: Mapping[str, Array],
     results: Sequence[Any],
     needs: Collection[Needs],
 ) -> Signature:
+    listed = {value.name: value for value in model.graph.input}
     inputs = (
         TensorSpec(
             name, x.shape, x.dtype, defaults[name].read().copy() if name in defaults else None
         )
+        if isinstance(x, Tensor)
+        else _as_declared(listed[name])
         for name, x in arguments.items()
     )
     typed = [*_typed_outputs(model), *declared[len(model.graph.output) :]]
@@ -50,7 +53,7 @@ def _typed_outputs(model: ModelProto) -> Sequence[ValueInfoProto]:
 
 
 def _as_declared(value: ValueInfoProto) -> TensorSpec:
-    """It only informs the user: a variant's outputs have what types the import gives them."""
+    """It only informs the user: a variant's tensors have what types the import gives them."""
     tensor = value.type.tensor_type
     shape = (
         dim.dim_value
@@ -59,4 +62,4 @@ def _as_declared(value: ValueInfoProto) -> TensorSpec:
         for axis, dim in enumerate(tensor.shape.dim)
     )
     dtype = next((dtype for dtype, code in TYPE_CODES.items() if code == tensor.elem_type), F32)
-    return TensorSpec(value.name, tuple(shape), dtype)
+    return TensorSpec(value.name, tuple(shape), dtype, is_ranked=tensor.HasField("shape"))
