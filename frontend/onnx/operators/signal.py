@@ -1,14 +1,13 @@
-"""Spectra. A Fourier transform is a product with a matrix that is computed once."""
+"""Spectra."""
 
 from __future__ import annotations
 
-import math
-
 from ....dialects.nn import Tensor
-from ....dialects.nn.axes import along, merge_axes, move_axis, positions, stack
+from ....dialects.nn.axes import along, move_axis, pad_axis, positions
 from ....dialects.syntax import require
 from ....runtime.dtypes import F64
-from ....runtime.index import Index, maximum
+from ....runtime.index import Index, maximum, product
+from ..fourier import fourier_transform
 from ..operands import Integers, axis_of, fixed, integer, require_rank, scalar
 from ..rules import RuleTable, rounded_once
 from ..sizes import size
@@ -27,19 +26,15 @@ def _transform(x: Tensor, length: Index, *, inverse: int = 0, onesided: int = 0)
     inputs, outputs = (half, length) if gives_reals else (length, half if onesided else length)
     x = pad_or_crop(x, [0] * x.rank, [*[0] * (x.rank - 2), inputs - x.shape[-2], 0])
 
-    sample, bin_ = (positions(graph, (inputs, outputs), axis) for axis in (0, 1))
-    # Whole turns go first, while the product is an exact integer.
-    angle = (sample * bin_).apply("rem", length).astype(F64) / length * (2 * math.pi)
-    cos, sin = angle.apply("cos"), (angle if inverse else -angle).apply("sin")
-    if inverse:
-        scale = 1 / graph.full(angle.shape, length, F64)
-        if onesided:  # Each of these bins stands for its mirror image too.
-            scale = where((sample > 0) & (sample * 2 < length), scale * 2, scale)
-        cos, sin = cos * scale, sin * scale
-    rows = [[cos, sin], [-sin, cos]][: 1 if parts == 1 else 2]
-    matrix = stack([stack(row[: 1 if gives_reals else 2], 2) for row in rows], 1).astype(x.dtype)
-    result = merge_axes(x, x.rank - 2) @ merge_axes(merge_axes(matrix, 2), 0)
-    return result.reshape((*x.shape[:-2], *matrix.shape[2:]))
+    if gives_reals:  # Each of these bins stands for its mirror image too.
+        bin_ = positions(graph, x.shape, x.rank - 2)
+        x = pad_axis(
+            where((bin_ > 0) & (bin_ * 2 < length), x * 2, x), x.rank - 2, 0, length - half
+        )
+    rows = x.reshape((product(x.shape[:-2]), length, parts)).transpose([0, 2, 1])
+    result = fourier_transform(rows, outputs, 1 if inverse else -1)
+    result = result.narrow(1, 0, 1 if gives_reals else 2).transpose([0, 2, 1])
+    return (result / length if inverse else result).reshape((*x.shape[:-2], *result.shape[1:]))
 
 
 @rule("DFT")
