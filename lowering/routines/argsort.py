@@ -1,7 +1,7 @@
 """``nn.argsort``: a heap of the best elements so far, with the worst of them on top.
 
 Taking k of n costs a vector's share of a comparison for each element, and log k for each that
-enters the heap.
+enters the heap. Where k is a large part of n, a radix sort of the whole row is faster.
 """
 
 from __future__ import annotations
@@ -14,17 +14,24 @@ import numpy as np
 from ...dialects import nn
 from ...dialects.simd.builder import Value
 from ...dialects.types import shape_of
-from ...runtime.dtypes import I64, U64
-from ...runtime.index import Index, ceildiv, minimum, product
+from ...runtime.dtypes import I64, U64, working_type
+from ...runtime.index import Index, ceildiv, is_nonnegative, minimum, product
 from ...runtime.shapes import unflatten
 from ..loops.functions import cast
 from ..loops.memory import Buffer
+from .radix_sort import RadixSort
 from .routine import Routine
 
 _LARGEST = 2**63 - 1
 
 _LANES = 8
 """Elements that one comparison with the top can turn away."""
+
+_SORTED_PER_TAKEN = 32
+"""Measured: the radix sort orders this many elements in the time that the heap takes one."""
+
+_TAKEN_PER_START = 40
+"""And the heap takes this many while the radix sort clears and sums its counters."""
 
 
 class _Entry(NamedTuple):
@@ -40,10 +47,10 @@ def _key(x: Value) -> Value:
     """An i64 that orders as ``x`` does, with equal zeros, and NaN above everything."""
     if x.dtype.kind != "f":
         return x.view(I64) ^ ~_LARGEST if x.dtype == U64 else cast(x, I64)
-    width = 8 * x.dtype.itemsize
-    magnitude = cast(x.view(np.dtype(f"i{x.dtype.itemsize}")), I64) & (2 ** (width - 1) - 1)
+    largest = 2 ** (8 * x.dtype.itemsize - 1) - 1
+    magnitude = cast(x.view(np.dtype(f"i{x.dtype.itemsize}")), I64) & largest
     return x.differs(x).select(
-        x.builder.constant(_LARGEST, I64), (x < 0).select(0 - magnitude, magnitude)
+        x.builder.constant(largest, I64), (x < 0).select(0 - magnitude, magnitude)
     )
 
 
@@ -103,6 +110,10 @@ def argsort(routine: Routine, op: nn.ArgsortOp, x: Buffer, result: Buffer) -> No
     axis, shape, indices = op.axis.int, shape_of(op.input), routine.indices
     length, count, width = shape[axis], op.shape[axis], product(shape[axis + 1 :])
     pieces, heap = (product(shape[:axis]), width), _Heap(routine, count)
+    sorts = _SORTED_PER_TAKEN * (count - _TAKEN_PER_START) - length
+    may_sort = not is_nonnegative(-sorts - 1)
+    sorter = RadixSort(routine, minimum(length, _SORTED_PER_TAKEN * count)) if may_sort else None
+    loaded = working_type(x.dtype)
 
     def run(piece: Index) -> None:
         row, column = map(indices.simplified, unflatten(piece, pieces), pieces)
@@ -121,14 +132,26 @@ def argsort(routine: Routine, op: nn.ArgsortOp, x: Buffer, result: Buffer) -> No
             size = minimum(length - first, _LANES)
             routine.when(may_enter, lambda: indices.repeat(size, lambda n: offer(first + n)))
 
+        def put(rank: Index, position: Value) -> None:
+            result.store(position, (row * count + rank) * width + column)
+
         def take_top(taken: Index) -> None:
-            rank = count - 1 - taken
-            result.store(heap.read(heap.top).position, (row * count + rank) * width + column)
+            put(count - 1 - taken, heap.read(heap.top).position)
             heap.replace_top(heap.best)
 
-        heap.reset()
-        indices.repeat(ceildiv(length, _LANES), offer_vector)
-        indices.repeat(count, take_top)
+        def by_heap() -> None:
+            heap.reset()
+            indices.repeat(ceildiv(length, _LANES), offer_vector)
+            indices.repeat(count, take_top)
+
+        def by_radix() -> None:
+            assert sorter is not None
+            # Adding half of their range makes signed keys order as their bytes do.
+            bias = -(2 ** (8 * loaded.itemsize - 1)) if loaded.kind in "fi" or loaded == U64 else 0
+            order = sorter.order(length, loaded.itemsize, lambda at: key_at(at) + bias)
+            indices.repeat(count, lambda rank: put(rank, order(rank)))
+
+        indices.choose(sorts, by_radix, by_heap)
 
     routine.flops = product(shape)
     routine.in_parallel(product(pieces), 0 if count == 0 else length, run)

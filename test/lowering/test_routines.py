@@ -13,7 +13,7 @@ from xdsl.ir import Block
 
 M, N, K = map(symbol, "mnk")
 SIZES = [{"m": 3, "n": 37, "k": 21}, {"m": 1, "n": 1, "k": 1}, {"m": 2, "n": 0, "k": 3}]
-SIZES += [{"m": 0, "n": 5, "k": 0}, {"m": 5, "n": 9, "k": 0}]
+SIZES += [{"m": 0, "n": 5, "k": 0}, {"m": 5, "n": 9, "k": 0}, {"m": 2, "n": 60, "k": 50}]
 
 
 def values(rng, shape, dtype):
@@ -87,6 +87,14 @@ def test_scan(kind, name, shape, axis):
         ("ascending", "ui8", (19,), 0, 9),
         ("descending", "i1", (19,), 0, 15),
         ("ascending", "i8", (5, 4), 0, 0),
+        # These are long enough for the radix sort.
+        ("descending", "f32", (2, 70), 1, 70),
+        ("ascending", "f64", (70, 2), 0, 50),
+        ("descending", "bf16", (70,), 0, 70),
+        ("ascending", "i8", (70,), 0, 70),
+        ("descending", "ui16", (70,), 0, 70),
+        ("descending", "ui64", (70,), 0, 70),
+        ("descending", "i1", (70,), 0, 70),
     ],
 )
 def test_argsort(order, name, shape, axis, count):
