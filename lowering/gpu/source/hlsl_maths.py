@@ -5,8 +5,6 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 
-import numpy as np
-
 from ....passes.simd.approximations import ERF, SINE, TANH, Saturating
 
 
@@ -25,15 +23,16 @@ def _saturating(name: str, function: Saturating) -> str:
 }}"""
 
 
-def _pieces_of_pi() -> list[float]:
-    """The first three have 8 bits, so that their multiples are exact for 2**16 turns."""
-    pieces: list[float] = []
-    for scale in (2**6, 2**14, 2**22):
-        pieces.append(math.floor((math.pi - sum(pieces)) * scale) / scale)
-    return [*pieces, float(np.float32(math.pi - sum(pieces)))]
+def _bits_of_one_over_pi() -> str:
+    """As words, after one of zeros. Machin's formula gives pi."""
+    unit = 1 << 256
 
+    def arc_cotangent(x: int) -> int:
+        return sum((-1) ** n * (unit // x ** (2 * n + 1) // (2 * n + 1)) for n in range(64))
 
-_STEPS = "".join(f"  distance = minusf(distance, turns * {x}f);\n" for x in _pieces_of_pi())
+    bits = (unit << 224) // (16 * arc_cotangent(5) - 4 * arc_cotangent(239))
+    return ", ".join(f"{bits >> 32 * n & 0xFFFFFFFF:#x}u" for n in reversed(range(8)))
+
 
 MATHS = {
     "bounded": """float bounded(float x, float limit) {
@@ -47,19 +46,44 @@ MATHS = {
     "logf": f"float logf(float x) {{ return timesf(log2(left_float(x)), {math.log(2)}f); }}",
     "tanhf": _saturating("tanhf", TANH),
     "erff": _saturating("erff", ERF),
-    "sine_after": f"""float sine_after(float turns, float x) {{
-  float distance = x;
-{_STEPS}\
-  const float r = abs(x) > 3.4e38f ? asfloat(0x7fc00000u) : bounded(distance, 1.6f), s = r * r;
+    "high_product": """uint high_product(uint x, uint y) {
+  const uint lower = (x & 0xffff) * (y >> 16) + ((x & 0xffff) * (y & 0xffff) >> 16);
+  const uint middle = (x >> 16) * (y & 0xffff) + (lower & 0xffff);
+  return (x >> 16) * (y >> 16) + (lower >> 16) + (middle >> 16);
+}""",
+    "bits_over_pi": f"""\
+// 2^power / pi, modulo 2^32.
+uint bits_over_pi(uint power) {{
+  const uint words[8] = {{{_bits_of_one_over_pi()}}};
+  return words[power >> 5] << (power & 31) | words[(power >> 5) + 1] >> 1 >> (~power & 31);
+}}""",
+    "half_turns": """\
+// Payne and Hanek's reduction: |x| / pi modulo 2, in units of 2^-63, for |x| of 1 or more.
+uint2 half_turns(float x) {
+  const uint mantissa = (asuint(x) & 0x7fffffu) | 0x800000u;
+  const uint power = max(asuint(x) >> 23 & 0xff, 127u) - 119, middle = bits_over_pi(power + 32);
+  const uint low = mantissa * middle + high_product(mantissa, bits_over_pi(power + 64));
+  const uint high = mantissa * bits_over_pi(power) + high_product(mantissa, middle);
+  return uint2(low, high + (low < mantissa * middle ? 1u : 0u));
+}""",
+    "small_sine": f"""float small_sine(float r) {{
+  const float s = r * r;
   return r * ({_polynomial("s", SINE)});
 }}""",
-    "sinf": f"""float sinf(float x) {{
-  const float turns = floor(x * {1 / math.pi}f + 0.5f), y = sine_after(turns, x);
-  return x == 0 ? x : is_odd(turns) ? -y : y;
+    "sine_after": f"""float sine_after(uint phase, float x) {{
+  const uint2 turns = half_turns(x);
+  const uint angle = turns.y + phase + (turns.x >> 31);
+  const float rest = (float)((int)(angle << 1) >> 1) + (float)(int)turns.x * {2.0**-32}f;
+  const float y = small_sine(timesf(rest, {math.pi / 2**31}f));
+  const bool is_opposite = (angle + 0x40000000u) >> 31 != 0;
+  return (asuint(x) & 0x7f800000u) == 0x7f800000u ? asfloat(0x7fc00000u) : is_opposite ? -y : y;
 }}""",
+    "sinf": """float sinf(float x) {
+  const float y = abs(x) < 1 ? small_sine(abs(x)) : sine_after(0, x);
+  return asfloat(asuint(y) ^ (asuint(x) & 0x80000000u));
+}""",
     "cosf": f"""float cosf(float x) {{
-  const float turns = floor(x * {1 / math.pi}f), y = sine_after(turns + 0.5f, x);
-  return is_odd(turns) ? y : -y;
+  return abs(x) < 1 ? small_sine({math.pi / 2}f - abs(x)) : sine_after(0x40000000u, x);
 }}""",
     "powf": """float powf(float x, float y) {
   if (y == 0 || x == 1 || (x == -1 && isinf(y))) return 1;

@@ -64,10 +64,6 @@ def test_functions_and_casts(type_name, hlsl):
             assert_same(got, wanted, name)
             continue
         got, wanted = got.astype(float), wanted.astype(float)
-        if name in ("sin", "cos"):  # Their bound holds up to 1e5.
-            is_huge = np.isfinite(wanted) & (np.abs(a.astype(float)) > 1e5)
-            assert (np.abs(got[is_huge]) <= 1).all()
-            got, wanted = got[~is_huge], wanted[~is_huge]
         error = {"f16": 2e-3, "bf16": 2e-2, "f32": 2e-5, "f64": 1e-15}[type_name]
         # Drivers flush float32's subnormal numbers to zero.
         np.testing.assert_allclose(got, wanted, error, np.finfo(F32).tiny, err_msg=name)
@@ -76,7 +72,8 @@ def test_functions_and_casts(type_name, hlsl):
 
 
 def test_the_bounds_of_the_functions_that_lamina_provides(hlsl):
-    x = np.concatenate([np.linspace(-10, 10, 4001), np.linspace(-1e5, 1e5, 4001)]).astype(F32)
+    ranges = np.linspace(-10, 10, 4001), np.linspace(-1e5, 1e5, 4001), np.geomspace(1, 3e38, 4001)
+    x = np.concatenate(ranges).astype(F32)
     names = ("tanh", "erf", "sin", "cos")
     for name, got in zip(names, elementwise([(name, 1, F32) for name in names], x), strict=True):
         np.testing.assert_allclose(got, scalar.FUNCTIONS[name](x), 0, 1e-6, err_msg=name)
