@@ -227,13 +227,14 @@ def scatter(
 ) -> nn.Tensor:
     """``x`` with ``x[indices] = updates``, or with ``kind`` add, mul, max or min, ``ufunc.at``.
 
-    An update whose index is negative or too large lands nowhere.
+    As in ``take``, a negative index counts from the end, and one out of range fails the call.
     """
     require(x.rank and indices.rank == 1, "needs an axis, and a vector of indices")
+    require(indices.dtype.kind in "iu", "needs integer indices")
     width = product(x.shape[1:])
     operands = [
         x.reshape([1, x.shape[0], width]),
-        moves.insert_axis(indices.astype(I64), 0),
+        moves.insert_axis(x.graph.iota(x.shape[0]).gather(0, indices), 0),
         updates.reshape([1, indices.shape[0], width]),
     ]
     return x.graph.emit(nn.ScatterOp, operands, operands[0].shape, x.dtype, kind=kind).reshape(

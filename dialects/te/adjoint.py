@@ -10,7 +10,7 @@ from functools import cache, partial, reduce
 from ...runtime.dtypes import is_float
 from ...runtime.index import Index, atoms_in, free_names, recombine, substitute, var
 from ...runtime.shapes import Shape, flatten
-from ..derivatives import PARTIALS
+from ..derivatives import PARTIALS, PLAIN_PRODUCTS, unless_unused
 from ..scalar import identity
 from . import terms
 from .accesses import offset_of
@@ -56,7 +56,7 @@ def add_adjoints(
 
     def gathered(tensor: Tensor) -> Tensor:
         def element(at: Shape) -> Term:
-            return reduce(Term.__add__, (_summed(share, at) for share in shares[tensor]))
+            return reduce(Term.__add__, (_summed(program, share, at) for share in shares[tensor]))
 
         return program.compute(prefix + tensor.shape, element)
 
@@ -112,9 +112,10 @@ def _shares(
         values |= {name: var(f"${name}", extent) for name, extent in formula.axes}
         body = formula.body
     body = Substitution(values)(body)
+    is_reduction = isinstance(formula, terms.Reduce)
     if isinstance(formula, terms.Reduce) and is_float(formula.dtype):
         g = _into_reduction(program, result, formula, at, body, g)
-    for load, value, conditions in _backward(body, g, (), wanted):
+    for load, value, conditions in _backward(body, g, (), wanted, is_selected=not is_reduction):
         yield _Share(load, value, conditions, variables, prefix)
 
 
@@ -141,9 +142,12 @@ def _into_reduction(
 
 
 def _backward(
-    root: Term, g: Term, conditions: Conditions, wanted: Collection[Tensor]
+    root: Term, g: Term, conditions: Conditions, wanted: Collection[Tensor], *, is_selected: bool
 ) -> Iterator[tuple[Load, Term, Conditions]]:
-    """Each load of a wanted tensor, its adjoint, and the conditions under which it is made."""
+    """Each load of a wanted tensor, its adjoint, and the conditions under which it is made.
+
+    ``is_selected`` says that a select, perhaps of a later formula, may discard the value.
+    """
     ordered: dict[Term, bool] = {}
 
     def is_wanted(term: Term) -> bool:
@@ -161,11 +165,16 @@ def _backward(
         if isinstance(term, Load):
             yield term, adjoints[term], conditions
         elif isinstance(term, terms.Apply):
+            is_selected |= term.function == "select"
+            needs_guard = is_selected and term.function in PLAIN_PRODUCTS
             for operand, share in _through_function(term, adjoints[term]):
+                share = unless_unused(adjoints[term], share) if needs_guard else share
                 adjoints[operand] = adjoints[operand] + share if operand in adjoints else share
         else:
             for side, more in _cases(term):
-                yield from _backward(side, adjoints[term], conditions + more, wanted)
+                yield from _backward(
+                    side, adjoints[term], conditions + more, wanted, is_selected=is_selected
+                )
 
 
 def _through_function(term: terms.Apply, g: Term) -> Iterator[tuple[Term, Term]]:
@@ -186,13 +195,14 @@ def _cases(term: Term) -> Iterator[tuple[Term, Conditions]]:
     return sides(term)
 
 
-def _summed(share: _Share, at: Shape) -> Term:
+def _summed(program: Program, share: _Share, at: Shape) -> Term:
     """The sum of a share over the positions at which its load reads the element ``at``."""
     load, value, element = share.load, share.value, at[len(share.prefix) :]
     zeros = [own - wanted for own, wanted in zip(share.prefix, at, strict=False)]
     for index, wanted, extent in zip(load.indices, element, load.tensor.shape, strict=True):
         if isinstance(index, Term):
-            place = index.apply("lt", 0).select(index + terms.position(extent), index)
+            # The load checks the index, and counts a negative one from the end.
+            place = terms.load(program.compute((extent,), lambda at: terms.position(*at)), [index])
             value = place.apply("eq", terms.position(wanted)).select(value, 0)
     solution = solve(zeros + _equations(load, element, share.variables), share.variables)
 
@@ -219,7 +229,9 @@ def _summed(share: _Share, at: Shape) -> Term:
         # Padding each operand with zeros leaves a plain product, which the micro-kernel can take.
         # A phase that has fewer taps than another just ends sooner.
         ends = [x for x in _ranges_of(value, ranges) if _counts_taps_of_phase(x)]
-        padded = ([x for x in _ranges_of(part, ranges) if x not in ends] for part in value.parts)
+        padded = [[x for x in _ranges_of(part, ranges) if x not in ends] for part in value.parts]
+        if terms.undecided(filter(is_inner, padded[1])) != ():  # It would spread the head's NaNs.
+            return masked(placed(value), everything)
         a, b = map(masked, map(placed, value.parts), padded)
         return masked(a * b, ends)
 

@@ -212,6 +212,32 @@ def test_the_gradient_of_a_lookup_is_a_scatter():
     automatic([ids, dy], gradients, [np.array([[3, -1, 3, 0]] * 2, np.int32), *arrays(dy)])
 
 
+def test_the_gradient_of_a_lookup_refuses_an_index_out_of_range():
+    table, ids, head = real(5), te.placeholder((2,), "int32", "ids"), real(2, name="head")
+    gradients = lamina.differentiate(te.ops.take(table, ids), [table], head).result
+    with pytest.raises(lamina.InputError, match="index 5 is out of range"):
+        lamina.compile(te.to_module([ids, head], gradients))([0, 5], np.ones(2))
+
+
+def test_a_norm_of_zeros_and_an_unselected_value_have_no_gradient():
+    x = real(2, 4)
+    norm = te.compute((2,), lambda i: te.sqrt(te.sum(x[i, L] * x[i, L], axis=L)))
+    entropy = te.ops.where(x > 0, x * te.ops.log(x), 0.0)
+    for y, slope in ((norm, 0.5), (entropy, 1)):
+        (dx,) = lamina.differentiate(y, [x], te.ops.ones(y.shape, "float64"))
+        (found,) = interpreted([x], [dx], [np.array([[0.0] * 4, [1.0] * 4])])
+        assert found.tolist() == [[0] * 4, [slope] * 4]
+
+
+@pytest.mark.parametrize(("count", "taps", "stride"), [(6, 3, 1), (2, 7, 1), (4, 3, 2), (3, 5, 3)])
+def test_a_nan_in_the_head_reaches_only_its_own_window(count, taps, stride):
+    x, w, r = real((count - 1) * stride + taps), real(taps, name="w"), te.reduce_axis((0, taps))
+    y = te.compute((count,), lambda i: te.sum(x[i * stride + r] * w[r], axis=r))
+    (dx,) = lamina.differentiate(y, [x], head := real(count, name="head"))
+    (found,) = interpreted([w, head], [dx], [np.ones(taps), np.r_[np.nan, np.ones(count - 1)]])
+    assert np.flatnonzero(np.isnan(found)).tolist() == list(range(taps))
+
+
 def test_no_head_gives_jacobians_and_a_longer_head_a_prefix():
     a, b, c = matmul(2, 3, 4, "float64")
     A, B = arrays(a, b)

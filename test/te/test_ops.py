@@ -2,6 +2,7 @@
 
 import math
 
+import lamina
 import numpy as np
 import pytest
 from formula_checks import arrays, assert_close, automatic, interpreted, operations
@@ -110,10 +111,13 @@ def test_an_empty_tensor_can_be_reshaped():
     assert te.ops.reshape(te.placeholder((3, 0)), (0, 5)).shape == (0, 5)
 
 
-def test_a_scatter_drops_the_updates_whose_index_is_negative_or_too_large():
-    y = arrays(X, Y)[1]
-    updates = te.ops.slice(Y, (0, 0), (3, 1))
-    check(te.ops.scatter(Y, te.ops.asarray([-1, 3, 5]), updates), y[[0, 1, 2, 1, 4]])
+def test_a_scatter_counts_from_the_end_and_refuses_an_index_out_of_range():
+    x, ids, updates = te.placeholder((4,)), te.placeholder((2,), "int32"), te.placeholder((2,))
+    model = lamina.compile(te.to_module([x, ids, updates], [te.ops.scatter(x, ids, updates)]))
+    assert model(np.zeros(4), [-1, 1], [5.0, 7.0]).tolist() == [0, 7, 0, 5]
+    for index in (4, -5):
+        with pytest.raises(lamina.InputError, match=f"index {index} is out of range"):
+            model(np.zeros(4), [0, index], [5.0, 7.0])
 
 
 def test_every_scalar_function_has_an_operation():

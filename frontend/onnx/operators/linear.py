@@ -47,18 +47,27 @@ def _scaled(x: Tensor, factor: float) -> Tensor:
 @rule("Det")
 @rounded_once
 def determinant(x: Tensor) -> Tensor:
-    """By elimination, with the largest element of each column as its pivot."""
+    """By elimination, with the largest element of each column as its pivot.
+
+    A column of zeros is put off, so a pivot is 0 only where all that is left is 0. The gradient
+    of a singular matrix is then its cofactors too.
+    """
     require_rank(x, "the input", 2, or_more=True)
     size, rows, columns = steps_to_unroll(x.shape[-1]), x.rank - 2, x.rank - 1
     x = x.assume_shape((*x.shape[:-2], size, size))
     result = x.graph.full((*x.shape[:-2], 1, 1), 1, x.dtype)
-    for rest in reversed(range(size)):
-        best = arg_max(abs(x.narrow(columns, 0, 1)), axis=rows)
-        is_pivot = positions(x.graph, x.shape, rows).apply("eq", best)
-        pivot_row = where(is_pivot, x, 0).reduce("add", [rows], keepdims=True)
-        pivot = pivot_row.narrow(columns, 0, 1)
-        result = result * where(best > 0, -pivot, pivot)
-        others = where(is_pivot, x.narrow(rows, 0, 1), x).narrow(rows, 1, rest)
-        factors = where(pivot.apply("eq", 0), 0, others.narrow(columns, 0, 1) / pivot)
-        x = (others - factors * pivot_row).narrow(columns, 1, rest)
+    for _ in range(size):
+        is_used = (~x.apply("eq", 0)).astype(x.dtype).reduce("max", [rows], keepdims=True)
+        column, x = _taken_out(x, columns, first := arg_max(is_used, axis=columns))
+        pivot, column = _taken_out(column, rows, best := arg_max(abs(column), axis=rows))
+        pivot_row, others = _taken_out(x, rows, best)
+        result = result * where((first > 0) ^ (best > 0), -pivot, pivot)
+        x = others - where(pivot.apply("eq", 0), 0, column / pivot) * pivot_row
     return result.reshape(result.shape[:-2])
+
+
+def _taken_out(x: Tensor, axis: int, chosen: Tensor) -> tuple[Tensor, Tensor]:
+    """The chosen row or column, and the others with the first one in its place."""
+    is_chosen = positions(x.graph, x.shape, axis).apply("eq", chosen)
+    others = where(is_chosen, x.narrow(axis, 0, 1), x).narrow(axis, 1, x.shape[axis] - 1)
+    return where(is_chosen, x, 0).reduce("add", [axis], keepdims=True), others

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from functools import partial
 
 from ....dialects import nn
-from ....dialects.derivatives import PARTIALS
+from ....dialects.derivatives import PARTIALS, PLAIN_PRODUCTS, Partial, unless_unused
 from ....dialects.nn import Tensor
 from ....dialects.nn.axes import flip, pad_axis
 from ....dialects.types import dtype_of
@@ -18,8 +18,13 @@ from .flow import Flow, by_decomposition
 
 def function(op: nn.FunctionOp, flow: Flow, g: Tensor) -> None:
     values = [flow.graph(x) for x in (op.result, *op.operands)]
-    for operand, share in zip(op.operands, PARTIALS.get(op.function_name, ()), strict=False):
-        flow.add(operand, partial(share, g, *values))
+    needs_guard = op.result in flow.selected and op.function_name in PLAIN_PRODUCTS
+
+    def share(rule: Partial) -> Tensor:
+        return unless_unused(g, rule(g, *values)) if needs_guard else rule(g, *values)
+
+    for operand, rule in zip(op.operands, PARTIALS.get(op.function_name, ()), strict=False):
+        flow.add(operand, partial(share, rule))
 
 
 def cast(op: nn.CastOp, flow: Flow, g: Tensor) -> None:
@@ -28,6 +33,7 @@ def cast(op: nn.CastOp, flow: Flow, g: Tensor) -> None:
 
 def select(op: nn.SelectOp, flow: Flow, g: Tensor) -> None:
     condition, if_true, if_false = op.operands
+    flow.selected.update([if_true, if_false])
     flow.add(if_true, lambda: flow.graph(condition).select(g, 0))
     flow.add(if_false, lambda: flow.graph(condition).select(0, g))
 

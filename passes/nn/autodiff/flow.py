@@ -10,7 +10,7 @@ from xdsl.rewriter import InsertPoint, Rewriter
 from xdsl.utils.exceptions import VerifyException
 
 from ....dialects.diagnostics import place_of
-from ....dialects.nn import Graph, Tensor
+from ....dialects.nn import ConvOp, Graph, MatmulOp, Tensor
 from ....dialects.nn.decomposition import MAX_DEPTH, decompose, is_decomposable
 from ....dialects.nn.regions import captured
 from ....dialects.types import decode_type, describe, dtype_of
@@ -30,6 +30,8 @@ class Flow:
     active: set[SSAValue] = field(default_factory=set)
     """The floats that depend on a source. No others are given an adjoint."""
     adjoints: dict[SSAValue, Tensor] = field(default_factory=dict)
+    selected: set[SSAValue] = field(default_factory=set)
+    """The values of which a select may discard elements. Those can be NaN, and must not spread."""
     depth: int = 0
 
     def add(self, value: SSAValue, share: Tensor | Callable[[], Tensor]) -> None:
@@ -66,6 +68,8 @@ class Flow:
         adjoints = [self.adjoints.pop(result, None) for result in op.results]
         if not any(adjoints):
             return
+        if not self.selected.isdisjoint(op.results) and not isinstance(op, MatmulOp | ConvOp):
+            self.selected.update(op.operands)
         outer, self.graph.location = self.graph.location, op.location
         try:
             self._rule(op)(op, self, *adjoints)
