@@ -7,6 +7,7 @@ from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from ..errors import InvalidModelError
+from ..runtime.float_state import default_float_state
 from .compilation import Compilation
 from .conversion import converted_if_program
 from .garbage import rare_collections
@@ -68,6 +69,7 @@ def _settled(passes: Mapping[str, Pipeline]) -> Mapping[str, Pipeline]:
     return {at: settled(x) for at, x in passes.items()} if isinstance(passes, Mapping) else passes
 
 
+@default_float_state()
 def import_model(
     source: Any, *, params: Params = None, format: str = "", training_mode: bool = False
 ) -> ModuleOp:
@@ -84,6 +86,7 @@ def import_model(
 
 
 @rare_collections()
+@default_float_state()
 def grad(
     source: Any, wrt: str | Sequence[str], of: str | int | None = None, *, params: Params = None
 ) -> ModuleOp:
@@ -101,6 +104,7 @@ def grad(
 
 
 @rare_collections()
+@default_float_state()
 def run_pipeline(
     module: ModuleOp, pipeline: Pipeline, *, config: JitConfig | None = None, **options: Any
 ) -> None:
@@ -121,6 +125,7 @@ def run_pipeline(
         PassManager(module, requested).run(pipeline)
 
 
+@default_float_state()
 def interpret(module: Any, feeds: Mapping[str, Any]) -> list[np.ndarray]:
     """The reference outputs of a module at any level, or of anything that ``compile`` takes."""
     from ..dialects.interpreter import interpret_module

@@ -15,6 +15,7 @@ from ..dialects.entry import function_signature, main_function
 from ..dialects.settings import STAGES, gpu_target_of, target_of
 from ..errors import InvalidModelError, OptionError, UnsupportedError, did_you_mean
 from ..runtime.built_kernel import BuiltKernel
+from ..runtime.float_state import default_float_state
 from ..runtime.target import Target
 from ..te import arguments
 from ..te.graphs import emit_formulas, placeholders_of
@@ -46,7 +47,7 @@ class _Job:
     def through(self, stage: str) -> PassManager:
         passes, observer = self.config.passes(), self.config.observer(self.name)
         manager = PassManager(self.module.clone(), self.options, passes, observer)
-        with rare_collections():
+        with rare_collections(), default_float_state():
             manager.run_through(stage)
         return manager
 

@@ -14,6 +14,7 @@ from ..autotune.records import NO_RECORDS, watching_lookups
 from ..dialects.arrays import Array
 from ..errors import InvalidModelError
 from ..frontend.converters import InputType
+from ..runtime.float_state import default_float_state
 from ..runtime.guards import Facts
 from ..runtime.memory import Memory
 from ..runtime.model import Model
@@ -99,6 +100,7 @@ class Compilation:
             )
         return model, again
 
+    @default_float_state()
     def _load_or_build(self, options: Options, observer: Observer) -> _Outcome:
         observer.working_on("Reading the model")
         path = source_path(self.source)

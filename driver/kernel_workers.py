@@ -26,7 +26,7 @@ from ..runtime.cache import compiler_fingerprint
 from ..runtime.index_syntax import parse_index
 from ..runtime.kernel import KernelCode
 from ..runtime.target import Target
-from ..runtime.topology import allowed_cpus, usable_cores
+from ..runtime.topology import allowed_cpus, move_to, usable_cores
 from .garbage import rare_collections
 from .log import logger
 
@@ -65,6 +65,7 @@ def run_jobs(
         for _ in range(helpers):
             with suppress(OSError):
                 helper = _start_helper(target, optimise)
+                move_to(allowed_cpus(), helper.pid)
                 feeder = Thread(target=_feed, args=(helper, waiting, answers), daemon=True)
                 feeder.start()
                 stack.callback(feeder.join)

@@ -20,7 +20,7 @@ from ..runtime.cache import Store, make_key
 from ..runtime.gpu import GpuCode, GpuTarget
 from ..runtime.kernel import KERNEL_SYMBOL, KernelCode
 from ..runtime.target import Target
-from ..runtime.topology import allowed_cpus, usable_cores
+from ..runtime.topology import allowed_cpus, move_to, usable_cores
 from .gpu_kernels import compile_gpu_code, gpu_kernel_key, read_gpu_code
 from .kernel_workers import Job, code_from_entry, code_to_entry, run_jobs
 from .log import logger
@@ -108,7 +108,8 @@ def _compile_for_gpu(missing: Missing, target: GpuTarget) -> Iterator[tuple[str,
     """NVRTC works on other threads while this one generates source."""
     from ..lowering.gpu import generate_kernel
 
-    with ThreadPoolExecutor(usable_cores(allowed_cpus())) as pool:
+    cpus = allowed_cpus()
+    with ThreadPoolExecutor(usable_cores(cpus), initializer=move_to, initargs=(cpus,)) as pool:
         futures = {}
         for key, (kernel, _) in missing.items():
             with blamed_on(kernel):

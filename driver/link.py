@@ -31,6 +31,7 @@ from ..runtime.program import (
     Branch,
     Break,
     Command,
+    Commit,
     Kernel,
     Launch,
     Loop,
@@ -217,6 +218,8 @@ class _Linker:
                 origin = f"node '{name}'" if (name := node_name(op)) else op.name
                 arena = self.arenas[op]
                 return Measure(op.bound, self.places[op.sizes], arena, self.sizes[arena], origin)
+            case plan.CommitOp():
+                return Commit()
             case plan.BreakUnlessOp():
                 return Break(self.places[op.condition])
             case plan.IfOp():

@@ -100,9 +100,13 @@ class Trainer:
 
     def step(self, feeds: Mapping[str, Any]) -> float:
         """Updates the weights from one batch, and gives the loss from before the update."""
-        if isinstance(self._classes, int) and isinstance(feeds, Mapping) and TARGET in feeds:
-            _check_classes(feeds[TARGET], self._classes)
-        return float(np.asarray(self._model.run(feeds)[0]).item())
+        try:
+            loss = self._model.run(feeds)[0]
+        except InputError:
+            if self._classes is not None and isinstance(feeds, Mapping) and TARGET in feeds:
+                _blame_labels(feeds[TARGET], self._classes)
+            raise
+        return float(np.asarray(loss).item())
 
     def profile(self, feeds: Mapping[str, Any]) -> Profile:
         """Times the kernels of a step. The weights stay as they are."""
@@ -146,13 +150,14 @@ class Trainer:
         raise TypeError("a Trainer cannot be pickled or copied: use save_checkpoint")
 
 
-def _check_classes(value: Any, count: int) -> None:
-    """Before the step, so that a wrong label changes no weight."""
+def _blame_labels(value: Any, classes: int | str) -> None:
+    """Says what is wrong with them in plainer words than the kernel that checks them."""
     if hasattr(value, "__dlpack_device__") and value.__dlpack_device__()[0] != _HOST:
-        return  # Fetching it would hold up the GPU.
+        return
     labels = convert_input(TensorSpec(TARGET, (), I64), value)
-    wrong = labels[((labels < 0) | (labels >= count)) & (labels != IGNORED_CLASS)]
-    if wrong.size:
+    last = classes - 1 if isinstance(classes, int) else f"{classes} - 1"
+    is_wrong = (labels < 0) | (isinstance(last, int) and labels > last)
+    if (wrong := labels[is_wrong & (labels != IGNORED_CLASS)]).size:
         raise InputError(
-            f"input '{TARGET}' must hold classes from 0 to {count - 1}, got {wrong[0]}"
-        )
+            f"input '{TARGET}' must hold classes from 0 to {last}, got {wrong[0]}"
+        ) from None

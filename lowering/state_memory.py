@@ -15,8 +15,8 @@ from ..dialects.state import State, remove_state, states_of
 def lower_state(function: func.FuncOp) -> None:
     """Makes each state a ``plan.variable``, in a function whose other values have their buffers.
 
-    The next values are copied in at the very end, which is always right. ``plan-update-in-place``
-    removes the copies that it can.
+    The next values are copied in at the very end, after a ``plan.commit``, which is always right.
+    ``plan-update-in-place`` removes the copies that it can.
     """
     if not (states := states_of(function)):
         return
@@ -25,7 +25,7 @@ def lower_state(function: func.FuncOp) -> None:
     results = [yielded(block)[state.result].owner for state in states]
     remove_state(function)
     assert block.last_op is not None
-    end = InsertPoint.before(block.last_op)
+    Rewriter.insert_op(plan.CommitOp.of(), end := InsertPoint.before(block.last_op))
     for variable, result in zip(variables, results, strict=True):
         assert isinstance(result, plan.ResultOp) and isinstance(result.buffer.owner, plan.OutputOp)
         output = result.buffer.owner

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from ..errors import InputError
-from .gpu import dlpack
+from . import dlpack
 from .model import Model
 from .signature import Signature, TensorSpec
 from .window import WINDOW
@@ -114,7 +114,7 @@ def _carrier(name: str, extent: Any) -> np.ndarray:
 
 def _writable_host_output(spec: TensorSpec, value: Any) -> np.ndarray:
     try:
-        array = value if isinstance(value, np.ndarray) else np.from_dlpack(value)
+        array = value if isinstance(value, np.ndarray) else dlpack.host_array(value)
     except (AttributeError, BufferError, RuntimeError, TypeError, ValueError) as error:
         raise InputError(f"output '{spec.name}' must be an array to write to: {error}") from None
     if not array.flags.writeable:

@@ -15,8 +15,9 @@ from numpy.lib.format import read_array, write_array
 from ..errors import InputError, InvalidModelError, UnsupportedError
 from .dtypes import BF16, U16, dtype_name
 from .files import write_atomically
+from .interrupts import deferred_interrupts
 from .state import State
-from .training import INTERNAL, RANK
+from .training import INTERNAL, MASTER, RANK
 
 FORMAT_VERSION = 1
 _MANIFEST = "checkpoint.json"
@@ -42,12 +43,16 @@ def read_checkpoint(path: Path, state: State, *, weights_only: bool) -> None:
         return not name.startswith(INTERNAL) if weights_only else name != RANK
 
     values = _read_values(path, is_wanted)
-    _require_same(path, values, [name for name in state.names if is_wanted(name)])
+    # Without its float32 copy, a 16-bit weight goes on from its own value.
+    for name in (x for x in state.names if x.startswith(MASTER) and x not in values):
+        if (weight := values.get(name.removeprefix(MASTER))) is not None:
+            values[name] = weight.astype(np.float32)
+    _require_same(path, set(filter(is_wanted, values)), set(filter(is_wanted, state.names)))
     try:
         values = {name: state.checked(name, value) for name, value in values.items()}
     except InputError as error:
         raise InputError(f"{path}: it is a checkpoint of another model: {error}") from None
-    with state.lock:
+    with state.lock, deferred_interrupts():
         for name, value in values.items():
             state.write(name, value)
 

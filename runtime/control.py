@@ -8,7 +8,7 @@ from enum import IntEnum
 from typing import NamedTuple
 
 from .index import Index, evaluate
-from .program import Branch, Break, Command, Loop, Measure, Place, Slot, Step, walk
+from .program import Branch, Break, Command, Commit, Loop, Measure, Place, Slot, Step, walk
 
 _ENDLESS = 2**63 - 1
 
@@ -34,6 +34,10 @@ class Control:
         return (int(self.kind), self.if_true, self.if_false, *self.arguments)
 
 
+COMMIT = Control(_Kind.JUMP)
+"""It does nothing, but marks its place in a table."""
+
+
 def flatten(commands: Sequence[Command]) -> list[Step | Control]:
     flat: list[Step | Control] = []
     breaks: list[tuple[int, Break]] = []
@@ -51,6 +55,8 @@ def flatten(commands: Sequence[Command]) -> list[Step | Control]:
                 first, second = flatten(then), flatten(otherwise)
                 flat += [Control(_Kind.TEST, condition, if_false=len(first) + 2), *first]
                 flat += [Control(_Kind.JUMP, if_true=len(second) + 1), *second]
+            case Commit():
+                flat.append(COMMIT)
             case Break():
                 breaks.append((len(flat), command))
                 flat.append(())
@@ -72,7 +78,7 @@ def unroll(
     symbols: Mapping[str, int],
     is_set: Callable[[Place], bool],
     measure: Callable[[Place], None] | None = None,
-) -> Iterator[Step]:
+) -> Iterator[Step | Commit]:
     """The steps of one call, for a device whose host launches each. No place is in a slot.
 
     ``is_set`` reads a bool that the steps so far have written. ``measure`` takes the source of
@@ -92,7 +98,7 @@ class _Unroller(NamedTuple):
         region, offset = self.slots.get(place.region, Place(place.region))
         return Place(region, evaluate(offset + place.offset, self.symbols))
 
-    def steps(self, commands: Sequence[Command]) -> Generator[Step, None, bool]:
+    def steps(self, commands: Sequence[Command]) -> Generator[Step | Commit, None, bool]:
         """Returns whether it reached the end, and not a break."""
         for command in commands:
             match command:
@@ -112,6 +118,8 @@ class _Unroller(NamedTuple):
                 case Break(unless):
                     if not self.is_set(self.resolve(unless)):
                         return False
+                case Commit():
+                    yield command
                 case Measure(source=source):
                     assert self.measure is not None
                     self.measure(self.resolve(source))

@@ -6,7 +6,9 @@ import copy
 import ctypes
 import logging
 import time
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
+from contextlib import ExitStack
 from dataclasses import replace
 from typing import Any
 
@@ -15,14 +17,15 @@ import numpy as np
 from ..errors import DeviceError, InputError, LaminaError
 from .callbacks import CALLBACK_FAILED, take_failure
 from .calls import Call, Calls
-from .control import Control
+from .control import COMMIT, Control
 from .dtypes import I64
 from .index import evaluate
+from .interrupts import deferred_interrupts
 from .jit import Loader
 from .kernel import INDEX_OUT_OF_RANGE, KERNEL_SYMBOL
 from .memory import Memory, address_of, array_at, with_headroom
 from .mpi import all_reduce_callback
-from .pool import Job, pool_for
+from .pool import PAUSED, Job, pool_for
 from .program import ALL_REDUCE, Launch, Measure, Program, Region, Step, launches_in, map_steps
 from .settings import RunSettings
 from .state import HostStore
@@ -58,6 +61,7 @@ class _Workspace:
         self.bases[call.arena] = memory.address + scratch_bytes
         steps = call.table.addresses
         self.job.first_step, self.job.end_step = steps.start, steps.stop
+        self.job.end_of_pauses, self.job.first_task = call.table.commit, 0
         self.call = call
 
     def read(self, measure: Measure, symbols: Mapping[str, int]) -> list[int]:
@@ -89,7 +93,7 @@ class Executor:
             settings.exc_mode == "auto" and not needs_host
         )
         if program.setup:
-            table = TableTemplate(program.setup, self._addresses).fill({})
+            table = TableTemplate(program.setup, self._addresses).fill(defaultdict(int))
             self.run(Call(table), [])
 
     def revised(self, program: Program) -> Executor:
@@ -133,6 +137,9 @@ class Executor:
             if call.sequel:
                 return self._run_phases(workspace, call, timings)
             return self._run_phase(workspace, call, self._output_regions, timings, into)
+        except BaseException:
+            workspace.call = None  # Its job may have stopped inside a step.
+            raise
         finally:
             self._workspaces.append(workspace)
 
@@ -158,10 +165,21 @@ class Executor:
         for region, array in zip(regions, outputs, strict=False):
             bases[region] = address_of(array)
         if not self._sinks or timings is not None:
-            self._run_stepwise(workspace, call, timings)
+            with ExitStack() as rest_of_call:
+                self._run_stepwise(workspace, call, timings, rest_of_call)
         elif pool.run(pool.address, workspace.job_address):
-            raise _failure(workspace.job, table)
+            self._resume(workspace, table)
         return outputs
+
+    def _resume(self, workspace: _Workspace, table: Table) -> None:
+        """Python runs its signal handlers whenever the job has paused, and one may raise."""
+        pool, job = self._pool, workspace.job
+        while job.status == PAUSED:
+            workspace.call = None  # Its job no longer spans the table.
+            job.first_step = job.next_step
+            pool.run(pool.address, workspace.job_address)
+        if job.status:
+            raise _failure(job, table)
 
     def _run_phases(
         self, workspace: _Workspace, call: Call, timings: StepTimings | None
@@ -190,19 +208,23 @@ class Executor:
 
         return median_timings(timed_call)
 
-    def _run_stepwise(self, workspace: _Workspace, call: Call, timings: StepTimings | None) -> None:
+    def _run_stepwise(
+        self, workspace: _Workspace, call: Call, timings: StepTimings | None, stack: ExitStack
+    ) -> None:
         pool, job, table = self._pool, workspace.job, call.table
         workspace.call = None  # Its job no longer spans the table.
         position = 0
         while position < len(table.steps):
             address, step = table.addresses[position], table.steps[position]
+            if step is COMMIT:
+                stack.enter_context(deferred_interrupts())
             if isinstance(step, Control):
                 position += pool.control(job.bases, table.control_address(position))
                 continue
             job.first_step, job.end_step = address, address + table.addresses.step
             start = time.perf_counter()
             if pool.run(pool.address, workspace.job_address):
-                raise _failure(job, table)
+                self._resume(workspace, table)
             seconds = time.perf_counter() - start
             if timings is not None:
                 timings.append((tuple(launch.counted(call.symbols) for launch in step), seconds))

@@ -26,6 +26,7 @@ from .program import (
     Branch,
     Break,
     Command,
+    Commit,
     Kernel,
     Launch,
     Loop,
@@ -253,6 +254,8 @@ class _Encoder:
                     "arena_bytes": _encode_index(size),
                     "origin": origin,
                 }
+            case Commit():
+                return {"commit": True}
             case Break(unless):
                 return {"break_unless": _encode_place(unless)}
             case Branch(condition, then, otherwise):
@@ -361,6 +364,8 @@ class _Decoder:
             case {"measure": names, "source": source, "arena": arena, "arena_bytes": size}:
                 place = self.place(source)
                 return Measure(tuple(names), place, arena, self.index(size), entry["origin"])
+            case {"commit": True}:
+                return Commit()
             case {"break_unless": place}:
                 return Break(self.place(place))
             case {"if": place, "then": then, "else": otherwise}:

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 from .guards import check_guards, measured
 from .index import Index, free_names
-from .program import Command, Measure, Program, Region
+from .program import Command, Commit, Measure, Program, Region
 
 
 @dataclass(frozen=True)
@@ -44,6 +44,8 @@ def phases_of(program: Program) -> list[Phase]:
             steps.append([])
         else:
             steps[-1].append(command)
+    if program.variables and Commit() not in steps[-1]:  # Then any step may write them.
+        steps[-1].insert(0, Commit())
 
     def known_from(*extents: Index) -> int:
         return max((measured_in.get(name, 0) for name in free_names(*extents)), default=0)

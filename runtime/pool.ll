@@ -1,5 +1,5 @@
 ; Runs a table of kernel launches on a pool of threads. The host creates the threads, and defines
-; `void @relax()` as its CPU's spin-wait hint.
+; `void @relax()` as its CPU's spin-wait hint, and the functions of float_state.py.
 ;
 ; A job is a sequence of steps, and a step is a range of tasks that may run in any order. Each
 ; concurrent job has a board, on which its current step is dealt out as one range per thread. A
@@ -14,12 +14,16 @@
 %Launch = type { ptr, i64, i64, ptr, ptr }        ; kernel, tasks, operand count, operands, extents
 ; A step's tasks are those of as many consecutive launches as it takes to reach `tasks`.
 ; With -1 tasks it points to a %Control instead (see control.ll), which says what step comes next.
-%Step = type { ptr, i64 }                         ; first launch, tasks
+; A long step runs as several slices of its tasks, one after another (see pauses.ll).
+%Step = type { ptr, i64, i64 }                    ; first launch, tasks, flops
 %Job = type {
   ptr, ptr,                                       ; 0: first step, 1: end of the steps
   ptr,                                            ; 2: bases
   ptr, i64,                                       ; 3: scratch, 4: scratch bytes per thread
-  i64, ptr, [2 x i64]                             ; 5: status, 6: failed launch, 7: its details
+  i64, ptr, [2 x i64],                            ; 5: status, 6: failed launch, 7: its details
+  ptr, ptr,                                       ; 8: end of the steps that may pause, 9: next step
+  i64, i64,                                       ; 10: first task of the slice, 11: its tasks
+  i64, i64                                        ; 12: first time read, 13: flops since the last
 }
 
 ; What different threads write is 128 bytes apart, since CPUs fetch cache lines in pairs.
@@ -74,6 +78,7 @@ entry:
   %stopped.at = getelementptr %Pool, ptr %pool, i32 0, i32 1
   %epoch.at = getelementptr %Pool, ptr %pool, i32 0, i32 2
   %taken.at = getelementptr %Pool, ptr %pool, i32 0, i32 4
+  call i64 @lamina_reset_float_state()            ; A thread inherits that of its creator.
   br label %look
 look:
   %epoch = load atomic i64, ptr %epoch.at acquire, align 8
@@ -107,15 +112,17 @@ define void @lamina_pool_stop(ptr %pool) {
   ret void
 }
 
-; Runs a job to its end or its first failure, and returns its status.
+; Runs a job to its end, its first failure or a pause, and returns its status.
 define i64 @lamina_run_job(ptr %pool, ptr %job) {
 entry:
   %status.at = getelementptr %Job, ptr %job, i32 0, i32 5
   store i64 0, ptr %status.at
+  %clock.at = getelementptr %Job, ptr %job, i32 0, i32 12
+  store [2 x i64] zeroinitializer, ptr %clock.at
+  %callers_state = call i64 @lamina_reset_float_state()
   %threads = load i64, ptr %pool
-  %no_workers = icmp eq i64 %threads, 1
   %first = load ptr, ptr %job
-  %step = call ptr @run_alone(ptr %job, ptr %first, i64 0, i1 %no_workers)
+  %step = call ptr @run_alone(ptr %job, ptr %first, i64 0, i64 %threads)
   %finished = icmp eq ptr %step, null
   br i1 %finished, label %done, label %find_board
 find_board:
@@ -132,7 +139,7 @@ occupied:
   %more = icmp ult i64 %following, %boards
   br i1 %more, label %find_board, label %no_board
 no_board:
-  call ptr @run_alone(ptr %job, ptr %step, i64 0, i1 true)
+  call ptr @run_alone(ptr %job, ptr %step, i64 0, i64 1)
   br label %done
 share:
   %board = call ptr @board_at(ptr %pool, i64 %threads, i64 %number)
@@ -154,6 +161,7 @@ release:
   atomicrmw xor ptr %taken.at, i64 %bit release
   br label %done
 done:
+  call i64 @lamina_swap_float_state(i64 %callers_state)
   %status = load i64, ptr %status.at
   ret i64 %status
 }
@@ -167,7 +175,7 @@ define internal ptr @board_at(ptr %pool, i64 %threads, i64 %number) {
 }
 
 ; Runs steps on this thread. Returns the first that is worth sharing, or null when the job is over.
-define internal ptr @run_alone(ptr %job, ptr %from, i64 %thread, i1 %never_share) {
+define internal ptr @run_alone(ptr %job, ptr %from, i64 %thread, i64 %threads) {
 entry:
   %end.at = getelementptr %Job, ptr %job, i32 0, i32 1
   %end = load ptr, ptr %end.at
@@ -183,6 +191,9 @@ next:
 read:
   %tasks.at = getelementptr %Step, ptr %step, i32 0, i32 1
   %tasks = load i64, ptr %tasks.at
+  %pauses = call i1 @pause_if_due(ptr %job, ptr %step, i64 %tasks)
+  br i1 %pauses, label %finish, label %classify
+classify:
   %is_control = icmp eq i64 %tasks, -1
   br i1 %is_control, label %control, label %size_up
 control:
@@ -193,14 +204,13 @@ control:
   %target = getelementptr %Step, ptr %step, i64 %distance
   br label %next
 size_up:
-  %too_few = icmp ult i64 %tasks, 2
-  %too_many = icmp ugt i64 %tasks, 4294967295     ; for the halves of a range
-  %unfit = or i1 %too_few, %too_many
-  %keep = or i1 %unfit, %never_share
+  %count = call i64 @open_slice(ptr %job, ptr %step, i64 %tasks, i64 %threads)
+  %takers = call i64 @llvm.umin.i64(i64 %threads, i64 %count)
+  %keep = icmp ult i64 %takers, 2
   br i1 %keep, label %run, label %share
 run:
-  call void @run_tasks(ptr %job, ptr %step, i64 %thread, i64 0, i64 %tasks)
-  %following = getelementptr %Step, ptr %step, i64 1
+  call void @run_tasks(ptr %job, ptr %step, i64 %thread, i64 0, i64 %count)
+  %following = call ptr @close_slice(ptr %job, ptr %step)
   br label %next
 share:
   ret ptr %step
@@ -208,11 +218,12 @@ finish:
   ret ptr null
 }
 
-; Deals out a step's tasks in equal, contiguous ranges.
+; Deals out a slice's tasks in equal, contiguous ranges.
 define internal void @post(ptr %pool, ptr %board, ptr %step) {
 entry:
   %threads = load i64, ptr %pool
-  %tasks.at = getelementptr %Step, ptr %step, i32 0, i32 1
+  %job = load ptr, ptr %board
+  %tasks.at = getelementptr %Job, ptr %job, i32 0, i32 11
   %tasks = load i64, ptr %tasks.at
   %step.at = getelementptr %Board, ptr %board, i32 0, i32 1
   %left.at = getelementptr %Board, ptr %board, i32 0, i32 2
@@ -263,8 +274,8 @@ move_on:
 advance:
   %job = load ptr, ptr %board
   %step = load atomic ptr, ptr %step.at monotonic, align 8
-  %following = getelementptr %Step, ptr %step, i64 1
-  %shared = call ptr @run_alone(ptr %job, ptr %following, i64 %thread, i1 false)
+  %following = call ptr @close_slice(ptr %job, ptr %step)
+  %shared = call ptr @run_alone(ptr %job, ptr %following, i64 %thread, i64 %threads)
   %over = icmp eq ptr %shared, null
   br i1 %over, label %finish, label %post
 post:
@@ -321,15 +332,19 @@ leave:
   ret i64 %done
 }
 
-; Gives each launch of a step its part of the step's tasks `from` up to `to`.
+; Gives each launch of a step its part of the slice's tasks `from` up to `to`.
 define internal void @run_tasks(ptr %job, ptr %step, i64 %thread, i64 %from, i64 %to) {
 entry:
   %first_launch = load ptr, ptr %step
+  %done.at = getelementptr %Job, ptr %job, i32 0, i32 10
+  %earlier = load i64, ptr %done.at
+  %step_from = add i64 %earlier, %from
+  %step_to = add i64 %earlier, %to
   br label %next
 next:
   %launch = phi ptr [ %first_launch, %entry ], [ %following, %move_on ]
-  %first = phi i64 [ %from, %entry ], [ %later_first, %move_on ]
-  %end = phi i64 [ %to, %entry ], [ %later_end, %move_on ]
+  %first = phi i64 [ %step_from, %entry ], [ %later_first, %move_on ]
+  %end = phi i64 [ %step_to, %entry ], [ %later_end, %move_on ]
   %tasks.at = getelementptr %Launch, ptr %launch, i32 0, i32 1
   %tasks = load i64, ptr %tasks.at
   %last = call i64 @llvm.umin.i64(i64 %end, i64 %tasks)

@@ -6,20 +6,24 @@ import ctypes
 import logging
 import os
 import threading
-from contextlib import suppress
 from ctypes import CFUNCTYPE, c_int64, c_void_p
 from functools import cache
 from pathlib import Path
 
 from ..errors import DeviceError
+from .float_state import float_state_source
 from .jit import Loader, assemble
 from .memory import Memory
 from .settings import RunSettings
 from .target import Target
-from .topology import allowed_cpus, cpus_by_node, usable_cores
+from .topology import allowed_cpus, cpus_by_node, move_to, usable_cores
 
 _log = logging.getLogger("lamina")
 
+PAUSED = -1
+"""The status of a job that has run for a while, and can go on from its ``next_step``."""
+
+_SOURCES = ("pool.ll", "control.ll", "pauses.ll")
 _SPIN_HINTS = {"x86_64": "@llvm.x86.sse2.pause()", "aarch64": "@llvm.aarch64.isb(i32 15)"}
 _FUNCTIONS = {
     "lamina_pool_bytes": CFUNCTYPE(c_int64, c_int64),
@@ -42,14 +46,19 @@ class Job(ctypes.Structure):
         ("status", c_int64),
         ("failed_launch", c_void_p),
         ("details", c_int64 * 2),
+        ("end_of_pauses", c_void_p),
+        ("next_step", c_void_p),
+        ("first_task", c_int64),
+        ("slice_tasks", c_int64),
+        ("clock", c_int64 * 2),
     )
 
 
 def pool_source(target: Target) -> str:
     hint = _SPIN_HINTS[target.architecture]
     relax = f"define internal void @relax() {{ call void {hint} ret void }}"
-    parts = (Path(__file__).with_name(name).read_text() for name in ("pool.ll", "control.ll"))
-    return "".join(parts) + relax
+    parts = (Path(__file__).with_name(name).read_text() for name in _SOURCES)
+    return "".join(parts) + float_state_source(target) + relax
 
 
 class _Library:
@@ -103,8 +112,7 @@ class Pool:
             self.is_started = True
 
     def _work(self, number: int) -> None:
-        with suppress(AttributeError, OSError):  # Placement is only ever a matter of speed.
-            os.sched_setaffinity(0, self.placement[number])
+        move_to(self.placement[number])
         # This frame never ends, so the pool's code and memory outlive the interpreter's shutdown.
         self._library.work(self.address, number)
 

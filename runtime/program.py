@@ -139,7 +139,15 @@ class Measure:
     """How a message names it."""
 
 
-Command: TypeAlias = Step | Slot | Loop | Break | Branch | Measure
+@dataclass(frozen=True)
+class Commit:
+    """No variable is written before it, and after it the call runs to its end.
+
+    It stands in no loop or branch, and follows every ``Measure``.
+    """
+
+
+Command: TypeAlias = Step | Slot | Loop | Break | Branch | Measure | Commit
 
 
 def walk(commands: Sequence[Command]) -> Iterator[Command]:

@@ -9,7 +9,9 @@ from typing import Any
 import numpy as np
 
 from ..errors import InputError, UnsupportedError, did_you_mean
+from .dlpack import host_array
 from .dtypes import F32, F64, DType, is_integer, native
+from .float_state import default_float_state
 from .guards import BrokenGuardError, Needs, check_guards
 from .index import Index, as_atom, evaluate, free_names
 from .shapes import concrete, format_shape
@@ -164,14 +166,16 @@ def convert_input(spec: TensorSpec, value: Any) -> np.ndarray:
                     )
     elif given != spec.dtype and (given, spec.dtype) != (F64, F32):
         raise InputError(f"input '{spec.name}' must be {spec.dtype}, got {given}")
-    with np.errstate(over="ignore"):
-        return np.require(array, spec.dtype, ["C_CONTIGUOUS", "ALIGNED", "ENSUREARRAY"])
+    elif given != spec.dtype:
+        with np.errstate(over="ignore"), default_float_state():
+            array = array.astype(spec.dtype, order="C")
+    return np.require(array, spec.dtype, ["C_CONTIGUOUS", "ALIGNED", "ENSUREARRAY"])
 
 
 def _as_array(name: str, value: Any) -> np.ndarray:
     try:
         if not isinstance(value, np.ndarray) and hasattr(value, "__dlpack__"):
-            return np.from_dlpack(value)
+            return host_array(value)
         return np.asarray(value)
     except (BufferError, RuntimeError, TypeError, ValueError) as error:
         raise InputError(f"input '{name}' cannot be read as an array: {error}") from error

@@ -12,6 +12,7 @@ import numpy as np
 
 from ..errors import InputError, did_you_mean
 from . import mpi
+from .interrupts import deferred_interrupts
 from .memory import Memory
 from .program import Variable
 from .signature import Signature, TensorSpec, convert_input
@@ -109,7 +110,8 @@ class State:
         """For one call at a time."""
         with self.lock:
             if store is not self._store:
-                self._move_to(store)
+                with deferred_interrupts():
+                    self._move_to(store)
             self.join_ranks()
             yield
 

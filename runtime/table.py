@@ -7,14 +7,14 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from .control import Control, flatten
+from .control import COMMIT, Control, flatten
 from .index import Index, evaluate
 from .kernel import MIN_SCRATCH_BYTES
 from .memory import address_of
 from .program import Command, Launch, Step
 
 _WORD = 8
-_STEP_WORDS = 2
+_STEP_WORDS = 3
 _LAUNCH_WORDS = 5
 _CONTROL = -1  # In place of a step's tasks.
 _SCRATCH_ALIGNMENT = 128  # Keeps each thread off its neighbour's pair of cache lines.
@@ -28,6 +28,8 @@ class Table:
     steps: Sequence[Step | Control]
     addresses: range
     """Of the steps."""
+    commit: int
+    """The address of the step from which a call must run to its end, or else the end."""
     scratch_bytes: int
     needs_workers: bool
 
@@ -47,6 +49,7 @@ class TableTemplate:
 
     def __init__(self, commands: Sequence[Command], addresses: Mapping[str, int]) -> None:
         steps = self._steps = flatten(commands)
+        self._commit = next((n for n, step in enumerate(steps) if step is COMMIT), len(steps))
         launches = _launches(steps)
         self._scratch = {launch.scratch_bytes for launch in launches}
         step_words: list[Index] = []
@@ -58,11 +61,11 @@ class TableTemplate:
         for step in steps:
             pointers.append(len(step_words))
             if isinstance(step, Control):
-                step_words += [(data_start + len(data)) * _WORD, _CONTROL]
+                step_words += [(data_start + len(data)) * _WORD, _CONTROL, 0]
                 data += step.words
                 continue
             at = launches_start + len(launch_words)
-            step_words += [at * _WORD, sum(launch.tasks for launch in step)]
+            step_words += [at * _WORD, sum(x.tasks for x in step), sum(x.flops for x in step)]
             for launch in step:
                 operands = (data_start + len(data)) * _WORD
                 data += [word for place in launch.buffers for word in place]
@@ -92,6 +95,7 @@ class TableTemplate:
             words,
             self._steps,
             range(start, start + step_words * _WORD, _STEP_WORDS * _WORD),
+            start + self._commit * _STEP_WORDS * _WORD,
             scratch + -scratch % _SCRATCH_ALIGNMENT,
             bool((words[1:step_words:_STEP_WORDS] > 1).any()),
         )

@@ -2,20 +2,45 @@
 
 from __future__ import annotations
 
+import ctypes
 import math
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from pathlib import Path, PurePosixPath
 
 ROOT = Path("/")
+_BINDING_VARIABLES = ("OMP_PROC_BIND", "OMP_PLACES", "GOMP_CPU_AFFINITY", "KMP_AFFINITY")
 
 
 def allowed_cpus() -> list[int]:
-    if hasattr(os, "sched_getaffinity"):
-        return sorted(os.sched_getaffinity(0))
-    return list(range(os.cpu_count() or 1))
+    """This thread's CPUs or, if OpenMP has bound it to one of its places, those of them all."""
+    if not hasattr(os, "sched_getaffinity"):
+        return list(range(os.cpu_count() or 1))
+    own, places = os.sched_getaffinity(0), _openmp_places()
+    return sorted(own.union(*places) if own in places else own)
+
+
+def move_to(cpus: Iterable[int], process: int = 0) -> None:
+    """A new thread or process has the CPUs of its creator, which OpenMP may have bound to one."""
+    with suppress(AttributeError, OSError):  # Placement is only ever a matter of speed.
+        os.sched_setaffinity(process, cpus)
+
+
+def _openmp_places() -> list[set[int]]:
+    """Asked to bind threads, OpenMP binds the one that loads it, as by importing PyTorch."""
+    if not any(map(os.environ.get, _BINDING_VARIABLES)):
+        return []
+    places = []
+    for path in set(re.findall(r"/.*/lib[gi]?omp[^/\n]*", _read(ROOT / "proc/self/maps"))):
+        with suppress(AttributeError, OSError):
+            library = ctypes.CDLL(path, os.RTLD_NOLOAD)
+            for place in range(library.omp_get_num_places()):
+                cpus = (ctypes.c_int * library.omp_get_place_num_procs(place))()
+                library.omp_get_place_proc_ids(place, cpus)
+                places.append(set(cpus))
+    return places
 
 
 def usable_cores(cpus: list[int], root: Path = ROOT) -> int:

@@ -8,6 +8,8 @@ RANDOM = f"{INTERNAL}random"
 RANK = f"{INTERNAL}rank"
 STEPS = f"{INTERNAL}steps"
 LEARNING_RATE = f"{INTERNAL}learning_rate"
+MASTER = f"{INTERNAL}master."
+"""Starts the name of a 16-bit weight's float32 copy."""
 
 TARGET, LOSS = "target", "loss"
 IGNORED_CLASS = -100

@@ -42,3 +42,14 @@ def assert_same_bits(a, b):
     assert list(a) == list(b)
     for name in a:
         np.testing.assert_array_equal(a[name], b[name], name)
+
+
+def embedding():
+    """Seven tokens into five classes, with a dropout."""
+    g = OnnxGraph()
+    words = g.Gather(g.weight(g.normal(7, 4), "table"), g.declare("ids", np.int64, [2]))
+    return g.model(g.MatMul(g.Dropout(words, 0.25), g.weight(g.normal(4, 5), "head")))
+
+
+def variables_of(trainer):
+    return {name: trainer._state.read(name) for name in trainer._state.names}

@@ -81,5 +81,6 @@ RULES: dict[type, Rule] = {
     plan.LoopOp: plan_loop,
     plan.BreakUnlessOp: break_unless,
     plan.IfOp: lambda run, op, holds: run.block(op.regions[0 if holds else 1].block, []),
+    plan.CommitOp: lambda run, op: [],
     plan.SlotOp: slot,
 }

@@ -18,7 +18,7 @@ from .buffers import (
     layout_of,
     memory_of,
 )
-from .control import BreakUnlessOp, ControlOp, IfOp, LoopOp, MeasureOp
+from .control import BreakUnlessOp, CommitOp, ControlOp, IfOp, LoopOp, MeasureOp
 from .kernels import CallOp, HandWrittenOp, OutlinedOp, RoutineOp
 from .order import commands, walk
 from .work import AllReduceOp, BarrierOp, CopyOp, FillOp, KernelWorkOp, LaunchOp, SetupOp, WorkOp
@@ -32,6 +32,7 @@ __all__ = [
     "BreakUnlessOp",
     "BufferType",
     "CallOp",
+    "CommitOp",
     "ControlOp",
     "CopyOp",
     "FillOp",
@@ -65,7 +66,7 @@ PLAN = Dialect(
     [
         *(BindOp, AllocOp, StateOp, VariableOp, OutputOp, ResultOp, ViewOp, SlotOp),
         *(LaunchOp, SetupOp, CopyOp, FillOp, AllReduceOp, BarrierOp),
-        *(LoopOp, BreakUnlessOp, IfOp, MeasureOp),
+        *(LoopOp, BreakUnlessOp, IfOp, MeasureOp, CommitOp),
         *(HandWrittenOp, RoutineOp, CallOp),
     ],
     [BufferType],

@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 from abc import ABC
+from collections.abc import Iterator
 from typing import Self
 
 from xdsl.dialects.builtin import IndexType
 from xdsl.dialects.func import FuncOp
-from xdsl.ir import Block, SSAValue
+from xdsl.ir import Block, Operation, SSAValue
 from xdsl.irdl import (
     irdl_op_definition,
     operand_def,
@@ -24,7 +25,8 @@ from ...runtime.dtypes import BOOL
 from ..nn import BindingOp
 from ..syntax import IndexAttr, KeywordOp, parse_value, require
 from ..types import describe_type
-from .buffers import BufferType, layout_of
+from .buffers import BufferType, VariableOp, layout_of, memory_of
+from .work import WorkOp
 
 
 class ControlOp(KeywordOp, ABC):
@@ -92,6 +94,25 @@ class MeasureOp(ControlOp, BindingOp):
 
     def verify_(self) -> None:
         self.verify_sizes(*layout_of(self.sizes))
+
+
+@irdl_op_definition
+class CommitOp(ControlOp):
+    """Ends the work that can fail or be interrupted. Variables are written only after it."""
+
+    name = "plan.commit"
+    traits = traits_def(HasParent(FuncOp))
+
+    def verify_(self) -> None:
+        earlier = (inner for op in _preceding(self) for inner in op.walk())
+        written = (memory_of(x) for op in earlier if isinstance(op, WorkOp) for x in op.writes)
+        is_early = any(isinstance(memory.owner, VariableOp) for memory in written)
+        require(not is_early, "a variable is written before it")
+
+
+def _preceding(op: Operation) -> Iterator[Operation]:
+    while op.prev_op is not None:
+        yield (op := op.prev_op)
 
 
 @irdl_op_definition

@@ -15,6 +15,7 @@ from ...runtime.program import (
     Branch,
     Break,
     Command,
+    Commit,
     Launch,
     Loop,
     Place,
@@ -117,6 +118,9 @@ class Commands:
                     yield {"let": name, "value": ["mod", number(position), number(slots)]}
                     moved = Place(source.region, source.offset + symbol(name) * size)
                     self._slots[region] = self._resolved(moved)
+                case Commit():
+                    if self.checks:  # A host looks at the statuses before it reads anything.
+                        yield {"read": "first status", "from": ["status", 0]}
                 case Break(unless):
                     yield {"break_unless": self.place(unless)}
                 case Branch(condition, then, otherwise):

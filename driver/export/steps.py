@@ -12,6 +12,7 @@ from ...runtime.program import (
     Branch,
     Break,
     Command,
+    Commit,
     Launch,
     Loop,
     Measure,
@@ -101,6 +102,8 @@ class Statements:
                         f"slot_{region}.offset += "
                         f"mod({position}, {c.expression(slots)}) * slot_{region}.bytes;"
                     )
+                case Commit():
+                    yield "commit(call);"
                 case Break(unless):
                     yield f"if (!read_flag(call, SPAN({self._span(unless, 1)}))) break;"
                 case Branch(condition, then, otherwise):

@@ -7,6 +7,7 @@ from collections.abc import Callable, Mapping
 from pathlib import Path, PurePosixPath
 
 from ...errors import OptionError
+from ...runtime.float_state import default_float_state
 from ..compilation import Compilation
 from ..garbage import rare_collections
 from ..idle_options import warn_of_idle_options
@@ -29,6 +30,7 @@ WRITERS: Mapping[str, Callable[[Project], Files]] = {
 
 
 @rare_collections()
+@default_float_state()
 def write_project(compilation: Compilation, output: Path, observer: Observer) -> Path:
     """Writes ``output/<device>_codegen``, and returns that."""
     requested = compilation.requested

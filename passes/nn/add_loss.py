@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from dataclasses import dataclass
 from typing import Literal
 
@@ -80,16 +79,16 @@ class AddLossPass(ModulePass):
 
 
 def _cross_entropy(logits: Tensor, target: Tensor) -> Tensor:
-    """NaN, if a target is no class."""
+    """A target that is no class fails the call."""
     graph, last, rows = logits.graph, logits.rank - 1, range(target.rank)
     # Any shift leaves the result as it is, and one that is rounded has no gradient to compute.
     shifted = logits - logits.reduce("max", [last], keepdims=True).apply("floor")
-    is_chosen = positions(graph, logits.shape, last).apply("eq", target.reshape((*target.shape, 1)))
+    classes, counts = logits.shape[last], ~target.apply("eq", IGNORED_CLASS)
+    # A gather checks its indices, but would count a negative one from the end.
+    index = graph.where(target < 0, target.apply("min", target - classes), target)
+    label = graph.iota(classes).gather(0, graph.where(counts, index, 0))
+    is_chosen = positions(graph, logits.shape, last).apply("eq", label.reshape((*label.shape, 1)))
     chosen = graph.where(is_chosen, shifted, 0).reduce("add", [last])
     losses = shifted.apply("exp").reduce("add", [last]).apply("log") - chosen
-    is_class = (target >= 0) & (target < logits.shape[last])
-    otherwise = graph.where(
-        target.apply("eq", IGNORED_CLASS), graph.full((), 0, logits.dtype), math.nan
-    )
-    count = is_class.astype(logits.dtype).reduce("add", rows).apply("max", 1)
-    return graph.where(is_class, losses, otherwise).reduce("add", rows) / count
+    count = counts.astype(logits.dtype).reduce("add", rows).apply("max", 1)
+    return graph.where(counts, losses, 0).reduce("add", rows) / count

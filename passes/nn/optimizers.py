@@ -16,7 +16,7 @@ from ...dialects.state import StateEditor
 from ...errors import OptionError, did_you_mean
 from ...runtime.dtypes import I64, DType, working_type
 from ...runtime.shapes import concrete
-from ...runtime.training import INTERNAL, LEARNING_RATE, STEPS
+from ...runtime.training import INTERNAL, LEARNING_RATE, MASTER, STEPS
 
 _SGD = {"learning_rate": 0.01, "weight_decay": 0.0, "momentum": 0.0, "nesterov": False}
 _ADAM = {"learning_rate": 1e-3, "weight_decay": 0.0, "beta1": 0.9, "beta2": 0.999, "epsilon": 1e-8}
@@ -95,7 +95,11 @@ class Step:
 
     def update(self, name: str, held: Tensor, gradient: Tensor, axes: tuple[int, ...]) -> None:
         settings, wide = self.settings, working_type(held.dtype)
-        weight, gradient = held.astype(wide), gradient.astype(wide)
+        weight, gradient, master = held.astype(wide), gradient.astype(wide), None
+        if wide != held.dtype:  # Rounding each step to 16 bits would lose the small ones.
+            master = self._zeros(f"{MASTER}{name}", weight, axes)
+            # It is stale at first, and after the weight has been assigned.
+            weight = master.astype(held.dtype).apply("eq", held).select(master, weight)
 
         def shared(scalar: Tensor) -> Tensor:
             return held.graph(scalar.value).astype(wide)
@@ -112,7 +116,9 @@ class Step:
             change = shared(self.adam_rate) * (mean / size)
         else:
             change = shared(self.rate) * self._with_momentum(name, gradient, axes)
-        self.state.update(held.value, (weight - change).astype(held.dtype).value)
+        self.state.update(held.value, (weight := weight - change).astype(held.dtype).value)
+        if master:
+            self.state.update(master.value, weight.value)
 
     def _with_momentum(self, name: str, gradient: Tensor, axes: tuple[int, ...]) -> Tensor:
         if not (momentum := self.settings.momentum):
@@ -129,6 +135,10 @@ class Step:
         self, name: str, like: Tensor, rule: Callable[[Tensor], Tensor], axes: tuple[int, ...] = ()
     ) -> Tensor:
         """Adds a state that starts at zero, and gives its next value."""
-        old = self.state.add(name, Array.of(np.zeros((), like.dtype)), concrete(like.shape), axes)
-        self.state.update(old, (new := rule(like.graph(old))).value)
+        old = self._zeros(name, like, axes)
+        self.state.update(old.value, (new := rule(old)).value)
         return new
+
+    def _zeros(self, name: str, like: Tensor, axes: tuple[int, ...]) -> Tensor:
+        zero = Array.of(np.zeros((), like.dtype))
+        return like.graph(self.state.add(name, zero, concrete(like.shape), axes))

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import count
+from itertools import count, takewhile
 
 from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp, UnitAttr
@@ -21,8 +21,13 @@ from ...dialects.te.accesses import accesses, offset_of
 from ...dialects.te.ops import IN_PLACE
 from ...dialects.te.program import Program, axis_variables, read_kernel
 from ...dialects.te.terms import Tensor
+from ...runtime.index import is_nonnegative
 from ...runtime.shapes import flatten
 from ..nn.rewriting import remark
+from .failures import Failures
+
+_SMALL_BYTES = 16 << 10
+"""A launch with no more than this in each buffer, such as a counter's, loses nothing by waiting."""
 
 
 @dataclass(frozen=True)
@@ -33,8 +38,8 @@ class UpdateInPlacePass(ModulePass):
         plan.copy %next, %w
 
     The launch moves down past the last reader of the old value. It may read that value itself, if
-    each element is read only to compute the one that takes its place. It also waits for every
-    ``plan.measure``, where a failed guard starts the call again from the old values.
+    each element is read only to compute the one that takes its place. ``plan.commit`` moves up to
+    the first such launch, but never past work that can fail, for which the launches wait instead.
     """
 
     name = "plan-update-in-place"
@@ -42,10 +47,12 @@ class UpdateInPlacePass(ModulePass):
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         for function in functions(op):
             block = function.body.block
-            copies = [x for x in block.ops if isinstance(x, plan.CopyOp) and _is_update(x)]
+            commit = next((x for x in block.ops if isinstance(x, plan.CommitOp)), None)
             is_sequential = not any(isinstance(x, plan.WorkOp) and x.stream for x in block.ops)
-            if copies and is_sequential:
-                updater = _Updater(block)
+            if commit and is_sequential:
+                copies = [x for x in block.ops if isinstance(x, plan.CopyOp) and _is_update(x)]
+                updater = _Updater(block, commit, Failures(op))
+                updater.raise_commit(copies)
                 for copy in copies:
                     if reason := updater.elide(copy):
                         remark(copy, f"the variable is updated by a copy: {reason}")
@@ -56,15 +63,19 @@ def _is_update(copy: plan.CopyOp) -> bool:
     return isinstance(source, plan.AllocOp) and isinstance(destination, plan.VariableOp)
 
 
+def _is_small(work: plan.WorkOp) -> bool:
+    return all(is_nonnegative(_SMALL_BYTES - plan.bytes_of(x)) for x in work.operands)
+
+
 class _Updater:
-    def __init__(self, block: Block) -> None:
-        self.block, self.moves = block, count(1)
+    def __init__(self, block: Block, commit: plan.CommitOp, failures: Failures) -> None:
+        self.block, self.commit, self.failures = block, commit, failures
+        self.moves = count(1)
         self.places: dict[Operation, tuple[int, ...]] = {}
         """They compare as the operations stand in the block, and leave room between them."""
         self.readers: dict[SSAValue, set[Operation]] = defaultdict(set)
         self.writers: dict[SSAValue, set[Operation]] = defaultdict(set)
         self.programs: dict[te.KernelOp, Program] = {}
-        self.measures = [op for op in block.ops if isinstance(op, plan.MeasureOp)]
         for place, op in enumerate(block.ops):
             self.places[op] = (place,)
             for inner in op.walk():
@@ -81,24 +92,51 @@ class _Updater:
         for buffer in buffers:
             users[plan.memory_of(buffer)].add(op)
 
+    def raise_commit(self, copies: Sequence[plan.CopyOp]) -> None:
+        """It stays as late as costs nothing, since only the work before it can be interrupted."""
+        updates = ((self._writer(copy), copy.destination) for copy in copies)
+        firsts = [
+            self._latest(writer, *self.readers[variable])
+            for writer, variable in updates
+            if writer and not _is_small(writer)
+        ]
+        first = min([self.commit, *firsts], key=self.places.__getitem__)
+        earlier = list(takewhile(lambda op: op is not self.commit, self.block.ops))
+        barrier = self.failures.last_among(earlier)
+        if barrier and self.places[barrier] >= self.places[first]:
+            self._move(self.commit, barrier)
+        elif first is not self.commit and first.prev_op:
+            self._move(self.commit, first.prev_op)
+
+    def _writer(self, copy: plan.CopyOp) -> plan.WorkOp | None:
+        writer, *others = self.writers[copy.source] or [None]
+        return writer if isinstance(writer, plan.WorkOp) and not others else None
+
+    def _latest(self, *ops: Operation) -> Operation:
+        return max(ops, key=self.places.__getitem__)
+
+    def _move(self, op: Operation, after: Operation) -> None:
+        Rewriter.insert_op(self.block.detach_op(op), InsertPoint.after(after))
+        self.places[op] = (*self.places[after], -next(self.moves))
+
     def elide(self, copy: plan.CopyOp) -> str | None:
         """Removes the copy, or says why it must stay."""
         following, variable = copy.operands
-        writer = next(iter(self.writers[following]), None)
-        if len(self.writers[following]) != 1 or not isinstance(writer, plan.WorkOp):
+        if (writer := self._writer(copy)) is None:
             return "its next value is not the work of one launch"
-        last = max([writer, *self.readers[variable], *self.measures], key=self.places.__getitem__)
+        if self.failures.can_fail(writer):
+            return "its launch can fail"
+        last = self._latest(writer, *self.readers[variable], self.commit)
         if self.writers[variable] != {copy} or self.places[last] > self.places[copy]:
             return "it is written or read again afterwards"
         if blocker := self._blocker(writer, last):
-            return f"{place_of(blocker)} cannot wait for the last reader of the old value"
+            return f"{place_of(blocker)} cannot wait for {place_of(last)}"
         if writer in self.readers[variable]:
             if (kernel := self._overwriting_kernel(writer, variable, following)) is None:
                 return "its kernel reads other elements than it writes"
             kernel.attributes[IN_PLACE] = UnitAttr()
         if last is not writer:
-            Rewriter.insert_op(self.block.detach_op(writer), InsertPoint.after(last))
-            self.places[writer] = (*self.places[last], -next(self.moves))
+            self._move(writer, last)
         self.readers[variable] |= self.readers.pop(following) - {copy}
         self.writers[variable] = {writer}
         self.block.erase_op(copy)

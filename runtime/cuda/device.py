@@ -5,7 +5,8 @@ from __future__ import annotations
 from functools import cache, cached_property
 from typing import Any
 
-from ..gpu import GpuCode, GpuTarget, dlpack
+from .. import dlpack
+from ..gpu import GpuCode, GpuTarget
 from ..gpu.device import (
     Copy,
     Device,

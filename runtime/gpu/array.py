@@ -8,10 +8,11 @@ from typing import Any
 import numpy as np
 
 from ...errors import InputError
+from .. import dlpack
 from ..dtypes import DType, native
 from ..memory import Spares, address_of, with_headroom
 from ..signature import TensorSpec, convert_input
-from . import BUFFER_ALIGNMENT, dlpack
+from . import BUFFER_ALIGNMENT
 from .device import Device, DeviceMemory, first_devices
 
 
@@ -100,13 +101,15 @@ def writable_gpu_output(kind: str, spec: TensorSpec, value: Any) -> DeviceArray:
             f"output '{spec.name}' must be contiguous, aligned to {BUFFER_ALIGNMENT} bytes, "
             "and on the first GPU"
         )
+    if array is not value and dlpack.is_read_only(array._owner):
+        raise InputError(f"output '{spec.name}' is read-only")
     return array
 
 
 def _borrow(first: Device, name: str, value: Any) -> DeviceArray:
     """The default stream is ordered after whatever writes the array."""
     try:
-        capsule = value.__dlpack__(stream=first.dlpack_default_stream)
+        capsule = dlpack.capsule_of(value, first.dlpack_default_stream)
         ordinal, address, shape, dtype, strides = dlpack.describe(capsule)
     except (BufferError, RuntimeError, TypeError, ValueError) as error:
         raise InputError(f"input '{name}' cannot be read as an array: {error}") from error

@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import copy
-from collections.abc import Mapping, Sequence
-from contextlib import suppress
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import ExitStack, suppress
 from dataclasses import replace
 from functools import partial
 from itertools import groupby, permutations
@@ -16,8 +16,9 @@ from ...errors import DeviceError, InputError
 from ..control import needs_flags, unroll
 from ..dtypes import BOOL, I64
 from ..index import evaluate, free_names
+from ..interrupts import deferred_interrupts
 from ..phases import Phase, phases_of
-from ..program import Launch, Place, Program, Region
+from ..program import ALL_REDUCE, Commit, Launch, Place, Program, Region
 from ..settings import RunSettings
 from ..shapes import concrete
 from ..timing import Timings, median_timings
@@ -89,9 +90,9 @@ class GpuExecutor:
 
     def prepare(self, symbols: Mapping[str, int]) -> GpuCall:
         call = self._call_for(self._phases[0], symbols)
-        return (
-            call if needs_flags(self._program.steps) else replace(call, batch=self._schedule(call))
-        )
+        if needs_flags(self._program.steps):
+            return call
+        return replace(call, batches=tuple(self._schedule(call)))
 
     def _call_for(self, phase: Phase, symbols: Mapping[str, int]) -> GpuCall:
         """An output whose shape is still unknown is empty."""
@@ -106,8 +107,11 @@ class GpuExecutor:
         bounce = bounce_bytes(self._program, phase.steps, symbols)
         return GpuCall(symbols, arguments, arena_bytes, bounce, None)
 
-    def _schedule(self, call: GpuCall, host: _Host | None = None) -> Batch:
-        """The last batch of a call. The ``host`` runs each earlier one, and reads what it wrote."""
+    def _schedule(self, call: GpuCall, host: _Host | None = None) -> Iterator[Batch | Commit]:
+        """A call's batches. Each starts only once those before it have met no bad index.
+
+        Where the data decide what follows, the ``host`` runs a batch and reads what it wrote.
+        """
         symbols, later = dict(call.symbols), iter(self._phases[1:])
         scheduler = Scheduler(self._program, symbols)
 
@@ -129,13 +133,20 @@ class GpuExecutor:
         def is_set(flag: Place) -> bool:
             return read(flag, Argument((1,), BOOL))[0]
 
-        for step in unroll(self._program.steps, symbols, is_set, measure):
+        is_one_graph = self._sinks and not (host or self._checked)  # Nothing can stop it midway.
+        steps = [x for phase in self._phases for x in (phase.opening, *phase.steps) if x]
+        for step in unroll(steps, symbols, is_set, measure):
+            if isinstance(step, Commit):
+                yield from () if is_one_graph else (scheduler.take_batch(), step)
+                continue
             for launch in step:
+                if launch.kernel == ALL_REDUCE and self._checked:  # Or others would use bad data.
+                    yield scheduler.take_batch()
                 scheduler.add(launch)
         for region, argument in enumerate(call.arguments, Region.FIRST_ARGUMENT):
             scheduler.fetch(Span(0, region, 0, argument.size))
         scheduler.fetch_variables()
-        return scheduler.take_batch()
+        yield scheduler.take_batch()
 
     def run(
         self,
@@ -183,10 +194,19 @@ class GpuExecutor:
                 workspace.binding.bases[0][region] = array._address
             else:
                 workspace.upload(region, array)
-        if call.batch and self._sinks and timings is None:
-            workspace.launch_graph(call, call.batch)
-        else:
-            host.run(self._schedule(call, host) if call.batch is None else call.batch)
+        with ExitStack() as rest_of_call:
+            for number, batch in enumerate(call.batches or self._schedule(call, host)):
+                if isinstance(batch, Commit):
+                    if self._checked:
+                        workspace.finish()
+                    rest_of_call.enter_context(deferred_interrupts())
+                    continue
+                if number and self._checked and self._program.communicates:
+                    workspace.finish()
+                if batch and call.batches and self._sinks and timings is None:
+                    workspace.launch_graph(call, number, batch)
+                else:
+                    host.run(batch)
         regions = range(first_output, first_output + len(self._pools))
         staged = [] if stays else [workspace.download(region) for region in regions]
         workspace.finish()

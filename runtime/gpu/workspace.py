@@ -13,7 +13,7 @@ import numpy as np
 from ...errors import InputError
 from ..dtypes import I64, DType
 from ..memory import with_headroom
-from ..program import Launch, Region
+from ..program import Commit, Launch, Region
 from . import STATUS_WORDS
 from .binding import STATUS, STATUS_BYTES, Binding, status_key
 from .device import DeviceMemory, PinnedMemory, Stream
@@ -44,7 +44,7 @@ class GpuCall:
     """The inputs, and then the outputs."""
     arena_bytes: int
     bounce_bytes: int
-    batch: Batch | None
+    batches: tuple[Batch | Commit, ...] | None
     """Nothing, where the data decide what runs."""
 
     def argument(self, region: int) -> Argument:
@@ -85,7 +85,7 @@ class Workspace:
         self._reports = PinnedMemory(main.device, self._status_bytes * len(residences))
         self._numbers = PinnedMemory(main.device, 0)
         self._later: dict[int, list[DeviceMemory]] = {}
-        self._graphs: OrderedDict[GpuCall, Graph] = OrderedDict()
+        self._graphs: OrderedDict[GpuCall, dict[int, Graph]] = OrderedDict()
         self._default_done = main.device.new_event()
 
     def prepare(self, call: GpuCall) -> None:
@@ -150,13 +150,15 @@ class Workspace:
             self._main.device.new_stream(is_default=True).record(self._default_done)
             self._main.wait_for(self._default_done)
 
-    def launch_graph(self, call: GpuCall, batch: Batch) -> None:
-        if call not in self._graphs:
-            self._graphs[call] = Graph(batch, self.binding)
-            if len(self._graphs) > _GRAPHS:
-                self._graphs.popitem(last=False)
+    def launch_graph(self, call: GpuCall, number: int, batch: Batch) -> None:
+        """Launches the call's batch of that number."""
+        graphs = self._graphs.setdefault(call, {})
         self._graphs.move_to_end(call)
-        self._graphs[call].launch(self._main)
+        if len(self._graphs) > _GRAPHS:
+            self._graphs.popitem(last=False)
+        if number not in graphs:
+            graphs[number] = Graph(batch, self.binding)
+        graphs[number].launch(self._main)
 
     def read(self, span: Span, numbers: Argument) -> np.ndarray:
         """A flag or some extents, once the work so far is over."""

@@ -9,7 +9,8 @@ from functools import cache
 from typing import Any
 
 from ...errors import DeviceError
-from ..gpu import GpuCode, GpuTarget, dlpack
+from .. import dlpack
+from ..gpu import GpuCode, GpuTarget
 from ..gpu.device import (
     WITHOUT_A_GPU,
     Copy,

@@ -131,9 +131,32 @@ def test_the_trained_model_infers_with_the_new_weights(regularised):
     np.testing.assert_allclose(trainer.model()(batch["x"]), expected, rtol=1e-4, atol=1e-5)
 
 
-def test_updates_are_in_place(regularised):
+def test_only_counters_are_updated_by_a_copy(regularised):
     trainer = lamina.Trainer(regularised, "Adam", "cross_entropy")
-    assert COPY_KERNEL not in trainer._model._build.program.kernels
+    copies = [x for x in trainer._model._build.program.launches if x.kernel == COPY_KERNEL]
+    # The step count, the random counter and Adam's corrections are needed before the commit.
+    assert sorted(copy.extents[0] for copy in copies) == [4, 4, 8, 8]
+
+
+def test_small_updates_of_16_bit_weights_add_up(tmp_path):
+    g = OnnxGraph()
+    net = g.model(g.ReduceSum(g.weight(np.ones(2, np.float16), "w")))
+    trainer = lamina.Trainer(net, {"optimizer": "SGD", "learning_rate": 2**-14})
+
+    def after(steps):
+        for _ in range(steps):
+            trainer.step({})
+        return trainer.weights["w"].tolist()
+
+    assert after(3) == [1, 1]
+    trainer.save_checkpoint(tmp_path / "run.npz")
+    assert after(61) == [1 - 2**-8] * 2
+    trainer.weights["w"] = np.array([2, 0], np.float16)
+    assert after(64) == [2 - 2**-8, -(2**-8)]
+    trainer.load_checkpoint(tmp_path / "run.npz")
+    assert after(2) == [1 - 2**-11] * 2
+    trainer.load_checkpoint(tmp_path / "run.npz", weights_only=True)
+    assert after(2) == [1, 1]
 
 
 def test_profiling_leaves_the_weights_alone():

@@ -7,6 +7,7 @@
 // CHECK:       plan.launch @add(%[[SUM]], %{{.*}}) into (%[[NEXT:.*]])
 // CHECK:       plan.copy %[[SUM]],
 // CHECK-NEXT:  plan.result
+// CHECK-NEXT:  plan.commit
 // CHECK-NEXT:  plan.copy %[[NEXT]], %[[SUM]]
 // CHECK-NEXT:  func.return
 func.func @state_leaves_the_signature(

@@ -11,7 +11,7 @@ from ....dialects.nn import Tensor
 from ....dialects.nn.axes import along, pad_axis
 from ....dialects.syntax import require
 from ....errors import UnsupportedError
-from ....runtime.index import product
+from ....runtime.index import Index, is_nonnegative, product
 from ..graph import model_graph
 from ..operands import axes_of, axis_of, require_choice, require_rank
 from ..rules import Node, RuleTable, rounded_once, widened
@@ -118,7 +118,10 @@ def batch_norm(
         y = _standardised(wide, others, epsilon)
         y = y * _per_channel(scale, y) + _per_channel(shift, y)
         pairs = zip(running, _moments(wide, others), strict=True)
-        running = [_running(old, new.reshape([wide.shape[1]]), momentum) for old, new in pairs]
+        count = product(wide.shape[axis] for axis in others)
+        running = [
+            _running(old, new.reshape([wide.shape[1]]), momentum, count) for old, new in pairs
+        ]
     else:
         scale, shift, mean, variance = (v.astype(wide.dtype) for v in (scale, shift, *running))
         factor = scale / (variance + epsilon).apply("sqrt")
@@ -126,9 +129,15 @@ def batch_norm(
     return y.reshape(x.shape).astype(x.dtype), *running
 
 
-def _running(given: Tensor, moment: Tensor, momentum: float) -> Tensor:
+def _running(given: Tensor, moment: Tensor, momentum: float, count: Index) -> Tensor:
+    """The ``moment`` of an empty batch is NaN, and changes nothing."""
+
     def update(old: Tensor) -> Tensor:
-        return (old.astype(moment.dtype) * momentum + moment * (1 - momentum)).astype(old.dtype)
+        kept, added = old.graph.full((), momentum, moment.dtype), moment * (1 - momentum)
+        if not is_nonnegative(count - 1):
+            has_any = old.graph.extents([count], ()) > 0
+            kept, added = where(has_any, kept, 1), where(has_any, added, 0)
+        return (old.astype(moment.dtype) * kept + added).astype(old.dtype)
 
     graph = model_graph(given.graph)
     return graph.statistics.advance(given, update) if graph.training else update(given)

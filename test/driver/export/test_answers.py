@@ -7,6 +7,7 @@ from control_models import CASES
 from onnx_graphs import OnnxGraph, assert_outputs_agree, run_onnxruntime
 from projects import CallError, Library, build, export, needs
 from projects.simulated import simulated
+from training_models import embedding
 
 pytestmark = needs("cc")
 
@@ -139,3 +140,16 @@ def test_training_matches_the_jit(load, more):
             np.testing.assert_allclose(library.variable(name, wanted.shape), wanted, 1e-4, 1e-6)
         with pytest.raises(CallError, match="the model has no variable 'bias'"):
             library.variable("bias", ())
+
+
+def test_a_failed_step_changes_no_variable(load):
+    trainer, good = lamina.Trainer(embedding(), "Adam", "cross_entropy"), np.array([3, 1])
+    flags = "-ftraining_mode", "-fautodiff", '-ftraining_optimizer={"optimizer": "Adam"}'
+    with load(embedding(), *flags, "-ftraining_loss=cross_entropy") as library:
+        for fault in ({"ids": [0, 7]}, {"target": [5, 0]}, {"target": [0, -1]}):
+            batch = {"ids": good, "target": good}
+            with pytest.raises(CallError, match="out of range"):
+                library.run(batch | fault)
+            np.testing.assert_allclose(library.run(batch)[0], trainer.step(batch), 1e-5)
+        for name, wanted in trainer.weights.items():
+            np.testing.assert_allclose(library.variable(name, wanted.shape), wanted, 1e-5, 1e-6)

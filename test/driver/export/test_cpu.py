@@ -172,6 +172,7 @@ def test_topology(tmp_path):
         return run(tmp_path / "topology", tmp_path)
 
     assert found_with({}) == "4 0123 4567"
+    assert run(tmp_path / "topology", tmp_path, env={"IS_BOUND": "1"}) == "4 0123 4567"
     cpu, node = "sys/devices/system/cpu/cpu", "sys/devices/system/node"
     nodes = {"online": "0-2", "node0/cpulist": "0-1,4-5", "node2/cpulist": "2-3,6-9"}
     assert found_with({f"{node}/{path}": text for path, text in nodes.items()}) == "4 0145 2367"

@@ -14,6 +14,7 @@ from lamina.tools import compile as compile_tool
 from lamina.tools.demo import DEMOS
 from onnx_graphs import OnnxGraph, assert_outputs_agree, run_onnxruntime
 from sample_models import assert_close, perceptron, rows, saved
+from training_models import embedding
 
 
 @pytest.fixture
@@ -105,6 +106,15 @@ def test_training_keeps_its_weights(export, hlsl):
     reference = lamina.compile(perceptron(), **options)
     for _ in range(3):
         assert_close(model.run(rows(3)), reference.run(rows(3)))
+
+
+def test_a_failed_step_changes_no_variable(export, hlsl):
+    flags = "-ftraining_mode", "-fautodiff", '-ftraining_optimizer={"optimizer": "Adam"}'
+    model = Model(export(embedding(), *flags, "-ftraining_loss=cross_entropy"))
+    before = list(map(model.read, model.manifest["variables"]))
+    with pytest.raises(ModelError, match="index 7 is out of range"):
+        model.run({"ids": np.array([0, 7]), "target": np.array([0, 1])})
+    np.testing.assert_equal(list(map(model.read, model.manifest["variables"])), before)
 
 
 def test_bad_inputs_are_named(export, hlsl):

@@ -11,7 +11,7 @@ import ml_dtypes
 import numpy as np
 import pytest
 from lamina import DeviceError, InputError
-from lamina.runtime.gpu import dlpack
+from lamina.runtime import dlpack
 from lamina.runtime.gpu.array import DeviceArray, to_device
 from lamina.runtime.gpu.device import first_devices
 from onnx_graphs import OnnxGraph

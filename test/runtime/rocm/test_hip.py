@@ -10,7 +10,7 @@ from pathlib import Path
 import lamina
 import numpy as np
 import pytest
-from lamina.runtime.gpu import dlpack
+from lamina.runtime import dlpack
 from lamina.runtime.gpu.array import to_device
 from lamina.runtime.registry import KERNELS
 from lamina.runtime.rocm import library

@@ -143,6 +143,9 @@ static void run_table(Workspace *workspace) {
 
 void end_call(Workspace *workspace) { run_table(workspace); }
 
+/* A job stops at its first failure anyway. */
+void commit_workspace(Workspace *workspace) { (void)workspace; }
+
 void enqueue(Workspace *workspace, const Launch *launch) {
   const Kernel *kernel = launch->kernel;
   const int buffers = kernel->inputs + kernel->outputs, words = 2 * buffers + kernel->extents;
@@ -162,7 +165,7 @@ void enqueue(Workspace *workspace, const Launch *launch) {
   *entry = (PoolLaunch){kernel->function, launch->tasks, buffers, operands, extents};
   workspace->origins[workspace->launch_count++] = launch->origin;
   if (!launch->beside_last || !workspace->step_count)
-    workspace->steps[workspace->step_count++] = (PoolStep){entry, 0};
+    workspace->steps[workspace->step_count++] = (PoolStep){entry, 0, 0};
   PoolStep *step = &workspace->steps[workspace->step_count - 1];
   step->tasks += launch->tasks;
   workspace->needs_workers |= step->tasks > 1;

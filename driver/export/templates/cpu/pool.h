@@ -15,7 +15,7 @@ typedef struct {
 
 typedef struct {
   const PoolLaunch *first_launch;
-  int64_t tasks;
+  int64_t tasks, flops;
 } PoolStep;
 
 typedef struct {
@@ -25,6 +25,8 @@ typedef struct {
   int64_t scratch_stride, status;
   const PoolLaunch *failed_launch;
   int64_t details[2];
+  const PoolStep *end_of_pauses, *next_step; /* Null, since only Python's calls pause. */
+  int64_t slice[2], clock[2];
 } Job;
 
 /* The library's models share one pool, which lasts as long as any has joined it. */

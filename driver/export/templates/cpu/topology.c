@@ -109,11 +109,36 @@ static void take_equal_parts(Topology *topology, const cpu_set_t *allowed) {
   }
 }
 
+/* They are null unless the program has OpenMP. */
+__attribute__((weak)) int omp_get_num_places(void);
+__attribute__((weak)) int omp_get_place_num_procs(int place);
+__attribute__((weak)) void omp_get_place_proc_ids(int place, int *cpus);
+
+/* Asked to bind threads, OpenMP binds the first one as the program starts. */
+static void undo_openmp_binding(cpu_set_t *allowed) {
+  cpu_set_t all = *allowed;
+  bool is_bound = false;
+  int (*const get_count)(void) = omp_get_num_places;
+  for (int place = 0; get_count && place < get_count(); place++) {
+    int cpus[CPU_SETSIZE];
+    const int count = omp_get_place_num_procs(place);
+    if (count > CPU_SETSIZE) return;
+    omp_get_place_proc_ids(place, cpus);
+    cpu_set_t members;
+    CPU_ZERO(&members);
+    for (int n = 0; n < count; n++) CPU_SET(cpus[n], &members);
+    is_bound |= CPU_EQUAL(&members, allowed);
+    CPU_OR(&all, &all, &members);
+  }
+  if (is_bound) *allowed = all;
+}
+
 void find_topology(Topology *topology, const char *root) {
   cpu_set_t allowed, used;
   CPU_ZERO(&allowed);
   CPU_ZERO(&used);
   sched_getaffinity(0, sizeof allowed, &allowed);
+  undo_openmp_binding(&allowed);
   if (NUMA_NODES == 1 || !take_real_nodes(topology, &allowed, root))
     take_equal_parts(topology, &allowed);
   for (int node = 0; node < NUMA_NODES; node++) CPU_OR(&used, &used, &topology->nodes[node]);

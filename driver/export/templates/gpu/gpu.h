@@ -34,14 +34,20 @@ typedef struct {
   int64_t task_count, operand_count, operand_capacity;
 } Batch;
 
+typedef struct {
+  Batch batch;
+  gpuGraphExec_t graph; /* Once the batch has been repeated. */
+} Submitted;
+
 enum { BATCH_TASKS = 2048 };
 
 typedef struct {
   gpuStream_t streams[LANES];
   gpuEvent_t joins[LANES];
   gpuEvent_t events[GPUS][BATCH_TASKS];
-  Batch pending, previous;
-  gpuGraphExec_t graph; /* Of `previous`, once it has been repeated. */
+  Batch pending;
+  Submitted previous[2]; /* Before a call's commit, and after it. */
+  bool has_committed;
   /* For each task and other lane, the task there that it waits for, or -1. */
   int16_t after[BATCH_TASKS][LANES];
 } Queue;

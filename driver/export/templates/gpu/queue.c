@@ -9,7 +9,7 @@
 
 void open_queue(Queue *queue, bool on_default_stream) {
   queue->pending.tasks = zeroed(BATCH_TASKS * sizeof(Task));
-  queue->previous.tasks = zeroed(BATCH_TASKS * sizeof(Task));
+  for (int n = 0; n < 2; n++) queue->previous[n].batch.tasks = zeroed(BATCH_TASKS * sizeof(Task));
   for (int lane = LANES - 1; lane >= 0; lane--) {
     switch_to(gpu_of(lane));
     if (lane || !on_default_stream)
@@ -18,13 +18,21 @@ void open_queue(Queue *queue, bool on_default_stream) {
   }
 }
 
-static void drop_graph(Queue *queue) {
-  if (queue->graph) (void)gpuGraphExecDestroy(queue->graph);
-  queue->graph = NULL;
+static void drop_graph(Submitted *previous) {
+  if (previous->graph) (void)gpuGraphExecDestroy(previous->graph);
+  previous->graph = NULL;
+}
+
+static void free_batch(Batch *batch) {
+  free(batch->tasks);
+  free(batch->operands);
 }
 
 void close_queue(Queue *queue) {
-  drop_graph(queue);
+  for (int n = 0; n < 2; n++) {
+    drop_graph(&queue->previous[n]);
+    free_batch(&queue->previous[n].batch);
+  }
   for (int lane = 0; lane < LANES; lane++) {
     if (queue->streams[lane]) (void)gpuStreamDestroy(queue->streams[lane]);
     if (queue->joins[lane]) (void)gpuEventDestroy(queue->joins[lane]);
@@ -32,10 +40,7 @@ void close_queue(Queue *queue) {
   for (int gpu = 0; gpu < GPUS; gpu++)
     for (int n = 0; n < BATCH_TASKS; n++)
       if (queue->events[gpu][n]) (void)gpuEventDestroy(queue->events[gpu][n]);
-  free(queue->pending.tasks);
-  free(queue->pending.operands);
-  free(queue->previous.tasks);
-  free(queue->previous.operands);
+  free_batch(&queue->pending);
 }
 
 Operand *add_task(Queue *queue, Task task) {
@@ -145,7 +150,7 @@ static void run_on_streams(Queue *queue, const Batch *batch) {
   for (int lane = 1; lane < LANES; lane++) order_lanes(queue, lane, 0);
 }
 
-static void build_graph(Queue *queue, const Batch *batch) {
+static void build_graph(Queue *queue, const Batch *batch, gpuGraphExec_t *built) {
   bool is_awaited[BATCH_TASKS];
   gpuGraphNode_t nodes[BATCH_TASKS], last[LANES] = {NULL};
   gpuGraph_t graph;
@@ -170,7 +175,7 @@ static void build_graph(Queue *queue, const Batch *batch) {
     }
     last[task->lane] = nodes[n];
   }
-  CHECK(gpuGraphInstantiateWithFlags(&queue->graph, graph, 0));
+  CHECK(gpuGraphInstantiateWithFlags(built, graph, 0));
   (void)gpuGraphDestroy(graph);
 }
 
@@ -183,15 +188,16 @@ static bool are_equal(const Batch *a, const Batch *b) {
 /* A graph pays only if it is used again, so it is built when a batch repeats the one before. */
 void submit(Queue *queue) {
   const Batch batch = queue->pending;
+  Submitted *previous = &queue->previous[queue->has_committed];
   if (batch.task_count && !failed()) {
-    if (SINKS && GPUS == 1 && are_equal(&batch, &queue->previous)) {
-      if (!queue->graph) build_graph(queue, &batch);
-      CHECK(gpuGraphLaunch(queue->graph, queue->streams[0]));
+    if (SINKS && GPUS == 1 && are_equal(&batch, &previous->batch)) {
+      if (!previous->graph) build_graph(queue, &batch, &previous->graph);
+      CHECK(gpuGraphLaunch(previous->graph, queue->streams[0]));
     } else {
-      drop_graph(queue);
+      drop_graph(previous);
       run_on_streams(queue, &batch);
-      queue->pending = queue->previous;
-      queue->previous = batch;
+      queue->pending = previous->batch;
+      previous->batch = batch;
     }
   }
   queue->pending.task_count = queue->pending.operand_count = 0;

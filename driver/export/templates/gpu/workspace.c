@@ -59,6 +59,7 @@ void begin_call(Workspace *workspace) {
   Queue *queue = &workspace->queue;
   workspace->callers_gpu = switch_to(0);
   workspace->ledger.count = 0;
+  queue->has_committed = false;
   if (workspace->is_on_default_stream) return;
   /* The caller may have queued the inputs on the default stream. */
   CHECK(gpuEventRecord(queue->joins[0], NULL));
@@ -197,6 +198,12 @@ static void check_statuses(Workspace *workspace, int gpu) {
 static void finish(Workspace *workspace) {
   synchronize(&workspace->queue);
   for (int gpu = 0; CHECKS && gpu < GPUS; gpu++) check_statuses(workspace, gpu);
+}
+
+void commit_workspace(Workspace *workspace) {
+  if (!CHECKS) return;
+  finish(workspace);
+  workspace->queue.has_committed = true;
 }
 
 void end_call(Workspace *workspace) {

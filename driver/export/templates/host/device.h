@@ -19,6 +19,8 @@ void begin_call(Workspace *workspace);
 void bind_region(Workspace *workspace, int region, void *address, int64_t bytes);
 void reserve_region(Workspace *workspace, int region, int64_t bytes);
 void enqueue(Workspace *workspace, const Launch *launch);
+/* Keeps later launches from running if an earlier one fails. */
+void commit_workspace(Workspace *workspace);
 /* Runs a launch alone, and returns its milliseconds. */
 double time_launch(Workspace *workspace, const Launch *launch);
 /* Between a span and the host's memory, after the launches so far. */

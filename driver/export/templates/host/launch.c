@@ -49,6 +49,10 @@ void reserve_arena(Call *call, int region, int64_t bytes) {
   if (!failed()) reserve_region(call->workspace, region, bytes);
 }
 
+void commit(Call *call) {
+  if (!failed()) commit_workspace(call->workspace);
+}
+
 bool read_flag(Call *call, Span span) {
   uint8_t flag = 0;
   if (!failed()) read_span(call->workspace, span, &flag);

@@ -100,6 +100,8 @@ void reserve_arena(Call *call, int region, int64_t bytes);
 void place_output(Call *call, int output, const int64_t *shape);
 void launch(Call *call, const Launch *launch);
 void average_over_ranks(Call *call, Span span, Type type);
+/* The launches after it write the variables, and so run only if none before it has failed. */
+void commit(Call *call);
 /* These wait for the launches so far. */
 bool read_flag(Call *call, Span span);
 int64_t read_extent(Call *call, Span span, const char *origin);

@@ -2,8 +2,14 @@
 #include <sched.h>
 #include <stdio.h>
 
-#define sched_getaffinity(process, size, cpus) for (int n = 0; n < 8; n++) CPU_SET(n, cpus)
+#define sched_getaffinity(process, size, cpus) \
+  for (int n = 0; n < (getenv("IS_BOUND") ? 1 : 8); n++) CPU_SET(n, cpus)
 #include "runtime/topology.c"
+
+/* With IS_BOUND, OpenMP has made a place of each CPU, and bound this thread to the first. */
+int omp_get_num_places(void) { return getenv("IS_BOUND") ? 8 : 0; }
+int omp_get_place_num_procs(int place) { return place < 8; }
+void omp_get_place_proc_ids(int place, int *cpus) { *cpus = place; }
 
 int main(int count, char **words) {
   Topology topology;

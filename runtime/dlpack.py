@@ -1,4 +1,4 @@
-"""DLPack capsules of GPU memory."""
+"""DLPack capsules, for what NumPy does not take: GPU memory, and bf16."""
 
 from __future__ import annotations
 
@@ -8,15 +8,17 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..dtypes import DType, dtype_name, dtype_named
-from ..memory import array_at
+from .dtypes import DType, dtype_name, dtype_named
+from .memory import array_at
 
 CPU, CUDA, ROCM, CUDA_MANAGED = 1, 2, 10, 13
 LEGACY_DEFAULT_STREAM = 1
 
+_VERSION = (1, 0)
 _TYPE_CODES = {"i": 0, "u": 1, "f": 2, "b": 6}
 _BFLOAT = 4
 _TENSOR_OFFSETS = {b"dltensor": 0, b"dltensor_versioned": 32}
+_FLAGS_OFFSET = 24
 
 _capsule_name = ctypes.PYFUNCTYPE(ctypes.c_char_p, ctypes.py_object)(
     ("PyCapsule_GetName", ctypes.pythonapi)
@@ -54,6 +56,38 @@ def _tensor_in(capsule: Any) -> _Tensor:
     if (name := _capsule_name(capsule)) not in _TENSOR_OFFSETS:
         raise BufferError("it is not an unused DLPack capsule")
     return _Tensor.from_address(_capsule_pointer(capsule, name) + _TENSOR_OFFSETS[name])
+
+
+def capsule_of(value: Any, stream: int) -> Any:
+    try:
+        return value.__dlpack__(stream=stream, max_version=_VERSION)
+    except TypeError:  # How the protocol tells a producer from before its version 1.
+        return value.__dlpack__(stream=stream)
+
+
+def is_read_only(capsule: Any) -> bool:
+    if (name := _capsule_name(capsule)) != b"dltensor_versioned":
+        return False
+    return bool(c_uint64.from_address(_capsule_pointer(capsule, name) + _FLAGS_OFFSET).value & 1)
+
+
+def host_array(value: Any) -> np.ndarray:
+    """``np.from_dlpack``, with bf16."""
+    array = np.from_dlpack(bits := _AsBits(value))
+    return array.view(dtype_named("bf16")) if bits.is_bfloat else array
+
+
+class _AsBits:
+    """Passes bf16 off as uint16."""
+
+    def __init__(self, value: Any) -> None:
+        self._value, self.is_bfloat = value, False
+
+    def __dlpack__(self, **request: Any) -> Any:
+        tensor = _tensor_in(capsule := self._value.__dlpack__(**request))
+        if tensor.type_code == _BFLOAT:
+            tensor.type_code, self.is_bfloat = _TYPE_CODES["u"], True
+        return capsule
 
 
 def describe(capsule: Any) -> Description:
