@@ -54,22 +54,23 @@ class DataAttr(Data[Array]):
 def large_arrays(root: Operation) -> list[Array]:
     """Those that are not written out in the text."""
     tables = (table for op in root.walk() for table in (op.properties, op.attributes))
-    return [array for table in tables for x in table.values() for array in _large_arrays(x)]
+    return [array for table in tables for x in table.values() for array in arrays_in(x)]
 
 
-def _large_arrays(attribute: Attribute) -> Iterator[Array]:
+def arrays_in(attribute: Attribute | None) -> Iterator[Array]:
+    """The large ones."""
     if isinstance(attribute, DataAttr):
         if attribute.data.size > INLINE_ELEMENTS:
             yield attribute.data
     elif isinstance(attribute, ArrayAttr | DictionaryAttr):
         items = attribute.data if isinstance(attribute, ArrayAttr) else attribute.data.values()
         for item in items:
-            yield from _large_arrays(item)
+            yield from arrays_in(item)
 
 
 def replace_large_arrays(root: Operation, change: Callable[[Array], Array]) -> None:
     def changed(attribute: Attribute) -> Attribute:
-        if next(_large_arrays(attribute), None) is None:
+        if next(arrays_in(attribute), None) is None:
             return attribute
         if isinstance(attribute, DataAttr):
             return DataAttr(change(attribute.data))

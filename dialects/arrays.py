@@ -66,7 +66,8 @@ class Array:
             if _fingerprint(data := self.load()) != self.fingerprint:
                 raise InvalidModelError("the model's copy of its source is damaged")
             return data
-        assert self.place is not None
+        if self.place is None:
+            raise InvalidModelError("a weight of its source was missing when it was compiled")
         path, offset = self.place
         data = _map(path, offset, self.shape, self.dtype)
         if _fingerprint(data) != self.fingerprint:

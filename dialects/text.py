@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import json
+import logging
 import os
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import ExitStack
 from io import StringIO
 from pathlib import Path
@@ -16,15 +17,15 @@ from xdsl.dialects.builtin import IntegerAttr, ModuleOp
 from xdsl.ir import Operation
 from xdsl.utils.exceptions import DiagnosticException, ParseError
 
-from ..errors import InvalidModelError, UnsupportedError
+from ..errors import InvalidModelError, LaminaError, UnsupportedError
 from ..runtime.dtypes import DTYPE_NAMES
 from ..runtime.files import write_atomically
 from ..runtime.text import tidy
-from .array_syntax import WeightPrinter
+from .array_syntax import WeightPrinter, arrays_in
 from .arrays import Array, as_bytes
 from .context import make_context
 from .diagnostics import verify
-from .settings import FORMAT_VERSION, VERSION
+from .settings import FORMAT_VERSION, SOURCE, VERSION
 from .syntax import node_name
 from .xdsl_workarounds import LocatingParser
 
@@ -55,7 +56,18 @@ class ModulePrinter(WeightPrinter):
 
 def print_module(module: Operation, *, generic: bool = False) -> str:
     """The text of ``module``. It refers to weights where they now lie, by absolute paths."""
-    return ModulePrinter(generic, None).render(module)
+    return ModulePrinter(generic, None).render(_with_usable_source(module, Array.locate))
+
+
+def _with_usable_source(module: Operation, use: Callable[[Array], object]) -> Operation:
+    """IR is whole without the source that it records, so losing that must not keep it unwritten."""
+    try:
+        for array in arrays_in(module.attributes.get(SOURCE)):
+            use(array)
+    except LaminaError as error:
+        logging.getLogger("lamina").warning("the IR will compile no variants: %s", error)
+        del (module := module.clone()).attributes[SOURCE]
+    return module
 
 
 class _ContentPrinter(WeightPrinter):
@@ -107,12 +119,12 @@ def save_module(
     module: ModuleOp, path: str | os.PathLike[str], *, generic: bool = False, comment: str = ""
 ) -> None:
     """Writes the text to ``path``, under ``comment``, and any weights to ``<path>.safetensors``."""
-    path = Path(path)
+    path, root = Path(path), _with_usable_source(module, Array.read)
     weights_path = path.with_name(f"{path.name}.safetensors")
     collector = ModulePrinter(generic, {})
-    text = collector.render(module)
+    text = collector.render(root)
     if collector.weights and path.exists() and not path.is_file():
-        text, collector.weights = print_module(module, generic=generic), []
+        text, collector.weights = print_module(root, generic=generic), []
     # Both are written before either takes its place, so a full disk leaves the old pair.
     with write_atomically(path, role="IR text") as text_file, ExitStack() as stack:
         offsets: dict[Array, int] = {}
@@ -120,7 +132,7 @@ def save_module(
             file = stack.enter_context(write_atomically(weights_path, role="IR weights"))
             offsets = _write_safetensors(file, list(dict.fromkeys(collector.weights)))
             places = {array: (Path(weights_path.name), at) for array, at in offsets.items()}
-            text = ModulePrinter(generic, places).render(module)
+            text = ModulePrinter(generic, places).render(root)
         header = "".join(f"// {line}\n" for line in comment.splitlines())
         text_file.write((header + text).encode())
         text_file.flush()

@@ -120,8 +120,7 @@ class _Dumper(Observer):
         self._write(step.name, module)
 
     def _write(self, name: str, module: ModuleOp) -> None:
-        with write_atomically(
-            self.folder / f"{self.written:02}_{name}.mlir", make_folder=True
-        ) as file:
+        path = self.folder / f"{self.written:02}_{name}.mlir"
+        with write_atomically(path, make_folder=True, role="IR text") as file:
             file.write(print_module(module).encode())
         self.written += 1

@@ -8,6 +8,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from ..errors import InvalidModelError
 from ..runtime.files import protect
 from ..runtime.guards import Facts
 from ..runtime.model import Model
@@ -34,6 +35,8 @@ def load(
     The keywords replace the settings that the model was saved with.
     """
     program, settings = read_model(Path(path))
+    if program.borrowed:
+        raise InvalidModelError(f"{path}: this is a variant from the cache, not a whole model")
     given = {
         "exc_mode": exc_mode,
         "numa_node_num": numa_node_num,

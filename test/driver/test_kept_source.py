@@ -241,6 +241,16 @@ def test_edited_ir_gets_no_variant_of_what_it_was():
         model(X, B)
 
 
+def test_printed_ir_needs_the_cache_only_for_variants(source, tmp_path, cache_dir):
+    text = lamina.print_module(lamina.import_model(source))
+    shutil.rmtree(cache_dir)
+    lamina.save_module(lamina.import_model(text), tmp_path / "saved.mlir")
+    for model in map(lamina.compile, (text, tmp_path / "saved.mlir")):
+        np.testing.assert_allclose(reloaded(model, tmp_path)(X, X), 2 * X @ W, atol=1e-4)
+        with pytest.raises(lamina.InputError, match="can compile no variant"):
+            model(X, B)
+
+
 def test_passes_run_again_for_the_variants_of_a_saved_model(tmp_path):
     passes = {"after:import": iter([ScaleWeights(3)]), "before:fuse": "cse"}
     model = lamina.compile(broadcasting(), passes=passes)
