@@ -198,6 +198,15 @@ def free_names(*indices: Index) -> set[str]:
     return {atom.text for atom in names_in(*indices)}
 
 
+def total(parts: Iterable[Index]) -> Index:
+    """``sum``, in linear time."""
+    terms: dict[Monomial, int] = {}
+    for part in parts:
+        for monomial, factor in terms_of(part).items():
+            terms[monomial] = terms.get(monomial, 0) + factor
+    return from_terms(terms)
+
+
 def product(factors: Iterable[Index]) -> Index:
     result: Index = 1
     for factor in factors:
@@ -244,8 +253,8 @@ def estimate(e: Index, typical: int = 64) -> int:
 
 def interval(e: Index, ranges: Callable[[Atom], Interval | None]) -> Interval | None:
     """Inclusive bounds on ``e`` as names vary over ``ranges``; other names stay as they are."""
-    low: Index = 0
-    high: Index = 0
+    lows: list[Index] = []
+    highs: list[Index] = []
     for monomial, factor in terms_of(e).items():
         least: Index = 1
         most: Index = 1
@@ -257,8 +266,9 @@ def interval(e: Index, ranges: Callable[[Atom], Interval | None]) -> Interval | 
             least, most = least * span[0], most * span[1]
         if factor < 0:
             least, most = most, least
-        low, high = low + least * factor, high + most * factor
-    return low, high
+        lows.append(least * factor)
+        highs.append(most * factor)
+    return total(lows), total(highs)
 
 
 def _atom_interval(atom: Atom, ranges: Callable[[Atom], Interval | None]) -> Interval | None:

@@ -6,7 +6,8 @@ that has its operands.
 
 from __future__ import annotations
 
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import cache
 from typing import Any, TypeAlias
@@ -258,6 +259,15 @@ class Builder:
         op = scf.IfOp(condition.ssa, types, Region(blocks[0]), Region(blocks[1]))
         self.insert(op)
         return [self.wrap(new, old.dtype) for new, old in zip(op.results, results, strict=True)]
+
+    @contextmanager
+    def outermost(self) -> Iterator[None]:
+        """Builds before every loop and branch that is open, so that any later code may use it."""
+        scopes, self._scopes = self._scopes, self._scopes[:1]
+        try:
+            yield
+        finally:
+            self._scopes = scopes
 
     def aside(
         self, function: Callable[[Value], Value], x: SSAValue, dtype: DType

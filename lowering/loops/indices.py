@@ -3,7 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from itertools import count
+from functools import reduce
+from itertools import count, filterfalse
+from math import gcd
+from operator import add, mul
+from typing import TypeAlias
 
 from ...dialects import simd
 from ...dialects.simd.builder import Builder, Value
@@ -11,11 +15,20 @@ from ...runtime.dtypes import I64, U64
 from ...runtime.index import (
     Atom,
     Index,
+    Monomial,
     is_nonnegative,
     sorted_terms,
     symbol,
     var,
 )
+
+Term: TypeAlias = tuple[Monomial, int]
+
+_LONG_SUM = 4
+
+
+def _has_only_symbols(term: Term) -> bool:
+    return bool(term[0]) and all(atom.kind == "symbol" for atom in term[0])
 
 
 class Indices:
@@ -25,6 +38,7 @@ class Indices:
         self.builder = builder
         self._values: dict[str, Value] = {}
         self._numbers = count()
+        self._sums: dict[frozenset[Term], Value] = {}
 
     def name(self, value: Value, extent: Index) -> Index:
         """A variable for a value that lies in ``range(extent)``."""
@@ -54,16 +68,17 @@ class Indices:
 
     def value(self, index: Index) -> Value:
         terms: list[Value] = []
-        offset = 0
-        for monomial, factor in sorted_terms(index):
-            if not monomial:
+        offset, rest = 0, sorted_terms(index)
+        fixed = list(filter(_has_only_symbols, rest)) if len(rest) > _LONG_SUM else []
+        if len(fixed) > _LONG_SUM:
+            with self.builder.outermost():
+                terms.append(self._long_sum(fixed))
+            rest = list(filterfalse(_has_only_symbols, rest))
+        for monomial, factor in rest:
+            if monomial:
+                terms.append(self._product(monomial, factor))
+            else:
                 offset = factor
-                continue
-            term, *others = sorted(map(self._atom, monomial), key=lambda x: x.depth)
-            term = term if factor == 1 else term * factor
-            for other in others:
-                term = term * other
-            terms.append(term)
         if not terms:
             return self.builder.constant(offset, I64)
         # Outer loops' terms first, so that their sum is computed outside the inner loops.
@@ -71,6 +86,25 @@ class Indices:
         for other in others:
             total = total + other
         return total + offset if offset else total
+
+    def _product(self, monomial: Monomial, factor: int) -> Value:
+        term, *others = sorted(map(self._atom, monomial), key=lambda x: x.depth)
+        return reduce(mul, others, term if factor == 1 else term * factor)
+
+    def _long_sum(self, terms: Sequence[Term]) -> Value:
+        """Continues an earlier sum, since the offsets of a concat's parts differ by a few terms."""
+        scale = gcd(*(factor for _, factor in terms)) * (1 if terms[0][1] > 0 else -1)
+        terms = [(monomial, factor // scale) for monomial, factor in terms]
+        whole = frozenset(terms)
+        start = max((known for known in self._sums if known <= whole), key=len, default=None)
+        parts = [self._sums[start]] if start else []
+        parts += (self._product(*term) for term in terms if not start or term not in start)
+        total = reduce(add, parts)
+        if start != whole and all(factor > 0 for _, factor in terms):
+            # It changes nothing, but LLVM's loop strength reduction is cubic in a sum's terms.
+            total = self.builder.binary("max", total, 0)
+        self._sums[whole] = total
+        return total if scale == 1 else total * scale
 
     def _atom(self, atom: Atom) -> Value:
         if atom.is_name:

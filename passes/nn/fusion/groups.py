@@ -13,7 +13,7 @@ from xdsl.ir import Block, Operation, SSAValue
 
 from ....dialects import nn
 from ....dialects.types import shape_of
-from ....runtime.index import product
+from ....runtime.index import product, terms_of
 from ....runtime.shapes import Shape, estimated_size
 from ...panels import WIDEST_VECTOR
 from . import kinds
@@ -181,7 +181,8 @@ def _keeps_tiles(op: nn.ValueOp, reach: Reach) -> bool:
 
 def _weight(op: Operation) -> int:
     if isinstance(op, nn.ConcatOp):
-        return 2 * len(op.operands)
+        # Each part has code of its own, with an offset of up to this many terms.
+        return len(op.operands) * max(2, len(terms_of(op.shape[op.axis.int])))
     return 8 if isinstance(op, nn.CompositeOp) else int(not kinds.is_operand_form(op))
 
 

@@ -9,12 +9,15 @@ from ....dialects.interpreter import splat_value
 from ....dialects.nn import Graph, Tensor
 from ....dialects.nn.movement import replace_extent
 from ....dialects.types import shape_of
-from ....runtime.index import Index, is_nonnegative
+from ....runtime.index import Index, is_nonnegative, terms_of
 from ..axes import long_axes
 from ..matching import as_repeated, producer, skip_reshapes
 
 _MAX_PARTS = 64
 """Of one concat. Its kernel has code for each part, and each slice of it searches them."""
+
+_MAX_OPEN_PARTS = 32
+"""Of those with lengths of their own, since each part's offset adds up all that are before it."""
 
 
 def compose_slices(op: nn.SliceOp, graph: Graph) -> Tensor | None:
@@ -57,11 +60,13 @@ def drop_empty_parts(op: nn.ConcatOp, graph: Graph) -> Tensor | None:
 
 def split_wide_concat(op: nn.ConcatOp, graph: Graph) -> Tensor | None:
     """Makes a tree of concats. That copies more often, but branches alike share a kernel."""
-    if len(op.inputs) <= _MAX_PARTS:
+    axis = op.axis.int
+    most = _MAX_OPEN_PARTS if len(terms_of(op.shape[axis])) > _MAX_OPEN_PARTS else _MAX_PARTS
+    if len(op.inputs) <= most:
         return None
-    parts, axis = list(map(graph, op.inputs)), op.axis.int
-    starts = range(0, len(parts), _MAX_PARTS)
-    return graph.concat([graph.concat(parts[n : n + _MAX_PARTS], axis) for n in starts], axis)
+    parts = list(map(graph, op.inputs))
+    starts = range(0, len(parts), most)
+    return graph.concat([graph.concat(parts[n : n + most], axis) for n in starts], axis)
 
 
 def _same_scalar(a: SSAValue, b: SSAValue) -> bool:

@@ -82,3 +82,16 @@ func.func @a_wide_concat_becomes_a_tree(%x: tensor<1xf32>, %y: tensor<3xf32>) ->
     axis 0 : tensor<68xf32>
   func.return %a : tensor<68xf32>
 }
+
+// CHECK-LABEL: @many_open_lengths_make_a_tree_sooner
+// CHECK-NEXT: [[FIRST:%\w+]] = nn.concat %x, %x,
+// CHECK-NEXT: nn.concat [[FIRST]], %y axis 0
+!long = tensor<?xf32, #nn.indices<[n00 + n01 + n02 + n03 + n04 + n05 + n06 + n07 + n08 + n09 + n10 + n11 + n12 + n13 + n14 + n15 + n16 + n17 + n18 + n19 + n20 + n21 + n22 + n23 + n24 + n25 + n26 + n27 + n28 + n29 + n30 + n31]>>
+!all = tensor<?xf32, #nn.indices<[n00 * 32 + n01 * 32 + n02 * 32 + n03 * 32 + n04 * 32 + n05 * 32 + n06 * 32 + n07 * 32 + n08 * 32 + n09 * 32 + n10 * 32 + n11 * 32 + n12 * 32 + n13 * 32 + n14 * 32 + n15 * 32 + n16 * 32 + n17 * 32 + n18 * 32 + n19 * 32 + n20 * 32 + n21 * 32 + n22 * 32 + n23 * 32 + n24 * 32 + n25 * 32 + n26 * 32 + n27 * 32 + n28 * 32 + n29 * 32 + n30 * 32 + n31 * 32 + n32]>>
+func.func @many_open_lengths_make_a_tree_sooner(%x: !long, %y: tensor<?xf32, #nn.indices<[n32]>>) -> !all {
+  %a = nn.concat
+    %x, %x, %x, %x, %x, %x, %x, %x, %x, %x, %x, %x, %x, %x, %x, %x, %x,
+    %x, %x, %x, %x, %x, %x, %x, %x, %x, %x, %x, %x, %x, %x, %x, %y
+    axis 0 : !all
+  func.return %a : !all
+}
