@@ -9,6 +9,7 @@ from typing import Any
 from ...errors import DeviceError
 from ..gpu.device import WITHOUT_A_GPU, DriverError
 from ..gpu.target import SIMULATOR_VARIABLE, simulated_arch
+from ..interrupts import deferred_interrupts
 from .bindings import import_bindings
 
 _LEAST_VERSION = 13000  # NVRTC 13 makes cubins that older drivers cannot load.
@@ -25,6 +26,8 @@ class Driver:
 
     def __getattr__(self, name: str) -> Callable[..., Any]:
         function = getattr(self.api, name)
+        if self.simulator:  # It is Python behind C, which Ctrl-C's exception could not cross.
+            function = deferred_interrupts()(function)
 
         def checked(*arguments: Any) -> Any:
             status, *results = function(*arguments)

@@ -14,6 +14,7 @@ from typing import Any
 from ...errors import DeviceError
 from ..gpu.device import WITHOUT_A_GPU, DriverError
 from ..gpu.target import simulated_arch
+from ..interrupts import deferred_interrupts
 
 Word = c_size_t
 """A pointer, a handle or a size."""
@@ -100,6 +101,8 @@ class Hip:
         function = ctypes.cast(
             getattr(library, name), ctypes.CFUNCTYPE(c_int, *map(POINTER, gives), *takes)
         )
+        if not isinstance(library, ctypes.CDLL):  # Ctrl-C's exception could not cross into C.
+            function = deferred_interrupts()(function)
 
         def checked(*arguments: Any) -> Any:
             results = [kind() for kind in gives]

@@ -92,9 +92,19 @@ g(bool endless, float[8] x) => (float[8] y, float[8] noise) {
 }"""
 
 
-@pytest.mark.parametrize("exc_mode", ["sink", "no_sink"])
-def test_ctrl_c_stops_an_endless_loop(exc_mode):
-    model, usual = (lamina.compile(parser.parse_model(ENDLESS), exc_mode=exc_mode) for _ in "ab")
+@pytest.mark.parametrize(
+    "options",
+    [
+        {},
+        {"exc_mode": "no_sink"},
+        *(pytest.param({"device": x}, marks=pytest.mark.slow) for x in ("cuda", "rocm")),
+    ],
+    ids=["sink", "no_sink", "cuda", "rocm"],
+)
+def test_ctrl_c_stops_an_endless_loop(options, request):
+    if device := options.get("device"):
+        request.getfixturevalue("gpu" if device == "cuda" else device)
+    model, usual = (lamina.compile(parser.parse_model(ENDLESS), **options) for _ in "ab")
     x = np.ones(8, np.float32)
     with interrupted_by_ctrl_c():
         threading.Timer(0.05, signal.raise_signal, [signal.SIGINT]).start()
