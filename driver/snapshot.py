@@ -15,9 +15,8 @@ from ..runtime.variants import NoVariantError
 from .extensions import registry
 
 if TYPE_CHECKING:
-    from xdsl.dialects.builtin import ModuleOp
-
     from onnx import ModelProto
+    from xdsl.dialects.builtin import ModuleOp
 
 Locate: TypeAlias = Callable[[Array], Array]
 """Gives an equal array that can be read."""

@@ -10,7 +10,6 @@ from pathlib import Path
 from typing import Any
 
 from google.protobuf import text_format
-
 from onnx import ModelProto
 
 from ..errors import InputError, InvalidModelError, UnsupportedError

@@ -6,7 +6,6 @@ import math
 from collections.abc import Callable, Mapping
 
 import numpy as np
-
 import onnx
 import onnx.parser
 from onnx import numpy_helper

@@ -11,7 +11,6 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from google.protobuf.message import DecodeError, Message
-
 from onnx import ModelProto, TensorProto
 
 from ...errors import InvalidModelError

@@ -10,10 +10,9 @@ from math import prod
 from pathlib import Path
 from typing import Any
 
+from onnx import GraphProto, ModelProto, NodeProto, ValueInfoProto, defs
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Block
-
-from onnx import GraphProto, ModelProto, NodeProto, ValueInfoProto, defs
 
 from ...dialects.arrays import INLINE_ELEMENTS, Array
 from ...dialects.entry import make_main

@@ -4,9 +4,8 @@ from __future__ import annotations
 
 import json
 
-from xdsl.dialects.func import FuncOp
-
 from onnx import GraphProto, ValueInfoProto
+from xdsl.dialects.func import FuncOp
 
 from ...dialects.entry import add_guards, function_signature
 from ...errors import InputError

@@ -7,7 +7,6 @@ from collections.abc import Mapping
 from pathlib import Path
 
 import numpy as np
-
 from onnx import SparseTensorProto, TensorProto, helper, numpy_helper
 
 from ...dialects.arrays import Array

@@ -8,8 +8,6 @@ from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any
 
-from xdsl.utils.exceptions import VerifyException
-
 from onnx import (
     AttributeProto,
     FunctionProto,
@@ -20,6 +18,7 @@ from onnx import (
     TensorProto,
     helper,
 )
+from xdsl.utils.exceptions import VerifyException
 
 from ...dialects.nn import Tensor
 from ...dialects.syntax import node_location, require

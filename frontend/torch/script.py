@@ -9,7 +9,6 @@ from typing import Any
 from unittest.mock import patch
 
 import numpy as np
-
 import onnx
 
 from ...errors import InputError, InvalidModelError, UnsupportedError

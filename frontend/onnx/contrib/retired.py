@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 import numpy as np
-
 from onnx import TensorProto
 
 from ....dialects.nn import Tensor
