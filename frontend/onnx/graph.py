@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Mapping
 
 from xdsl.dialects.builtin import LocationAttr
-from xdsl.ir import Operation
+from xdsl.ir import Block, Operation
 
 from ...dialects.arrays import Array
 from ...dialects.interpreter import KnownValues
@@ -34,6 +34,8 @@ class ModelGraph(Graph):
         self.measures = Measures(self, facts)
         self.checks: list[Tensor] = []
         """Flags that must be true, or the body that is being traced cannot stay native."""
+        self.replays: set[Operation | Block] = set()
+        """Loops that run a second time, after a first pass has counted their steps."""
         self._forget_guards(0)
 
     def savepoint(self) -> Callable[[], None]:

@@ -212,7 +212,7 @@ class _Importer:
         guard_ranges(main, source)
         graph.statistics.make_state(main)
         _erase_unused(body, free_names(*graph.guards))
-        thread_counter(main)
+        thread_counter(main, graph.replays)
         return ModuleOp([main])
 
     def _arguments(

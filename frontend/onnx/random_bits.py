@@ -7,7 +7,7 @@ Each draw of a tensor advances the counter and hashes it into a key. Element ``i
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 
 import ml_dtypes
 import numpy as np
@@ -74,27 +74,32 @@ def normal(graph: Graph, shape: Sequence[Index], dtype: DType, seed: float | Non
     return radius * (2 * math.pi * _fraction(others, count, wide)).apply("cos")
 
 
-def thread_counter(function: func.FuncOp) -> None:
-    """Gives a function that draws its counter, and passes it through loops and conditionals."""
+def thread_counter(function: func.FuncOp, replays: Container[Operation] = ()) -> None:
+    """Gives a function that draws its counter, and passes it through loops and conditionals.
+
+    Each of the ``replays`` draws the same numbers as the loop before it.
+    """
     if _draws(function):
         with editing_state(function) as state:
             counter = state.add(RANDOM, Array.of(np.zeros((), U64)), ())
-            state.update(counter, _thread(function.body.block, counter))
+            state.update(counter, _thread(function.body.block, counter, replays))
 
 
 def _draws(op: Operation) -> bool:
     return any(isinstance(inner, _CounterOp) for inner in op.walk())
 
 
-def _thread(block: Block, counter: SSAValue) -> SSAValue:
+def _thread(block: Block, counter: SSAValue, replays: Container[Operation] = ()) -> SSAValue:
     """The counter at the end of the block."""
+    start = counter
     for op in list(block.ops):
         if isinstance(op, _CounterOp):
             graph = Graph(lambda new, op=op: block.insert_op_before(new, op), op.location)
             counter = (graph(counter) + _GOLDEN).value
             Rewriter.replace_op(op, [], [counter])
         elif isinstance(op, nn.ControlOp) and _draws(op):
-            new, number = _loop(op, counter) if isinstance(op, nn.LoopOp) else _if(op, counter)
+            start = start if op in replays else counter
+            new, number = _loop(op, start) if isinstance(op, nn.LoopOp) else _if(op, start)
             new.location, counter = op.location, new.results[number]
             Rewriter.replace_op(op, new, [x for x in new.results if x is not counter])
     return counter

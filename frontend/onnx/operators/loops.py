@@ -205,7 +205,9 @@ class _Loop:
             # A first pass counts the steps. It keeps only the work that the condition needs.
             step.give(step.results[: len(initial)])
             count = measure(native.loop(graph, step, count, initial, conditional=True)[1])
-            step, may_break = native.Body.of(graph, run_step, initial), False
+            results = native.loop(graph, native.Body.of(graph, run_step, initial), count, initial)
+            model_graph(graph).replays.add(results[0].value.owner)
+            return results[2:]
         return native.loop(graph, step, count, initial, conditional=may_break)[2:]
 
 

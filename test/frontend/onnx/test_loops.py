@@ -135,6 +135,17 @@ def test_unrolling_has_a_limit(monkeypatch):
         lamina.interpret(until_told(GROWS), {"x": ramp(1), "top": 16, "go": True})
 
 
+def test_the_rows_are_the_random_numbers_that_decided_the_count():
+    model = parse("""g(float[1] x) => (float[1] z, float[?,1] y) <float least = {0.3}> {
+        z, y = Loop("", "", x) <body = b(int64 i, bool c, float[1] a)
+            => (bool d, float[1] o, float[1] r) {
+            r = RandomUniform<shape=[1]>()  o = Neg(a)  d = Greater(r, least) }> }""")
+    compiled = lamina.compile(model)
+    runs = [compiled(ramp(1))[1].ravel() for _ in range(6)]
+    assert all((drawn[:-1] > 0.3).all() and drawn[-1] <= 0.3 for drawn in runs)
+    assert len({drawn[0] for drawn in runs}) == 6
+
+
 CHUNK = "j = Unsqueeze(i, zero)  f = Add(j, from)  l = Add(f, two)  p = Slice(x, f, l)"
 CHUNKS = {
     "Loop": f"""y = Loop(k, "", s) <body = b(int64 i, bool c, float[1] a) => (bool d, float[1] o) {{
