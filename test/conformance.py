@@ -26,7 +26,7 @@ RANDOM = {
     "bernoulli.*|training_dropout(_default)?(_mask)?": "the suite draws from NumPy's generator",
 }
 ROUNDED = {
-    "attention_4d_causal_fp16.*": (2**-10, "one ulp of float16"),
+    "attention_4d_causal_fp16_expanded": (2**-10, "one ulp of float16"),
     "dft_inverse.*": (2e-7, "a trace of the other bins, where exactly 0 is expected"),
     "geglu.*": (2e-7, "1 + erf cancels, for a result near 0"),
     "logsoftmax_small_.*_expanded(_ver18)?": (1e-5, "the graph itself rounds log(1 + tiny) to 0"),
