@@ -8,7 +8,7 @@ from itertools import accumulate
 from ..dialects import nn, te
 from ..dialects.nn.winograd import Transform
 from ..dialects.te import terms
-from ..dialects.te.program import Program
+from ..dialects.te.program import Program, at_position
 from ..dialects.te.terms import Tensor, Term, cast, choose, load
 from ..runtime.dtypes import working_type
 from ..runtime.index import Index, product
@@ -132,7 +132,9 @@ def pool(op: nn.PoolOp, at: Shape, x: Tensor) -> Term:
     return cast(terms.reduce(op.kind.data, op.window.ints, element), op.dtype)
 
 
-def winograd(program: Program, op: nn.WinogradOp, x: Tensor, weight: Tensor) -> Tensor:
+def winograd(
+    program: Program, op: nn.WinogradOp, x: Tensor, weight: Tensor, *fallback: Tensor
+) -> Tensor:
     """Three stages: into the algorithm's domain, a product at each of its points, and back."""
     algorithm = op.algorithm
     side, points = algorithm.outputs, range(algorithm.outputs + 2)
@@ -159,11 +161,28 @@ def winograd(program: Program, op: nn.WinogradOp, x: Tensor, weight: Tensor) -> 
 
     def result(at: Shape) -> Term:
         n, row, column, channel = at
-        return on_both_axes(
+        tile = n, row // side, column // side
+        usual = on_both_axes(
             algorithm.of_products,
             (row % side, column % side),
-            lambda a, b: load(products, (a, b, n, row // side, column // side, channel)),
+            lambda a, b: load(products, (a, b, *tile, channel)),
         )
+        if not fallback:
+            return usual
+        filters, is_direct = fallback
+
+        def tap(a: Index, b: Index, c: Index) -> Term:
+            return pixel((n, row + a, column + b, c)) * load(filters, (a, b, c, channel))
+
+        return terms.unlikely(
+            load(is_direct, tile), terms.reduce("add", filters.shape[:3], tap), usual
+        )
+
+    def pixel(at: Shape) -> Term:
+        """Padding is inlined here, so that its stage serves the transform alone."""
+        if (stage := program.producers().get(x)) and isinstance(stage.formulas[0], terms.If):
+            return terms.Substitution(at_position(at), depth=3)(stage.formulas[0])
+        return load(x, at)
 
     inputs = program.compute((*tiles, x.shape[-1]), transformed)
     products = program.compute((*tiles, op.shape[-1]), multiplied)

@@ -26,13 +26,14 @@ SMALLEST_TASK = 6000
 
 
 def flops_of(program: Program) -> Index:
-    return sum(product(stage.shape) * operations(stage.formulas) for stage in program.stages)
+    return sum(product(x.shape) * operations(x.likely_formulas) for x in program.stages)
 
 
 def instructions_per_vector(stage: Stage) -> Index:
     """Each tensor that is read or written counts as a whole cycle."""
-    streams = len({load.tensor for load in stage.loads}) + len(stage.results)
-    return operations(stage.formulas, INSTRUCTIONS) + INSTRUCTIONS_PER_CYCLE * streams
+    formulas = stage.likely_formulas
+    streams = len({load.tensor for load in terms.loads(*formulas)}) + len(stage.results)
+    return operations(formulas, INSTRUCTIONS) + INSTRUCTIONS_PER_CYCLE * streams
 
 
 def operations(formulas: Sequence[Term], weights: Mapping[str, int] = FLOPS) -> Index:

@@ -119,9 +119,9 @@ class CostModel:
         if counts and not nest.across:
             counts[-1] = math.ceil(counts[-1] / nest.lanes)
         points = math.prod(counts)
-        outside = self.size(operations(stage.formulas, INSTRUCTIONS))
+        outside = self.size(operations(stage.likely_formulas, INSTRUCTIONS))
         cycles = float(TILE_CYCLES)
-        for term in terms.reductions(*stage.formulas):
+        for term in terms.reductions(*stage.likely_formulas):
             outside -= self.size(operations([term], INSTRUCTIONS))
             steps = self.size(product(dict(term.axes).values())) / (nest.lanes * nest.across or 1)
             cycles += steps * self._step_cycles(term, nest, counts)

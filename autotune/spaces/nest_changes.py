@@ -26,7 +26,7 @@ OPEN_TILES = 256
 
 def tile_changes(stage: Stage, nest: Nest, target: Target) -> Changes:
     """What happens in registers."""
-    reductions = terms.reductions(*stage.formulas)
+    reductions = terms.reductions(*stage.likely_formulas)
     for run, size in enumerate(nest.tile):
         unit = nest.lanes if run == len(nest.tile) - 1 and not nest.across else 1
         count = size // unit

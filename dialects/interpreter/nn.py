@@ -140,17 +140,27 @@ def pair_conv(run: Interpreter, op: nn.PairConvOp, x: np.ndarray, weight: np.nda
     return conv(run, op, x_low, low) + conv(run, op, x_high, high)
 
 
-def winograd(run: Interpreter, op: nn.WinogradOp, x: np.ndarray, weight: np.ndarray) -> np.ndarray:
+def winograd(
+    run: Interpreter, op: nn.WinogradOp, x: np.ndarray, weight: np.ndarray, *fallback: np.ndarray
+) -> np.ndarray:
     algorithm, (batch, height, width, channels) = op.algorithm, run.shape(op)
     side = algorithm.outputs
 
     def on_both_axes(transform: Callable[..., Any], square: np.ndarray) -> np.ndarray:
         return np.array(transform(*np.array([transform(*row) for row in square])))
 
+    if not height * width:
+        return np.zeros((batch, height, width, channels), x.dtype)
     windows = np.lib.stride_tricks.sliding_window_view(x, (side + 2, side + 2), (1, 2))
     tiles = np.moveaxis(windows[:, ::side, ::side], (-2, -1), (0, 1))
     products = on_both_axes(algorithm.of_inputs, tiles) @ weight[:, :, None, None]
     results = on_both_axes(algorithm.of_products, products).transpose(2, 3, 0, 4, 1, 5)
+    if fallback:
+        filters, is_direct = fallback
+        taps = np.lib.stride_tricks.sliding_window_view(
+            tiles[:, :, is_direct], (3, 3), (0, 1)
+        ).transpose(2, 0, 1, 4, 5, 3)
+        results.transpose(0, 1, 3, 2, 4, 5)[is_direct] = np.tensordot(taps, filters, 3)
     return results.reshape(batch, x.shape[1] - 2, x.shape[2] - 2, channels)[:, :height, :width]
 
 

@@ -6,13 +6,13 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from xdsl.irdl import irdl_op_definition, operand_def
+from xdsl.irdl import irdl_op_definition, operand_def, var_operand_def
 from xdsl.utils.exceptions import VerifyException
 
-from ...runtime.dtypes import F32
+from ...runtime.dtypes import BOOL, F32
 from ...runtime.index import ceildiv
 from ..syntax import require
-from ..types import dtype_of, shape_of
+from ..types import decode_type, dtype_of, shape_of
 from .base import TensorOp
 
 Transform = Callable[..., Sequence[Any]]
@@ -68,12 +68,14 @@ ALGORITHMS = {
 class WinogradOp(TensorOp):
     """A 3x3 ``nn.conv`` of ``[N, H, W, C]`` whose weights, ``[P, P, C, O]``, are transformed.
 
-    It makes tiles of ``P - 2`` by ``P - 2`` results, and the input is padded to whole tiles.
+    It makes tiles of ``P - 2`` by ``P - 2`` results, and the input is padded to whole tiles. A
+    ``fallback`` is the plain filters, and a mask of the tiles that are convolved with those.
     """
 
     name = "nn.winograd"
     input = operand_def()
     weight = operand_def()
+    fallback = var_operand_def()
 
     @property
     def algorithm(self) -> Algorithm:
@@ -87,7 +89,12 @@ class WinogradOp(TensorOp):
         require(weight[0] == weight[1] and weight[0] in ALGORITHMS, "weights must be 4x4 or 6x6")
         require(dtype_of(self.input) == dtype_of(self.weight) == F32, "is defined on f32")
         side = self.algorithm.outputs
-        covered = [ceildiv(extent, side) * side + 2 for extent in self.shape[1:3]]
-        if list(shape[1:]) != [*covered, weight[2]]:
+        tiles = [ceildiv(extent, side) for extent in self.shape[1:3]]
+        if list(shape[1:]) != [*(count * side + 2 for count in tiles), weight[2]]:
             raise VerifyException(f"{self.describe_operands()} do not make whole tiles")
+        require(
+            [decode_type(x.type) for x in self.fallback]
+            in ([], [((3, 3, *weight[2:]), F32), ((shape[0], *tiles), BOOL)]),
+            "the fallback is the 3x3 filters and a bool for each tile",
+        )
         self.require_result((shape[0], *self.shape[1:3], weight[3]), F32)

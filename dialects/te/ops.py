@@ -50,6 +50,9 @@ from .nest import NestAttr
 IN_PLACE = "in_place"
 """On a kernel of any level: an output may lie on the input whose elements it replaces."""
 
+UNLIKELY = "unlikely"
+"""On an ``nn.select`` in a formula: compute its second operand only where it is needed."""
+
 
 def in_place_mark(kernel: Operation) -> dict[str, Attribute]:
     """The attribute that whatever takes the place of ``kernel`` must carry on."""

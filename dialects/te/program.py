@@ -6,6 +6,7 @@ from collections import ChainMap
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 
+from xdsl.dialects.builtin import UnitAttr
 from xdsl.ir import Block, Operation, Region, SSAValue
 
 from ...runtime.index import Index, free_names, substitute, symbol, var
@@ -44,6 +45,10 @@ class Stage:
     @property
     def shape(self) -> Shape:
         return self.results[0].shape
+
+    @property
+    def likely_formulas(self) -> tuple[Term, ...]:
+        return tuple(formula.likely for formula in self.formulas)
 
     @property
     def loads(self) -> list[terms.Load]:
@@ -100,6 +105,8 @@ class _Reader:
         match op:
             case nn.ConstantOp():
                 return terms.constant(op.value.data.read(), op.dtype)
+            case nn.SelectOp() if ops.UNLIKELY in op.attributes:
+                return terms.unlikely(*(self.terms[value] for value in op.operands))
             case nn.ElementwiseOp():
                 operands = tuple(self.terms[value] for value in op.operands)
                 return terms.Apply(op.dtype, op.function_name, operands)
@@ -199,7 +206,10 @@ class _Writer:
             case terms.Constant():
                 return nn.ConstantOp.of([], result, value=DataAttr(Array.of(term.value)))
             case terms.Apply():
-                return _ELEMENTWISE[term.function].of(list(map(self.value, term.operands)), result)
+                op = _ELEMENTWISE[term.function].of(list(map(self.value, term.operands)), result)
+                if isinstance(term, terms.Unlikely):
+                    op.attributes[ops.UNLIKELY] = UnitAttr()
+                return op
             case terms.Position():
                 return ops.IndexOp.of([], result, value=_without_ranges(term.index))
             case terms.Choose():

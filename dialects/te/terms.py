@@ -54,6 +54,18 @@ class Term(metaclass=_Interned):
         """The variables and open dimensions that the value depends on."""
         return frozenset(free_names(*self.expressions)).union(*(x.names for x in self.parts))
 
+    @property
+    def likely(self) -> Term:
+        """What it is where no unlikely condition holds."""
+        return self._without_unlikely or self
+
+    @cached_property
+    def _without_unlikely(self) -> Term | None:
+        if isinstance(self, Unlikely):
+            return self.operands[2].likely
+        changes = any(x._without_unlikely for x in self.parts)
+        return with_parts(self, [x.likely for x in self.parts]) if changes else None
+
     def apply(self, function: str, /, *others: Term | float) -> Term:
         """Numbers take this term's type."""
         return apply(function, self, *(_typed(x, self.dtype) for x in others))
@@ -109,6 +121,11 @@ class Apply(Term):
     @property
     def parts(self) -> Sequence[Term]:
         return self.operands
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Unlikely(Apply):
+    """A ``select`` whose condition is seldom true. Schedules are made for its last operand."""
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -191,6 +208,10 @@ def apply(function: str, *operands: Term) -> Term:
     return Apply(BOOL if is_predicate else operands[-1].dtype, function, operands)
 
 
+def unlikely(condition: Term, rare: Term, usual: Term) -> Term:
+    return Unlikely(usual.dtype, "select", (condition, rare, usual))
+
+
 def choose(index: Index, options: Sequence[Term]) -> Term:
     if isinstance(index, int):
         return options[min(max(index, 0), len(options) - 1)]
@@ -237,7 +258,7 @@ def with_parts(term: Term, parts: Sequence[Term]) -> Term:
     """The same step on other ``parts``."""
     match term:
         case Apply():
-            return Apply(term.dtype, term.function, tuple(parts))
+            return type(term)(term.dtype, term.function, tuple(parts))
         case Load():
             picks = iter(parts)
             return load(
@@ -290,7 +311,7 @@ class Substitution:
             return done
         match term:
             case Apply():
-                done = Apply(term.dtype, term.function, tuple(map(self, term.operands)))
+                done = type(term)(term.dtype, term.function, tuple(map(self, term.operands)))
             case Position():
                 done = position(self.index(term.index))
             case Load():

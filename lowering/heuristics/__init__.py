@@ -22,7 +22,7 @@ def default_schedule(program: Program, target: Target, *, plain: bool = False) -
     def tile(stage: Stage) -> Tiled:
         # The borders of padding get loops of their own, so only its inside decides the tile.
         is_cut = (stage is not root or is_serial) and box_conditions(stage.formulas) is not None
-        formulas = stage.formulas[0].parts[:1] if is_cut else stage.formulas
+        formulas = stage.formulas[0].parts[:1] if is_cut else stage.likely_formulas
         return choose_tile(stage.shape, formulas, target, may_fuse=not earlier, plain=plain)
 
     tiled = {stage: tile(stage) for stage in program.stages}

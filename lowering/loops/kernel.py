@@ -116,7 +116,7 @@ class _Emitter:
     def piece(self, stage: Stage, formulas: Sequence[Term], nest: Nest, box: Box) -> _Piece:
         # Uneven tiles would give the stages inside this one extents that are not constant.
         is_host = any(host is stage for host, _ in self.guests)
-        balanced = bool(terms.reductions(*formulas)) and not is_host
+        balanced = bool(terms.reductions(*(x.likely for x in formulas))) and not is_host
         lanes = 1 if nest.across else nest.lanes
         tilings = tilings_of(nest.axes, nest.tile, lanes, box, balanced=balanced)
         return _Piece(stage, formulas, nest, tilings)

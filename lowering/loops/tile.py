@@ -6,8 +6,10 @@ with an accumulator each, and a load that several points make is built once.
 
 from __future__ import annotations
 
+import operator
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import reduce
 
 from ...dialects import simd
 from ...dialects.simd.builder import Value
@@ -70,6 +72,9 @@ class Tile:
                 result = indices.builder.constant(term.value.astype(wide), wide)
             case terms.Position():
                 result = indices.value(point.index(term.index))
+            case terms.Unlikely():
+                self._unlikely(term, self._companions(term, path), path)
+                result = self.known[key]
             case terms.Apply():
                 operands = [self.value(operand, point, path) for operand in term.operands]
                 result = functions.apply(term.function, term.dtype, *operands)
@@ -135,6 +140,21 @@ class Tile:
             return builder.branch(mask.any(), side(part, mask), lambda: [unused])[0]
 
         return holds.select(where(term.then, holds), where(term.otherwise, ~holds))
+
+    def _unlikely(self, term: terms.Unlikely, points: Sequence[Point], path: Path) -> None:
+        """One branch for the whole tile, which is taken if any of its points needs it."""
+        condition, rare, usual = term.operands
+        holds = [self.value(condition, p, path) for p in points]
+        values = [self.value(usual, p, path).spread(self.lanes(term, p)) for p in points]
+
+        def replaced() -> list[Value]:
+            tile = Tile(self.context, points)
+            choices = zip(holds, points, values, strict=True)
+            return [x.select(tile.value(rare, p), value) for x, p, value in choices]
+
+        is_needed = reduce(operator.or_, (x.any() for x in dict.fromkeys(holds)))
+        results = self.context.indices.builder.branch(is_needed, replaced, lambda: values)
+        self.known.update(zip((p.key(term) for p in points), results, strict=True))
 
     def _choose(self, term: terms.Choose, point: Point, path: Path) -> Value:
         if isinstance(index := point.index(term.index), int):

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
-from xdsl.ir import Block, SSAValue
+from xdsl.ir import Block, Operation, SSAValue
 from xdsl.passes import ModulePass
 
 from ...dialects import nn
@@ -39,16 +39,17 @@ class PackWeightsPass(ModulePass):
             for user in list(block.ops):
                 if not isinstance(user, _Product) or not (width := panel_width(user, target)):
                     continue
-                weight = user.operands[1]
-                if isinstance(user, nn.ConvOp | nn.MixedConvOp) and _is_copy(weight):
+                if isinstance(user, nn.ConvOp | nn.MixedConvOp) and _is_copy(user.operands[1]):
                     user.operands[1] = _pack_in_call(user, width)
-                if not _is_weight(weight):
-                    continue
-                if (weight, width) not in packed:
-                    packed[weight, width] = _pack(block, weight, width)
-                user.operands[1] = packed[weight, width]
-                if weight.first_use is None and isinstance(weight.owner, nn.ConstantOp | nn.InitOp):
-                    block.erase_op(weight.owner)
+                # Winograd's algorithm has its filters twice.
+                for number, weight in enumerate(user.operands[1:3], 1):
+                    if not _is_weight(weight):
+                        continue
+                    if (weight, width) not in packed:
+                        packed[weight, width] = _pack(block, weight, width)
+                    user.operands[number] = packed[weight, width]
+                    if weight.first_use is None and isinstance(weight.owner, Operation):
+                        block.erase_op(weight.owner)
 
 
 def _is_weight(value: SSAValue) -> bool:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -12,19 +13,21 @@ from xdsl.ir import SSAValue
 from xdsl.passes import ModulePass
 
 from ...dialects import nn
+from ...dialects.interpreter import splat_value
 from ...dialects.nn import Graph, Tensor
 from ...dialects.nn.movement import packed_shape
 from ...dialects.nn.winograd import ALGORITHMS, Algorithm
 from ...dialects.settings import target_of
 from ...dialects.types import shape_of
 from ...runtime.dtypes import F32
-from ...runtime.index import ceildiv, estimate, product
-from ...runtime.shapes import concrete, is_static
+from ...runtime.index import Index, ceildiv, estimate, product
+from ...runtime.shapes import Shape, concrete, is_static
 from ...runtime.target import Target
 from ..panels import MEMORY_BYTES_PER_CYCLE, vector_lanes
 from .choices import choice_of
 from .constness import constant_values
 from .matching import producer
+from .outliers import pixel_energy, tiles_with_outliers
 from .pack_weights import panel_width
 from .rewriting import graph_blocks, remark, rewrite
 
@@ -42,7 +45,8 @@ TRANSFORM_CYCLES = 5
 class WinogradPass(ModulePass):
     """Makes a dense 3x3 convolution with constant weights an ``nn.winograd``, where that is faster.
 
-    A NaN or an infinity in the input then reaches every result in the tiles that it touches.
+    A tile that holds a NaN, an infinity or an outlier is still computed directly, so that the
+    results which do not read it are unharmed.
     """
 
     name = "nn-winograd"
@@ -60,6 +64,21 @@ def suits_winograd(op: nn.ConvOp) -> bool:
     return shape_of(op.weight)[:-2] == (3, 3) and is_plain and op.dtype == F32
 
 
+def _without_padding(x: Tensor) -> tuple[Tensor, Shape]:
+    """An image that ``x`` surrounds with pixels of zero, and its place in ``x``."""
+    pad = producer(x.value, nn.PadOp)
+    if pad and splat_value(pad.fill) == 0 and shape_of(pad.input)[3] == x.shape[3]:
+        return x.graph(pad.input), pad.low.data
+    return x, (0,) * 4
+
+
+def _padded(x: Tensor, low: Shape, shape: Sequence[Index]) -> Tensor:
+    """Unlike ``Tensor.pad``, it adds no guard: whole tiles cover any image."""
+    if x.shape == tuple(shape):
+        return x
+    return x.graph.emit(nn.PadOp, [x, x.graph.full((), 0, F32)], shape, F32, low=low)
+
+
 @dataclass(frozen=True)
 class _Rewriter:
     constants: set[SSAValue]
@@ -75,14 +94,13 @@ class _Rewriter:
             return None
         if (algorithm := self.choose(op)) is None:
             return None
-        side, weight = algorithm.outputs, self.transformed_weights(op, algorithm, graph)
-        overhang = [0, *(ceildiv(n, side) * side - n for n in op.shape[1:3]), 0]
-        if pad := producer(op.input, nn.PadOp):
-            high = [old + new for old, new in zip(pad.high, overhang, strict=True)]
-            padded = graph(pad.input).pad(pad.low.data, high, graph(pad.fill))
-        else:
-            padded = graph(op.input).pad([0] * 4, overhang)
-        return graph.emit(nn.WinogradOp, [padded, weight], op.shape, F32)
+        side, (filters, weight) = algorithm.outputs, self.weights(op, algorithm, graph)
+        image, low = _without_padding(graph(op.input))
+        covered = [op.shape[0], *(ceildiv(n, side) * side + 2 for n in op.shape[1:3])]
+        energy = _padded(pixel_energy(image, graph(op.weight)), low[:3], covered)
+        direct = tiles_with_outliers(energy, op.shape[1:3], side)
+        padded = _padded(image, low, [*covered, image.shape[3]])
+        return graph.emit(nn.WinogradOp, [padded, weight, filters, direct], op.shape, F32)
 
     def choose(self, op: nn.ConvOp) -> Algorithm | None:
         if given := choice_of(op, ALGORITHM, CHOICES):
@@ -96,17 +114,19 @@ class _Rewriter:
             return None
         return algorithm
 
-    def transformed_weights(self, op: nn.ConvOp, algorithm: Algorithm, graph: Graph) -> Tensor:
+    def weights(self, op: nn.ConvOp, algorithm: Algorithm, graph: Graph) -> tuple[Tensor, Tensor]:
+        """As they are, and transformed."""
         square = graph.constant(np.kron(algorithm.of_weights, algorithm.of_weights).astype(F32))
         weight, points = graph(op.weight), algorithm.outputs + 2
         shape = [points, points, *weight.shape[2:]]
         if op.weight in self.constants:
-            return (square @ weight.reshape([9, product(shape[2:])])).reshape(shape)
+            return weight, (square @ weight.reshape([9, product(shape[2:])])).reshape(shape)
         # Packed first, while there are only nine of them.
         width = panel_width(op, self.target) or 1
         panels = weight.emit(nn.PackOp, packed_shape(weight.shape, width))
         transformed = square @ panels.reshape([panels.shape[0], 9, shape[2] * width])
-        return transformed.reshape(packed_shape(tuple(shape), width)).emit(nn.UnpackOp, shape)
+        transformed = transformed.reshape(packed_shape(tuple(shape), width))
+        return panels.emit(nn.UnpackOp, weight.shape), transformed.emit(nn.UnpackOp, shape)
 
     def cycles(self, op: nn.ConvOp, algorithm: Algorithm | None) -> float:
         """Larger weights may cost more to fetch than the multiplications that they save."""

@@ -5,8 +5,6 @@ from functools import partial
 from random import Random
 
 import lamina
-import numpy as np
-from lamina.dialects import nn
 from lamina.dialects.context import make_context
 from lamina.dialects.diagnostics import verify
 from lamina.dialects.interpreter import interpret_module
@@ -44,9 +42,6 @@ def _after_graph_passes(case):
 
 
 def _at_level(level, case, mode="auto", **flags):
-    images = [op.input for op in case.ops() if isinstance(op, nn.ConvOp)]
-    if not all(np.isfinite(data[x]).all() for _, data in case.draft.runs for x in images):
-        flags["winograd"] = False  # It is allowed to widen a region that is not finite.
     return lamina.compile(case.module(), config=lamina.JitConfig(level, mode), **flags).run
 
 

@@ -3,7 +3,7 @@
 import math
 
 from lamina.dialects import nn
-from lamina.runtime.dtypes import BOOL, is_float
+from lamina.runtime.dtypes import BOOL, F32, is_float
 
 from .case import EXTENTS, need
 from .primitives import number, partner, some_axes
@@ -79,6 +79,15 @@ def conv(d):
         y = y + d.weight([outputs], x.dtype)
     y = _affine(d, _channels_first(y), 1)
     return y.apply("max", 0) if d.chance(0.4) else y
+
+
+def wide_conv(d):
+    """Enough channels for Winograd's algorithm, on an image that may be open and unpadded."""
+    spatial = [d.random.choice([5, 8, 13, *(n + 2 for n in d.symbols * 3)]) for _ in range(2)]
+    x = d.input([1, *spatial, 32], F32)
+    if d.chance(0.4):
+        x = x.pad([0, 1, 1, 0], [0, 1, 1, 0], d.random.choice([0, 0, 1.5]))
+    return _channels_first(x.conv(d.weight([3, 3, 32, 32], F32), [1, 1], [1, 1]))
 
 
 def pool(d):
@@ -165,6 +174,7 @@ def spelled_gelu(d):
 
 STEPS = {
     conv: 7,
+    wide_conv: 1,
     pool: 2,
     projections: 2,
     attention: 1,

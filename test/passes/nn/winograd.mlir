@@ -3,8 +3,11 @@
 
 // CHECK-LABEL: @large_image_takes_large_tiles
 // CHECK: [[U:%\w+]] = nn.reshape %{{\w+}} : tensor<6x6x48x64xf32>
-// CHECK-NEXT: [[X:%\w+]] = nn.pad %x, %zero low [0, 1, 1, 0] : tensor<1x34x26x48xf32>
-// CHECK-NEXT: nn.winograd [[X]], [[U]] : tensor<1x29x23x64xf32>
+// CHECK: [[ENERGY:%\w+]] = nn.pad %{{\w+}}, %{{\w+}} low [0, 1, 1] : tensor<1x34x26xf32>
+// CHECK-NEXT: [[DIRECT:%\w+]] = te.compute [[ENERGY]]
+// CHECK: } : tensor<1x8x6xi1>
+// CHECK: [[X:%\w+]] = nn.pad %x, %{{\w+}} low [0, 1, 1, 0] : tensor<1x34x26x48xf32>
+// CHECK-NEXT: nn.winograd [[X]], [[U]], %w, [[DIRECT]] : tensor<1x29x23x64xf32>
 func.func @large_image_takes_large_tiles(%x: tensor<1x29x23x48xf32>) -> tensor<1x29x23x64xf32> {
   %zero = nn.constant 0.0 : tensor<f32>
   %w = nn.constant weight("missing", 0, "0") : tensor<3x3x48x64xf32>
@@ -36,8 +39,9 @@ func.func @strided_thin_or_variable_convolutions_stay(%x: tensor<1x31x25x48xf32>
 // VARIABLE-LABEL: @variable_weights_are_packed_and_then_transformed
 // VARIABLE: nn.pack %w : tensor<4x3x3x48x16xf32>
 // VARIABLE: nn.matmul {{.*}} : tensor<4x36x768xf32>
-// VARIABLE: [[U:%\w+]] = nn.unpack %{{\w+}} : tensor<6x6x48x64xf32>
-// VARIABLE-NEXT: nn.winograd %x, [[U]]
+// VARIABLE: nn.unpack %{{\w+}} : tensor<3x3x48x64xf32>
+// VARIABLE-NEXT: [[U:%\w+]] = nn.unpack %{{\w+}} : tensor<6x6x48x64xf32>
+// VARIABLE: nn.winograd %x, [[U]]
 func.func @variable_weights_are_packed_and_then_transformed(%x: tensor<2x34x26x48xf32>, %w: tensor<3x3x48x64xf32>) -> tensor<2x32x24x64xf32> {
   %y = nn.conv %x, %w strides [1, 1] dilations [1, 1] : tensor<2x32x24x64xf32>
   func.return %y : tensor<2x32x24x64xf32>
