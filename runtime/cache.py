@@ -8,7 +8,7 @@ import logging
 import os
 import time
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cache
@@ -24,8 +24,6 @@ from .files import cache_dir, write_atomically
 FORMAT_VERSION = 1
 DEFAULT_MEGABYTES = 5000
 
-_SOURCE_FOLDERS = ("autotune", "dialects", "driver", "frontend", "lowering", "passes", "runtime")
-_SOURCE_SUFFIXES = (".hip", ".ll", ".py")
 _SHARDS = 16
 _ABANDONED_SECONDS = 3600
 _BLOCK_BYTES = 4096
@@ -36,12 +34,19 @@ logger = logging.getLogger("lamina")
 @cache
 def compiler_fingerprint() -> str:
     """Changes with Lamina's source, so that an edit to a checkout leaves no stale entry in use."""
-    root, digest = Path(__file__).parent.parent, xxhash.xxh3_128(llvmlite.__version__.encode())
-    for folder in _SOURCE_FOLDERS:
-        for path in sorted((root / folder).rglob("*")):
-            if path.suffix in _SOURCE_SUFFIXES:
-                digest.update(path.read_bytes())
+    digest = xxhash.xxh3_128(llvmlite.__version__.encode())
+    for path in sorted(_source_files(Path(__file__).parent.parent)):
+        digest.update(path.read_bytes())
     return digest.hexdigest()
+
+
+def _source_files(root: Path) -> Iterator[Path]:
+    """The modules, and each file of each package. A checkout holds more, such as its tests."""
+    yield from root.glob("*.py")
+    for package in root.glob("*/__init__.py"):
+        for folder, inner, names in os.walk(package.parent):
+            inner[:] = (name for name in inner if name != "__pycache__")
+            yield from (Path(folder, name) for name in names if not name.startswith("."))
 
 
 def make_key(*parts: Any) -> str:

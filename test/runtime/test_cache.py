@@ -79,14 +79,24 @@ def test_keys_differ_with_their_parts_and_with_the_compiler(monkeypatch):
     assert len(keys | {make_key("ab", "c")}) == 4
 
 
-@pytest.mark.parametrize("name", ["passes/fuse.py", "passes/plan/kernel.hip", "runtime/pool.ll"])
-def test_each_kind_of_source_is_in_the_fingerprint(name, tmp_path, monkeypatch):
+@pytest.mark.parametrize(
+    ("name", "is_source"),
+    [
+        ("autodiff.py", True),
+        ("te/ops.py", True),
+        ("te/templates/cpu/device.c", True),
+        ("te/__pycache__/ops.pyc", False),
+        ("test/test_ops.py", False),
+    ],
+)
+def test_the_fingerprint_covers_all_the_source(name, is_source, tmp_path, monkeypatch):
     monkeypatch.setattr("lamina.runtime.cache.__file__", str(tmp_path / "runtime" / "cache.py"))
-    (source := tmp_path / name).parent.mkdir(parents=True)
-    source.write_text("old")
+    for path in (tmp_path / "te" / "__init__.py", tmp_path / name):
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_text("old")
     before = compiler_fingerprint.__wrapped__()
-    source.write_text("new")
-    assert compiler_fingerprint.__wrapped__() != before
+    (tmp_path / name).write_text("new")
+    assert (compiler_fingerprint.__wrapped__() != before) == is_source
 
 
 def test_the_bound_comes_from_the_environment(monkeypatch):
