@@ -101,6 +101,7 @@ class Compilation:
         return model, again
 
     @default_float_state()
+    @rare_collections()
     def _load_or_build(self, options: Options, observer: Observer) -> _Outcome:
         observer.working_on("Reading the model")
         path = source_path(self.source)
@@ -213,20 +214,20 @@ class Compilation:
             manager.run_through("loops")
         return manager
 
-    @rare_collections()
     def _build(self, observer: Observer) -> tuple[Program, Places, int, int]:
         from ..dialects.entry import function_signature, main_function
         from ..dialects.settings import target_of
-        from .kernels import compile_kernels
+        from .kernel_workers import Helpers
+        from .kernels import EarlyStart, compile_kernels
         from .link import link_with, weights_for
 
-        try:
-            manager = self.planned(observer)
-        except UndecidedError as error:
-            logger.info("%s\nEach call is served by a variant.", error)
-            return _without_code(error.signature, Options(**self.requested)), {}, 0, 0
-        module, target = manager.module, target_of(manager.module)
-        kernels = compile_kernels(module, target, observer)
+        with Helpers() as helpers:
+            try:
+                module = self.planned(Observers(EarlyStart(helpers), observer)).module
+            except UndecidedError as error:
+                logger.info("%s\nEach call is served by a variant.", error)
+                return _without_code(error.signature, Options(**self.requested)), {}, 0, 0
+            kernels = compile_kernels(module, target := target_of(module), observer, helpers)
         observer.working_on("Linking the weights")
         shares = self.facts or function_signature(main_function(module)).has_variants
         weights = weights_for(module, self.loans if shares else None)

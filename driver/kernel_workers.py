@@ -52,24 +52,41 @@ def code_from_entry(data: bytes, metadata: Mapping[str, Any]) -> KernelCode:
     return KernelCode(data, tuple(metadata["extents"]), **sizes)
 
 
-def run_jobs(
-    jobs: Sequence[Job], target: Target, optimise: bool, compile_here: Callable[[Job], KernelCode]
-) -> Iterator[tuple[Job, KernelCode]]:
-    """Each job with its code, as they finish."""
-    waiting = deque(sorted(jobs, key=lambda job: -len(job.text)))  # Short ones even out the end.
-    answers: SimpleQueue[tuple[Job, KernelCode | None]] = SimpleQueue()
-    can_start = sys.executable and not getattr(sys, "frozen", False)
-    spare_cores = usable_cores(allowed_cpus()) - 1
-    helpers = min(spare_cores, len(jobs) // KERNELS_PER_HELPER) if can_start else 0
-    with ExitStack() as stack:
-        for _ in range(helpers):
+class Helpers(ExitStack):
+    """The helper processes of one compilation, which end with it."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._processes: list[subprocess.Popen[str]] = []
+
+    def expect(self, kernels: int) -> None:
+        """Starts as many as so many kernels are worth, if they are not running yet."""
+        can_start = sys.executable and not getattr(sys, "frozen", False)
+        wanted = kernels // KERNELS_PER_HELPER if can_start else 0
+        spare_cores = usable_cores(allowed_cpus()) - 1 if wanted else 0
+        for _ in range(min(wanted, spare_cores) - len(self._processes)):
             with suppress(OSError):
-                helper = _start_helper(target, optimise)
+                self._processes.append(helper := _start_helper())
+                self.callback(_stop, helper)
                 move_to(allowed_cpus(), helper.pid)
-                feeder = Thread(target=_feed, args=(helper, waiting, answers), daemon=True)
-                feeder.start()
-                stack.callback(feeder.join)
-                stack.callback(helper.kill)
+
+    def run(
+        self,
+        jobs: Sequence[Job],
+        target: Target,
+        optimise: bool,
+        compile_here: Callable[[Job], KernelCode],
+    ) -> Iterator[tuple[Job, KernelCode]]:
+        """Each job with its code, as they finish."""
+        # Short ones even out the end.
+        waiting = deque(sorted(jobs, key=lambda job: -len(job.text)))
+        answers: SimpleQueue[tuple[Job, KernelCode | None]] = SimpleQueue()
+        self.expect(len(jobs))
+        for helper in self._processes:
+            work = helper, [asdict(target), optimise], waiting, answers
+            (feeder := Thread(target=_feed, args=work, daemon=True)).start()
+            self.callback(feeder.join)
+            self.callback(helper.kill)
         for _ in jobs:
             job = _take(waiting) if answers.empty() else None
             job, code = (job, None) if job else answers.get()
@@ -83,9 +100,9 @@ def _take(waiting: deque[Job]) -> Job | None:
         return None
 
 
-def _start_helper(target: Target, optimise: bool) -> subprocess.Popen[str]:
+def _start_helper() -> subprocess.Popen[str]:
     return subprocess.Popen(
-        [sys.executable, "-P", "-m", __name__, json.dumps([asdict(target), optimise])],
+        [sys.executable, "-P", "-m", __name__],
         stdin=subprocess.PIPE,
         stdout=subprocess.PIPE,
         stderr=subprocess.DEVNULL,
@@ -94,20 +111,26 @@ def _start_helper(target: Target, optimise: bool) -> subprocess.Popen[str]:
     )
 
 
+def _stop(helper: subprocess.Popen[str]) -> None:
+    with suppress(OSError), helper:
+        helper.kill()
+
+
 def _feed(
     helper: subprocess.Popen[str],
+    settings: Sequence[Any],
     waiting: deque[Job],
     answers: SimpleQueue[tuple[Job, KernelCode | None]],
 ) -> None:
     """Hands jobs to a helper once it has started, until none is left or it fails."""
-    with suppress(OSError, TypeError, ValueError), helper:
+    with suppress(OSError, TypeError, ValueError):
         assert helper.stdin and helper.stdout
         if helper.stdout.readline().strip() != compiler_fingerprint():
             return
         while job := _take(waiting):
             code = None
             try:
-                print(json.dumps(job.text), file=helper.stdin, flush=True)
+                print(json.dumps([job.text, *settings]), file=helper.stdin, flush=True)
                 data, metadata = json.loads(helper.stdout.readline())
                 code = code_from_entry(b64decode(data), metadata)
                 logger.debug("helper %d compiled a kernel", helper.pid)
@@ -116,14 +139,15 @@ def _feed(
 
 
 @rare_collections()
-def _serve(fields: dict[str, Any], optimise: bool) -> None:
-    target = Target(features=tuple(fields.pop("features")), **fields)
+def _serve() -> None:
     print(compiler_fingerprint(), flush=True)
     for line in sys.stdin:
-        kernel: Any = parse_module(json.loads(line)).ops.first
+        text, fields, optimise = json.loads(line)
+        target = Target(features=tuple(fields.pop("features")), **fields)
+        kernel: Any = parse_module(text).ops.first
         data, metadata = code_to_entry(compile_kernel(kernel, None, target, optimise=optimise))
         print(json.dumps([b64encode(data).decode(), metadata]), flush=True)
 
 
 if __name__ == "__main__":
-    _serve(*json.loads(sys.argv[1]))
+    _serve()

@@ -22,7 +22,7 @@ from ..runtime.kernel import KERNEL_SYMBOL, KernelCode
 from ..runtime.target import Target
 from ..runtime.topology import allowed_cpus, move_to, usable_cores
 from .gpu_kernels import compile_gpu_code, gpu_kernel_key, read_gpu_code
-from .kernel_workers import Job, code_from_entry, code_to_entry, run_jobs
+from .kernel_workers import Helpers, Job, code_from_entry, code_to_entry
 from .log import logger
 from .observer import Observer
 
@@ -40,12 +40,28 @@ class CompiledKernels:
     cache_misses: int
 
 
+@dataclass(frozen=True)
+class EarlyStart(Observer):
+    """Lets helpers do their imports while the passes run."""
+
+    helpers: Helpers
+
+    def starting_on(self, module: ModuleOp) -> None:
+        if not gpu_target_of(module):  # A graph has about a kernel for every two types in it.
+            self.helpers.expect(len({x.type for op in module.walk() for x in op.results}) // 2)
+
+
 def kernels_of(module: ModuleOp) -> list[Kernel]:
     return [op for op in module.ops if isinstance(op, Kernel)]
 
 
 def compile_kernels(
-    module: ModuleOp, target: Target, observer: Observer | None = None, *, optimise: bool = True
+    module: ModuleOp,
+    target: Target,
+    observer: Observer | None = None,
+    helpers: Helpers | None = None,
+    *,
+    optimise: bool = True,
 ) -> CompiledKernels:
     """For the module's GPU if it has one, and otherwise for ``target``."""
     observer, gpu = observer or Observer(), gpu_target_of(module)
@@ -65,9 +81,10 @@ def compile_kernels(
     hits = sum(key in codes for key in keys.values())
     logger.info("%d of %d kernels are in the cache", hits, len(keys))
     observer.working_on("Compiling kernels", 0, len(missing))
-    compiled = (
-        _compile_for_gpu(missing, gpu) if gpu else _compile_for_cpu(missing, target, optimise)
-    )
+    if gpu:
+        compiled = _compile_for_gpu(missing, gpu)
+    else:
+        compiled = _compile_for_cpu(missing, target, optimise, helpers or Helpers())
     for done, (key, code) in enumerate(compiled, 1):
         observer.working_on("Compiling kernels", done, len(missing))
         logger.debug("compiled @%s", missing[key][0].sym_name.data)
@@ -89,7 +106,7 @@ def _read_cpu_code(key: str) -> KernelCode | None:
 
 
 def _compile_for_cpu(
-    missing: Missing, target: Target, optimise: bool
+    missing: Missing, target: Target, optimise: bool, helpers: Helpers
 ) -> Iterator[tuple[str, KernelCode]]:
     def compile_here(job: Job) -> KernelCode:
         kernel = missing[job.key][0]
@@ -99,9 +116,10 @@ def _compile_for_cpu(
             return compile_kernel(kernel, None, target, optimise=optimise)
 
     jobs = [job for _, job in missing.values()]
-    for job, code in run_jobs(jobs, target, optimise, compile_here):
-        Store.for_kernel(job.key).write(job.key, ".o", *code_to_entry(code))
-        yield job.key, code
+    with helpers:
+        for job, code in helpers.run(jobs, target, optimise, compile_here):
+            Store.for_kernel(job.key).write(job.key, ".o", *code_to_entry(code))
+            yield job.key, code
 
 
 def _compile_for_gpu(missing: Missing, target: GpuTarget) -> Iterator[tuple[str, GpuCode]]:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Collection, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from typing import Any
 
@@ -24,9 +25,13 @@ from ..runtime.index import Index
 from ..runtime.memory import ALIGNMENT, Memory
 from ..runtime.shapes import concrete, is_static
 from ..runtime.shared_weights import borrowed_offset
+from ..runtime.topology import allowed_cpus, move_to, usable_cores
 from .source_arrays import Places
 
 _CONSTANTS = Interpreter(RULES, {})
+_LEAST_THREADED_BYTES = 16 << 20
+_MOST_THREADS = 4
+"""Each holds a tensor's intermediates, and more would only wait for memory."""
 _LEAST_SHARED_BYTES = 1024
 
 Store = Callable[[np.ndarray], None]
@@ -39,7 +44,7 @@ def _interpret(block: Block) -> np.ndarray:
 
 
 class Weights:
-    """Hands out offsets first. Then ``evaluate`` reads the tensors, one at a time.
+    """Hands out offsets first. Then ``evaluate`` reads the tensors, one at a time on each thread.
 
     A model that has variants, or is one, is given the keys of the weights that it can borrow.
     """
@@ -88,8 +93,17 @@ class Weights:
 
     def evaluate(self) -> Memory:
         memory = Memory(self._size)
-        for shape, dtype, offset, store in self._tensors:
+
+        def fill(tensor: tuple[tuple[int, ...], DType, int, Store]) -> None:
+            shape, dtype, offset, store = tensor
             store(memory.array(shape, dtype, offset))
+
+        if self._size < _LEAST_THREADED_BYTES or self._fold is not _interpret:
+            list(map(fill, self._tensors))
+        else:
+            count = min(usable_cores(cpus := allowed_cpus()), _MOST_THREADS)
+            with ThreadPoolExecutor(count, initializer=move_to, initargs=(cpus,)) as threads:
+                list(threads.map(fill, self._tensors))
         return memory
 
     def source_places(self) -> Places:

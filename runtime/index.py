@@ -70,16 +70,24 @@ class Atom:
 
 
 _text = operator.attrgetter("text")
+_NO_NAMES = frozenset[Atom]()
 
 
 class Expr:
     """A polynomial that is not a constant."""
 
-    __slots__ = ("_hash", "terms")
+    __slots__ = ("_hash", "_names", "terms")
 
     def __init__(self, terms: dict[Monomial, int]) -> None:
         self.terms = terms
         self._hash: int | None = None
+        self._names: frozenset[Atom] | None = None
+
+    @property
+    def names(self) -> frozenset[Atom]:
+        if self._names is None:
+            self._names = _NO_NAMES.union(*[a.names for monomial in self.terms for a in monomial])
+        return self._names
 
     def __eq__(self, other: object) -> bool:
         # Not by name: the table of atoms still compares keys while the module is torn down.
@@ -91,16 +99,20 @@ class Expr:
         return self._hash
 
     def __add__(self, other: Index) -> Index:
-        if not isinstance(other, Expr | int):
+        if isinstance(other, int):
+            return from_terms({**self.terms, (): self.terms.get((), 0) + other}) if other else self
+        if not isinstance(other, Expr):
             return NotImplemented
         terms = self.terms.copy()
-        for monomial, factor in terms_of(other).items():
+        for monomial, factor in other.terms.items():
             terms[monomial] = terms.get(monomial, 0) + factor
         return from_terms(terms)
 
     def __mul__(self, other: Index) -> Index:
         if isinstance(other, int):
-            return from_terms({m: factor * other for m, factor in self.terms.items()})
+            if other in (0, 1):
+                return self if other else 0
+            return Expr({monomial: factor * other for monomial, factor in self.terms.items()})
         if not isinstance(other, Expr):
             return NotImplemented
         terms: dict[Monomial, int] = {}
@@ -191,11 +203,11 @@ def atoms_in(e: Index) -> Iterator[Atom]:
 
 
 def names_in(*indices: Index) -> frozenset[Atom]:
-    return frozenset().union(*(a.names for e in indices for m in terms_of(e) for a in m))
+    return _NO_NAMES.union(*[e.names for e in indices if isinstance(e, Expr)])
 
 
 def free_names(*indices: Index) -> set[str]:
-    return {atom.text for atom in names_in(*indices)}
+    return {atom.text for e in indices if isinstance(e, Expr) for atom in e.names}
 
 
 def total(parts: Iterable[Index]) -> Index:
@@ -226,13 +238,21 @@ def map_atoms(e: Index, replace: Callable[[Atom], Index]) -> Index:
 
 def substitute(e: Index, values: Mapping[str, Index]) -> Index:
     """Replaces names, and simplifies with what is known about their replacements."""
+    if isinstance(e, int):
+        return e
+    return _substitute(e, tuple([(a.text, values[a.text]) for a in e.names if a.text in values]))
+
+
+@lru_cache(1 << 14)
+def _substitute(e: Expr, replacements: tuple[tuple[str, Index], ...]) -> Index:
+    values = dict(replacements)
 
     def replace(atom: Atom) -> Index:
         if atom.is_name:
             return values.get(atom.text, atom.expr)
-        return _FUNCTIONS[atom.kind](*(recombine(substitute(x, values)) for x in atom.args))
+        return _FUNCTIONS[atom.kind](*[recombine(substitute(x, values)) for x in atom.args])
 
-    return e if isinstance(e, int) else map_atoms(e, replace)
+    return map_atoms(e, replace)
 
 
 def evaluate(e: Index, values: Mapping[str, int]) -> int:
@@ -418,12 +438,14 @@ def ceildiv(e: Index, divisor: Index) -> Index:
     return floordiv(e + divisor - 1, divisor)
 
 
+@lru_cache(1 << 14)
 def minimum(a: Index, b: Index) -> Index:
     if is_nonnegative(b - a):
         return a
     return b if is_nonnegative(a - b) else Atom.get("min", *sorted((a, b), key=str)).expr
 
 
+@lru_cache(1 << 14)
 def maximum(a: Index, b: Index) -> Index:
     if is_nonnegative(a - b):
         return a
@@ -438,6 +460,7 @@ _FUNCTIONS: dict[str, Callable[[Index, Index], Index]] = {
 }
 
 
+@lru_cache(1 << 14)
 def recombine(e: Index) -> Index:
     """Joins quotients with their remainders: ``(i floordiv n) * n + i mod n`` becomes ``i``."""
     if not any(atom.kind == "mod" for monomial in terms_of(e) for atom in monomial):

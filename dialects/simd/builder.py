@@ -9,12 +9,13 @@ from __future__ import annotations
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
-from functools import cache
+from functools import cache, lru_cache
 from typing import Any, TypeAlias
 
 import numpy as np
 from xdsl.dialects import arith, scf, vector
 from xdsl.dialects.builtin import (
+    UNKNOWN_LOC,
     DenseArrayBase,
     FloatAttr,
     IntegerAttr,
@@ -38,6 +39,13 @@ Operand: TypeAlias = "Value | float"
 def value_type(dtype: DType, lanes: int = 0) -> Attribute:
     element = {F32: f32, F64: f64, BOOL: i1}.get(dtype) or IntegerType(dtype.itemsize * 8)
     return VectorType(element, [lanes]) if lanes else element
+
+
+@lru_cache(1 << 12)
+def _integer_attr(number: int, dtype: DType) -> Attribute:
+    type = value_type(dtype)
+    assert isinstance(type, IntegerType)
+    return IntegerAttr(number, type, truncate_bits=True)
 
 
 _ARITHMETIC: dict[str, tuple[type[Operation] | None, type[Operation], type[Operation]]] = {
@@ -75,7 +83,7 @@ def _operator(name: str, *, swapped: bool = False) -> Callable[[Value, Operand],
     return method
 
 
-@dataclass(frozen=True, eq=False, slots=True)
+@dataclass(eq=False, slots=True)
 class Value:
     """A scalar, or a vector of ``lanes``. A scalar is broadcast where it meets a vector."""
 
@@ -141,12 +149,24 @@ class _Scope:
     block: Block
     floor: int
     """The outermost scope that arithmetic may move to: nothing leaves a branch."""
-    built: dict[Hashable, Value] = field(default_factory=dict)
+    keys: list[Hashable] = field(default_factory=list)
+    """Of the values that end with it."""
 
 
 class Builder:
     def __init__(self, block: Block) -> None:
         self._scopes = [_Scope(block, 0)]
+        self._built: dict[Hashable, Value] = {}
+
+    def known(self, key: Hashable) -> Value | None:
+        """The value that was remembered by ``key``, if it is available here."""
+        value = self._built.get(key)
+        return value if value and value.depth < len(self._scopes) else None
+
+    def remember(self, key: Hashable, value: Value) -> Value:
+        self._built[key] = value
+        self._scopes[value.depth].keys.append(key)
+        return value
 
     def wrap(self, ssa: SSAValue, dtype: DType) -> Value:
         """A value that is available from here on."""
@@ -164,30 +184,28 @@ class Builder:
         /,
         **properties: Any,
     ) -> Value:
-        key = (op_type, dtype, lanes, *(x.ssa for x in operands), *properties.values())
-        for scope in reversed(self._scopes):
-            if (known := scope.built.get(key)) is not None:
-                return known
-        depth = max((x.depth for x in operands), default=0)
+        inputs = [x.ssa for x in operands]
+        key = (op_type, dtype, lanes, *map(id, inputs), *properties.values())
+        if (known := self.known(key)) is not None:
+            return known
+        depth = max([x.depth for x in operands], default=0)
         if op_type is ops.LoadOp or (dtype.kind == "f" and op_type is not vector.BroadcastOp):
             depth = len(self._scopes) - 1 if operands else 0
         elif depth or op_type is not vector.BroadcastOp:
             depth = max(depth, self._scopes[-1].floor if operands else 0)
         op = op_type.create(
-            operands=[x.ssa for x in operands],
+            operands=inputs,
             result_types=[value_type(dtype, lanes)],
+            location=UNKNOWN_LOC,  # Or xDSL would import it again for each operation.
             properties={name: to_attribute(value) for name, value in properties.items()},
         )
         self._scopes[depth].block.add_op(op)
-        value = self._scopes[depth].built[key] = Value(self, op.results[0], dtype, lanes, depth)
-        return value
+        return self.remember(key, Value(self, op.results[0], dtype, lanes, depth))
 
     def forget_loads(self) -> None:
         """Makes later loads read memory again, for code that writes what it reads."""
-        for scope in self._scopes:
-            loads = [key for key, x in scope.built.items() if isinstance(x.ssa.owner, ops.LoadOp)]
-            for key in loads:
-                del scope.built[key]
+        for key in [key for key, x in self._built.items() if isinstance(x.ssa.owner, ops.LoadOp)]:
+            del self._built[key]
 
     def constant(self, number: Any, dtype: DType, lanes: int = 0) -> Value:
         if dtype.kind != "f":
@@ -201,12 +219,9 @@ class Builder:
         return self.emit(arith.ConstantOp, [], dtype, 0, value=attribute).spread(lanes)
 
     def _integer(self, number: int, dtype: DType) -> Value:
-        if (known := self._scopes[0].built.get((number, dtype))) is None:
-            type = value_type(dtype)
-            assert isinstance(type, IntegerType)
-            attribute = IntegerAttr(number, type, truncate_bits=True)
-            known = self.emit(arith.ConstantOp, [], dtype, 0, value=attribute)
-            self._scopes[0].built[number, dtype] = known
+        if (known := self.known((number, dtype))) is None:
+            known = self.emit(arith.ConstantOp, [], dtype, 0, value=_integer_attr(number, dtype))
+            self.remember((number, dtype), known)
         return known
 
     def match(self, *operands: Operand, lanes: int = 0) -> list[Value]:
@@ -219,7 +234,10 @@ class Builder:
         ]
 
     def binary(self, name: str, lhs: Operand, rhs: Operand) -> Value:
-        a, b = self.match(lhs, rhs)
+        if isinstance(lhs, Value) and isinstance(rhs, Value) and lhs.lanes == rhs.lanes:
+            a, b = lhs, rhs
+        else:
+            a, b = self.match(lhs, rhs)
         if name in _PREDICATES:
             predicate = _PREDICATES[name][_column(a.dtype)]
             return self.emit(ops.CompareOp, [a, b], BOOL, a.lanes, predicate=predicate)
@@ -276,7 +294,7 @@ class Builder:
         block = Block()
         self._scopes.append(_Scope(block, len(self._scopes)))
         result = function(self.wrap(x, dtype))
-        self._scopes.pop()
+        self._leave()
         return [block.detach_op(op) for op in list(block.ops)], result
 
     def _fill(
@@ -285,5 +303,9 @@ class Builder:
         self._scopes.append(_Scope(block, floor))
         results = build()
         block.add_op(scf.YieldOp(*(x.ssa for x in results)))
-        self._scopes.pop()
+        self._leave()
         return results
+
+    def _leave(self) -> None:
+        for key in self._scopes.pop().keys:
+            self._built.pop(key, None)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 
 from ...runtime.index import Index, as_atom, free_names, from_terms, symbol, terms_of
 from ...runtime.shapes import flatten
@@ -41,6 +42,7 @@ def offset_of(load: Load) -> Index:
     return flatten(indices, load.tensor.shape)
 
 
+@lru_cache(1 << 12)
 def stride_of(offset: Index, name: str) -> Index | None:
     """How far ``offset`` moves per step of ``name``, if that is always the same."""
     stride = {}

@@ -19,6 +19,9 @@ from .translate import add_kernel, extents_of
 
 Kernel = te.KernelOp | plan.RoutineOp | simd.KernelOp
 
+_machine = cache(Target.machine)
+"""Its first kernel fills its tables, which takes longer than a small kernel does."""
+
 
 def compile_kernel(
     kernel: Kernel, schedule: Sequence[te.Nest] | None, target: Target, *, optimise: bool = True
@@ -26,7 +29,7 @@ def compile_kernel(
     """Native code for ``kernel``, which is left as it is. ``schedule`` has a nest per stage."""
     loops = _as_loops(kernel, schedule, target)
     with _llvm_module({KERNEL_SYMBOL: loops}, target, optimise) as module:
-        return describe_kernel(loops, target.machine(optimise).emit_object(module))
+        return describe_kernel(loops, _machine(target, optimise).emit_object(module))
 
 
 def describe_kernel(loops: simd.KernelOp, code: bytes) -> KernelCode:
@@ -38,7 +41,7 @@ def compile_together(kernels: Mapping[str, Kernel], target: Target) -> tuple[str
     """One module that exports the kernels under these names: its LLVM IR, and its object."""
     loops = {name: _as_loops(kernel, None, target) for name, kernel in kernels.items()}
     with _llvm_module(loops, target) as module:
-        return str(module), target.machine(True).emit_object(module)
+        return str(module), _machine(target, True).emit_object(module)
 
 
 def emit_llvm(kernels: Iterable[Kernel], target: Target) -> str:
@@ -48,7 +51,7 @@ def emit_llvm(kernels: Iterable[Kernel], target: Target) -> str:
 
 def emit_assembly(kernels: Iterable[Kernel], target: Target) -> str:
     with _llvm_module(_by_name(kernels, target), target) as module:
-        return target.machine(True).emit_assembly(module)
+        return _machine(target, True).emit_assembly(module)
 
 
 def _by_name(kernels: Iterable[Kernel], target: Target) -> dict[str, simd.KernelOp]:
@@ -70,7 +73,7 @@ def _as_loops(kernel: Kernel, schedule: Sequence[te.Nest] | None, target: Target
 def _llvm_module(
     kernels: Mapping[str, simd.KernelOp], target: Target, optimise: bool = True
 ) -> Iterator[llvm.ModuleRef]:
-    machine = target.machine(optimise)
+    machine = _machine(target, optimise)
     source = ir.Module()
     source.triple, source.data_layout = target.triple, str(machine.target_data)
     for symbol, kernel in kernels.items():

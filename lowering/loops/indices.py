@@ -67,25 +67,26 @@ class Indices:
         return max((self._values[name].lanes for name in self.vector_names(names)), default=0)
 
     def value(self, index: Index) -> Value:
+        if isinstance(index, int):
+            return self.builder.constant(index, I64)
+        if offset := index.terms.get((), 0):  # The points of a tile often differ in this alone.
+            return self.value(index - offset) + offset
+        return self.builder.known(index) or self.builder.remember(index, self._sum(index))
+
+    def _sum(self, index: Index) -> Value:
         terms: list[Value] = []
-        offset, rest = 0, sorted_terms(index)
+        rest = sorted_terms(index)
         fixed = list(filter(_has_only_symbols, rest)) if len(rest) > _LONG_SUM else []
         if len(fixed) > _LONG_SUM:
             with self.builder.outermost():
                 terms.append(self._long_sum(fixed))
             rest = list(filterfalse(_has_only_symbols, rest))
-        for monomial, factor in rest:
-            if monomial:
-                terms.append(self._product(monomial, factor))
-            else:
-                offset = factor
-        if not terms:
-            return self.builder.constant(offset, I64)
+        terms += (self._product(*term) for term in rest)
         # Outer loops' terms first, so that their sum is computed outside the inner loops.
         total, *others = sorted(terms, key=lambda x: (x.lanes, x.depth))
         for other in others:
             total = total + other
-        return total + offset if offset else total
+        return total
 
     def _product(self, monomial: Monomial, factor: int) -> Value:
         term, *others = sorted(map(self._atom, monomial), key=lambda x: x.depth)
@@ -110,6 +111,9 @@ class Indices:
         if atom.is_name:
             known = self._values.get(atom.text)
             return known or self.builder.emit(simd.ExtentOp, [], I64, 0, symbol=symbol(atom.text))
+        return self.builder.known(atom) or self.builder.remember(atom, self._function(atom))
+
+    def _function(self, atom: Atom) -> Value:
         x, y = map(self.value, atom.args)
         if atom.kind in ("min", "max"):
             return self.builder.binary(atom.kind, x, y)

@@ -11,7 +11,7 @@ from ...dialects import simd
 from ...dialects.simd.builder import Value, value_type
 from ...dialects.te.accesses import stride_of
 from ...runtime.dtypes import DType
-from ...runtime.index import Index, free_names, recombine, substitute
+from ...runtime.index import Index, free_names, recombine, substitute, terms_of
 from ...runtime.shapes import Shape
 from .functions import from_storage, storage_type, to_storage
 from .indices import Indices
@@ -94,7 +94,11 @@ class Buffer:
         return [columns[n % side][n // side] for n in range(lanes)]
 
     def _address(self, offset: Index) -> Value:
-        return self.indices.value(self.at_lane(offset, 0) if self.stride(offset) == 1 else offset)
+        constant = terms_of(offset).get((), 0)  # Without it, a tile's offsets are few.
+        varying = offset - constant
+        if self.stride(varying) == 1:
+            offset = self.at_lane(varying, 0) + constant
+        return self.indices.value(offset)
 
 
 def _transpose(rows: Sequence[Value], unit: int, window: int) -> Sequence[Value]:

@@ -6,7 +6,7 @@ import time
 import lamina
 import pytest
 from lamina.driver import kernel_workers
-from lamina.driver.kernel_workers import Job, run_jobs
+from lamina.driver.kernel_workers import Helpers, Job
 from lamina.driver.kernels import anonymous_text, kernels_of
 from lamina.lowering import compile_kernel
 from lamina.runtime.target import Target
@@ -43,7 +43,8 @@ def test_a_helper_gives_the_same_code_as_the_parent(kernels, caplog):
         return expected[job.key]
 
     jobs = [Job(name, anonymous_text(kernel)) for name, kernel in kernels.items()]
-    finished = run_jobs(jobs, target, True, leave_it_to_the_helper)
+    with Helpers() as helpers:
+        finished = list(helpers.run(jobs, target, True, leave_it_to_the_helper))
     assert {job.key: code for job, code in finished} == expected
 
 
@@ -58,9 +59,20 @@ def test_the_parent_does_what_a_helper_fails_to(monkeypatch):
         return job.key
 
     jobs = [Job(key, "not a kernel") for key in "abc"]
-    assert sorted(code for _, code in run_jobs(jobs, Target.host(), True, outlast_the_helper)) == [
-        *"abc"
-    ]
+    with Helpers() as pool:
+        codes = [code for _, code in pool.run(jobs, Target.host(), True, outlast_the_helper)]
+    assert sorted(codes) == [*"abc"]
+
+
+def test_a_helper_that_started_early_ends_with_a_failed_compilation(monkeypatch):
+    helpers, start = [], kernel_workers._start_helper
+    monkeypatch.setattr(
+        kernel_workers, "_start_helper", lambda: helpers.append(start()) or helpers[0]
+    )
+    monkeypatch.setattr("lamina.passes.nn.fuse.FusePass.apply", lambda *_: 1 / 0)
+    with pytest.raises(ZeroDivisionError):
+        lamina.compile(perceptron())
+    assert [helper.poll() is None for helper in helpers] == [False]
 
 
 def test_a_script_needs_no_main_guard(tmp_path, cache_dir):
