@@ -2,6 +2,8 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
+# Most modules of these packages are never imported, so compiling them all would only cost.
+INSTALL := $(BIN)/pip install --quiet --disable-pip-version-check --no-compile --editable
 LAVAPIPE := $(abspath $(VENV))/lavapipe
 MLIR := $(abspath $(VENV))/mlir
 
@@ -11,17 +13,19 @@ unexport PYTHONDONTWRITEBYTECODE
 # Vulkan looks for drivers under these folders.
 export XDG_DATA_DIRS := $(LAVAPIPE)/share:$(or $(XDG_DATA_DIRS),/usr/local/share:/usr/share)
 
-.PHONY: demo test test-all test-tensorflow toolchains lint bench gpu clean
+.PHONY: demo develop test test-all test-tensorflow toolchains lint bench gpu clean
 
 demo: $(VENV)/has-core
 	$(BIN)/lamina-run --demo
 
-test: $(VENV)/has-test
+develop: $(VENV)/has-dev
+
+test: develop
 	$(BIN)/lit --succinct --verbose test examples
 	$(BIN)/pytest --quiet --numprocesses auto
 
 # Also what needs a heavy extra, downloads real models, or takes minutes.
-test-all: $(VENV)/has-torch $(VENV)/has-bench toolchains test test-tensorflow
+test-all: $(VENV)/has-torch $(VENV)/has-bench toolchains demo test test-tensorflow
 	PATH="$$PATH:$(MLIR)/bin" $(BIN)/pytest --quiet -m slow
 
 # In an environment of its own, or every other run of the tests would import it.
@@ -40,7 +44,7 @@ toolchains: $(VENV)/has-hlsl $(VENV)/has-browser
 	if [ ! -d $(MLIR) ] && type micromamba >/dev/null; then \
 	  micromamba create --quiet --yes --prefix $(MLIR) --channel conda-forge mlir; fi
 
-lint: $(VENV)/has-test $(VENV)/has-lint
+lint: develop
 	$(BIN)/ruff check
 	$(BIN)/ruff format --check
 	$(BIN)/pyright --pythonpath $(BIN)/python
@@ -63,9 +67,9 @@ $(BIN)/python:
 	$(PYTHON) -m venv $(VENV)
 
 $(VENV)/has-core: pyproject.toml | $(BIN)/python
-	$(BIN)/pip install --quiet --disable-pip-version-check --editable .
+	$(INSTALL) .
 	touch $@
 
 $(VENV)/has-%: pyproject.toml | $(BIN)/python
-	$(BIN)/pip install --quiet --disable-pip-version-check --editable '.[$*]'
+	$(INSTALL) '.[$*]'
 	touch $@

@@ -1,7 +1,9 @@
 import os
+import sys
 
 import pytest
 from hypothesis import HealthCheck, settings
+from lamina.driver import kernel_workers
 from lamina.driver.extensions import registry
 from lamina.errors import DeviceError
 from lamina.runtime.cuda.driver import driver
@@ -11,6 +13,12 @@ from lamina.runtime.gpu.target import SIMULATOR_VARIABLE, simulated_arch
 
 # A process has one driver. `make gpu` sets this to 0, to test on the hardware.
 os.environ.setdefault(SIMULATOR_VARIABLE, "1")
+
+# Under xdist every core is busy already, so more processes and threads would only take turns.
+if IS_WORKER := "PYTEST_XDIST_WORKER" in os.environ:
+    kernel_workers.KERNELS_PER_HELPER = sys.maxsize
+else:
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # For the workers, and what they start.
 
 settings.register_profile(
     "seeded",
@@ -24,9 +32,10 @@ settings.load_profile("seeded")
 
 @pytest.fixture(scope="session", autouse=True)
 def _private_cache(tmp_path_factory):
-    """Tests share one cache, which is not the user's."""
+    """The tests of all workers share one cache, which is not the user's."""
+    folder = tmp_path_factory.getbasetemp()
     with pytest.MonkeyPatch.context() as patch:
-        patch.setenv("LAMINA_CACHE_DIR", str(tmp_path_factory.mktemp("cache")))
+        patch.setenv("LAMINA_CACHE_DIR", str((folder.parent if IS_WORKER else folder) / "cache"))
         yield
 
 

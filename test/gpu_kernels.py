@@ -100,11 +100,3 @@ def assert_same(got, wanted, what):
         numbers = ~np.isnan(wanted)
         np.testing.assert_array_equal(np.signbit(got[numbers]), np.signbit(wanted[numbers]), what)
     np.testing.assert_array_equal(got, wanted, what)
-
-
-def sampled(values, one_in):
-    """Compiling for a GPU is too slow to do for all in CI."""
-    return [
-        pytest.param(value, marks=pytest.mark.slow if number % one_in else ())
-        for number, value in enumerate(values)
-    ]

@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 from long_graphs import FAMILIES, long_model
 from onnx_graphs import OnnxGraph
+from sampling import sampled
 
 
 def nodes_and_calls(family, nodes):
@@ -17,7 +18,7 @@ def nodes_and_calls(family, nodes):
     return len(model.graph.node), sum(entry.callcount for entry in profile.getstats())
 
 
-@pytest.mark.parametrize("family", FAMILIES)
+@pytest.mark.parametrize("family", sampled(FAMILIES, 3))
 def test_a_later_node_costs_no_more_than_an_earlier_one(family):
     nodes_and_calls(family, 60)  # Imports, and fills caches.
     nodes, calls = np.transpose([nodes_and_calls(family, n) for n in (60, 150, 400)])

@@ -31,13 +31,17 @@ WITH_EXAMPLES = [
     "docs/tuning.md",
     "docs/tutorial.md",
 ]
+QUICK = ["README.md", "docs/api.md", "docs/options.md", "docs/tensor-expressions.md"]
+"""The others start many processes."""
 
 
 def blocks(text, language):
     return re.findall(rf"^```{language}\n(.*?)^```", text, re.MULTILINE | re.DOTALL)
 
 
-@pytest.mark.parametrize("page", WITH_EXAMPLES)
+@pytest.mark.parametrize(
+    "page", [pytest.param(x, marks=() if x in QUICK else pytest.mark.slow) for x in WITH_EXAMPLES]
+)
 def test_examples_run(page, tmp_path, request):
     for device in ("gpu", "hlsl", "rocm"):
         if device in page:

@@ -96,8 +96,11 @@ def test_a_control_group_bounds_the_memory(tmp_path):
     assert available_bytes(tmp_path) == 5000 + 2048
 
 
+@pytest.mark.parametrize(
+    ("first", "count"), [(0, 25), pytest.param(25, 75, marks=pytest.mark.slow)]
+)
 @pytest.mark.parametrize("kind", mutations.KINDS)
-def test_mutations_give_a_result_or_an_error(kind):
-    command = [sys.executable, mutations.__file__, kind, "0", "100"]
+def test_mutations_give_a_result_or_an_error(kind, first, count):
+    command = [sys.executable, mutations.__file__, kind, str(first), str(count)]
     outcome = subprocess.run(command, capture_output=True, text=True)
     assert outcome.returncode == 0, outcome.stdout + outcome.stderr

@@ -3,7 +3,6 @@ import shutil
 import subprocess
 import sys
 import tomllib
-import zipfile
 from pathlib import Path
 
 import lamina
@@ -13,7 +12,7 @@ ROOT = Path(__file__).parent.parent
 PROJECT = tomllib.loads((ROOT / "pyproject.toml").read_text())
 SOURCES = PROJECT["tool"]["pyright"]["include"]
 PIP = [sys.executable, "-m", "pip", "--quiet", "--disable-pip-version-check"]
-OFFLINE = ["--no-deps", "--no-build-isolation", "--no-index"]
+OFFLINE = ["--no-deps", "--no-build-isolation", "--no-index", "--no-compile"]
 
 
 def source_files():
@@ -28,8 +27,17 @@ def checkout(tmp_path):
     return shutil.copytree(ROOT, tmp_path / "some clone", ignore=ignored)
 
 
-def assert_demo_runs(requirement, folder):
-    subprocess.run([*PIP, "install", *OFFLINE, "--target", folder, requirement], check=True)
+def test_a_git_url_installs_the_source_and_runs(checkout, tmp_path):
+    """pip builds a wheel from the clone, and installs that."""
+    git = ["git", "-C", checkout, "-c", "user.name=test", "-c", "user.email=test@example.com"]
+    for command in (["init", "-q"], ["add", "."], ["commit", "-q", "--no-gpg-sign", "-m", "all"]):
+        subprocess.run([*git, *command], check=True)
+    folder, url = tmp_path / "installed", f"git+{checkout.as_uri()}"
+    subprocess.run([*PIP, "install", *OFFLINE, "--target", folder, url], check=True)
+    (record,) = folder.glob("*.dist-info/RECORD")
+    names = {line.partition(",")[0] for line in record.read_text().splitlines()}
+    installed = {name for name in names if ".dist-info/" not in name and "/bin/" not in name}
+    assert installed == {f"lamina/{path}" for path in (*source_files(), "py.typed")}
 
     def run(*command):
         environment = os.environ | {"PYTHONPATH": str(folder)}
@@ -37,22 +45,6 @@ def assert_demo_runs(requirement, folder):
 
     assert str(folder) in run(sys.executable, "-c", "import lamina; print(lamina.__file__)")
     assert run(folder / "bin" / "lamina-run", "--demo").count("agrees with the interpreter") == 2
-
-
-def test_the_wheel_holds_the_source_and_runs(checkout, tmp_path):
-    subprocess.run([*PIP, "wheel", *OFFLINE, "--wheel-dir", tmp_path, checkout], check=True)
-    (wheel,) = tmp_path.glob("*.whl")
-    with zipfile.ZipFile(wheel) as archive:
-        names = {name for name in archive.namelist() if ".dist-info/" not in name}
-    assert names == {f"lamina/{path}" for path in (*source_files(), "py.typed")}
-    assert_demo_runs(wheel, tmp_path / "installed")
-
-
-def test_a_git_url_installs(checkout, tmp_path):
-    git = ["git", "-C", checkout, "-c", "user.name=test", "-c", "user.email=test@example.com"]
-    for command in (["init", "-q"], ["add", "."], ["commit", "-q", "--no-gpg-sign", "-m", "all"]):
-        subprocess.run([*git, *command], check=True)
-    assert_demo_runs(f"git+{checkout.as_uri()}", tmp_path / "installed")
 
 
 def test_every_public_name_loads():

@@ -9,11 +9,11 @@ import ml_dtypes
 import models
 import numpy as np
 import pytest
-from gpu_kernels import sampled
 from onnx_graphs import OnnxGraph, assert_outputs_agree, run_onnxruntime
 from random_graphs.checks import fault
 from random_graphs.generator import random_case
 from sample_models import assert_close
+from sampling import sampled
 
 pytestmark = pytest.mark.usefixtures("gpu")
 
@@ -29,7 +29,7 @@ def every_way(source, gpu, **options):
             yield lamina.compile(source, device="cuda", **way, **options)
 
 
-@pytest.mark.parametrize("name", sampled(corner_cases.CASES, 2))
+@pytest.mark.parametrize("name", sampled(corner_cases.CASES, 6))
 def test_corner_cases(name, gpu):
     source, feeds = corner_cases.CASES[name]()
     expected = run_onnxruntime(source, feeds)

@@ -8,12 +8,12 @@ import lamina
 import models
 import numpy as np
 import pytest
-from gpu_kernels import sampled
 from lamina.tools.demo import DEMOS
 from onnx_graphs import OnnxGraph, assert_outputs_agree, run_onnxruntime
 from random_graphs.checks import fault
 from random_graphs.generator import random_case
 from sample_models import assert_close, feeds_for, perceptron, rows
+from sampling import sampled
 
 
 @pytest.fixture(params=["rocm", "hlsl"])

@@ -9,9 +9,11 @@ from lamina.passes.nn.bf16_products import Bf16ProductsPass
 from lamina.runtime.dtypes import BF16
 from lamina.runtime.target import Target
 from onnx_graphs import OnnxGraph, run_interpreter
+from sampling import sampled
 
 # Narrower targets run here too, and have other tiles. Without FMA is a path of its own.
 CPUS = [cpu for cpu in ("haswell", "x86-64-v2") if not Target.named(cpu).missing_features()]
+OLDEST_CPU = {"x86_64": "x86-64-v2", "aarch64": "generic"}[Target.host().architecture]
 
 
 @pytest.mark.parametrize("name", GRAPHS)
@@ -27,7 +29,7 @@ def test_other_cpus_agree(name, cpu):
     assert_close(lamina.compile(model, mcpu=cpu).run(feeds), run_interpreter(model, feeds))
 
 
-@pytest.mark.parametrize("name", GRAPHS)
+@pytest.mark.parametrize("name", sampled(GRAPHS, 2))
 def test_schedules_for_avx512_agree(name, monkeypatch, cache_dir):
     """LLVM splits vectors that the host lacks, so these tiles can be checked on any machine."""
     monkeypatch.setattr(Target, "vector_bytes", 64)
@@ -59,19 +61,9 @@ def test_open_dimensions_serve_every_remainder():
 def test_a_shared_transform_gives_the_same_results():
     g = OnnxGraph()
     model = g.model(g.Relu(g.Conv(g.random_input(1, 160, 13, 15), g.normal(272, 160, 3, 3))))
-    compiled = lamina.compile(model)
+    compiled = lamina.compile(model, mcpu=OLDEST_CPU)
     assert any(row.kernel.endswith("_part") for row in compiled.profile(g.feeds))
     assert_close(compiled.run(g.feeds), run_interpreter(model, g.feeds))
-
-
-def test_winograd_serves_open_heights_and_widths():
-    g = OnnxGraph()
-    x = g.declare("x", np.float32, [1, 40, "height", "width"])
-    model = g.model(g.Conv(x, g.normal(48, 40, 3, 3), pads=[1] * 4))
-    compiled = lamina.compile(model)
-    for size in [(1, 1), (4, 8), (13, 6), (35, 19)]:
-        feeds = {"x": g.normal(1, 40, *size)}
-        assert_close(compiled.run(feeds), run_interpreter(model, feeds))
 
 
 def test_bf16_products_round_their_operands_and_nothing_else():

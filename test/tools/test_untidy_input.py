@@ -39,7 +39,9 @@ def printed(capsys, tool, *words):
     return capsys.readouterr().out
 
 
-@pytest.mark.parametrize("stage", ["import", "schedule", "loops"])
+@pytest.mark.parametrize(
+    "stage", ["import", "schedule", pytest.param("loops", marks=pytest.mark.slow)]
+)
 @pytest.mark.parametrize("form", SAVED)
 def test_ir(form, stage, capsys):
     assert opt.main(["model.onnx", "-p", f"lamina-{stage}", "-o", "clean.mlir"]) == 0

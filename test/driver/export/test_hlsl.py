@@ -8,12 +8,12 @@ import control_models
 import lamina
 import numpy as np
 import pytest
-from gpu_kernels import sampled
 from lamina.runtime.hlsl.host.model import Model, ModelError
 from lamina.tools import compile as compile_tool
 from lamina.tools.demo import DEMOS
 from onnx_graphs import OnnxGraph, assert_outputs_agree, run_onnxruntime
 from sample_models import assert_close, perceptron, rows, saved
+from sampling import sampled
 from training_models import embedding
 
 

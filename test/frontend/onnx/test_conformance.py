@@ -15,12 +15,20 @@ from conformance import (
 PARTS = 16
 EXCEPTIONS = conformance.REFUSED | conformance.RANDOM | conformance.ROUNDED | conformance.DISPUTED
 
-in_parts = pytest.mark.parametrize("part", range(PARTS))
+in_parts = pytest.mark.parametrize(
+    "part", ["first", *(pytest.param(n, marks=pytest.mark.slow) for n in range(PARTS))]
+)
 
 
 def share(part):
-    """Neighbours stay together, since they have kernels in common."""
-    return cases()[len(cases()) * part // PARTS : len(cases()) * (part + 1) // PARTS]
+    """The first case of each operator, or a run of the others, which have kernels in common."""
+    alone = (case for case in reversed(cases()) if len(case.model.graph.node) == 1)
+    first = {case.model.graph.node[0].op_type: case for case in alone}.values()
+    if part == "first":
+        return list(first)
+    names = {case.name for case in first}
+    others = [case for case in cases() if case.name not in names]
+    return others[len(others) * part // PARTS : len(others) * (part + 1) // PARTS]
 
 
 @in_parts

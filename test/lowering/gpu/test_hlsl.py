@@ -7,7 +7,7 @@ import subprocess
 import lamina
 import numpy as np
 import pytest
-from gpu_kernels import assert_same, edge_values, sampled
+from gpu_kernels import assert_same, edge_values
 from lamina.dialects import scalar
 from lamina.dialects.settings import gpu_target_of
 from lamina.dialects.types import SCALAR_TYPES
@@ -19,6 +19,7 @@ from lamina.runtime.gpu import GpuTarget
 from lamina.runtime.hlsl.interface import copy_shader
 from lamina.tools.demo import DEMOS
 from onnx_graphs import OnnxGraph, assert_outputs_agree
+from sampling import sampled
 
 APPROXIMATE = ("exp", "log", "tanh", "erf", "sin", "cos", "pow", "sqrt", "div")
 """Vulkan and Direct3D allow the last two a few units in the last place as well."""
