@@ -35,7 +35,8 @@ class Loader:
     def __init__(self) -> None:
         _expose_helpers()
         # LLVM names a missing symbol only on the standard error, so that is left on.
-        self._jit = llvm.create_lljit_compiler(Target.host().machine())
+        # JITLink keeps code within the reach of its constants. The default linker maps each apart.
+        self._jit = llvm.create_lljit_compiler(Target.host().machine(), use_jit_link=True)
         self._libraries: list[llvm.ResourceTracker] = []
 
     def load(self, code: bytes, symbols: Sequence[str]) -> list[int]:

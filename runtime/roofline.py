@@ -8,10 +8,10 @@ from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from statistics import median
 
-import llvmlite.binding as llvm
 import numpy as np
 from llvmlite import ir
 
+from .jit import Loader, assemble
 from .target import Target
 from .topology import allowed_cpus
 
@@ -25,10 +25,9 @@ _BURSTS = 7
 def fma_limit(target: Target, threads: int = 0, turns: int = 5_000_000) -> float:
     """Float32 FLOP/s, on ``threads`` cores or by default on all of them."""
     threads = threads or len(allowed_cpus())
-    machine = target.machine()
-    engine = llvm.create_mcjit_compiler(llvm.parse_assembly(str(_fma_loop(target))), machine)
-    engine.finalize_object()
-    spin = ctypes.CFUNCTYPE(ctypes.c_float, ctypes.c_int64)(engine.get_function_address("spin"))
+    loader = Loader()
+    (address,) = loader.load(assemble(str(_fma_loop(target)), target), ["spin"])
+    spin = ctypes.CFUNCTYPE(ctypes.c_float, ctypes.c_int64)(address)
     flops = threads * turns * _CHAINS * (target.vector_bytes // 4) * 2
     return flops / _burst_seconds(lambda _: spin(turns), threads)
 
