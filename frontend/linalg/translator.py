@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
-from xdsl.dialects import affine, arith, builtin, func, scf, tensor
+from xdsl.dialects import affine, arith, builtin, cf, func, scf, tensor
 from xdsl.ir import Block, Operation, SSAValue
 from xdsl.utils.exceptions import VerifyException
 
@@ -86,6 +86,9 @@ class Translator:
                 return [terms.position(affine_value(at.results[0], dims, symbols))]
             case scf.IfOp() if op.results and self.loops is not None:
                 return self._branch(op, operands[0])
+            case cf.AssertOp():
+                self._assert(op, operands[0])
+                return []
             case tensor.ExtractOp():
                 return [self._extract(operands[0], operands[1:])]
             case tensor.DimOp():
@@ -116,6 +119,26 @@ class Translator:
             return list(map(condition.select, then, otherwise))
         pairs = zip(then, otherwise, strict=True)
         return [terms.branch(conditions, lambda a=a: a, lambda b=b: b) for a, b in pairs]
+
+    def _assert(self, op: cf.AssertOp, condition: Term) -> None:
+        """One on sizes becomes a guard. One on an index is checked wherever that is used next."""
+        graph, test = self.values.graph, op.arg.owner
+        if self.loops is None and (guards := scalars.conditions_of(condition)) is not None:
+            for guard in guards:
+                graph.assume(guard)
+            return
+        if isinstance(test, arith.CmpiOp) and _predicate(test) == "ult":
+            index, limit = (self.known[x] for x in test.operands)
+            later = (use.operation for use in test.lhs.uses if use.operation.parent is op.parent)
+            is_used = any(map(op.is_before_in_block, later))
+            assert isinstance(index, Term) and isinstance(limit, Term)
+            if is_used and (extent := scalars.index_of(limit)) is not None:
+                graph.assume(extent)
+                # A load would count a negative index from the end.
+                index = index.apply("lt", 0).select(index - limit, index)
+                self.known[test.lhs] = terms.load(self.values.of(graph.iota(extent)), [index])
+                return
+        raise UnsupportedError("it must compare sizes, or bound an index that is then used")
 
     def _extract(self, x: Tensor, at: Sequence[Term]) -> Term:
         """Upstream leaves an index outside undefined. One from loops alone is clamped."""
@@ -155,11 +178,14 @@ def _checked(value: Value, result: SSAValue) -> Value:
     return value
 
 
+def _predicate(op: arith.CmpiOp) -> str:
+    return arith.CMPI_COMPARISON_OPERATIONS[op.predicate.value.data]
+
+
 def _scalar_function(op: Operation) -> Callable[..., Term]:
     name = op.name.partition(".")[2]
     if isinstance(op, arith.CmpiOp):
-        predicate = arith.CMPI_COMPARISON_OPERATIONS[op.predicate.value.data]
-        return lambda a, b: scalars.compare_integers(predicate, a, b)
+        return lambda a, b: scalars.compare_integers(_predicate(op), a, b)
     if isinstance(op, arith.CmpfOp):
         predicate = arith.CMPF_COMPARISON_OPERATIONS[op.predicate.value.data]
         return lambda a, b: scalars.compare_floats(predicate, a, b)

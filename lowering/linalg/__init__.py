@@ -19,11 +19,12 @@ from ...dialects.nn.regions import yielded
 from ...dialects.state import states_of
 from ...dialects.syntax import find_symbol
 from ...dialects.te import terms
-from ...dialects.te.program import read_kernel
+from ...dialects.te.program import axis_variables, read_kernel
 from ...dialects.types import decode_type, shape_of
 from ...errors import UnsupportedError
-from ...runtime.index import symbol
-from ...runtime.shapes import is_static
+from ...runtime.index import free_names, is_nonnegative, symbol
+from ...runtime.shapes import is_static, reshape_indices
+from ...runtime.signature import Signature
 from .scalars import Scalars
 from .stages import StageWriter, upstream_type
 
@@ -34,9 +35,10 @@ def emit_linalg(module: builtin.ModuleOp) -> str:
     if states_of(main):
         raise UnsupportedError("linalg has no state, such as trained weights or random numbers")
     old = main.body.block
-    exporter = _Exporter(old.args)
-    for argument, spec in zip(exporter.block.args, function_signature(main).inputs, strict=True):
+    exporter, signature = _Exporter(old.args), function_signature(main)
+    for argument, spec in zip(exporter.block.args, signature.inputs, strict=True):
         argument.name_hint = spec.name if SSAValue.is_valid_name(spec.name) else None
+    exporter.check(signature)
     for op in list(old.ops)[:-1]:
         try:
             exporter.values.update(zip(op.results, exporter.results(op), strict=True))
@@ -57,6 +59,23 @@ class _Exporter:
         self.block = Block(arg_types=[upstream_type(*decode_type(x.type)) for x in arguments])
         self.values: dict[SSAValue, SSAValue] = dict(zip(arguments, self.block.args, strict=True))
         self.scalars = Scalars(self.block, {}, self._dimension)
+
+    def check(self, signature: Signature) -> None:
+        """Asserts what the runtime checks before a call."""
+        scalars, named = self.scalars, set[str]()
+        for argument, spec in zip(self.block.args, signature.inputs, strict=True):
+            for axis, extent in enumerate(spec.extents):
+                if any(extent == symbol(name) for name in free_names(extent) - named):
+                    named |= free_names(extent)  # This axis defines the dimension.
+                elif not isinstance(extent, int):
+                    size = scalars.emit(tensor.DimOp(argument, scalars.index(axis)))
+                    message = f"axis {axis} of input '{spec.name}' must have extent {extent}"
+                    scalars.require(size, "eq", extent, message)
+        sizes = (extent for spec in signature.outputs for extent in spec.extents)
+        for guard in dict.fromkeys([*signature.guards, *sizes]):
+            if not is_nonnegative(guard):
+                message = f"the model was compiled for {guard} >= 0"
+                scalars.require(scalars.index(guard), "sge", 0, message)
 
     def results(self, op: Operation) -> Sequence[SSAValue]:
         match op:
@@ -84,12 +103,18 @@ class _Exporter:
         return self.scalars.emit(arith.ConstantOp(data))
 
     def _reshape(self, x: SSAValue, op: nn.ReshapeOp) -> SSAValue:
-        emit, type = self.scalars.emit, upstream_type(op.shape, op.dtype)
-        if not is_static(op.shape):
-            sizes = emit(tensor.FromElementsOp(*map(self.scalars.index, op.shape)))
-            return emit(tensor.ReshapeOp(x, sizes, type))
+        emit, type, source = (
+            self.scalars.emit,
+            upstream_type(op.shape, op.dtype),
+            shape_of(op.input),
+        )
+        if not is_static((*source, *op.shape)):
+            # xDSL's verifier miscounts the elements of a tensor.reshape with open dimensions.
+            whole = terms.Tensor(source, op.dtype)
+            element = terms.load(whole, reshape_indices(axis_variables(op.shape), op.shape, source))
+            return StageWriter(self.scalars, {whole: x}).stage(op.shape, element)
         # By way of one axis, which every shape can be regrouped from and to.
-        flat, source = upstream_type([type.element_count()], op.dtype), shape_of(op.input)
+        flat = upstream_type([type.element_count()], op.dtype)
         for rank, is_input in ((len(source), True), (len(op.shape), False)):
             if rank != 1:
                 x = emit(_regroup(x, flat if is_input else type, rank, is_input == (rank > 1)))

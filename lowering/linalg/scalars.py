@@ -1,4 +1,4 @@
-"""A formula's terms as operations of ``arith``, ``math``, ``scf`` and ``tensor``."""
+"""A formula's terms as operations of ``arith``, ``math``, ``cf``, ``scf`` and ``tensor``."""
 
 from __future__ import annotations
 
@@ -9,7 +9,7 @@ from functools import reduce
 from typing import Any
 
 import numpy as np
-from xdsl.dialects import arith, builtin, math, scf, tensor
+from xdsl.dialects import arith, builtin, cf, math, scf, tensor
 from xdsl.ir import Block, Operation, Region, SSAValue
 
 from ...dialects.te import terms
@@ -17,7 +17,8 @@ from ...dialects.te.terms import Tensor, Term
 from ...dialects.types import SCALAR_TYPES
 from ...errors import UnsupportedError
 from ...runtime.dtypes import BOOL, F32, I64, DType, is_float
-from ...runtime.index import Atom, Index, sorted_terms
+from ...runtime.index import Atom, Index, maximum, sorted_terms
+from .undefined import without_undefined
 
 INDEX = builtin.IndexType()
 
@@ -76,6 +77,10 @@ class Scalars:
         self.block.add_op(op)
         return op.results[0]
 
+    def require(self, a: SSAValue, predicate: str, b: Index, message: str) -> None:
+        holds = self.emit(arith.CmpiOp(a, self.index(b), predicate))
+        self.block.add_op(cf.AssertOp(holds, message))
+
     def index(self, index: Index) -> SSAValue:
         if (key := ("index", index)) not in self.known:
             self.known[key] = self._index(index)
@@ -97,14 +102,14 @@ class Scalars:
             if atom.text not in self.known:
                 self.known[atom.text] = self.names(atom.text)
             return self.known[atom.text]
-        if atom.kind == "mod":
-            return self.emit(arith.SubiOp(self.index(atom.args[0]), self._multiple(*atom.args)))
-        kinds = {"floordiv": arith.FloorDivSIOp, "min": arith.MinSIOp, "max": arith.MaxSIOp}
-        return self._fold(kinds[atom.kind], list(map(self.index, atom.args)))
-
-    def _multiple(self, *args: Index) -> SSAValue:
-        x, step = map(self.index, args)
-        return self.emit(arith.MuliOp(self.emit(arith.FloorDivSIOp(x, step)), step))
+        if kind := {"min": arith.MinSIOp, "max": arith.MaxSIOp}.get(atom.kind):
+            return self._fold(kind, list(map(self.index, atom.args)))
+        # The extent of an empty tensor divides as 1 does.
+        x, step = self.index(atom.args[0]), self.index(maximum(atom.args[1], 1))
+        quotient = self.emit(arith.FloorDivSIOp(x, step))
+        if atom.kind == "floordiv":
+            return quotient
+        return self.emit(arith.SubiOp(x, self.emit(arith.MuliOp(quotient, step))))
 
     def _fold(self, kind: Any, values: Sequence[SSAValue]) -> SSAValue:
         return reduce(lambda a, b: self.emit(kind(a, b)), values)
@@ -134,7 +139,7 @@ class Scalars:
                     chosen = self.emit(arith.SelectOp(reached, option, chosen))
                 return chosen
         assert isinstance(term, terms.Apply)
-        if (simpler := _simplified(term)) is not None:
+        if (simpler := without_undefined(term) or _simplified(term)) is not None:
             return self.value(simpler)
         operands = list(map(self.value, term.operands))
         if term.function == "cast" and operands[0].type == type:  # Only the sign changes.
@@ -146,7 +151,9 @@ class Scalars:
             return self.index(index)
         index = terms.cast(index, I64)
         inside = index.apply("lt", 0).select(index + terms.position(extent), index)
-        return self.emit(arith.IndexCastOp(self.value(inside), INDEX))
+        at = self.emit(arith.IndexCastOp(self.value(inside), INDEX))
+        self.require(at, "ult", extent, f"an index is out of range for an axis of {extent}")
+        return at
 
     def _holds(self, nonnegative: Sequence[Index]) -> SSAValue:
         tests = (arith.CmpiOp(self.index(x), self.index(0), "sge") for x in nonnegative)

@@ -48,11 +48,18 @@ SUBTRACTING = """%r = linalg.reduce ins(%x : T3x5) outs(%y : T3) dimensions = [1
   linalg.yield %next : f32
 }"""
 
+ASSERTING = """%c = arith.constant 0 : index
+%first = tensor.extract %y[%c] : T3
+%is_number = arith.cmpf ord, %first, %first : f32
+cf.assert %is_number, "NaN"
+%r = math.exp %y : T3"""
+
 
 @pytest.mark.parametrize(
     ("body", "message"),
     [
         (SUBTRACTING, "2:1: linalg.reduce: a reduction must add"),
+        (ASSERTING, "cf.assert: it must compare sizes"),
         ("%r = math.atan %y : T3", "2:1: math.atan: the function 'atan' is not supported"),
         ("%r = linalg.matvec ins(%x, %y : T3x5, T3) outs(%y : T3) -> T3", "runs to both 5 and 3"),
         (
