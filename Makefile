@@ -4,6 +4,7 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 # Most modules of these packages are never imported, so compiling them all would only cost.
 INSTALL := $(BIN)/pip install --quiet --disable-pip-version-check --no-compile --editable
+PYTEST := $(BIN)/pytest --quiet --numprocesses auto --dist worksteal
 LAVAPIPE := $(abspath $(VENV))/lavapipe
 MLIR := $(abspath $(VENV))/mlir
 
@@ -22,11 +23,11 @@ develop: $(VENV)/has-dev
 
 test: develop
 	$(BIN)/lit --succinct --verbose test examples
-	$(BIN)/pytest --quiet --numprocesses auto
+	$(PYTEST)
 
 # Also what needs a heavy extra, downloads real models, or takes minutes.
 test-all: $(VENV)/has-torch $(VENV)/has-bench toolchains demo test test-tensorflow
-	PATH="$$PATH:$(MLIR)/bin" $(BIN)/pytest --quiet -m slow
+	PATH="$$PATH:$(MLIR)/bin" $(PYTEST) -m slow
 
 # In an environment of its own, or every other run of the tests would import it.
 test-tensorflow:

@@ -12,7 +12,8 @@ import reference_pages
 from sample_models import perceptron, rows, saved
 
 ROOT = Path(__file__).parent.parent
-PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *sorted((ROOT / "docs").glob("*.md"))]
+MANUAL = sorted((ROOT / "docs").glob("*.md"))
+PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", ROOT / "CONTRIBUTING.md", *MANUAL]
 WITH_EXAMPLES = [
     "README.md",
     "docs/api.md",
@@ -73,7 +74,7 @@ def test_references_are_the_codes(name):
 
 
 def test_the_readme_lists_every_page():
-    assert [x.name for x in PAGES[2:] if f"(docs/{x.name})" not in PAGES[0].read_text()] == []
+    assert [x.name for x in MANUAL if f"(docs/{x.name})" not in PAGES[0].read_text()] == []
 
 
 @pytest.mark.parametrize("name", ["low_rank.py", "low_rank.mlir"])
