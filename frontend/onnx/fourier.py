@@ -31,7 +31,8 @@ def fourier_transform(x: Tensor, bins: Index, sign: int) -> Tensor:
         return _direct(x, bins, sign)
     if isinstance(length, int) and (radices := _radices(length)):
         return _cooley_tukey(x, radices, sign).narrow(2, 0, bins)
-    return _bluestein(x, bins, sign)
+    # In float32, its three transforms would leave noise in bins that are exactly zero.
+    return _bluestein(x.astype(F64), bins, sign).astype(x.dtype)
 
 
 def _radices(length: int) -> list[int] | None:
@@ -51,8 +52,7 @@ def _roots(turns: Tensor, period: Index, sign: int, dtype: DType) -> tuple[Tenso
     """The two parts of ``exp(sign * 2 pi i * turns / period)``."""
     # Whole turns go first, while the count is an exact integer.
     nearest = (turns + period // 2).apply("rem", period) - period // 2
-    # With an open period each call computes them, and float32 is several times as fast.
-    angle = nearest.astype(F64 if isinstance(period, int) else dtype) / period * (2 * math.pi)
+    angle = nearest.astype(F64) / period * (2 * math.pi)
     return angle.apply("cos").astype(dtype), angle.apply("sin").astype(dtype) * sign
 
 
