@@ -6,14 +6,23 @@ import re
 import threading
 from abc import ABC
 from bisect import bisect_right
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from functools import cache
 from typing import Any, NoReturn
 
 from xdsl.context import Context
 from xdsl.dialect_interfaces.op_asm import OpAsmDialectInterface
-from xdsl.dialects.builtin import AnyFloat, Builtin, FileLineColLoc, IntAttr, StringAttr, UnknownLoc
-from xdsl.ir import Operation, SSAValue
+from xdsl.dialects.builtin import (
+    UNKNOWN_LOC,
+    AnyFloat,
+    Builtin,
+    FileLineColLoc,
+    IntAttr,
+    StringAttr,
+    UnknownLoc,
+)
+from xdsl.ir import Attribute, Operation, OpResult, SSAValue, SSAValues, Use
 from xdsl.irdl import IRDLOperation
 from xdsl.parser import AttrParser, Parser
 from xdsl.utils.mlir_lexer import MLIRLexer, MLIRToken, MLIRTokenKind
@@ -35,6 +44,39 @@ def resume_at(parser: AttrParser, position: int) -> None:
 def parse_optional_value(parser: Parser) -> SSAValue | None:
     """An operand whose type is not spelled out; xDSL deprecates its own way to parse one."""
     return parser._parse_optional_operand_without_type()
+
+
+def create_op(
+    kind: type[Operation],
+    operands: Sequence[SSAValue],
+    result_type: Attribute,
+    properties: Mapping[str, Attribute],
+) -> OpResult:
+    """``kind.create`` for one result and no region, in a third of the time."""
+    op = kind.__new__(kind)
+    op._operands = SSAValues(operands)
+    op._operand_uses = uses = tuple([Use(op, number) for number in range(len(operands))])
+    for operand, use in zip(operands, uses, strict=True):
+        operand.add_use(use)
+    op.results = SSAValues((result := OpResult(result_type, op, 0),))
+    op.properties = {**_default_properties(kind), **properties}
+    op.attributes, op.location = {}, UNKNOWN_LOC
+    return result
+
+
+@cache
+def _default_properties(kind: type[Operation]) -> Mapping[str, Attribute]:
+    return kind.create().properties
+
+
+def every_op(parent: Operation) -> list[Operation]:
+    """Those inside ``parent``, outer ones first. ``walk`` hands each up through every level."""
+    found = [parent]
+    for op in found:
+        for region in op.regions:
+            for block in region.blocks:
+                found += block.ops
+    return found[1:]
 
 
 class TypeComparingOp(IRDLOperation, ABC):

@@ -256,13 +256,14 @@ def _substitute(e: Expr, replacements: tuple[tuple[str, Index], ...]) -> Index:
 
 
 def evaluate(e: Index, values: Mapping[str, int]) -> int:
+    if isinstance(e, int):
+        return e
+
     def value(atom: Atom) -> int:
         if atom.is_name:
             return values[atom.text]
         return _ON_INTEGERS[atom.kind](*(evaluate(arg, values) for arg in atom.args))
 
-    if isinstance(e, int):
-        return e
     return sum(factor * math.prod(map(value, monomial)) for monomial, factor in e.terms.items())
 
 
@@ -438,14 +439,14 @@ def ceildiv(e: Index, divisor: Index) -> Index:
     return floordiv(e + divisor - 1, divisor)
 
 
-@lru_cache(1 << 14)
+@lru_cache(1 << 14, typed=True)
 def minimum(a: Index, b: Index) -> Index:
     if is_nonnegative(b - a):
         return a
     return b if is_nonnegative(a - b) else Atom.get("min", *sorted((a, b), key=str)).expr
 
 
-@lru_cache(1 << 14)
+@lru_cache(1 << 14, typed=True)
 def maximum(a: Index, b: Index) -> Index:
     if is_nonnegative(a - b):
         return a

@@ -15,7 +15,6 @@ from typing import Any, TypeAlias
 import numpy as np
 from xdsl.dialects import arith, scf, vector
 from xdsl.dialects.builtin import (
-    UNKNOWN_LOC,
     DenseArrayBase,
     FloatAttr,
     IntegerAttr,
@@ -30,6 +29,7 @@ from xdsl.ir import Attribute, Block, Operation, Region, SSAValue
 
 from ...runtime.dtypes import BOOL, F32, F64, I64, DType
 from ..syntax import to_attribute
+from ..xdsl_workarounds import create_op
 from . import ops
 
 Operand: TypeAlias = "Value | float"
@@ -193,14 +193,10 @@ class Builder:
             depth = len(self._scopes) - 1 if operands else 0
         elif depth or op_type is not vector.BroadcastOp:
             depth = max(depth, self._scopes[-1].floor if operands else 0)
-        op = op_type.create(
-            operands=inputs,
-            result_types=[value_type(dtype, lanes)],
-            location=UNKNOWN_LOC,  # Or xDSL would import it again for each operation.
-            properties={name: to_attribute(value) for name, value in properties.items()},
-        )
-        self._scopes[depth].block.add_op(op)
-        return self.remember(key, Value(self, op.results[0], dtype, lanes, depth))
+        attributes = {name: to_attribute(value) for name, value in properties.items()}
+        result = create_op(op_type, inputs, value_type(dtype, lanes), attributes)
+        self._scopes[depth].block.add_op(result.op)
+        return self.remember(key, Value(self, result, dtype, lanes, depth))
 
     def forget_loads(self) -> None:
         """Makes later loads read memory again, for code that writes what it reads."""
@@ -227,17 +223,15 @@ class Builder:
     def match(self, *operands: Operand, lanes: int = 0) -> list[Value]:
         """Brings operands to one length. Numbers take the type of the first value."""
         values = [x for x in operands if isinstance(x, Value)]
-        lanes = max(lanes, *(x.lanes for x in values))
+        for x in values:
+            lanes = max(lanes, x.lanes)
         return [
             x.spread(lanes) if isinstance(x, Value) else self.constant(x, values[0].dtype, lanes)
             for x in operands
         ]
 
     def binary(self, name: str, lhs: Operand, rhs: Operand) -> Value:
-        if isinstance(lhs, Value) and isinstance(rhs, Value) and lhs.lanes == rhs.lanes:
-            a, b = lhs, rhs
-        else:
-            a, b = self.match(lhs, rhs)
+        a, b = self.match(lhs, rhs)
         if name in _PREDICATES:
             predicate = _PREDICATES[name][_column(a.dtype)]
             return self.emit(ops.CompareOp, [a, b], BOOL, a.lanes, predicate=predicate)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 
@@ -20,7 +20,9 @@ class Access:
     is_conditional: bool = False
 
 
-def accesses(*formulas: Term) -> Iterator[Access]:
+@lru_cache(64)
+def accesses(*formulas: Term) -> tuple[Access, ...]:
+    found: list[Access] = []
     seen: set[object] = set()
     pending: list[tuple[Term, tuple[tuple[str, Index], ...], bool]]
     pending = [(formula, (), False) for formula in reversed(formulas)]
@@ -30,10 +32,11 @@ def accesses(*formulas: Term) -> Iterator[Access]:
         seen.add(item)
         term, reduced, is_conditional = item
         if isinstance(term, Load):
-            yield Access(term, reduced, is_conditional)
+            found.append(Access(term, reduced, is_conditional))
         reduced += term.axes if isinstance(term, terms.Reduce) else ()
         is_conditional |= isinstance(term, terms.If)
         pending += [(part, reduced, is_conditional) for part in reversed(term.parts)]
+    return tuple(found)
 
 
 def offset_of(load: Load) -> Index:

@@ -17,6 +17,7 @@ I1: Any = ir.IntType(1)
 I32: Any = ir.IntType(32)
 I64: Any = ir.IntType(64)
 POINTER: Any = ir.PointerType()
+_FIRST_LANE = I32(0)
 
 
 class _BFloatType(ir.Type):
@@ -46,6 +47,16 @@ def llvm_type(type: Attribute) -> Any:
     )
 
 
+@cache
+def _zeros(type: Any) -> Any:
+    return type(None)
+
+
+@cache
+def _mask(picks: tuple[int, ...]) -> Any:
+    return ir.VectorType(I32, len(picks))(list(picks))
+
+
 def _element(type: Any) -> Any:
     return type.element if isinstance(type, ir.VectorType) else type
 
@@ -66,13 +77,11 @@ def _alignment(type: Any) -> int:
     return {"f32": 4, "f64": 8, "p0": 8}.get(_suffix(element)) or element.width // 8
 
 
-class Instructions:
-    def __init__(self, block: Any) -> None:
-        self._builder = ir.IRBuilder(block)
+_Builder: Any = ir.IRBuilder
+"""Its methods have no annotations, and the types that are inferred for them are wrong."""
 
-    def __getattr__(self, name: str) -> Any:
-        return getattr(self._builder, name)
 
+class Instructions(_Builder):
     def external(self, name: str, result: Any, operands: Sequence[Any]) -> Any:
         function = self.module.globals.get(name)
         if function is None:
@@ -98,10 +107,11 @@ class Instructions:
         type = ir.VectorType(x.type, lanes)
         if isinstance(x, ir.Constant):
             return type([x] * lanes)
-        return self.shuffle(first := self.insert_element(type(None), x, I32(0)), first, [0] * lanes)
+        first = self.insert_element(_zeros(type), x, _FIRST_LANE)
+        return self.shuffle_vector(first, first, _mask((0,) * lanes))
 
     def shuffle(self, x: Any, y: Any, picks: Sequence[int]) -> Any:
-        return self.shuffle_vector(x, y, ir.VectorType(I32, len(picks))(list(picks)))
+        return self.shuffle_vector(x, y, _mask(tuple(picks)))
 
     def compare(self, predicate: str, x: Any, y: Any) -> Any:
         if predicate == "uno":
@@ -153,9 +163,9 @@ class Instructions:
         shift = self._constant(a.type, 16)
         for pairs in ((a, b), (self.shl(a, shift), self.shl(b, shift))):
             total = self.add(total, self.mul(*(self.ashr(x, shift) for x in pairs)))
-        return self.fence(total)
+        return self.arithmetic_fence(total)
 
-    def fence(self, total: Any) -> Any:
+    def arithmetic_fence(self, total: Any) -> Any:
         """Keeps LLVM from regrouping a sum of i32, which would spill a tile's accumulators."""
         floats = _like(total.type, ir.FloatType())
         fenced = self.intrinsic("arithmetic.fence", floats, [self.bitcast(total, floats)], [floats])

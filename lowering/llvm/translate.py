@@ -14,6 +14,7 @@ from ...dialects import simd
 from ...dialects.diagnostics import place_of
 from ...dialects.simd.ops import lanes_of
 from ...dialects.te.ops import IN_PLACE
+from ...dialects.xdsl_workarounds import every_op
 from ...errors import UnsupportedError
 from ...runtime.kernel import INDEX_OUT_OF_RANGE
 from ...runtime.target import Target
@@ -75,14 +76,14 @@ _LIBRARY = {
 
 def extents_of(kernel: simd.KernelOp) -> tuple[str, ...]:
     """The open dimensions that the kernel reads, in the order that it takes them."""
-    ops = (op for op in kernel.body.walk() if isinstance(op, simd.ExtentOp))
+    ops = (op for op in every_op(kernel) if type(op) is simd.ExtentOp)
     return tuple(sorted({str(op.of_symbol.data) for op in ops}))
 
 
 def add_kernel(module: ir.Module, kernel: simd.KernelOp, symbol: str, target: Target) -> None:
     """Defines ``symbol`` as ``runtime.kernel`` describes it: a loop that calls the task."""
-    extents = extents_of(kernel)
-    task = _Translator(module, kernel, f"{symbol}.task", target).function
+    translator = _Translator(module, kernel, f"{symbol}.task", target)
+    task, extents = translator.function, translator.extents
     entry = ir.Function(module, ir.FunctionType(I32, [POINTER] * 3 + [I64] * 2), symbol)
     entry.attributes.add("nounwind")
     buffers, sizes, scratch, first, last = entry.args
@@ -122,12 +123,12 @@ class _Translator:
         """What the block yields."""
         for op in block.ops:
             operands = [self.values[operand] for operand in op.operands]
-            if isinstance(op, scf.YieldOp):
+            if type(op) is scf.YieldOp:
                 return operands
-            results = self.operation(op, *operands)
-            if op.results:
-                results = results if isinstance(results, list) else [results]
+            if isinstance(results := self.operation(op, *operands), list):
                 self.values.update(zip(op.results, results, strict=True))
+            else:
+                self.values.update(dict.fromkeys(op.results, results))
         return []
 
     def operation(self, op: Operation, *operands: Any) -> Any:
@@ -188,7 +189,8 @@ class _Translator:
         if self.target.architecture != "x86_64" or feature not in ("sse2", *self.target.features):
             return self.b.dot_integer_pairs_by_halves(a, b, total)
         halves = [self.b.bitcast(x, ir.VectorType(ir.IntType(16), bits // 16)) for x in (a, b)]
-        return self.b.fence(self.b.add(total, self.b.intrinsic(name, total.type, halves, [])))
+        products = self.b.intrinsic(name, total.type, halves, [])
+        return self.b.arithmetic_fence(self.b.add(total, products))
 
     def extract(self, op: vector.ExtractOp, x: Any, *dynamic: Any) -> Any:
         position = dynamic[0] if dynamic else I32(op.static_position.get_values()[0])

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 
 from xdsl.dialects.builtin import DYNAMIC_INDEX, MemRefType
 
@@ -11,7 +12,7 @@ from ...dialects import simd
 from ...dialects.simd.builder import Value, value_type
 from ...dialects.te.accesses import stride_of
 from ...runtime.dtypes import DType
-from ...runtime.index import Index, free_names, recombine, substitute, terms_of
+from ...runtime.index import Index, free_names, recombine, substitute, terms_of, total
 from ...runtime.shapes import Shape
 from .functions import from_storage, storage_type, to_storage
 from .indices import Indices
@@ -39,6 +40,11 @@ def step_as_one(offsets: Sequence[Index], outer: str, inner: str, extent: Index)
     return all(near is not None and far == near * extent for far, near in strides)
 
 
+@lru_cache(1 << 10)
+def _distance(index: Index, start: Index, stride: Index) -> Index:
+    return (index - start) * stride
+
+
 @dataclass(frozen=True)
 class Buffer:
     """Holds the part of a tensor that starts at ``origin``, with ``strides`` between elements."""
@@ -50,8 +56,7 @@ class Buffer:
     origin: Shape
 
     def offset(self, at: Sequence[Index]) -> Index:
-        axes = zip(at, self.origin, self.strides, strict=True)
-        return recombine(sum((index - start) * stride for index, start, stride in axes))
+        return recombine(total(map(_distance, at, self.origin, self.strides)))
 
     def stride(self, offset: Index) -> Index | None:
         """How far apart the lanes' elements lie: 0 if they are one, ``None`` if it varies."""

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from functools import reduce
+from functools import cache, reduce
 from typing import TypeAlias
 
 from ...dialects.te.accesses import accesses
@@ -97,13 +97,16 @@ def needed_boxes(
 def _reads(
     stage: Stage, box: Box, available: Collection[Tensor]
 ) -> Iterator[tuple[Tensor, list[Interval | None]]]:
+    axes = {axis_name(axis): span for axis, span in enumerate(box)}
+
+    @cache
+    def range_at(index: Index | Term, reduced: tuple[tuple[str, Index], ...]) -> Interval | None:
+        spans = axes | {name: Span.whole(extent) for name, extent in reduced}
+        return None if isinstance(index, Term) else range_of(index, spans)
+
     for access in accesses(*stage.formulas):
         if access.load.tensor not in available:
-            spans = {axis_name(axis): span for axis, span in enumerate(box)}
-            spans |= {name: Span.whole(extent) for name, extent in access.reduced}
-            indices = access.load.indices
-            ranges = [None if isinstance(x, Term) else range_of(x, spans) for x in indices]
-            yield access.load.tensor, ranges
+            yield access.load.tensor, [range_at(x, access.reduced) for x in access.load.indices]
 
 
 def _union(ranges: Sequence[Interval | None]) -> Interval | None:

@@ -32,7 +32,7 @@ class Point:
 
     def key(self, term: Term) -> object:
         """Equal for points at which ``term`` is the same."""
-        return term, self.mask, *(self.at.get(name) for name in term.names)
+        return term, self.mask, *map(self.at.get, term.names)
 
     def index(self, index: Index) -> Index:
         return substitute(index, self.at)

@@ -14,6 +14,7 @@ from xdsl.rewriter import Rewriter
 from ...dialects import simd
 from ...dialects.simd.builder import Builder
 from ...dialects.simd.ops import element_of
+from ...dialects.xdsl_workarounds import every_op
 from ...runtime.dtypes import F32
 from . import approximations
 
@@ -44,7 +45,7 @@ class ExpandMathPass(ModulePass):
 
 def expand_math(kernel: simd.KernelOp) -> None:
     builder = Builder(constants := Block())
-    for op in list(kernel.body.walk()):
+    for op in every_op(kernel):
         if type(op) in _EXPANSIONS and element_of(op.results[0].type) == f32:
             expand = _EXPANSIONS[type(op)]
             ops, result = builder.aside(expand, op.operands[0], F32)
