@@ -5,9 +5,12 @@ from __future__ import annotations
 import json
 import os
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
+from threading import Thread
 from typing import Any
+from weakref import WeakValueDictionary
 
 import xxhash
 
@@ -23,6 +26,16 @@ from .log import logger
 
 _SUFFIX, _LIST_SUFFIX = ".lamina", ".records"
 _CHUNK_BYTES = 1 << 19  # Stays in the L2 cache between being read and being hashed.
+_LEAST_BACKGROUND_BYTES = 32 << 20
+
+_writers = WeakValueDictionary[str, Thread]()
+"""By the keys of the models that they are writing."""
+
+
+def finish_writing() -> None:
+    """Waits for the cache's writers, so that they disturb no measurement."""
+    for writer in list(_writers.values()):
+        writer.join()
 
 
 @dataclass(frozen=True)
@@ -85,6 +98,8 @@ class CachedModel:
 
     def load(self) -> Program | None:
         store = Store.for_models()
+        if writer := _writers.get(self.key):
+            writer.join()
         if not store.max_bytes or (consulted := self._consulted(store)) is None:
             return None
         key = make_key(self.key, consulted)
@@ -100,9 +115,21 @@ class CachedModel:
         return program
 
     def save(self, program: Program, consulted: Consulted) -> None:
+        """A large model is written while its caller goes on. Python waits for that at exit."""
         store = Store.for_models()
         if self.contents.total_bytes >= store.max_bytes:
             return
+        if program.weights.size < _LEAST_BACKGROUND_BYTES:
+            self._write(store, program, consulted)
+            return
+        writer = Thread(
+            None, self._write, "lamina-cache", (store, program, consulted), daemon=False
+        )
+        with suppress(RuntimeError):  # No more threads, which costs only a recompilation.
+            writer.start()
+            _writers[self.key] = writer
+
+    def _write(self, store: Store, program: Program, consulted: Consulted) -> None:
         try:
             store.folder.mkdir(parents=True, exist_ok=True)
             path = store.path(make_key(self.key, consulted), _SUFFIX)

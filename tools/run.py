@@ -14,6 +14,7 @@ import numpy as np
 
 from ..driver.api import import_model
 from ..driver.loading import load
+from ..driver.model_cache import finish_writing
 from ..driver.observer import Observer
 from ..driver.options import DECLARATIONS
 from ..driver.params import parse_params
@@ -78,6 +79,7 @@ def _files(arguments: Namespace) -> list[Path | None]:
 def _run_file(arguments: Namespace) -> int:
     with html_report(arguments, *_files(arguments)) as recorder:
         model, feeds = _run_once(arguments, recorder)
+        finish_writing()
         if arguments.bench:
             print(_bench(model, feeds))
         if arguments.profile or recorder:

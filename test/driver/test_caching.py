@@ -169,3 +169,20 @@ def test_a_bound_of_zero_turns_the_cache_off(path, cache_dir, monkeypatch):
     monkeypatch.setenv("LAMINA_CACHE_MAX_MB", "0")
     compiled(path)
     assert not files_in(cache_dir)
+
+
+IN_BACKGROUND = """
+import time, lamina.driver.model_cache as cache
+write, cache._LEAST_BACKGROUND_BYTES = cache.write_model, 0
+cache.write_model = lambda *args, **keywords: (time.sleep(0.5), write(*args, **keywords))
+"""
+
+
+def test_a_model_that_is_still_being_written_at_exit_is_cached(path):
+    finish(start(path, IN_BACKGROUND), path)
+    assert finish(start(path), path) == "[]"
+
+
+def test_a_second_compilation_waits_for_the_model_that_is_being_written(path):
+    without_linker = "lamina.compile(sys.argv[1]); sys.modules['lamina.driver.link'] = None"
+    finish(start(path, IN_BACKGROUND + without_linker), path)
