@@ -28,6 +28,8 @@ class Command(BaseRequestHandler):
         for number, stream in enumerate(streams):
             os.dup2(stream, number)
             os.close(stream)
+        # Python's own streams remember whether the server's could seek.
+        sys.stdin, sys.stdout, sys.stderr = map(open, range(3), "rww")
         sys.argv, folder, environment = marshal.loads(self.request.makefile("rb").read())
         os.chdir(folder)
         os.environ.clear()
