@@ -4,7 +4,7 @@
 // CHECK-LABEL: @large_image_takes_large_tiles
 // CHECK: [[U:%\w+]] = nn.reshape %{{\w+}} : tensor<6x6x48x64xf32>
 // CHECK: [[ENERGY:%\w+]] = nn.pad %{{\w+}}, %{{\w+}} low [0, 1, 1] : tensor<1x34x26xf32>
-// CHECK-NEXT: [[DIRECT:%\w+]] = te.compute [[ENERGY]]
+// CHECK-NEXT: [[DIRECT:%\w+]] = te.compute (%{{\w+}} = [[ENERGY]])
 // CHECK: } : tensor<1x8x6xi1>
 // CHECK: [[X:%\w+]] = nn.pad %x, %{{\w+}} low [0, 1, 1, 0] : tensor<1x34x26x48xf32>
 // CHECK-NEXT: nn.winograd [[X]], [[U]], %w, [[DIRECT]] : tensor<1x29x23x64xf32>
