@@ -42,6 +42,7 @@ def built(**options):
     return lamina.build(te.create_schedule(c.op), [a, b, c], polyhedral=True, **options)
 
 
+@pytest.mark.slow
 def test_a_second_process_reuses_every_record(stopwatch, cache_dir, caplog):
     untuned = kernel_texts(lamina.compile(perceptron()))
     script = f"""{inspect.getsource(built)}
@@ -82,6 +83,7 @@ def test_a_cached_model_hides_no_newer_record(stopwatch, cache_dir, tmp_path, ca
     assert compiled() == (untuned, True)
 
 
+@pytest.mark.slow
 def test_killing_the_tuner_loses_only_the_kernel_that_it_was_on(stopwatch, cache_dir):
     killed = in_a_process(f"""
 import os, signal

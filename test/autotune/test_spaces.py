@@ -11,6 +11,7 @@ from lamina.dialects.settings import gpu_target_of, target_of
 from lamina.errors import InvalidModelError
 from onnx_graphs import OnnxGraph
 from random_graphs.generator import random_case
+from sampling import sampled
 from tuning import PRODUCT, only_space
 
 
@@ -53,7 +54,7 @@ def module_of(fill):
     return lamina.import_model(graph.model(fill(graph)))
 
 
-@pytest.mark.parametrize("fill", [attention, convolution, open_layer])
+@pytest.mark.parametrize("fill", sampled([attention, convolution, open_layer], 3))
 def test_walks_on_the_cpu(fill):
     assert walk(module_of(fill), 0, steps=5)
 

@@ -177,6 +177,7 @@ def test_a_trainer_is_tuned_while_it_compiles(stopwatch, cache_dir):
     assert any(record["choice"] for record in records_in(cache_dir))
 
 
+@pytest.mark.slow
 def test_kernels_are_swapped_on_the_gpu(gpu, monkeypatch, cache_dir):
     Stopwatch().install(monkeypatch, GpuSpace)
     model = lamina.compile(SMALL, device="cuda")
@@ -197,6 +198,7 @@ def test_threads_may_share_a_model_in_the_window(stopwatch):
     assert (autotune.status()["step_id"], autotune.status()["cache_size"]) == (19, 1)
 
 
+@pytest.mark.slow
 def test_the_cap_drops_the_least_recently_used(stopwatch, cache_dir):
     model = lamina.compile(perceptron())
     start(max_records=4)

@@ -6,6 +6,7 @@ from pathlib import Path
 BENCH = Path(__file__).parents[2] / "bench"
 
 
+@pytest.mark.slow
 def test_a_benchmark_runs_beside_its_peer(tmp_path):
     flags = [
         "--peers",

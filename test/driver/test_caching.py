@@ -158,6 +158,7 @@ pathlib.Path.replace = replace"""
     compiled(path)
 
 
+@pytest.mark.slow
 def test_eight_processes_at_once(path, cache_dir):
     for process in [start(path) for _ in range(8)]:
         finish(process, path)

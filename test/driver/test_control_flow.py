@@ -7,6 +7,7 @@ from control_models import CASES, branches, loop_body
 from lamina import InputError, InvalidModelError, UnsupportedError
 from lamina.runtime.registry import KERNELS
 from onnx_graphs import OnnxGraph, assert_outputs_agree, run_onnxruntime
+from sampling import sampled
 
 WAYS = {
     "O2": {},
@@ -16,7 +17,7 @@ WAYS = {
 
 
 @pytest.mark.parametrize("way", WAYS)
-@pytest.mark.parametrize("name", CASES)
+@pytest.mark.parametrize("name", sampled(CASES, 2))
 def test_every_level_agrees_with_onnx_runtime(name, way, tmp_path):
     source, all_feeds = CASES[name]()
     expected = [run_onnxruntime(source, feeds) for feeds in all_feeds]

@@ -2,9 +2,10 @@ import lamina
 import pytest
 from corner_cases import CASES
 from onnx_graphs import assert_outputs_agree, run_onnxruntime
+from sampling import sampled
 
 
-@pytest.mark.parametrize("level", ["O0", "O1", "O2"])
+@pytest.mark.parametrize("level", sampled(["O2", "O1", "O0"], 3))
 @pytest.mark.parametrize("name", CASES)
 def test_compiled_code_agrees_with_unoptimised_onnxruntime(name, level, tmp_path):
     proto, feeds = CASES[name]()

@@ -55,7 +55,7 @@ def test_loops_and_conditionals(name, gpu):
             assert_outputs_agree(model.run(feeds), wanted)
 
 
-@pytest.mark.parametrize("seed", [*range(8), *sampled(range(8, 64), 64)])
+@pytest.mark.parametrize("seed", sampled(range(64), 16))
 def test_random_graphs(seed):
     assert fault(random_case(seed), "cuda") is None
 

@@ -7,6 +7,7 @@ from gradient_checks import assert_compiles_alike, assert_matches_differences
 from lamina.dialects.entry import function_signature, main_function
 from lamina.dialects.weights import weights_of
 from onnx_graphs import OnnxGraph
+from sampling import sampled
 
 
 def output_names(module):
@@ -92,7 +93,7 @@ def test_a_module_that_is_laid_out_is_refused():
         lamina.grad(module, "x")
 
 
-@pytest.mark.parametrize(("layer", "gates"), [("RNN", 1), ("GRU", 3), ("LSTM", 4)])
+@pytest.mark.parametrize(("layer", "gates"), sampled([("RNN", 1), ("GRU", 3), ("LSTM", 4)], 3))
 def test_recurrent_layers(layer, gates):
     g = OnnxGraph()
     shapes = [(4, 2, 3), (2, gates * 5, 3), (2, gates * 5, 5), (2, gates * 10), (2, 2, 5)]

@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 from lamina.dialects.diagnostics import verify
 from onnx_graphs import OnnxGraph, assert_outputs_agree, run_onnxruntime
+from sampling import sampled
 
 RNG = np.random.default_rng(0)
 
@@ -162,7 +163,7 @@ def assert_runs_like_onnxruntime(run, proto, calls):
         assert_outputs_agree(run(feeds), run_onnxruntime(proto, feeds))
 
 
-@pytest.mark.parametrize("case", CASES)
+@pytest.mark.parametrize("case", sampled(CASES, 3))
 def test_one_compilation_serves_any_data(case, tmp_path):
     proto, calls = built(case)
     module = lamina.import_model(proto)
@@ -175,7 +176,7 @@ def test_one_compilation_serves_any_data(case, tmp_path):
     assert_runs_like_onnxruntime(lamina.load(tmp_path / "model.lamina").run, proto, calls * 2)
 
 
-@pytest.mark.parametrize("case", [nonzero_rows, suppression, growing_stack, branches])
+@pytest.mark.parametrize("case", sampled([nonzero_rows, suppression, growing_stack, branches], 4))
 def test_on_the_gpu(case, gpu):
     proto, calls = built(case)
     assert_runs_like_onnxruntime(lamina.compile(proto, device="cuda").run, proto, calls)

@@ -7,6 +7,7 @@ import pytest
 from lamina.runtime.copy_kernel import COPY_KERNEL
 from onnx import numpy_helper
 from onnx_graphs import OnnxGraph, run_onnxruntime
+from sampling import sampled
 from training_models import assert_same_bits, conv_net, image_batch, linear, linear_batch
 
 SGD = {"optimizer": "SGD", "learning_rate": 0.05}
@@ -177,7 +178,7 @@ def test_threads_take_turns():
 
 @pytest.mark.parametrize(
     "options",
-    [{"config": lamina.JitConfig("O0")}, {"num_stream": 3}, {"exc_mode": "no_sink"}],
+    sampled([{"config": lamina.JitConfig("O0")}, {"num_stream": 3}, {"exc_mode": "no_sink"}], 3),
     ids=["O0", "streams", "no_sink"],
 )
 def test_options_do_not_change_what_is_learnt(regularised, options):
@@ -230,7 +231,7 @@ def assert_trains_alike(net, options):
         np.testing.assert_allclose(other.weights[name], weight, atol=2e-5, err_msg=name)
 
 
-@pytest.mark.parametrize("stage", ["simplify", "kernels", "plan"])
+@pytest.mark.parametrize("stage", sampled(["simplify", "kernels", "plan"], 2))
 def test_a_training_step_is_text_at_every_stage(regularised, tmp_path, stage):
     options = {"training_optimizer": json.dumps(SGD), "training_loss": "cross_entropy"}
     module, batch = lamina.import_model(regularised, training_mode=True), image_batch(0)

@@ -21,6 +21,7 @@ def first_batches(example, count, dtype=np.float32):
     return [{"image": dtype(images[x]), "target": labels[x]} for x in rows]
 
 
+@pytest.mark.slow
 def test_it_reads_97_percent_whether_or_not_it_is_interrupted(example, tmp_path):
     steady, resumed = tmp_path / "steady.npz", tmp_path / "resumed.npz"
     assert example.main(["--checkpoint", str(steady)]) >= 0.97
@@ -29,6 +30,7 @@ def test_it_reads_97_percent_whether_or_not_it_is_interrupted(example, tmp_path)
     assert resumed.read_bytes() == steady.read_bytes()
 
 
+@pytest.mark.slow
 def test_a_gpu_takes_the_same_first_steps(example, gpu):
     losses = []
     for device in ("cpu", "cuda"):

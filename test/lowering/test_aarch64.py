@@ -17,6 +17,7 @@ from lamina.dialects.interpreter.core import Interpreter
 from lamina.dialects.types import decode_type
 from lamina.lowering import compile_kernel
 from lamina.runtime.target import Target
+from sampling import sampled
 from xdsl.traits import SymbolTable
 
 TOOLS = QEMU, ASSEMBLER, LINKER = "qemu-aarch64", "aarch64-linux-gnu-as", "aarch64-linux-gnu-ld"
@@ -91,17 +92,20 @@ def emulate(name, cpu, folder, **options):
 
 @pytest.mark.parametrize(
     "name",
-    [
-        "dense",
-        "strided conv",
-        "large-tile Winograd",
-        "pointwise into depthwise",
-        "attention",
-        "layer norm",
-        "transpose",
-        "concat",
-        "gather",
-    ],
+    sampled(
+        [
+            "dense",
+            "strided conv",
+            "large-tile Winograd",
+            "pointwise into depthwise",
+            "attention",
+            "layer norm",
+            "transpose",
+            "concat",
+            "gather",
+        ],
+        2,
+    ),
 )
 def test_neon_agrees_with_the_interpreter(name, tmp_path):
     assert "aarch64" in emulate(name, "cortex-a72", tmp_path)

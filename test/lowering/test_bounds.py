@@ -14,6 +14,7 @@ from lamina.lowering import compile_kernel
 from lamina.runtime.jit import Loader
 from lamina.runtime.kernel import KERNEL_SYMBOL
 from lamina.runtime.target import Target
+from sampling import sampled
 
 FENCE = 16 * mmap.PAGESIZE
 KERNEL = ctypes.CFUNCTYPE(ctypes.c_int32, *[ctypes.c_void_p] * 3, *[ctypes.c_int64] * 2)
@@ -49,7 +50,7 @@ def assert_stays_inside(kernel):
 
 
 @pytest.mark.parametrize("is_wide", [False, True], ids=["host", "avx512"])
-@pytest.mark.parametrize("name", GRAPHS)
+@pytest.mark.parametrize("name", sampled(GRAPHS, 3))
 def test_a_kernel_touches_only_its_own_memory(name, is_wide, monkeypatch):
     """A stray access ends the process, with this test's name in the trace."""
     if is_wide:

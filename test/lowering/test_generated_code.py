@@ -29,7 +29,7 @@ def test_other_cpus_agree(name, cpu):
     assert_close(lamina.compile(model, mcpu=cpu).run(feeds), run_interpreter(model, feeds))
 
 
-@pytest.mark.parametrize("name", sampled(GRAPHS, 2))
+@pytest.mark.parametrize("name", sampled(GRAPHS, 4))
 def test_schedules_for_avx512_agree(name, monkeypatch, cache_dir):
     """LLVM splits vectors that the host lacks, so these tiles can be checked on any machine."""
     monkeypatch.setattr(Target, "vector_bytes", 64)

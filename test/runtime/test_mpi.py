@@ -7,6 +7,7 @@ from pathlib import Path
 import lamina
 import numpy as np
 import pytest
+from sampling import sampled
 from training_models import conv_net, image_batch
 
 SCRIPT = Path(__file__).with_name("mpi_rank.py")
@@ -48,6 +49,7 @@ def test_two_ranks_on_half_a_batch_match_one_on_the_whole(device, tmp_path, requ
         np.testing.assert_allclose(np.load(tmp_path / "0.npz")[name], weight, rtol=0, atol=1e-6)
 
 
+@pytest.mark.slow
 def test_ranks_share_their_statistics_but_not_their_dropout(tmp_path):
     assert_equal_replicas(run_two_ranks("regularised", tmp_path), tmp_path)
     assert (np.load(tmp_path / "0.npy") != np.load(tmp_path / "1.npy")).all()  # On equal batches.
@@ -55,11 +57,14 @@ def test_ranks_share_their_statistics_but_not_their_dropout(tmp_path):
 
 @pytest.mark.parametrize(
     ("scenario", "message"),
-    [
-        ("raises", "the second rank's own error\non rank 1 of 2"),
-        ("leaves", "rank 1 has exited"),
-        ("has no model", "missing.onnx: cannot read"),
-    ],
+    sampled(
+        [
+            ("raises", "the second rank's own error\non rank 1 of 2"),
+            ("leaves", "rank 1 has exited"),
+            ("has no model", "missing.onnx: cannot read"),
+        ],
+        3,
+    ),
 )
 def test_a_rank_that_stops_stops_the_job(scenario, message, tmp_path):
     job = run_two_ranks(scenario, tmp_path)

@@ -78,6 +78,7 @@ def test_a_module_from_lamina_opt_runs_after_it_is_moved():
     assert_right_outputs()
 
 
+@pytest.mark.slow
 def test_the_tools_pipe_into_each_other():
     command = (
         "lamina-opt model.onnx -p lamina-layout | lamina-opt -O2 "

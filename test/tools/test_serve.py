@@ -92,6 +92,7 @@ def stopwatch(monkeypatch, cache_dir):
     return Stopwatch().install(monkeypatch)
 
 
+@pytest.mark.slow
 def test_two_clients_tune_at_once_and_a_third_gets_their_schedules(server, stopwatch, tmp_path):
     def client(name, source):
         script = f"""

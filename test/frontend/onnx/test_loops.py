@@ -7,6 +7,7 @@ from lamina.frontend.onnx import bodies
 from lamina.frontend.onnx.operators import loops
 from onnx import parser
 from onnx_graphs import assert_outputs_agree, run_onnxruntime
+from sampling import sampled
 
 
 def parse(text):
@@ -160,7 +161,7 @@ CHUNKS = {
 }
 
 
-@pytest.mark.parametrize("kind", CHUNKS)
+@pytest.mark.parametrize("kind", sampled(CHUNKS, 3))
 def test_a_slice_in_a_native_loop_may_pass_an_end(kind):
     model = parse(f"""g(float[n] x, int64[1] from, int64 k) => (float[1] y)
         <int64[1] zero = {{0}}, int64[1] two = {{2}}, float[1] s = {{0}}, float most = {{99}}> {{

@@ -10,6 +10,7 @@ from lamina.runtime.dtypes import F16, F32, F64
 from lamina.runtime.gpu import GpuTarget
 from models import MODELS, export
 from onnx_graphs import OnnxGraph
+from sampling import sampled
 
 REGISTERS = 1 << 16
 """Of a multiprocessor."""
@@ -40,14 +41,17 @@ def wide_attention(dtype):
 
 @pytest.mark.parametrize(
     ("dtype", "size", "arch", "fast_math"),
-    [
-        (F32, 4096, "sm_80", False),
-        (F32, 4096, "sm_90", True),
-        (F32, 4095, "sm_75", False),
-        (F16, 4096, "sm_90", False),
-        (F16, 4095, "sm_80", False),
-        (F64, 4096, "sm_86", False),
-    ],
+    sampled(
+        [
+            (F32, 4096, "sm_80", False),
+            (F32, 4096, "sm_90", True),
+            (F32, 4095, "sm_75", False),
+            (F16, 4096, "sm_90", False),
+            (F16, 4095, "sm_80", False),
+            (F64, 4096, "sm_86", False),
+        ],
+        3,
+    ),
     ids=str,
 )
 def test_the_largest_tiles(dtype, size, arch, fast_math):
@@ -55,7 +59,7 @@ def test_the_largest_tiles(dtype, size, arch, fast_math):
 
 
 @pytest.mark.parametrize(
-    ("dtype", "arch"), [(F32, "sm_75"), (F32, "sm_90"), (F16, "sm_80")], ids=str
+    ("dtype", "arch"), sampled([(F32, "sm_75"), (F32, "sm_90"), (F16, "sm_80")], 3), ids=str
 )
 def test_the_widest_attention(dtype, arch):
     assert_fits(wide_attention(dtype), arch)

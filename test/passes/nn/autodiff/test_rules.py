@@ -12,6 +12,7 @@ from lamina.dialects.scalar import FUNCTIONS
 from lamina.dialects.types import tensor_type
 from lamina.passes.nn.autodiff.rules import RULES, gradients
 from lamina.runtime.dtypes import F64
+from sampling import sampled
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Block
 
@@ -23,7 +24,7 @@ MADE_BY_LATER_PASSES = {
 }
 
 
-@pytest.mark.parametrize("order", [1, 2])
+@pytest.mark.parametrize("order", sampled([1, 2], 2))
 @pytest.mark.parametrize("name", CASES)
 def test_finite_differences(name, order):
     function, shapes = CASES[name]
