@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import warnings
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -151,4 +152,6 @@ def write_onnx(benchmark: Benchmark, path: Path) -> None:
             options["dynamic_axes"] = dict.fromkeys(feeds, axes)
         else:
             options["dynamic_shapes"] = (tuple(axes for _ in feeds),)
-    torch.onnx.export(Positional().eval(), example, path, input_names=list(feeds), **options)
+    # The legacy exporter is deprecated, but many published files came from it.
+    with warnings.catch_warnings(action="ignore", category=DeprecationWarning):
+        torch.onnx.export(Positional().eval(), example, path, input_names=list(feeds), **options)
