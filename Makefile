@@ -2,8 +2,7 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
-# Most modules of these packages are never imported, so compiling them all would only cost.
-INSTALL := $(BIN)/pip install --quiet --disable-pip-version-check --no-compile --editable
+INSTALL = $(BIN)/pip install --quiet --disable-pip-version-check $(INSTALL_FLAGS) --editable
 PYTEST := $(BIN)/pytest --quiet --numprocesses auto --dist worksteal
 LAVAPIPE := $(abspath $(VENV))/lavapipe
 MLIR := $(abspath $(VENV))/mlir
@@ -66,6 +65,9 @@ clean:
 
 $(BIN)/python:
 	$(PYTHON) -m venv $(VENV)
+
+# The tests import few of these modules. The benchmarks' peers need their bytecode, to start fairly.
+$(VENV)/has-dev: INSTALL_FLAGS := --no-compile
 
 $(VENV)/has-core: pyproject.toml | $(BIN)/python
 	$(INSTALL) .

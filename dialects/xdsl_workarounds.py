@@ -52,7 +52,7 @@ def create_op(
     result_type: Attribute,
     properties: Mapping[str, Attribute],
 ) -> OpResult:
-    """``kind.create`` for one result and no region, in a third of the time."""
+    """``kind.create`` for one result and no region, without its work for the general case."""
     op = kind.__new__(kind)
     op._operands = SSAValues(operands)
     op._operand_uses = uses = tuple([Use(op, number) for number in range(len(operands))])

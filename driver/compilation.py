@@ -219,7 +219,7 @@ class Compilation:
         from ..dialects.settings import target_of
         from .kernel_workers import Helpers
         from .kernels import EarlyStart, compile_kernels
-        from .link import link_with, weights_for
+        from .link import link_program, weights_for
 
         with Helpers() as helpers:
             try:
@@ -231,7 +231,7 @@ class Compilation:
         observer.working_on("Linking the weights")
         shares = self.facts or function_signature(main_function(module)).has_variants
         weights = weights_for(module, self.loans if shares else None)
-        program = link_with(weights, module, kernels.codes, target)
+        program = link_program(module, kernels.codes, target, weights)
         return program, weights.source_places(), kernels.cache_hits, kernels.cache_misses
 
     def _with_config(self, config: JitConfig) -> Model:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import asdict, dataclass, replace
 from io import StringIO
@@ -20,11 +19,11 @@ from ..runtime.cache import Store, make_key
 from ..runtime.gpu import GpuCode, GpuTarget
 from ..runtime.kernel import KERNEL_SYMBOL, KernelCode
 from ..runtime.target import Target
-from ..runtime.topology import allowed_cpus, move_to, usable_cores
 from .gpu_kernels import compile_gpu_code, gpu_kernel_key, read_gpu_code
 from .kernel_workers import Helpers, Job, code_from_entry, code_to_entry
 from .log import logger
 from .observer import Observer
+from .threads import thread_pool
 
 Kernel = te.KernelOp | plan.RoutineOp | simd.KernelOp | simt.KernelOp
 Code = KernelCode | GpuCode
@@ -126,8 +125,7 @@ def _compile_for_gpu(missing: Missing, target: GpuTarget) -> Iterator[tuple[str,
     """NVRTC works on other threads while this one generates source."""
     from ..lowering.gpu import generate_kernel
 
-    cpus = allowed_cpus()
-    with ThreadPoolExecutor(usable_cores(cpus), initializer=move_to, initargs=(cpus,)) as pool:
+    with thread_pool() as pool:
         futures = {}
         for key, (kernel, _) in missing.items():
             with blamed_on(kernel):

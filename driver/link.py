@@ -66,10 +66,6 @@ def link(
     return Model(link_program(module, codes, target), settings or RunSettings())
 
 
-def link_program(module: ModuleOp, codes: Mapping[str, Code], target: Target) -> Program:
-    return link_with(weights_for(module), module, codes, target)
-
-
 def weights_for(module: ModuleOp, on_loan: Collection[str] | None = None) -> Weights:
     folder = recorded_options(module).get("const_folding_backend")
     if folder in DEFAULT_ARCHS:
@@ -77,10 +73,10 @@ def weights_for(module: ModuleOp, on_loan: Collection[str] | None = None) -> Wei
     return Weights(on_loan=on_loan)
 
 
-def link_with(
-    weights: Weights, module: ModuleOp, codes: Mapping[str, Code], target: Target
+def link_program(
+    module: ModuleOp, codes: Mapping[str, Code], target: Target, weights: Weights | None = None
 ) -> Program:
-    program = _Linker(module, codes, target, weights).program()
+    program = _Linker(module, codes, target, weights or weights_for(module)).program()
     if program.gpu:
         asked = recorded_options(module).get("num_non_cpu", 1)
         program = place_on_gpus(program, gpu_count(program.gpu, asked))

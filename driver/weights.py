@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Collection, Iterator
-from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from typing import Any
 
@@ -25,8 +24,8 @@ from ..runtime.index import Index
 from ..runtime.memory import ALIGNMENT, Memory
 from ..runtime.shapes import concrete, is_static
 from ..runtime.shared_weights import borrowed_offset
-from ..runtime.topology import allowed_cpus, move_to, usable_cores
 from .source_arrays import Places
+from .threads import thread_pool
 
 _CONSTANTS = Interpreter(RULES, {})
 _LEAST_THREADED_BYTES = 16 << 20
@@ -101,8 +100,7 @@ class Weights:
         if self._size < _LEAST_THREADED_BYTES or self._fold is not _interpret:
             list(map(fill, self._tensors))
         else:
-            count = min(usable_cores(cpus := allowed_cpus()), _MOST_THREADS)
-            with ThreadPoolExecutor(count, initializer=move_to, initargs=(cpus,)) as threads:
+            with thread_pool(_MOST_THREADS) as threads:
                 list(threads.map(fill, self._tensors))
         return memory
 

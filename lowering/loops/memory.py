@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import lru_cache
+from itertools import starmap
 
 from xdsl.dialects.builtin import DYNAMIC_INDEX, MemRefType
 
@@ -56,7 +57,8 @@ class Buffer:
     origin: Shape
 
     def offset(self, at: Sequence[Index]) -> Index:
-        return recombine(total(map(_distance, at, self.origin, self.strides)))
+        axes = zip(at, self.origin, self.strides, strict=True)
+        return recombine(total(starmap(_distance, axes)))
 
     def stride(self, offset: Index) -> Index | None:
         """How far apart the lanes' elements lie: 0 if they are one, ``None`` if it varies."""
