@@ -7,7 +7,6 @@ from contextlib import contextmanager
 from functools import cache
 
 import llvmlite.binding as llvm
-from llvmlite import ir
 
 from ...dialects import plan, simd, te
 from ...passes.simd.expand_math import expand_math
@@ -15,6 +14,7 @@ from ...runtime.kernel import KERNEL_SYMBOL, KernelCode
 from ...runtime.target import Target
 from ..routines import routine_to_loops
 from ..te_to_loops import kernel_to_loops
+from . import ir
 from .translate import add_kernel, extents_of
 
 Kernel = te.KernelOp | plan.RoutineOp | simd.KernelOp
@@ -74,8 +74,7 @@ def _llvm_module(
     kernels: Mapping[str, simd.KernelOp], target: Target, optimise: bool = True
 ) -> Iterator[llvm.ModuleRef]:
     machine = _machine(target, optimise)
-    source = ir.Module()
-    source.triple, source.data_layout = target.triple, str(machine.target_data)
+    source = ir.Module(target.triple, str(machine.target_data))
     for symbol, kernel in kernels.items():
         add_kernel(source, kernel, symbol, target)
     # The global context only grows. The collector might free this one before its module.

@@ -1,230 +1,174 @@
-"""What llvmlite's builder lacks: intrinsics, vectors in memory, and counted loops."""
+"""What takes several instructions, or an intrinsic: vectors in memory, conversions and loops."""
 
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from functools import cache
-from typing import Any
 
-from llvmlite import ir
 from xdsl.dialects import builtin
 from xdsl.ir import Attribute
 
 from ...dialects.simd.ops import element_of, lanes_of
 from ...errors import UnsupportedError
+from . import ir
+from .ir import DOUBLE, FLOAT, HALF, I1, I32, I64, POINTER, VOID, Type, Value, constant, zeros
 
-I1: Any = ir.IntType(1)
-I32: Any = ir.IntType(32)
-I64: Any = ir.IntType(64)
-POINTER: Any = ir.PointerType()
-_FIRST_LANE = I32(0)
-
-
-class _BFloatType(ir.Type):
-    def _to_string(self) -> str:
-        return "bfloat"
+_FIRST_LANE = constant(I32, 0)
+_PREFETCH_FLAGS = [constant(I32, n) for n in (0, 2, 1)]
+"""For reading, into the second-level cache, as data."""
 
 
-BFLOAT: Any = _BFloatType()
-
-_COMPARISONS = {"eq": "==", "ne": "!=", "lt": "<", "le": "<="}
-
-
-def element_type(type: Attribute) -> Any:
+def element_type(type: Attribute) -> Type:
     element = element_of(type)
     if isinstance(element, builtin.IntegerType):
-        return ir.IntType(element.bitwidth)
-    known = {builtin.f32: ir.FloatType(), builtin.f64: ir.DoubleType(), builtin.IndexType(): I64}
+        return ir.integer(element.bitwidth)
+    known: dict[Attribute, Type] = {builtin.f32: FLOAT, builtin.f64: DOUBLE}
+    known[builtin.IndexType()] = I64
     if element not in known:
         raise UnsupportedError(f"the type {type} has no translation to LLVM")
-    return known[element]  # pyright: ignore[reportArgumentType]
+    return known[element]
+
+
+def llvm_type(type: Attribute) -> Type:
+    element = element_type(type)
+    return ir.vector(element, lanes_of(type)) if lanes_of(type) else element
 
 
 @cache
-def llvm_type(type: Attribute) -> Any:
-    return (
-        ir.VectorType(element_type(type), lanes_of(type)) if lanes_of(type) else element_type(type)
-    )
+def _intrinsic_name(name: str, *types: Type) -> str:
+    return ".".join(["llvm", name, *(x.suffix for x in types)])
 
 
-@cache
-def _zeros(type: Any) -> Any:
-    return type(None)
-
-
-@cache
-def _mask(picks: tuple[int, ...]) -> Any:
-    return ir.VectorType(I32, len(picks))(list(picks))
-
-
-def _element(type: Any) -> Any:
-    return type.element if isinstance(type, ir.VectorType) else type
-
-
-def _like(type: Any, element: Any) -> Any:
-    return ir.VectorType(element, type.count) if isinstance(type, ir.VectorType) else element
-
-
-def _suffix(type: Any) -> str:
-    if isinstance(type, ir.VectorType):
-        return f"v{type.count}{_suffix(type.element)}"
-    return "p0" if isinstance(type, ir.PointerType) else type.intrinsic_name
-
-
-def _alignment(type: Any) -> int:
+def _alignment(type: Type) -> int:
     """A buffer promises only its element's."""
-    element = _element(type)
-    return {"f32": 4, "f64": 8, "p0": 8}.get(_suffix(element)) or element.width // 8
+    return type.bits // 8
 
 
-_Builder: Any = ir.IRBuilder
-"""Its methods have no annotations, and the types that are inferred for them are wrong."""
+class Instructions(ir.Function):
+    def intrinsic(self, name: str, result: Type, operands: Sequence[Value], *types: Type) -> Value:
+        return self.call(_intrinsic_name(name, *types), result, operands)
 
-
-class Instructions(_Builder):
-    def external(self, name: str, result: Any, operands: Sequence[Any]) -> Any:
-        function = self.module.globals.get(name)
-        if function is None:
-            signature = ir.FunctionType(result, [x.type for x in operands])
-            function = ir.Function(self.module, signature, name)
-        return self.call(function, operands)
-
-    def intrinsic(self, name: str, result: Any, operands: Sequence[Any], types: list[Any]) -> Any:
-        return self.external(".".join(["llvm", name, *map(_suffix, types)]), result, operands)
-
-    def library_call(self, name: str, operands: Sequence[Any]) -> Any:
+    def library_call(self, name: str, operands: Sequence[Value]) -> Value:
         """A function of C's, lane by lane."""
         type = operands[0].type
-        if not isinstance(type, ir.VectorType):
-            return self.external(name + "f" * isinstance(type, ir.FloatType), type, operands)
-        result = type(None)
-        for lane in map(I32, range(type.count)):
+        if not type.lanes:
+            return self.call(name + "f" * (type is FLOAT), type, operands)
+        result = zeros(type)
+        for lane in (constant(I32, n) for n in range(type.lanes)):
             scalar = self.library_call(name, [self.extract_element(x, lane) for x in operands])
             result = self.insert_element(result, scalar, lane)
         return result
 
-    def splat(self, x: Any, lanes: int) -> Any:
-        type = ir.VectorType(x.type, lanes)
-        if isinstance(x, ir.Constant):
-            return type([x] * lanes)
-        first = self.insert_element(_zeros(type), x, _FIRST_LANE)
-        return self.shuffle_vector(first, first, _mask((0,) * lanes))
+    def splat(self, x: Value, lanes: int) -> Value:
+        if x.is_constant:
+            return ir.splat_constant(x, lanes)
+        first = self.insert_element(zeros(ir.vector(x.type, lanes)), x, _FIRST_LANE)
+        return self.shuffle(first, first, (0,) * lanes)
 
-    def shuffle(self, x: Any, y: Any, picks: Sequence[int]) -> Any:
-        return self.shuffle_vector(x, y, _mask(tuple(picks)))
+    def bitcast(self, x: Value, type: Type) -> Value:
+        return self.cast("bitcast", x, type)
 
-    def compare(self, predicate: str, x: Any, y: Any) -> Any:
-        if predicate == "uno":
-            return self.fcmp_unordered("uno", x, y)
-        if isinstance(_element(x.type), ir.IntType):
-            method = self.icmp_signed if predicate[0] == "s" else self.icmp_unsigned
-        else:
-            method = self.fcmp_ordered if predicate[0] == "o" else self.fcmp_unordered
-        return method(_COMPARISONS[predicate[-2:]], x, y)
+    def any(self, mask: Value) -> Value:
+        return self.intrinsic("vector.reduce.or", I1, [mask], mask.type)
 
-    def any(self, mask: Any) -> Any:
-        return self.intrinsic("vector.reduce.or", I1, [mask], [mask.type])
+    def first_set(self, mask: Value) -> Value:
+        bits = self.bitcast(mask, ir.integer(mask.type.lanes))
+        return self.intrinsic("cttz", bits.type, [bits, constant(I1, 0)], bits.type)
 
-    def first_set(self, mask: Any) -> Any:
-        bits = self.bitcast(mask, ir.IntType(mask.type.count))
-        return self.cttz(bits, I1(0))
-
-    def convert(self, kind: str, x: Any, type: Any) -> Any:
-        if kind == "fptosi" and isinstance(type, ir.VectorType):
+    def convert(self, kind: str, x: Value, type: Type) -> Value:
+        if kind == "fptosi" and type.lanes:
             return self._saturate(x, type)
         if kind in ("fptosi", "fptoui"):
-            return self.intrinsic(f"{kind}.sat", type, [x], [type, x.type])
+            return self.intrinsic(f"{kind}.sat", type, [x], type, x.type)
         if kind == "from_half":
-            return self.fpext(self.bitcast(x, _like(type, ir.HalfType())), type)
+            return self.cast("fpext", self.bitcast(x, type.of(HALF)), type)
         if kind == "to_half":
-            return self.bitcast(self.fptrunc(x, _like(type, ir.HalfType())), type)
-        return getattr(self, kind)(x, type)
+            return self.bitcast(self.cast("fptrunc", x, type.of(HALF)), type)
+        return self.cast(kind, x, type)
 
-    def _saturate(self, x: Any, type: Any) -> Any:
+    def _saturate(self, x: Value, type: Type) -> Value:
         """``fptosi.sat``, which LLVM would take lane by lane on x86."""
-        limit = 1 << (type.element.width - 1)
-        low, zero, high = (self._constant(x.type, n) for n in (-limit, 0, limit))
+        limit = 1 << (type.bits - 1)
+        low, zero, high = (constant(x.type, n) for n in (-limit, 0, limit))
         x = self.select(self.compare("uno", x, x), zero, x)
-        inside = self.fptosi(self.select(self.compare("olt", x, low), low, x), type)
-        return self.select(self.compare("olt", x, high), inside, self._constant(type, limit - 1))
+        inside = self.cast("fptosi", self.select(self.compare("olt", x, low), low, x), type)
+        return self.select(self.compare("olt", x, high), inside, constant(type, limit - 1))
 
-    def _constant(self, type: Any, number: int) -> Any:
-        scalar = _element(type)(number)
-        return self.splat(scalar, type.count) if isinstance(type, ir.VectorType) else scalar
+    def _by_half(self, shift: str, x: Value) -> Value:
+        return self.binary(shift, x, constant(x.type, 16))
 
-    def dot_pairs_by_halves(self, a: Any, b: Any, total: Any) -> Any:
-        shift = self._constant(a.type, 16)
-        for pairs in ((a, b), (self.lshr(a, shift), self.lshr(b, shift))):
-            factors = [self.bitcast(self.shl(x, shift), total.type) for x in pairs]
-            total = self.intrinsic("fmuladd", total.type, [*factors, total], [total.type])
+    def dot_pairs_by_halves(self, a: Value, b: Value, total: Value) -> Value:
+        for pairs in ((a, b), (self._by_half("lshr", a), self._by_half("lshr", b))):
+            factors = [self.bitcast(self._by_half("shl", x), total.type) for x in pairs]
+            total = self.intrinsic("fmuladd", total.type, [*factors, total], total.type)
         return total
 
-    def dot_integer_pairs_by_halves(self, a: Any, b: Any, total: Any) -> Any:
-        shift = self._constant(a.type, 16)
-        for pairs in ((a, b), (self.shl(a, shift), self.shl(b, shift))):
-            total = self.add(total, self.mul(*(self.ashr(x, shift) for x in pairs)))
+    def dot_integer_pairs_by_halves(self, a: Value, b: Value, total: Value) -> Value:
+        for pairs in ((a, b), (self._by_half("shl", a), self._by_half("shl", b))):
+            product = self.binary("mul", *(self._by_half("ashr", x) for x in pairs))
+            total = self.binary("add", total, product)
         return self.arithmetic_fence(total)
 
-    def arithmetic_fence(self, total: Any) -> Any:
+    def arithmetic_fence(self, total: Value) -> Value:
         """Keeps LLVM from regrouping a sum of i32, which would spill a tile's accumulators."""
-        floats = _like(total.type, ir.FloatType())
-        fenced = self.intrinsic("arithmetic.fence", floats, [self.bitcast(total, floats)], [floats])
+        floats = total.type.of(FLOAT)
+        fenced = self.intrinsic("arithmetic.fence", floats, [self.bitcast(total, floats)], floats)
         return self.bitcast(fenced, total.type)
 
-    def address(self, element: Any, base: Any, offset: Any) -> Any:
-        pointer = self.gep(base, [offset], source_etype=element)
-        pointer.type = _like(offset.type, POINTER)  # llvmlite overlooks a vector of offsets.
-        return pointer
-
-    def read(self, type: Any, base: Any, offset: Any, mask: Any = None) -> Any:
-        pointer, alignment = self.address(_element(type), base, offset), _alignment(type)
+    def read(self, type: Type, base: Value, offset: Value, mask: Value | None = None) -> Value:
+        pointer = self.address(type.element, base, offset)
         if mask is None and pointer.type is POINTER:
-            return self.load(pointer, typ=type, align=alignment)
+            return self.load(type, pointer, _alignment(type))
         name = "masked.load" if pointer.type is POINTER else "masked.gather"
-        operands = [pointer, I32(alignment), mask or self.splat(I1(1), type.count), type(None)]
-        return self.intrinsic(name, type, operands, [type, pointer.type])
+        operands = [pointer, *_alignment_and_mask(type, mask), zeros(type)]
+        return self.intrinsic(name, type, operands, type, pointer.type)
 
-    def write(self, value: Any, base: Any, offset: Any, mask: Any = None) -> None:
+    def write(self, value: Value, base: Value, offset: Value, mask: Value | None = None) -> None:
         type = value.type
-        pointer, alignment = self.address(_element(type), base, offset), _alignment(type)
+        pointer = self.address(type.element, base, offset)
         if mask is None and pointer.type is POINTER:
-            self.store(value, pointer, align=alignment)
+            self.store(value, pointer, _alignment(type))
             return
         name = "masked.store" if pointer.type is POINTER else "masked.scatter"
-        operands = [value, pointer, I32(alignment), mask or self.splat(I1(1), type.count)]
-        self.intrinsic(name, ir.VoidType(), operands, [type, pointer.type])
+        operands = [value, pointer, *_alignment_and_mask(type, mask)]
+        self.intrinsic(name, VOID, operands, type, pointer.type)
 
-    def prefetch(self, element: Any, base: Any, offset: Any) -> None:
-        for_reading, into_l2, data = I32(0), I32(2), I32(1)
-        operands = [self.address(element, base, offset), for_reading, into_l2, data]
-        self.intrinsic("prefetch", ir.VoidType(), operands, [POINTER])
-
-    def merge(self, ends: Sequence[tuple[Sequence[Any], Any]]) -> list[Any]:
-        """The values that arrive from each of several blocks."""
-        merged = [self.phi(x.type) for x in ends[0][0]]
-        for values, block in ends:
-            for phi, value in zip(merged, values, strict=True):
-                phi.add_incoming(value, block)
-        return merged
+    def prefetch(self, element: Type, base: Value, offset: Value) -> None:
+        operands = [self.address(element, base, offset), *_PREFETCH_FLAGS]
+        self.intrinsic("prefetch", VOID, operands, POINTER)
 
     def loop(
         self,
-        first: Any,
-        end: Any,
-        step: Any,
-        carried: Sequence[Any],
-        body: Callable[[Any, Sequence[Any]], Sequence[Any]],
-    ) -> list[Any]:
+        first: Value,
+        end: Value,
+        step: Value,
+        carried: Sequence[Value],
+        body: Callable[[Value, Sequence[Value]], Sequence[Value]],
+    ) -> list[Value]:
         """Tested at the bottom, with a guard in front, as LLVM would make it."""
-        before, top, after = self.block, self.append_basic_block(), self.append_basic_block()
-        self.cbranch(self.icmp_signed("<", first, end), top, after)
-        self.position_at_end(top)
+        before, top, after = self.block, self.new_block(), self.new_block()
+        self.branch(self.compare("slt", first, end), top, after)
+        self.block = top
         counter, *inside = self.merge([([first, *carried], before)])
         updated = body(counter, inside)
-        following = self.add(counter, step, flags=["nsw"])
-        for phi, value in zip([counter, *inside], [following, *updated], strict=True):
-            phi.add_incoming(value, self.block)
-        bottom = self.block
-        self.cbranch(self.icmp_signed("<", following, end), top, after)
-        self.position_at_end(after)
+        following, bottom = self.binary("add nsw", counter, step), self.block
+        for phi, value in zip(top.phis, [following, *updated], strict=True):
+            phi.incoming.append((value, bottom))
+        self.branch(self.compare("slt", following, end), top, after)
+        self.block = after
         return self.merge([(carried, before), (updated, bottom)])
+
+    def if_else(self, condition: Value, *sides: Callable[[], Sequence[Value]]) -> list[Value]:
+        *starts, after = (self.new_block() for _ in range(3))
+        self.branch(condition, *starts)
+        ends = []
+        for start, side in zip(starts, sides, strict=True):
+            self.block = start
+            ends.append((side(), self.block))
+            self.jump(after)
+        self.block = after
+        return self.merge(ends)
+
+
+def _alignment_and_mask(type: Type, mask: Value | None) -> tuple[Value, Value]:
+    return constant(I32, _alignment(type)), mask or constant(type.of(I1), 1)

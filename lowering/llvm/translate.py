@@ -3,22 +3,25 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any
 
-from llvmlite import ir
 from xdsl.dialects import arith, math, scf, vector
 from xdsl.dialects.builtin import FloatAttr, IntegerAttr
-from xdsl.ir import Block, Operation, SSAValue
+from xdsl.ir import Attribute, Block, Operation, Region, SSAValue
 
 from ...dialects import simd
 from ...dialects.diagnostics import place_of
-from ...dialects.simd.ops import lanes_of
 from ...dialects.te.ops import IN_PLACE
 from ...dialects.xdsl_workarounds import every_op
 from ...errors import UnsupportedError
 from ...runtime.kernel import INDEX_OUT_OF_RANGE
 from ...runtime.target import Target
-from .instructions import BFLOAT, I32, I64, POINTER, Instructions, element_type, llvm_type
+from . import ir
+from .instructions import Instructions, llvm_type
+from .ir import BFLOAT, I8, I16, I32, I64, POINTER, Type, Value, constant
+
+_SUCCESS = constant(I32, 0)
 
 _MULTIPLY_PAIRS = {
     128: ("x86.sse2.pmadd.wd", "sse2"),
@@ -32,7 +35,6 @@ _BINARY = {
     arith.SubfOp: "fsub",
     arith.MulfOp: "fmul",
     arith.DivfOp: "fdiv",
-    arith.NegfOp: "fneg",
     simd.RemOp: "frem",
     arith.AddiOp: "add",
     arith.SubiOp: "sub",
@@ -41,13 +43,12 @@ _BINARY = {
     arith.DivUIOp: "udiv",
     arith.RemSIOp: "srem",
     arith.RemUIOp: "urem",
-    arith.AndIOp: "and_",
-    arith.OrIOp: "or_",
+    arith.AndIOp: "and",
+    arith.OrIOp: "or",
     arith.XOrIOp: "xor",
     arith.ShLIOp: "shl",
     arith.ShRSIOp: "ashr",
     arith.ShRUIOp: "lshr",
-    simd.SelectOp: "select",
 }
 _INTRINSICS = {
     arith.MinSIOp: "smin",
@@ -82,141 +83,146 @@ def extents_of(kernel: simd.KernelOp) -> tuple[str, ...]:
 
 def add_kernel(module: ir.Module, kernel: simd.KernelOp, symbol: str, target: Target) -> None:
     """Defines ``symbol`` as ``runtime.kernel`` describes it: a loop that calls the task."""
-    translator = _Translator(module, kernel, f"{symbol}.task", target)
-    task, extents = translator.function, translator.extents
-    entry = ir.Function(module, ir.FunctionType(I32, [POINTER] * 3 + [I64] * 2), symbol)
-    entry.attributes.add("nounwind")
-    buffers, sizes, scratch, first, last = entry.args
-    b = Instructions(entry.append_basic_block())
+    task = f"{symbol}.task"
+    extents = _Translator(module, kernel, task, target).extents
+    b = Instructions(module, symbol, I32, [POINTER] * 3 + [I64] * 2)
+    buffers, sizes, scratch, first, last = b.arguments
     count = len(kernel.body.block.args) - 1
-    arguments = [b.read(POINTER, buffers, I64(n)) for n in range(count)]
-    arguments += [scratch, *(b.read(I64, sizes, I64(n)) for n in range(len(extents)))]
+    arguments = [b.read(POINTER, buffers, constant(I64, n)) for n in range(count)]
+    arguments += [scratch, *(b.read(I64, sizes, constant(I64, n)) for n in range(len(extents)))]
 
-    def run(number: Any, _: Sequence[Any]) -> Sequence[Any]:
-        status = b.call(task, [number, *arguments])
-        with b.if_then(b.icmp_unsigned("!=", status, I32(0)), likely=False):
+    def run(number: Value, _: Sequence[Value]) -> Sequence[Value]:
+        status = b.call(task, I32, [number, *arguments])
+        with b.rarely(b.compare("ne", status, _SUCCESS)):
             b.ret(status)
         return []
 
-    b.loop(first, last, I64(1), [], run)
-    b.ret(I32(0))
+    b.loop(first, last, constant(I64, 1), [], run)
+    b.ret(_SUCCESS)
 
 
 class _Translator:
     def __init__(self, module: ir.Module, kernel: simd.KernelOp, name: str, target: Target) -> None:
         block, extents, self.target = kernel.body.block, extents_of(kernel), target
         types = [I64, *[POINTER] * len(block.args), *[I64] * len(extents)]
-        self.function = ir.Function(module, ir.FunctionType(I32, types), name)
-        self.function.linkage = "internal"
-        self.function.attributes.add("nounwind")
+        self.b = Instructions(module, name, I32, types, "internal")
+        arguments = self.b.arguments
         first_apart = len(block.args) if IN_PLACE in kernel.attributes else 1  # The scratch is.
-        for argument in self.function.args[first_apart : len(block.args) + 1]:
-            argument.add_attribute("noalias")
-        self.values: dict[SSAValue, Any] = dict(zip(block.args, self.function.args, strict=False))
-        self.scratch, *sizes = self.function.args[len(block.args) :]
+        self.b.noalias = arguments[first_apart : len(block.args) + 1]
+        self.values: dict[SSAValue, Value] = dict(zip(block.args, arguments, strict=False))
+        self.scratch, *sizes = arguments[len(block.args) :]
         self.extents = dict(zip(extents, sizes, strict=True))
-        self.b = Instructions(self.function.append_basic_block())
+        self._types: dict[int, Type] = {}
         self.block(block)
-        self.b.ret(I32(0))
+        self.b.ret(_SUCCESS)
 
-    def block(self, block: Block) -> list[Any]:
+    def type(self, type: Attribute) -> Type:
+        """Looked up by identity, since hashing an attribute visits all its parameters."""
+        return self._types.get(id(type)) or self._types.setdefault(id(type), llvm_type(type))
+
+    def result(self, op: Operation) -> Type:
+        return self.type(op.results[0].type)
+
+    def block(self, block: Block) -> list[Value]:
         """What the block yields."""
+        values = self.values
         for op in block.ops:
-            operands = [self.values[operand] for operand in op.operands]
+            operands = [values[operand] for operand in op.operands]
             if type(op) is scf.YieldOp:
                 return operands
-            if isinstance(results := self.operation(op, *operands), list):
-                self.values.update(zip(op.results, results, strict=True))
-            else:
-                self.values.update(dict.fromkeys(op.results, results))
+            if isinstance(results := self.operation(op, *operands), Value):
+                values[op.results[0]] = results
+            elif results:
+                values.update(zip(op.results, results, strict=True))
         return []
 
-    def operation(self, op: Operation, *operands: Any) -> Any:
+    def operation(self, op: Operation, *operands: Value) -> Value | list[Value] | None:
         kind, b = type(op), self.b
+        if kind in _RULES:
+            return _RULES[kind](self, op, *operands)
         if kind in _BINARY:
-            return getattr(b, _BINARY[kind])(*operands)
+            return b.binary(_BINARY[kind], *operands)
         if kind in _INTRINSICS:
-            return b.intrinsic(_INTRINSICS[kind], operands[0].type, operands, [operands[0].type])
+            return b.intrinsic(_INTRINSICS[kind], operands[0].type, operands, operands[0].type)
         if kind in _LIBRARY:
             return b.library_call(_LIBRARY[kind], operands)
-        if kind not in _RULES:
-            raise UnsupportedError(f"{place_of(op)}: it has no translation to LLVM")
-        return _RULES[kind](self, op, *operands)
+        raise UnsupportedError(f"{place_of(op)}: it has no translation to LLVM")
 
-    def constant(self, op: arith.ConstantOp) -> Any:
-        if not isinstance(op.value, IntegerAttr | FloatAttr):
+    def constant(self, op: arith.ConstantOp) -> Value:
+        if not isinstance(value := op.value, IntegerAttr | FloatAttr):
             raise UnsupportedError(f"{place_of(op)}: only a scalar constant can be translated")
-        return llvm_type(op.result.type)(op.value.value.data)
+        return constant(self.result(op), value.value.data)
 
-    def for_loop(self, op: scf.ForOp, first: Any, end: Any, step: Any, *carried: Any) -> list[Any]:
-        def body(counter: Any, values: Sequence[Any]) -> Sequence[Any]:
+    def for_loop(
+        self, op: scf.ForOp, first: Value, end: Value, step: Value, *carried: Value
+    ) -> list[Value]:
+        def body(counter: Value, values: Sequence[Value]) -> Sequence[Value]:
             self.values.update(zip(op.body.block.args, [counter, *values], strict=True))
             return self.block(op.body.block)
 
         return self.b.loop(first, end, step, carried, body)
 
-    def branch(self, op: scf.IfOp, condition: Any) -> list[Any]:
-        ends = []
-        with self.b.if_else(condition) as sides:
-            for side, region in zip(sides, op.regions, strict=True):
-                with side:
-                    ends.append((self.block(region.block) if region.blocks else [], self.b.block))
-        return self.b.merge(ends)
+    def branch(self, op: scf.IfOp, condition: Value) -> list[Value]:
+        def side(region: Region) -> list[Value]:
+            return self.block(region.block) if region.blocks else []
 
-    def check(self, op: simd.CheckOp, failed: Any, index: Any, extent: Any) -> None:
-        b, is_vector = self.b, isinstance(failed.type, ir.VectorType)
-        with b.if_then(b.any(failed) if is_vector else failed, likely=False):
+        return self.b.if_else(condition, *(partial(side, region) for region in op.regions))
+
+    def check(self, op: simd.CheckOp, failed: Value, index: Value, extent: Value) -> None:
+        b, is_vector = self.b, failed.type.lanes
+        with b.rarely(b.any(failed) if is_vector else failed):
             culprit = b.extract_element(index, b.first_set(failed)) if is_vector else index
             for n, value in enumerate((culprit, extent)):
-                b.write(value, self.scratch, I64(n))
-            b.ret(I32(INDEX_OUT_OF_RANGE))
+                b.write(value, self.scratch, constant(I64, n))
+            b.ret(constant(I32, INDEX_OUT_OF_RANGE))
 
-    def dot_pairs(self, op: simd.DotPairsOp, a: Any, b: Any, total: Any) -> Any:
-        bits, target = 32 * lanes_of(op.result.type), self.target
-        if element_type(op.result.type) == I32:
+    def dot_pairs(self, op: simd.DotPairsOp, a: Value, b: Value, total: Value) -> Value:
+        bits, target = 32 * total.type.lanes, self.target
+        if total.type.is_integer:
             return self._dot_integer_pairs(a, b, total, bits)
         if not (target.has_bf16_dot and 128 <= bits <= 8 * target.vector_bytes):
             return self.b.dot_pairs_by_halves(a, b, total)
         is_arm = target.architecture == "aarch64"
         name = "aarch64.neon.bfdot.v4f32.v8bf16" if is_arm else f"x86.avx512bf16.dpbf16ps.{bits}"
-        halves = ir.VectorType(BFLOAT, bits // 16)
-        operands = [total, *(self.b.bitcast(x, halves) for x in (a, b))]
-        return self.b.intrinsic(name, total.type, operands, [])
+        operands = [total, *(self.b.bitcast(x, ir.vector(BFLOAT, bits // 16)) for x in (a, b))]
+        return self.b.intrinsic(name, total.type, operands)
 
-    def _dot_integer_pairs(self, a: Any, b: Any, total: Any, bits: int) -> Any:
+    def _dot_integer_pairs(self, a: Value, b: Value, total: Value, bits: int) -> Value:
         """Where there is VNNI, LLVM makes one instruction of the product and the sum."""
         name, feature = _MULTIPLY_PAIRS.get(bits, ("", ""))
         if self.target.architecture != "x86_64" or feature not in ("sse2", *self.target.features):
             return self.b.dot_integer_pairs_by_halves(a, b, total)
-        halves = [self.b.bitcast(x, ir.VectorType(ir.IntType(16), bits // 16)) for x in (a, b)]
-        products = self.b.intrinsic(name, total.type, halves, [])
-        return self.b.arithmetic_fence(self.b.add(total, products))
+        halves = [self.b.bitcast(x, ir.vector(I16, bits // 16)) for x in (a, b)]
+        products = self.b.intrinsic(name, total.type, halves)
+        return self.b.arithmetic_fence(self.b.binary("add", total, products))
 
-    def extract(self, op: vector.ExtractOp, x: Any, *dynamic: Any) -> Any:
-        position = dynamic[0] if dynamic else I32(op.static_position.get_values()[0])
+    def extract(self, op: vector.ExtractOp, x: Value, *dynamic: Value) -> Value:
+        position = dynamic[0] if dynamic else constant(I32, op.static_position.get_values()[0])
         return self.b.extract_element(x, position)
 
-
-def _result(op: Operation) -> Any:
-    return llvm_type(op.results[0].type)
+    def lanes(self, op: simd.LanesOp) -> Value:
+        type = self.result(op)
+        return ir.integers(type.element, tuple(range(type.lanes)))
 
 
 _RULES: dict[type, Callable[..., Any]] = {
     arith.ConstantOp: _Translator.constant,
+    arith.NegfOp: lambda t, op, x: t.b.fneg(x),
     scf.ForOp: _Translator.for_loop,
     scf.IfOp: _Translator.branch,
     simd.CheckOp: _Translator.check,
     simd.DotPairsOp: _Translator.dot_pairs,
+    simd.LanesOp: _Translator.lanes,
     vector.ExtractOp: _Translator.extract,
-    vector.BroadcastOp: lambda t, op, x: t.b.splat(x, _result(op).count),
+    vector.BroadcastOp: lambda t, op, x: t.b.splat(x, t.result(op).lanes),
     vector.ShuffleOp: lambda t, op, x, y: t.b.shuffle(x, y, op.mask.get_values()),
     simd.ExtentOp: lambda t, op: t.extents[str(op.of_symbol.data)],
-    simd.ScratchOp: lambda t, op, offset: t.b.address(ir.IntType(8), t.scratch, offset),
-    simd.LanesOp: lambda t, op: _result(op)(list(range(_result(op).count))),
-    simd.LoadOp: lambda t, op, *operands: t.b.read(_result(op), *operands),
+    simd.ScratchOp: lambda t, op, offset: t.b.address(I8, t.scratch, offset),
+    simd.LoadOp: lambda t, op, *operands: t.b.read(t.result(op), *operands),
     simd.StoreOp: lambda t, op, *operands: t.b.write(*operands),
-    simd.PrefetchOp: lambda t, op, *at: t.b.prefetch(element_type(op.buffer.type), *at),
+    simd.PrefetchOp: lambda t, op, *at: t.b.prefetch(t.type(op.buffer.type), *at),
     simd.CompareOp: lambda t, op, x, y: t.b.compare(op.predicate.data, x, y),
+    simd.SelectOp: lambda t, op, *operands: t.b.select(*operands),
     simd.AnyOp: lambda t, op, mask: t.b.any(mask),
-    simd.ConvertOp: lambda t, op, x: t.b.convert(op.kind.data, x, _result(op)),
+    simd.ConvertOp: lambda t, op, x: t.b.convert(op.kind.data, x, t.result(op)),
 }
