@@ -24,7 +24,7 @@ Locate: TypeAlias = Callable[[Array], Array]
 
 @dataclass(frozen=True)
 class Snapshot:
-    """An ONNX model, with its large tensors apart. An array in a file notices a change."""
+    """A model, with its large tensors apart. An array in a file notices a change."""
 
     graph: bytes
     arrays: Mapping[str, Array]
@@ -33,6 +33,8 @@ class Snapshot:
     history: tuple[Mapping[str, Any], ...] = ()
     """If it stands for IR: the steps that made that IR of it."""
     path: Path | None = None
+    format: str = "onnx"
+    """Of ``graph``: a ``ModelProto``, or with ``aten`` an ``AtenGraph``."""
 
     @staticmethod
     def of(source: Path | ModelProto) -> Snapshot:
@@ -51,10 +53,17 @@ class Snapshot:
         extra: Sequence[str],
     ) -> ModuleOp:
         from ..dialects.settings import record_version
-        from ..frontend.onnx import Detached, import_onnx
 
-        model = Detached(self.graph, dict(self.arrays), self.path)
-        module = import_onnx(model, dims, None, self.rules, facts, training, extra)
+        if self.format == "aten":
+            from ..frontend.torch.graph import AtenGraph
+            from ..frontend.torch.importer import import_aten
+
+            module = import_aten(AtenGraph.decode(self.graph), self.arrays, dims, facts, training)
+        else:
+            from ..frontend.onnx import Detached, import_onnx
+
+            model = Detached(self.graph, dict(self.arrays), self.path)
+            module = import_onnx(model, dims, None, self.rules, facts, training, extra)
         record_version(module)
         return module
 
@@ -77,7 +86,8 @@ class Snapshot:
     def description(self) -> dict[str, Any]:
         """All but the graph and the arrays' data, for JSON."""
         rules = [name for name in self.rules if name.rpartition("::")[2].encode() in self.graph]
-        return {"arrays": describe_arrays(self.arrays), "rules": rules, "history": self.history}
+        arrays = describe_arrays(self.arrays)
+        return {"format": self.format, "arrays": arrays, "rules": rules, "history": self.history}
 
     @staticmethod
     def described(description: Mapping[str, Any], graph: bytes, locate: Locate) -> Snapshot:
@@ -86,7 +96,8 @@ class Snapshot:
             raise NoVariantError(f"it needs the rule for '{missing[0]}': register that first")
         rules = {name: known[name] for name in description["rules"]}
         arrays = described_arrays(description["arrays"], locate)
-        return Snapshot(graph, arrays, rules, tuple(description["history"]))
+        history = tuple(description["history"])
+        return Snapshot(graph, arrays, rules, history, format=description["format"])
 
 
 def describe_arrays(arrays: Mapping[str, Array]) -> dict[str, Any]:

@@ -1,1 +1,1 @@
-"""PyTorch's programs, through PyTorch's own exporters to ONNX."""
+"""PyTorch's programs. ``lowering`` makes plain data of ATen graphs, which ``importer`` reads."""

@@ -1,0 +1,114 @@
+"""One compiled part of a graph, called on PyTorch's tensors."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import lru_cache
+from typing import Any
+
+import numpy as np
+import xxhash
+
+from ...dialects.arrays import Array
+from ...frontend.torch.graph import AtenGraph, Node, Value
+from ...frontend.torch.traced import torch
+from ...runtime.dtypes import BOOL, DType, dtype_named
+from ...runtime.index import as_atom, free_names, symbol
+from ...runtime.model import Model
+from ..api import compilation_of
+from ..model_cache import Contents
+from ..snapshot import Snapshot
+from .layouts import Layout, Placement
+
+_REMEMBERED_SIZES = 64
+
+Order = tuple[int, ...]
+
+
+@dataclass(frozen=True)
+class Operand:
+    value: Value
+    order: Order
+    """Of its axes in memory."""
+
+
+class Partition:
+    """Tensors come and go in the order that they have in memory, so that none is copied."""
+
+    def __init__(
+        self,
+        nodes: Sequence[Node],
+        inputs: Sequence[Operand],
+        weights: Sequence[Value],
+        outputs: Mapping[Value, Layout],
+    ) -> None:
+        self.weights, self._layouts = weights, list(outputs.values())
+        self._inputs = [(None if _is_sorted(x.order) else x.order, x.value.dtype) for x in inputs]
+        before, after = list[Node](), list[Node]()
+        given = [_stored(x.value, x.order, before, is_input=True) for x in inputs]
+        made = [_stored(x, layout.order, after, is_input=False) for x, layout in outputs.items()]
+        used = set[str]().union(*(x.symbols() for x in nodes))
+        bound = {a.text for x in given for n in x.shape if (a := as_atom(n)) and a.is_name}
+        # A size that no input shows travels as the length of an empty tensor.
+        self._unbound = sorted((used | free_names(*(n for x in given for n in x.shape))) - bound)
+        given += [Value(f"size {name}", (symbol(name), 0), BOOL) for name in self._unbound]
+        self._names = [x.name for x in given]
+        self.symbols = sorted(set(self._unbound).union(*(x.symbols for x in self._layouts)))
+        results = tuple((f"output_{n}", x) for n, x in enumerate(made))
+        self._graph = AtenGraph(tuple(given), tuple(weights), (*before, *nodes, *after), results)
+        self._placements = lru_cache(_REMEMBERED_SIZES)(self._place)
+
+    def compile(self, weights: Sequence[Any], keywords: Mapping[str, Any]) -> Model:
+        data = [Array.of(_array(x.cpu())) for x in weights]
+        arrays = {x.name: array for x, array in zip(self.weights, data, strict=True)}
+        source = Snapshot(self._graph.encode(), arrays, format="aten")
+        digests = xxhash.xxh3_128_hexdigest(source.graph), *(x.fingerprint for x in data)
+        contents = Contents(digests, sum(x.nbytes for x in data), source.format)
+        return replace(compilation_of(source, **keywords), contents=contents).run()
+
+    def run(self, model: Model, symbols: Mapping[str, int], *operands: Any) -> list[Any]:
+        arrays = [
+            _array(x if order is None else x.permute(order), dtype)
+            for x, (order, dtype) in zip(operands, self._inputs, strict=True)
+        ]
+        arrays += [np.empty((symbols[name], 0), BOOL) for name in self._unbound]
+        outputs = model.run(dict(zip(self._names, arrays, strict=True)))
+        placements = self._placements(*symbols.values())
+        return [x.adopt(_tensor(y)) for x, y in zip(placements, outputs, strict=True)]
+
+    def _place(self, *sizes: int) -> list[Placement]:
+        return [x.at(dict(zip(self.symbols, sizes, strict=True))) for x in self._layouts]
+
+
+def _is_sorted(order: Order) -> bool:
+    return list(order) == sorted(order)
+
+
+def _stored(value: Value, order: Order, nodes: list[Node], *, is_input: bool) -> Value:
+    """The value as memory holds it. Adds the node that leads from one to the other."""
+    if _is_sorted(order):
+        return value
+    stored = Value(f"{value.name} stored", tuple(value.shape[a] for a in order), value.dtype)
+    inverse = tuple(map(order.index, range(len(order))))
+    source, axes, result = (stored, inverse, value) if is_input else (value, order, stored)
+    nodes.append(Node(value.name, "permute", (source, axes), (result,)))
+    return stored
+
+
+def _array(x: Any, dtype: DType | None = None) -> Any:
+    if not isinstance(x, torch.Tensor):
+        return np.array(x, dtype)
+    if not x.is_cpu:  # Attention's seeds may have no data.
+        return np.zeros(x.shape, dtype) if x.is_meta else x.detach().contiguous()
+    if x.dtype == torch.bfloat16:  # NumPy does not know it.
+        return _array(x.resolve_neg().view(torch.int16)).view(dtype_named("bf16"))
+    return x.contiguous().numpy(force=True)
+
+
+def _tensor(array: Any) -> Any:
+    if not isinstance(array, np.ndarray):
+        return torch.from_dlpack(array)
+    if array.dtype.kind == "V":
+        return torch.from_numpy(array.view(np.int16)).view(torch.bfloat16)
+    return torch.from_numpy(array)

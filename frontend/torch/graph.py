@@ -1,0 +1,91 @@
+"""An ATen graph as plain data, which can be stored and imported without PyTorch."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Iterator
+from dataclasses import dataclass, fields
+from typing import Any, NamedTuple, TypeAlias
+
+import numpy as np
+
+from ...runtime.dtypes import DType, dtype_name, dtype_named
+from ...runtime.index import Expr, Index, free_names
+from ...runtime.index_syntax import parse_index
+from ...runtime.shapes import Shape
+
+
+@dataclass(frozen=True)
+class Value:
+    """A tensor, with the type that PyTorch traced for it."""
+
+    name: str
+    shape: Shape
+    dtype: DType
+
+
+Argument: TypeAlias = "Value | Index | float | str | DType | tuple[Argument, ...] | None"
+
+
+class Node(NamedTuple):
+    label: str
+    """Its place, for messages and profiles. The nodes of one decomposition share it."""
+    operator: str
+    """Such as ``add.Tensor``, ``relu`` or ``prims::iota``."""
+    arguments: tuple[Argument, ...]
+    """One for each parameter of the operator's schema."""
+    results: tuple[Value | None, ...]
+
+    def operands(self) -> list[Value]:
+        return [x for x in leaves(self.arguments) if isinstance(x, Value)]
+
+    def symbols(self) -> set[str]:
+        parts = leaves((self.arguments, self.results))
+        shapes = (x.shape if isinstance(x, Value) else (x,) for x in parts)
+        return free_names(*(n for shape in shapes for n in shape if isinstance(n, Expr)))
+
+
+def leaves(argument: Argument) -> Iterator[Argument]:
+    if isinstance(argument, tuple):
+        for item in argument:
+            yield from leaves(item)
+    else:
+        yield argument
+
+
+@dataclass(frozen=True)
+class AtenGraph:
+    """Functional: no node writes to its operands."""
+
+    inputs: tuple[Value, ...]
+    weights: tuple[Value, ...]
+    """Their data is kept apart, under their names."""
+    nodes: tuple[Node, ...]
+    outputs: tuple[tuple[str, Value], ...]
+
+    def encode(self) -> bytes:
+        return json.dumps([getattr(self, f.name) for f in fields(self)], default=_tagged).encode()
+
+    @staticmethod
+    def decode(data: bytes) -> AtenGraph:
+        inputs, weights, nodes, outputs = _tuples(json.loads(data, object_hook=_untagged))
+        return AtenGraph(inputs, weights, tuple(Node(*node) for node in nodes), outputs)
+
+
+def _tagged(item: Value | Expr | DType) -> dict[str, Any]:
+    if isinstance(item, Value):
+        return {"value": [item.name, item.shape, dtype_name(item.dtype)]}
+    return {"type": dtype_name(item)} if isinstance(item, np.dtype) else {"index": str(item)}
+
+
+def _untagged(entry: dict[str, Any]) -> Any:
+    match entry:
+        case {"value": [name, shape, dtype]}:
+            return Value(name, tuple(shape), dtype_named(dtype))
+        case {"type": dtype}:
+            return dtype_named(dtype)
+    return parse_index(entry["index"])[0]
+
+
+def _tuples(item: Any) -> Any:
+    return tuple(map(_tuples, item)) if isinstance(item, list) else item

@@ -1,0 +1,156 @@
+"""The four fused attention operators, and their gradients.
+
+They take ``[batch, head, position, feature]``, and differ only in their arguments and in how they
+store the logsumexp of each query's scores.
+"""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass
+from typing import Any
+
+from ....dialects.nn import Tensor
+from ....dialects.nn.axes import pad_axis, positions, repeat
+from ....dialects.syntax import require
+from ....runtime.dtypes import BOOL, working_type
+from ....runtime.index import maximum
+from ..rules import Context, RuleTable, tensor_of
+from .normalization import softmax_and_logsumexp
+
+rule = RuleTable()
+
+_QUERIES, _KEYS = 2, 3
+"""Axes of the scores."""
+
+
+def _wide(x: Tensor) -> Tensor:
+    return x.astype(working_type(x.dtype))
+
+
+def _swapped(x: Tensor) -> Tensor:
+    return x.transpose([0, 1, 3, 2])
+
+
+@dataclass(frozen=True)
+class _Attention:
+    query: Tensor
+    key: Tensor
+    value: Tensor
+    mask: Tensor | None
+    dropout: float
+    is_causal: bool
+    scale: Any
+    aligns_ends: bool = False
+    """Whether a causal mask lines up the last query and key, and not the first."""
+
+    def __post_init__(self) -> None:
+        require(self.dropout == 0, "dropout inside a fused attention is not supported")
+        require(self.query.rank == 4, "it needs a batch and heads")
+
+    def _per_head(self, x: Tensor) -> Tensor:
+        """Several heads of queries may share one of keys and values."""
+        group = self.query.shape[1] // x.shape[1]
+        require(isinstance(group, int), "the number of heads that share a key must be fixed")
+        return _wide(x) if group == 1 or not isinstance(group, int) else repeat(_wide(x), 1, group)
+
+    def _scaled(self, x: Tensor) -> Tensor:
+        if self.scale is not None:
+            return x * tensor_of(x.graph, self.scale, x.dtype)
+        return x * (1 / tensor_of(x.graph, self.query.shape[3], x.dtype).apply("sqrt"))
+
+    def _scores(self) -> Tensor:
+        scores = self._scaled(_wide(self.query) @ _swapped(self._per_head(self.key)))
+        if self.mask is not None and self.mask.dtype == BOOL:
+            scores = self.mask.select(scores, -math.inf)
+        elif self.mask is not None:
+            scores = scores + self.mask.astype(scores.dtype)
+        if self.is_causal:
+            square = scores.shape[_QUERIES:]
+            query, key = (positions(scores.graph, square, axis) for axis in (0, 1))
+            last = query + (square[1] - square[0]) if self.aligns_ends else query
+            scores = (key <= last).select(scores, -math.inf)
+        return scores
+
+    def forward(self, node: Context) -> list[Tensor | None]:
+        weights, logsumexp = softmax_and_logsumexp(self._scores(), _KEYS)
+        if (stored := node.results[1]) and len(stored.shape) == 3:
+            length = stored.shape[_QUERIES]
+            excess = maximum(length - logsumexp.shape[_QUERIES], 0)
+            logsumexp = pad_axis(logsumexp, _QUERIES, 0, excess, math.inf)
+            logsumexp = logsumexp.narrow(_QUERIES, 0, length).reshape(stored.shape)
+        others = map(node.zeros, range(2, len(node.results)))
+        return [weights @ self._per_head(self.value), logsumexp, *others]
+
+    def backward(self, g: Tensor, result: Tensor, logsumexp: Tensor) -> list[Tensor]:
+        """The gradients of the query, the key, the value and the scores."""
+        g, scores = _wide(g), self._scores()
+        rows = logsumexp.narrow(_QUERIES, 0, scores.shape[_QUERIES]).astype(g.dtype)
+        weights = (scores - rows.reshape((*scores.shape[:_KEYS], 1))).apply("exp")
+        offset = (g * _wide(result)).reduce("add", [3], keepdims=True)
+        of_scores = weights * (g @ _swapped(self._per_head(self.value)) - offset)
+        return [
+            self._scaled(of_scores @ self._per_head(self.key)),
+            _shared(self._scaled(_swapped(of_scores) @ _wide(self.query)), self.key),
+            _shared(_swapped(weights) @ g, self.value),
+            of_scores,
+        ]
+
+
+def _shared(g: Tensor, like: Tensor) -> Tensor:
+    """Sums over the heads that share one of ``like``."""
+    batch, heads, *rest = g.shape
+    if heads == like.shape[1]:
+        return g
+    return g.reshape((batch, like.shape[1], heads // like.shape[1], *rest)).reduce("add", [2])
+
+
+@rule("_scaled_dot_product_flash_attention_for_cpu")
+def on_cpu(*arguments: Any, node: Context) -> list[Tensor | None]:
+    q, k, v, dropout, is_causal, mask, scale = arguments
+    return _Attention(q, k, v, mask, dropout, is_causal, scale).forward(node)
+
+
+@rule("_scaled_dot_product_flash_attention_for_cpu_backward")
+def on_cpu_backward(*arguments: Any) -> list[Tensor]:
+    g, q, k, v, y, logsumexp, dropout, is_causal, mask, scale = arguments
+    return _Attention(q, k, v, mask, dropout, is_causal, scale).backward(g, y, logsumexp)[:3]
+
+
+@rule("_scaled_dot_product_flash_attention")
+def flash(*arguments: Any, node: Context) -> list[Tensor | None]:
+    q, k, v, dropout, is_causal, gives_weights, scale = arguments
+    require(not gives_weights, "return_debug_mask is not supported")
+    return _Attention(q, k, v, None, dropout, is_causal, scale, aligns_ends=True).forward(node)
+
+
+@rule("_scaled_dot_product_flash_attention_backward")
+def flash_backward(*arguments: Any) -> list[Tensor]:
+    g, q, k, v, y, logsumexp, *_, dropout, is_causal, _, _, scale = arguments
+    attention = _Attention(q, k, v, None, dropout, is_causal, scale, aligns_ends=True)
+    return attention.backward(g, y, logsumexp)[:3]
+
+
+@rule("_scaled_dot_product_efficient_attention")
+def efficient(*arguments: Any, node: Context) -> list[Tensor | None]:
+    q, k, v, bias, _, dropout, is_causal, scale = arguments
+    return _Attention(q, k, v, bias, dropout, is_causal, scale).forward(node)
+
+
+@rule("_scaled_dot_product_efficient_attention_backward")
+def efficient_backward(*arguments: Any) -> list[Tensor]:
+    g, q, k, v, bias, y, logsumexp, _, _, dropout, _, is_causal, scale = arguments
+    return _Attention(q, k, v, bias, dropout, is_causal, scale).backward(g, y, logsumexp)
+
+
+@rule("_scaled_dot_product_cudnn_attention")
+def cudnn(*arguments: Any, node: Context) -> list[Tensor | None]:
+    q, k, v, bias, _, dropout, is_causal, gives_weights, scale = arguments
+    require(not gives_weights, "return_debug_mask is not supported")
+    return _Attention(q, k, v, bias, dropout, is_causal, scale).forward(node)
+
+
+@rule("_scaled_dot_product_cudnn_attention_backward")
+def cudnn_backward(*arguments: Any) -> list[Tensor]:
+    g, q, k, v, y, logsumexp, _, _, bias, *_, dropout, is_causal, scale = arguments
+    return _Attention(q, k, v, bias, dropout, is_causal, scale).backward(g, y, logsumexp)[:3]

@@ -1,0 +1,71 @@
+"""Operators that make a tensor from numbers."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from ....dialects.nn import Tensor
+from ....runtime.dtypes import F64, I64, is_float
+from ..rules import Context, RuleTable, tensor_of
+
+rule = RuleTable()
+
+
+@rule("scalar_tensor")
+def filled(value: Tensor | float, *_: Any, node: Context) -> Tensor:
+    return tensor_of(node.graph, value, node.dtype).broadcast_to(node.shape)
+
+
+@rule("full", "full_like", "fill.Scalar", "fill.Tensor")
+def full(_: Any, value: Tensor | float, *__: Any, node: Context) -> Tensor:
+    return filled(value, node=node)
+
+
+@rule("new_full")
+def new_full(_: Any, __: Any, value: Tensor | float, *___: Any, node: Context) -> Tensor:
+    return filled(value, node=node)
+
+
+@rule("ones", "ones_like", "new_ones")
+def ones(*_: Any, node: Context) -> Tensor:
+    return filled(1, node=node)
+
+
+@rule("zeros", "zeros_like", "new_zeros", "zero", "empty.memory_format", "empty_like", "new_empty")
+@rule("empty_strided", "new_empty_strided", "empty_permuted")
+def zeros(*_: Any, node: Context) -> Tensor:
+    return filled(0, node=node)
+
+
+@rule("lamina::constant")
+def constant(numbers: Sequence[float], *, node: Context) -> Tensor:
+    return node.graph.constant(np.array(numbers, node.dtype)).reshape(node.shape)
+
+
+def _progression(start: Any, step: Any, node: Context) -> Tensor:
+    wide, graph = F64 if is_float(node.dtype) else I64, node.graph
+    steps = graph.iota(node.shape[0]).astype(wide) * tensor_of(graph, step, wide)
+    return steps + tensor_of(graph, start, wide)
+
+
+@rule("arange")
+def arange(*_: Any, node: Context) -> Tensor:
+    return node.graph.iota(node.shape[0])
+
+
+@rule("arange.start")
+def arange_from(start: Any, *_: Any, node: Context) -> Tensor:
+    return _progression(start, 1, node)
+
+
+@rule("arange.start_step")
+def arange_by(start: Any, _: Any, step: Any, *__: Any, node: Context) -> Tensor:
+    return _progression(start, step, node)
+
+
+@rule("prims::iota")
+def iota(_: Any, start: Any, step: Any, *__: Any, node: Context) -> Tensor:
+    return _progression(start, step, node)

@@ -1,0 +1,161 @@
+"""Operators that move elements. A view is a value like any other, since the graph is functional."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from itertools import accumulate
+from typing import Any
+
+from ....dialects.nn import Tensor
+from ....dialects.nn.axes import flip, insert_axis, pad_axis, stride, take
+from ....dialects.syntax import require
+from ....runtime.index import Index, is_nonnegative, maximum, minimum
+from ..rules import Context, RuleTable, axis_of, tensor_of
+
+rule = RuleTable()
+
+
+@rule("alias", "detach", "clone", "lift_fresh", "lift_fresh_copy", "_to_copy")
+@rule("prims::convert_element_type", "prims::view_of")
+def identity(x: Tensor, *_: Any) -> Tensor:
+    return x
+
+
+@rule("view", "_unsafe_view", "unsqueeze", "squeeze", "squeeze.dim", "squeeze.dims")
+@rule("prims::collapse_view", "prims::split_dim", "prims::squeeze", "prims::reshape")
+def reshape(x: Tensor, *_: Any, node: Context) -> Tensor:
+    return x.reshape(node.shape)
+
+
+@rule("expand")
+def expand(x: Tensor, *_: Any, node: Context) -> Tensor:
+    return x.broadcast_to(node.shape)
+
+
+@rule("prims::broadcast_in_dim")
+def broadcast_in_dim(x: Tensor, shape: Sequence[Index], axes: Sequence[int]) -> Tensor:
+    return x.broadcast_to(shape, axes)
+
+
+@rule("copy")
+def copy(_: Tensor, source: Tensor, __: bool, *, node: Context) -> Tensor:
+    return source.broadcast_to(node.shape)
+
+
+@rule("permute", "prims::transpose")
+def permute(x: Tensor, dims: Sequence[int]) -> Tensor:
+    return x.transpose([axis_of(dim, x) for dim in dims])
+
+
+@rule("transpose.int", "t")
+def transpose(x: Tensor, first: int = 0, second: int = -1) -> Tensor:
+    a, b = axis_of(first, x), axis_of(second, x)
+    return x.transpose([{a: b, b: a}.get(axis, axis) for axis in range(x.rank)])
+
+
+@rule("flip", "prims::rev")
+def flipped(x: Tensor, dims: Sequence[int]) -> Tensor:
+    for dim in dims if x.rank else ():
+        x = flip(x, axis_of(dim, x))
+    return x
+
+
+def _from_start(x: Tensor, axis: int, index: Index) -> Index:
+    """A negative index counts from the end. Any other is assumed to be zero or more."""
+    require(not isinstance(index, Tensor), "an index that may be negative must be fixed")
+    if is_nonnegative(-index - 1) or (index != 0 and is_nonnegative(-index)):
+        x.graph.assume(-index - 1)
+        return index + x.shape[axis]
+    x.graph.assume(index)
+    return index
+
+
+def _start(x: Tensor, axis: int, start: Index | None) -> Index:
+    return minimum(maximum(_from_start(x, axis, start or 0), 0), x.shape[axis])
+
+
+@rule("select.int")
+def select(x: Tensor, dim: int, index: Index) -> Tensor:
+    return take(x, axis := axis_of(dim, x), _from_start(x, axis, index))
+
+
+@rule("slice.Tensor")
+def sliced(x: Tensor, dim: int, start: Index | None, _: Any, step: int, *, node: Context) -> Tensor:
+    require(isinstance(step, int), "its step must be fixed")
+    axis = axis_of(dim, x)
+    return stride(x, axis, _start(x, axis, start), node.shape[axis], step)
+
+
+@rule("split.Tensor", "split_with_sizes", "unsafe_split.Tensor", "unsafe_split_with_sizes")
+def split(x: Tensor, _: Any, dim: int, *, node: Context) -> list[Tensor]:
+    axis = axis_of(dim, x)
+    sizes = [part.shape[axis] for part in node.results if part]
+    starts = accumulate(sizes, initial=0)
+    return [x.narrow(axis, start, size) for start, size in zip(starts, sizes, strict=False)]
+
+
+@rule("cat", "prims::cat")
+def cat(parts: Sequence[Tensor], dim: int, *, node: Context) -> Tensor:
+    kept = [x.astype(node.dtype) for x in parts if x.shape != (0,)]  # That shape joins any other.
+    if not kept:
+        return node.graph.full(node.shape, 0, node.dtype)
+    return node.graph.concat(kept, axis_of(dim, kept[0]))
+
+
+@rule("constant_pad_nd")
+def pad(x: Tensor, amounts: Sequence[Index], fill: float, *, node: Context) -> Tensor:
+    """A negative amount cuts."""
+    require(not any(isinstance(n, Tensor) for n in amounts), "its amounts must be sizes")
+    untouched = [0] * (x.rank - len(amounts) // 2)
+    low, high = ([*untouched, *amounts[side::2][::-1]] for side in (0, 1))
+    padded = x.pad(
+        [maximum(n, 0) for n in low],
+        [maximum(n, 0) for n in high],
+        tensor_of(x.graph, fill, x.dtype),
+    )
+    return padded.slice([maximum(-n, 0) for n in low], node.shape)
+
+
+@rule("slice_scatter")
+def slice_scatter(
+    x: Tensor, part: Tensor, dim: int, start: Index | None, _: Any, step: int
+) -> Tensor:
+    require(isinstance(step, int), "its step must be fixed")
+    axis, part = axis_of(dim, x), part.astype(x.dtype)
+    first, extent = _start(x, axis, start), x.shape[axis]
+    if step != 1:
+        ones = x.graph.full(part.shape, 1, x.dtype)
+        is_new = _spread(ones, axis, first, extent, step).apply("eq", 1)
+        return is_new.select(_spread(part, axis, first, extent, step), x)
+    end = first + part.shape[axis]
+    parts = [x.narrow(axis, 0, first), part, x.narrow(axis, end, extent - end)]
+    return x.graph.concat([y for y in parts if y.shape[axis] != 0] or [x], axis)
+
+
+@rule("select_scatter")
+def select_scatter(x: Tensor, part: Tensor, dim: int, index: Index) -> Tensor:
+    axis = axis_of(dim, x)
+    return slice_scatter(x, insert_axis(part, axis), axis, index, None, 1)
+
+
+def _spread(part: Tensor, axis: int, first: Index, extent: Index, step: int) -> Tensor:
+    """Zeros along ``extent``, with the part's elements ``step`` apart from ``first`` on."""
+    count = part.shape[axis]
+    apart = pad_axis(insert_axis(part, axis + 1), axis + 1, 0, step - 1)
+    apart = apart.reshape((*part.shape[:axis], count * step, *part.shape[axis + 1 :]))
+    after = maximum(extent - first - count * step, 0)
+    return pad_axis(apart, axis, first, after).narrow(axis, 0, extent)
+
+
+@rule("slice_backward")
+def slice_backward(
+    g: Tensor, sizes: Sequence[Index], dim: int, start: Index, _: Any, step: int
+) -> Tensor:
+    require(isinstance(step, int), "its step must be fixed")
+    whole, axis = g.graph.full(sizes, 0, g.dtype), dim % len(sizes)
+    return _spread(g, axis, _start(whole, axis, start), sizes[axis], step)
+
+
+@rule("select_backward")
+def select_backward(g: Tensor, sizes: Sequence[Index], dim: int, index: Index) -> Tensor:
+    return slice_backward(insert_axis(g, dim % len(sizes)), sizes, dim, index, None, 1)

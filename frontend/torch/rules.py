@@ -1,0 +1,130 @@
+"""Rules, which express ATen's operators in ``nn``, and what they share.
+
+A rule takes its operator's arguments in the order of the schema, and may ask for the keyword
+``node``. It gives a tensor or a sequence of them, which the importer rounds to the traced types.
+What it cannot do exactly it refuses, with ``UnsupportedError`` or a failed ``require``.
+"""
+
+from __future__ import annotations
+
+import inspect
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import wraps
+from typing import Any, NamedTuple, TypeVar
+
+from ...dialects.nn import Graph, ReshapeOp, Tensor
+from ...dialects.syntax import require
+from ...runtime.dtypes import BOOL, I32, DType, working_type
+from ...runtime.index import Expr, Index
+from ...runtime.shapes import Shape
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+
+class Traced(NamedTuple):
+    """The type of a result."""
+
+    shape: Shape
+    dtype: DType
+
+
+@dataclass(frozen=True)
+class Context:
+    """What a rule gets as ``node``. Its ``shape`` and ``dtype`` are those of the first result."""
+
+    graph: Graph
+    results: Sequence[Traced | None]
+    training: bool | None = None
+    """Whether batch norms and dropouts are to train. Nothing leaves that to each node."""
+
+    @property
+    def shape(self) -> Shape:
+        return self._first.shape
+
+    @property
+    def dtype(self) -> DType:
+        return self._first.dtype
+
+    @property
+    def _first(self) -> Traced:
+        return next(x for x in self.results if x is not None)
+
+    def zeros(self, number: int) -> Tensor | None:
+        """For a result that has no meaning here."""
+        traced = self.results[number]
+        return traced and self.graph.full(traced.shape, 0, traced.dtype)
+
+
+class Rule(NamedTuple):
+    function: Callable[..., Any]
+    takes_node: bool
+
+
+class RuleTable:
+    """By operator: ``add.Tensor``, ``relu`` for a default overload, or ``prims::iota``."""
+
+    def __init__(self, *parts: RuleTable) -> None:
+        self.rules: dict[str, Rule] = {n: x for part in parts for n, x in part.rules.items()}
+
+    def __call__(self, *operators: str) -> Callable[[F], F]:
+        def add(function: F) -> F:
+            parameters = inspect.signature(function, follow_wrapped=False).parameters
+            self.rules |= dict.fromkeys(operators, Rule(function, "node" in parameters))
+            return function
+
+        return add
+
+    def pointwise(self, *operators: str) -> Callable[[F], F]:
+        """The formula gets its tensors in the type that the result is computed in."""
+
+        def add(formula: F) -> F:
+            @wraps(formula)
+            def promoted(*arguments: Any, node: Context) -> Tensor:
+                dtype = I32 if node.dtype == BOOL else working_type(node.dtype)
+                return formula(*(_promoted(node.graph, x, dtype) for x in arguments))
+
+            self(*operators)(promoted)
+            return formula
+
+        return add
+
+
+def _promoted(graph: Graph, argument: Any, dtype: DType) -> Any:
+    return tensor_of(graph, argument, dtype) if isinstance(argument, Tensor | Expr) else argument
+
+
+def tensor_of(graph: Graph, x: Tensor | Index | float, dtype: DType) -> Tensor:
+    """A ``Scalar`` of a schema is a number, or a tensor of rank 0 if only a call can tell it."""
+    return x.astype(dtype) if isinstance(x, Tensor) else graph.full((), x, dtype)
+
+
+def axis_of(dim: int, x: Tensor) -> int:
+    """A negative one counts from the end. A tensor of rank 0 takes 0 and -1."""
+    return dim % max(x.rank, 1)
+
+
+def axes_of(dims: Sequence[int] | int | None, x: Tensor) -> list[int]:
+    """Those to reduce, in order. None, or none, means all."""
+    dims = [dims] if isinstance(dims, int) else dims
+    return sorted({dim % x.rank for dim in dims}) if dims and x.rank else list(range(x.rank))
+
+
+def per_axis(values: Sequence[Index] | int, count: int) -> list[int]:
+    """A window's sizes, strides or padding, where one number may stand for all."""
+    given = [values] if isinstance(values, int) else values
+    fixed = [x for x in given if isinstance(x, int)]
+    require(len(fixed) == len(given), "the geometry of its window must be fixed")
+    return fixed * count if len(fixed) == 1 else fixed
+
+
+def vjp(function: Callable[[Tensor], Tensor], x: Tensor, adjoint: Tensor) -> Tensor:
+    """The gradient by ``x``. It makes the rule of a backward operator from the forward one."""
+    from ...passes.nn.autodiff.flow import Flow
+    from ...passes.nn.autodiff.rules import RULES
+
+    x = x.emit(ReshapeOp, x.shape)  # Its own value, in case the function also closes over x.
+    flow = Flow(x.graph, RULES)
+    flow.activate([x.value])
+    flow.through(lambda: [function(x).astype(adjoint.dtype).assume_shape(adjoint.shape)], [adjoint])
+    return flow.take(x.value)
