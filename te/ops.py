@@ -12,9 +12,12 @@ from xdsl.dialects.builtin import FloatAttr, f64
 
 from ..dialects import nn
 from ..dialects.nn import axes as moves
+from ..dialects.nn import indexing
+from ..dialects.nn.functions import widened
+from ..dialects.nn.reductions import require_reducer
 from ..dialects.syntax import require
 from ..errors import InvalidModelError
-from ..runtime.dtypes import BOOL, F32, I64, is_float, native, working_type
+from ..runtime.dtypes import BOOL, F32, I64, is_float, native
 from ..runtime.index import Index, ceildiv, product
 from . import functions
 from .expressions import apply, as_dtype, as_expr, promoted
@@ -231,15 +234,9 @@ def scatter(
     """
     require(x.rank and indices.rank == 1, "needs an axis, and a vector of indices")
     require(indices.dtype.kind in "iu", "needs integer indices")
-    width = product(x.shape[1:])
-    operands = [
-        x.reshape([1, x.shape[0], width]),
-        moves.insert_axis(x.graph.iota(x.shape[0]).gather(0, indices), 0),
-        updates.reshape([1, indices.shape[0], width]),
-    ]
-    return x.graph.emit(nn.ScatterOp, operands, operands[0].shape, x.dtype, kind=kind).reshape(
-        x.shape
-    )
+    if kind != "replace":
+        require_reducer(kind, x.dtype)
+    return indexing.scatter_nd(x, [indices], updates.reshape([*indices.shape, *x.shape[1:]]), kind)
 
 
 def _countable(x: nn.Tensor, kind: str) -> nn.Tensor:
@@ -269,14 +266,14 @@ cumsum, cumprod = _scan("cumsum", "add"), _scan("cumprod", "mul")
 @from_nn
 def mean(x: nn.Tensor, axis: Axes = None, keepdims: bool = False) -> nn.Tensor:
     real = x if is_float(x.dtype) else x.astype(F32)
-    wide = real.astype(working_type(real.dtype))  # The sum or the count may not fit 16 bits.
+    wide = widened(real)  # The sum or the count may not fit 16 bits.
     return wide.mean(_axes(axis, x.rank), keepdims=keepdims).astype(real.dtype)
 
 
 @from_nn
 def argsort(x: nn.Tensor, axis: int = -1, descending: bool = False) -> nn.Tensor:
-    order = "descending" if descending else "ascending"
-    return x.graph.emit(nn.ArgsortOp, [x], x.shape, I64, axis=_axis(axis, x.rank), order=order)
+    axis = _axis(axis, x.rank)
+    return indexing.argsort(x, axis, x.shape[axis], "descending" if descending else "ascending")
 
 
 @from_nn

@@ -1,5 +1,8 @@
 """The text of docs/operators.md, from the importer's rules."""
 
+import inspect
+
+from lamina.frontend.onnx import operators
 from lamina.frontend.onnx.operators import RULES
 from lamina.frontend.onnx.schemas import find_schema
 from onnx import defs
@@ -32,7 +35,9 @@ def importer_of(name, opset):
     if (schema := find_schema("", name, opset)) is None:
         return None
     if rule := RULES.find(name, opset):
-        return f"`{rule.function.__module__.rpartition('.')[2]}`"
+        modules = (m for m in vars(operators).values() if inspect.ismodule(m))
+        (home,) = (m for m in modules if hasattr(m, "rule") and rule in m.rule.rules.get(name, ()))
+        return f"`{home.__name__.rpartition('.')[2]}`"
     return "ONNX's function" if schema.has_body else None
 
 

@@ -18,7 +18,7 @@ from ...runtime.dtypes import BOOL, DTYPE_NAMES, I64, DType
 from ...runtime.index import Expr, Index, is_nonnegative, product
 from ...runtime.shapes import Shape, format_shape
 from ..array_syntax import DataAttr
-from ..arrays import Array
+from ..arrays import INLINE_ELEMENTS, Array
 from ..scalar import FUNCTIONS
 from ..syntax import require
 from ..types import dtype_of, shape_of, tensor_type
@@ -78,6 +78,10 @@ class Graph:
 
     def iota(self, extent: Index) -> Tensor:
         return self.emit(constants.IotaOp, [], [extent], I64)
+
+    def known(self, x: Tensor) -> np.ndarray | None:
+        """The data of ``x``, if this graph can tell it. An importer's can, for constants."""
+        return None
 
     def assume(self, nonnegative: Index) -> None:
         if not is_nonnegative(nonnegative) and nonnegative not in self.guards:
@@ -141,6 +145,19 @@ class Graph:
         total = sum(x.shape[axis] for x in parts if x.rank > axis)
         shape = movement.replace_extent(first.shape, axis, total)
         return self.emit(movement.ConcatOp, parts, shape, first.dtype, axis=axis)
+
+
+def valid_shape(graph: Graph, shape: Sequence[Index]) -> Shape:
+    for extent in shape:
+        require(not is_nonnegative(-extent - 1), f"{format_shape(shape)} is not a shape")
+        graph.assume(extent)
+    return tuple(shape)
+
+
+def small_constant(x: Tensor) -> np.ndarray | None:
+    """``Graph.known``, for a tensor that is cheap to look at."""
+    size = product(x.shape)
+    return x.graph.known(x) if isinstance(size, int) and size <= INLINE_ELEMENTS else None
 
 
 def _operator(function: str, *, swapped: bool = False) -> Callable[[Tensor, Operand], Tensor]:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping
 
+import numpy as np
 from xdsl.dialects.builtin import LocationAttr
 from xdsl.ir import Block, Operation
 
@@ -37,6 +38,11 @@ class ModelGraph(Graph):
         self.replays: set[Operation | Block] = set()
         """Loops that run a second time, after a first pass has counted their steps."""
         self._forget_guards(0)
+
+    def known(self, x: Tensor) -> np.ndarray | None:
+        """The data of ``x``, if it depends on neither inputs nor open dimensions."""
+        data = self.proven.get(x.value)
+        return None if data is None or data.dtype == object else data
 
     def savepoint(self) -> Callable[[], None]:
         """Gives a function that drops what was assumed since, for another try at the same node."""

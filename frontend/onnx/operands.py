@@ -8,7 +8,6 @@ from typing import Any, TypeAlias
 import numpy as np
 from xdsl.ir import Operation, SSAValue
 
-from ...dialects.arrays import INLINE_ELEMENTS
 from ...dialects.nn import Graph, Tensor
 from ...dialects.syntax import require
 from ...errors import InvalidModelError
@@ -21,18 +20,6 @@ from .partial_values import is_shape_like, is_unknown
 
 Integers: TypeAlias = "Tensor | Sequence[int] | int"
 """An input, or the attribute that older opsets have in its place."""
-
-
-def known(x: Tensor) -> np.ndarray | None:
-    """The data of ``x``, if it depends on neither inputs nor open dimensions."""
-    data = model_graph(x.graph).proven.get(x.value)
-    return None if data is None or data.dtype == object else data
-
-
-def small_constant(x: Tensor) -> np.ndarray | None:
-    """``known``, for a tensor that is cheap to look at."""
-    size = product(x.shape)
-    return known(x) if isinstance(size, int) and size <= INLINE_ELEMENTS else None
 
 
 def _required(x: Tensor, what: str, *, may_be_open: bool) -> np.ndarray:

@@ -6,20 +6,18 @@ import inspect
 import reprlib
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass
-from functools import cached_property, wraps
-from typing import Any, ParamSpec, TypeAlias, TypeVar
+from functools import cached_property
+from typing import Any, TypeAlias, TypeVar
 
 from onnx import GraphProto
 
 from ...dialects.nn import Graph, Tensor
 from ...errors import InvalidModelError, UnsupportedError
-from ...runtime.dtypes import working_type
 
 Value: TypeAlias = "Tensor | list[Tensor] | None"
 """A tensor, a sequence, or an input or optional that is absent."""
 
 F = TypeVar("F", bound=Callable[..., Any])
-P = ParamSpec("P")
 
 
 @dataclass(frozen=True)
@@ -100,19 +98,3 @@ class RuleTable:
     def find(self, name: str, opset: int) -> Rule | None:
         usable = (rule for rule in self.rules.get(name, ()) if rule.since <= opset)
         return max(usable, key=lambda rule: rule.since, default=None)
-
-
-def widened(x: Tensor) -> Tensor:
-    """A 16-bit float as float32, and any other tensor as it is."""
-    return x.astype(working_type(x.dtype))
-
-
-def rounded_once(formula: Callable[P, Tensor]) -> Callable[P, Tensor]:
-    """Runs a formula of several steps in float32 when its first input is a 16-bit float."""
-
-    @wraps(formula)
-    def rule(*inputs: Any, **attributes: Any) -> Tensor:
-        wide: Any = [widened(x) if isinstance(x, Tensor) else x for x in inputs]
-        return formula(*wide, **attributes).astype(inputs[0].dtype)
-
-    return rule

@@ -2,14 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping
 
 from ...dialects.nn import Graph, Tensor
 from ...dialects.nn.axes import take
+from ...dialects.nn.builder import valid_shape
 from ...dialects.syntax import require
 from ...runtime.dtypes import I64
-from ...runtime.index import Index, is_nonnegative, product
-from ...runtime.shapes import Shape, format_shape
+from ...runtime.index import Index, product
+from ...runtime.shapes import Shape
 from .graph import model_graph
 from .operands import Integers, extents, fixed
 from .partial_values import is_unknown
@@ -18,13 +19,6 @@ from .partial_values import is_unknown
 def measure(size: Tensor) -> Index:
     """The extent that a scalar holds."""
     return model_graph(size.graph).measures.measure({"size": size})["size"]
-
-
-def valid_shape(graph: Graph, shape: Sequence[Index]) -> Shape:
-    for extent in shape:
-        require(not is_nonnegative(-extent - 1), f"{format_shape(shape)} is not a shape")
-        graph.assume(extent)
-    return tuple(shape)
 
 
 class Numbers:

@@ -21,6 +21,7 @@ from onnx import (
 from xdsl.utils.exceptions import VerifyException
 
 from ...dialects.nn import Tensor
+from ...dialects.nn.functions import widened
 from ...dialects.syntax import node_location, require
 from ...dialects.weights import weight_location
 from ...errors import InputError, InvalidModelError, UnsupportedError
@@ -45,7 +46,7 @@ from .protos import (
     opsets_of,
     subgraphs,
 )
-from .rules import Node, Rule, Value, widened
+from .rules import Node, Rule, Value
 from .schemas import Schema, attribute_value, find_schema
 from .tensors import TensorReader
 

@@ -5,32 +5,18 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from ...dialects.nn import Tensor
-from ...dialects.nn.axes import move_axis
 from ...dialects.nn.base import require_per_axis
+from ...dialects.nn.windows import Window
 from ...dialects.syntax import require
 from ...runtime.index import Index, ceildiv, maximum
 from ...runtime.shapes import Shape, format_shape
 from .operands import require_choice
 
 
-def channels_last(x: Tensor) -> Tensor:
-    return move_axis(x, 1, x.rank - 1)
-
-
-def channels_first(x: Tensor) -> Tensor:
-    return move_axis(x, x.rank - 1, 1)
-
-
 @dataclass(frozen=True)
-class Window:
-    """Each sequence has an entry per spatial axis."""
+class AutoWindow(Window):
+    """A window whose padding may follow from the size of the input."""
 
-    sizes: Sequence[int]
-    strides: Sequence[int]
-    dilations: Sequence[int]
-    low: Sequence[Index]
-    high: Sequence[Index]
     auto_pad: str
 
     @staticmethod
@@ -42,7 +28,7 @@ class Window:
         dilations: Sequence[int] | None = None,
         pads: Sequence[int] | None = None,
         auto_pad: str = "NOTSET",
-    ) -> Window:
+    ) -> AutoWindow:
         strides, dilations = strides or [1] * rank, dilations or [1] * rank
         auto_pad = auto_pad or "NOTSET"
         pads = pads if pads and auto_pad == "NOTSET" else [0] * 2 * rank
@@ -53,12 +39,7 @@ class Window:
         require(min(pads) >= 0, f"pads cannot be negative, got {format_shape(pads)}")
         positive = min(*kernel_shape, *strides, *dilations) > 0
         require(positive, "kernel_shape, strides and dilations must be positive")
-        return Window(kernel_shape, strides, dilations, pads[:rank], pads[rank:], auto_pad)
-
-    @property
-    def reaches(self) -> list[int]:
-        """How many elements the window spans."""
-        return [(n - 1) * gap + 1 for n, gap in zip(self.sizes, self.dilations, strict=True)]
+        return AutoWindow(kernel_shape, strides, dilations, pads[:rank], pads[rank:], auto_pad)
 
     @property
     def keeps_size(self) -> bool:
@@ -77,10 +58,3 @@ class Window:
         return self.share(
             [maximum((ceildiv(n, step) - 1) * step + reach - n, 0) for n, step, reach in axes]
         )
-
-
-def pad_spatially(
-    x: Tensor, low: Sequence[Index], high: Sequence[Index], fill: float = 0
-) -> Tensor:
-    """Pads a tensor that has its channels last."""
-    return x.pad([0, *low, 0], [0, *high, 0], fill)

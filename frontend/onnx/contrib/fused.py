@@ -4,10 +4,11 @@ from __future__ import annotations
 
 from ....dialects.nn import Tensor
 from ....dialects.nn.axes import move_axis
+from ....dialects.nn.functions import rounded_once, widened
 from ..operands import axis_of
 from ..operators.activations import gelu, swish
 from ..operators.normalization import layer_norm, rms_norm
-from ..rules import Node, rounded_once, widened
+from ..rules import Node
 from ..tensors import TYPE_CODES
 from .table import ContribTable
 

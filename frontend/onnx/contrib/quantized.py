@@ -9,8 +9,9 @@ from typing import Any
 
 import numpy as np
 
-from ....dialects.nn import Tensor
+from ....dialects.nn import Tensor, transcendental
 from ....dialects.nn.axes import move_axis, repeat
+from ....dialects.nn.functions import widened
 from ....dialects.syntax import require
 from ....errors import UnsupportedError
 from ....runtime.dtypes import F32, I32
@@ -19,7 +20,7 @@ from ..operands import require_choice, require_rank
 from ..operators import activations, pooling, shapes
 from ..operators.quantization import dequantize, dynamic_quantize, matmul_integer, quantize
 from ..operators.recurrent import lstm
-from ..rules import Node, widened
+from ..rules import Node
 from .fused import biased
 from .table import ContribTable
 
@@ -60,7 +61,7 @@ def multiply(*operands: Tensor | None) -> Tensor:
 
 @rule("QLinearSigmoid")
 def sigmoid(*operands: Tensor | None) -> Tensor:
-    return _unary(activations.sigmoid, operands)
+    return _unary(transcendental.sigmoid, operands)
 
 
 @rule("QLinearLeakyRelu")

@@ -9,12 +9,14 @@ from onnx import TensorProto
 
 from ....dialects.nn import Tensor
 from ....dialects.nn.axes import along
+from ....dialects.nn.functions import rounded_once, widened
+from ....dialects.nn.transcendental import softplus
 from ....dialects.syntax import require
 from ....runtime.index import is_nonnegative
 from ....runtime.shapes import format_shape
 from ..operands import require_rank
 from ..operators import activations, normalization, slicing
-from ..rules import Node, rounded_once, widened
+from ..rules import Node
 from .table import ContribTable
 
 rule = ContribTable()
@@ -41,7 +43,7 @@ def scaled_tanh(x: Tensor, *, alpha: float, beta: float) -> Tensor:
 @rule("::ParametricSoftplus")
 @rounded_once
 def parametric_softplus(x: Tensor, *, alpha: float, beta: float) -> Tensor:
-    return alpha * activations.softplus(beta * x)
+    return alpha * softplus(beta * x)
 
 
 @rule("::ThresholdedRelu")

@@ -9,11 +9,11 @@ import numpy as np
 from ....dialects.arrays import Array
 from ....dialects.nn import Tensor
 from ....dialects.nn.axes import along, insert_axis, pad_axis
+from ....dialects.nn.functions import is_nan, where
 from ....dialects.syntax import require
 from ....runtime.dtypes import F32, F64, I64, is_float
 from ....runtime.index import minimum, product
 from ..operands import require_choice, require_rank
-from ..operators.arithmetic import is_nan, where
 from ..rules import RuleTable
 
 rule = RuleTable(domain="ai.onnx.ml")

@@ -14,12 +14,12 @@ import numpy as np
 from ....dialects import nn
 from ....dialects.nn import Tensor, tracing
 from ....dialects.nn.axes import insert_axis, take
+from ....dialects.nn.functions import where
+from ....dialects.nn.transcendental import sigmoid
 from ....dialects.syntax import require
 from ....errors import UnsupportedError
 from ....runtime.dtypes import BOOL, F32, I64
 from ..operands import require_choice
-from ..operators.activations import sigmoid
-from ..operators.arithmetic import where
 from ..operators.reductions import arg_max
 from ..rules import RuleTable
 from .features import as_rows

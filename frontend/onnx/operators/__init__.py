@@ -8,7 +8,6 @@ from . import (
     constants,
     convolution,
     detection,
-    einsum,
     indexing,
     linear,
     loops,
@@ -27,7 +26,6 @@ from . import (
     shapes,
     signal,
     slicing,
-    transcendental,
 )
 
 RULES = RuleTable(
@@ -37,7 +35,6 @@ RULES = RuleTable(
     constants.rule,
     convolution.rule,
     detection.rule,
-    einsum.rule,
     indexing.rule,
     linear.rule,
     loops.rule,
@@ -56,5 +53,4 @@ RULES = RuleTable(
     shapes.rule,
     signal.rule,
     slicing.rule,
-    transcendental.rule,
 )

@@ -5,12 +5,13 @@ from __future__ import annotations
 from ....dialects import nn
 from ....dialects.nn import Tensor
 from ....dialects.nn.axes import positions
+from ....dialects.nn.functions import rounded_once, where
+from ....dialects.nn.transcendental import expm1, log_softmax, sigmoid, softplus
 from ....runtime.index import product
 from ..operands import axis_of
-from ..rules import Node, RuleTable, rounded_once
-from .arithmetic import clip, where
+from ..rules import Node, RuleTable
+from .arithmetic import clip
 from .reductions import arg_max
-from .transcendental import expm1, log1p
 
 rule = RuleTable()
 
@@ -55,10 +56,7 @@ def celu(x: Tensor, *, alpha: float) -> Tensor:
     return where(x < 0, alpha * expm1(x / alpha), x)
 
 
-@rule("Sigmoid")
-@rounded_once
-def sigmoid(x: Tensor) -> Tensor:
-    return 1 / (1 + (-x).apply("exp"))
+rule("Sigmoid")(sigmoid)
 
 
 @rule("HardSigmoid")
@@ -79,12 +77,7 @@ def swish(x: Tensor, *, alpha: float) -> Tensor:
     return x * sigmoid(alpha * x)
 
 
-@rule("Softplus")
-@rounded_once
-def softplus(x: Tensor) -> Tensor:
-    # One test picks the side of both terms, so that their kinks at zero cancel in a gradient.
-    is_negative = x < 0
-    return where(is_negative, 0, x) + log1p(where(is_negative, x, -x).apply("exp"))
+rule("Softplus")(softplus)
 
 
 @rule("Softsign")
@@ -117,15 +110,8 @@ def softmax(x: Tensor, *, axis: int, node: Node) -> Tensor:
 
 
 @rule("LogSoftmax")
-@rounded_once
-def log_softmax(x: Tensor, *, axis: int, node: Node) -> Tensor:
-    rows, axis = _rows(x, axis, node)
-    shifted = rows - rows.reduce("max", [axis], keepdims=True)
-    # The peak's 1 stays out of the sum, where it would absorb the loss of a confident answer.
-    is_peak = shifted.apply("eq", 0)
-    others = where(is_peak, 0, shifted.apply("exp")).reduce("add", [axis], keepdims=True)
-    ties = is_peak.astype(x.dtype).reduce("add", [axis], keepdims=True) - 1
-    return (shifted - log1p(others + ties)).reshape(x.shape)
+def log_softmax_(x: Tensor, *, axis: int, node: Node) -> Tensor:
+    return log_softmax(*_rows(x, axis, node)).reshape(x.shape)
 
 
 @rule("Hardmax")

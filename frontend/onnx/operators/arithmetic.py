@@ -8,12 +8,22 @@ from functools import reduce
 
 import numpy as np
 
-from ....dialects.nn import BitcastOp, Tensor
-from ....dialects.nn.builder import Operand
+from ....dialects.nn import BitcastOp, Tensor, transcendental
+from ....dialects.nn.builder import small_constant
+from ....dialects.nn.functions import (
+    floor_mod,
+    integer_power,
+    is_nan,
+    rounded_once,
+    shift_left,
+    shift_right,
+    sign,
+    where,
+)
 from ....dialects.syntax import require
 from ....runtime.dtypes import F64, is_float, is_integer, working_type
-from ..operands import require_choice, scalar, small_constant
-from ..rules import RuleTable, rounded_once
+from ..operands import require_choice, scalar
+from ..rules import RuleTable
 from ..tensors import element_type
 
 rule = RuleTable()
@@ -46,6 +56,19 @@ _PRIMITIVES = {
     "Tanh": "tanh",
     "Xor": "xor",
 }
+_FORMULAS = {
+    "Acos": transcendental.acos,
+    "Acosh": transcendental.acosh,
+    "Asin": transcendental.asin,
+    "Asinh": transcendental.asinh,
+    "Atan": transcendental.atan,
+    "Atanh": transcendental.atanh,
+    "Cosh": transcendental.cosh,
+    "Expm1": transcendental.expm1,
+    "Log1p": transcendental.log1p,
+    "Sinh": transcendental.sinh,
+    "Tan": transcendental.tan,
+}
 
 
 def _primitive(function: str) -> Callable[..., Tensor]:
@@ -58,13 +81,11 @@ def _variadic(function: str) -> Callable[..., Tensor]:
 
 for _name, _function in _PRIMITIVES.items():
     rule(_name)(_primitive(_function))
+for _name, _formula in _FORMULAS.items():
+    rule(_name)(_formula)
 rule("Max")(_variadic("max"))
 rule("Min")(_variadic("min"))
 rule("Sum")(rounded_once(_variadic("add")))
-
-
-def where(condition: Tensor, a: Operand, b: Operand) -> Tensor:
-    return condition.graph.where(condition, a, b)
 
 
 rule("Where")(where)
@@ -96,16 +117,10 @@ def erf(x: Tensor) -> Tensor:
     return x.astype(x.dtype if is_float(x.dtype) else F64).apply("erf").astype(x.dtype)
 
 
-@rule("Sign")
-def sign(x: Tensor) -> Tensor:
-    flat = x * 0  # It keeps a zero's sign and NaN, and has no slope.
-    not_positive = flat if x.dtype.kind == "u" else where(x < 0, -1, flat)
-    return where(x > 0, 1, not_positive)
+rule("Sign")(sign)
 
 
-@rule("IsNaN")
-def is_nan(x: Tensor) -> Tensor:
-    return ~x.apply("eq", x)
+rule("IsNaN")(is_nan)
 
 
 @rule("IsInf")
@@ -117,23 +132,16 @@ def is_inf(x: Tensor, *, detect_negative: int, detect_positive: int) -> Tensor:
 @rule("Mod")
 def mod(a: Tensor, b: Tensor, *, fmod: int) -> Tensor:
     """The remainder has the sign of the divisor or, with ``fmod``, of the dividend."""
-    remainder = a.apply("rem", b)
-    if fmod or a.dtype.kind == "u":
-        return remainder
-    if is_integer(b.dtype) and (divisor := small_constant(b)) is not None and (divisor > 0).all():
-        return where(remainder < 0, remainder + b, remainder)  # On extents, this needs no guard.
-    result = where((remainder < 0) ^ (b < 0), remainder + b, remainder)
-    return where(remainder.apply("eq", 0), sign(b) * 0, result)
+    return a.apply("rem", b) if fmod else floor_mod(a, b)
 
 
 @rule("Pow")
 def power(base: Tensor, exponent: Tensor) -> Tensor:
     if base.dtype == exponent.dtype and is_float(base.dtype):
         return base.apply("pow", exponent)
-    constant = small_constant(exponent)
     if is_integer(base.dtype) and is_integer(exponent.dtype):
-        return _integer_power(base, exponent, constant)
-    wide = working_type(base.dtype)
+        return integer_power(base, exponent)
+    wide, constant = working_type(base.dtype), small_constant(exponent)
     is_exact = np.can_cast(exponent.dtype, wide) or (
         constant is not None and (constant.astype(wide) == constant).all()
     )
@@ -141,35 +149,10 @@ def power(base: Tensor, exponent: Tensor) -> Tensor:
     return base.astype(wide).apply("pow", exponent.astype(wide)).astype(base.dtype)
 
 
-def _integer_power(base: Tensor, exponent: Tensor, constant: np.ndarray | None) -> Tensor:
-    """By squaring, since floating point would lose the bits above 2**53."""
-    bits = exponent.dtype.itemsize * 8 - (exponent.dtype.kind == "i")
-    if constant is not None:
-        bits = min(
-            bits, max((abs(n) for n in constant.reshape(-1).tolist()), default=0).bit_length()
-        )
-    shape = base.graph.broadcast_shapes(base.shape, exponent.shape)
-    result, square = base.graph.full(shape, 1, base.dtype), base
-    for bit in range(bits):
-        result = where((exponent & (1 << bit)).apply("eq", 0), result, result * square)
-        square = square * square
-    return where((exponent < 0) & ~abs(base).apply("eq", 1), 0, result)
-
-
 @rule("BitShift")
 def bit_shift(x: Tensor, amount: Tensor, *, direction: str) -> Tensor:
     require_choice("direction", direction, ("LEFT", "RIGHT"))
-    bits = x.dtype.itemsize * 8
-    unsigned = np.dtype(f"uint{bits}")
-    # A shift by the whole width or more has the factor 0, and dividing by that gives 0 too.
-    factors = x.graph.constant(np.array([*(1 << n for n in range(bits)), 0], unsigned))
-    factor = factors.gather(0, amount.astype(unsigned).apply("min", bits))
-    if direction == "LEFT":
-        return (x.astype(unsigned) * factor).astype(x.dtype)
-    if x.dtype == unsigned:
-        return x / factor
-    signs = -(x < 0).astype(x.dtype)
-    return ((x ^ signs).astype(unsigned) / factor).astype(x.dtype) ^ signs
+    return (shift_left if direction == "LEFT" else shift_right)(x, amount)
 
 
 @rule("Clip")

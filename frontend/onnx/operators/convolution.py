@@ -3,26 +3,33 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from math import prod
+from dataclasses import replace
 from typing import Any
 
 from ....dialects.nn import Tensor
-from ....dialects.nn.axes import along, insert_axis, merge_axes, pad_axis, take
+from ....dialects.nn.axes import along
 from ....dialects.nn.base import require_per_axis
+from ....dialects.nn.functions import rounded_once, widened
+from ....dialects.nn.windows import (
+    channels_first,
+    channels_last,
+    fold,
+    pad_spatially,
+    transposed_conv,
+)
 from ....dialects.syntax import require
-from ....runtime.index import Index, ceildiv, maximum
+from ....runtime.index import Index, maximum
 from ....runtime.shapes import format_shape
 from ..operands import extents, fixed, integers, require_rank
-from ..rules import RuleTable, rounded_once, widened
-from ..windows import Window, channels_first, channels_last, pad_spatially
-from .slicing import pad_or_crop
+from ..rules import RuleTable
+from ..windows import AutoWindow
 
 rule = RuleTable()
 
 
 def conv_window(
     x: Tensor, weight: Tensor, group: int, kernel_shape: Sequence[int] | None, **geometry: Any
-) -> Window:
+) -> AutoWindow:
     require_rank(weight, "the weight", x.rank)
     require(group > 0, f"group must be positive, got {group}")
     sizes = [fixed(size, "the weight's shape") for size in weight.shape[2:]]
@@ -31,7 +38,7 @@ def conv_window(
     if kernel_shape:
         failure = f"kernel_shape is {format_shape(kernel_shape)}, but the weight's is {sizes}"
         require(list(kernel_shape) == sizes, failure)
-    return Window.of(x.rank - 2, sizes, **geometry)
+    return AutoWindow.of(x.rank - 2, sizes, **geometry)
 
 
 def _with_channels(x: Tensor, channels: Index) -> Tensor:
@@ -76,21 +83,8 @@ def conv_transpose(
     output_shape: Sequence[int] | None = None,
     **geometry: Any,
 ) -> Tensor:
-    """A pointwise convolution gives each pixel's patch, and the patches are added where they meet.
-
-    Spreading the input out with zeros instead would multiply the work by the strides.
-    """
     window = conv_window(x, weight, group, kernel_shape, **geometry)
-    batch, rank, spatial = x.shape[0], x.rank - 2, x.shape[2:]
-    inputs, outputs, taps = weight.shape[0] // group, weight.shape[1], prod(window.sizes)
-    matrix = weight.reshape((group, inputs, outputs, taps)).transpose([1, 0, 3, 2])
-    matrix = matrix.reshape((*[1] * rank, inputs, group * taps * outputs))
-    patches = _with_channels(x, weight.shape[0]).conv(matrix, [1] * rank, [1] * rank)
-    patches = patches.reshape((batch, *spatial, group, *window.sizes, outputs))
-    paired = [axis for n in range(1, rank + 1) for axis in (n, n + rank + 1)]
-    patches = patches.transpose([0, *paired, rank + 1, patches.rank - 1])
-    y = merge_axes(_overlap_add(patches, 1, window), rank + 1)
-
+    rank, spatial = x.rank - 2, x.shape[2:]
     extra = output_padding or [0] * rank
     require_per_axis(rank, output_padding=extra)
     full = [
@@ -105,29 +99,9 @@ def conv_transpose(
         excess = [n - size for n, size in zip(full, wanted, strict=True)]
         low, _ = window.share([maximum(n, 0) for n in excess])
         high = [n - before for n, before in zip(excess, low, strict=True)]
-    after = [size - cut - n for size, cut, n in zip(full, high, y.shape[1:-1], strict=True)]
-    return _biased(pad_or_crop(y, [0, *(-n for n in low), 0], [0, *after, 0]), bias)
-
-
-def _overlap_add(patches: Tensor, first: int, window: Window) -> Tensor:
-    """Turns each pair of axes from ``first``, a position and a tap, into the axis they point to.
-
-    The result may end in zeros, up to a multiple of the stride.
-    """
-    for axis, (step, gap, reach) in enumerate(
-        zip(window.strides, window.dilations, window.reaches, strict=True), first
-    ):
-        spread = merge_axes(
-            pad_axis(insert_axis(patches, axis + 2), axis + 2, 0, gap - 1), axis + 1
-        )
-        count = fixed(ceildiv(reach, step), "a window")
-        whole = pad_axis(spread.narrow(axis + 1, 0, reach), axis + 1, 0, count * step - reach)
-        blocks = whole.reshape((*whole.shape[: axis + 1], count, step, *whole.shape[axis + 2 :]))
-        head, *rest = (
-            pad_axis(take(blocks, axis + 1, n), axis, n, count - 1 - n) for n in range(count)
-        )
-        patches = merge_axes(sum(rest, head), axis)
-    return patches
+    sizes = [n - before - after for n, before, after in zip(full, low, high, strict=True)]
+    x = _with_channels(x, weight.shape[0])
+    return _biased(transposed_conv(x, weight, group, replace(window, low=low), sizes), bias)
 
 
 @rule("Col2Im")
@@ -135,12 +109,5 @@ def _overlap_add(patches: Tensor, first: int, window: Window) -> Tensor:
 def col2im(x: Tensor, image_shape: Tensor, block_shape: Tensor, **geometry: Any) -> Tensor:
     require_rank(x, "the input", 3)
     image = extents(image_shape, "image_shape")
-    rank = len(image)
-    window = Window.of(rank, integers(block_shape, "block_shape"), **geometry)
-    axes = zip(image, window.low, window.high, window.reaches, window.strides, strict=True)
-    places = [(n + low + high - reach) // step + 1 for n, low, high, reach, step in axes]
-    patches = x.reshape((x.shape[0], x.shape[1] // prod(window.sizes), *window.sizes, *places))
-    paired = [axis for n in range(2, rank + 2) for axis in (n + rank, n)]
-    y = _overlap_add(patches.transpose([0, 1, *paired]), 2, window)
-    after = [size + low - n for size, low, n in zip(image, window.low, y.shape[2:], strict=True)]
-    return pad_or_crop(y, [0, 0, *(-n for n in window.low)], [0, 0, *after])
+    window = AutoWindow.of(len(image), integers(block_shape, "block_shape"), **geometry)
+    return fold(x, window, image)

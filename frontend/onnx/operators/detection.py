@@ -7,13 +7,15 @@ from collections.abc import Sequence
 
 from ....dialects.nn import Tensor, tracing
 from ....dialects.nn.axes import along, insert_axis, positions, stack, take
+from ....dialects.nn.functions import rounded_once
+from ....dialects.nn.indexing import argsort
 from ....dialects.syntax import require
 from ....runtime.dtypes import BOOL, I64
 from ....runtime.index import maximum, product
 from ..operands import require_choice, require_rank, scalar
-from ..rules import RuleTable, rounded_once
+from ..rules import RuleTable
 from ..sizes import measure
-from .selection import argsort, true_positions
+from .selection import true_positions
 
 rule = RuleTable()
 

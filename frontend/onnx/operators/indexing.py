@@ -4,13 +4,15 @@ from __future__ import annotations
 
 from ....dialects.nn import Tensor
 from ....dialects.nn.axes import along, insert_axis, positions, take
+from ....dialects.nn.builder import small_constant
+from ....dialects.nn.functions import where
+from ....dialects.nn.indexing import gather_elements
 from ....dialects.syntax import require
 from ....runtime.dtypes import I64
 from ....runtime.shapes import format_shape
-from ..operands import axis_of, fixed, require_rank, scalar, small_constant
+from ..operands import axis_of, fixed, require_rank, scalar
 from ..rules import RuleTable
 from ..sizes import size
-from .arithmetic import where
 
 rule = RuleTable()
 
@@ -30,12 +32,9 @@ def gather(x: Tensor, indices: Tensor, *, axis: int) -> Tensor:
 
 
 @rule("GatherElements")
-def gather_elements(x: Tensor, indices: Tensor, *, axis: int) -> Tensor:
+def gather_along(x: Tensor, indices: Tensor, *, axis: int) -> Tensor:
     require_rank(indices, "the indices", x.rank)
-    axis = axis_of(axis, x.rank)
-    return x.gather(
-        0, *(indices if a == axis else positions(x.graph, indices.shape, a) for a in range(x.rank))
-    )
+    return gather_elements(x, indices, axis_of(axis, x.rank))
 
 
 @rule("GatherND")

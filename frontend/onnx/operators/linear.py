@@ -4,11 +4,12 @@ from __future__ import annotations
 
 from ....dialects.nn import Tensor
 from ....dialects.nn.axes import move_axis, positions
+from ....dialects.nn.einsum import einsum
+from ....dialects.nn.functions import rounded_once, where, widened
 from ....runtime.dtypes import F64, is_float
 from ..bodies import steps_to_unroll
 from ..operands import require_rank
-from ..rules import RuleTable, rounded_once, widened
-from .arithmetic import where
+from ..rules import RuleTable
 from .reductions import arg_max
 
 rule = RuleTable()
@@ -17,6 +18,9 @@ rule = RuleTable()
 @rule("MatMul")
 def matmul(a: Tensor, b: Tensor) -> Tensor:
     return a @ b
+
+
+rule("Einsum")(einsum)
 
 
 @rule("Gemm", since=7)

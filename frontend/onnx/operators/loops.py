@@ -9,6 +9,7 @@ from functools import partial
 from onnx import GraphProto
 
 from ....dialects.nn import Tensor
+from ....dialects.nn.builder import small_constant
 from ....dialects.nn.regions import yielded
 from ....dialects.syntax import require
 from ....errors import InvalidModelError, UnsupportedError
@@ -29,7 +30,7 @@ from ..bodies import (
 )
 from ..graph import model_graph
 from ..measures import NotNativeError
-from ..operands import extent, scalar, small_constant
+from ..operands import extent, scalar
 from ..rules import Node, RuleTable, Value
 from ..sizes import measure, size
 from .conditionals import conditional

@@ -9,15 +9,15 @@ from xdsl.dialects.builtin import FloatAttr, f64
 from ....dialects import nn
 from ....dialects.nn import Tensor
 from ....dialects.nn.axes import along, pad_axis
+from ....dialects.nn.functions import rounded_once, where, widened
 from ....dialects.syntax import require
 from ....errors import UnsupportedError
 from ....runtime.index import Index, is_nonnegative, product
 from ..graph import model_graph
 from ..operands import axes_of, axis_of, require_choice, require_rank
-from ..rules import Node, RuleTable, rounded_once, widened
+from ..rules import Node, RuleTable
 from ..statistics import mark_statistic
 from ..tensors import element_type
-from .arithmetic import where
 
 rule = RuleTable()
 

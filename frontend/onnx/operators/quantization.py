@@ -8,13 +8,14 @@ import numpy as np
 
 from ....dialects.nn import Tensor
 from ....dialects.nn.axes import along, repeat
+from ....dialects.nn.functions import where
 from ....dialects.syntax import require
 from ....runtime.dtypes import F32, I32, DType, is_integer
 from ....runtime.index import ceildiv, product
 from ..operands import axis_of
 from ..rules import RuleTable
 from ..tensors import element_type
-from .arithmetic import clip, where
+from .arithmetic import clip
 from .convolution import conv
 
 rule = RuleTable()

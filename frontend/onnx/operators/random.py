@@ -6,14 +6,14 @@ from collections.abc import Sequence
 
 from ....dialects.nn import ScanOp, Tensor
 from ....dialects.nn.axes import insert_axis
+from ....dialects.nn.builder import valid_shape
 from ....dialects.syntax import require
 from ....runtime.dtypes import BOOL, F32, I32, I64, DType, is_float, working_type
 from ....runtime.shapes import Shape
 from ..graph import model_graph
-from ..operands import known, require_rank, scalar
+from ..operands import require_rank, scalar
 from ..random_bits import normal, uniform
 from ..rules import Node, RuleTable
-from ..sizes import valid_shape
 from ..tensors import element_type
 
 rule = RuleTable()
@@ -101,10 +101,10 @@ def _share_dropped(x: Tensor, ratio: Tensor | float | None, flag: Tensor | None)
     graph, wide, training = x.graph, working_type(x.dtype), model_graph(x.graph).training
     if training is not None or flag is None:
         flag = graph.full((), bool(training), BOOL)
-    if (is_on := known(flag := scalar(flag, "training_mode"))) is not None and not is_on:
+    if (is_on := graph.known(flag := scalar(flag, "training_mode"))) is not None and not is_on:
         return None
     if not isinstance(ratio, Tensor):
         ratio = graph.full((), 0.5 if ratio is None else ratio, wide)
-    if (number := known(ratio := scalar(ratio, "ratio").astype(wide))) is not None:
+    if (number := graph.known(ratio := scalar(ratio, "ratio").astype(wide))) is not None:
         require(0 <= number <= 1, f"ratio must be from 0 to 1, got {number}")
     return None if number == 0 else ratio if is_on else graph.where(flag, ratio, 0)

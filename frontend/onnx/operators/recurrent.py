@@ -9,12 +9,13 @@ from typing import Any
 
 from ....dialects.nn import Tensor, tracing
 from ....dialects.nn.axes import insert_axis, move_axis, positions, stack, take
+from ....dialects.nn.functions import where
 from ....dialects.syntax import require
 from ....runtime.dtypes import I64, working_type
 from ..operands import fixed, require_choice, require_rank
 from ..rules import RuleTable
 from . import activations as functions
-from .arithmetic import clip, where
+from .arithmetic import clip
 from .slicing import pieces
 
 rule = RuleTable()

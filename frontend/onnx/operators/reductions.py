@@ -2,19 +2,17 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Callable, Sequence
 
 from ....dialects.nn import ScanOp, Tensor
-from ....dialects.nn.axes import flip, pad_axis, positions
-from ....dialects.nn.sequential import prefixes
+from ....dialects.nn.axes import flip, pad_axis
+from ....dialects.nn.functions import rounded_once
+from ....dialects.nn.indexing import arg_extreme
+from ....dialects.nn.transcendental import cumulative_log_sum_exp, log_sum_exp
 from ....dialects.scalar import identity
-from ....dialects.syntax import require
 from ....runtime.dtypes import F64, is_float
 from ..operands import Integers, axes_of, axis_of, integer
-from ..rules import RuleTable, rounded_once
-from .arithmetic import is_nan, where
-from .transcendental import log1p
+from ..rules import RuleTable
 
 rule = RuleTable()
 
@@ -85,32 +83,18 @@ def log_sum(x: Tensor, axes: Sequence[int]) -> Tensor:
 
 
 @_reduction("ReduceLogSumExp")
-@rounded_once
-def log_sum_exp(x: Tensor, axes: Sequence[int]) -> Tensor:
-    peak = _real(x).reduce("max", axes, keepdims=True)
-    shift = where(abs(peak) < math.inf, peak, 0)  # Taking inf from itself would give NaN.
-    total = log_sum((_real(x) - shift).apply("exp"), axes)
-    return total + shift.reshape(total.shape)
-
-
-def _arg_extreme(kind: str, x: Tensor, axis: int, keepdims: int, last: int) -> Tensor:
-    """As in NumPy, a NaN wins."""
-    axis = axis_of(axis, x.rank)
-    require(x.shape[axis] != 0, f"axis {axis} is empty")
-    wins = x.apply("eq", x.reduce(kind, [axis], keepdims=True))
-    wins = wins | is_nan(x) if is_float(x.dtype) else wins
-    candidates = where(wins, positions(x.graph, x.shape, axis), 0 if last else x.shape[axis])
-    return candidates.reduce("max" if last else "min", [axis], keepdims=bool(keepdims))
+def log_sum_of_exponentials(x: Tensor, axes: Sequence[int]) -> Tensor:
+    return log_sum_exp(_real(x), axes).astype(x.dtype)
 
 
 @rule("ArgMax")
 def arg_max(x: Tensor, *, axis: int, keepdims: int = 1, select_last_index: int = 0) -> Tensor:
-    return _arg_extreme("max", x, axis, keepdims, select_last_index)
+    return arg_extreme("max", x, axis_of(axis, x.rank), keepdims=keepdims, last=select_last_index)
 
 
 @rule("ArgMin")
 def arg_min(x: Tensor, *, axis: int, keepdims: int = 1, select_last_index: int = 0) -> Tensor:
-    return _arg_extreme("min", x, axis, keepdims, select_last_index)
+    return arg_extreme("min", x, axis_of(axis, x.rank), keepdims=keepdims, last=select_last_index)
 
 
 def _cumulative(kind: str) -> Callable[..., Tensor]:
@@ -130,12 +114,6 @@ rule("CumSum")(_cumulative("add"))
 rule("CumProd")(_cumulative("mul"))
 
 
-def _log_add_exp(a: Tensor, b: Tensor) -> Tensor:
-    larger = a.apply("max", b)
-    return where(abs(larger) < math.inf, larger + log1p((-abs(a - b)).apply("exp")), larger)
-
-
 @rule("LogCumSumExp")
-@rounded_once
 def log_cumulative_sum_exp(x: Tensor, *, axis: int) -> Tensor:
-    return prefixes(x, axis_of(axis, x.rank), -math.inf, _log_add_exp, log_sum_exp)
+    return cumulative_log_sum_exp(x, axis_of(axis, x.rank))

@@ -4,24 +4,18 @@ from __future__ import annotations
 
 import numpy as np
 
-from ....dialects.nn import ArgsortOp, ScanOp, ScatterOp, Tensor, tracing
+from ....dialects.nn import ScanOp, ScatterOp, Tensor, tracing
 from ....dialects.nn.axes import move_axis, stack
-from ....dialects.nn.movement import replace_extent
+from ....dialects.nn.indexing import argsort, gather_elements
 from ....dialects.syntax import require
 from ....runtime.dtypes import BOOL, I64, is_float
 from ....runtime.index import Index, is_nonnegative, maximum, product
 from ..graph import model_graph
-from ..operands import Integers, axis_of, known, require_rank
+from ..operands import Integers, axis_of, require_rank
 from ..rules import RuleTable
 from ..sizes import measure, size
-from .indexing import gather_elements
 
 rule = RuleTable()
-
-
-def argsort(x: Tensor, axis: int, count: Index, order: str = "ascending") -> Tensor:
-    shape = replace_extent(x.shape, axis, count)
-    return x.graph.emit(ArgsortOp, [x], shape, I64, axis=axis, order=order)
 
 
 @rule("TopK", ignores=("sorted",))
@@ -32,7 +26,7 @@ def top_k(x: Tensor, k: Integers, *, axis: int, largest: int = 1) -> tuple[Tenso
     require(not is_nonnegative(count - extent - 1), f"k is {count}, but the axis has {extent}")
     x.graph.assume(extent - count)
     indices = argsort(x, axis, count, "descending" if largest else "ascending")
-    return gather_elements(x, indices, axis=axis), indices
+    return gather_elements(x, indices, axis), indices
 
 
 def _placed(values: Tensor, targets: Tensor, count: Index) -> Tensor:
@@ -51,7 +45,7 @@ def _trues_so_far(mask: Tensor) -> Tensor:
 def true_positions(mask: Tensor) -> Tensor:
     """Where a mask is true, as row-major offsets in order."""
     graph, length = mask.graph, product(mask.shape)
-    if (data := known(mask)) is not None:
+    if (data := graph.known(mask)) is not None:
         return graph.constant(np.flatnonzero(data).astype(I64))
     found = model_graph(graph).measures.positions
     if mask.value not in found:

@@ -7,6 +7,7 @@ from functools import reduce
 from operator import mul
 
 from ....dialects.nn import Tensor
+from ....dialects.nn.builder import valid_shape
 from ....dialects.syntax import require
 from ....runtime.index import Index, floordiv, product
 from ....runtime.shapes import format_shape
@@ -19,7 +20,7 @@ from ..operands import (
     require_rank,
 )
 from ..rules import RuleTable, Value
-from ..sizes import Numbers, sizes, valid_shape
+from ..sizes import Numbers, sizes
 
 rule = RuleTable()
 

@@ -7,6 +7,8 @@ from itertools import accumulate
 
 from ....dialects.nn import Graph, Tensor
 from ....dialects.nn.axes import stride
+from ....dialects.nn.builder import small_constant, valid_shape
+from ....dialects.nn.padding import extend, pad_or_crop
 from ....dialects.syntax import require
 from ....runtime.index import Index, ceildiv, is_nonnegative, maximum, minimum
 from ....runtime.shapes import format_shape
@@ -20,11 +22,10 @@ from ..operands import (
     integers,
     require_choice,
     scalar,
-    small_constant,
 )
 from ..partial_values import is_unknown
 from ..rules import Node, RuleTable
-from ..sizes import Numbers, valid_shape
+from ..sizes import Numbers
 
 rule = RuleTable()
 
@@ -187,12 +188,7 @@ def pad(
         if isinstance(value, Tensor):
             value = None if 0 in value.shape else scalar(value, "the value")
         return pad_or_crop(x, low, high, 0 if value is None else value)
-    x = pad_or_crop(x, [_cropped(n) for n in low], [_cropped(n) for n in high])
-    for axis in padded:
-        before, after = (n - _cropped(n) for n in (low[axis], high[axis]))
-        if before != 0 or after != 0:
-            x = x.gather(axis, _source_indices(x.graph, x.shape[axis], before, after, mode))
-    return x
+    return extend(x, low, high, mode)
 
 
 def _signed(numbers: Numbers, graph: Graph) -> list[Index]:
@@ -206,30 +202,3 @@ def _signed(numbers: Numbers, graph: Graph) -> list[Index]:
         -found.get(f"crop{n}", 0) or found.get(f"pad{n}", amount)
         for n, amount in enumerate(numbers.values)
     ]
-
-
-def _cropped(amount: Index) -> Index:
-    """The negative part of an amount of padding. One of unknown sign is taken to add."""
-    return amount if is_nonnegative(-amount) else 0
-
-
-def pad_or_crop(
-    x: Tensor, low: Sequence[Index], high: Sequence[Index], fill: Tensor | float = 0
-) -> Tensor:
-    """Pads by the positive amounts, and then crops by the negative ones."""
-    x = x.pad([n - _cropped(n) for n in low], [n - _cropped(n) for n in high], fill)
-    sizes = [n + _cropped(a) + _cropped(b) for n, a, b in zip(x.shape, low, high, strict=True)]
-    return x.slice([-_cropped(n) for n in low], valid_shape(x.graph, sizes))
-
-
-def _source_indices(graph: Graph, extent: Index, before: Index, after: Index, mode: str) -> Tensor:
-    require(extent != 0, f"an empty axis has nothing to pad with in mode '{mode}'")
-    for amount in (before, after, extent - 1):
-        graph.assume(amount)
-    offsets = graph.iota(before + extent + after) - before
-    if mode == "edge":
-        return offsets.apply("max", 0).apply("min", extent - 1)
-    if mode == "wrap":
-        return offsets.apply("rem", extent)  # A negative index counts from the end.
-    folded = abs(offsets).apply("rem", 2 * (extent - 1))
-    return folded.apply("min", 2 * (extent - 1) - folded)

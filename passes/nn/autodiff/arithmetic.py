@@ -9,6 +9,7 @@ from ....dialects import nn
 from ....dialects.derivatives import PARTIALS, PLAIN_PRODUCTS, Partial, unless_unused
 from ....dialects.nn import Tensor
 from ....dialects.nn.axes import flip, pad_axis
+from ....dialects.nn.functions import widened
 from ....dialects.types import dtype_of
 from ....runtime.dtypes import working_type
 from ....runtime.index import product
@@ -86,12 +87,8 @@ def scan(op: nn.ScanOp, flow: Flow, g: Tensor) -> None:
     return flow.add(op.input, flip(_scanned(flip(g, axis), "add", axis), axis))
 
 
-def _wide(x: Tensor) -> Tensor:
-    return x.astype(working_type(x.dtype))
-
-
 def softmax(op: nn.SoftmaxOp, flow: Flow, g: Tensor) -> None:
-    y, g = _wide(flow.graph(op.result)), _wide(g)
+    y, g = widened(flow.graph(op.result)), widened(g)
     share = y * (g - (g * y).reduce("add", [op.axis.int], keepdims=True))
     flow.add(op.input, share.astype(op.dtype))
 
@@ -99,9 +96,9 @@ def softmax(op: nn.SoftmaxOp, flow: Flow, g: Tensor) -> None:
 def layer_norm(op: nn.LayerNormOp, flow: Flow, g: Tensor) -> None:
     """The forward pass is spelled out, to keep its statistics."""
     axes = op.axes.ints
-    centred, scale = op.centred_and_scale(_wide(flow.forward_graph(op)(op.input)))
+    centred, scale = op.centred_and_scale(widened(flow.forward_graph(op)(op.input)))
     normal = centred * scale
     op.result.replace_all_uses_with(normal.astype(op.dtype).value)
-    y, g = flow.graph(normal.value), _wide(g)
+    y, g = flow.graph(normal.value), widened(g)
     free = g - g.mean(axes, keepdims=True) - y * (g * y).mean(axes, keepdims=True)
     flow.add(op.input, (free * flow.graph(scale.value)).astype(op.dtype))

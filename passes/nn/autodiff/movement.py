@@ -2,26 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
 from functools import partial
 
 from ....dialects import nn
 from ....dialects.nn import Tensor
 from ....dialects.nn.axes import flip, insert_axis, merge_axes, pad_axis, positions
+from ....dialects.nn.padding import placed
 from ....dialects.types import shape_of
 from ....runtime.dtypes import BOOL, I64
-from ....runtime.index import Index, maximum, product
+from ....runtime.index import product
 from ..axes import sorting_order
 from .flow import Flow, by_decomposition
-
-
-def placed(x: Tensor, starts: Sequence[Index], shape: Sequence[Index]) -> Tensor:
-    """Zeros of ``shape`` that hold ``x`` from ``starts`` on. What does not fit is cut off."""
-    low = [maximum(start, 0) for start in starts]
-    high = [
-        maximum(n - start - own, 0) for n, start, own in zip(shape, starts, x.shape, strict=True)
-    ]
-    return x.pad(low, high).slice([a - start for a, start in zip(low, starts, strict=True)], shape)
 
 
 def reshape(op: nn.ReshapeOp, flow: Flow, g: Tensor) -> None:

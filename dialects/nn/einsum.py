@@ -7,13 +7,11 @@ from collections import Counter
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
-from ....dialects.nn import Tensor
-from ....dialects.nn.axes import move_axis
-from ....dialects.syntax import require
-from ....runtime.index import Index, product
-from ..rules import RuleTable, rounded_once
-
-rule = RuleTable()
+from ...runtime.index import Index, product
+from ..syntax import require
+from .axes import move_axis
+from .builder import Tensor
+from .functions import rounded_once
 
 _TERM = re.compile(r"([A-Za-z]*)(\.\.\.)?([A-Za-z]*)")
 
@@ -88,7 +86,6 @@ def _contract(a: _Term, b: _Term, needed: Collection[str]) -> _Term:
     return _Term(result.reshape((*outer, *height, *width)), batch + rows + columns)
 
 
-@rule("Einsum")
 @rounded_once
 def einsum(*inputs: Tensor, equation: str) -> Tensor:
     left, arrow, right = equation.replace(" ", "").partition("->")

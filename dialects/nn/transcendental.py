@@ -3,12 +3,11 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Sequence
 
-from ....dialects.nn import Tensor
-from ..rules import RuleTable, rounded_once
-from .arithmetic import where
-
-rule = RuleTable()
+from .builder import Tensor
+from .functions import rounded_once, where
+from .sequential import prefixes
 
 _HUGE = 1e9
 """Beyond this, adding 1 to a square changes nothing, and the square may overflow."""
@@ -19,14 +18,12 @@ def _odd(x: Tensor, of_magnitude: Tensor) -> Tensor:
     return where(x < 0, -of_magnitude, where(x > 0, of_magnitude, x))
 
 
-@rule("Expm1")
 @rounded_once
 def expm1(x: Tensor) -> Tensor:
     half = (x * 0.5).apply("tanh")
     return where(abs(x) < 0.5, 2 * half / (1 - half), x.apply("exp") - 1)
 
 
-@rule("Log1p")
 @rounded_once
 def log1p(x: Tensor) -> Tensor:
     rounded = 1 + x
@@ -37,19 +34,16 @@ def log1p(x: Tensor) -> Tensor:
     return where(is_tiny, x, where(x < 1, plain * correction, plain))
 
 
-@rule("Tan")
 @rounded_once
 def tan(x: Tensor) -> Tensor:
     return x.apply("sin") / x.apply("cos")
 
 
-@rule("Sinh")
 @rounded_once
 def sinh(x: Tensor) -> Tensor:
     return x.apply("tanh") * cosh(x)
 
 
-@rule("Cosh")
 @rounded_once
 def cosh(x: Tensor) -> Tensor:
     size = where(x < 0, -x, x)  # With abs, the curvature at zero would be lost.
@@ -57,7 +51,6 @@ def cosh(x: Tensor) -> Tensor:
     return root * (root * 0.5) + 0.5 / (root * root)
 
 
-@rule("Atan")
 @rounded_once
 def atan(x: Tensor) -> Tensor:
     is_steep = abs(x) > 1
@@ -70,13 +63,11 @@ def atan(x: Tensor) -> Tensor:
     return _odd(x, where(is_steep, math.pi / 2 - angle, angle))
 
 
-@rule("Asin")
 @rounded_once
 def asin(x: Tensor) -> Tensor:
     return atan(x / ((1 - x) * (1 + x)).apply("sqrt"))
 
 
-@rule("Acos")
 @rounded_once
 def acos(x: Tensor) -> Tensor:
     return 2 * atan(((1 - x) / (1 + x)).apply("sqrt"))
@@ -86,7 +77,6 @@ def _log_of_double(x: Tensor) -> Tensor:
     return x.apply("log") + math.log(2)
 
 
-@rule("Asinh")
 @rounded_once
 def asinh(x: Tensor) -> Tensor:
     size = abs(x)
@@ -96,7 +86,6 @@ def asinh(x: Tensor) -> Tensor:
     return _odd(x, where(size > _HUGE, _log_of_double(size), moderate))
 
 
-@rule("Acosh")
 @rounded_once
 def acosh(x: Tensor) -> Tensor:
     excess = x - 1
@@ -104,7 +93,46 @@ def acosh(x: Tensor) -> Tensor:
     return where(x > _HUGE, _log_of_double(x), moderate)
 
 
-@rule("Atanh")
 @rounded_once
 def atanh(x: Tensor) -> Tensor:
     return _odd(x, 0.5 * log1p(2 * abs(x) / (1 - abs(x))))
+
+
+@rounded_once
+def sigmoid(x: Tensor) -> Tensor:
+    return 1 / (1 + (-x).apply("exp"))
+
+
+@rounded_once
+def softplus(x: Tensor) -> Tensor:
+    # One test picks the side of both terms, so that their kinks at zero cancel in a gradient.
+    is_negative = x < 0
+    return where(is_negative, 0, x) + log1p(where(is_negative, x, -x).apply("exp"))
+
+
+def log_add_exp(a: Tensor, b: Tensor) -> Tensor:
+    larger = a.apply("max", b)
+    return where(abs(larger) < math.inf, larger + log1p((-abs(a - b)).apply("exp")), larger)
+
+
+@rounded_once
+def log_sum_exp(x: Tensor, axes: Sequence[int]) -> Tensor:
+    peak = x.reduce("max", axes, keepdims=True)
+    shift = where(abs(peak) < math.inf, peak, 0)  # Taking inf from itself would give NaN.
+    total = (x - shift).apply("exp").reduce("add", axes).apply("log")
+    return total + shift.reshape(total.shape)
+
+
+@rounded_once
+def cumulative_log_sum_exp(x: Tensor, axis: int) -> Tensor:
+    return prefixes(x, axis, -math.inf, log_add_exp, log_sum_exp)
+
+
+@rounded_once
+def log_softmax(x: Tensor, axis: int) -> Tensor:
+    shifted = x - x.reduce("max", [axis], keepdims=True)
+    # The peak's 1 stays out of the sum, where it would absorb the loss of a confident answer.
+    is_peak = shifted.apply("eq", 0)
+    others = where(is_peak, 0, shifted.apply("exp")).reduce("add", [axis], keepdims=True)
+    ties = is_peak.astype(x.dtype).reduce("add", [axis], keepdims=True) - 1
+    return shifted - log1p(others + ties)
