@@ -37,8 +37,6 @@ class _Models(NamedTuple):
 class CompiledGraph:
     """The arguments at ``frozen`` become constants. Results from ``first_saved`` on are saved."""
 
-    _boxed_call = True
-
     def __init__(
         self,
         module: Any,
@@ -46,6 +44,7 @@ class CompiledGraph:
         frozen: Collection[int] = (),
         first_saved: int | None = None,
     ) -> None:
+        self._boxed_call = True  # On the instance, from which Dynamo's wrapper copies it.
         graph, self._settings = module.graph, settings
         given = dict(settings.saved) if first_saved is None else {}
         names = [] if first_saved is None else save_bases(graph, first_saved)
