@@ -4,10 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
+from typing import Literal, get_args
 
 from xdsl.dialects import func
 from xdsl.dialects.builtin import NameLoc, StringAttr
-from xdsl.ir import BlockArgument
+from xdsl.ir import Attribute, BlockArgument, Operation
 
 from .entry import DEFAULT, NAME, STATE, Entries, attributes_of, set_signature
 from .nn import ConstantOp
@@ -17,12 +18,27 @@ from .syntax import node_location
 TRAINABLE = "nn.trainable"
 """Marks the inputs that ``nn-autodiff`` differentiates by, unless it is given names."""
 
-_WEIGHT = node_location("weight")
+Role = Literal["weight", "parameter", "frozen"]
+"""The source says that a parameter is trained, and that a frozen one is not. Of a weight it says
+nothing."""
+_ROLES: Mapping[Attribute, Role] = {node_location(role): role for role in get_args(Role)}
 
 
-def weight_location(name: str) -> NameLoc:
+def weight_location(name: str, role: Role = "weight") -> NameLoc:
     """``loc("fc.bias"("weight"))``. An attribute would keep CSE from merging equal weights."""
-    return NameLoc(StringAttr(name), _WEIGHT)
+    return NameLoc(StringAttr(name), node_location(role))
+
+
+def role_of(op: Operation) -> Role | None:
+    at = op.location
+    return (
+        _ROLES.get(at.location) if isinstance(op, ConstantOp) and isinstance(at, NameLoc) else None
+    )
+
+
+def is_formula_number(op: ConstantOp) -> bool:
+    """ONNX's exporters store the numbers in formulas as scalar weights."""
+    return role_of(op) == "weight" and not op.shape
 
 
 def weights_of(function: func.FuncOp) -> dict[str, ConstantOp]:
@@ -30,9 +46,7 @@ def weights_of(function: func.FuncOp) -> dict[str, ConstantOp]:
     return {
         at.desc.data: op
         for op in function.body.block.ops
-        if isinstance(op, ConstantOp)
-        and isinstance(at := op.location, NameLoc)
-        and at.location == _WEIGHT
+        if isinstance(op, ConstantOp) and isinstance(at := op.location, NameLoc) and role_of(op)
     }
 
 

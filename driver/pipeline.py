@@ -72,10 +72,13 @@ def canonical(options: Options) -> Iterator[ModulePass]:
         yield RecognizeCompositesPass()  # After CSE, since it compares operands.
 
 
-def differentiated(options: Options, *backward: ModulePass) -> Iterator[ModulePass]:
+def differentiated(
+    options: Options, *backward: ModulePass, is_final: bool = True
+) -> Iterator[ModulePass]:
+    """Unless it ``is_final``, the result may be differentiated again."""
     yield LayoutPass()  # First, or the backward graph would mirror each transpose.
     yield from backward
-    yield DecomposePass()
+    yield DecomposePass(keep_stop_gradient=not is_final)
     yield from _tidied(options)
 
 

@@ -17,9 +17,9 @@ from .dtypes import BF16, U16, dtype_name
 from .files import write_atomically
 from .interrupts import deferred_interrupts
 from .state import State
-from .training import INTERNAL, MASTER, RANK
+from .training import ACCUMULATED, INTERNAL, MASTER, PENDING, RANK
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 _MANIFEST = "checkpoint.json"
 
 
@@ -42,7 +42,14 @@ def read_checkpoint(path: Path, state: State, *, weights_only: bool) -> None:
     def is_wanted(name: str) -> bool:
         return not name.startswith(INTERNAL) if weights_only else name != RANK
 
-    values = _read_values(path, is_wanted)
+    version, values = _read_values(path, is_wanted)
+    if not values.get(PENDING, np.zeros(())).any():  # Then accumulation may begin or end here.
+        values = {name: x for name, x in values.items() if not _is_accumulation(name)}
+        sums = (x for x in state.names if _is_accumulation(x) and is_wanted(x))
+        values |= {name: state.zeros(name) for name in sums}
+    if version == 1:  # It has no scalar parameters of PyTorch's, nor a counter for its dropout.
+        scalars = (x for x in state.names if is_wanted(x) and not state.zeros(x).shape)
+        values |= {name: state.read(name) for name in scalars if name not in values}
     # Without its float32 copy, a 16-bit weight goes on from its own value.
     for name in (x for x in state.names if x.startswith(MASTER) and x not in values):
         if (weight := values.get(name.removeprefix(MASTER))) is not None:
@@ -57,7 +64,11 @@ def read_checkpoint(path: Path, state: State, *, weights_only: bool) -> None:
             state.write(name, value)
 
 
-def _read_values(path: Path, is_wanted: Callable[[str], bool]) -> dict[str, np.ndarray]:
+def _is_accumulation(name: str) -> bool:
+    return name == PENDING or name.startswith(ACCUMULATED)
+
+
+def _read_values(path: Path, is_wanted: Callable[[str], bool]) -> tuple[int, dict[str, np.ndarray]]:
     try:
         with ZipFile(path) as archive:
             if _MANIFEST not in archive.namelist():
@@ -69,7 +80,8 @@ def _read_values(path: Path, is_wanted: Callable[[str], bool]) -> dict[str, np.n
                     f"Lamina reads up to {FORMAT_VERSION}: upgrade Lamina"
                 )
             types = manifest["types"].items()
-            return {name: _read(archive, name, kind) for name, kind in types if is_wanted(name)}
+            values = {name: _read(archive, name, kind) for name, kind in types if is_wanted(name)}
+            return manifest["version"], values
     except OSError as error:
         raise InvalidModelError(f"{path}: cannot read: {error.strerror or error}") from None
     except (
@@ -98,4 +110,7 @@ def _require_same(path: Path, stored: Collection[str], needed: Collection[str]) 
     name = min(weights or odd)
     cause = "another model" if weights else "other training options (weights_only=True skips them)"
     fault = "lacks" if name in missing else "also has"
-    raise InputError(f"{path}: it is a checkpoint of {cause}: it {fault} '{name}'")
+    hint = "; if this model has that weight, name it in training_weights" * (
+        name in weights & extra
+    )
+    raise InputError(f"{path}: it is a checkpoint of {cause}: it {fault} '{name}'{hint}")

@@ -71,6 +71,11 @@ class State:
             value = self._value(name)
             return np.asarray(value, order="C") if name in self._held else value.copy()
 
+    def zeros(self, name: str) -> np.ndarray:
+        """A read-only view, with the variable's shape and type."""
+        variable = self._variables[name]
+        return variable.shown(variable.first_value)
+
     def write(self, name: str, value: np.ndarray) -> None:
         with self.lock:
             if self._store and (variable := self._held.get(name)):
@@ -129,8 +134,7 @@ class State:
         """Not to be changed."""
         if self._store and (variable := self._held.get(name)):
             return variable.shown(self._store.read(variable))
-        variable = self._variables[name]
-        return self._idle.get(name, variable.shown(variable.first_value))
+        return self._idle.get(name, self.zeros(name))
 
     def _move_to(self, store: Store) -> None:
         held = {variable.name: variable for variable in store.variables}

@@ -10,6 +10,10 @@ STEPS = f"{INTERNAL}steps"
 LEARNING_RATE = f"{INTERNAL}learning_rate"
 MASTER = f"{INTERNAL}master."
 """Starts the name of a 16-bit weight's float32 copy."""
+ACCUMULATED = f"{INTERNAL}accumulated."
+"""Starts the name of the sum of a weight's gradients since its last update."""
+PENDING = f"{INTERNAL}pending"
+"""How many gradients those sums hold."""
 
 TARGET, LOSS = "target", "loss"
 IGNORED_CLASS = -100

@@ -14,7 +14,7 @@ from xdsl.dialects.builtin import LocationAttr, UnknownLoc
 from xdsl.ir import Operation, SSAValue
 from xdsl.utils.exceptions import VerifyException
 
-from ...runtime.dtypes import BOOL, DTYPE_NAMES, I64, DType
+from ...runtime.dtypes import BOOL, DTYPE_NAMES, I64, DType, is_float
 from ...runtime.index import Expr, Index, is_nonnegative, product
 from ...runtime.shapes import Shape, format_shape
 from ..array_syntax import DataAttr
@@ -217,6 +217,9 @@ class Tensor:
         if dtype == self.dtype:
             return self
         return self.graph.emit(elementwise.CastOp, [self], self.shape, dtype)
+
+    def stop_gradient(self) -> Tensor:
+        return self.emit(elementwise.StopGradientOp, self.shape) if is_float(self.dtype) else self
 
     def reshape(self, shape: Sequence[Index]) -> Tensor:
         if tuple(shape) == self.shape:

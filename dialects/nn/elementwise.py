@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from abc import ABC
+from typing import TypeVar
 
 from xdsl.irdl import irdl_op_definition, var_operand_def
 from xdsl.utils.exceptions import VerifyException
@@ -12,6 +13,8 @@ from ..scalar import FUNCTIONS, ScalarFunction
 from ..syntax import require
 from ..types import describe, dtype_of, is_tensor, shape_of
 from .base import ValueOp
+
+T = TypeVar("T")
 
 
 class ElementwiseOp(ValueOp, ABC):
@@ -50,6 +53,20 @@ class SelectOp(ElementwiseOp):
 
     def verify_(self) -> None:
         self.require_operands(BOOL, self.dtype, self.dtype)
+
+
+@irdl_op_definition
+class StopGradientOp(ElementwiseOp):
+    """Its operand, which differentiation takes as a constant. ``nn-decompose`` drops it."""
+
+    name = "nn.stop_gradient"
+
+    def verify_(self) -> None:
+        require(is_tensor(self.result), "it is defined on tensors only")
+        self.require_operands(self.dtype)
+
+    def decompose(self, x: T) -> T:
+        return x
 
 
 class FunctionOp(ElementwiseOp, ABC):

@@ -38,8 +38,8 @@ from .rewriting import building_before, erase_unused, ready_places
 class ApplyOptimizerPass(Optimizer, ModulePass):
     """Makes each trainable input state, and replaces its output ``<name>.grad`` by an update.
 
-    An update stands right after its gradient, so that the two fuse. A weight that the model first
-    transposes is held transposed.
+    An update stands right after its gradient, so that the two fuse, unless clipping makes it wait
+    for all the others. A weight that the model first transposes is held transposed.
     """
 
     name = "nn-apply-optimizer"
@@ -56,11 +56,24 @@ class ApplyOptimizerPass(Optimizer, ModulePass):
                 step = Step(self, state, graph, F64 if is_double else F32)
                 orders = [_held_axes(weight.argument, places) for weight in weights]
                 states = [_hold(*pair, state, graph) for pair in zip(weights, orders, strict=True)]
+            waiting, squares = [], []
             for weight, axes, held in zip(weights, orders, states, strict=True):
-                gradient = yielded(block)[weight.gradient]
-                with building_before(ops[ready.get(gradient, 0)]) as graph:
+                given = yielded(block)[weight.gradient]
+                with building_before(ops[ready.get(given, 0)]) as graph:
                     graph.location = node_location(f"{weight.name}.update")
-                    step.update(weight.name, graph(held), graph(gradient).transpose(axes), axes)
+                    gradient = step.accumulated(weight.name, graph(given).transpose(axes), axes)
+                    if self.max_grad_norm is None:
+                        step.update(weight.name, graph(held), gradient, axes)
+                    else:
+                        waiting.append((weight.name, held, gradient.value, axes))
+                        squares.append(step.squared_norm(gradient).value)
+            if waiting:
+                with building_before(ops[-1]) as graph:
+                    graph.location = node_location("gradient_norm")
+                    step.clip(list(map(graph, squares)))
+                    for name, held, value, axes in waiting:
+                        graph.location = node_location(f"{name}.update")
+                        step.update(name, graph(held), graph(value), axes)
         _remove(function, weights)
 
 

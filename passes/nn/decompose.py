@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 from xdsl.context import Context
-from xdsl.dialects.builtin import ModuleOp
+from xdsl.dialects.builtin import ModuleOp, UnitAttr
 from xdsl.ir import Operation
 from xdsl.passes import ModulePass
 from xdsl.utils.exceptions import VerifyException
@@ -15,6 +15,9 @@ from ...dialects.diagnostics import place_of
 from ...dialects.nn.decomposition import MAX_DEPTH, decompose, is_decomposable
 from ...errors import InvalidModelError
 from .rewriting import building_before, graph_blocks, replace
+
+NO_STOP_GRADIENT = "nn.stop_gradient_dropped"
+"""Marks a module that has lost an ``nn.stop_gradient``, so that its gradients would be wrong."""
 
 
 @dataclass(frozen=True)
@@ -28,6 +31,8 @@ class DecomposePass(ModulePass):
     """Also expands scans, sorts and scatters, for a device that has no routines for them."""
     keep_vjp: bool = False
     """Leaves the operations that have a ``vjp`` method, for ``nn-autodiff`` to call it."""
+    keep_stop_gradient: bool = False
+    """Leaves ``nn.stop_gradient``, as ``keep_vjp`` does too, for a later ``nn-autodiff``."""
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         for block in graph_blocks(op):
@@ -35,11 +40,15 @@ class DecomposePass(ModulePass):
             while pending:
                 child, depth = pending.pop()
                 if child.parent is not None and self._expands(child):
+                    if isinstance(child, nn.StopGradientOp):
+                        op.attributes[NO_STOP_GRADIENT] = UnitAttr()
                     pending += [(new, depth + 1) for new in reversed(_expand(child, depth))]
 
     def _expands(self, op: Operation) -> bool:
         if isinstance(op, nn.SequentialOp):
             return self.sequential
+        if isinstance(op, nn.StopGradientOp):
+            return not (self.keep_vjp or self.keep_stop_gradient)
         if self.keep_vjp and hasattr(op, "vjp"):
             return False
         return is_decomposable(op) and (self.composites or op.dialect_name() != nn.NN.name)

@@ -8,14 +8,17 @@ from fnmatch import fnmatchcase
 
 from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp, UnitAttr
+from xdsl.ir import SSAValue
 from xdsl.passes import ModulePass
 
 from ...dialects.entry import DEFAULT, attributes_of, input_name, main_function, set_signature
+from ...dialects.nn import ConstantOp
 from ...dialects.nn.regions import yielded
 from ...dialects.types import dtype_of, shape_of
-from ...dialects.weights import TRAINABLE, make_inputs, weights_of
+from ...dialects.weights import TRAINABLE, is_formula_number, make_inputs, role_of, weights_of
 from ...errors import OptionError, did_you_mean
 from ...runtime.dtypes import is_float
+from .autodiff import constants_named
 
 
 @dataclass(frozen=True)
@@ -27,19 +30,20 @@ class LiftWeightsPass(ModulePass):
 
     name = "nn-lift-weights"
     only: tuple[str, ...] = ()
-    """Patterns for their names, as in a shell. Without any, all are taken but the scalars."""
+    """Patterns for their names, as in a shell. Without any, all are taken but those that the
+    source froze, and the scalars that it does not call parameters."""
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         function = main_function(op)
-        block, constants = function.body.block, weights_of(function)
+        block = function.body.block
+        constants = weights_of(function) | constants_named(function, self.only)
         entries = attributes_of(function)[0]
         values = {
             input_name(function, x.index): x for x in block.args if DEFAULT in entries[x.index]
         }
         values |= {name: constant.result for name, constant in constants.items()}
         floats = {name: value for name, value in values.items() if is_float(dtype_of(value))}
-        # Exporters store the numbers in formulas as scalar weights.
-        chosen = self._matching(floats) or {name for name, x in floats.items() if shape_of(x)}
+        chosen = self._matching(floats) or {name for name, x in floats.items() if _is_trained(x)}
         make_inputs(function, {name: op for name, op in constants.items() if name in chosen})
         arguments, results = attributes_of(function)
         for number, attributes in enumerate(arguments):
@@ -54,3 +58,9 @@ class LiftWeightsPass(ModulePass):
                 raise OptionError(f"no weight matches '{pattern}'{did_you_mean(pattern, names)}")
             chosen |= matches
         return chosen
+
+
+def _is_trained(value: SSAValue) -> bool:
+    if isinstance(op := value.owner, ConstantOp):
+        return role_of(op) != "frozen" and not is_formula_number(op)
+    return bool(shape_of(value))

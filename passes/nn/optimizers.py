@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import json
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, fields
 from typing import Any, Self
 
@@ -16,7 +16,7 @@ from ...dialects.state import StateEditor
 from ...errors import OptionError, did_you_mean
 from ...runtime.dtypes import I64, DType, working_type
 from ...runtime.shapes import concrete
-from ...runtime.training import INTERNAL, LEARNING_RATE, MASTER, STEPS
+from ...runtime.training import ACCUMULATED, INTERNAL, LEARNING_RATE, MASTER, PENDING, STEPS
 
 _SGD = {"learning_rate": 0.01, "weight_decay": 0.0, "momentum": 0.0, "nesterov": False}
 _ADAM = {"learning_rate": 1e-3, "weight_decay": 0.0, "beta1": 0.9, "beta2": 0.999, "epsilon": 1e-8}
@@ -26,6 +26,8 @@ _DEFAULTS: Mapping[str, Mapping[str, Any]] = {
     "Adam": _ADAM,
     "AdamW": _ADAM | {"weight_decay": 0.01},
 }
+_COMMON = ("max_grad_norm", "accumulation_steps")
+_NORM_EPSILON = 1e-6
 _FRACTIONS = ("momentum", "beta1", "beta2")
 
 
@@ -39,6 +41,10 @@ class Optimizer:
     beta1: float = 0.9
     beta2: float = 0.999
     epsilon: float = 1e-8
+    max_grad_norm: float | None = None
+    """The gradients are scaled down together, until their joint 2-norm is no more than this."""
+    accumulation_steps: int = 1
+    """The weights are updated once in so many calls, by the mean of those calls' gradients."""
 
     def __post_init__(self) -> None:
         _kind(self.optimizer)
@@ -56,7 +62,7 @@ class Optimizer:
             raise OptionError(f'the optimizer must be like {{"optimizer": "SGD"}}, got {text}')
         kind = _kind(given.pop("optimizer", None))
         for name in given:
-            if name not in (known := _DEFAULTS[kind]):
+            if name not in (known := [*_DEFAULTS[kind], *_COMMON]):
                 hint = did_you_mean(name, known)
                 raise OptionError(f"{kind} takes {', '.join(known)}, got '{name}'{hint}")
         return cls(kind, **{**_DEFAULTS[kind], **given})
@@ -73,6 +79,14 @@ def _check(name: str, value: Any) -> None:
         if not isinstance(value, bool):
             raise OptionError(f"nesterov must be true or false, got {value!r}")
         return
+    if name == "accumulation_steps":
+        if type(value) is not int or not 1 <= value < 2**31:
+            raise OptionError(f"{name} must be a whole number from 1 to 2**31 - 1, got {value!r}")
+        return
+    if name == "max_grad_norm":
+        if value is not None and (type(value) not in (int, float) or not 0 < value < math.inf):
+            raise OptionError(f"{name} must be a finite number above 0, or None, got {value!r}")
+        return
     limit, bound = (1, "below 1") if name in _FRACTIONS else (math.inf, "finite")
     if isinstance(value, bool) or not isinstance(value, int | float) or not 0 <= value < limit:
         raise OptionError(f"{name} must be a number that is 0 or more and {bound}, got {value!r}")
@@ -83,7 +97,16 @@ class Step:
 
     def __init__(self, settings: Optimizer, state: StateEditor, graph: Graph, dtype: DType) -> None:
         self.settings, self.state, self.kind = settings, state, _kind(settings.optimizer)
+        self.dtype, self._sums = dtype, dict[str, Tensor]()
+        self.is_due: Tensor | None = None
+        self._scale: Tensor | None = None
         self._advance(STEPS, graph.full((), 0, I64), lambda steps: steps + 1)
+        if settings.accumulation_steps > 1:
+            pending = self._zeros(PENDING, graph.full((), 0, I64), ())
+            self.batches = pending + 1
+            # A checkpoint may bring more than this trainer would have let gather.
+            self.is_due = self.batches >= settings.accumulation_steps
+            state.update(pending.value, self.is_due.select(0, self.batches).value)
         rate = Array.of(np.array(settings.learning_rate, dtype))
         self.rate = graph(state.add(LEARNING_RATE, rate, ()))
         if self.kind.startswith("Adam"):
@@ -93,9 +116,39 @@ class Step:
             bias = self._average(f"{INTERNAL}bias2", one, settings.beta2)
             self.adam_scale = 1 / bias.apply("sqrt")
 
-    def update(self, name: str, held: Tensor, gradient: Tensor, axes: tuple[int, ...]) -> None:
+    def accumulated(self, name: str, gradient: Tensor, axes: tuple[int, ...]) -> Tensor:
+        """The sum of the gradients since the last update, in the working precision."""
+        gradient = gradient.astype(working_type(gradient.dtype))
+        if self.is_due is None:
+            return gradient
+        self._sums[name] = self._zeros(f"{ACCUMULATED}{name}", gradient, axes)
+        return self._sums[name] + gradient
+
+    def squared_norm(self, total: Tensor) -> Tensor:
+        return (total * total).reduce("add", range(total.rank)).astype(self.dtype)
+
+    def clip(self, squared_norms: Sequence[Tensor]) -> None:
+        """Scales the gradients of the updates that follow."""
+        assert self.settings.max_grad_norm is not None
+        squares = squared_norms[0].graph.concat([x.reshape((1,)) for x in squared_norms], 0)
+        norm = self._mean(squares.reduce("add", [0]).apply("sqrt"))
+        self._scale = (self.settings.max_grad_norm / (norm + _NORM_EPSILON)).apply("min", 1)
+
+    def _mean(self, total: Tensor) -> Tensor:
+        if self.is_due is None:
+            return total
+        return total / total.graph(self.batches.value).astype(total.dtype)
+
+    def update(self, name: str, held: Tensor, total: Tensor, axes: tuple[int, ...]) -> None:
+        """``total`` is what ``accumulated`` gave."""
+        graph, gradient = held.graph, self._mean(total)
+        if self._scale is not None:
+            gradient = gradient * graph(self._scale.value).astype(gradient.dtype)
+        if self.is_due is not None:
+            following = graph.where(graph(self.is_due.value), 0, total)
+            self.state.update(self._sums[name].value, following.value)
         settings, wide = self.settings, working_type(held.dtype)
-        weight, gradient, master = held.astype(wide), gradient.astype(wide), None
+        weight, master = held.astype(wide), None
         if wide != held.dtype:  # Rounding each step to 16 bits would lose the small ones.
             master = self._zeros(f"{MASTER}{name}", weight, axes)
             # It is stale at first, and after the weight has been assigned.
@@ -116,9 +169,15 @@ class Step:
             change = shared(self.adam_rate) * (mean / size)
         else:
             change = shared(self.rate) * self._with_momentum(name, gradient, axes)
-        self.state.update(held.value, (weight := weight - change).astype(held.dtype).value)
+        self._assign(held, (weight := weight - change).astype(held.dtype))
         if master:
-            self.state.update(master.value, weight.value)
+            self._assign(master, weight)
+
+    def _assign(self, old: Tensor, new: Tensor) -> None:
+        """While gradients only accumulate, the state keeps its value."""
+        if self.is_due is not None:
+            new = new.graph(self.is_due.value).select(new, old)
+        self.state.update(old.value, new.value)
 
     def _with_momentum(self, name: str, gradient: Tensor, axes: tuple[int, ...]) -> Tensor:
         if not (momentum := self.settings.momentum):
@@ -136,7 +195,7 @@ class Step:
     ) -> Tensor:
         """Adds a state that starts at zero, and gives its next value."""
         old = self._zeros(name, like, axes)
-        self.state.update(old.value, (new := rule(old)).value)
+        self._assign(old, new := rule(old))
         return new
 
     def _zeros(self, name: str, like: Tensor, axes: tuple[int, ...]) -> Tensor:

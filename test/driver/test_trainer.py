@@ -258,6 +258,8 @@ def test_an_imported_batch_norm_stays_frozen(regularised):
         ({"optimizer": SGD | {"beta1": 0.5}}, "SGD takes .* got 'beta1'"),
         ({"optimizer": "{SGD}"}, "must be JSON"),
         ({"optimizer": SGD | {"momentum": np.float32(-1)}}, "momentum must be .* got -1.0"),
+        ({"optimizer": SGD | {"max_grad_norm": 0}}, "max_grad_norm must be .* above 0"),
+        ({"optimizer": SGD | {"accumulation_steps": 1.5}}, "must be a whole number .* got 1.5"),
         ({"loss": "hinge"}, "loss must be"),
         ({"loss": None}, r"needs one number in the first output.*f32\[batch, 3\]"),
         ({"training_weights": "bias"}, "no weight matches 'bias'"),

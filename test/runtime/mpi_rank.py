@@ -14,6 +14,8 @@ net = conv_net(regularised=scenario == "regularised", seed=rank, batch=3)
 if (rank, scenario) == (1, "has no model"):
     net = "missing.onnx"
 optimizer = {"optimizer": "SGD", "learning_rate": 0.1}
+if scenario == "clips and accumulates":
+    optimizer |= {"max_grad_norm": 0.5, "accumulation_steps": 3}
 trainer = lamina.Trainer(net, optimizer, "cross_entropy", add_allreduce=True, device=device)
 losses = []
 for step in range(4):

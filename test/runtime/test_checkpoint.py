@@ -6,7 +6,14 @@ import ml_dtypes
 import numpy as np
 import pytest
 from lamina.runtime import checkpoint
-from training_models import assert_same_bits, conv_net, image_batch, linear, linear_batch
+from training_models import (
+    assert_same_bits,
+    conv_net,
+    image_batch,
+    linear,
+    linear_batch,
+    variables_of,
+)
 
 
 def test_resuming_gives_the_same_bits_as_not_stopping(tmp_path):
@@ -59,6 +66,55 @@ def test_version_1_opens_and_is_an_npz_file(trainer, saved):
     assert (trainer.steps, trainer.weights["b"].tolist()) == (10, [-3.5, 2, 3])
 
 
+ACCUMULATING = {"optimizer": "Momentum", "accumulation_steps": 3, "max_grad_norm": 0.5}
+
+
+def test_resuming_between_updates_gives_the_same_bits(trainer, tmp_path):
+    steady, resumed = (lamina.Trainer(linear(), ACCUMULATING, "mse") for _ in range(2))
+    batches = list(map(linear_batch, range(10)))
+    for batch in batches[:5]:
+        steady.step(batch)
+    steady.save_checkpoint(tmp_path / "run.npz")
+    resumed.load_checkpoint(tmp_path / "run.npz")
+    assert list(map(resumed.step, batches[5:])) == list(map(steady.step, batches[5:]))
+    assert_same_bits(variables_of(resumed), variables_of(steady))
+    with pytest.raises(lamina.InputError, match=r"other training options .* 'lamina\.accumulated"):
+        trainer.load_checkpoint(tmp_path / "run.npz")
+
+
+def test_accumulation_may_begin_or_end_at_an_update(trainer, saved):
+    other = lamina.Trainer(linear(), ACCUMULATING, "mse")
+    other.step(linear_batch(0))
+    other.load_checkpoint(saved)
+    assert not any(x.any() for name, x in variables_of(other).items() if "accumulated" in name)
+    for seed in range(3):
+        np.testing.assert_array_equal(other.weights["w"], np.load(saved)["w"])
+        other.step(linear_batch(seed))
+    other.save_checkpoint(saved)
+    trainer.load_checkpoint(saved)
+    assert_same_bits(trainer.weights, other.weights)
+
+
+def test_version_1_may_lack_what_it_never_trained(tmp_path, monkeypatch):
+    text = """func.func @main() -> tensor<f32> {
+      %w = nn.constant [1.0, 2.0] : tensor<2xf32> loc("w"("parameter"))
+      %t = nn.constant 3.0 : tensor<f32> loc("t"("parameter"))
+      %sum = nn.reduce %w kind "add" axes [0] : tensor<f32>
+      %y = nn.mul %sum, %t : tensor<f32>
+      func.return %y : tensor<f32>
+    }"""
+    old, new = lamina.Trainer(text, training_weights="w"), lamina.Trainer(text)
+    old.step({})
+    old.save_checkpoint(tmp_path / "run.npz")
+    with pytest.raises(lamina.InputError, match="lacks 't'"):
+        new.load_checkpoint(tmp_path / "run.npz")
+    with monkeypatch.context() as patch:
+        patch.setattr(checkpoint, "FORMAT_VERSION", 1)
+        old.save_checkpoint(tmp_path / "run.npz")
+    new.load_checkpoint(tmp_path / "run.npz")
+    assert new.step({}) == old.step({})
+
+
 def test_bfloat16_keeps_its_bits(tmp_path):
     first, second = (lamina.Trainer(linear(ml_dtypes.bfloat16), "SGD", "mse") for _ in range(2))
     first.step(linear_batch(0, dtype=ml_dtypes.bfloat16))
@@ -100,7 +156,7 @@ def test_a_failed_save_keeps_the_old_file(trainer, saved, monkeypatch):
 
 def test_a_newer_version_is_refused(trainer, saved, monkeypatch):
     monkeypatch.setattr(checkpoint, "FORMAT_VERSION", 0)
-    with pytest.raises(lamina.UnsupportedError, match=r"version 1.*upgrade Lamina"):
+    with pytest.raises(lamina.UnsupportedError, match=r"version 2.*upgrade Lamina"):
         trainer.load_checkpoint(saved)
 
 

@@ -8,7 +8,7 @@ import lamina
 import numpy as np
 import pytest
 from sampling import sampled
-from training_models import conv_net, image_batch
+from training_models import conv_net, image_batch, variables_of
 
 SCRIPT = Path(__file__).with_name("mpi_rank.py")
 LAUNCHER = shutil.which("mpiexec.gforker", path=Path(sys.executable).parent)
@@ -47,6 +47,17 @@ def test_two_ranks_on_half_a_batch_match_one_on_the_whole(device, tmp_path, requ
         alone.step(image_batch(step))
     for name, weight in alone.weights.items():
         np.testing.assert_allclose(np.load(tmp_path / "0.npz")[name], weight, rtol=0, atol=1e-6)
+
+
+@pytest.mark.slow
+def test_ranks_clip_and_accumulate_their_average(tmp_path):
+    assert_equal_replicas(run_two_ranks("clips and accumulates", tmp_path), tmp_path)
+    optimizer = SGD | {"max_grad_norm": 0.5, "accumulation_steps": 3}
+    alone = lamina.Trainer(conv_net(regularised=False), optimizer, "cross_entropy")
+    for step in range(4):
+        alone.step(image_batch(step))
+    for name, value in variables_of(alone).items():
+        np.testing.assert_allclose(np.load(tmp_path / "0.npz")[name], value, rtol=0, atol=1e-6)
 
 
 @pytest.mark.slow

@@ -25,8 +25,9 @@ from ....dialects.nn.regions import yielded
 from ....dialects.syntax import node_name
 from ....dialects.types import describe, dtype_of, shape_of
 from ....dialects.weights import TRAINABLE, weights_of
-from ....errors import InputError, did_you_mean
+from ....errors import InputError, InvalidModelError, did_you_mean
 from ....runtime.dtypes import is_float
+from ..decompose import NO_STOP_GRADIENT
 from ..rewriting import building_before, erase_unused
 from .rules import gradients
 
@@ -47,6 +48,11 @@ class AutodiffPass(ModulePass):
     """The outputs whose elements are summed. By default, all the float ones."""
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
+        if NO_STOP_GRADIENT in op.attributes:
+            raise InvalidModelError(
+                "the module was simplified for inference, which dropped its nn.stop_gradient: "
+                "differentiate it before the stage 'simplify'"
+            )
         function = main_function(op)
         block, outputs = function.body.block, _outputs(function)
         assert block.last_op is not None

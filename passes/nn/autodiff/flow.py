@@ -10,7 +10,7 @@ from xdsl.rewriter import InsertPoint, Rewriter
 from xdsl.utils.exceptions import VerifyException
 
 from ....dialects.diagnostics import place_of
-from ....dialects.nn import ConvOp, Graph, MatmulOp, Tensor
+from ....dialects.nn import ConvOp, Graph, MatmulOp, StopGradientOp, Tensor
 from ....dialects.nn.decomposition import MAX_DEPTH, decompose, is_decomposable
 from ....dialects.nn.regions import captured
 from ....dialects.types import decode_type, describe, dtype_of
@@ -57,7 +57,7 @@ class Flow:
     def follow(self, ops: Iterable[Operation]) -> list[Operation]:
         """Those of ``ops`` that depend on a source, whose results are from now on active."""
         reached = []
-        for op in ops:
+        for op in (op for op in ops if not isinstance(op, StopGradientOp)):
             if op.results and not self.active.isdisjoint((*op.operands, *captured(op))):
                 self.activate(op.results)
                 reached.append(op)

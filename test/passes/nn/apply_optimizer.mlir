@@ -1,5 +1,6 @@
 // RUN: lamina-opt %s -p 'nn-autodiff,nn-apply-optimizer{learning_rate=0.5},nn-canonicalize' | filecheck %s
 // RUN: lamina-opt %s -p 'nn-autodiff,nn-apply-optimizer{optimizer=Adam}' | filecheck %s --check-prefix=ADAM
+// RUN: lamina-opt %s -p 'nn-autodiff,nn-apply-optimizer{max_grad_norm=2.0 accumulation_steps=4}' | filecheck %s --check-prefix=CLIP
 // RUN: not lamina-opt %s -p nn-apply-optimizer 2>&1 | filecheck %s --check-prefix=EARLY
 
 // The weight is held as the model reads it, so that no step transposes it.
@@ -10,6 +11,11 @@
 // CHECK:      nn.sub %[[W]], %{{.*}} loc("w.update")
 // ADAM:       "lamina.mean.w", nn.state = #nn.data<f32[] 0.0>, nn.axes
 // ADAM-SAME:  "lamina.square.w"
+// CLIP:       "lamina.pending"
+// CLIP-SAME:  "lamina.accumulated.w", nn.state = #nn.data<f32[] 0.0>, nn.axes
+// CLIP:       nn.sqrt %{{.*}} loc("gradient_norm")
+// CLIP:       %[[NEW:[0-9]+]] = nn.sub %[[OLD:[0-9]+]], %{{.*}} loc("w.update")
+// CLIP:       nn.select %{{[0-9]+}}, %[[NEW]], %[[OLD]]
 // EARLY:      weight 'w' needs a default, and an output 'w.grad'
 func.func @main(
     %x: tensor<5x2xf32>,
