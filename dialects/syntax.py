@@ -17,7 +17,7 @@ from xdsl.utils.exceptions import VerifyException
 from ..runtime.index import Index
 from ..runtime.index_syntax import IndexSyntaxError, parse_index
 from ..runtime.shapes import format_shape
-from .xdsl_workarounds import TypeComparingOp, parse_optional_value, raw_text, resume_at
+from .xdsl_workarounds import TypeComparingOp, create_op, parse_optional_value, raw_text, resume_at
 
 T = TypeVar("T")
 
@@ -138,12 +138,11 @@ class KeywordOp(TypeComparingOp, ABC):
         **properties: Any,
     ) -> Self:
         """Builds the operation. Integers, sequences and strings become attributes."""
-        return cls.create(
-            operands=operands,
-            result_types=result_types,
-            properties={k: to_attribute(v) for k, v in properties.items() if v is not None},
-            regions=[] if body is None else [Region(body)],
-        )
+        given = {k: to_attribute(v) for k, v in properties.items() if v is not None}
+        op = create_op(cls, operands, result_types, given)
+        if body is not None:
+            op.add_region(Region(body))
+        return op
 
     def print(self, printer: Printer) -> None:
         if self.operands:

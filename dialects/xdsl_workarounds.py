@@ -9,7 +9,7 @@ from bisect import bisect_right
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import cache
-from typing import Any, NoReturn
+from typing import Any, NoReturn, TypeVar
 
 from xdsl.context import Context
 from xdsl.dialect_interfaces.op_asm import OpAsmDialectInterface
@@ -22,12 +22,14 @@ from xdsl.dialects.builtin import (
     StringAttr,
     UnknownLoc,
 )
-from xdsl.ir import Attribute, Operation, OpResult, SSAValue, SSAValues, Use
+from xdsl.ir import Attribute, Block, Operation, OpResult, SSAValue, SSAValues, Use
 from xdsl.irdl import IRDLOperation
 from xdsl.parser import AttrParser, Parser
 from xdsl.utils.mlir_lexer import MLIRLexer, MLIRToken, MLIRTokenKind
 
 from ..runtime.limits import MAX_NODES
+
+OpT = TypeVar("OpT", bound=Operation)
 
 _RESOURCES_LOCK = threading.RLock()
 
@@ -47,26 +49,46 @@ def parse_optional_value(parser: Parser) -> SSAValue | None:
 
 
 def create_op(
-    kind: type[Operation],
+    kind: type[OpT],
     operands: Sequence[SSAValue],
-    result_type: Attribute,
+    result_types: Sequence[Attribute],
     properties: Mapping[str, Attribute],
-) -> OpResult:
-    """``kind.create`` for one result and no region, without its work for the general case."""
-    op = kind.__new__(kind)
-    op._operands = SSAValues(operands)
-    op._operand_uses = uses = tuple([Use(op, number) for number in range(len(operands))])
-    for operand, use in zip(operands, uses, strict=True):
-        operand.add_use(use)
-    op.results = SSAValues((result := OpResult(result_type, op, 0),))
-    op.properties = {**_default_properties(kind), **properties}
-    op.attributes, op.location = {}, UNKNOWN_LOC
-    return result
+) -> OpT:
+    """``kind.create`` for an operation with no region, without its work for the general case."""
+    op, uses, results = kind.__new__(kind), [], []
+    for operand in operands:
+        operand.add_use(use := Use(op, len(uses)))
+        uses.append(use)
+    for result_type in result_types:
+        results.append(OpResult(result_type, op, len(results)))
+    op._operands, op._operand_uses = SSAValues(operands), tuple(uses)
+    op.results, op.location, defaults = SSAValues(results), UNKNOWN_LOC, _with_defaults(kind)
+    op.properties, op.attributes = {**defaults.properties, **properties}, {**defaults.attributes}
+    return op
 
 
 @cache
-def _default_properties(kind: type[Operation]) -> Mapping[str, Attribute]:
-    return kind.create().properties
+def _with_defaults(kind: type[Operation]) -> Operation:
+    return kind.create()
+
+
+def append_new(block: Block, op: Operation) -> None:
+    """``block.add_op``, without its checks that ``op`` is neither in a block nor around one."""
+    if (last := block._last_op) is None:
+        block._first_op = op
+    else:
+        last._next_op, op._prev_op = op, last
+    op.parent, block._last_op = block, op
+
+
+def operands_of(op: Operation) -> Sequence[SSAValue]:
+    """To read. ``op.operands`` makes a view, which takes a call for each element."""
+    return op._operands
+
+
+def result_of(op: Operation) -> OpResult:
+    """The first. Subscripting ``op.results`` runs Python code."""
+    return tuple.__getitem__(op.results, 0)
 
 
 def every_op(parent: Operation) -> list[Operation]:

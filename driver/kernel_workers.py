@@ -20,7 +20,8 @@ from queue import SimpleQueue
 from threading import Thread
 from typing import Any
 
-from ..dialects.text import parse_module
+from ..dialects.context import make_context
+from ..dialects.xdsl_workarounds import LocatingParser
 from ..lowering import compile_kernel
 from ..runtime.cache import compiler_fingerprint
 from ..runtime.index_syntax import parse_index
@@ -140,11 +141,13 @@ def _feed(
 
 @rare_collections()
 def _serve() -> None:
+    context = make_context()
     print(compiler_fingerprint(), flush=True)
     for line in sys.stdin:
         text, fields, optimise = json.loads(line)
         target = Target(features=tuple(fields.pop("features")), **fields)
-        kernel: Any = parse_module(text).ops.first
+        # Unverified, like the kernels that the parent compiles.
+        kernel: Any = LocatingParser(context, text, "<kernel>").parse_operation()
         data, metadata = code_to_entry(compile_kernel(kernel, None, target, optimise=optimise))
         print(json.dumps([b64encode(data).decode(), metadata]), flush=True)
 

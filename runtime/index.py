@@ -33,11 +33,12 @@ class Atom:
     ``kind`` is ``symbol``, ``var`` (a name below the extent in ``args``) or a function of ``args``.
     """
 
-    __slots__ = ("__weakref__", "args", "kind", "names", "text")
+    __slots__ = ("__weakref__", "args", "is_name", "kind", "names", "text")
     _interned: WeakValueDictionary[object, Atom] = WeakValueDictionary()  # noqa: RUF012
     kind: str
     args: tuple[Index, ...]
     text: str
+    is_name: bool
     names: frozenset[Atom]
 
     @staticmethod
@@ -46,7 +47,7 @@ class Atom:
         if (atom := Atom._interned.get(key)) is not None:
             return atom
         atom = Atom()
-        atom.kind, atom.args = kind, args
+        atom.kind, atom.args, atom.is_name = kind, args, kind in ("symbol", "var")
         if name:
             atom.text, atom.names = name, frozenset([atom])
             return Atom._interned.setdefault(key, atom)
@@ -56,10 +57,6 @@ class Atom:
         else:
             atom.text = f"{_operand(args[0])} {kind} {_operand(args[1])}"
         return Atom._interned.setdefault(key, atom)
-
-    @property
-    def is_name(self) -> bool:
-        return self.kind in ("symbol", "var")
 
     @property
     def expr(self) -> Expr:
@@ -178,6 +175,17 @@ def terms_of(e: Index) -> dict[Monomial, int]:
     return e.terms if isinstance(e, Expr) else {(): e}
 
 
+def split_constant(e: Index) -> tuple[Index, int]:
+    """``(rest, constant)``, whose sum is ``e``."""
+    if isinstance(e, int):
+        return 0, e
+    if () not in e.terms:
+        return e, 0
+    terms = e.terms.copy()
+    constant = terms.pop(())
+    return Expr(terms), constant
+
+
 def sorted_terms(e: Index) -> list[tuple[Monomial, int]]:
     """The terms in an order that depends only on the value, with the constant last."""
     return sorted(terms_of(e).items(), key=lambda t: (not t[0], [a.text for a in t[0]]))
@@ -214,8 +222,11 @@ def total(parts: Iterable[Index]) -> Index:
     """``sum``, in linear time."""
     terms: dict[Monomial, int] = {}
     for part in parts:
-        for monomial, factor in terms_of(part).items():
-            terms[monomial] = terms.get(monomial, 0) + factor
+        if isinstance(part, Expr):
+            for monomial, factor in part.terms.items():
+                terms[monomial] = terms.get(monomial, 0) + factor
+        elif part:
+            terms[()] = terms.get((), 0) + part
     return from_terms(terms)
 
 
@@ -240,6 +251,8 @@ def substitute(e: Index, values: Mapping[str, Index]) -> Index:
     """Replaces names, and simplifies with what is known about their replacements."""
     if isinstance(e, int):
         return e
+    if (atom := as_atom(e)) and atom.is_name:
+        return values.get(atom.text, e)
     return _substitute(e, tuple([(a.text, values[a.text]) for a in e.names if a.text in values]))
 
 

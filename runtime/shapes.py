@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
+from functools import lru_cache
 from typing import TypeAlias
 
 from .index import Index, estimate, evaluate, floordiv, mod, product, recombine
@@ -39,6 +40,11 @@ def flatten(indices: Sequence[Index], shape: Sequence[Index]) -> Index:
 
 def unflatten(position: Index, shape: Sequence[Index]) -> Shape:
     """The indices of ``position``, which must lie inside the shape."""
+    return _unflatten(position, *shape)
+
+
+@lru_cache(1 << 12)
+def _unflatten(position: Index, *shape: Index) -> Shape:
     indices: list[Index] = []
     for axis, extent in enumerate(shape):
         index = floordiv(position, product(shape[axis + 1 :]))

@@ -14,6 +14,7 @@ from ...runtime.index import Index, is_nonnegative
 from ...runtime.shapes import Shape, format_shape
 from ..syntax import KeywordOp, require
 from ..types import describe, describe_type, dtype_of, is_tensor, shape_of
+from ..xdsl_workarounds import result_of
 
 
 class ValueOp(KeywordOp, ABC):
@@ -24,11 +25,11 @@ class ValueOp(KeywordOp, ABC):
 
     @property
     def shape(self) -> Shape:
-        return shape_of(self.result)
+        return shape_of(result_of(self))
 
     @property
     def dtype(self) -> DType:
-        return dtype_of(self.result)
+        return dtype_of(result_of(self))
 
     def require_result(self, shape: Sequence[Index], dtype: DType) -> None:
         if (self.shape, self.dtype) != (tuple(shape), dtype):

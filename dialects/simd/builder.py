@@ -6,7 +6,8 @@ that has its operands.
 
 from __future__ import annotations
 
-from collections.abc import Callable, Hashable, Iterator, Sequence
+import math
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import cache, lru_cache
@@ -29,7 +30,7 @@ from xdsl.ir import Attribute, Block, Operation, Region, SSAValue
 
 from ...runtime.dtypes import BOOL, F32, F64, I64, DType
 from ..syntax import to_attribute
-from ..xdsl_workarounds import create_op
+from ..xdsl_workarounds import append_new, create_op, result_of
 from . import ops
 
 Operand: TypeAlias = "Value | float"
@@ -42,10 +43,11 @@ def value_type(dtype: DType, lanes: int = 0) -> Attribute:
 
 
 @lru_cache(1 << 12)
-def _integer_attr(number: int, dtype: DType) -> Attribute:
+def _number_attr(number: Any, dtype: DType) -> Attribute:
     type = value_type(dtype)
-    assert isinstance(type, IntegerType)
-    return IntegerAttr(number, type, truncate_bits=True)
+    if isinstance(type, IntegerType):
+        return IntegerAttr(number, type, truncate_bits=True)
+    return FloatAttr(number, f32 if dtype == F32 else f64)
 
 
 _ARITHMETIC: dict[str, tuple[type[Operation] | None, type[Operation], type[Operation]]] = {
@@ -70,15 +72,13 @@ _PREDICATES = {
     "lt": ("olt", "slt", "ult"),
     "le": ("ole", "sle", "ule"),
 }
-
-
-def _column(dtype: DType) -> int:
-    return {"f": 0, "i": 1}.get(dtype.kind, 2)
+_COLUMNS = {"f": 0, "i": 1}
 
 
 def _operator(name: str, *, swapped: bool = False) -> Callable[[Value, Operand], Value]:
     def method(self: Value, other: Operand) -> Value:
-        return self.builder.binary(name, *((other, self) if swapped else (self, other)))
+        lhs, rhs = (other, self) if swapped else (self, other)
+        return self.builder.binary(name, lhs, rhs)
 
     return method
 
@@ -157,6 +157,7 @@ class Builder:
     def __init__(self, block: Block) -> None:
         self._scopes = [_Scope(block, 0)]
         self._built: dict[Hashable, Value] = {}
+        self._numbers: dict[tuple[float, DType], Value] = {}
 
     def known(self, key: Hashable) -> Value | None:
         """The value that was remembered by ``key``, if it is available here."""
@@ -173,7 +174,7 @@ class Builder:
         return Value(self, ssa, dtype, ops.lanes_of(ssa.type), len(self._scopes) - 1)
 
     def insert(self, op: Operation) -> None:
-        self._scopes[-1].block.add_op(op)
+        append_new(self._scopes[-1].block, op)
 
     def emit(
         self,
@@ -184,19 +185,34 @@ class Builder:
         /,
         **properties: Any,
     ) -> Value:
-        inputs = [x.ssa for x in operands]
+        inputs, depth, innermost = [], 0, len(self._scopes) - 1
+        for x in operands:
+            inputs.append(x.ssa)
+            depth = x.depth if x.depth > depth else depth
         key = (op_type, dtype, lanes, *map(id, inputs), *properties.values())
-        if (known := self.known(key)) is not None:
+        if (known := self._built.get(key)) is not None and known.depth <= innermost:
             return known
-        depth = max([x.depth for x in operands], default=0)
-        if op_type is ops.LoadOp or (dtype.kind == "f" and op_type is not vector.BroadcastOp):
-            depth = len(self._scopes) - 1 if operands else 0
-        elif depth or op_type is not vector.BroadcastOp:
-            depth = max(depth, self._scopes[-1].floor if operands else 0)
-        attributes = {name: to_attribute(value) for name, value in properties.items()}
-        result = create_op(op_type, inputs, value_type(dtype, lanes), attributes)
-        self._scopes[depth].block.add_op(result.op)
-        return self.remember(key, Value(self, result, dtype, lanes, depth))
+        is_broadcast = op_type is vector.BroadcastOp
+        if op_type is ops.LoadOp or (dtype.kind == "f" and not is_broadcast):
+            depth = innermost if inputs else 0
+        elif depth if is_broadcast else inputs:
+            depth = max(depth, self._scopes[-1].floor)
+        if properties:
+            properties = {name: to_attribute(value) for name, value in properties.items()}
+        return self.remember(key, self._add(op_type, inputs, dtype, lanes, depth, properties))
+
+    def _add(
+        self,
+        op_type: type[Operation],
+        inputs: Sequence[SSAValue],
+        dtype: DType,
+        lanes: int,
+        depth: int,
+        properties: Mapping[str, Attribute],
+    ) -> Value:
+        op = create_op(op_type, inputs, (value_type(dtype, lanes),), properties)
+        append_new(self._scopes[depth].block, op)
+        return Value(self, result_of(op), dtype, lanes, depth)
 
     def forget_loads(self) -> None:
         """Makes later loads read memory again, for code that writes what it reads."""
@@ -205,39 +221,41 @@ class Builder:
 
     def constant(self, number: Any, dtype: DType, lanes: int = 0) -> Value:
         if dtype.kind != "f":
-            return self._integer(int(number), dtype).spread(lanes)
+            return self._number(int(number), dtype).spread(lanes)
         data = np.array(number, dtype)
-        if not np.isfinite(data) or (data == 0 and np.signbit(data)):
+        if not math.isfinite(number := float(data)) or (not number and np.signbit(data)):
             # By its bits, which Python's floats and xDSL's text would not all keep.
             bits = np.dtype(f"i{dtype.itemsize}")
-            return self._integer(int(data.view(bits)), bits).spread(lanes).view(dtype)
-        attribute = FloatAttr(float(data), f32 if dtype == F32 else f64)
-        return self.emit(arith.ConstantOp, [], dtype, 0, value=attribute).spread(lanes)
+            return self._number(int(data.view(bits)), bits).spread(lanes).view(dtype)
+        return self._number(number, dtype).spread(lanes)
 
-    def _integer(self, number: int, dtype: DType) -> Value:
-        if (known := self.known((number, dtype))) is None:
-            known = self.emit(arith.ConstantOp, [], dtype, 0, value=_integer_attr(number, dtype))
-            self.remember((number, dtype), known)
+    def _number(self, number: float, dtype: DType) -> Value:
+        if (known := self._numbers.get((number, dtype))) is None:
+            properties = {"value": _number_attr(number, dtype)}
+            known = self._add(arith.ConstantOp, (), dtype, 0, 0, properties)
+            self._numbers[number, dtype] = known
         return known
 
     def match(self, *operands: Operand, lanes: int = 0) -> list[Value]:
         """Brings operands to one length. Numbers take the type of the first value."""
-        values = [x for x in operands if isinstance(x, Value)]
-        for x in values:
-            lanes = max(lanes, x.lanes)
+        dtype: Any = None
+        for x in reversed(operands):
+            if isinstance(x, Value):
+                dtype, lanes = x.dtype, x.lanes if x.lanes > lanes else lanes
         return [
-            x.spread(lanes) if isinstance(x, Value) else self.constant(x, values[0].dtype, lanes)
+            x.spread(lanes) if isinstance(x, Value) else self.constant(x, dtype, lanes)
             for x in operands
         ]
 
     def binary(self, name: str, lhs: Operand, rhs: Operand) -> Value:
-        a, b = self.match(lhs, rhs)
+        a, _ = operands = self.match(lhs, rhs)
+        column = _COLUMNS.get(a.dtype.kind, 2)
         if name in _PREDICATES:
-            predicate = _PREDICATES[name][_column(a.dtype)]
-            return self.emit(ops.CompareOp, [a, b], BOOL, a.lanes, predicate=predicate)
-        op_type = _ARITHMETIC[name][_column(a.dtype)]
+            predicate = _PREDICATES[name][column]
+            return self.emit(ops.CompareOp, operands, BOOL, a.lanes, predicate=predicate)
+        op_type = _ARITHMETIC[name][column]
         assert op_type is not None
-        return self.emit(op_type, [a, b], a.dtype, a.lanes)
+        return self.emit(op_type, operands, a.dtype, a.lanes)
 
     def loop(
         self,
@@ -296,7 +314,7 @@ class Builder:
     ) -> Sequence[Value]:
         self._scopes.append(_Scope(block, floor))
         results = build()
-        block.add_op(scf.YieldOp(*(x.ssa for x in results)))
+        append_new(block, create_op(scf.YieldOp, [x.ssa for x in results], (), {}))
         self._leave()
         return results
 

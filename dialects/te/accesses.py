@@ -39,6 +39,7 @@ def accesses(*formulas: Term) -> tuple[Access, ...]:
     return tuple(found)
 
 
+@lru_cache(1 << 10)
 def offset_of(load: Load) -> Index:
     """The row-major offset. An index that comes from data counts as an unknown."""
     indices = [symbol("v0") if isinstance(x, Term) else x for x in load.indices]

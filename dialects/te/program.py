@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections import ChainMap
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import lru_cache
 
 from xdsl.dialects.builtin import UnitAttr
 from xdsl.ir import Block, Operation, Region, SSAValue
@@ -170,6 +171,7 @@ def rewrite_kernel(kernel: ops.KernelOp, program: Program) -> None:
     new.body.move_blocks(kernel.body)
 
 
+@lru_cache(1 << 12)
 def _without_ranges(index: Index) -> Index:
     return substitute(index, {name: symbol(name) for name in free_names(index)})
 

@@ -13,7 +13,7 @@ from ...errors import UnsupportedError
 from . import ir
 from .ir import DOUBLE, FLOAT, HALF, I1, I32, I64, POINTER, VOID, Type, Value, constant, zeros
 
-_FIRST_LANE = constant(I32, 0)
+_FIRST_LANE = constant(I64, 0)
 _PREFETCH_FLAGS = [constant(I32, n) for n in (0, 2, 1)]
 """For reading, into the second-level cache, as data."""
 
@@ -62,8 +62,8 @@ class Instructions(ir.Function):
     def splat(self, x: Value, lanes: int) -> Value:
         if x.is_constant:
             return ir.splat_constant(x, lanes)
-        first = self.insert_element(zeros(ir.vector(x.type, lanes)), x, _FIRST_LANE)
-        return self.shuffle(first, first, (0,) * lanes)
+        unused = ir.poison(ir.vector(x.type, lanes))
+        return self.shuffle(self.insert_element(unused, x, _FIRST_LANE), unused, (0,) * lanes)
 
     def bitcast(self, x: Value, type: Type) -> Value:
         return self.cast("bitcast", x, type)

@@ -87,6 +87,8 @@ def splat_constant(x: Value, lanes: int) -> Value:
 
 @cache
 def integers(element: Type, numbers: tuple[int, ...]) -> Value:
+    if not any(numbers):
+        return zeros(vector(element, len(numbers)))
     items = _listed(constant(element, number) for number in numbers)
     return Value(vector(element, len(numbers)), f"<{items}>")
 
@@ -94,6 +96,11 @@ def integers(element: Type, numbers: tuple[int, ...]) -> Value:
 @cache
 def zeros(type: Type) -> Value:
     return Value(type, "zeroinitializer")
+
+
+@cache
+def poison(type: Type) -> Value:
+    return Value(type, "poison")
 
 
 def _listed(values: Iterable[Value]) -> str:

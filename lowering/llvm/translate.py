@@ -13,7 +13,7 @@ from xdsl.ir import Attribute, Block, Operation, Region, SSAValue
 from ...dialects import simd
 from ...dialects.diagnostics import place_of
 from ...dialects.te.ops import IN_PLACE
-from ...dialects.xdsl_workarounds import every_op
+from ...dialects.xdsl_workarounds import every_op, operands_of, result_of
 from ...errors import UnsupportedError
 from ...runtime.kernel import INDEX_OUT_OF_RANGE
 from ...runtime.target import Target
@@ -121,17 +121,17 @@ class _Translator:
         return self._types.get(id(type)) or self._types.setdefault(id(type), llvm_type(type))
 
     def result(self, op: Operation) -> Type:
-        return self.type(op.results[0].type)
+        return self.type(result_of(op).type)
 
     def block(self, block: Block) -> list[Value]:
         """What the block yields."""
         values = self.values
         for op in block.ops:
-            operands = [values[operand] for operand in op.operands]
+            operands = [values[operand] for operand in operands_of(op)]
             if type(op) is scf.YieldOp:
                 return operands
             if isinstance(results := self.operation(op, *operands), Value):
-                values[op.results[0]] = results
+                values[result_of(op)] = results
             elif results:
                 values.update(zip(op.results, results, strict=True))
         return []

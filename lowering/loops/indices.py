@@ -7,17 +7,21 @@ from functools import reduce
 from itertools import count, filterfalse
 from math import gcd
 from operator import add, mul
-from typing import TypeAlias
+from typing import NamedTuple, TypeAlias
 
 from ...dialects import simd
 from ...dialects.simd.builder import Builder, Value
+from ...dialects.te.accesses import stride_of
 from ...runtime.dtypes import I64, U64
 from ...runtime.index import (
     Atom,
     Index,
     Monomial,
+    free_names,
     is_nonnegative,
     sorted_terms,
+    split_constant,
+    substitute,
     symbol,
     var,
 )
@@ -31,6 +35,17 @@ def _has_only_symbols(term: Term) -> bool:
     return bool(term[0]) and all(atom.kind == "symbol" for atom in term[0])
 
 
+class Pattern(NamedTuple):
+    """How the lanes of a vector reach memory at some offset."""
+
+    lanes: int
+    """Zero for a scalar."""
+    stride: Index | None
+    """How far apart their elements lie: 0 if they are one, ``None`` if it varies."""
+    address: Index
+    """The first lane's offset if the stride is 1, and otherwise the offset itself."""
+
+
 class Indices:
     """Gives names to values, so that the index algebra can reason about them and then emit them."""
 
@@ -38,6 +53,7 @@ class Indices:
         self.builder = builder
         self._values: dict[str, Value] = {}
         self._numbers = count()
+        self._patterns: dict[Index, Pattern] = {}
         self._sums: dict[frozenset[Term], Value] = {}
 
     def name(self, value: Value, extent: Index) -> Index:
@@ -66,12 +82,26 @@ class Indices:
         """The length of a value that depends on these names; zero for a scalar."""
         return max((self._values[name].lanes for name in self.vector_names(names)), default=0)
 
-    def value(self, index: Index) -> Value:
+    def at_lane(self, index: Index, lane: int) -> Index:
+        return substitute(index, dict.fromkeys(self.vector_names(free_names(index)), lane))
+
+    def pattern(self, offset: Index) -> Pattern:
+        """Callers leave out the constant, since then a tile's offsets are few."""
+        if (known := self._patterns.get(offset)) is None:
+            names = self.vector_names(free_names(offset))
+            stride = None if names else 0
+            if len(names) == 1 and names[0].startswith("_lane"):
+                stride = stride_of(offset, names[0])
+            address = self.at_lane(offset, 0) if stride == 1 else offset
+            known = self._patterns[offset] = Pattern(self.lanes(set(names)), stride, address)
+        return known
+
+    def value(self, index: Index, plus: int = 0) -> Value:
         if isinstance(index, int):
-            return self.builder.constant(index, I64)
-        if offset := index.terms.get((), 0):  # The points of a tile often differ in this alone.
-            return self.value(index - offset) + offset
-        return self.builder.known(index) or self.builder.remember(index, self._sum(index))
+            return self.builder.constant(index + plus, I64)
+        rest, offset = split_constant(index)  # The points of a tile often differ in this alone.
+        value = self.builder.known(rest) or self.builder.remember(rest, self._sum(rest))
+        return value + (offset + plus) if offset + plus else value
 
     def _sum(self, index: Index) -> Value:
         terms: list[Value] = []

@@ -13,7 +13,7 @@ from ...dialects import simd
 from ...dialects.simd.builder import Value, value_type
 from ...dialects.te.accesses import stride_of
 from ...runtime.dtypes import DType
-from ...runtime.index import Index, free_names, recombine, substitute, terms_of, total
+from ...runtime.index import Index, free_names, recombine, split_constant, total
 from ...runtime.shapes import Shape
 from .functions import from_storage, storage_type, to_storage
 from .indices import Indices
@@ -62,27 +62,21 @@ class Buffer:
 
     def stride(self, offset: Index) -> Index | None:
         """How far apart the lanes' elements lie: 0 if they are one, ``None`` if it varies."""
-        names = self.indices.vector_names(free_names(offset))
-        if len(names) == 1 and names[0].startswith("_lane"):
-            return stride_of(offset, names[0])
-        return None if names else 0
-
-    def at_lane(self, offset: Index, lane: int) -> Index:
-        return substitute(
-            offset, dict.fromkeys(self.indices.vector_names(free_names(offset)), lane)
-        )
+        return self.indices.pattern(split_constant(offset)[0]).stride
 
     def load(self, offset: Index, mask: Value | None = None) -> Value:
         """A scalar if every lane reads the same element."""
-        lanes = self.indices.lanes(free_names(offset))
-        operands = [self.memref, self._address(offset), *([mask] if mask and lanes else [])]
+        varying, constant = split_constant(offset)
+        lanes, _, address = self.indices.pattern(varying)
+        operands = self._operands(address, constant, mask if lanes else None)
         stored = self.indices.builder.emit(simd.LoadOp, operands, storage_type(self.dtype), lanes)
         return from_storage(stored, self.dtype)
 
     def store(self, value: Value, offset: Index, mask: Value | None = None) -> None:
-        lanes = self.indices.lanes(free_names(offset))
+        varying, constant = split_constant(offset)
+        lanes, _, address = self.indices.pattern(varying)
         stored = to_storage(value, self.dtype).spread(lanes)
-        operands = [stored, self.memref, self._address(offset), *([mask] if mask and lanes else [])]
+        operands = [stored, *self._operands(address, constant, mask if lanes else None)]
         self.indices.builder.insert(simd.StoreOp.of([x.ssa for x in operands]))
 
     def prefetch(self, offset: Index) -> None:
@@ -93,19 +87,16 @@ class Buffer:
         """What ``load`` gives at ``offset``, ``offset + 1``, ..., one for each lane."""
         lanes = self.indices.lanes(free_names(offset))
         along_row = self.indices.lane(lanes, lanes)
-        rows = [self.load(self.at_lane(offset, lane) + along_row) for lane in range(lanes)]
+        rows = [self.load(self.indices.at_lane(offset, lane) + along_row) for lane in range(lanes)]
         # CPUs shuffle fastest inside 16 bytes, so transpose those squares and then their places.
         side = min(lanes, 16 // rows[0].dtype.itemsize)
         squares = [_transpose(rows[n : n + side], 1, side) for n in range(0, lanes, side)]
         columns = [_transpose(parts, side, lanes) for parts in zip(*squares, strict=True)]
         return [columns[n % side][n // side] for n in range(lanes)]
 
-    def _address(self, offset: Index) -> Value:
-        constant = terms_of(offset).get((), 0)  # Without it, a tile's offsets are few.
-        varying = offset - constant
-        if self.stride(varying) == 1:
-            offset = self.at_lane(varying, 0) + constant
-        return self.indices.value(offset)
+    def _operands(self, address: Index, constant: int, mask: Value | None) -> list[Value]:
+        offset = self.indices.value(address, constant)
+        return [self.memref, offset, mask] if mask else [self.memref, offset]
 
 
 def _transpose(rows: Sequence[Value], unit: int, window: int) -> Sequence[Value]:

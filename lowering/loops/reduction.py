@@ -112,7 +112,7 @@ class _Reduction:
                 at = bound | last.bind(first + n)
                 for axis, position in zip(unrolled, positions, strict=True):
                     at |= axis.bind(position)
-                points = [replace(p, at={**p.at, **at}) for p in self.points]
+                points = [Point({**p.at, **at}, p.mask) for p in self.points]
                 totals = [*totals[width:], *self.accumulate(self.context, points, totals[:width])]
             return totals
 
@@ -193,7 +193,8 @@ class _Reduction:
                 continue
             panel, line = depth * estimate(load.tensor.shape[-1]), CACHE_LINE // load.dtype.itemsize
             share = ceildiv(panel, turns * tiles)
-            first = buffer.at_lane(offset, 0) + ahead * panel + (tile_number * turns + turn) * share
+            first = self.indices.at_lane(offset, 0) + ahead * panel
+            first += (tile_number * turns + turn) * share
             self.fetch_lines(buffer, first, ceildiv(share, line), line)
 
     def fetch_lines(self, buffer: Buffer, first: Index, count: Index, line: int) -> None:

@@ -4,15 +4,18 @@ from __future__ import annotations
 
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from functools import cache, reduce
+from functools import lru_cache, reduce
+from itertools import chain
 from typing import TypeAlias
 
 from ...dialects.te.accesses import accesses
 from ...dialects.te.program import Stage, axis_name
 from ...dialects.te.terms import Tensor, Term
 from ...runtime.index import (
+    Atom,
     Index,
     Interval,
+    as_atom,
     bounds,
     interval,
     is_nonnegative,
@@ -41,6 +44,8 @@ class Span:
 Box: TypeAlias = tuple[Span, ...]
 Namer: TypeAlias = Callable[[Index, Index], Index]
 """May replace an index, which is below the given limit, by a name for it."""
+_Reader: TypeAlias = tuple[Tensor, tuple[tuple[str, Index], ...]]
+"""A tensor, and the reductions around some of its loads."""
 
 
 def unnamed(index: Index, limit: Index) -> Index:
@@ -65,10 +70,12 @@ def span_within(needed: Interval | None, axis: Span, name: Namer) -> Span:
 
 
 def range_of(index: Index, spans: Mapping[str, Span]) -> Interval | None:
-    def limits(name: str) -> Interval | None:
-        return (spans[name].start, spans[name].last) if name in spans else None
+    def limits(atom: Atom) -> Interval | None:
+        return (span.start, span.last) if (span := spans.get(atom.text)) else None
 
-    return interval(index, lambda atom: limits(atom.text))
+    if (atom := as_atom(index)) and atom.is_name:
+        return limits(atom) or (index, index)
+    return interval(index, limits)
 
 
 def needed_boxes(
@@ -79,12 +86,12 @@ def needed_boxes(
     name: Namer = unnamed,
 ) -> dict[Stage, Box]:
     """For each stage that ``host`` reads, directly or not, and that is not ``available``."""
-    needs: dict[Tensor, list[list[Interval | None]]] = {}
+    needs: dict[Tensor, list[list[list[Interval | None]]]] = {}
     boxes = {host: box}
     for stage in reversed(stages[: stages.index(host) + 1]):
         reads = [ranges for x in stage.results if x not in available for ranges in needs.get(x, ())]
         if reads:
-            unions = map(_union, zip(*reads, strict=True))
+            unions = (_union(list(chain(*axis))) for axis in zip(*reads, strict=True))
             axes = zip(unions, map(Span.whole, stage.shape), strict=True)
             boxes[stage] = tuple(span_within(needed, axis, name) for needed, axis in axes)
         if stage in boxes:
@@ -96,17 +103,31 @@ def needed_boxes(
 
 def _reads(
     stage: Stage, box: Box, available: Collection[Tensor]
-) -> Iterator[tuple[Tensor, list[Interval | None]]]:
+) -> Iterator[tuple[Tensor, list[list[Interval | None]]]]:
+    """Each tensor, and for each of its axes the ranges that are read."""
     axes = {axis_name(axis): span for axis, span in enumerate(box)}
+    for (tensor, reduced), per_axis in _distinct_indices(*stage.formulas).items():
+        if tensor not in available:
+            spans = axes | {name: Span.whole(extent) for name, extent in reduced}
+            yield (
+                tensor,
+                [
+                    [None if isinstance(x, Term) else range_of(x, spans) for x in indices]
+                    for indices in per_axis
+                ],
+            )
 
-    @cache
-    def range_at(index: Index | Term, reduced: tuple[tuple[str, Index], ...]) -> Interval | None:
-        spans = axes | {name: Span.whole(extent) for name, extent in reduced}
-        return None if isinstance(index, Term) else range_of(index, spans)
 
-    for access in accesses(*stage.formulas):
-        if access.load.tensor not in available:
-            yield access.load.tensor, [range_at(x, access.reduced) for x in access.load.indices]
+@lru_cache(64)
+def _distinct_indices(*formulas: Term) -> dict[_Reader, list[list[Index | Term]]]:
+    """Along each axis. A stencil has many loads, but few of these."""
+    loads: dict[_Reader, list[tuple[Index | Term, ...]]] = {}
+    for access in accesses(*formulas):
+        loads.setdefault((access.load.tensor, access.reduced), []).append(access.load.indices)
+    return {
+        reader: [list(dict.fromkeys(axis)) for axis in zip(*indices, strict=True)]
+        for reader, indices in loads.items()
+    }
 
 
 def _union(ranges: Sequence[Interval | None]) -> Interval | None:

@@ -67,6 +67,8 @@ class Tile:
             return result
         indices = self.context.indices
         match term:
+            case terms.Load():
+                result = self._load(term, point, path)
             case terms.Constant():
                 wide = working_type(term.dtype)
                 result = indices.builder.constant(term.value.astype(wide), wide)
@@ -80,8 +82,6 @@ class Tile:
                 result = functions.apply(term.function, term.dtype, *operands)
             case terms.Choose():
                 result = self._choose(term, point, path)
-            case terms.Load():
-                result = self._load(term, point, path)
             case terms.Reduce():
                 points = self._companions(term, path)
                 totals = self.context.reduce(self, term, points)
@@ -167,8 +167,8 @@ class Tile:
     def _load(self, term: terms.Load, point: Point, path: Path) -> Value:
         buffer = self.context.buffers[term.tensor]
         offset = self.offset(term, point, path)
-        lanes = self.context.indices.lanes(free_names(offset))
-        if lanes and not (point.mask or term.parts) and buffer.stride(offset) not in (1, None):
+        if not (point.mask or term.parts) and buffer.stride(offset) not in (0, 1, None):
+            lanes = self.context.indices.lanes(free_names(offset))
             # If other points read the elements beside these, load rows and transpose them.
             others = {self.offset(term, p): p for p in self._companions(term, path) if not p.mask}
             start = offset
@@ -185,7 +185,7 @@ class Tile:
         at = [
             self._checked(self.value(x, point, path), extent, point.mask)
             if isinstance(x, Term)
-            else point.index(x)
+            else substitute(x, point.at)
             for x, extent in zip(term.indices, term.tensor.shape, strict=True)
         ]
         return self.context.buffers[term.tensor].offset(at)

@@ -4,9 +4,17 @@ import pytest
 from lamina.dialects.context import make_context
 from lamina.dialects.entry import main_function
 from lamina.dialects.text import parse_module
-from lamina.dialects.xdsl_workarounds import LocatingParser, verify_shallowly
-from xdsl.dialects.builtin import StringAttr, UnknownLoc
-from xdsl.ir import Operation
+from lamina.dialects.xdsl_workarounds import (
+    LocatingParser,
+    append_new,
+    create_op,
+    operands_of,
+    result_of,
+    verify_shallowly,
+)
+from xdsl.dialects import arith
+from xdsl.dialects.builtin import StringAttr, UnknownLoc, f32
+from xdsl.ir import Block, Operation
 from xdsl.parser import Parser
 from xdsl.transforms.common_subexpression_elimination import cse
 from xdsl.utils.exceptions import VerifyException
@@ -60,3 +68,24 @@ def test_a_verifier_error_does_not_print_the_module():
         op.verify()
     assert not hasattr(ours.value, "__notes__")
     assert "nn.iota" in "".join(theirs.value.__notes__)
+
+
+def test_the_quick_ways_build_what_xdsl_builds():
+    def filled(create, append):
+        block = Block(arg_types=[f32])
+        (x,) = block.args
+        for _ in range(3):
+            append(block, op := create(arith.AddfOp, [x, block.args[0]], [f32]))
+            x = result_of(op)
+        return block
+
+    quick = filled(lambda *what: create_op(*what, {}), append_new)
+    usual = filled(
+        lambda kind, xs, types: kind.create(operands=xs, result_types=types), Block.add_op
+    )
+    assert quick.is_structurally_equivalent(usual)
+    assert list(reversed(quick.ops)) == list(quick.ops)[::-1]
+    for op in quick.ops:
+        op.verify()
+        assert op.parent is quick and list(operands_of(op)) == list(op.operands)
+    assert [use.index for use in quick.args[0].uses] == [use.index for use in usual.args[0].uses]

@@ -1,6 +1,5 @@
 import llvmlite.binding as llvm
 import pytest
-
 from lamina.lowering.llvm import ir
 
 
