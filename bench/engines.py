@@ -1,7 +1,8 @@
 """One engine running one model, in a process of its own because thread pools spin.
 
 The process answers once it has a first result. Then, for each number of seconds that it reads, it
-runs the model for that long and answers with the median time.
+runs the model for that long and answers with the median time. For the name of a file of other
+inputs, it runs the model once on those.
 """
 
 from __future__ import annotations
@@ -17,6 +18,7 @@ from typing import Any
 
 import numpy as np
 from models import Feeds
+from torch_passes import torch_pass
 from training_steps import lamina_step, pytorch_step
 
 Runner = Callable[[Feeds], Sequence[np.ndarray]]
@@ -59,6 +61,7 @@ ENGINES: dict[str, Callable[..., Runner]] = {
     "reference": partial(load_onnxruntime, optimise=False),
     "lamina-training": lamina_step,
     "pytorch-training": pytorch_step,
+    **{f"torch-{x}": partial(torch_pass, backend=x) for x in ("lamina", "inductor", "eager")},
 }
 
 
@@ -80,12 +83,17 @@ def serve(engine: str, model: str, folder: str, settings: str) -> None:
         from generation import generating
 
         run = generating(run, new_tokens)
-    outputs = run(feeds)
-    print("0", flush=True)
+    start, outputs = perf_counter(), run(feeds)
+    print(perf_counter() - start, flush=True)
     np.savez(Path(folder) / f"{engine}.npz", *outputs)
     del outputs
     for line in sys.stdin:
-        print(median_seconds(partial(run, feeds), float(line)), flush=True)
+        if line.strip().endswith(".npz"):
+            others, start = dict(np.load(Path(folder) / line.strip())), perf_counter()
+            run(others)
+            print(perf_counter() - start, flush=True)
+        else:
+            print(median_seconds(partial(run, feeds), float(line)), flush=True)
 
 
 if __name__ == "__main__":

@@ -62,7 +62,7 @@ class Engine:
             )
         while not select.select([self.process.stdout], [], [], _POLL_SECONDS)[0]:
             self._note_memory()
-        self._answer()
+        self.first_call_seconds = self._answer()
         self.first_result_seconds = time.perf_counter() - start
 
     def __enter__(self) -> Engine:
@@ -72,8 +72,15 @@ class Engine:
         self.process.communicate()
 
     def time(self, seconds: float) -> float:
+        return self._ask(seconds)
+
+    def time_once(self, inputs: str) -> float:
+        """One call on another file of inputs in the folder."""
+        return self._ask(inputs)
+
+    def _ask(self, request: object) -> float:
         time.sleep(SETTLE_SECONDS)
-        print(seconds, file=self.process.stdin, flush=True)
+        print(request, file=self.process.stdin, flush=True)
         answer = self._answer()
         self._note_memory()
         return answer
