@@ -108,7 +108,7 @@ def layout(options: Options) -> Iterator[ModulePass]:
     yield MixedPrecisionPass()  # Before a widened weight is transformed or stored.
     if options.winograd and options.const_folding_backend and not _is_for_gpu(options):
         yield TuneWinogradPass(*tuning)
-        yield WinogradPass(variable_weights=options.autodiff)
+        yield WinogradPass(variable_weights=True)
     if options.fast_math and options.const_folding_backend and not _is_for_gpu(options):
         yield Bf16ProductsPass()
     if options.const_folding_backend:

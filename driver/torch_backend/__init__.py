@@ -13,6 +13,7 @@ from typing import Any
 from ...errors import OptionError
 from ...frontend.converters import require
 from ...frontend.torch.traced import torch
+from ..garbage import rare_collections
 from .compiled_graph import CompiledGraph, Settings
 
 _MODES: dict[str, dict[str, Any]] = {
@@ -23,6 +24,7 @@ _MODES: dict[str, dict[str, Any]] = {
 }
 
 
+@rare_collections()
 def compile_graph(
     graph: Any,
     examples: Sequence[Any],

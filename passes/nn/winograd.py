@@ -40,6 +40,9 @@ FEWEST_CHANNELS = 16
 TRANSFORM_CYCLES = 5
 """For each vector that goes into or comes out of the products."""
 
+SCATTERED_STORES = 4
+"""How many times slower than fetching them it is to store transformed weights, point by point."""
+
 
 @dataclass(frozen=True)
 class WinogradPass(ModulePass):
@@ -97,7 +100,7 @@ class _Rewriter:
         side, (filters, weight) = algorithm.outputs, self.weights(op, algorithm, graph)
         image, low = _without_padding(graph(op.input))
         covered = [op.shape[0], *(ceildiv(n, side) * side + 2 for n in op.shape[1:3])]
-        energy = _padded(pixel_energy(image, graph(op.weight)), low[:3], covered)
+        energy = _padded(pixel_energy(image, filters), low[:3], covered)
         direct = tiles_with_outliers(energy, op.shape[1:3], side)
         padded = _padded(image, low, [*covered, image.shape[3]])
         return graph.emit(nn.WinogradOp, [padded, weight, filters, direct], op.shape, F32)
@@ -139,5 +142,5 @@ class _Rewriter:
         fetching = products * inputs * outputs * F32.itemsize / MEMORY_BYTES_PER_CYCLE
         transforming = products * tiles * (in_vectors + out_vectors) * TRANSFORM_CYCLES
         if op.weight not in self.constants:
-            transforming += fetching + products * 9 * inputs * out_vectors / 2
+            transforming += SCATTERED_STORES * fetching + products * 9 * inputs * out_vectors / 2
         return max(multiplying, fetching) + (transforming if algorithm else 0)
