@@ -90,3 +90,8 @@ def shift_right(x: Tensor, amount: Tensor) -> Tensor:
         return x / factor
     signs = -(x < 0).astype(x.dtype)
     return ((x ^ signs).astype(factor.dtype) / factor).astype(x.dtype) ^ signs
+
+
+def truncated(x: Tensor) -> Tensor:
+    """Rounds towards zero."""
+    return where(x < 0, x.apply("ceil"), x.apply("floor")) if is_float(x.dtype) else x

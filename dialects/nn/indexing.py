@@ -21,10 +21,10 @@ def checked(indices: Tensor, extent: Index) -> Tensor:
     return indices.graph.iota(extent).gather(0, indices)
 
 
-def checked_from_start(indices: Tensor, extent: Index) -> Tensor:
-    """``checked``, where a negative index is out of range too."""
+def from_start_only(indices: Tensor, extent: Index) -> Tensor:
+    """Puts a negative index out of range, where ``nn.gather`` would count it from the end."""
     wide = indices.astype(I64)
-    return checked(where(wide < 0, wide.apply("min", wide - extent), wide), extent)
+    return where(wide < 0, wide.apply("min", wide - extent), wide)
 
 
 def gather_elements(x: Tensor, indices: Tensor, axis: int) -> Tensor:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 
+from ...runtime.dtypes import BOOL
 from .builder import Tensor
 from .functions import rounded_once, where
 from .sequential import prefixes
@@ -61,6 +62,27 @@ def atan(x: Tensor) -> Tensor:
     rest = (slope * cos - sin) / (cos + slope * sin)
     angle = guess + rest * (1 - rest * rest * (1 / 3 - rest * rest * 0.2))
     return _odd(x, where(is_steep, math.pi / 2 - angle, angle))
+
+
+def _has_minus(x: Tensor) -> Tensor:
+    return (x < 0) | (1 / x < 0)
+
+
+@rounded_once
+def atan2(y: Tensor, x: Tensor) -> Tensor:
+    # Two zeros, or two infinities, have no ratio.
+    slope = where(abs(y).apply("eq", abs(x)), abs(y).astype(BOOL).astype(y.dtype), abs(y / x))
+    angle = where(_has_minus(x), math.pi - atan(slope), atan(slope))
+    return where(_has_minus(y), -angle, angle)
+
+
+@rounded_once
+def hypot(a: Tensor, b: Tensor) -> Tensor:
+    """No square overflows, and an infinity wins over a NaN."""
+    larger, smaller = abs(a).apply("max", abs(b)), abs(a).apply("min", abs(b))
+    ratio = smaller / where(larger > 0, larger, 1)
+    is_infinite = abs(a).apply("eq", math.inf) | abs(b).apply("eq", math.inf)
+    return where(is_infinite, math.inf, larger * (1 + ratio * ratio).apply("sqrt"))
 
 
 @rounded_once

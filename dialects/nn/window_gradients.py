@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from functools import reduce
 
 from ...runtime.index import Index, ceildiv, maximum
-from ...runtime.shapes import Shape, concrete, flatten
+from ...runtime.shapes import Shape, concrete
 from .axes import stack
 from .builder import Tensor
 from .padding import placed
@@ -135,8 +135,10 @@ def sum_pool_gradient(windows: Windows, g: Tensor) -> Tensor:
     return windows.spread(term, g)
 
 
-def spread_to_winners(windows: Windows, g: Tensor, winners: Tensor) -> Tensor:
-    """``winners`` has the number of the tap that each window chose, in row-major order."""
+def spread_to_winners(
+    windows: Windows, g: Tensor, winners: Tensor, number_of: Callable[[Sequence[Index]], Index]
+) -> Tensor:
+    """``winners`` has the ``number_of`` the tap that each window chose."""
 
     def term(phases: Sequence[_Phase], g: Tensor, winners: Tensor) -> Tensor:
         counts = concrete([x.count for x in phases])
@@ -145,7 +147,7 @@ def spread_to_winners(windows: Windows, g: Tensor, winners: Tensor) -> Tensor:
         shares = []
         for picks in itertools.product(*map(range, counts)):
             pairs = list(zip(picks, phases, strict=True))
-            number = flatten([x.last - j * x.step for j, x in pairs], windows.sizes)
+            number = number_of([x.last - j * x.step for j, x in pairs])
             starts = [0, *(j * x.gap for j, x in pairs), 0]
             wins = winners.slice(starts, shape).apply("eq", number)
             shares.append(wins.select(g.slice(starts, shape), 0))

@@ -16,6 +16,9 @@ from .builder import Tensor
 from .functions import is_nan, where
 from .padding import pad_or_crop
 
+MOST_TAPS = 25
+"""A pool with more is taken an axis at a time, since each tap costs a few operations."""
+
 
 def channels_last(x: Tensor) -> Tensor:
     return move_axis(x, 1, x.rank - 1)
@@ -81,12 +84,15 @@ class Pool:
         starts = itertools.product(*(range(0, reach, gap) for reach, gap in axes))
         return [padded.slice([0, *start, 0], shape, [1, *window.strides, 1]) for start in starts]
 
-    def places_of(self, peaks: Tensor, x: Tensor, places: Tensor) -> Tensor:
+    def places_of(
+        self, peaks: Tensor, x: Tensor, places: Tensor, *, last_nan: bool = False
+    ) -> Tensor:
         """The element of ``places`` that lies where each window of ``x`` first has its peak."""
         found = x.graph.full(peaks.shape, -1, I64)
         padded = (self.padded(x, 0), self.padded(places, -1))
         for value, place in zip(*(self.taps(t, peaks.shape[1:-1]) for t in padded), strict=True):
-            found = where((found < 0) & (value.apply("eq", peaks) | is_nan(value)), place, found)
+            wins = (found < 0) & (value.apply("eq", peaks) | is_nan(value))
+            found = where(wins | is_nan(value) if last_nan else wins, place, found)
         return found
 
 

@@ -13,7 +13,7 @@ from xdsl.passes import ModulePass
 from ...dialects.entry import NAME, STATE, attributes_of, main_function, output_name, set_signature
 from ...dialects.nn import Tensor
 from ...dialects.nn.axes import positions
-from ...dialects.nn.indexing import checked_from_start
+from ...dialects.nn.indexing import checked, from_start_only
 from ...dialects.nn.regions import yielded
 from ...dialects.syntax import node_location
 from ...dialects.types import describe, tensor_type
@@ -85,7 +85,7 @@ def _cross_entropy(logits: Tensor, target: Tensor) -> Tensor:
     # Any shift leaves the result as it is, and one that is rounded has no gradient to compute.
     shifted = logits - logits.reduce("max", [last], keepdims=True).apply("floor")
     classes, counts = logits.shape[last], ~target.apply("eq", IGNORED_CLASS)
-    label = checked_from_start(graph.where(counts, target, 0), classes)
+    label = checked(from_start_only(graph.where(counts, target, 0), classes), classes)
     is_chosen = positions(graph, logits.shape, last).apply("eq", label.reshape((*label.shape, 1)))
     chosen = graph.where(is_chosen, shifted, 0).reduce("add", [last])
     losses = shifted.apply("exp").reduce("add", [last]).apply("log") - chosen

@@ -6,10 +6,14 @@ from . import (
     convolution,
     factories,
     indexing,
+    logic,
     normalization,
+    ordering,
     pointwise,
+    pooling,
     products,
     reductions,
+    sampling,
     views,
 )
 
@@ -18,9 +22,13 @@ RULES = RuleTable(
     convolution.rule,
     factories.rule,
     indexing.rule,
+    logic.rule,
     normalization.rule,
+    ordering.rule,
     pointwise.rule,
+    pooling.rule,
     products.rule,
     reductions.rule,
+    sampling.rule,
     views.rule,
 )

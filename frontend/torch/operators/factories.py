@@ -14,12 +14,13 @@ from ..rules import Context, RuleTable, tensor_of
 rule = RuleTable()
 
 
-@rule("scalar_tensor")
+@rule("scalar_tensor", "prims::scalar_tensor")
 def filled(value: Tensor | float, *_: Any, node: Context) -> Tensor:
     return tensor_of(node.graph, value, node.dtype).broadcast_to(node.shape)
 
 
 @rule("full", "full_like", "fill.Scalar", "fill.Tensor")
+@rule("prims::fill", "prims::full", "prims::full_like")
 def full(_: Any, value: Tensor | float, *__: Any, node: Context) -> Tensor:
     return filled(value, node=node)
 
@@ -35,7 +36,8 @@ def ones(*_: Any, node: Context) -> Tensor:
 
 
 @rule("zeros", "zeros_like", "new_zeros", "zero", "empty.memory_format", "empty_like", "new_empty")
-@rule("empty_strided", "new_empty_strided", "empty_permuted")
+@rule("empty_strided", "new_empty_strided", "empty_permuted", "_efficientzerotensor")
+@rule("prims::empty", "prims::empty_strided", "prims::empty_permuted")
 def zeros(*_: Any, node: Context) -> Tensor:
     return filled(0, node=node)
 

@@ -2,12 +2,20 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from typing import Any
+import math
+from collections.abc import Callable, Sequence
+from typing import Any, cast
 
-from ....dialects.nn import Tensor
-from ....runtime.dtypes import BOOL, I64, working_type
-from ..rules import Context, RuleTable, axes_of
+import numpy as np
+
+from ....dialects.nn import ScanOp, Tensor
+from ....dialects.nn.axes import insert_axis
+from ....dialects.nn.transcendental import cumulative_log_sum_exp
+from ....dialects.syntax import require
+from ....runtime.dtypes import BOOL, F32, F64, I64, working_type
+from ....runtime.index import product
+from ..rules import Context, RuleTable, axes_of, axis_of, tensor_of
+from .pointwise import power
 
 rule = RuleTable()
 
@@ -27,11 +35,97 @@ def mean(x: Tensor, dims: Sequence[int] | None, *_: Any, node: Context) -> Tenso
     return _accumulated(x, node).mean(axes_of(dims, x)).reshape(node.shape)
 
 
-@rule("amax")
-def amax(x: Tensor, dims: Sequence[int], _: bool, *, node: Context) -> Tensor:
-    return x.reduce("max", axes_of(dims, x)).reshape(node.shape)
+@rule("sum")
+def sum_of_all(x: Tensor, _: Any, *, node: Context) -> Tensor:
+    return sum_over(x, None, node=node)
 
 
-@rule("amin")
-def amin(x: Tensor, dims: Sequence[int], _: bool, *, node: Context) -> Tensor:
-    return x.reduce("min", axes_of(dims, x)).reshape(node.shape)
+@rule("mean")
+def mean_of_all(x: Tensor, _: Any, *, node: Context) -> Tensor:
+    return mean(x, None, node=node)
+
+
+def _extreme(kind: str) -> Callable[..., Tensor]:
+    def reduce(x: Tensor, dims: Sequence[int] = (), *_: Any, node: Context) -> Tensor:
+        return x.reduce(kind, axes_of(dims, x)).reshape(node.shape)
+
+    return reduce
+
+
+def _truth(kind: str) -> Callable[..., Tensor]:
+    def reduce(x: Tensor, dims: Any = None, *_: Any, node: Context) -> Tensor:
+        """Here no axes means none."""
+        axes = [] if dims == () else axes_of(dims, x)
+        return x.astype(BOOL).reduce(kind, axes).reshape(node.shape)
+
+    return reduce
+
+
+def _prim(kind: str) -> Callable[..., Tensor]:
+    def reduce(x: Tensor, dims: Sequence[int] | None, _: Any, *, node: Context) -> Tensor:
+        return _accumulated(x, node).reduce(kind, range(x.rank) if dims is None else dims)
+
+    return reduce
+
+
+rule("amax", "max")(_extreme("max"))
+rule("amin", "min")(_extreme("min"))
+rule("any", "any.dim", "any.dims", "_is_any_true")(_truth("max"))
+rule("all", "all.dim", "all.dims", "_is_all_true")(_truth("min"))
+for _name, _kind in {"sum": "add", "prod": "mul", "amax": "max", "amin": "min"}.items():
+    rule(f"prims::{_name}")(_prim(_kind))
+
+
+@rule.pointwise("prims::var")
+def variance(x: Tensor, dims: Sequence[int] | None, correction: float | None, _: Any) -> Tensor:
+    axes = range(x.rank) if dims is None else dims
+    centred = x - x.mean(axes, keepdims=True)
+    count = tensor_of(x.graph, product(x.shape[axis] for axis in axes), x.dtype)
+    freedom = count - (1 if correction is None else correction)
+    return (centred * centred).reduce("add", axes) / freedom.apply("max", 0)
+
+
+def _running(kind: str) -> Callable[..., Tensor]:
+    def scan(x: Tensor, dim: int, _: Any, *, node: Context) -> Tensor:
+        """As in eager, float32 runs in float64, or a long row would drift."""
+        x = _accumulated(x, node)
+        x = x.astype(F64) if node.dtype == F32 else x
+        return x.emit(ScanOp, x.shape, kind=kind, axis=axis_of(dim, x)) if x.rank else x
+
+    return scan
+
+
+rule("cumsum")(_running("add"))
+rule("cumprod")(_running("mul"))
+
+
+@rule.pointwise("logcumsumexp", "_logcumsumexp")
+def log_cumulative_sum_exp(x: Tensor, dim: int) -> Tensor:
+    if not x.rank:
+        return x
+    require(isinstance(x.shape[dim], int), "its axis must be fixed")  # Or the work is quadratic.
+    return cumulative_log_sum_exp(x, axis_of(dim, x))
+
+
+def _norm(differences: Tensor, p: float) -> Tensor:
+    """Along the last axis."""
+    sizes, last = abs(differences), [differences.rank - 1]
+    require(sizes.shape[-1] != 0, "its points need a coordinate")
+    if p == 0:
+        return sizes.apply("ceil").apply("min", 1).reduce("add", last)
+    if p == math.inf:
+        return sizes.reduce("max", last)
+    return power(power(sizes, p).reduce("add", last), 1 / p)
+
+
+@rule.pointwise("_cdist_forward")
+def distances(a: Tensor, b: Tensor, p: float, _: Any) -> Tensor:
+    return _norm(insert_axis(a, a.rank - 1) - insert_axis(b, b.rank - 2), p)
+
+
+@rule.pointwise("_pdist_forward")
+def distances_within(x: Tensor, p: float) -> Tensor:
+    count = x.shape[0]
+    require(isinstance(count, int), "the number of points must be fixed")
+    first, second = (x.gather(0, x.graph.constant(n)) for n in np.triu_indices(cast(int, count), 1))
+    return _norm(first - second, p)

@@ -6,23 +6,28 @@ from collections.abc import Sequence
 from itertools import accumulate
 from typing import Any
 
-from ....dialects.nn import Tensor
-from ....dialects.nn.axes import flip, insert_axis, pad_axis, stride, take
+from ....dialects.nn import BitcastOp, Tensor
+from ....dialects.nn.axes import flip, insert_axis, move_axis, pad_axis, positions, stride, take
+from ....dialects.nn.functions import widened
+from ....dialects.nn.padding import extend, placed
 from ....dialects.syntax import require
+from ....runtime.dtypes import DType
 from ....runtime.index import Index, is_nonnegative, maximum, minimum
-from ..rules import Context, RuleTable, axis_of, tensor_of
+from ..rules import Context, RuleTable, axis_of, per_axis, tensor_of, vjp
 
 rule = RuleTable()
 
 
 @rule("alias", "detach", "clone", "lift_fresh", "lift_fresh_copy", "_to_copy")
-@rule("prims::convert_element_type", "prims::view_of")
+@rule("prims::convert_element_type", "prims::view_of", "prims::clone", "detach_copy")
+@rule("prims::device_put", "_lazy_clone")
 def identity(x: Tensor, *_: Any) -> Tensor:
     return x
 
 
 @rule("view", "_unsafe_view", "unsqueeze", "squeeze", "squeeze.dim", "squeeze.dims")
 @rule("prims::collapse_view", "prims::split_dim", "prims::squeeze", "prims::reshape")
+@rule("prims::collapse", "_reshape_copy")
 def reshape(x: Tensor, *_: Any, node: Context) -> Tensor:
     return x.reshape(node.shape)
 
@@ -74,12 +79,12 @@ def _start(x: Tensor, axis: int, start: Index | None) -> Index:
     return minimum(maximum(_from_start(x, axis, start or 0), 0), x.shape[axis])
 
 
-@rule("select.int")
+@rule("select.int", "select_copy.int")
 def select(x: Tensor, dim: int, index: Index) -> Tensor:
     return take(x, axis := axis_of(dim, x), _from_start(x, axis, index))
 
 
-@rule("slice.Tensor")
+@rule("slice.Tensor", "slice_copy.Tensor")
 def sliced(x: Tensor, dim: int, start: Index | None, _: Any, step: int, *, node: Context) -> Tensor:
     require(isinstance(step, int), "its step must be fixed")
     axis = axis_of(dim, x)
@@ -87,6 +92,7 @@ def sliced(x: Tensor, dim: int, start: Index | None, _: Any, step: int, *, node:
 
 
 @rule("split.Tensor", "split_with_sizes", "unsafe_split.Tensor", "unsafe_split_with_sizes")
+@rule("split_copy.Tensor", "split_with_sizes_copy")
 def split(x: Tensor, _: Any, dim: int, *, node: Context) -> list[Tensor]:
     axis = axis_of(dim, x)
     sizes = [part.shape[axis] for part in node.results if part]
@@ -159,3 +165,54 @@ def slice_backward(
 @rule("select_backward")
 def select_backward(g: Tensor, sizes: Sequence[Index], dim: int, index: Index) -> Tensor:
     return slice_backward(insert_axis(g, dim % len(sizes)), sizes, dim, index, None, 1)
+
+
+@rule("repeat")
+def tile(x: Tensor, counts: Sequence[Index], *, node: Context) -> Tensor:
+    shape = (*[1] * (len(counts) - x.rank), *x.shape)
+    pairs = [n for pair in zip(counts, shape, strict=True) for n in pair]
+    return x.reshape(shape).broadcast_to(pairs, range(1, len(pairs), 2)).reshape(node.shape)
+
+
+@rule("unfold", "unfold_copy")
+def unfold(x: Tensor, dim: int, size: Index, step: Index, *, node: Context) -> Tensor:
+    if not x.rank:
+        return x.broadcast_to(node.shape)
+    axis = axis_of(dim, x)
+    window, tap = (positions(x.graph, (node.shape[axis], size), n) for n in (0, 1))
+    return move_axis(x.gather(axis, window * step + tap), axis + 1, x.rank)
+
+
+def _with_matrices_last(x: Tensor, first: int, second: int) -> list[int]:
+    pair = [axis_of(first, x), axis_of(second, x)]
+    return [*(axis for axis in range(x.rank) if axis not in pair), *pair]
+
+
+@rule("diagonal", "diagonal_copy")
+def diagonal(x: Tensor, offset: Index, first: int, second: int, *, node: Context) -> Tensor:
+    places = x.graph.iota(node.shape[-1])
+    row, column = places + maximum(-offset, 0), places + maximum(offset, 0)
+    return x.transpose(_with_matrices_last(x, first, second)).gather(x.rank - 2, row, column)
+
+
+@rule("diagonal_scatter")
+def diagonal_scatter(x: Tensor, part: Tensor, offset: Index, first: int, second: int) -> Tensor:
+    order = _with_matrices_last(x, first, second)
+    matrices = x.transpose(order)
+    row, column = (positions(x.graph, matrices.shape[-2:], axis) for axis in (0, 1))
+    starts = [*[0] * (part.rank - 1), maximum(-offset, 0)]
+    by_row = insert_axis(placed(part.astype(x.dtype), starts, matrices.shape[:-1]), part.rank)
+    result = (column - row).apply("eq", offset).select(by_row, matrices)
+    return result.transpose([order.index(axis) for axis in range(x.rank)])
+
+
+@rule("view.dtype")
+def reinterpret(x: Tensor, dtype: DType) -> Tensor:
+    return x if dtype == x.dtype else x.graph.emit(BitcastOp, [x], x.shape, dtype)
+
+
+@rule("replication_pad1d_backward", "replication_pad2d_backward", "replication_pad3d_backward")
+def replication_pad_backward(g: Tensor, x: Tensor, amounts: Sequence[Index]) -> Tensor:
+    untouched = [0] * (x.rank - len(amounts) // 2)
+    low, high = ([*untouched, *per_axis(amounts[side::2][::-1], 1)] for side in (0, 1))
+    return vjp(lambda x: extend(x, low, high, "edge"), widened(x), widened(g))

@@ -17,14 +17,12 @@ from ....dialects.nn.window_gradients import (
     spread_to_winners,
     sum_pool_gradient,
 )
+from ....dialects.nn.windows import MOST_TAPS
 from ....dialects.types import shape_of
 from ....runtime.dtypes import I32
-from ....runtime.shapes import Shape
+from ....runtime.shapes import Shape, flatten
 from ..matching import producer
 from .flow import Flow
-
-MOST_TAPS = 25
-"""A pool with more is taken an axis at a time, since each tap costs a few operations."""
 
 
 def _windows(op: nn.ConvOp | nn.PoolOp, sizes: Shape, flow: Flow) -> tuple[SSAValue, Windows]:
@@ -56,7 +54,8 @@ def pool(op: nn.PoolOp, flow: Flow, g: Tensor) -> None:
     elif kind == "mul":
         flow.through(lambda: [stack(_taps(op, flow.graph(op.input)), 0).reduce(kind, [0])], [g])
     else:
-        flow.add(source, spread_to_winners(windows, g, _winners(op, flow.graph)))
+        winners = _winners(op, flow.graph)
+        flow.add(source, spread_to_winners(windows, g, winners, lambda tap: flatten(tap, sizes)))
 
 
 def _taps(op: nn.PoolOp, x: Tensor) -> list[Tensor]:

@@ -1,0 +1,45 @@
+"""Operators that resample images. PyTorch itself decomposes upsampling and padding."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+from ....dialects.nn import Tensor
+from ....dialects.nn.axes import insert_axis
+from ....dialects.nn.functions import widened
+from ....dialects.nn.sampling import grid_sample
+from ....dialects.nn.windows import Window, fold
+from ....dialects.syntax import require
+from ....runtime.index import Index
+from ..rules import Context, RuleTable, per_axis, vjp
+
+rule = RuleTable()
+
+_MODES = ("linear", "nearest", "cubic")
+_PADDINGS = ("zeros", "border", "reflection")
+
+
+@rule("grid_sampler_2d", "grid_sampler_3d")
+def grid_sampler(x: Tensor, grid: Tensor, mode: int, padding: int, align_corners: bool) -> Tensor:
+    how = _MODES[mode], _PADDINGS[padding]
+    require(how != ("nearest", "reflection"), "it would round before it reflects")
+    return grid_sample(x, grid, *how, align_corners)
+
+
+@rule("grid_sampler_2d_backward", "grid_sampler_3d_backward")
+def grid_sampler_backward(g: Tensor, x: Tensor, grid: Tensor, *rest: Any) -> list[Tensor]:
+    mode, padding, align_corners, _ = rest
+    require(_PADDINGS[padding] == "zeros", "PyTorch has its own slope at a border")
+    g, x, grid = map(widened, (g, x, grid))
+    return [
+        vjp(lambda x: grid_sampler(x, grid, mode, padding, align_corners), x, g),
+        vjp(lambda grid: grid_sampler(x, grid, mode, padding, align_corners), grid, g),
+    ]
+
+
+@rule("col2im")
+def col2im(x: Tensor, image: Sequence[Index], *geometry: Any, node: Context) -> Tensor:
+    sizes, dilations, padding, strides = (per_axis(values, 2) for values in geometry)
+    window = Window(sizes, strides, dilations, padding, padding)
+    return fold(widened(x if x.rank == 3 else insert_axis(x, 0)), window, image).reshape(node.shape)
