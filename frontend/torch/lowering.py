@@ -138,10 +138,10 @@ class Lowering:
         function = _DECOMPOSITIONS.get(node.target)
         if function is None and node.target._can_decompose():
             function = node.target.decompose
-        if function is None or node.target in callers or node.target._schema.is_mutable:
+        if function is None or (key := _signature(made)) in callers or _writes(node):
             raise UnsupportedError(refusal)
         inputs = [x for x in _trees.tree_leaves(_by_schema(node)) if _is_variable(x)]
-        if (key := _signature(made)) not in self._decompositions:
+        if key not in self._decompositions:
             self._decompositions[key] = _trace(function, node)
         if isinstance(module := self._decompositions[key], str):
             raise UnsupportedError(f"{refusal}, and PyTorch cannot decompose it: {module}")
@@ -150,7 +150,7 @@ class Lowering:
         inside = _Scope(f"{scope.prefix}{node.name}/", given)
         for inner in body[len(inputs) :]:
             try:
-                yield from self._nodes(inner, made.label, inside, (*callers, node.target))
+                yield from self._nodes(inner, made.label, inside, (*callers, key))
             except UnsupportedError as error:
                 raise UnsupportedError(f"it needs {operator_name(inner.target)}: {error}") from None
         parts = inside.argument(end.args[0])
@@ -242,7 +242,9 @@ def _trace(function: Callable[..., Any], node: Any) -> Any:
     def flat(*variables: Any) -> Sequence[Any]:
         given = iter(variables)
         values = [next(given) if _is_variable(x) else _fixed(x) for x in leaves]
-        pairs = list(zip(parameters, _trees.tree_unflatten(values, tree), strict=True))
+        # FX's own lists cannot be written to.
+        whole = [[*x] if isinstance(x, list) else x for x in _trees.tree_unflatten(values, tree)]
+        pairs = list(zip(parameters, whole, strict=True))
         results = function(
             *(x for p, x in pairs if not p.kwarg_only),
             **{p.name: x for p, x in pairs if p.kwarg_only and p.name in node.kwargs},
@@ -253,16 +255,26 @@ def _trace(function: Callable[..., Any], node: Any) -> Any:
 
     fakes = [traced_value(x) for x in leaves if _is_variable(x)]
     mode = torch._guards.detect_fake_mode([traced_value(node), *fakes])
+
+    def traced(function: Callable[..., Any]) -> Any:
+        # Each has its own identity, or the trace would take two equal operands for one.
+        distinct = [x.detach() if torch.is_tensor(x) else x for x in fakes]
+        with torch._C._DisableAutocast():
+            return _make_fx(function)(*distinct)
+
     try:
         with mode, torch._dispatch.python.enable_python_dispatcher(), torch.no_grad():
-            # Each has its own identity, or the trace would take two equal operands for one.
-            fakes = [x.detach() if torch.is_tensor(x) else x for x in fakes]
-            with torch._C._DisableAutocast():
-                module = _make_fx(torch.func.functionalize(flat))(*fakes)
+            module = traced(flat)
+            if any(map(_writes, module.graph.nodes)):  # Only then, since it fails on prims' views.
+                module = traced(torch.func.functionalize(flat))
     except Exception as error:  # A decomposition raises any type for what it does not cover.
         return reason(error)
     module.graph.eliminate_dead_code()
     return module
+
+
+def _writes(node: Any) -> bool:
+    return isinstance(node.target, torch._ops.OpOverload) and node.target._schema.is_mutable
 
 
 def _fixed(x: Any) -> Any:

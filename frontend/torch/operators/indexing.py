@@ -19,6 +19,7 @@ from ....dialects.nn.indexing import (
 from ....dialects.nn.padding import placed
 from ....dialects.scalar import identity
 from ....dialects.syntax import require
+from ....errors import UnsupportedError
 from ....runtime.dtypes import BOOL, I64, is_float
 from ....runtime.index import Index, product
 from ..rules import Context, RuleTable, axis_of, tensor_of
@@ -189,6 +190,24 @@ def _numbered(mask: Tensor) -> Tensor:
     return flat.select(flat.astype(I64).emit(ScanOp, flat.shape, kind="add", axis=0) - 1, -1)
 
 
+@rule("repeat_interleave.Tensor")
+def repeat_positions(counts: Tensor, total: Index | None) -> Tensor:
+    """Each position as often as its count. Counts that do not add up to ``total`` fail the call."""
+    if total is None or total == 0:
+        raise UnsupportedError("its size depends on data")
+    counts = counts.astype(I64)
+    ends = counts.emit(ScanOp, counts.shape, kind="add", axis=0)
+    is_valid = counts.reduce("add", [0]).apply("eq", total) & (counts.reduce("min", [0]) >= 0)
+    return _how_many_reached(ends, total) + checked(~is_valid, 1)
+
+
+def _how_many_reached(marks: Tensor, count: Index) -> Tensor:
+    """For each of ``count`` positions, the number of marks that are not beyond it."""
+    none, ones = (marks.graph.full((1, n, 1), v, I64) for n, v in ((count, 0), (*marks.shape, 1)))
+    steps = scatter_rows(none, insert_axis(marks, 0), ones, "add").reshape([count])
+    return steps.emit(ScanOp, [count], kind="add", axis=0)
+
+
 @rule("masked_scatter")
 def masked_scatter(x: Tensor, mask: Tensor, source: Tensor, *, node: Context) -> Tensor:
     mask, flat = mask.broadcast_to(node.shape), source.reshape([product(source.shape)])
@@ -213,10 +232,7 @@ def embedding_bag(*arguments: Any, node: Context) -> list[Tensor | None]:
     table, indices, offsets, _, mode, _, weights, has_end, padding_idx = arguments
     graph, (bags, _), (count,) = node.graph, node.shape, indices.shape
     require(bags != 0, "it needs a bag")
-    starts = offsets.astype(I64).narrow(0, 0, bags).reshape((1, bags))
-    marks = graph.full((1, count, 1), 0, I64), starts, graph.full((1, bags, 1), 1, I64)
-    owners = scatter_rows(*marks, "add").reshape([count])
-    owners = owners.emit(ScanOp, [count], kind="add", axis=0) - 1
+    owners = _how_many_reached(offsets.astype(I64).narrow(0, 0, bags), count) - 1
     counts = ~indices.apply("eq", padding_idx)
     if has_end:  # Whether what follows the last offset counts depends on PyTorch's kernel.
         counts &= checked(~take(offsets, 0, bags).apply("eq", count), 1).apply("eq", 0)

@@ -108,6 +108,16 @@ def median(x: Tensor, dim: int | None = None, *_: Any, node: Context) -> list[Te
     return _shaped(node, gather_elements(x, place, axis), place)[: len(node.results)]
 
 
+@rule("nanmedian", "nanmedian.dim")
+def median_of_numbers(x: Tensor, dim: int | None = None, *_: Any, node: Context) -> list[Tensor]:
+    x, axis = _rows(x, dim)
+    require(x.shape[axis] != 0, "it needs an element")
+    count = (~is_nan(x)).astype(I64).reduce("add", [axis], keepdims=True)
+    rank = (count > 0).select(count - 1, x.shape[axis] - 1) / 2
+    place = gather_elements(argsort(x, axis, x.shape[axis]), rank, axis)
+    return _shaped(node, gather_elements(x, place, axis), place)[: len(node.results)]
+
+
 @rule("searchsorted.Tensor", "searchsorted.Scalar")
 def search_sorted(
     rows: Tensor, keys: Any, _: bool, right: bool, side: str | None, sorter: Tensor | None
@@ -129,3 +139,8 @@ def search_sorted(
         is_before |= low >= high
         low, high = is_before.select(low, middle + 1), is_before.select(middle, high)
     return low
+
+
+@rule("bucketize.Tensor", "bucketize.Scalar")
+def bucketize(keys: Any, boundaries: Tensor, as_int32: bool, right: bool) -> Tensor:
+    return search_sorted(boundaries, keys, as_int32, right, None, None)

@@ -192,7 +192,7 @@ def rsqrt(x: Tensor) -> Tensor:
 
 @rule.pointwise("pow.Tensor_Scalar", "pow.Tensor_Tensor", "pow.Scalar", "prims::pow")
 def power(x: Any, exponent: Any) -> Tensor:
-    if exponent in (1, 2, 3) and isinstance(x, Tensor):
+    if isinstance(x, Tensor) and exponent in (1, 2, 3):
         return math.prod([x] * (int(exponent) - 1), start=x)
     tensor = x if isinstance(x, Tensor) else exponent
     if not is_float(tensor.dtype):

@@ -71,7 +71,7 @@ class _Taps:
 
     def peaks(self, x: Tensor, places: Tensor) -> tuple[Tensor, Tensor]:
         """The first maximum wins, or else the last NaN."""
-        taps, highest = [self.axis + 1], identity("min", I64)
+        taps, highest = [self.axis + 1], identity("min", I64).item()
         values, found = self.read(x, identity("max", x.dtype)), self.read(places, highest)
         wins = values.apply("eq", values.reduce("max", taps, keepdims=True))
         first = wins.select(found, highest).reduce("min", taps)
@@ -134,7 +134,7 @@ def _pools(rank: int) -> None:
         # Dilated taps can all miss the image, and PyTorch then points to the next pixel in step.
         axes = zip(pool.spatial, pool.window.dilations, strict=True)
         for extent, gap in axes:
-            require(gap == 1 or not is_nonnegative(gap - extent - 1), "a window may be empty")
+            require(gap == 1 or is_nonnegative(extent - gap), "a window may be empty")
         if prod(pool.window.sizes) > MOST_TAPS:
             counts = enumerate(node.shape[-rank:])
             return _peaks_by_axis(x, [_sliding(x.graph, pool, *each) for each in counts], node)

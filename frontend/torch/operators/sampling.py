@@ -1,4 +1,4 @@
-"""Operators that resample images. PyTorch itself decomposes upsampling and padding."""
+"""Operators that resample images. PyTorch itself decomposes plain upsampling and padding."""
 
 from __future__ import annotations
 
@@ -8,9 +8,11 @@ from typing import Any
 from ....dialects.nn import Tensor
 from ....dialects.nn.axes import insert_axis
 from ....dialects.nn.functions import widened
+from ....dialects.nn.resize import ResizedAxis, Resizer
 from ....dialects.nn.sampling import grid_sample
-from ....dialects.nn.windows import Window, fold
+from ....dialects.nn.windows import MOST_TAPS, Window, fold
 from ....dialects.syntax import require
+from ....runtime.dtypes import F32, working_type
 from ....runtime.index import Index
 from ..rules import Context, RuleTable, per_axis, vjp
 
@@ -43,3 +45,30 @@ def col2im(x: Tensor, image: Sequence[Index], *geometry: Any, node: Context) -> 
     sizes, dilations, padding, strides = (per_axis(values, 2) for values in geometry)
     window = Window(sizes, strides, dilations, padding, padding)
     return fold(widened(x if x.rank == 3 else insert_axis(x, 0)), window, image).reshape(node.shape)
+
+
+def _antialiased(mode: str) -> None:
+    def resized(x: Tensor, sizes: Sequence[Index], align_corners: bool, *scales: Any) -> Tensor:
+        require(working_type(x.dtype) == F32, f"antialiasing of {x.dtype} is not supported")
+        require(not align_corners, "antialiasing with align_corners is not supported")
+        axes = zip((2, 3), per_axis(x.shape[2:], 2), per_axis(sizes, 2), scales, strict=True)
+        plan = [
+            ResizedAxis(a, old, new, scale or new / old)
+            for a, old, new, scale in axes
+            if old != new
+        ]
+        is_gentle = all(x.scale and x.scale * MOST_TAPS >= 2 for x in plan)
+        require(is_gentle, "it shrinks too much")  # Each tap costs a few operations.
+        resizer = Resizer(mode, "half_pixel", "floor", -0.5, exclude_outside=True, antialias=True)
+        return resizer.resize(x, plan)
+
+    def gradient(g: Tensor, sizes: Any, shape: Sequence[Index], *rest: Any) -> Tensor:
+        g = widened(g)
+        return vjp(lambda x: resized(x, sizes, *rest), g.graph.full(shape, 0, g.dtype), g)
+
+    rule(f"_upsample_bi{mode}2d_aa")(resized)
+    rule(f"_upsample_bi{mode}2d_aa_backward")(gradient)
+
+
+_antialiased("linear")
+_antialiased("cubic")
