@@ -103,6 +103,9 @@ class Split:
             strangers = [x for x in read if x.device != self.device and not x.is_cpu]
             if _tensors(node)[0].device != self.device or any(x.dim() > 1 for x in strangers):
                 raise UnsupportedError(f"its tensors are not all on {self.device}")
+        is_unpool = node.target is torch.ops.aten.max_unpool2d.default
+        if is_unpool and not traced_value(node.args[0]).is_contiguous():
+            raise UnsupportedError("PyTorch traces other strides than it gives")
         lowered = tuple(self._lowering.lower(node))
         symbols = {name for x in lowered for name in x.symbols()}
         symbols.update(*(Layout.of(x).symbols for x in _tensors(node)))

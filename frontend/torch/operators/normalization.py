@@ -79,6 +79,17 @@ def layer_norm_backward(
     return free * scale, (g * y).reduce("add", rows), g.reduce("add", rows)
 
 
+@rule("native_group_norm")
+def group_norm(
+    x: Tensor, weight: Tensor | None, bias: Tensor | None, *arguments: Any
+) -> tuple[Tensor, ...]:
+    batch, channels, pixels, groups, epsilon = arguments
+    rows = _wide(x).reshape((batch, groups, channels // groups, pixels))
+    y, mean, scale = layer_norm(rows, rows.shape[2:], None, None, epsilon)
+    y = _affine(y.reshape(x.shape), *(v and _per_channel(v, x) for v in (weight, bias)))
+    return y, mean.reshape((batch, groups)), scale.reshape((batch, groups))
+
+
 def _per_channel(vector: Tensor, x: Tensor) -> Tensor:
     return along(vector, 1, x.shape)
 

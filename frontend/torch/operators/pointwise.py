@@ -192,9 +192,9 @@ def rsqrt(x: Tensor) -> Tensor:
 
 @rule.pointwise("pow.Tensor_Scalar", "pow.Tensor_Tensor", "pow.Scalar", "prims::pow")
 def power(x: Any, exponent: Any) -> Tensor:
-    if isinstance(x, Tensor) and exponent in (1, 2, 3):
-        return math.prod([x] * (int(exponent) - 1), start=x)
-    tensor = x if isinstance(x, Tensor) else exponent
+    tensor: Tensor = x if isinstance(x, Tensor) else exponent
+    if exponent in (1, 2, 3):
+        return math.prod([tensor] * (int(exponent) - 1), start=tensor)
     if not is_float(tensor.dtype):
         return integer_power(*(tensor_of(tensor.graph, y, tensor.dtype) for y in (x, exponent)))
     if exponent in (0.5, -0.5):
