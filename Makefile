@@ -1,6 +1,8 @@
 # Each target makes the virtual environment that it needs.
 PYTHON ?= python3
 VENV ?= .venv
+# The release that the tests run on. Without a GPU, add the index of PyTorch's builds for the CPU.
+TORCH ?= torch==2.13.0
 BIN := $(VENV)/bin
 INSTALL = $(BIN)/pip install --quiet --disable-pip-version-check $(INSTALL_FLAGS) --editable
 PYTEST := $(BIN)/pytest --quiet --numprocesses auto --dist worksteal
@@ -18,14 +20,14 @@ export XDG_DATA_DIRS := $(LAVAPIPE)/share:$(or $(XDG_DATA_DIRS),/usr/local/share
 demo: $(VENV)/has-core
 	$(BIN)/lamina-run --demo
 
-develop: $(VENV)/has-dev
+develop: $(VENV)/has-pytorch $(VENV)/has-dev
 
 test: develop
 	$(BIN)/lit --succinct --verbose test examples
 	$(PYTEST)
 
 # Also what needs a heavy extra, downloads real models, or takes minutes.
-test-all: $(VENV)/has-torch $(VENV)/has-bench toolchains demo test test-tensorflow
+test-all: develop $(VENV)/has-torch $(VENV)/has-bench toolchains demo test test-tensorflow
 	PATH="$$PATH:$(MLIR)/bin" $(PYTEST) -m slow
 
 # In an environment of its own, or every other run of the tests would import it.
@@ -68,6 +70,10 @@ $(BIN)/python:
 
 # The tests import few of these modules. The benchmarks' peers need their bytecode, to start fairly.
 $(VENV)/has-dev: INSTALL_FLAGS := --no-compile
+
+$(VENV)/has-pytorch: | $(BIN)/python
+	$(BIN)/pip install --quiet --disable-pip-version-check --no-compile $(TORCH)
+	touch $@
 
 $(VENV)/has-core: pyproject.toml | $(BIN)/python
 	$(INSTALL) .

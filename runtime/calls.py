@@ -8,6 +8,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+import numpy as np
+
 from ..errors import DeviceError
 from .dtypes import DType
 from .index import evaluate
@@ -25,6 +27,10 @@ class Output(NamedTuple):
     size: int
     recycler: Recycler | None
     """What makes it, if it is large."""
+
+    def empty(self) -> np.ndarray:
+        shape, dtype, size, recycler = self
+        return recycler.empty(shape, dtype, size) if recycler else np.empty(shape, dtype)
 
 
 @dataclass(frozen=True, slots=True)

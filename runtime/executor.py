@@ -10,6 +10,7 @@ from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import replace
+from itertools import zip_longest
 from typing import Any
 
 import numpy as np
@@ -120,7 +121,7 @@ class Executor:
         inputs: list[np.ndarray],
         timings: StepTimings | None = None,
         *,
-        into: Sequence[np.ndarray] = (),
+        into: Sequence[np.ndarray | None] = (),
     ) -> list[np.ndarray]:
         """``inputs`` must be contiguous and aligned, with the types and shapes of ``call``.
 
@@ -149,7 +150,7 @@ class Executor:
         call: Call,
         regions: Sequence[int],
         timings: StepTimings | None,
-        into: Sequence[np.ndarray] = (),
+        into: Sequence[np.ndarray | None] = (),
     ) -> list[np.ndarray]:
         """Gives the outputs that it has put in ``regions``. A later phase may write them."""
         pool, table = self._pool, call.table
@@ -157,10 +158,7 @@ class Executor:
             pool.start()
         if workspace.call is not call:
             workspace.prepare(call, pool.threads)
-        outputs = [*into] or [
-            recycler.empty(shape, dtype, size) if recycler else np.empty(shape, dtype)
-            for shape, dtype, size, recycler in call.outputs
-        ]
+        outputs = [x.empty() if y is None else y for x, y in zip_longest(call.outputs, into)]
         bases = workspace.bases
         for region, array in zip(regions, outputs, strict=False):
             bases[region] = address_of(array)

@@ -78,10 +78,14 @@ class Model:
     def _convert(self, feeds: Mapping[str, Any]) -> list[Any]:
         return _ready_inputs(feeds, self._build.input_types) or self._build.executor.convert(feeds)
 
-    def _run_into(self, inputs: list[Any], outputs: Sequence[Any]) -> None:
-        """``run``, on what ``_convert`` gave and into arrays that ``BuiltKernel`` has checked."""
-        self._build.serve(partial(Build.run_into, outputs=outputs), inputs)
+    def _run_into(self, inputs: list[Any], outputs: Sequence[Any]) -> list[Any]:
+        """``run``, on what ``_convert`` gave and into arrays that the caller has checked.
+
+        On the CPU, ``None`` leaves an output to the model.
+        """
+        results = self._build.serve(partial(Build.run_into, outputs=outputs), inputs)
         WINDOW.update()
+        return results
 
     def _evaluate(self, feeds: Mapping[str, Any]) -> list[Any]:
         """For the compiler's own calls, which are no steps and are never tuned."""

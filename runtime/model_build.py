@@ -68,11 +68,11 @@ class Build:
         executor, call = self.calls.get(shapes) or self.prepare(shapes)
         return self.execute(executor, call, inputs)
 
-    def run_into(self, inputs: list[Any], outputs: Sequence[Any]) -> None:
+    def run_into(self, inputs: list[Any], outputs: Sequence[Any]) -> list[Any]:
         """For a model that has no state and measures no extents."""
         shapes = tuple([array.shape for array in inputs])
         executor, call = self.calls.get(shapes) or self.prepare(shapes)
-        executor.run(call, inputs, into=outputs)
+        return executor.run(call, inputs, into=outputs)
 
     def execute(self, executor: Backend, call: Any, inputs: list[Any]) -> list[Any]:
         if executor.store is None:

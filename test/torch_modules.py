@@ -4,8 +4,9 @@ import pytest
 from sample_models import assert_close
 
 torch = pytest.importorskip("torch", reason="it needs the extra 'torch'")
-pytest.importorskip("onnxscript", reason="it needs the extra 'torch'")
 nn = torch.nn
+# pytest would add a handler, and PyTorch then renders every graph that it traces for the log.
+torch._logging._internal.trace_log.addHandler = lambda _: None
 
 
 class Classifier(nn.Module):

@@ -43,8 +43,9 @@ def compile_graph(
         facts = torch._guards.TracingContext.get().fw_metadata
         weights = {*facts.static_input_indices} - {*facts.mutated_inp_runtime_indices}
         frozen = [n for n in weights if not (trains and facts.input_info[n].requires_grad)]
-        saved = facts.num_forward if trains else None
-        return CompiledGraph(functional, settings, frozen if freezes else (), saved)
+        results = len(functional.graph.output_node().args[0])
+        first_saved = facts.num_forward if trains else results
+        return CompiledGraph(functional, settings, frozen if freezes else (), first_saved)
 
     compiler = require("torch._dynamo.backends.common", "torch").aot_autograd(
         fw_compiler=forward,

@@ -14,13 +14,19 @@ _aten = torch.ops.aten
 
 _LIKE = (
     *("rand_like", "randn_like", "randint_like", "bernoulli.p", "normal_functional", "uniform"),
-    *("exponential", "cauchy", "geometric", "log_normal", "random"),
+    *("exponential", "cauchy", "geometric", "log_normal", "random", "dropout_mask"),
 )
 """Their first operand only gives a type."""
 
 
+def dropout_mask(like: Any, kept: float) -> Any:
+    """Drawn in memory order, as dropout does and ``bernoulli.p`` does not."""
+    return torch.empty_like(like, dtype=torch.bool).bernoulli_(kept)
+
+
 def is_random(node: Any) -> bool:
-    return torch.Tag.nondeterministic_seeded in getattr(node.target, "tags", ())
+    tags = getattr(node.target, "tags", ())
+    return node.target is dropout_mask or torch.Tag.nondeterministic_seeded in tags
 
 
 def ignores_first_operand(node: Any) -> bool:
@@ -35,7 +41,7 @@ def separate_dropout_masks(graph: Any) -> None:
         if trains is False or not isinstance(p, int | float):
             continue
         with graph.inserting_before(node):
-            mask = graph.call_function(_aten.bernoulli.p, (x, 1 - p))
+            mask = graph.call_function(dropout_mask, (x, 1 - p))
             scale = 1 / (1 - p) if p < 1 else 0.0
             y = graph.call_function(_aten.native_dropout_backward.default, (x, mask, scale))
         y.meta["val"], mask.meta["val"] = traced_value(node)

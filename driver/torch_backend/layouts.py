@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any, NamedTuple
 
 from ...frontend.torch.traced import index_of, torch
@@ -30,7 +31,7 @@ class Layout:
     def symbols(self) -> set[str]:
         return free_names(*self.shape, *self.strides, self.offset)
 
-    @property
+    @cached_property
     def order(self) -> tuple[int, ...]:
         """The axes from the outermost. One that holds a single element keeps its place."""
         axes = range(len(self.shape))
@@ -73,6 +74,11 @@ class Placement(NamedTuple):
         size = self.offset + (last + 1 if all(self.shape) else 0)
         storage = torch.empty(size, dtype=self.layout.dtype, device=self.layout.device)
         return storage.as_strided_(self.shape, self.strides, self.offset)
+
+    def ordered(self) -> Any:
+        """What ``adopt`` takes, on the CPU and not yet filled."""
+        shape = [self.shape[axis] for axis in self.layout.order]
+        return torch.empty(shape, dtype=self.layout.dtype, device="cpu")
 
     def copy_of(self, tensor: Any) -> Any:
         copy, distinct = self.empty(), tuple(slice(None if step else 1) for step in self.strides)

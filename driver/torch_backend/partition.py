@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import lru_cache
 from typing import Any
@@ -13,9 +13,11 @@ import xxhash
 from ...dialects.arrays import Array
 from ...frontend.torch.graph import AtenGraph, Node, Value
 from ...frontend.torch.traced import torch
-from ...runtime.dtypes import BOOL, DType, dtype_named
+from ...runtime.dtypes import BOOL, DType
 from ...runtime.index import as_atom, free_names, symbol
+from ...runtime.memory import array_at
 from ...runtime.model import Model
+from ...runtime.window import WINDOW
 from ..api import compilation_of
 from ..model_cache import Contents
 from ..snapshot import Snapshot
@@ -34,7 +36,11 @@ class Operand:
 
 
 class Partition:
-    """Tensors come and go in the order that they have in memory, so that none is copied."""
+    """Tensors come and go in the order that they have in memory, so that none is copied.
+
+    The ``visible`` outputs get storage of PyTorch's own, which a user may resize. The others reuse
+    the memory of the last call's, which saves a page fault for each page of each gradient.
+    """
 
     def __init__(
         self,
@@ -42,7 +48,10 @@ class Partition:
         inputs: Sequence[Operand],
         weights: Sequence[Value],
         outputs: Mapping[Value, Layout],
+        visible: Collection[str],
     ) -> None:
+        self._dtypes = [x.dtype for x in outputs]
+        self._visible = [n for n, x in enumerate(outputs) if x.name in visible]
         self.weights, self._layouts = weights, list(outputs.values())
         self._inputs = [(None if _is_sorted(x.order) else x.order, x.value.dtype) for x in inputs]
         before, after = list[Node](), list[Node]()
@@ -60,7 +69,9 @@ class Partition:
         self._placements = lru_cache(_REMEMBERED_SIZES)(self._place)
 
     def compile(self, weights: Sequence[Any], keywords: Mapping[str, Any]) -> Model:
-        data = [Array.of(_array(x.cpu())) for x in weights]
+        data = [
+            Array.of(_array(x.cpu(), w.dtype)) for x, w in zip(weights, self.weights, strict=True)
+        ]
         arrays = {x.name: array for x, array in zip(self.weights, data, strict=True)}
         source = Snapshot(self._graph.encode(), arrays, format="aten")
         digests = xxhash.xxh3_128_hexdigest(source.graph), *(x.fingerprint for x in data)
@@ -73,9 +84,16 @@ class Partition:
             for x, (order, dtype) in zip(operands, self._inputs, strict=True)
         ]
         arrays += [np.empty((symbols[name], 0), BOOL) for name in self._unbound]
-        outputs = model.run(dict(zip(self._names, arrays, strict=True)))
-        placements = self._placements(*symbols.values())
-        return [x.adopt(_tensor(y)) for x, y in zip(placements, outputs, strict=True)]
+        feeds = dict(zip(self._names, arrays, strict=True))
+        placements, own = self._placements(*symbols.values()), dict[int, Any]()
+        if model._build.program.gpu or WINDOW.tuner:
+            outputs = model.run(feeds)
+        else:
+            own = {n: placements[n].ordered() for n in self._visible}
+            into = [_array(own[n], x) if n in own else None for n, x in enumerate(self._dtypes)]
+            outputs = model._run_into(model._convert(feeds), into)
+        tensors = (own[n] if n in own else _tensor(x) for n, x in enumerate(outputs))
+        return [x.adopt(y) for x, y in zip(placements, tensors, strict=True)]
 
     def _place(self, *sizes: int) -> list[Placement]:
         return [x.at(dict(zip(self.symbols, sizes, strict=True))) for x in self._layouts]
@@ -96,19 +114,19 @@ def _stored(value: Value, order: Order, nodes: list[Node], *, is_input: bool) ->
     return stored
 
 
-def _array(x: Any, dtype: DType | None = None) -> Any:
+def _array(x: Any, dtype: DType) -> Any:
+    """Not by ``x.numpy()``, after which its storage could never be resized."""
     if not isinstance(x, torch.Tensor):
         return np.array(x, dtype)
-    if not x.is_cpu:  # Attention's seeds may have no data.
-        return np.zeros(x.shape, dtype) if x.is_meta else x.detach().contiguous()
-    if x.dtype == torch.bfloat16:  # NumPy does not know it.
-        return _array(x.resolve_neg().view(torch.int16)).view(dtype_named("bf16"))
-    return x.contiguous().numpy(force=True)
+    if x.is_meta or x._is_zerotensor():  # No data: attention's unused seeds, or a known zero.
+        return np.zeros(x.shape, dtype)
+    x = x.resolve_neg().contiguous()
+    return array_at(x.data_ptr(), x.shape, dtype, x) if x.is_cpu else x.detach()
 
 
 def _tensor(array: Any) -> Any:
     if not isinstance(array, np.ndarray):
         return torch.from_dlpack(array)
     if array.dtype.kind == "V":
-        return torch.from_numpy(array.view(np.int16)).view(torch.bfloat16)
+        return torch.from_numpy(array.view(np.int16)).view(torch.bfloat16).detach()
     return torch.from_numpy(array)

@@ -52,7 +52,10 @@ class Source(NamedTuple):
 
 
 class Split:
-    def __init__(self, graph: Any) -> None:
+    """With a ``refusal``, the reason why its partitions failed to compile, it makes none."""
+
+    def __init__(self, graph: Any, refusal: str = "") -> None:
+        self._refusal = refusal
         self.assignments: dict[Any, Assignment] = {}
         self.sources: dict[str, Source] = {}
         self.fallbacks: dict[str, str] = {}
@@ -75,7 +78,7 @@ class Split:
         if is_inline(node) and getattr(node.target, "namespace", "aten") == "aten":
             symbols = free_names(index_of(traced)) if isinstance(traced, torch.SymInt) else set()
             if symbols <= self.sources.keys():
-                return Assignment(Kind.NUMBER, *[self._stage_of(symbols)] * 2)
+                return Assignment(Kind.NUMBER, stage := self._stage_of(symbols), stage)
         if not _tensors(node):
             return self._eager(node)
         try:
@@ -85,7 +88,8 @@ class Split:
             reads = operands(node, assignment)
             is_draw = is_random(node) and not any(map(_tensors, reads))
             if not is_draw and not self._is_view(node):
-                self.fallbacks.setdefault(operator_name(node.target), str(error))
+                name = "the graph" if self._refusal else operator_name(node.target)
+                self.fallbacks.setdefault(name, str(error))
             return assignment
 
     def kind(self, node: Any) -> Kind:
@@ -98,6 +102,8 @@ class Split:
         return is_unsafe_view or getattr(node.target, "is_view", False)
 
     def _compiled(self, node: Any) -> Assignment:
+        if self._refusal:
+            raise UnsupportedError(self._refusal)
         if node.target is not operator.getitem:
             read = [x for operand in node.all_input_nodes for x in _tensors(operand)]
             strangers = [x for x in read if x.device != self.device and not x.is_cpu]

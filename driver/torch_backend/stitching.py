@@ -23,16 +23,18 @@ class Stitcher:
     """``module`` takes a model for each of the ``partitions``, and then the graph's arguments.
 
     ``given`` and ``wanted`` hold the layouts of the arguments and results that differ from the
-    traced ones. The ``frozen`` arguments are the partitions' weights.
+    traced ones. The ``frozen`` arguments are the partitions' weights, and users get the ``visible``
+    results.
     """
 
     def __init__(
         self,
         module: Any,
         split: Split,
-        frozen: Collection[Any],
+        frozen: Collection[str],
         given: Mapping[str, Layout],
         wanted: Mapping[Any, Layout],
+        visible: Iterable[Any],
     ) -> None:
         self._split, self._frozen, self._given, self._wanted = split, frozen, given, wanted
         self._named = {node.name: node for node in module.graph.nodes}
@@ -44,6 +46,7 @@ class Stitcher:
             if assignment.kind in (Kind.EAGER, Kind.COMPILED):
                 stages[assignment.stage, assignment.kind is Kind.COMPILED].append(node)
         end = module.graph.output_node()
+        self._visible = {x.name for x in self._behind_views(visible)}
         self._exported = self._leaving_compiled_code(end)
         for (_, is_compiled), nodes in sorted(stages.items()):
             if is_compiled:
@@ -81,12 +84,12 @@ class Stitcher:
         needed = dict.fromkeys(
             x for node in nodes for x in node.operands() if x.name not in results
         )
-        weights = [x for x in needed if self._named[x.name] in self._frozen]
-        inputs = [self._operand(x) for x in needed if self._named[x.name] not in self._frozen]
+        weights = [x for x in needed if x.name in self._frozen]
+        inputs = [self._operand(x) for x in needed if x.name not in self._frozen]
         if not (leaving := [node for node in members if node in self._exported]):
             return
         outputs = {value_of(x.name, traced_value(x)): self._layout(x) for x in leaving}
-        partition = Partition(nodes, inputs, weights, outputs)
+        partition = Partition(nodes, inputs, weights, outputs, self._visible)
         model = self._graph.call_function(operator.getitem, (self._models, len(self.partitions)))
         self.partitions.append(partition)
         arguments = (self._made[self._named[x.value.name]] for x in inputs)

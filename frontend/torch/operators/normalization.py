@@ -127,8 +127,8 @@ def batch_norm(
 
 @rule("_native_batch_norm_legit_no_training")
 def batch_norm_in_inference(*arguments: Any, node: Context) -> tuple[Tensor | None, ...]:
-    *tensors, momentum, epsilon = arguments
-    return batch_norm(*tensors, False, momentum, epsilon, node=node)[:3]
+    x, weight, bias, mean, variance, momentum, epsilon = arguments
+    return batch_norm(x, weight, bias, mean, variance, False, momentum, epsilon, node=node)[:3]
 
 
 @rule("_native_batch_norm_legit.no_stats")
