@@ -2,15 +2,19 @@
 
 from __future__ import annotations
 
-from ..dialects.te.terms import If, Reduce, Term
+from ..dialects.te.terms import If, Reduce, Term, Unlikely
 
 
 def outer_terms(*formulas: Term) -> list[Term]:
-    """Like ``terms.walk``, but it does not enter a branch or a reduction."""
+    """Like ``terms.walk``, but it does not enter a branch, a fallback or a reduction."""
     found: dict[Term, None] = {}
     pending = list(reversed(formulas))
     while pending:
         if (term := pending.pop()) not in found:
             found[term] = None
-            pending += () if isinstance(term, If | Reduce) else reversed(term.parts)
+            if isinstance(term, Unlikely):
+                condition, _, usual = term.operands
+                pending += (usual, condition)
+            elif not isinstance(term, If | Reduce):
+                pending += reversed(term.parts)
     return list(found)

@@ -103,6 +103,11 @@ class _Grid:
                 return term.value
             case terms.Position():
                 return self.index(term.index)
+            case terms.Unlikely():
+                condition, rare, usual = term.operands
+                holds = self.value(condition)
+                needed = _Grid(self.arrays, self.symbols, self.axes, self.active & holds)
+                return np.where(holds, needed.value(rare), self.value(usual))
             case terms.Apply(function="cast"):
                 return scalar.cast(self.value(term.operands[0]), term.dtype)
             case terms.Apply():

@@ -8,8 +8,9 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import reduce
 
-from ...runtime.index import Index, ceildiv, maximum
+from ...runtime.index import Index, ceildiv, is_nonnegative, maximum
 from ...runtime.shapes import Shape, concrete
+from ..te.fallbacks import exact_input_gradient
 from .axes import stack
 from .builder import Tensor
 from .padding import placed
@@ -53,6 +54,17 @@ class Windows:
     sizes: Shape
     strides: Sequence[int]
     dilations: Sequence[int]
+
+    def overhang(self, counts: Shape) -> bool:
+        """Whether ``spread`` may read windows beyond the ``counts`` that there are, as zeros."""
+        geometry = self.low, self.sizes, self.strides, self.dilations
+        return not all(
+            is_nonnegative(room)
+            for n, count, low, size, step, gap in zip(
+                self.shape[1:-1], counts, *geometry, strict=True
+            )
+            for room in (low + step - 1 - (size - 1) * gap, count * step - n - low)
+        )
 
     def spread(self, term: Callable[..., Tensor], *per_window: Tensor) -> Tensor:
         """The gradient of the input, woven from one ``term`` for each phase of the strides.
@@ -101,7 +113,10 @@ def conv_input_gradient(windows: Windows, g: Tensor, weight: Tensor, groups: int
         )
         return g.conv(taps, [1] * rank, [x.gap for x in phases])
 
-    return windows.spread(term, g)
+    fast = windows.spread(term, g)
+    if 0 in (*fast.shape, *g.shape) or not windows.overhang(g.shape[1:-1]):
+        return fast
+    return exact_input_gradient(fast, g, weight, windows.low, windows.strides, windows.dilations)
 
 
 def conv_weight_gradient(windows: Windows, g: Tensor, x: Tensor, groups: int) -> Tensor:

@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass
 from functools import cache, partial, reduce
 
 from ...runtime.dtypes import is_float
-from ...runtime.index import Index, atoms_in, free_names, recombine, substitute, var
+from ...runtime.index import Index, free_names, recombine, substitute, var
 from ...runtime.shapes import Shape, flatten
 from ..derivatives import PARTIALS, PLAIN_PRODUCTS, unless_unused
 from ..scalar import identity
@@ -219,26 +219,15 @@ def _summed(program: Program, share: _Share, at: Shape) -> Term:
     def is_inner(condition: Index) -> bool:
         return not free_names(condition).isdisjoint(names.values())
 
-    def masked(term: Term, conditions: Sequence[Index]) -> Term:
-        zero = partial(terms.constant, 0, term.dtype)
-        return terms.branch(filter(is_inner, conditions), lambda: term, zero)
+    zero = partial(terms.constant, 0, value.dtype)
 
     def body(*_: Index) -> Term:
-        if not _is_product_of_loads(value) or terms.undecided(filter(is_inner, others)) != ():
-            return masked(placed(value), everything)
-        # Padding each operand with zeros leaves a plain product, which the micro-kernel can take.
-        # A phase that has fewer taps than another just ends sooner.
-        ends = [x for x in _ranges_of(value, ranges) if _counts_taps_of_phase(x)]
-        padded = [[x for x in _ranges_of(part, ranges) if x not in ends] for part in value.parts]
-        if terms.undecided(filter(is_inner, padded[1])) != ():  # It would spread the head's NaNs.
-            return masked(placed(value), everything)
-        a, b = map(masked, map(placed, value.parts), padded)
-        return masked(a * b, ends)
+        return terms.branch(filter(is_inner, everything), lambda: placed(value), zero)
 
     return terms.branch(
         (x for x in everything if not is_inner(x)),
         lambda: terms.reduce("add", list(solution.free.values()), body),
-        lambda: terms.constant(0, value.dtype),
+        zero,
     )
 
 
@@ -247,11 +236,6 @@ class _Recombining(Substitution):
 
     def index(self, index: Index) -> Index:
         return recombine(super().index(index))
-
-
-def _counts_taps_of_phase(condition: Index) -> bool:
-    """Whether it is like ``j mod 2 + 2 * t < 3``."""
-    return sorted(atom.kind for atom in atoms_in(condition)) == ["mod", "var"]
 
 
 def _ranges_of(term: Term, ranges: Mapping[str, Conditions]) -> list[Index]:
@@ -265,15 +249,3 @@ def _equations(load: Load, element: Shape, variables: Extents) -> list[Index]:
     if not (is_linear or load.parts) and linear_factors(offset_of(load), variables) is not None:
         return [offset_of(load) - flatten(element, load.tensor.shape)]
     return [index - wanted for index, wanted in pairs]
-
-
-def _is_product_of_loads(term: Term) -> bool:
-    def is_read(x: Term) -> bool:
-        is_cast = isinstance(x, terms.Apply) and x.function == "cast"
-        if is_cast or isinstance(x, terms.If):
-            return all(map(is_read, x.parts))
-        return not x.parts
-
-    return (
-        isinstance(term, terms.Apply) and term.function == "mul" and all(map(is_read, term.parts))
-    )

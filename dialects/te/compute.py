@@ -15,7 +15,7 @@ from ..syntax import require
 from ..types import SCALAR_TYPES, decode_type, is_tensor, tensor_type
 from . import terms
 from .adjoint import add_adjoints
-from .ops import DefinesElements, is_variable, require_formula
+from .ops import UNLIKELY, DefinesElements, is_variable, require_formula
 from .program import Program, Stage, read_formulas, write_formulas
 from .terms import Tensor, Term
 
@@ -45,6 +45,11 @@ class ComputeOp(WrappingOp, nn.ValueOp):
         return operands, self.formula_on(operands)
 
     @property
+    def is_fallback(self) -> bool:
+        """Whether it is what ``fallbacks.with_fallback`` makes."""
+        return any(UNLIKELY in op.attributes for op in self.body.block.ops)
+
+    @property
     def open_dimensions(self) -> set[str]:
         """Those that the formula names."""
         return {name for name in self.read()[1].names if not is_variable(name)}
@@ -62,7 +67,7 @@ class ComputeOp(WrappingOp, nn.ValueOp):
         result, head = Tensor(self.shape, self.dtype), Tensor(self.shape, self.dtype)
         program = Program([*inputs, result, head])
         wrt = [x for x, is_wanted in zip(inputs, wanted, strict=True) if is_wanted]
-        gradients = add_adjoints(program, result, formula, head, wrt)
+        gradients = add_adjoints(program, result, formula.likely, head, wrt)
         values = dict(zip(program.inputs, [*operands, *results, seed], strict=True))
         emit_stages(seed.graph, program.stages, values)
         return [values[gradients[x]] if x in gradients else None for x in inputs]

@@ -125,7 +125,10 @@ class Apply(Term):
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Unlikely(Apply):
-    """A ``select`` whose condition is seldom true. Schedules are made for its last operand."""
+    """A ``select`` of a fallback, whose condition is seldom true.
+
+    Its sides are equal in exact arithmetic, so schedules and gradients are made for the last.
+    """
 
 
 @dataclass(frozen=True, eq=False, repr=False)

@@ -10,7 +10,7 @@ from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Block, Operation, SSAValue
 from xdsl.passes import ModulePass
 
-from ...dialects import nn
+from ...dialects import nn, te
 from ...dialects.nn import Graph, Tensor
 from ...dialects.types import shape_of
 from .axes import moves_data, pick, sorting_order
@@ -55,6 +55,7 @@ def _reached_from_windows(
     reached: set[Operation | Block] = set()
     for op in ops:
         passes_on = isinstance(op, transposes.AnyLayout | nn.TransposeOp)
+        passes_on |= isinstance(op, te.ComputeOp) and op.is_fallback
         if isinstance(op, _WINDOWED) or (passes_on and not reached.isdisjoint(neighbours(op))):
             reached.add(op)
     return reached

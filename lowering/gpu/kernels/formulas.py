@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
+from functools import partial, reduce
 
 from xdsl.ir import SSAValue
 
@@ -96,6 +97,8 @@ class Evaluator:
                 return [b.constant(term.value, term.dtype)]
             case terms.Position():
                 return [b.index(term.index, I64)] if lanes == 1 else None
+            case terms.Unlikely():
+                return self._unlikely(term, lanes)
             case terms.Apply():
                 operands = [self.values(operand, lanes) for operand in term.operands]
                 return [self._apply(term, lane) for lane in zip(*operands, strict=True)]
@@ -119,6 +122,17 @@ class Evaluator:
         if term.function != "select" and term.function not in FUNCTIONS:
             raise UnsupportedError(f"nn.{term.function} is only for the CPU")
         return self.builder.apply(term.function, *operands)
+
+    def _unlikely(self, term: terms.Unlikely, lanes: int) -> Values:
+        """One branch for all the lanes, which is taken if any of them needs it."""
+        b, (condition, rare, usual) = self.builder, term.operands
+        holds, values = self.values(condition, lanes), self.values(usual, lanes)
+
+        def replaced() -> Values:
+            choices = zip(holds, self.values(rare, lanes), values, strict=True)
+            return [b.apply("select", *lane) for lane in choices]
+
+        return b.branch(reduce(partial(b.apply, "or"), holds), replaced, lambda: values)
 
     def _choose(self, term: terms.Choose) -> Values:
         b = self.builder

@@ -7,9 +7,12 @@ from typing import TypeAlias
 
 from ....dialects import nn
 from ....dialects.te import terms
+from ....dialects.te.ranges import is_safe_everywhere
 from ....dialects.te.terms import Term
+from ....runtime.index import free_names
 from ....runtime.shapes import is_static
 from .axes import Axes, among, arranged, size, variables, without
+from .views import ragged_end
 from .windows import Window, find_windows, under_windows, with_taps_forwards
 
 Build: TypeAlias = Callable[[Term, Axes], nn.Tensor]
@@ -24,6 +27,34 @@ def contraction(build: Build, kind: str, body: Term, axes: Axes, reduced: Axes) 
         return next(filter(None, convolutions), None) or _product(build, a, b, axes, reduced)
     scattered = _scatter(build, body, axes, reduced) if kind == "add" else None
     return scattered or _pool(build, kind, body, axes, reduced)
+
+
+def with_padded_factor(body: Term, axes: Axes, reduced: Axes) -> Term | None:
+    """``a * b if c else 0`` as ``(a if c else 0) * b``, which is equal where ``b`` is finite."""
+    zero = terms.constant(0, body.dtype)
+    match body:
+        case terms.If(_, conditions, terms.Apply(_, "mul", (a, b)), otherwise) if otherwise is zero:
+            pass
+        case _:
+            return None
+    is_ragged = ragged_end("add", body, axes, reduced) is not None
+    for x in (a, b) if _is_read(a) and _is_read(b) else ():
+        padding = tuple(c for c in conditions if free_names(c) <= x.names)
+        # A phase that has fewer taps than another just ends sooner.
+        if not padding or (is_ragged and not find_windows(x, axes, reduced)):
+            continue
+        padded = terms.If(x.dtype, padding, x, zero)
+        moved = padded * b if x is a else a * padded
+        if rest := tuple(c for c in conditions if c not in padding):
+            moved = terms.If(body.dtype, rest, moved, zero)
+        if is_safe_everywhere(moved):
+            return moved
+    return None
+
+
+def _is_read(x: Term) -> bool:
+    is_cast = isinstance(x, terms.Apply) and x.function == "cast"
+    return all(map(_is_read, x.parts)) if is_cast or isinstance(x, terms.If) else not x.parts
 
 
 def _product(build: Build, a: Term, b: Term, axes: Axes, reduced: Axes) -> nn.Tensor | None:

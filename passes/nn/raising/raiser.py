@@ -8,13 +8,17 @@ from itertools import count
 from ....dialects import nn
 from ....dialects.te import terms
 from ....dialects.te.compute import Values, emit_formula
+from ....dialects.te.fallbacks import with_fallback
 from ....dialects.te.program import axis_variables
 from ....dialects.te.ranges import is_safe_everywhere
 from ....dialects.te.terms import Substitution, Term
+from ....runtime.dtypes import is_float
 from ....runtime.index import Index, as_atom, atoms_in, ceildiv, terms_of, var
 from ....runtime.shapes import estimated_size
+from ..axes import sorting_order
+from ..matching import producer
 from .axes import Axes, among, arranged, size, variables, without
-from .contractions import contraction
+from .contractions import contraction, with_padded_factor
 from .views import box, ragged_end, view
 
 
@@ -43,6 +47,8 @@ class Raiser:
 
     def _raised(self, term: Term, axes: Axes) -> nn.Tensor | None:
         match term:
+            case terms.Unlikely():
+                return None  # Whole tensors would compute both sides.
             case terms.Apply():
                 return self._function(term, axes)
             case terms.Load() if term.parts:
@@ -113,6 +119,10 @@ class Raiser:
         # New names, since a substitution numbers the reductions inside this one from r0.
         reduced = {name: x for _, extent in term.axes for name, x in self._fresh(extent).items()}
         body = Substitution(dict(zip(dict(term.axes), variables(reduced), strict=True)))(term.body)
+        if term.kind == "add" and (padded := with_padded_factor(body, axes, reduced)):
+            plain = terms.Reduce(term.dtype, term.kind, tuple(reduced.items()), padded)
+            if fast := self._reduced(plain, axes):
+                return self._with_fallback(fast, term, axes) if is_float(term.dtype) else fast
         if result := self._without_mask(term.kind, body, axes, reduced):
             return result
         if result := contraction(self.tensor, term.kind, body, axes, reduced):
@@ -140,6 +150,14 @@ class Raiser:
             shifted = Substitution({name: start + var(name, extent)})(piece)
             pieces.append(self.tensor(shifted, axes | {name: extent}))
         return self.graph.concat(pieces, list(axes).index(name))
+
+    def _with_fallback(self, fast: nn.Tensor, term: Term, axes: Axes) -> nn.Tensor:
+        stored = axes
+        if transpose := producer(fast.value, nn.TransposeOp):  # It stays free to move on.
+            names, order = list(axes), sorting_order(transpose.perm.ints)
+            fast, stored = self.graph(transpose.input), {names[n]: axes[names[n]] for n in order}
+        exact = Substitution(dict(zip(stored, axis_variables(fast.shape), strict=True)))(term)
+        return arranged(with_fallback(fast, exact, self.values), stored, axes)
 
     def _fresh(self, extent: Index) -> Axes:
         return {f"${next(self._numbers)}": extent}

@@ -178,3 +178,50 @@ func.func @phases_take_only_their_own_taps(%a: tensor<6x4xf32>, %b: tensor<3x4x8
   } : tensor<10x8xf32>
   func.return %y : tensor<10x8xf32>
 }
+
+// CHECK-LABEL: @masked_taps_are_padding_with_a_fallback
+// CHECK: nn.pad
+// CHECK: nn.conv
+// CHECK: te.compute
+// CHECK: te.reduce
+// CHECK: nn.select {{.*}}unlikely
+func.func @masked_taps_are_padding_with_a_fallback(%a: tensor<6x4xf32>, %b: tensor<3x4x8xf32>) -> tensor<8x8xf32> {
+  %y = te.compute (%a0 = %a, %b0 = %b) {
+    %t = te.reduce kind "add" axes [r0, r1] extents [3, 4] {
+      %m = te.if nonnegative [i0 - r0, 5 - i0 + r0] {
+        %p = te.load %a0[i0 - r0, r1] : f32
+        %q = te.load %b0[r0, r1, i1] : f32
+        %v = nn.mul %p, %q : f32
+        te.yield %v
+      } {
+        %zero = nn.constant 0.0 : f32
+        te.yield %zero
+      } : f32
+      te.yield %m
+    } : f32
+    te.yield %t
+  } : tensor<8x8xf32>
+  func.return %y : tensor<8x8xf32>
+}
+
+// CHECK-LABEL: @mask_on_both_factors_stays
+// CHECK-NOT: nn.conv
+// CHECK-NOT: unlikely
+func.func @mask_on_both_factors_stays(%a: tensor<6x4xf32>, %b: tensor<3x4x8xf32>) -> tensor<8x8xf32> {
+  %y = te.compute (%a0 = %a, %b0 = %b) {
+    %t = te.reduce kind "add" axes [r0, r1] extents [3, 4] {
+      %m = te.if nonnegative [i0 - r0 - i1, i0 - r0, 5 - i0 + r0] {
+        %p = te.load %a0[i0 - r0, r1] : f32
+        %q = te.load %b0[r0, r1, i1] : f32
+        %v = nn.mul %p, %q : f32
+        te.yield %v
+      } {
+        %zero = nn.constant 0.0 : f32
+        te.yield %zero
+      } : f32
+      te.yield %m
+    } : f32
+    te.yield %t
+  } : tensor<8x8xf32>
+  func.return %y : tensor<8x8xf32>
+}

@@ -9,6 +9,9 @@
 // CHECK-NEXT: nn.conv %{{\w+}}, [[ENDS]] strides [1] dilations [1] : tensor<3x4x5xf32>
 // CHECK: nn.concat {{.*}} axis 2 : tensor<3x4x2x5xf32>
 
+// Results that are not finite are computed again, without the zeros after the last window.
+// CHECK: nn.select {{.*}}unlikely
+
 // The weight's is one convolution, in which the stride and the dilation change places.
 // CHECK: nn.conv {{.*}} strides [1] dilations [2] : tensor<5x3x7xf32>
 // CHECK-NOT: nn.conv
