@@ -10,13 +10,12 @@ import math
 from dataclasses import dataclass
 from typing import Any
 
-from ....dialects.nn import Tensor
+from ....dialects.nn import SoftmaxOp, Tensor
 from ....dialects.nn.axes import pad_axis, positions, repeat
 from ....dialects.syntax import require
 from ....runtime.dtypes import BOOL, working_type
 from ....runtime.index import maximum
 from ..rules import Context, RuleTable, tensor_of
-from .normalization import softmax_and_logsumexp
 
 rule = RuleTable()
 
@@ -59,28 +58,41 @@ class _Attention:
             return x * tensor_of(x.graph, self.scale, x.dtype)
         return x * (1 / tensor_of(x.graph, self.query.shape[3], x.dtype).apply("sqrt"))
 
-    def _scores(self) -> Tensor:
-        scores = self._scaled(_wide(self.query) @ _swapped(self._per_head(self.key)))
+    def _masked(self, scores: Tensor) -> Tensor:
         if self.mask is not None and self.mask.dtype == BOOL:
             scores = self.mask.select(scores, -math.inf)
         elif self.mask is not None:
             scores = scores + self.mask.astype(scores.dtype)
         if self.is_causal:
-            square = scores.shape[_QUERIES:]
+            square = self.query.shape[2], self.key.shape[2]
             query, key = (positions(scores.graph, square, axis) for axis in (0, 1))
             last = query + (square[1] - square[0]) if self.aligns_ends else query
             scores = (key <= last).select(scores, -math.inf)
         return scores
 
+    def _scores(self) -> Tensor:
+        return self._masked(self._scaled(_wide(self.query) @ _swapped(self._per_head(self.key))))
+
+    def _seeing(self, x: Tensor) -> Tensor:
+        """Zero for a query that sees no key. The masks alone tell, so that the softmax fuses."""
+        if self.mask is None and not (self.is_causal and self.aligns_ends):
+            return x
+        bias = self._masked(x.graph.full((1, 1, 1, 1), 0, x.dtype))
+        return bias.reduce("max", [_KEYS], keepdims=True).apply("eq", -math.inf).select(0, x)
+
     def forward(self, node: Context) -> list[Tensor | None]:
-        weights, logsumexp = softmax_and_logsumexp(self._scores(), _KEYS)
+        scores = self._seeing(self._scores())
+        weights = scores.emit(SoftmaxOp, scores.shape, axis=_KEYS)
+        peak = scores.reduce("max", [_KEYS], keepdims=True)
+        mass = (scores - peak).apply("exp").reduce("add", [_KEYS], keepdims=True)
+        logsumexp = self._seeing(peak + mass.apply("log"))
         if (stored := node.results[1]) and len(stored.shape) == 3:
             length = stored.shape[_QUERIES]
             excess = maximum(length - logsumexp.shape[_QUERIES], 0)
             logsumexp = pad_axis(logsumexp, _QUERIES, 0, excess, math.inf)
             logsumexp = logsumexp.narrow(_QUERIES, 0, length).reshape(stored.shape)
         others = map(node.zeros, range(2, len(node.results)))
-        return [weights @ self._per_head(self.value), logsumexp, *others]
+        return [self._seeing(weights @ self._per_head(self.value)), logsumexp, *others]
 
     def backward(self, g: Tensor, result: Tensor, logsumexp: Tensor) -> list[Tensor]:
         """The gradients of the query, the key, the value and the scores."""

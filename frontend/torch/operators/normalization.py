@@ -30,17 +30,8 @@ def softmax(x: Tensor, dim: int, *_: Any) -> Tensor:
 def safe_softmax(x: Tensor, dim: int, *_: Any) -> Tensor:
     """A row of -inf gives zeros."""
     require(x.rank, "it needs an axis")
-    return softmax_and_logsumexp(x, axis_of(dim, x))[0]
-
-
-def softmax_and_logsumexp(x: Tensor, axis: int) -> tuple[Tensor, Tensor]:
-    """A row of -inf gives zeros in both. The second keeps the axis."""
-    peak = x.reduce("max", [axis], keepdims=True)
-    peak = peak.apply("eq", -math.inf).select(0, peak)
-    weights = (x - peak).apply("exp")
-    mass = weights.reduce("add", [axis], keepdims=True)
-    mass = mass.apply("eq", 0).select(1, mass)
-    return weights * (1 / mass), peak + mass.apply("log")
+    is_masked = x.reduce("max", [axis_of(dim, x)], keepdims=True).apply("eq", -math.inf)
+    return is_masked.select(0, softmax(is_masked.select(0, x), dim))
 
 
 def _affine(y: Tensor, weight: Tensor | None, bias: Tensor | None) -> Tensor:

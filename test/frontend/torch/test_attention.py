@@ -1,7 +1,7 @@
 """The fused attention operators. CUDA's have no kernel for the CPU, but trace on its tensors."""
 
 import pytest
-from torch_backend_checks import assert_same_gradients, compilations, compiled
+from torch_backend_checks import assert_same, assert_same_gradients, compilations, compiled
 from torch_modules import nn, torch
 
 __all__ = ["compilations"]
@@ -50,3 +50,11 @@ def test_cudnn_attention():
         return attend(*qkv, is_causal=True, scale=0.2)
 
     assert_same_gradients(compiled(ours), eager, *operands())
+
+
+@pytest.mark.parametrize("device", ["cpu", "cuda"])
+def test_inference_keeps_no_scores(compilations, device):
+    (q, k, v), mask = operands(40, 64), torch.zeros(2, 1, 40, 64)
+    mask[1, :, 3] = -torch.inf
+    assert_same(compiled(attend, device=device), attend, q, k, v, mask)
+    assert compilations[0].stats.launches == 2  # The first finds the queries that see nothing.
