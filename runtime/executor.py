@@ -123,9 +123,10 @@ class Executor:
         *,
         into: Sequence[np.ndarray | None] = (),
     ) -> list[np.ndarray]:
-        """``inputs`` must be contiguous and aligned, with the types and shapes of ``call``.
+        """``inputs`` must be contiguous, with the types and shapes of ``call``.
 
-        If given a list, it runs step by step and appends their ``timings``.
+        Only a hand-written kernel needs them aligned. If given a list, it runs step by step and
+        appends their ``timings``.
         """
         try:
             workspace = self._workspaces.pop()

@@ -12,7 +12,7 @@ import xxhash
 
 from ...dialects.arrays import Array
 from ...frontend.torch.graph import AtenGraph, Node, Value
-from ...frontend.torch.traced import torch
+from ...frontend.torch.traced import TORCH_TYPES, torch
 from ...runtime.dtypes import BOOL, DType
 from ...runtime.index import as_atom, free_names, symbol
 from ...runtime.memory import array_at
@@ -84,14 +84,13 @@ class Partition:
             for x, (order, dtype) in zip(operands, self._inputs, strict=True)
         ]
         arrays += [np.empty((symbols[name], 0), BOOL) for name in self._unbound]
-        feeds = dict(zip(self._names, arrays, strict=True))
         placements, own = self._placements(*symbols.values()), dict[int, Any]()
-        if model._build.program.gpu or WINDOW.tuner:
-            outputs = model.run(feeds)
-        else:
+        if model._build.program.gpu or WINDOW.tuner or model.stats.library_kernels:
+            outputs = model.run(dict(zip(self._names, arrays, strict=True)))
+        else:  # Unconverted, which would copy each weight that a mapped file leaves unaligned.
             own = {n: placements[n].ordered() for n in self._visible}
             into = [_array(own[n], x) if n in own else None for n, x in enumerate(self._dtypes)]
-            outputs = model._run_into(model._convert(feeds), into)
+            outputs = model._run_into(arrays, into)
         tensors = (own[n] if n in own else _tensor(x) for n, x in enumerate(outputs))
         return [x.adopt(y) for x, y in zip(placements, tensors, strict=True)]
 
@@ -121,6 +120,8 @@ def _array(x: Any, dtype: DType) -> Any:
     if x.is_meta or x._is_zerotensor():  # No data: attention's unused seeds, or a known zero.
         return np.zeros(x.shape, dtype)
     x = x.resolve_neg().contiguous()
+    if x.dtype != TORCH_TYPES[dtype]:  # PyTorch traces a few operators' results wrongly.
+        x = x.to(TORCH_TYPES[dtype])
     return array_at(x.data_ptr(), x.shape, dtype, x) if x.is_cpu else x.detach()
 
 

@@ -13,7 +13,8 @@ from .graph import Value
 
 torch = require("torch", "torch")
 
-_DTYPES = {getattr(torch, dtype.name): dtype for dtype in DTYPES.values()}
+TORCH_TYPES = {dtype: getattr(torch, dtype.name) for dtype in DTYPES.values()}
+_DTYPES = {theirs: ours for ours, theirs in TORCH_TYPES.items()}
 _SCALAR_TYPES = {torch.SymInt: I64, torch.SymFloat: F64, torch.SymBool: BOOL}
 
 

@@ -40,7 +40,7 @@ def _intrinsic_name(name: str, *types: Type) -> str:
 
 
 def _alignment(type: Type) -> int:
-    """A buffer promises only its element's."""
+    """An output promises only its element's. An input, such as a weight in a mapped file, none."""
     return type.bits // 8
 
 
@@ -118,9 +118,9 @@ class Instructions(ir.Function):
     def read(self, type: Type, base: Value, offset: Value, mask: Value | None = None) -> Value:
         pointer = self.address(type.element, base, offset)
         if mask is None and pointer.type is POINTER:
-            return self.load(type, pointer, _alignment(type))
+            return self.load(type, pointer, 1)
         name = "masked.load" if pointer.type is POINTER else "masked.gather"
-        operands = [pointer, *_alignment_and_mask(type, mask), zeros(type)]
+        operands = [pointer, constant(I32, 1), _mask(type, mask), zeros(type)]
         return self.intrinsic(name, type, operands, type, pointer.type)
 
     def write(self, value: Value, base: Value, offset: Value, mask: Value | None = None) -> None:
@@ -130,7 +130,7 @@ class Instructions(ir.Function):
             self.store(value, pointer, _alignment(type))
             return
         name = "masked.store" if pointer.type is POINTER else "masked.scatter"
-        operands = [value, pointer, *_alignment_and_mask(type, mask)]
+        operands = [value, pointer, constant(I32, _alignment(type)), _mask(type, mask)]
         self.intrinsic(name, VOID, operands, type, pointer.type)
 
     def prefetch(self, element: Type, base: Value, offset: Value) -> None:
@@ -170,5 +170,5 @@ class Instructions(ir.Function):
         return self.merge(ends)
 
 
-def _alignment_and_mask(type: Type, mask: Value | None) -> tuple[Value, Value]:
-    return constant(I32, _alignment(type)), mask or constant(type.of(I1), 1)
+def _mask(type: Type, mask: Value | None) -> Value:
+    return mask or constant(type.of(I1), 1)

@@ -28,6 +28,21 @@ def test_inputs_of_any_layout():
     torch.testing.assert_close(compiled(function)(*inputs), function(*inputs))
 
 
+def test_unaligned_weights_are_read_in_place(monkeypatch):
+    """A safetensors file whose header has an odd length is mapped like this."""
+    weight = torch.frombuffer(bytearray(1 + 4 * 37 * 29), dtype=torch.float32, offset=1)
+    weight = weight.normal_().view(37, 29)
+    monkeypatch.setattr("lamina.runtime.signature.convert_input", None)
+    x, rows = torch.randn(5, 29), torch.tensor([3, 36])
+    ours = compiled(function := lambda x, w: (x @ w.t(), w[rows].exp(), w[:, ::3].sum(0)))
+    torch.testing.assert_close(ours(x, weight), function(x, weight))
+
+
+def test_inputs_stay_resizable():
+    compiled(torch.sin)(x := torch.ones(3))
+    assert x.resize_(1000).shape == (1000,)
+
+
 def test_views_share_memory_and_copies_do_not():
     x = torch.randn(2, 3)
     y, row, twin, copy, own = compiled(lambda x: (y := x + 1, y[1], x + 1, x.clone(), x[0]))(x)
