@@ -97,7 +97,10 @@ def every_op(parent: Operation) -> list[Operation]:
     for op in found:
         for region in op.regions:
             for block in region.blocks:
-                found += block.ops
+                inner = block._first_op
+                while inner is not None:
+                    found.append(inner)
+                    inner = inner._next_op
     return found[1:]
 
 
