@@ -28,6 +28,7 @@ WITH_EXAMPLES = [
     "docs/tensor-expressions.md",
     "docs/rocm.md",
     "docs/tools.md",
+    "docs/torch-compile.md",
     "docs/training.md",
     "docs/tuning.md",
     "docs/tutorial.md",

@@ -41,6 +41,7 @@ def compile_graph(
 
     def forward(functional: Any, _: Sequence[Any], *, trains: bool = True) -> CompiledGraph:
         facts = torch._guards.TracingContext.get().fw_metadata
+        facts.bw_donated_idxs = []  # Saved tensors are only read, so retain_graph is safe.
         weights = {*facts.static_input_indices} - {*facts.mutated_inp_runtime_indices}
         frozen = [n for n in weights if not (trains and facts.input_info[n].requires_grad)]
         results = len(functional.graph.output_node().args[0])

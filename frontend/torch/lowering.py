@@ -14,12 +14,12 @@ from typing import Any
 
 from ...errors import UnsupportedError
 from ..converters import reason, require
+from .decompositions import decomposition_of
 from .graph import Argument, Node, Value
 from .importer import why_refused
 from .rules import RuleTable
 from .traced import element_type, index_of, is_symbolic, torch, value_of
 
-_DECOMPOSITIONS = require("torch._decomp", "torch").decomposition_table
 _make_fx = require("torch.fx.experimental.proxy_tensor", "torch").make_fx
 _trees = require("torch.utils._pytree", "torch")
 
@@ -135,9 +135,7 @@ class Lowering:
     def _decomposed(
         self, node: Any, made: Node, scope: _Scope, callers: tuple[Any, ...], refusal: str
     ) -> Iterator[Node]:
-        function = _DECOMPOSITIONS.get(node.target)
-        if function is None and node.target._can_decompose():
-            function = node.target.decompose
+        function = decomposition_of(node.target)
         if function is None or (key := _signature(made)) in callers or _writes(node):
             raise UnsupportedError(refusal)
         inputs = [x for x in _trees.tree_leaves(_by_schema(node)) if _is_variable(x)]

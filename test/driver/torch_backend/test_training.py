@@ -46,6 +46,21 @@ def test_grad_mode_and_requires_grad():
             assert not ours(x, y)[0].requires_grad
 
 
+def test_a_graph_can_be_retained():
+    x = torch.randn(3, 3, requires_grad=True)
+    y = compiled(lambda x: (x @ x).sin().sum())(x)
+    torch.testing.assert_close(*(torch.autograd.grad(y, x, retain_graph=True) for _ in range(2)))
+
+
+def test_checkpointed_dropout():
+    module = nn.Sequential(nn.Linear(4, 8), nn.Dropout(), nn.Tanh())
+
+    def function(x):
+        return torch.utils.checkpoint.checkpoint(module, x, use_reentrant=False)
+
+    assert_same_gradients(compiled(function), function, torch.randn(3, 4))
+
+
 def test_the_padding_row_has_no_gradient():
     module = nn.Embedding(7, 3, padding_idx=2)
     assert_same_gradients(compiled(module), module, torch.tensor([[2, 5, 5], [0, 2, 6]]))
