@@ -15,7 +15,7 @@ from typing import Any, NamedTuple, TypeVar
 
 from ...dialects.nn import Graph, ReshapeOp, Tensor
 from ...dialects.syntax import require
-from ...runtime.dtypes import BOOL, I32, DType, working_type
+from ...runtime.dtypes import BOOL, I32, DType, is_float, working_type
 from ...runtime.index import Expr, Index
 from ...runtime.shapes import Shape
 
@@ -123,6 +123,7 @@ def vjp(function: Callable[[Tensor], Tensor], x: Tensor, adjoint: Tensor) -> Ten
     from ...passes.nn.autodiff.flow import Flow
     from ...passes.nn.autodiff.rules import RULES
 
+    require(is_float(x.dtype), f"it is not supported for {x.dtype}")  # They have no gradient.
     x = x.emit(ReshapeOp, x.shape)  # Its own value, in case the function also closes over x.
     flow = Flow(x.graph, RULES)
     flow.activate([x.value])

@@ -52,18 +52,21 @@ def _extreme(kind: str) -> Callable[..., Tensor]:
     return reduce
 
 
+def _listed_axes(dims: Sequence[int] | int | None, x: Tensor) -> list[int]:
+    """For the operators to which an empty list means no axis, and not all."""
+    return [] if dims == () else axes_of(dims, x)
+
+
 def _truth(kind: str) -> Callable[..., Tensor]:
     def reduce(x: Tensor, dims: Any = None, *_: Any, node: Context) -> Tensor:
-        """Here no axes means none."""
-        axes = [] if dims == () else axes_of(dims, x)
-        return x.astype(BOOL).reduce(kind, axes).reshape(node.shape)
+        return x.astype(BOOL).reduce(kind, _listed_axes(dims, x)).reshape(node.shape)
 
     return reduce
 
 
 def _prim(kind: str) -> Callable[..., Tensor]:
     def reduce(x: Tensor, dims: Sequence[int] | None, _: Any, *, node: Context) -> Tensor:
-        return _accumulated(x, node).reduce(kind, range(x.rank) if dims is None else dims)
+        return _accumulated(x, node).reduce(kind, _listed_axes(dims, x))
 
     return reduce
 
@@ -78,7 +81,7 @@ for _name, _kind in {"sum": "add", "prod": "mul", "amax": "max", "amin": "min"}.
 
 @rule.pointwise("prims::var")
 def variance(x: Tensor, dims: Sequence[int] | None, correction: float | None, _: Any) -> Tensor:
-    axes = range(x.rank) if dims is None else dims
+    axes = _listed_axes(dims, x)
     centred = x - x.mean(axes, keepdims=True)
     count = tensor_of(x.graph, product(x.shape[axis] for axis in axes), x.dtype)
     freedom = count - (1 if correction is None else correction)
