@@ -15,7 +15,14 @@ from .jit_config import JitConfig, configured_options
 from .log import logging_at
 from .options import check_options
 from .params import Params, parse_input_types, parse_params
-from .sources import file_format, is_module, is_onnx_proto, load_module, source_path
+from .snapshot import Snapshot
+from .sources import (
+    file_format,
+    is_module,
+    is_onnx_proto,
+    load_module,
+    source_path,
+)
 
 if TYPE_CHECKING:
     import numpy as np
@@ -132,7 +139,11 @@ def interpret(module: Any, feeds: Mapping[str, Any]) -> list[np.ndarray]:
     from .interpretation import interpret_variants
 
     source, path = converted_if_program(module), source_path(module)
-    if is_onnx_proto(source) or (path and file_format(path) != "mlir"):
+    if (
+        isinstance(source, Snapshot)
+        or is_onnx_proto(source)
+        or (path and file_format(path) != "mlir")
+    ):
         return interpret_variants(lambda facts: load_module(source, {}, facts=facts), feeds)
     module = load_module(source, {})
     if any(op.name in ("simd.kernel", "simt.kernel") for op in module.ops):

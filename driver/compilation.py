@@ -117,7 +117,7 @@ class Compilation:
                 again = replace(again, source=snapshot, kept=kept)
             return _Outcome(replace(program, origin=None), again, len(program.kernels), 0)
 
-        source = read_source(self.source, options.format, self.input_types)
+        source = read_source(self.source, options.format, self.input_types, options.training_mode)
         with watching_lookups() as consulted:
             program, places, hits, misses = replace(self, source=source)._build(observer)
         if path and contents and not _still_holds(path, contents):

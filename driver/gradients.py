@@ -7,11 +7,11 @@ from numbers import Integral
 
 from xdsl.dialects.builtin import ModuleOp
 
-from ..dialects.entry import function_signature, main_function
+from ..dialects.entry import main_function
 from ..dialects.settings import completed_stage
 from ..dialects.weights import as_inputs, is_formula_number, weights_of
 from ..errors import InputError, InvalidModelError
-from ..passes.nn.autodiff import AutodiffPass, constants_named
+from ..passes.nn.autodiff import AutodiffPass, constants_named, outputs_of
 from .extensions import extended_context
 from .options import Options
 from .pass_manager import is_plain_graph
@@ -40,7 +40,7 @@ def source_names(wrt: str | Sequence[str]) -> list[str]:
 def output_name(module: ModuleOp, of: str | int | None) -> str:
     if isinstance(of, str):
         return of
-    outputs, of = function_signature(main_function(module)).outputs, 0 if of is None else of
+    outputs, of = list(outputs_of(main_function(module))), 0 if of is None else of
     if not isinstance(of, Integral) or of not in range(len(outputs)):
         raise InputError(f"of must be a name or a number below {len(outputs)}, got {of!r}")
-    return outputs[of].name
+    return outputs[of]

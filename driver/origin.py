@@ -20,7 +20,7 @@ from .snapshot import Snapshot, describe_arrays, described_arrays
 from .source_arrays import SourceArrays
 from .sources import read_source
 
-_GRAPH = "graph.onnx"
+_GRAPHS = {"onnx": "graph.onnx", "aten": "graph.json"}
 
 
 def origin_of(compilation: Compilation) -> Origin:
@@ -41,12 +41,13 @@ def origin_of(compilation: Compilation) -> Origin:
         "input_types": [asdict(given) for given in compilation.input_types],
         "is_evaluation": compilation.is_evaluation,
     }
-    return Origin(recipe, {_GRAPH: snapshot.graph}, kept.spool)
+    return Origin(recipe, {_GRAPHS[snapshot.format]: snapshot.graph}, kept.spool)
 
 
 def source_in(origin: Origin, weights: Memory) -> tuple[Snapshot, SourceArrays]:
     kept = SourceArrays(origin.recipe["places"], weights, origin.spool)
-    return Snapshot.described(origin.recipe, origin.files[_GRAPH], kept.locate), kept
+    (graph,) = origin.files.values()
+    return Snapshot.described(origin.recipe, graph, kept.locate), kept
 
 
 def compilation_in(origin: Origin, weights: Memory, overrides: dict[str, Any]) -> Compilation:

@@ -43,12 +43,18 @@ def record_source(module: ModuleOp, snapshot: Snapshot) -> None:
 
 def recorded_source(module: ModuleOp) -> Snapshot:
     match getattr(module.attributes.get(SOURCE), "data", None):
-        case {"graph": DataAttr() as graph, "recipe": DataAttr() as recipe, "fingerprint": mark}:
+        case {
+            "graph": DataAttr() as graph,
+            "recipe": DataAttr() as recipe,
+            "tensors": ArrayAttr() as tensors,
+            "fingerprint": mark,
+        }:
             if mark != StringAttr(_fingerprint(module)):
                 raise NoVariantError("its IR has been edited since it was imported")
         case _:
             raise NoVariantError("its IR does not record a model that it was imported from")
-    held = {array: array for array in large_arrays(module)}
+    others = (x.data for x in tensors if isinstance(x, DataAttr))
+    held = {array: array for array in (*others, *large_arrays(module))}
     try:
         description, data = json.loads(recipe.data.read().tobytes()), graph.data.read().tobytes()
         return Snapshot.described(description, data, held.__getitem__)

@@ -58,7 +58,8 @@ class Snapshot:
             from ..frontend.torch.graph import AtenGraph
             from ..frontend.torch.importer import import_aten
 
-            module = import_aten(AtenGraph.decode(self.graph), self.arrays, dims, facts, training)
+            graph = AtenGraph.decode(self.graph)
+            module = import_aten(graph, self.arrays, dims, facts, training, extra)
         else:
             from ..frontend.onnx import Detached, import_onnx
 
@@ -97,7 +98,7 @@ class Snapshot:
         rules = {name: known[name] for name in description["rules"]}
         arrays = described_arrays(description["arrays"], locate)
         history = tuple(description["history"])
-        return Snapshot(graph, arrays, rules, history, format=description["format"])
+        return Snapshot(graph, arrays, rules, history, format=description.get("format", "onnx"))
 
 
 def describe_arrays(arrays: Mapping[str, Array]) -> dict[str, Any]:

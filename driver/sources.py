@@ -121,19 +121,22 @@ def decode_text(data: bytes, name: str) -> str:
 
 @rare_collections()
 def read_source(
-    source: Any, format: str = "", input_types: Sequence[InputType] = ()
+    source: Any, format: str = "", input_types: Sequence[InputType] = (), training: bool = False
 ) -> Snapshot | ModuleOp:
     """What depends on no proto and on no file's graph. A module that is given is not copied."""
-    if isinstance(source, Snapshot):
+    if isinstance(source := converted_if_program(source), Snapshot):
+        check_input_types(input_types if source.format == "aten" else (), "")
         return source
-    path = source_path(source := converted_if_program(source))
+    path = source_path(source)
     format = file_format(path, format) if path else ""
     check_input_types(input_types, format)
     if path:
         protect(path, "IR text" if format == "mlir" else "source")
         if format == "mlir":
             return parse_text(decode_text(read_file(path), str(path)), str(path), {})
-        return Snapshot.of(path if format == "onnx" else convert_file(path, format, input_types))
+        if format == "onnx":
+            return Snapshot.of(path)
+        return convert_file(path, format, input_types, training)
     if is_onnx_proto(source):
         return Snapshot.of(source)
     if isinstance(source, str):
@@ -166,7 +169,7 @@ def load_module(
     from ..dialects.settings import SOURCE
     from .recorded_source import record_source, replayed
 
-    read = read_source(source, format, input_types)
+    read = read_source(source, format, input_types, bool(training))
     step = {"dims": dict(dims), "extra_outputs": list(extra_outputs)}
     if isinstance(read, Snapshot):
         if read.history:

@@ -25,6 +25,7 @@ from .signature import TensorSpec
 from .state import Weights
 from .variants import NoVariantError, Variants
 from .window import WINDOW
+from .written_inputs import destinations, returned, write_back
 
 _log = logging.getLogger("lamina")
 
@@ -44,7 +45,8 @@ class Model:
 
     @property
     def outputs(self) -> list[TensorSpec]:
-        return list(self._build.program.signature.outputs)
+        signature = self._build.program.signature
+        return returned(signature, signature.outputs)
 
     @property
     def weights(self) -> Weights:
@@ -70,10 +72,11 @@ class Model:
         """
         build = self._build
         inputs = _ready_inputs(feeds, build.input_types) or build.executor.convert(feeds)
+        targets = build.written and destinations(build.program.signature, feeds)
         tuner = WINDOW.tuner
         outputs = build.serve(Build.run, inputs) if tuner is None else tuner.run(self, inputs)
         WINDOW.update()
-        return outputs
+        return write_back(outputs, targets) if targets else outputs
 
     def _convert(self, feeds: Mapping[str, Any]) -> list[Any]:
         return _ready_inputs(feeds, self._build.input_types) or self._build.executor.convert(feeds)
@@ -89,7 +92,8 @@ class Model:
 
     def _evaluate(self, feeds: Mapping[str, Any]) -> list[Any]:
         """For the compiler's own calls, which are no steps and are never tuned."""
-        return self._build.serve(Build.run, self._build.executor.convert(feeds))
+        outputs = self._build.serve(Build.run, self._build.executor.convert(feeds))
+        return returned(self._build.program.signature, outputs)
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         """Takes inputs by position or by name, and gives one array or a tuple of them."""

@@ -16,6 +16,7 @@ from .settings import RunSettings
 from .state import State, without_values
 from .variants import Variants
 from .window import WINDOW
+from .written_inputs import is_written
 
 if TYPE_CHECKING:
     from .model import Model
@@ -36,6 +37,7 @@ class Build:
         # A model for another machine can still be saved, so only running it fails.
         self._executor = None if why_not_runnable(program) else make_backend(program, settings)
         self.input_types = {spec.name: spec.dtype for spec in program.signature.inputs}
+        self.written = any(is_written(spec.name) for spec in program.signature.outputs)
         self.calls: OrderedDict[Shapes, tuple[Backend, Any]] = OrderedDict()
         self.variants: Variants[Build] | None = None
         self.arena_bytes = evaluate(program.arena_bytes, defaultdict(lambda: 1))

@@ -154,7 +154,7 @@ def _name_of(extent: Index) -> str | None:
 
 
 def convert_input(spec: TensorSpec, value: Any) -> np.ndarray:
-    array = _as_array(spec.name, value)
+    array = as_array(spec.name, value)
     given = native(array.dtype)
     if is_integer(given) and is_integer(spec.dtype):
         if array.size and not np.can_cast(given, spec.dtype):
@@ -172,7 +172,7 @@ def convert_input(spec: TensorSpec, value: Any) -> np.ndarray:
     return np.require(array, spec.dtype, ["C_CONTIGUOUS", "ALIGNED", "ENSUREARRAY"])
 
 
-def _as_array(name: str, value: Any) -> np.ndarray:
+def as_array(name: str, value: Any) -> np.ndarray:
     try:
         if not isinstance(value, np.ndarray) and hasattr(value, "__dlpack__"):
             return host_array(value)

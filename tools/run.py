@@ -100,7 +100,8 @@ def _run_once(arguments: Namespace, witness: Observer | None) -> tuple[Model, Fe
     if arguments.save:
         model.save(arguments.save)
     feeds = given or arrays.random_feeds(model.inputs, parse_params(arguments.params))
-    outputs = dict(zip((spec.name for spec in model.outputs), model.run(feeds), strict=True))
+    results = model.run({name: np.array(x) for name, x in feeds.items()})  # It may write to them.
+    outputs = dict(zip((spec.name for spec in model.outputs), results, strict=True))
     for name, array in outputs.items():
         print(arrays.summary(name, array))
     if arguments.output:

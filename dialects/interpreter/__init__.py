@@ -9,6 +9,7 @@ import numpy as np
 from xdsl.dialects.builtin import ModuleOp
 
 from ...runtime.shapes import concrete
+from ...runtime.written_inputs import returned
 from ..entry import function_signature, main_function
 from ..state import first_value, states_of
 from ..types import shape_of
@@ -42,4 +43,5 @@ def interpret_module(
     arguments = [first[x] if x in first else next(given) for x in block.args]
     run = Interpreter({**RULES, **(rules or {})}, symbols, watch=watch)
     results, tied = run.block(block, arguments), {x.result for x in states}
-    return [np.array(x, order="C") for number, x in enumerate(results) if number not in tied]
+    outputs = [np.array(x, order="C") for number, x in enumerate(results) if number not in tied]
+    return returned(signature, outputs)

@@ -218,8 +218,12 @@ class Tensor:
             return self
         return self.graph.emit(elementwise.CastOp, [self], self.shape, dtype)
 
-    def stop_gradient(self) -> Tensor:
-        return self.emit(elementwise.StopGradientOp, self.shape) if is_float(self.dtype) else self
+    def stop_gradient(self, instead: Tensor | None = None) -> Tensor:
+        """The same value, which is differentiated as a constant or as if it were ``instead``."""
+        if not is_float(self.dtype):
+            return self
+        operands = [self] if instead is None else [self, instead]
+        return self.graph.emit(elementwise.StopGradientOp, operands, self.shape, self.dtype)
 
     def reshape(self, shape: Sequence[Index]) -> Tensor:
         if tuple(shape) == self.shape:

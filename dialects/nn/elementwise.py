@@ -57,15 +57,15 @@ class SelectOp(ElementwiseOp):
 
 @irdl_op_definition
 class StopGradientOp(ElementwiseOp):
-    """Its operand, which differentiation takes as a constant. ``nn-decompose`` drops it."""
+    """Its first operand, whose gradient is zero or goes to a second operand instead."""
 
     name = "nn.stop_gradient"
 
     def verify_(self) -> None:
         require(is_tensor(self.result), "it is defined on tensors only")
-        self.require_operands(self.dtype)
+        self.require_operands(*[self.dtype] * (2 if len(self.operands) > 1 else 1))
 
-    def decompose(self, x: T) -> T:
+    def decompose(self, x: T, *_: T) -> T:
         return x
 
 

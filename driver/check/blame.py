@@ -15,6 +15,7 @@ from ...dialects import te
 from ...dialects.entry import function_signature, main_function
 from ...errors import LaminaError
 from ...runtime.accuracy import relative_error, tolerance
+from ...runtime.written_inputs import returned
 from ..api import interpret
 from ..compilation import Compilation
 from ..observer import Observer
@@ -58,7 +59,8 @@ def _reference(compilation: Compilation) -> ModuleOp:
 
 
 def _outputs(module: ModuleOp, feeds: Mapping[str, Any]) -> dict[str, np.ndarray]:
-    names = (spec.name for spec in function_signature(main_function(module)).outputs)
+    signature = function_signature(main_function(module))
+    names = (spec.name for spec in returned(signature, signature.outputs))
     return dict(zip(names, interpret(module, feeds), strict=True))
 
 

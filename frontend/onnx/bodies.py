@@ -15,8 +15,8 @@ from ...errors import InvalidModelError, UnsupportedError
 from ...runtime.dtypes import BOOL
 from ...runtime.index import Index, maximum
 from ...runtime.shapes import Shape, format_shape
+from ..measures import NotNativeError
 from .graph import model_graph
-from .measures import NotNativeError
 from .native import Body
 from .operands import elements, fixed, scalar
 from .rules import Node, Value

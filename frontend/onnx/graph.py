@@ -4,21 +4,19 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping
 
-import numpy as np
 from xdsl.dialects.builtin import LocationAttr
 from xdsl.ir import Block, Operation
 
 from ...dialects.arrays import Array
 from ...dialects.interpreter import KnownValues
 from ...dialects.nn import Graph, Tensor
-from .measures import Measures
+from ..graph import SourceGraph
 from .partial_values import PartialValues
 from .shape_values import ShapeEvaluator
-from .statistics import Statistics
 
 
-class ModelGraph(Graph):
-    """A graph that can tell the values of the tensors built so far."""
+class ModelGraph(SourceGraph):
+    """It can also work out shape arithmetic, under guards."""
 
     def __init__(
         self,
@@ -26,23 +24,13 @@ class ModelGraph(Graph):
         facts: Mapping[str, int],
         training: bool | None = None,
     ) -> None:
-        super().__init__(insert)
-        self.training = training
-        """Whether every batch norm and dropout is to train. Nothing leaves that to each node."""
-        self.statistics = Statistics()
+        super().__init__(insert, facts, training)
         self._outermost = Graph(insert)
-        self.proven = KnownValues()
-        self.measures = Measures(self, facts)
         self.checks: list[Tensor] = []
         """Flags that must be true, or the body that is being traced cannot stay native."""
         self.replays: set[Operation | Block] = set()
         """Loops that run a second time, after a first pass has counted their steps."""
         self._forget_guards(0)
-
-    def known(self, x: Tensor) -> np.ndarray | None:
-        """The data of ``x``, if it depends on neither inputs nor open dimensions."""
-        data = self.proven.get(x.value)
-        return None if data is None or data.dtype == object else data
 
     def savepoint(self) -> Callable[[], None]:
         """Gives a function that drops what was assumed since, for another try at the same node."""

@@ -15,7 +15,6 @@ from ...runtime.index import Index, symbol
 from ...runtime.index_syntax import symbol_name
 from ...runtime.shapes import Shape
 from ...runtime.variants import NoVariantError
-from .ranges import has_range
 from .tensors import element_type
 
 _PLACEHOLDERS = ("", "?", "None", "-1")
@@ -80,7 +79,7 @@ class InputTypes:
         is_named = size not in _PLACEHOLDERS
         name = self._symbol(size if is_named else (value.name, axis))
         bound = self._dims.get(size if is_named and size in self._dims else name)
-        if bound is None and not has_range(value, axis):  # PyTorch does mean them to be equal.
+        if bound is None:
             self._axes[name] += 1
             name = self._symbol((value.name, axis)) if name in self._facts.ambiguous else name
         bound = self._facts.extents.get(name, bound)

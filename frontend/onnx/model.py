@@ -16,22 +16,20 @@ from xdsl.ir import Block
 
 from ...dialects.arrays import INLINE_ELEMENTS, Array
 from ...dialects.entry import make_main
-from ...dialects.interpreter.known import names_used
 from ...dialects.nn import MeasureOp, Tensor
 from ...dialects.types import describe_type, tensor_type
 from ...errors import InputError, InvalidModelError, OptionError, UnsupportedError, did_you_mean
 from ...runtime.guards import Facts, Needs
 from ...runtime.index import free_names
 from ...runtime.signature import UndecidedError
+from ..measures import erase_unread, measures_a_constant_loop
+from ..random_bits import thread_counter
 from .detached import Detached, detach
 from .expansion import check_expansion
 from .files import check_text
 from .graph import ModelGraph
 from .inputs import InputTypes
-from .measures import measures_a_constant_loop
-from .protos import initializers, opsets_of, subgraphs
-from .random_bits import thread_counter
-from .ranges import guard_ranges
+from .protos import OWN_DOMAIN, initializers, opsets_of, subgraphs
 from .rules import Rule
 from .tensors import TYPE_CODES, TensorReader, element_type
 from .translator import UNAVAILABLE, Scope, Translator
@@ -58,6 +56,8 @@ def import_onnx(
     """
     graph, arrays, path = source if isinstance(source, Detached) else detach(source)
     model = ModelProto.FromString(graph)
+    if training:
+        _use_training_graph(model)
     user_rules = {name: Rule(function) for name, function in (rules or {}).items()}
     reader, facts = TensorReader(path, arrays), facts or Facts()
     try:
@@ -71,6 +71,14 @@ def import_onnx(
         if path is not None:
             error.args = (f"{path}: {error}",)
         raise
+
+
+def _use_training_graph(model: ModelProto) -> None:
+    """A TorchScript module that reads ``self.training`` is converted in both modes."""
+    for own in (x.algorithm for x in model.training_info if x.algorithm.name == OWN_DOMAIN):
+        del model.graph.node[:], model.graph.output[:]
+        model.graph.node.extend(own.node)
+        model.graph.output.extend(own.output)
 
 
 def _check_header(model: ModelProto) -> None:
@@ -209,9 +217,9 @@ class _Importer:
             raise error
 
         main = make_main(body, list(arguments), outputs, graph.guards, defaults)
-        guard_ranges(main, source)
+        graph.statistics.require_unshared()
         graph.statistics.make_state(main)
-        _erase_unused(body, free_names(*graph.guards))
+        erase_unread(body, free_names(*graph.guards))
         thread_counter(main, graph.replays)
         return ModuleOp([main])
 
@@ -281,14 +289,3 @@ def _listing(unsupported: Mapping[str, str]) -> str:
     lines = [f"{place}: {reason}" for place, reason in unsupported.items()]
     heading = [f"{len(lines)} parts of the model are not supported:"] if len(lines) > 1 else []
     return "\n  ".join(heading + lines)
-
-
-def _erase_unused(body: Block, guarded: set[str]) -> None:
-    """Drops what only fed shape arithmetic, and the outputs and extents that nothing reads."""
-    names, measures = set(guarded), any(isinstance(op, MeasureOp) for op in body.ops)
-    for op in list(reversed(body.ops)):
-        is_read = isinstance(op, MeasureOp) and not names.isdisjoint(op.bound)
-        if not (is_read or op is body.last_op or any(result.first_use for result in op.results)):
-            body.erase_op(op)
-        elif measures:
-            names.update(*map(names_used, op.walk()))

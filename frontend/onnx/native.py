@@ -12,8 +12,8 @@ from ...dialects.nn import Graph, Tensor, tracing
 from ...dialects.nn.regions import yielded
 from ...runtime.dtypes import BOOL
 from ...runtime.index import Index
+from ..measures import NotNativeError
 from .graph import model_graph
-from .measures import NotNativeError
 
 
 @dataclass(frozen=True)

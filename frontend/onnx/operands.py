@@ -14,8 +14,8 @@ from ...errors import InvalidModelError
 from ...runtime.dtypes import I64, is_integer
 from ...runtime.index import Index, free_names, is_nonnegative, product, substitute, symbol
 from ...runtime.shapes import format_shape
+from ..measures import UnknownError
 from .graph import model_graph
-from .measures import UnknownError
 from .partial_values import is_shape_like, is_unknown
 
 Integers: TypeAlias = "Tensor | Sequence[int] | int"

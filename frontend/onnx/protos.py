@@ -18,6 +18,10 @@ from onnx import (
 FunctionKey: TypeAlias = tuple[str, str, str]
 """A domain, a name and an overload."""
 
+OWN_DOMAIN = "lamina"
+ROLE = "lamina.role"
+"""In an initializer's metadata: ``parameter``, ``frozen`` or ``buffer``."""
+
 
 def domain_of(message: NodeProto | FunctionProto | OperatorSetIdProto) -> str:
     """The default domain has two names, of which this gives the empty one."""

@@ -16,11 +16,6 @@ from .operands import Integers, extents, fixed
 from .partial_values import is_unknown
 
 
-def measure(size: Tensor) -> Index:
-    """The extent that a scalar holds."""
-    return model_graph(size.graph).measures.measure({"size": size})["size"]
-
-
 class Numbers:
     """The integers in an input or an attribute, of which some may be unknown."""
 

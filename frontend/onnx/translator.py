@@ -18,6 +18,7 @@ from onnx import (
     TensorProto,
     helper,
 )
+from xdsl.dialects.builtin import LocationAttr
 from xdsl.utils.exceptions import VerifyException
 
 from ...dialects.nn import Tensor
@@ -29,14 +30,16 @@ from ...runtime.dtypes import F32
 from ...runtime.guards import Needs
 from ...runtime.index import free_names
 from ...runtime.limits import MAX_NODES
+from ..measures import NotNativeError, UnknownError
 from .contrib import CONTRIB_RULES
 from .expansion import TOO_MANY
 from .graph import ModelGraph
-from .measures import NotNativeError, UnknownError
 from .ml import ML_RULES
 from .operators import RULES
 from .ordering import needed_nodes
 from .protos import (
+    OWN_DOMAIN,
+    ROLE,
     callee_of,
     domain_of,
     functions_of,
@@ -158,7 +161,7 @@ class Translator:
         value = scope.values[name] if name else None
         if isinstance(value, TensorProto | SparseTensorProto):
             try:
-                value = self.graph.weight(self.reader.read(value), weight_location(name))
+                value = self.graph.weight(self.reader.read(value), _weight_location(name, value))
             except UnsupportedError as error:
                 self.unsupported[f"initializer '{name}'"], value = str(error), UNAVAILABLE
             next(names for names in scope.values.maps if name in names)[name] = value
@@ -184,6 +187,11 @@ class Translator:
             raise UnsupportedError(f"it is supported from opset {first}, and the model has {opset}")
         if rule := CONTRIB_RULES.find(name, opset):
             return rule, None
+        if domain == OWN_DOMAIN:
+            from . import torchscript  # Only then, since it needs ATen's rules.
+
+            if rule := torchscript.rule.find(name, opset):
+                return rule, None
         if schema or domain:
             raise UnsupportedError("the operator is not supported")
         raise UnsupportedError(f"opset {opset} has no such operator")
@@ -286,6 +294,16 @@ class Translator:
             name if used else "" for name, used in zip(function.output, node.output, strict=False)
         ]
         return _available(self.run(function.node, wanted, inside))
+
+
+def _weight_location(name: str, tensor: TensorProto | SparseTensorProto) -> LocationAttr:
+    entries = tensor.metadata_props if isinstance(tensor, TensorProto) else ()
+    match next((entry.value for entry in entries if entry.key == ROLE), None):
+        case "parameter" | "frozen" as role:
+            return weight_location(name, role)
+        case "buffer":
+            return node_location(name)
+    return weight_location(name)
 
 
 def _available(values: list[Any]) -> list[Value]:

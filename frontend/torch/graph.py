@@ -9,6 +9,7 @@ from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
+from ...dialects.weights import Role
 from ...runtime.dtypes import DType, dtype_name, dtype_named
 from ...runtime.index import Expr, Index, free_names
 from ...runtime.index_syntax import parse_index
@@ -24,7 +25,9 @@ class Value:
     dtype: DType
 
 
-Argument: TypeAlias = "Value | Index | float | str | DType | tuple[Argument, ...] | None"
+Argument: TypeAlias = (
+    "Value | Index | float | str | DType | AtenGraph | tuple[Argument, ...] | None"
+)
 
 
 class Node(NamedTuple):
@@ -35,6 +38,8 @@ class Node(NamedTuple):
     arguments: tuple[Argument, ...]
     """One for each parameter of the operator's schema."""
     results: tuple[Value | None, ...]
+    binds: tuple[str, ...] = ()
+    """The symbols whose values it decides, as a selection does that of its size."""
 
     def operands(self) -> list[Value]:
         return [x for x in leaves(self.arguments) if isinstance(x, Value)]
@@ -55,24 +60,34 @@ def leaves(argument: Argument) -> Iterator[Argument]:
 
 @dataclass(frozen=True)
 class AtenGraph:
-    """Functional: no node writes to its operands."""
+    """Functional: no node writes to its operands.
+
+    The body of a loop or of a branch is an argument, and may use any value that precedes its node.
+    """
 
     inputs: tuple[Value, ...]
     weights: tuple[Value, ...]
     """Their data is kept apart, under their names."""
     nodes: tuple[Node, ...]
     outputs: tuple[tuple[str, Value], ...]
+    roles: tuple[tuple[str, Role | None], ...] = ()
+    """Of the weights whose source says whether they are trained. A buffer has None."""
+    updates: tuple[tuple[str, Value], ...] = ()
+    """The value that each of these weights has in the next call."""
+    is_program: bool = False
+    """Whether it is a whole exported program, and so has the further rules of those."""
 
     def encode(self) -> bytes:
-        return json.dumps([getattr(self, f.name) for f in fields(self)], default=_tagged).encode()
+        return json.dumps(self, default=_tagged).encode()
 
     @staticmethod
     def decode(data: bytes) -> AtenGraph:
-        inputs, weights, nodes, outputs = _tuples(json.loads(data, object_hook=_untagged))
-        return AtenGraph(inputs, weights, tuple(Node(*node) for node in nodes), outputs)
+        return json.loads(data, object_hook=_untagged)
 
 
-def _tagged(item: Value | Expr | DType) -> dict[str, Any]:
+def _tagged(item: AtenGraph | Value | Expr | DType) -> dict[str, Any]:
+    if isinstance(item, AtenGraph):
+        return {"graph": [getattr(item, f.name) for f in fields(item)]}
     if isinstance(item, Value):
         return {"value": [item.name, item.shape, dtype_name(item.dtype)]}
     return {"type": dtype_name(item)} if isinstance(item, np.dtype) else {"index": str(item)}
@@ -80,6 +95,9 @@ def _tagged(item: Value | Expr | DType) -> dict[str, Any]:
 
 def _untagged(entry: dict[str, Any]) -> Any:
     match entry:
+        case {"graph": parts}:
+            inputs, weights, nodes, *rest = _tuples(parts)
+            return AtenGraph(inputs, weights, tuple(Node(*node) for node in nodes), *rest)
         case {"value": [name, shape, dtype]}:
             return Value(name, tuple(shape), dtype_named(dtype))
         case {"type": dtype}:

@@ -82,10 +82,10 @@ class Lowering:
 
     def lower(self, node: Any) -> list[Node]:
         """Or raises ``UnsupportedError``, with the reason."""
-        return list(self._nodes(node, node.name, _Scope("", {}), ()))
+        return list(self._nodes(node, node.name, Scope("", {}), ()))
 
     def _nodes(
-        self, node: Any, label: str, scope: _Scope, callers: tuple[Any, ...]
+        self, node: Any, label: str, scope: Scope, callers: tuple[Any, ...]
     ) -> Iterator[Node]:
         target, traced, name = node.target, traced_value(node), scope.prefix + node.name
         if is_inline(node):
@@ -133,7 +133,7 @@ class Lowering:
         return self._refusals[key]
 
     def _decomposed(
-        self, node: Any, made: Node, scope: _Scope, callers: tuple[Any, ...], refusal: str
+        self, node: Any, made: Node, scope: Scope, callers: tuple[Any, ...], refusal: str
     ) -> Iterator[Node]:
         function = decomposition_of(node.target)
         if function is None or (key := _signature(made)) in callers or _writes(node):
@@ -145,7 +145,7 @@ class Lowering:
             raise UnsupportedError(f"{refusal}, and PyTorch cannot decompose it: {module}")
         *body, end = module.graph.nodes
         given = dict(zip(body, map(scope.argument, inputs), strict=False))
-        inside = _Scope(f"{scope.prefix}{node.name}/", given)
+        inside = Scope(f"{scope.prefix}{node.name}/", given)
         for inner in body[len(inputs) :]:
             try:
                 yield from self._nodes(inner, made.label, inside, (*callers, key))
@@ -162,7 +162,7 @@ class Lowering:
                 yield alias
 
 
-class _Scope:
+class Scope:
     """The names of one FX graph's values."""
 
     def __init__(self, prefix: str, given: dict[Any, Argument]) -> None:
@@ -264,7 +264,7 @@ def _trace(function: Callable[..., Any], node: Any) -> Any:
         with mode, torch._dispatch.python.enable_python_dispatcher(), torch.no_grad():
             module = traced(flat)
             if any(map(_writes, module.graph.nodes)):  # Only then, since it fails on prims' views.
-                module = traced(torch.func.functionalize(flat))
+                module = traced(torch.func.functionalize(module))
     except Exception as error:  # A decomposition raises any type for what it does not cover.
         return reason(error)
     module.graph.eliminate_dead_code()

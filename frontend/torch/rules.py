@@ -37,6 +37,8 @@ class Context:
     results: Sequence[Traced | None]
     training: bool | None = None
     """Whether batch norms and dropouts are to train. Nothing leaves that to each node."""
+    binds: Sequence[str] = ()
+    """The symbols in its results that the data decide, so that the rule must measure them."""
 
     @property
     def shape(self) -> Shape:

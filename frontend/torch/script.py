@@ -13,6 +13,13 @@ import onnx
 
 from ...errors import InputError, InvalidModelError, UnsupportedError
 from ..converters import InputType, reason, recording, reported_as, require
+from .script_training import (
+    add_training_graph,
+    has_modes,
+    keep_detaches,
+    mark_weights,
+    own_operators,
+)
 
 _OPSET = 20
 """The newest that this exporter writes."""
@@ -21,27 +28,60 @@ _TRIAL_SIZES = ((2, 2), (2, 32), (32, 32), (2, 224))
 _SCALARS = ("int", "float", "bool")
 
 
-def convert_torchscript(path: Path, inputs: Sequence[InputType]) -> onnx.ModelProto:
+def convert_torchscript(path: Path, inputs: Sequence[InputType], training: bool) -> onnx.ModelProto:
+    """For ``training``, the model also has the graph of a module whose mode matters."""
     torch = require("torch", "torch")
-    with recording("torch.onnx"), torch.no_grad():
+    with recording("torch.onnx"), torch.no_grad(), torch.random.fork_rng(devices=[]):
         with reported_as(InvalidModelError, "not a TorchScript file, or a damaged one"):
-            module = torch.jit.load(path, map_location="cpu").eval()
-        parameters = _parameters(module, inputs)
-        examples, results = _trial_run(torch, module, inputs)
-        named = {parameter.name: given for parameter, given in zip(parameters, inputs, strict=True)}
-        with reported_as(UnsupportedError, "PyTorch cannot convert it to ONNX"):
-            has_defaults = len(module.forward.schema.arguments) > 1 + len(inputs)
-            if has_defaults or "Dict" in str(module.forward.schema.returns[0].type):
-                module = _flattened(torch, module, parameters, results)
-            model = _export(torch, module, examples, named, len(results))
-    _declare_inputs(model.graph, named)
+            module = torch.jit.load(path, map_location="cpu")
+        if not hasattr(module, "forward"):
+            raise UnsupportedError("the module has no method 'forward'")
+        keep_detaches(torch, module)
+        # One that was saved while training keeps the parts that it had set to evaluate.
+        is_evaluated = not getattr(module, "training", False)
+        modes = [(part, is_evaluated or part.training) for part in _parts(module)]
+        model = _convert(torch, module.eval(), inputs, "PyTorch cannot convert it to ONNX")
+        if training and has_modes(module):
+            for part, mode in modes:
+                part.training = mode
+            failure = (
+                "PyTorch cannot convert it as it trains, so dropout and the like would be lost"
+            )
+            add_training_graph(model, _convert(torch, module, inputs, failure).graph)
     return model
+
+
+def _parts(module: Any) -> list[Any]:
+    """Freezing removes the mode."""
+    return [part for part in module.modules() if hasattr(part, "training")]
+
+
+def _convert(torch: Any, module: Any, inputs: Sequence[InputType], failure: str) -> onnx.ModelProto:
+    parameters = _parameters(module, inputs)
+    examples, results = _trial_run(torch, module, inputs)
+    named = {parameter.name: given for parameter, given in zip(parameters, inputs, strict=True)}
+    with reported_as(UnsupportedError, failure):
+        has_defaults = len(module.forward.schema.arguments) > 1 + len(inputs)
+        if has_defaults or "Dict" in str(module.forward.schema.returns[0].type):
+            module = _flattened(torch, module, parameters, results)
+        model = _export(torch, module, examples, named, len(results))
+    _declare_inputs(model.graph, named)
+    mark_weights(model.graph, module)
+    return model
+
+
+def _run(module: Any, examples: Any) -> Any:
+    """Leaves its buffers as they were."""
+    buffers = [(x, x.clone()) for x in module.buffers()]
+    try:
+        return module(*(x.clone() for x in examples))
+    finally:
+        for x, before in buffers:
+            x.copy_(before)
 
 
 def _parameters(module: Any, inputs: Sequence[InputType]) -> list[Any]:
     """The parameters of ``forward`` that ``inputs`` stand for. The rest keep their defaults."""
-    if not hasattr(module, "forward"):
-        raise UnsupportedError("the module has no method 'forward'")
     parameters = module.forward.schema.arguments[1:]
     required = sum(not each.has_default_value() for each in parameters)
     if not required <= len(inputs) <= len(parameters):
@@ -77,7 +117,7 @@ def _flattened(torch: Any, module: Any, parameters: Sequence[Any], results: Sequ
         f"    result = self.module({', '.join(arguments)})\n"
         f"    return {', '.join(f'result{path}' for path in results)}\n"
     )
-    return wrapper.eval()
+    return wrapper
 
 
 def _trial_run(torch: Any, module: Any, inputs: Sequence[InputType]) -> tuple[Any, list[str]]:
@@ -97,7 +137,7 @@ def _trial_run(torch: Any, module: Any, inputs: Sequence[InputType]) -> tuple[An
             for given in inputs
         )
         try:
-            outputs = module(*examples)
+            outputs = _run(module, examples)
         except (RuntimeError, torch.jit.Error) as error:
             failure = failure or reason(error)
         else:
@@ -117,9 +157,12 @@ def _export(
         name: {axis: extent for axis, extent in enumerate(given.shape) if isinstance(extent, str)}
         for name, given in inputs.items()
     }
+    exporter = require("torch.onnx._internal.torchscript_exporter.utils", "torch")
     merge = torch._C._jit_pass_onnx_deduplicate_initializers
     with (
         TemporaryDirectory(prefix="lamina-") as folder,  # Over 2 GB, it writes several files.
+        own_operators(torch, _OPSET),
+        patch.object(exporter, "_get_example_outputs", lambda *x: (_run(*x),)),
         patch.object(torch._C, "_jit_onnx_log"),  # Or a failure prints the whole graph.
         # As for training, it must merge weights that are tied, and not those that are only equal.
         patch.object(
@@ -133,6 +176,7 @@ def _export(
             path,
             dynamo=False,
             opset_version=_OPSET,
+            training=torch.onnx.TrainingMode.PRESERVE,
             input_names=list(inputs),
             output_names=[f"output_{number}" for number in range(output_count)],
             dynamic_axes=open_axes,

@@ -39,24 +39,26 @@ def value_of(name: str, traced: Any) -> Value:
 
 def index_of(size: Any) -> Index:
     """An ``int`` or a ``SymInt``, whose symbols must be zero or more."""
-    return size if isinstance(size, int) else _index(size.node.expr, size.node.shape_env)
+    return (
+        size if isinstance(size, int) else index_of_expression(size.node.expr, size.node.shape_env)
+    )
 
 
-def _index(expr: Any, shape_env: Any) -> Index:
+def index_of_expression(expr: Any, shape_env: Any) -> Index:
     if expr.is_Integer:
         return int(expr)
     if expr.is_Symbol and expr.is_integer and shape_env.bound_sympy(expr).lower >= 0:
         return symbol(expr.name)
     kind = type(expr).__name__
     if kind in ("Add", "Mul", "Max", "Min", "Identity"):
-        parts = [_index(x, shape_env) for x in expr.args]
+        parts = [index_of_expression(x, shape_env) for x in expr.args]
         if kind in ("Max", "Min"):
             return reduce(maximum if kind == "Max" else minimum, parts)
         return product(parts) if kind == "Mul" else total(parts)
     if kind in ("Pow", "PowByNatural") and expr.args[1].is_Integer and expr.args[1] >= 0:
-        return product([_index(expr.args[0], shape_env)] * int(expr.args[1]))
+        return product([index_of_expression(expr.args[0], shape_env)] * int(expr.args[1]))
     divides = kind in ("FloorDiv", "CleanDiv", "Mod", "PythonMod")
     if divides and shape_env.bound_sympy(expr.args[1]).lower > 0:
-        a, b = (_index(x, shape_env) for x in expr.args)
+        a, b = (index_of_expression(x, shape_env) for x in expr.args)
         return a // b if kind.endswith("Div") else a % b
     raise UnsupportedError(f"the size {expr} is not supported")

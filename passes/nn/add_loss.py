@@ -21,6 +21,7 @@ from ...errors import InvalidModelError
 from ...runtime.dtypes import I64, is_float, working_type
 from ...runtime.index import product
 from ...runtime.training import IGNORED_CLASS, LOSS, TARGET
+from ...runtime.written_inputs import is_written
 from .rewriting import building_before, erase_unused
 
 
@@ -39,7 +40,11 @@ class AddLossPass(ModulePass):
         function = main_function(op)
         block, (arguments, results) = function.body.block, attributes_of(function)
         assert block.last_op is not None
-        numbers = [number for number, entries in enumerate(results) if STATE in entries]
+        numbers = [
+            number
+            for number, entries in enumerate(results)
+            if STATE in entries or is_written(output_name(function, number))
+        ]
         first = next((n for n in range(len(results)) if n not in numbers), None)
         if first is None:
             raise InvalidModelError("a model needs an output to be trained")

@@ -13,6 +13,7 @@ from xdsl.utils.exceptions import VerifyException
 from ...dialects import nn
 from ...dialects.diagnostics import place_of
 from ...dialects.nn.decomposition import MAX_DEPTH, decompose, is_decomposable
+from ...dialects.weights import role_of
 from ...errors import InvalidModelError
 from .rewriting import building_before, graph_blocks, replace
 
@@ -40,7 +41,7 @@ class DecomposePass(ModulePass):
             while pending:
                 child, depth = pending.pop()
                 if child.parent is not None and self._expands(child):
-                    if isinstance(child, nn.StopGradientOp):
+                    if isinstance(child, nn.StopGradientOp) and not _is_literal(child):
                         op.attributes[NO_STOP_GRADIENT] = UnitAttr()
                     pending += [(new, depth + 1) for new in reversed(_expand(child, depth))]
 
@@ -52,6 +53,12 @@ class DecomposePass(ModulePass):
         if self.keep_vjp and hasattr(op, "vjp"):
             return False
         return is_decomposable(op) and (self.composites or op.dialect_name() != nn.NN.name)
+
+
+def _is_literal(op: nn.StopGradientOp) -> bool:
+    """PyTorch detaches each tensor that is written out in a formula."""
+    sources = (x.owner for x in op.operands)
+    return all(isinstance(x, nn.ConstantOp) and not role_of(x) for x in sources)
 
 
 def _expand(op: Operation, depth: int) -> list[Operation]:

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from fnmatch import fnmatchcase
 
 from xdsl.context import Context
+from xdsl.dialects import func
 from xdsl.dialects.builtin import ModuleOp, UnitAttr
 from xdsl.ir import SSAValue
 from xdsl.passes import ModulePass
@@ -18,7 +19,8 @@ from ...dialects.types import dtype_of, shape_of
 from ...dialects.weights import TRAINABLE, is_formula_number, make_inputs, role_of, weights_of
 from ...errors import OptionError, did_you_mean
 from ...runtime.dtypes import is_float
-from .autodiff import constants_named
+from .autodiff import constants_named, outputs_of
+from .autodiff.flow import differentiable_operands
 
 
 @dataclass(frozen=True)
@@ -43,7 +45,8 @@ class LiftWeightsPass(ModulePass):
         }
         values |= {name: constant.result for name, constant in constants.items()}
         floats = {name: value for name, value in values.items() if is_float(dtype_of(value))}
-        chosen = self._matching(floats) or {name for name, x in floats.items() if _is_trained(x)}
+        reached = _reached_by_gradients(function)
+        chosen = self._matching(floats) or {n for n, x in floats.items() if _is_trained(x, reached)}
         make_inputs(function, {name: op for name, op in constants.items() if name in chosen})
         arguments, results = attributes_of(function)
         for number, attributes in enumerate(arguments):
@@ -60,7 +63,17 @@ class LiftWeightsPass(ModulePass):
         return chosen
 
 
-def _is_trained(value: SSAValue) -> bool:
-    if isinstance(op := value.owner, ConstantOp):
-        return role_of(op) != "frozen" and not is_formula_number(op)
-    return bool(shape_of(value))
+def _is_trained(value: SSAValue, reached: Collection[SSAValue]) -> bool:
+    if not isinstance(op := value.owner, ConstantOp):
+        return bool(shape_of(value))
+    if role_of(op) == "parameter":  # As in PyTorch, one without a gradient does not even decay.
+        return value in reached
+    return role_of(op) != "frozen" and not is_formula_number(op)
+
+
+def _reached_by_gradients(function: func.FuncOp) -> set[SSAValue]:
+    reached = set(outputs_of(function).values())
+    for op in reversed(function.body.block.ops):
+        if any(x in reached and is_float(dtype_of(x)) for x in op.results):
+            reached.update(differentiable_operands(op))
+    return reached

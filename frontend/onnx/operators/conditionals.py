@@ -12,10 +12,10 @@ from ....dialects.nn import Graph, Tensor
 from ....dialects.syntax import require
 from ....errors import InvalidModelError
 from ....runtime.shapes import Shape
+from ...measures import NotNativeError
 from .. import native
 from ..bodies import as_flag, common_shape, only_tensors, truth_of
 from ..graph import model_graph
-from ..measures import NotNativeError
 from ..rules import Node, RuleTable, Value
 
 rule = RuleTable()

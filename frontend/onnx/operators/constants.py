@@ -14,10 +14,11 @@ from ....dialects.nn.builder import small_constant
 from ....dialects.syntax import require
 from ....runtime.dtypes import F32, I64, is_float, working_type
 from ....runtime.index import Index, ceildiv, maximum, product
-from ..measures import UnknownError
+from ...graph import measure
+from ...measures import UnknownError
 from ..operands import elements, extent, fixed, require_rank, scalar
 from ..rules import Node, RuleTable
-from ..sizes import measure, sizes
+from ..sizes import sizes
 from ..tensors import element_type
 
 rule = RuleTable()

@@ -12,10 +12,10 @@ from ....dialects.nn.indexing import argsort
 from ....dialects.syntax import require
 from ....runtime.dtypes import BOOL, I64
 from ....runtime.index import maximum, product
+from ...graph import measure
+from ...selection import true_positions
 from ..operands import require_choice, require_rank, scalar
 from ..rules import RuleTable
-from ..sizes import measure
-from .selection import true_positions
 
 rule = RuleTable()
 

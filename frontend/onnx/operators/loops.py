@@ -15,6 +15,8 @@ from ....dialects.syntax import require
 from ....errors import InvalidModelError, UnsupportedError
 from ....runtime.dtypes import BOOL, I64
 from ....runtime.index import Index, free_names, maximum
+from ...graph import measure
+from ...measures import NotNativeError
 from .. import native
 from ..bodies import (
     MOST_STEPS,
@@ -29,10 +31,9 @@ from ..bodies import (
     truth_of,
 )
 from ..graph import model_graph
-from ..measures import NotNativeError
 from ..operands import extent, scalar
 from ..rules import Node, RuleTable, Value
-from ..sizes import measure, size
+from ..sizes import size
 from .conditionals import conditional
 
 rule = RuleTable()

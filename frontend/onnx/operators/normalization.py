@@ -12,11 +12,11 @@ from ....dialects.nn.axes import along, pad_axis
 from ....dialects.nn.functions import rounded_once, where, widened
 from ....dialects.syntax import require
 from ....errors import UnsupportedError
-from ....runtime.index import Index, is_nonnegative, product
+from ....runtime.index import Index, is_nonnegative, maximum, product
+from ...statistics import mark_statistic
 from ..graph import model_graph
 from ..operands import axes_of, axis_of, require_choice, require_rank
 from ..rules import Node, RuleTable
-from ..statistics import mark_statistic
 from ..tensors import element_type
 
 rule = RuleTable()
@@ -105,6 +105,7 @@ def batch_norm(
     epsilon: float,
     momentum: float,
     training_mode: int = 0,
+    is_unbiased: bool = False,
     node: Node,
 ) -> tuple[Tensor, ...]:
     if node.outputs > 1 and not training_mode:
@@ -117,10 +118,13 @@ def batch_norm(
         others = [axis for axis in range(wide.rank) if axis != 1]
         y = _standardised(wide, others, epsilon)
         y = y * _per_channel(scale, y) + _per_channel(shift, y)
-        pairs = zip(running, _moments(wide, others), strict=True)
         count = product(wide.shape[axis] for axis in others)
+        centre, spread = (v.reshape([wide.shape[1]]) for v in _moments(wide, others))
+        freedom = maximum(count - 1, 0) if is_unbiased else count
+        spread = spread * count / maximum(freedom, 1) if is_unbiased else spread
         running = [
-            _running(old, new.reshape([wide.shape[1]]), momentum, count) for old, new in pairs
+            _running(mean, centre, momentum, count),
+            _running(variance, spread, momentum, freedom),
         ]
     else:
         scale, shift, mean, variance = (v.astype(wide.dtype) for v in (scale, shift, *running))

@@ -10,9 +10,9 @@ from ....dialects.nn.builder import valid_shape
 from ....dialects.syntax import require
 from ....runtime.dtypes import BOOL, F32, I32, I64, DType, is_float, working_type
 from ....runtime.shapes import Shape
+from ...random_bits import normal, uniform
 from ..graph import model_graph
 from ..operands import require_rank, scalar
-from ..random_bits import normal, uniform
 from ..rules import Node, RuleTable
 from ..tensors import element_type
 

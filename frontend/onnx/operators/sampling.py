@@ -15,9 +15,9 @@ from ....dialects.nn.windows import channels_first, channels_last
 from ....dialects.scalar import identity
 from ....dialects.syntax import require
 from ....runtime.dtypes import I64, is_float
+from ...graph import measure
 from ..operands import require_choice, require_rank
 from ..rules import RuleTable
-from ..sizes import measure
 from .convolution import conv, conv_window
 
 rule = RuleTable()

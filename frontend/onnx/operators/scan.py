@@ -12,9 +12,9 @@ from ....dialects.nn.axes import flip, move_axis, take
 from ....dialects.syntax import require
 from ....errors import UnsupportedError
 from ....runtime.index import free_names
+from ...measures import NotNativeError
 from .. import native
 from ..bodies import MOST_STEPS, empty_stacks, next_states, only_tensors, stacked
-from ..measures import NotNativeError
 from ..operands import axis_of, require_rank
 from ..rules import Node, RuleTable, Value
 

@@ -2,18 +2,14 @@
 
 from __future__ import annotations
 
-import numpy as np
-
-from ....dialects.nn import ScanOp, ScatterOp, Tensor, tracing
-from ....dialects.nn.axes import move_axis, stack
+from ....dialects.nn import Tensor
 from ....dialects.nn.indexing import argsort, gather_elements
 from ....dialects.syntax import require
-from ....runtime.dtypes import BOOL, I64, is_float
-from ....runtime.index import Index, is_nonnegative, maximum, product
-from ..graph import model_graph
+from ....runtime.index import is_nonnegative, product
+from ... import selection
 from ..operands import Integers, axis_of, require_rank
 from ..rules import RuleTable
-from ..sizes import measure, size
+from ..sizes import size
 
 rule = RuleTable()
 
@@ -29,48 +25,16 @@ def top_k(x: Tensor, k: Integers, *, axis: int, largest: int = 1) -> tuple[Tenso
     return gather_elements(x, indices, axis), indices
 
 
-def _placed(values: Tensor, targets: Tensor, count: Index) -> Tensor:
-    """A vector with ``values[i]`` at ``targets[i]``, unless that is -1."""
-    graph, (length,) = values.graph, values.shape
-    empty = graph.full((1, count, 1), 0, values.dtype)
-    operands = [empty, targets.reshape((1, length)), values.reshape((1, length, 1))]
-    placed = graph.emit(ScatterOp, operands, empty.shape, empty.dtype, kind="replace")
-    return placed.reshape([count])
-
-
-def _trues_so_far(mask: Tensor) -> Tensor:
-    return mask.astype(I64).emit(ScanOp, mask.shape, kind="add", axis=0)
-
-
-def true_positions(mask: Tensor) -> Tensor:
-    """Where a mask is true, as row-major offsets in order."""
-    graph, length = mask.graph, product(mask.shape)
-    if (data := graph.known(mask)) is not None:
-        return graph.constant(np.flatnonzero(data).astype(I64))
-    found = model_graph(graph).measures.positions
-    if mask.value not in found:
-        flat = mask.reshape([length])
-        count = measure(flat.astype(I64).reduce("add", [0]))
-        targets = graph.where(flat, _trues_so_far(flat) - 1, -1)
-        found[mask.value] = _placed(graph.iota(length), targets, count)
-    return found[mask.value]
-
-
 @rule("NonZero")
 def nonzero(x: Tensor) -> Tensor:
-    offsets = true_positions(x.astype(BOOL))
-    if not x.rank:
-        return x.graph.full((0, *offsets.shape), 0, I64)
-    strides = (maximum(product(x.shape[axis + 1 :]), 1) for axis in range(x.rank))
-    pairs = zip(strides, x.shape, strict=True)
-    return stack([(offsets / step).apply("rem", maximum(n, 1)) for step, n in pairs], 0)
+    return selection.nonzero(x)
 
 
 @rule("Compress")
 def compress(x: Tensor, condition: Tensor, *, axis: int | None = None) -> Tensor:
     require_rank(condition, "the condition", 1)
     x, axis = _flat_or_along(x, axis)
-    return x.gather(axis, true_positions(condition))
+    return x.gather(axis, selection.true_positions(condition))
 
 
 def _flat_or_along(x: Tensor, axis: int | None) -> tuple[Tensor, int]:
@@ -79,37 +43,4 @@ def _flat_or_along(x: Tensor, axis: int | None) -> tuple[Tensor, int]:
 
 @rule("Unique")
 def unique(x: Tensor, *, sorted: int, axis: int | None = None) -> tuple[Tensor, ...]:
-    """Sorts the slices, so that equal ones are neighbours. All NaNs count as one value."""
-    x, axis = _flat_or_along(x, axis)
-    graph, length = x.graph, x.shape[axis]
-    rows = move_axis(x, axis, 0)
-    rows = rows.reshape((length, product(rows.shape[1:])))
-    order, place = _lexical_order(rows), graph.iota(length)
-    own, previous = rows.gather(0, order), rows.gather(0, order.gather(0, place - 1))
-    is_equal = own.apply("eq", previous)
-    if is_float(x.dtype):
-        is_equal |= ~(own.apply("eq", own) | previous.apply("eq", previous))
-    is_first = place.apply("eq", 0) | ((~is_equal).astype(I64).reduce("add", [1]) > 0)
-    starts = true_positions(is_first)
-    (count,) = starts.shape
-    firsts, inverse = order.gather(0, starts), _placed(_trues_so_far(is_first) - 1, order, length)
-    counts = starts.pad([0], [1], length).narrow(0, 1, count) - starts
-    if not sorted:
-        by_appearance = argsort(firsts, 0, count)
-        firsts, counts = firsts.gather(0, by_appearance), counts.gather(0, by_appearance)
-        inverse = _placed(graph.iota(count), by_appearance, count).gather(0, inverse)
-    return x.gather(axis, firsts), firsts, inverse, counts
-
-
-def _lexical_order(rows: Tensor) -> Tensor:
-    """A stable sort by each column, from the last to the first."""
-    graph, (length, width) = rows.graph, rows.shape
-    if width == 1:
-        return argsort(rows.reshape([length]), 0, length)
-
-    def sort_by(order: Tensor, column: Tensor) -> list[Tensor]:
-        return [order.gather(0, argsort(column.gather(0, order), 0, length))]
-
-    initial, columns = [graph.iota(length)], [rows.transpose([1, 0])]
-    step = tracing.trace_step(graph, sort_by, initial, columns)
-    return tracing.loop(graph, step, width, initial, columns, backward=True)[0]
+    return selection.unique(*_flat_or_along(x, axis), is_sorted=bool(sorted))

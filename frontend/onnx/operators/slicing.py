@@ -12,8 +12,8 @@ from ....dialects.nn.padding import extend, pad_or_crop
 from ....dialects.syntax import require
 from ....runtime.index import Index, ceildiv, is_nonnegative, maximum, minimum
 from ....runtime.shapes import format_shape
+from ...measures import Key
 from ..graph import model_graph
-from ..measures import Key
 from ..operands import (
     Integers,
     axes_of,

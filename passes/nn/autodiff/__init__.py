@@ -27,11 +27,12 @@ from ....dialects.types import describe, dtype_of, shape_of
 from ....dialects.weights import TRAINABLE, weights_of
 from ....errors import InputError, InvalidModelError, did_you_mean
 from ....runtime.dtypes import is_float
+from ....runtime.written_inputs import is_written
 from ..decompose import NO_STOP_GRADIENT
 from ..rewriting import building_before, erase_unused
 from .rules import gradients
 
-__all__ = ["AutodiffPass", "constants_named", "gradients"]
+__all__ = ["AutodiffPass", "constants_named", "gradients", "outputs_of"]
 
 
 @dataclass(frozen=True)
@@ -54,7 +55,7 @@ class AutodiffPass(ModulePass):
                 "differentiate it before the stage 'simplify'"
             )
         function = main_function(op)
-        block, outputs = function.body.block, _outputs(function)
+        block, outputs = function.body.block, outputs_of(function)
         assert block.last_op is not None
         sources = _sources(function, self.wrt)
         summed = _chosen(self.of or _floats(outputs, "output"), outputs, "output")
@@ -93,11 +94,13 @@ def _sources(function: func.FuncOp, names: Sequence[str]) -> list[tuple[str, SSA
     return _chosen(names or trainable or _floats(inputs, "input"), known, "input or weight")
 
 
-def _outputs(function: func.FuncOp) -> dict[str, SSAValue]:
+def outputs_of(function: func.FuncOp) -> dict[str, SSAValue]:
+    """Those that a call returns."""
     return {
         output_name(function, number): value
         for number, value in enumerate(yielded(function.body.block))
         if STATE not in entries_of(function.res_attrs, number)
+        and not is_written(output_name(function, number))
     }
 
 

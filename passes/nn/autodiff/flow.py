@@ -57,8 +57,8 @@ class Flow:
     def follow(self, ops: Iterable[Operation]) -> list[Operation]:
         """Those of ``ops`` that depend on a source, whose results are from now on active."""
         reached = []
-        for op in (op for op in ops if not isinstance(op, StopGradientOp)):
-            if op.results and not self.active.isdisjoint((*op.operands, *captured(op))):
+        for op in ops:
+            if op.results and not self.active.isdisjoint(differentiable_operands(op)):
                 self.activate(op.results)
                 reached.append(op)
         return reached
@@ -141,6 +141,10 @@ class Flow:
             self.step_back(op)
             yield from ((value, self.take(value)) for value in finished[op])
         yield from ((value, self.take(value)) for value in sources)
+
+
+def differentiable_operands(op: Operation) -> Sequence[SSAValue]:
+    return op.operands[1:] if isinstance(op, StopGradientOp) else (*op.operands, *captured(op))
 
 
 def by_decomposition(op: Operation, flow: Flow, *adjoints: Tensor | None) -> None:

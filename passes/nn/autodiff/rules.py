@@ -14,6 +14,7 @@ from .flow import Flow, Rule, by_decomposition
 RULES: Mapping[type[Operation], Rule] = {
     nn.FunctionOp: arithmetic.function,
     nn.CastOp: arithmetic.cast,
+    nn.StopGradientOp: lambda op, flow, g: flow.add(op.operands[1], g),
     nn.SelectOp: arithmetic.select,
     nn.MatmulOp: arithmetic.matmul,
     nn.ReduceOp: arithmetic.reduce,

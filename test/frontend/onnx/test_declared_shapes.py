@@ -3,7 +3,6 @@
 import lamina
 import numpy as np
 import pytest
-from lamina.frontend.onnx.ranges import record_range
 from onnx_graphs import OnnxGraph, assert_outputs_agree, run_onnxruntime
 
 
@@ -47,14 +46,6 @@ def test_a_model_may_need_two_sizes_for_one_name():
     proto = g.model(g.Mul(g.Concat(past, [1.0], axis=0), mask))
     for length in (4, 1):
         assert_agrees(interpreted(proto), proto, past=(3,), mask=(length,))
-
-
-def test_the_names_of_an_export_with_ranges_are_binding():
-    proto = pair(["n"], ["n"])
-    for value in proto.graph.input:
-        record_range(value, 0, 0, None)
-    with pytest.raises(lamina.InputError, match=r"'b' must have shape \[n\], got \[1\]"):
-        assert_agrees(interpreted(proto), proto, a=(4,), b=(1,))
 
 
 def test_an_unranked_input_takes_a_variant_for_each_rank(caplog, tmp_path):

@@ -5,7 +5,19 @@ import lamina
 import numpy as np
 import pytest
 from lamina.tools import opt, run
-from torch_modules import Classifier, assert_agrees, classifier_inputs, nn, torch
+from torch_modules import (
+    DECAYING,
+    Classifier,
+    Dropouts,
+    Tuned,
+    assert_agrees,
+    assert_drops_like_pytorch,
+    assert_trains_like,
+    classifier_inputs,
+    nn,
+    torch,
+    tuned_batch,
+)
 
 # PyTorch deprecates the functions that write these files.
 pytestmark = pytest.mark.filterwarnings("ignore::DeprecationWarning")
@@ -51,6 +63,49 @@ def test_weights_that_are_equal_stay_apart_and_tied_ones_together(scripted):
     trainer = lamina.Trainer(scripted(module), loss="mse", params="5,3:float")
     assert {"1.bias", "1.running_mean"} <= {*trainer.weights}
     assert len({"0.weight", "2.weight"} & {*trainer.weights}) == 1
+
+
+def test_a_trainer_follows_the_source(scripted):
+    trainer = lamina.Trainer(scripted(Tuned().eval()), DECAYING, "mse", params="n:int64_t")
+    assert_trains_like(trainer, Tuned(), tuned_batch())
+
+
+class Stopping(nn.Module):
+    def forward(self, x, scale: float = 2.0):
+        with torch.no_grad():
+            held = x.exp()
+        late, written = x * scale, x * 3
+        late.detach_()
+        written.detach().add_(1)
+        return x * (x.detach() + x.data + held + late) + written
+
+
+def test_gradients_stop_where_the_source_says(scripted):
+    path = scripted(module := nn.Sequential(Stopping()))
+    (y := module(x := torch.tensor([0.5, -1, 2], requires_grad=True))).sum().backward()
+    results = lamina.interpret(lamina.grad(path, "input", params="3:float"), {"input": x.detach()})
+    np.testing.assert_allclose(results, [y.detach(), x.grad], rtol=1e-6)
+
+
+def test_dropouts_are_kept_for_training_only(scripted):
+    path, params = scripted(Dropouts()), "10,100,2,2:float"
+    assert_drops_like_pytorch(lamina.compile(path, params=params, training_mode=True))
+    trainer = lamina.Trainer(path, loss="mse", params=params)
+    assert (trainer.model()(torch.ones(10, 100, 2, 2)) == 1).all()
+
+
+class Recurrent(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.layers = nn.GRU(3, 2, 2, dropout=0.5)
+
+    def forward(self, x):
+        return self.layers(x)[0]
+
+
+def test_a_dropout_that_cannot_be_kept_is_refused(scripted):
+    with pytest.raises(lamina.UnsupportedError, match="dropout"):
+        lamina.Trainer(scripted(Recurrent()), loss="mse", params="4,1,3:float")
 
 
 class Branches(nn.Module):

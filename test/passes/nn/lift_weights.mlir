@@ -10,6 +10,7 @@
 // CHECK-NEXT: %unnamed = nn.constant
 // CHECK-NEXT: %frozen = nn.constant
 // CHECK-NEXT: %buffer = nn.constant
+// CHECK-NEXT: %teacher = nn.constant
 // NAMED:      {nn.name = "base", nn.default = #nn.data<f32[2] [5.0, 6.0]>, nn.trainable},
 // NAMED-SAME: {nn.name = "mask", nn.default = #nn.data<f32[2] [0.0, 1.0]>, nn.trainable})
 // CHOSEN:      {nn.name = "scale", nn.default = #nn.data<f32[] 0.5>, nn.trainable})
@@ -22,5 +23,9 @@ func.func @main(%x: tensor<2xf32>) -> (tensor<2xf32>, tensor<f32>, tensor<2xi64>
   %temperature = nn.constant 2.0 : tensor<f32> loc("temperature"("parameter"))
   %frozen = nn.constant [5.0, 6.0] : tensor<2xf32> loc("base"("frozen"))
   %buffer = nn.constant [0.0, 1.0] : tensor<2xf32> loc("mask")
-  func.return %bias, %scalar, %integers, %unnamed : tensor<2xf32>, tensor<f32>, tensor<2xi64>, tensor<2xf32>
+  %teacher = nn.constant 3.0 : tensor<f32> loc("teacher"("parameter"))
+  %held = nn.stop_gradient %teacher : tensor<f32>
+  %product = nn.mul %temperature, %held : tensor<f32>
+  %sum = nn.add %scalar, %product : tensor<f32>
+  func.return %bias, %sum, %integers, %unnamed : tensor<2xf32>, tensor<f32>, tensor<2xi64>, tensor<2xf32>
 }

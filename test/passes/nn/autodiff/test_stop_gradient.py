@@ -38,3 +38,13 @@ def test_it_hinders_no_rewrite_for_inference():
     }""")
     lamina.run_pipeline(module, "lamina-simplify")
     assert [op.name for op in module.walk()] == ["builtin.module", "func.func", "func.return"]
+
+
+def test_a_second_operand_gets_the_gradient():
+    text = """func.func @main(%x: tensor<3xf32>) -> tensor<3xf32> {
+      %rounded = nn.round %x : tensor<3xf32>
+      %square = nn.mul %x, %x : tensor<3xf32>
+      %y = nn.stop_gradient %rounded, %square : tensor<3xf32>
+      func.return %y : tensor<3xf32>
+    }"""
+    np.testing.assert_array_equal(lamina.compile(lamina.grad(text, "x"))(X), [X.round(), 2 * X])

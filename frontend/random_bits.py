@@ -17,16 +17,16 @@ from xdsl.ir import Block, Operation, SSAValue
 from xdsl.irdl import irdl_op_definition, result_def
 from xdsl.rewriter import Rewriter
 
-from ...dialects import nn
-from ...dialects.arrays import Array
-from ...dialects.nn import Graph, Tensor
-from ...dialects.nn.regions import yielded
-from ...dialects.state import editing_state
-from ...dialects.syntax import KeywordOp
-from ...dialects.types import tensor_type
-from ...runtime.dtypes import F64, I32, I64, U64, DType, working_type
-from ...runtime.index import Index, product
-from ...runtime.training import RANDOM
+from ..dialects import nn
+from ..dialects.arrays import Array
+from ..dialects.nn import Graph, Tensor
+from ..dialects.nn.regions import yielded
+from ..dialects.state import editing_state
+from ..dialects.syntax import KeywordOp
+from ..dialects.types import tensor_type
+from ..runtime.dtypes import F64, I32, I64, U64, DType, working_type
+from ..runtime.index import Index, product
+from ..runtime.training import RANDOM
 
 _GOLDEN = 0x9E3779B97F4A7C15
 
@@ -35,7 +35,7 @@ _GOLDEN = 0x9E3779B97F4A7C15
 class _CounterOp(KeywordOp):
     """Stands for the counter's next value, until ``thread_counter`` replaces it."""
 
-    name = "onnx.random_counter"
+    name = "import.random_counter"
     result = result_def()
 
 
@@ -45,7 +45,7 @@ def _mixed(z: Tensor) -> Tensor:
     return z ^ z / 2**31
 
 
-def _bits(graph: Graph, shape: Sequence[Index], seed: float | None) -> Tensor:
+def bits(graph: Graph, shape: Sequence[Index], seed: float | None) -> Tensor:
     graph.insert(counter := _CounterOp.of([], tensor_type((), U64)))
     counter.location = graph.location
     salt = 0 if seed is None else xxhash.xxh3_64_intdigest(float(seed).hex().encode())
@@ -63,14 +63,14 @@ def _fraction(bits: Tensor, count: int, dtype: DType) -> Tensor:
 def uniform(graph: Graph, shape: Sequence[Index], dtype: DType, seed: float | None) -> Tensor:
     """Below 1 even when rounded to ``dtype``. The result has that type's working precision."""
     count = ml_dtypes.finfo(dtype).nmant + 1
-    return _fraction(_bits(graph, shape, seed), count, working_type(dtype))
+    return _fraction(bits(graph, shape, seed), count, working_type(dtype))
 
 
 def normal(graph: Graph, shape: Sequence[Index], dtype: DType, seed: float | None) -> Tensor:
     """By Box and Muller's method, in the working precision of ``dtype``."""
-    wide, bits = working_type(dtype), _bits(graph, shape, seed)
-    count, others = (53, _bits(graph, shape, seed)) if wide == F64 else (24, bits * 2**32)
-    radius = (-2 * (1 - _fraction(bits, count, wide)).apply("log")).apply("sqrt")
+    wide, first = working_type(dtype), bits(graph, shape, seed)
+    count, others = (53, bits(graph, shape, seed)) if wide == F64 else (24, first * 2**32)
+    radius = (-2 * (1 - _fraction(first, count, wide)).apply("log")).apply("sqrt")
     return radius * (2 * math.pi * _fraction(others, count, wide)).apply("cos")
 
 

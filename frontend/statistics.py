@@ -1,4 +1,4 @@
-"""The running means and variances of batch norms, which are not trained by their gradients."""
+"""What a model updates itself, and not by a gradient, such as a batch norm's running mean."""
 
 from __future__ import annotations
 
@@ -8,11 +8,11 @@ from xdsl.dialects import func
 from xdsl.dialects.builtin import NameLoc, NoneAttr
 from xdsl.ir import SSAValue
 
-from ...dialects.nn import ConstantOp, Tensor
-from ...dialects.state import editing_state
-from ...dialects.syntax import node_name
-from ...errors import InvalidModelError, UnsupportedError
-from ...runtime.shapes import concrete
+from ..dialects.nn import ConstantOp, Tensor
+from ..dialects.state import editing_state
+from ..dialects.syntax import node_name
+from ..errors import InvalidModelError, UnsupportedError
+from ..runtime.shapes import concrete
 
 
 def mark_statistic(x: Tensor) -> None:
@@ -22,19 +22,30 @@ def mark_statistic(x: Tensor) -> None:
 
 
 class Statistics:
-    """Collects the updates while a model is imported for training, and then makes them state."""
+    """Collects the updates while a model is imported, and then makes them state."""
 
     def __init__(self) -> None:
         self._latest: dict[SSAValue, Tensor] = {}
 
+    def latest(self, given: Tensor) -> Tensor:
+        return self._latest.get(given.value, given)
+
     def advance(self, given: Tensor, update: Callable[[Tensor], Tensor]) -> Tensor:
         """A layer that runs twice in a call updates its statistics twice."""
-        new = update(self._latest.get(given.value, given))
+        new = update(self.latest(given))
         if isinstance(constant := given.value.owner, ConstantOp):
             if new.value.owner.parent is not constant.parent:
                 raise UnsupportedError("it cannot be trained inside a loop or a conditional")
             self._latest[given.value] = new
         return new
+
+    def require_unshared(self) -> None:
+        for old in self._latest:
+            if not old.has_one_use() and isinstance(old.owner, ConstantOp):
+                raise InvalidModelError(
+                    f"'{node_name(old.owner)}' is a batch norm's statistic and something else too, "
+                    "as when an exporter merges equal tensors: export the model in training mode"
+                )
 
     def make_state(self, function: func.FuncOp) -> None:
         if not self._latest:
@@ -44,11 +55,6 @@ class Statistics:
                 constant = old.owner
                 assert isinstance(constant, ConstantOp)
                 name = node_name(constant) or ""
-                if not old.has_one_use():
-                    raise InvalidModelError(
-                        f"'{name}' is a batch norm's statistic and something else too, as when "
-                        "an exporter merges equal tensors: export the model in training mode"
-                    )
                 argument = state.add(name, constant.value.data, concrete(constant.shape))
                 old.replace_all_uses_with(argument)
                 state.update(argument, new.value)

@@ -12,18 +12,18 @@ from itertools import count
 from typing import Any, TypeAlias
 from zlib import crc32
 
-from xdsl.ir import Operation, SSAValue
+from xdsl.ir import Block, Operation, SSAValue
 
-from ...dialects import nn
-from ...dialects.arrays import INLINE_ELEMENTS
-from ...dialects.interpreter.known import names_used
-from ...dialects.nn.regions import captured
-from ...dialects.types import shape_of
-from ...errors import UnsupportedError
-from ...runtime.dtypes import I64
-from ...runtime.guards import Needs
-from ...runtime.index import Index, free_names, product, symbol
-from ...runtime.index_syntax import symbol_name
+from ..dialects import nn
+from ..dialects.arrays import INLINE_ELEMENTS
+from ..dialects.interpreter.known import names_used
+from ..dialects.nn.regions import captured
+from ..dialects.types import shape_of
+from ..errors import UnsupportedError
+from ..runtime.dtypes import I64
+from ..runtime.guards import Needs
+from ..runtime.index import Index, free_names, product, symbol
+from ..runtime.index_syntax import symbol_name
 
 _LONGEST_NAME = 32
 
@@ -153,3 +153,14 @@ def measures_a_constant_loop(op: Operation) -> bool:
 def _may_be_small(value: SSAValue) -> bool:
     shape = shape_of(value)
     return size <= INLINE_ELEMENTS if isinstance(size := product(shape), int) else len(shape) == 1
+
+
+def erase_unread(body: Block, guarded: set[str]) -> None:
+    """Drops what only fed shape arithmetic, and the outputs and extents that nothing reads."""
+    names, measures = set(guarded), any(isinstance(op, nn.MeasureOp) for op in body.ops)
+    for op in list(reversed(body.ops)):
+        is_read = isinstance(op, nn.MeasureOp) and not names.isdisjoint(op.bound)
+        if not (is_read or op is body.last_op or any(result.first_use for result in op.results)):
+            body.erase_op(op)
+        elif measures:
+            names.update(*map(names_used, op.walk()))

@@ -1,0 +1,103 @@
+"""Operators that draw random numbers, from the model's own counter."""
+
+from __future__ import annotations
+
+from typing import Any, TypeAlias
+
+from ....dialects.nn import ScanOp, Tensor
+from ....dialects.nn.axes import insert_axis
+from ....dialects.nn.functions import widened
+from ....dialects.nn.indexing import argsort
+from ....dialects.syntax import require
+from ....runtime.dtypes import F64, I64, U64, is_float, working_type
+from ....runtime.index import Index
+from ... import random_bits
+from ..rules import Context, RuleTable, tensor_of
+
+rule = RuleTable()
+
+Number: TypeAlias = "Tensor | Index | float"
+
+
+def _uniform(node: Context) -> Tensor:
+    dtype = node.dtype if is_float(node.dtype) else F64
+    return random_bits.uniform(node.graph, node.shape, dtype, None)
+
+
+@rule("rand", "rand_like", "rand.generator")
+def rand(*_: Any, node: Context) -> Tensor:
+    return _uniform(node)
+
+
+@rule("uniform", "prims::uniform")
+def uniform(_: Any, low: Number, high: Number, *__: Any, node: Context) -> Tensor:
+    low, high = (tensor_of(node.graph, x, working_type(node.dtype)) for x in (low, high))
+    return low + (high - low) * _uniform(node)
+
+
+@rule("randn", "randn_like", "randn.generator")
+def randn(*_: Any, node: Context) -> Tensor:
+    return random_bits.normal(node.graph, node.shape, node.dtype, None)
+
+
+@rule("normal.Tensor_Tensor", "normal.Tensor_float", "normal.float_Tensor", "normal.float_float")
+def normal(mean: Number, deviation: Number, *_: Any, node: Context) -> Tensor:
+    x = randn(node=node)
+    return tensor_of(x.graph, mean, x.dtype) + tensor_of(x.graph, deviation, x.dtype) * x
+
+
+@rule("normal_functional", "prims::normal")
+def normal_like(_: Any, mean: Number, deviation: Number, *__: Any, node: Context) -> Tensor:
+    return normal(mean, deviation, node=node)
+
+
+@rule("randint.low", "randint.low_generator")
+def randint(low: Number, high: Number, *_: Any, node: Context) -> Tensor:
+    low, high = (tensor_of(node.graph, x, I64) for x in (low, high))
+    bits = random_bits.bits(node.graph, node.shape, None)
+    return bits.apply("rem", (high - low).astype(U64)).astype(I64) + low
+
+
+@rule("randint", "randint.generator")
+def randint_below(high: Number, *_: Any, node: Context) -> Tensor:
+    return randint(0, high, node=node)
+
+
+@rule("randint_like")
+def randint_like_below(_: Tensor, high: Number, *__: Any, node: Context) -> Tensor:
+    return randint(0, high, node=node)
+
+
+@rule("randint_like.low_dtype")
+def randint_like(_: Tensor, low: Number, high: Number, *__: Any, node: Context) -> Tensor:
+    return randint(low, high, node=node)
+
+
+@rule("randperm")
+def randperm(*_: Any, node: Context) -> Tensor:
+    return argsort(random_bits.uniform(node.graph, node.shape, F64, None), 0, node.shape[0])
+
+
+@rule("bernoulli.p", "bernoulli.Tensor")
+def bernoulli_like(x: Tensor, p: Number, *_: Any) -> Tensor:
+    dtype = working_type(x.dtype) if is_float(x.dtype) else F64
+    return random_bits.uniform(x.graph, x.shape, dtype, None) < tensor_of(x.graph, p, dtype)
+
+
+@rule("bernoulli")
+def bernoulli(p: Tensor, *_: Any) -> Tensor:
+    return bernoulli_like(p, p)
+
+
+@rule("multinomial")
+def multinomial(weights: Tensor, count: Index, replaces: bool, *_: Any, node: Context) -> Tensor:
+    require(weights.rank, "it needs an axis")
+    x, last = widened(weights), weights.rank - 1
+    if not replaces:  # The first to finish, in a race whose times are exponential.
+        times = -(1 - random_bits.uniform(x.graph, x.shape, x.dtype, None)).apply("log")
+        x.graph.assume(x.shape[last] - count)
+        return argsort((x > 0).select(x / times, -1), last, count, "descending")
+    sums = insert_axis(x.emit(ScanOp, x.shape, kind="add", axis=last), last)
+    levels = random_bits.uniform(x.graph, (*node.shape, 1), x.dtype, None)
+    is_passed = sums <= levels * sums.reduce("max", [last + 1], keepdims=True)
+    return is_passed.astype(I64).reduce("add", [last + 1])

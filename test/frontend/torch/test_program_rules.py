@@ -1,0 +1,137 @@
+"""What only exported programs need: control flow, measures, random and recurrent layers."""
+
+import lamina
+import numpy as np
+import pytest
+from sample_models import assert_close
+from sampling import sampled
+from torch_modules import assert_agrees, exported, nn, torch
+
+control = torch._higher_order_ops
+
+
+def counted(x):
+    count = (x[:, 0] > 0).sum().item()
+    torch._check(count >= 0)
+    torch._check(count <= x.shape[0])
+    return x[:count], torch.ones(count) * x.max().item()
+
+
+def at_offsets(x):
+    y, place = x.clone(), (x[:2, 0] > 0).sum().item() - 2
+    y[place] = 5
+    return y, x[place], x[place:], x[:place]
+
+
+def masked(x):
+    y, mask = x.clone(), x[:, 0] > 0
+    y[mask] = x[mask] * 2
+    y[y < -1] = 0
+    return y, x[x > 0], (x > 0).nonzero(), x.masked_select(x < 0), x[:, x[0] > 0]
+
+
+def rows_by_number(x):
+    def step(i, total):
+        torch._check((number := i.item()) >= 0)
+        return i + 1, total + x[number] * (number + 1)
+
+    return control.while_loop(lambda i, _: i < 2, step, (torch.tensor(0), torch.zeros(3)))
+
+
+CASES = {
+    "cond": lambda x: torch.cond(x.sum() > 0, lambda x: x.sin(), lambda x: x + x.shape[0], (x,)),
+    "cond on a size": lambda x: torch.cond(x.shape[0] > 4, torch.sin, torch.cos, (x,)),
+    "cond on a shape": lambda x: torch.cond(
+        x.sum() > 0, lambda x: x[x > 0], lambda x: x[0] * 2, (x,)
+    ),
+    "while": lambda x: control.while_loop(
+        lambda i, x: i < 3, lambda i, x: (i + 1, x * (i + 2)), (0, x)
+    ),
+    "while with an index": rows_by_number,
+    "scan": lambda x: control.scan(lambda c, row: (c + row, c * row), torch.ones(3), x),
+    "map": lambda x: control.map(lambda row, y: row * y, x, x[0] + 1),
+    "item": counted,
+    "offsets": at_offsets,
+    "masks": masked,
+    "unique": lambda x: (
+        *torch.unique(x.round(), return_inverse=True, return_counts=True),
+        torch.unique(x > 0, dim=0),
+        *torch.unique_consecutive(x.sign(), return_counts=True),
+    ),
+    "repeats": lambda x: (
+        x.repeat_interleave((x[:, 0].abs() * 2).long(), 0),
+        torch.bincount((x[:, 0].abs() * 2).long()),
+    ),
+}
+
+
+@pytest.mark.parametrize("name", sampled(list(CASES), 3))
+def test_control_flow_and_measured_sizes(name):
+    model = lamina.compile(exported(CASES[name], torch.ones(5, 3), open=[0]))
+    torch.manual_seed(0)
+    for x in (torch.randn(7, 3), torch.rand(2, 3), -torch.rand(4, 3)):
+        with torch.no_grad():
+            leaves = torch.utils._pytree.tree_leaves(CASES[name](x))
+        assert_close(model.run({"inputs_0": x}), [np.asarray(y) for y in leaves])
+
+
+def test_a_size_that_the_program_asserts_is_checked():
+    def function(x):
+        torch._check((count := x.item()) >= 0)
+        torch._check(count < 4)
+        return torch.ones(count)
+
+    program = exported(function, torch.tensor(3))
+    assert lamina.interpret(program, {"inputs_0": 2})[0].shape == (2,)
+    with pytest.raises(lamina.InputError, match="the program asserts"):
+        lamina.interpret(program, {"inputs_0": 4})
+
+
+@pytest.mark.slow
+def test_an_open_integer_argument():
+    class Ones(nn.Module):
+        def forward(self, x, n: int):
+            return x.repeat(n) * n
+
+    shapes = None, torch.export.Dim.DYNAMIC
+    model = lamina.compile(torch.export.export(Ones(), (torch.ones(2), 3), dynamic_shapes=shapes))
+    assert model(torch.ones(2), 4).tolist() == [4] * 8
+
+
+LAYERS = {
+    "projection": lambda: nn.LSTM(3, 5, proj_size=2, bias=False),
+    "lstm": lambda: nn.LSTM(3, 5, 2, batch_first=True, bidirectional=True),
+    "gru": lambda: nn.GRU(3, 5, 2, dropout=0.5).eval(),
+    "tanh": lambda: nn.RNN(3, 5, bidirectional=True),
+    "relu": lambda: nn.RNN(3, 5, nonlinearity="relu", bias=False),
+}
+
+
+@pytest.mark.filterwarnings("ignore::UserWarning")
+@pytest.mark.parametrize("name", sampled(list(LAYERS), 5))
+def test_recurrent_layers_are_loops(name):
+    module, shapes = LAYERS[name](), [{0: torch.export.Dim.AUTO, 1: torch.export.Dim.AUTO}]
+    program = torch.export.export(module, (torch.ones(2, 4, 3),), dynamic_shapes=shapes)
+    model = lamina.compile(program)
+    shape = [n if isinstance(n, int) else 7 for n in model.inputs[0].shape]
+    assert_agrees(model, module, torch.randn(shape))
+    assert "nn.loop" in str(lamina.import_model(program))
+
+
+def test_random_operators_have_their_distributions():
+    def function(x):
+        weights = torch.tensor([0.2, 0, 0.8]).expand(len(x), 3)
+        return (
+            *(torch.rand_like(x), torch.randn(len(x)), torch.randint(-2, 5, x.shape)),
+            *(torch.bernoulli(x * 0.3), torch.normal(x, 2.0), torch.randperm(len(x)) / len(x)),
+            *(torch.multinomial(weights, 1)[:, 0], torch.multinomial(weights, 2, True)[:, 1]),
+        )
+
+    x = torch.ones(4000)
+    torch.manual_seed(0)
+    draws = lamina.interpret(exported(function, x), {"inputs_0": x})
+    for mine, theirs in zip(draws, function(x), strict=True):
+        assert mine.dtype == theirs.numpy().dtype
+        spread = theirs.double().std().item()
+        assert mine.mean() == pytest.approx(theirs.double().mean().item(), abs=spread / 10)
+        assert mine.std() == pytest.approx(spread, rel=0.1)
