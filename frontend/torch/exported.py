@@ -144,7 +144,8 @@ def _is_variable(node: Any) -> bool:
 
 
 def _array(x: Any) -> Array:
-    dtype, x = element_type(x.dtype), x.detach().cpu().resolve_neg().contiguous()
+    dtype, x = element_type(x.dtype), x.detach().cpu().resolve_conj().resolve_neg().contiguous()
+    x = torch.view_as_real(x) if x.is_complex() else x
     bits = x.view(torch.int16) if x.dtype == torch.bfloat16 else x  # NumPy does not know it.
     return Array.of(bits.numpy().view(dtype))
 

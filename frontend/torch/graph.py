@@ -23,10 +23,12 @@ class Value:
     name: str
     shape: Shape
     dtype: DType
+    is_complex: bool = False
+    """If so, the last axis of ``shape`` holds its two parts, and ``dtype`` is theirs."""
 
 
 Argument: TypeAlias = (
-    "Value | Index | float | str | DType | AtenGraph | tuple[Argument, ...] | None"
+    "Value | Index | float | complex | str | DType | AtenGraph | tuple[Argument, ...] | None"
 )
 
 
@@ -40,6 +42,11 @@ class Node(NamedTuple):
     results: tuple[Value | None, ...]
     binds: tuple[str, ...] = ()
     """The symbols whose values it decides, as a selection does that of its size."""
+
+    @property
+    def is_complex(self) -> bool:
+        parts = leaves((self.arguments, self.results))
+        return any(x.is_complex if isinstance(x, Value) else isinstance(x, complex) for x in parts)
 
     def operands(self) -> list[Value]:
         return [x for x in leaves(self.arguments) if isinstance(x, Value)]

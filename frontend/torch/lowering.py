@@ -23,6 +23,7 @@ from .traced import element_type, index_of, is_symbolic, torch, value_of
 _make_fx = require("torch.fx.experimental.proxy_tensor", "torch").make_fx
 _trees = require("torch.utils._pytree", "torch")
 
+_COMPLEX = "complex numbers are not supported"
 _ON_NUMBERS: dict[Any, tuple[Any, ...]] = {
     operator.add: ("add.Tensor", 1),
     operator.sub: ("sub.Tensor", 1),
@@ -82,7 +83,10 @@ class Lowering:
 
     def lower(self, node: Any) -> list[Node]:
         """Or raises ``UnsupportedError``, with the reason."""
-        return list(self._nodes(node, node.name, Scope("", {}), ()))
+        nodes = list(self._nodes(node, node.name, Scope("", {}), ()))
+        if any(x.is_complex for x in nodes):
+            raise UnsupportedError(_COMPLEX)
+        return nodes
 
     def _nodes(
         self, node: Any, label: str, scope: Scope, callers: tuple[Any, ...]
@@ -126,6 +130,11 @@ class Lowering:
         yield from (made, Node(node.label, "alias", (wide,), (result,)))
 
     def _refusal(self, node: Node) -> str | None:
+        if node.is_complex:
+            raise UnsupportedError(_COMPLEX)
+        return self._rule_refusal(node)
+
+    def _rule_refusal(self, node: Node) -> str | None:
         if node.operator not in self._rules.rules:
             return "Lamina has no rule for it"
         if (key := _signature(node)) not in self._refusals:
@@ -141,6 +150,9 @@ class Lowering:
         inputs = [x for x in _trees.tree_leaves(_by_schema(node)) if _is_variable(x)]
         if key not in self._decompositions:
             self._decompositions[key] = _trace(function, node)
+        if isinstance(self._decompositions[key], str) and node.target._can_decompose():
+            # Some of Python's have the arguments of torch's function, and not of its operator.
+            self._decompositions[key] = _trace(node.target.decompose, node)
         if isinstance(module := self._decompositions[key], str):
             raise UnsupportedError(f"{refusal}, and PyTorch cannot decompose it: {module}")
         *body, end = module.graph.nodes
@@ -177,7 +189,7 @@ class Scope:
             return element_type(x)
         if isinstance(x, torch.device | torch.layout | torch.memory_format):
             return None  # None of them changes a value.
-        if x is None or isinstance(x, int | float | str):
+        if x is None or isinstance(x, int | float | complex | str):
             return x
         raise UnsupportedError(f"an argument of type {type(x).__name__} is not supported")
 
@@ -210,7 +222,8 @@ def _constant(label: str, name: str, node: Any) -> Node:
     with torch.utils._python_dispatch._disable_current_modes():
         if type(tensor) is not torch.Tensor:
             raise UnsupportedError("its data is unknown")
-        numbers = tuple(tensor.reshape(-1).tolist())
+        parts = torch.view_as_real(tensor.resolve_conj()) if tensor.is_complex() else tensor
+        numbers = tuple(parts.reshape(-1).tolist())
     return Node(label, "lamina::constant", (numbers,), (value_of(name, tensor),))
 
 
@@ -220,7 +233,7 @@ def _signature(node: Node) -> str:
     def unnamed(x: Argument) -> Any:
         if isinstance(x, tuple):
             return [*map(unnamed, x)]
-        return (x.shape, x.dtype.char) if isinstance(x, Value) else x
+        return (x.shape, x.dtype.char, x.is_complex) if isinstance(x, Value) else x
 
     return repr(unnamed((node.operator, node.arguments, node.results)))
 

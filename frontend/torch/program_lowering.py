@@ -15,10 +15,12 @@ from .graph import Argument, AtenGraph, Node, Value, leaves
 from .importer import BIND
 from .lowering import Lowering, Scope, is_inline, operator_name, traced_value
 from .program_rules import PROGRAM_RULES
+from .program_rules.complex_numbers import as_real
 from .traced import index_of, index_of_expression, is_symbolic, torch, value_of
 
 _sympy = require("sympy", "torch")
 _proxies = require("torch.fx.experimental.proxy_tensor", "torch")
+_shapes = require("torch.fx.experimental.symbolic_shapes", "torch")
 _aten, _higher = torch.ops.aten, torch.ops.higher_order
 
 _ITEMS = (_aten.item.default, _aten._local_scalar_dense.default)
@@ -85,10 +87,16 @@ class ProgramLowering(Lowering):
             function, is_negated, order = _PREDICATES[node.target]
             arguments = (function, is_negated, *scope.argument(node.args)[::order])
             yield Node(label, "lamina::on_numbers", arguments, (value_of(name, traced),))
+        elif node.target is _aten.as_strided.default and _is_plain(traced_value(node.args[0])):
+            arguments = (*scope.argument(node.args), node.kwargs.get("storage_offset"))[:4]
+            yield Node(label, "lamina::as_strided", arguments, (value_of(name, traced),))
         elif isinstance(node.target, torch._ops.HigherOrderOperator):
             yield from self._control(node, label, scope)
         else:
-            yield from map(self._binding, super()._nodes(node, label, scope, callers))
+            yield from map(self._binding, map(as_real, super()._nodes(node, label, scope, callers)))
+
+    def _refusal(self, node: Node) -> str | None:
+        return self._rule_refusal(as_real(node))
 
     def _binding(self, node: Node) -> Node:
         """Notes the symbols that first appear in its results."""
@@ -211,6 +219,13 @@ def _noting_guards(env: Any) -> Iterator[list[Any]]:
 
     with env.suppress_guards(), patch.object(env, "evaluate_sym_node", evaluate):
         yield taken
+
+
+def _is_plain(x: Any) -> bool:
+    """Whether its storage holds real numbers in row-major order, from the start."""
+    strides = torch._prims_common.make_contiguous_strides_for(x.shape)
+    pairs = [(x.storage_offset(), 0), *zip(x.stride(), strides, strict=True)]
+    return not x.is_complex() and all(_shapes.statically_known_true(a == b) for a, b in pairs)
 
 
 def _value(name: str, traced: Any) -> Value:

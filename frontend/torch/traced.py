@@ -19,7 +19,8 @@ _SCALAR_TYPES = {torch.SymInt: I64, torch.SymFloat: F64, torch.SymBool: BOOL}
 
 
 def element_type(dtype: Any) -> DType:
-    if dtype not in _DTYPES:
+    """Of a complex number, that of its parts."""
+    if (dtype := dtype.to_real()) not in _DTYPES:
         raise UnsupportedError(f"the element type {dtype} is not supported")
     return _DTYPES[dtype]
 
@@ -34,7 +35,9 @@ def value_of(name: str, traced: Any) -> Value:
         return Value(name, (), _SCALAR_TYPES[type(traced)])
     if traced.layout != torch.strided or traced.is_nested:
         raise UnsupportedError("sparse and nested tensors are not supported")
-    return Value(name, tuple(map(index_of, traced.shape)), element_type(traced.dtype))
+    is_complex = traced.dtype.is_complex
+    shape = (*map(index_of, traced.shape), *[2] * is_complex)
+    return Value(name, shape, element_type(traced.dtype), is_complex)
 
 
 def index_of(size: Any) -> Index:

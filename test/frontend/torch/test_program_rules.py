@@ -118,6 +118,76 @@ def test_recurrent_layers_are_loops(name):
     assert "nn.loop" in str(lamina.import_model(program))
 
 
+def rotated(x):
+    turns = torch.polar(torch.ones(3), torch.arange(3.0)) * torch.tensor([1j, 2, 1 - 1j])
+    z = torch.view_as_complex(x.reshape(-1, 3, 2)) * turns
+    return torch.view_as_real(z).flatten(1), (z / (z.conj() + 3) - torch.exp(1j * x[:, :3])).imag
+
+
+def filtered(x):
+    spectrum = torch.fft.rfft(x, 16, norm="ortho") * torch.fft.rfft(x[0], 16).conj()
+    return (
+        torch.fft.irfft(spectrum, 15),
+        torch.fft.irfft2(torch.fft.rfft2(x)),
+        torch.fft.ifft(x, dim=0),
+    )
+
+
+FORMULAS = {
+    "filter": filtered,
+    "rotation": rotated,
+    "spectrogram": lambda x: torch.stft(
+        x, 4, 2, window=torch.hann_window(4), return_complex=True
+    ).abs(),
+    "products": lambda x: ((z := torch.fft.fft2(x)) @ z.mH).sum(0).real + (z + 99).angle().mean(),
+    "determinant": lambda x: (torch.det(x[:3, :3]), torch.logdet(x.T[:2] @ x[:, :2])),
+    "others": lambda x: (
+        *torch.std_mean(x, 1),
+        x.as_strided((2, 3), (1, 2), 1),
+        torch.erfc(x * 4).log(),
+        x.histc(4),
+        x.histc(3, -1, 1),
+    ),
+}
+
+
+@pytest.mark.parametrize("name", sampled(list(FORMULAS), 6))
+def test_complex_numbers_and_what_compile_leaves_to_pytorch(name):
+    x = torch.randn(5, 6, generator=torch.Generator().manual_seed(0))
+    is_open = name not in ("determinant", "filter")
+    program = exported(FORMULAS[name], x[:4], open=[0] * is_open)
+    x = x if is_open else x[:4]
+    leaves = torch.utils._pytree.tree_leaves(FORMULAS[name](x))
+    expected = [
+        (torch.view_as_real(y.resolve_conj()) if y.is_complex() else y).resolve_neg().numpy()
+        for y in leaves
+    ]
+    assert_close(lamina.interpret(program, {"inputs_0": x}), expected)
+
+
+@pytest.mark.parametrize("kind", sampled(["causal", "boolean", "additive"], 3))
+def test_attention_with_dropout_is_attention(kind):
+    def attention(q, k, mask, p=1e-12):
+        given = {"causal": None, "boolean": mask > 0, "additive": mask}[kind]
+        return nn.functional.scaled_dot_product_attention(
+            q,
+            k,
+            k * 2,
+            given,
+            p,
+            given is None,
+            scale=0.3 if given is None else None,
+            enable_gqa=True,
+        )
+
+    torch.manual_seed(0)
+    inputs = torch.randn(2, 4, 3, 7), torch.randn(2, 2, 5, 7), torch.randn(3, 5)
+    feeds = {f"inputs_{n}": x for n, x in enumerate(inputs)}
+    assert_close(
+        lamina.interpret(exported(attention, *inputs), feeds), [attention(*inputs, 0).numpy()]
+    )
+
+
 def test_random_operators_have_their_distributions():
     def function(x):
         weights = torch.tensor([0.2, 0, 0.8]).expand(len(x), 3)

@@ -12,10 +12,10 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 
-from ...dialects.nn import Graph, Tensor
-from ...dialects.nn.axes import flip, merge_axes, pad_axis, positions, stack
 from ...runtime.dtypes import F64, DType
 from ...runtime.index import Index, ceildiv, maximum, minimum, product
+from .axes import flip, merge_axes, pad_axis, positions, stack
+from .builder import Graph, Tensor
 
 _RADIX = 64
 """A stage's arithmetic grows with its radix, and at this one takes about as long as its moves."""
