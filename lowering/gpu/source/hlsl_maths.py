@@ -43,7 +43,13 @@ MATHS = {
 }""",
     "is_odd": "bool is_odd(float x) { return x - 2 * floor(x * 0.5f) == 1; }",
     "expf": f"float expf(float x) {{ return exp2(timesf(x, {math.log2(math.e)}f)); }}",
-    "logf": f"float logf(float x) {{ return timesf(log2(left_float(x)), {math.log(2)}f); }}",
+    "log2f": f"""// From 0.5 to 2, drivers promise only an absolute error. This series does better.
+float log2f(float x) {{
+  const float ratio = (x - 1) / (x + 1), s = ratio * ratio;
+  const float series = ratio * ({_polynomial("s", [2 / n / math.log(2) for n in range(1, 16, 2)])});
+  return x >= 0.5f && x <= 2 ? series : log2(x);
+}}""",
+    "logf": f"float logf(float x) {{ return timesf(log2f(left_float(x)), {math.log(2)}f); }}",
     "tanhf": _saturating("tanhf", TANH),
     "erff": _saturating("erff", ERF),
     "high_product": """uint high_product(uint x, uint y) {
@@ -94,7 +100,7 @@ uint2 half_turns(float x) {
     for (uint n = (uint)abs(y); n != 0; n >>= 1, square *= square)
       if ((n & 1) != 0) magnitude *= square;
   } else {
-    const float power = x == 0 || isinf(x) ? ((x == 0) == (y < 0) ? 200 : -200) : y * log2(abs(x));
+    const float power = x == 0 || isinf(x) ? ((x == 0) == (y < 0) ? 200 : -200) : y * log2f(abs(x));
     magnitude = power >= 128 ? asfloat(0x7f800000u) : exp2(power);
   }
   return is_odd(y) ? with_sign(magnitude, x) : magnitude;

@@ -80,6 +80,16 @@ def test_the_bounds_of_the_functions_that_lamina_provides(hlsl):
         np.testing.assert_allclose(got, scalar.FUNCTIONS[name](x), 0, 1e-6, err_msg=name)
 
 
+def test_logarithms_and_powers_near_one(hlsl):
+    x = np.concatenate([1 + np.linspace(-1e-3, 1e-3, 1001), np.geomspace(0.1, 10, 1001)]).astype(
+        F32
+    )
+    y = np.where(abs(x - 1) < 2e-3, F32.type(1000), F32.type(2))
+    log, power = elementwise([("log", 1, F32), ("pow", 2, F32)], x, y)
+    np.testing.assert_allclose(log, scalar.FUNCTIONS["log"](x), 1e-6)
+    np.testing.assert_allclose(power, scalar.FUNCTIONS["pow"](x, y), 2e-6)
+
+
 def test_every_float16_survives_and_ties_round_to_even(hlsl):
     halves = np.arange(2**16, dtype=np.uint16).view(np.float16)
     (wide,) = elementwise([("cast", 1, F32)], halves)
