@@ -168,7 +168,7 @@ def test_a_damaged_file(path, tmp_path):
 def test_the_manuals_examples_run():
     page = (Path(__file__).parents[3] / "docs" / "frontends.md").read_text()
     exec("\n".join(re.findall(r"```python\n(.*?)```", page, re.DOTALL)), names := {})
-    torch.testing.assert_close(names["y"], names["network"](torch.ones(5, 19)))
+    torch.testing.assert_close(torch.tensor(names["y"]), names["network"](torch.ones(5, 19)))
 
 
 def test_it_takes_no_input_types(path):
