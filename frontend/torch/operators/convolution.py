@@ -37,11 +37,15 @@ class _Convolution:
         taps = weight.transpose([*range(2, weight.rank), 1, 0])
         return padded.conv(taps, self.strides, self.dilations)
 
+    def up_to(self, like: Tensor, x: Tensor, weight: Tensor) -> Tensor:
+        """An ``output_padding`` beyond the stride leaves room for more windows than there are."""
+        return self(x, weight).slice([0] * like.rank, like.shape)
+
     def input_gradient(self, g: Tensor, weight: Tensor, shape: Shape) -> Tensor:
-        return vjp(lambda x: self(x, weight), g.graph.full(shape, 0, g.dtype), g)
+        return vjp(lambda x: self.up_to(g, x, weight), g.graph.full(shape, 0, g.dtype), g)
 
     def weight_gradient(self, g: Tensor, x: Tensor, weight: Tensor) -> Tensor:
-        return vjp(lambda weight: self(x, weight), weight, g)
+        return vjp(lambda weight: self.up_to(g, x, weight), weight, g)
 
 
 def _wide(x: Tensor) -> Tensor:
@@ -96,6 +100,9 @@ def convolution_backward(
 ) -> tuple[Tensor, ...]:
     convolve = _Convolution.of(weight, groups, stride, padding, dilation)
     g, x, weight = _channels_last(g), _channels_last(x), _wide(weight)
-    of_x = convolve(g, weight) if transposed else convolve.input_gradient(g, weight, x.shape)
-    of_weight = convolve.weight_gradient(*((x, g) if transposed else (g, x)), weight)
+    if transposed:
+        of_x, of_weight = convolve.up_to(x, g, weight), convolve.weight_gradient(x, g, weight)
+    else:
+        of_x = convolve.input_gradient(g, weight, x.shape)
+        of_weight = convolve.weight_gradient(g, x, weight)
     return _channels_first(of_x), of_weight, g.reduce("add", range(g.rank - 1))

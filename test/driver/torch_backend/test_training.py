@@ -66,6 +66,11 @@ def test_the_padding_row_has_no_gradient():
     assert_same_gradients(compiled(module), module, torch.tensor([[2, 5, 5], [0, 2, 6]]))
 
 
+def test_a_transposed_convolution_with_more_output_padding_than_stride():
+    module = nn.ConvTranspose1d(2, 3, 3, stride=2, padding=1, output_padding=2, dilation=3)
+    assert_same_gradients(compiled(module), module, torch.randn(2, 2, 5))
+
+
 def test_a_transformer_layer():
     module = nn.TransformerEncoderLayer(12, 3, 20, activation="gelu", batch_first=True).double()
     x = torch.randn(2, 5, 12).double()
