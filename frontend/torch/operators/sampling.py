@@ -33,6 +33,7 @@ def grid_sampler(x: Tensor, grid: Tensor, mode: int, padding: int, align_corners
 def grid_sampler_backward(g: Tensor, x: Tensor, grid: Tensor, *rest: Any) -> list[Tensor]:
     mode, padding, align_corners, _ = rest
     require(_PADDINGS[padding] == "zeros", "PyTorch has its own slope at a border")
+    require(_MODES[mode] != "cubic", "a cubic slope would be less accurate than PyTorch's")
     g, x, grid = map(widened, (g, x, grid))
     return [
         vjp(lambda x: grid_sampler(x, grid, mode, padding, align_corners), x, g),
