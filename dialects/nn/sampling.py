@@ -76,11 +76,18 @@ class Sampler:
 
 
 def grid_sample(
-    x: Tensor, grid: Tensor, mode: str, padding_mode: str, align_corners: int
+    x: Tensor,
+    grid: Tensor,
+    mode: str,
+    padding_mode: str,
+    align_corners: int,
+    *,
+    rounds_last: bool = False,
 ) -> Tensor:
     """Samples ``[N, C, spatial...]`` at ``[N, positions..., coordinates]``, from -1 to 1.
 
     The mode is nearest, linear or cubic, and the padding zeros, border or reflection.
+    Halfway between two pixels it matters whether the nearest is found before or after reflecting.
     """
     spatial, image = x.shape[2:], widened(channels_last(x))
     grid = grid.assume_shape((x.shape[0], *grid.shape[1:-1], len(spatial)))
@@ -93,4 +100,6 @@ def grid_sample(
         # As in PyTorch and ONNX Runtime, a coordinate that means nothing counts as -1.
         has_meaning = abs(place) < inf if padding_mode == "reflection" else ~is_nan(place)
         places.append(where(has_meaning, place, 0 if align_corners else -0.5))
+    if rounds_last and (mode, padding_mode) == ("nearest", "reflection"):
+        places = [_reflected(p, n, align_corners) for p, n in zip(places, spatial, strict=True)]
     return channels_first(sampler.sample(places, mode)).astype(x.dtype)

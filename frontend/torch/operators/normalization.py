@@ -8,16 +8,12 @@ from typing import Any
 
 from ....dialects.nn import SoftmaxOp, Tensor
 from ....dialects.nn.axes import along
+from ....dialects.nn.functions import widened
 from ....dialects.syntax import require
-from ....runtime.dtypes import working_type
 from ....runtime.index import Index, product
 from ..rules import Context, RuleTable, axis_of, tensor_of
 
 rule = RuleTable()
-
-
-def _wide(x: Tensor) -> Tensor:
-    return x.astype(working_type(x.dtype))
 
 
 @rule.pointwise("_softmax")
@@ -44,7 +40,7 @@ def layer_norm(
     x: Tensor, shape: Sequence[Index], weight: Tensor | None, bias: Tensor | None, epsilon: float
 ) -> tuple[Tensor, ...]:
     require(0 not in shape, "it needs an element in each row")
-    x, axes = _wide(x), range(x.rank - len(shape), x.rank)
+    x, axes = widened(x), range(x.rank - len(shape), x.rank)
     mean = x.mean(axes, keepdims=True)
     centred = x - mean
     scale = 1 / ((centred * centred).mean(axes, keepdims=True) + epsilon).apply("sqrt")
@@ -62,7 +58,7 @@ def layer_norm_backward(
     *_: Any,
 ) -> tuple[Tensor, ...]:
     rows, axes = range(x.rank - len(shape)), range(x.rank - len(shape), x.rank)
-    g, x = _wide(g), _wide(x)
+    g, x = widened(g), widened(x)
     kept = (*x.shape[: len(rows)], *[1] * len(axes))
     mean, scale = (v.astype(x.dtype).reshape(kept) for v in (mean, scale))
     y, inner = (x - mean) * scale, _affine(g, weight, None)
@@ -75,10 +71,20 @@ def group_norm(
     x: Tensor, weight: Tensor | None, bias: Tensor | None, *arguments: Any
 ) -> tuple[Tensor, ...]:
     batch, channels, pixels, groups, epsilon = arguments
-    rows = _wide(x).reshape((batch, groups, channels // groups, pixels))
+    rows = widened(x).reshape((batch, groups, channels // groups, pixels))
     y, mean, scale = layer_norm(rows, rows.shape[2:], None, None, epsilon)
     y = _affine(y.reshape(x.shape), *(v and _per_channel(v, x) for v in (weight, bias)))
     return y, mean.reshape((batch, groups)), scale.reshape((batch, groups))
+
+
+@rule("_weight_norm_interface_backward")
+def weight_norm_backward(
+    g: Tensor, direction: Tensor, length: Tensor, norm: Tensor, dim: int
+) -> tuple[Tensor, Tensor]:
+    g, direction, length, norm = map(widened, (g, direction, length, norm))
+    others = [axis for axis in range(g.rank) if axis != axis_of(dim, g)]
+    of_length = (g * direction).reduce("add", others).reshape(norm.shape) / norm
+    return length / norm * (g - direction * (of_length / norm)), of_length
 
 
 def _per_channel(vector: Tensor, x: Tensor) -> Tensor:
@@ -139,7 +145,7 @@ def _by_running_statistics(
     variance: Tensor,
     epsilon: float,
 ) -> Tensor:
-    x = _wide(x)
+    x = widened(x)
     factor = _affine(_inverse_deviation(variance.astype(x.dtype), epsilon), weight, None)
     shift = _affine(-mean.astype(x.dtype) * factor, None, bias)
     return x * _per_channel(factor, x) + _per_channel(shift, x)
@@ -149,7 +155,7 @@ def _by_batch_statistics(
     x: Tensor, weight: Tensor | None, bias: Tensor | None, epsilon: float
 ) -> tuple[Tensor, Tensor, Tensor]:
     """The result, the mean and the biased variance."""
-    x, axes = _wide(x), _other_axes(x)
+    x, axes = widened(x), _other_axes(x)
     centred = x - _per_channel(mean := x.mean(axes), x)
     variance = (centred * centred).mean(axes)
     y = centred * _per_channel(_affine(_inverse_deviation(variance, epsilon), weight, None), x)
@@ -169,7 +175,7 @@ def batch_norm_backward(
     epsilon: float,
     _: Sequence[bool],
 ) -> tuple[Tensor, ...]:
-    g, x, axes = _wide(g), _wide(x), _other_axes(x)
+    g, x, axes = widened(g), widened(x), _other_axes(x)
     if training:
         mean, scale = saved_mean.astype(x.dtype), saved_scale.astype(x.dtype)
     else:

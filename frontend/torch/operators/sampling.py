@@ -7,7 +7,7 @@ from typing import Any
 
 from ....dialects.nn import Tensor
 from ....dialects.nn.axes import insert_axis
-from ....dialects.nn.functions import widened
+from ....dialects.nn.functions import is_nan, widened
 from ....dialects.nn.resize import ResizedAxis, Resizer
 from ....dialects.nn.sampling import grid_sample
 from ....dialects.nn.windows import MOST_TAPS, Window, fold
@@ -24,9 +24,17 @@ _PADDINGS = ("zeros", "border", "reflection")
 
 @rule("grid_sampler_2d", "grid_sampler_3d")
 def grid_sampler(x: Tensor, grid: Tensor, mode: int, padding: int, align_corners: bool) -> Tensor:
-    how = _MODES[mode], _PADDINGS[padding]
-    require(how != ("nearest", "reflection"), "it would round before it reflects")
-    return grid_sample(x, grid, *how, align_corners)
+    """Each of PyTorch's kernels has its own way with a coordinate that is NaN or infinite."""
+    how, outside, is_volume = _MODES[mode], _PADDINGS[padding], x.rank == 5
+    require(not is_volume or how != "cubic", "a volume has no cubic mode")
+    x, grid = widened(x), widened(grid)
+    if is_volume and outside != "zeros":
+        grid = (is_nan(grid) if outside == "border" else is_nan(grid * 0)).select(1, grid)
+    y = grid_sample(x, grid, how, outside, align_corners, rounds_last=True)
+    spoilt = insert_axis((grid * 0).reduce("add", [x.rank - 1]), 1)
+    if how == "cubic" or (how, outside, is_volume) == ("linear", "zeros", False):
+        return y + spoilt
+    return is_nan(spoilt).select(0, y) if outside == "zeros" else y
 
 
 @rule("grid_sampler_2d_backward", "grid_sampler_3d_backward")
@@ -52,7 +60,9 @@ def _antialiased(mode: str) -> None:
     def resized(x: Tensor, sizes: Sequence[Index], align_corners: bool, *scales: Any) -> Tensor:
         require(working_type(x.dtype) == F32, f"antialiasing of {x.dtype} is not supported")
         require(not align_corners, "antialiasing with align_corners is not supported")
-        axes = zip((2, 3), per_axis(x.shape[2:], 2), per_axis(sizes, 2), scales, strict=True)
+        axes = [*zip((2, 3), per_axis(x.shape[2:], 2), per_axis(sizes, 2), scales, strict=True)]
+        is_plain = all(old != new or scale in (None, 1) for _, old, new, scale in axes)
+        require(is_plain, "PyTorch has its own way with a scale that keeps the size")
         plan = [
             ResizedAxis(a, old, new, scale or new / old)
             for a, old, new, scale in axes

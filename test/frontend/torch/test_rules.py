@@ -1,6 +1,7 @@
 """The corners of ATen's rules that OpInfo's samples leave out."""
 
 import math
+from itertools import product
 
 import pytest
 from lamina.errors import LaminaError
@@ -123,16 +124,36 @@ def test_max_pools_with_nan_and_ties(name):
     assert_compiles_right(POOLS[name], x.requires_grad_())
 
 
-@pytest.mark.parametrize("padding", sampled(["zeros", "border", "reflection"], one_in=3))
-def test_sampling_far_outside_an_image(padding):
-    grid = torch.tensor([-1, 1, 0.3, -1.2, 7.7, -1e3]).expand(6, 6)
-    grid = torch.stack([grid, grid.T], -1)[None]
-    tolerances = {torch.float32: (1.3e-6, 1e-3)} if padding == "reflection" else None
+SAMPLINGS = list(product([2, 3], ["bilinear", "nearest"], ["zeros", "border", "reflection"]))
+
+
+@pytest.mark.parametrize(
+    ("rank", "mode", "padding"), sampled([*SAMPLINGS, (2, "bicubic", "zeros")], one_in=13)
+)
+def test_sampling_outside_an_image_and_between_pixels(rank, mode, padding):
+    places = torch.tensor([-1, 1, 0.3, -1.5, 2.5, 7.7, math.inf, -math.inf, math.nan])
+    grid = torch.cartesian_prod(*[places] * rank).view(1, *[len(places)] * rank, rank)
     assert_compiles_right(
-        lambda x, grid: F.grid_sample(x, grid, "bilinear", padding, False),
-        values(1, 2, 5, 7),
+        lambda x, grid: F.grid_sample(x, grid, mode, padding, False),
+        values(1, 2, *[4] * rank),
         grid,
-        tolerances=tolerances,
+    )
+
+
+@pytest.mark.parametrize("scale", sampled([1.05, 0.4, 1.7], one_in=3))
+def test_antialiasing_and_its_gradient(scale):
+    """The first scale leaves the size as it is."""
+
+    def resized(x):
+        return F.interpolate(x, scale_factor=scale, mode="bilinear", antialias=True)
+
+    outcome = compare(resized, [values(1, 2, 11, 9, grad=True)])
+    assert not outcome.faults and bool(outcome.fallbacks) == (scale == 1.05)
+
+
+def test_the_gradient_of_weight_norm():
+    assert_compiles_right(
+        torch._weight_norm, values(3, 4, 2, grad=True), values(3, 1, 1, grad=True)
     )
 
 
