@@ -215,8 +215,8 @@ def indexed(x):
 
 
 DYNAMIC = {
-    "max_pool": POOLS["overlapping"],
     "indices": indexed,
+    "max_pool": POOLS["overlapping"],
     "large_pool": POOLS["large"],
     "adaptive_max": POOLS["adaptive"],
     "average": lambda x: F.avg_pool2d(x, 3, 2, 1, ceil_mode=True, count_include_pad=False),
