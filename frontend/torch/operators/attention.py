@@ -12,8 +12,9 @@ from typing import Any
 
 from ....dialects.nn import SoftmaxOp, Tensor
 from ....dialects.nn.axes import pad_axis, positions, repeat
+from ....dialects.nn.functions import widened
 from ....dialects.syntax import require
-from ....runtime.dtypes import BOOL, working_type
+from ....runtime.dtypes import BOOL
 from ....runtime.index import maximum
 from ..rules import Context, RuleTable, tensor_of
 
@@ -21,10 +22,6 @@ rule = RuleTable()
 
 _QUERIES, _KEYS = 2, 3
 """Axes of the scores."""
-
-
-def _wide(x: Tensor) -> Tensor:
-    return x.astype(working_type(x.dtype))
 
 
 def _swapped(x: Tensor) -> Tensor:
@@ -51,7 +48,9 @@ class _Attention:
         """Several heads of queries may share one of keys and values."""
         group = self.query.shape[1] // x.shape[1]
         require(isinstance(group, int), "the number of heads that share a key must be fixed")
-        return _wide(x) if group == 1 or not isinstance(group, int) else repeat(_wide(x), 1, group)
+        return (
+            widened(x) if group == 1 or not isinstance(group, int) else repeat(widened(x), 1, group)
+        )
 
     def _scaled(self, x: Tensor) -> Tensor:
         if self.scale is not None:
@@ -71,7 +70,7 @@ class _Attention:
         return scores
 
     def _scores(self) -> Tensor:
-        return self._masked(self._scaled(_wide(self.query) @ _swapped(self._per_head(self.key))))
+        return self._masked(self._scaled(widened(self.query) @ _swapped(self._per_head(self.key))))
 
     def _seeing(self, x: Tensor) -> Tensor:
         """Zero for a query that sees no key. The masks alone tell, so that the softmax fuses."""
@@ -96,14 +95,14 @@ class _Attention:
 
     def backward(self, g: Tensor, result: Tensor, logsumexp: Tensor) -> list[Tensor]:
         """The gradients of the query, the key, the value and the scores."""
-        g, scores = _wide(g), self._scores()
+        g, scores = widened(g), self._scores()
         rows = logsumexp.narrow(_QUERIES, 0, scores.shape[_QUERIES]).astype(g.dtype)
         weights = (scores - rows.reshape((*scores.shape[:_KEYS], 1))).apply("exp")
-        offset = (g * _wide(result)).reduce("add", [3], keepdims=True)
+        offset = (g * widened(result)).reduce("add", [3], keepdims=True)
         of_scores = weights * (g @ _swapped(self._per_head(self.value)) - offset)
         return [
             self._scaled(of_scores @ self._per_head(self.key)),
-            _shared(self._scaled(_swapped(of_scores) @ _wide(self.query)), self.key),
+            _shared(self._scaled(_swapped(of_scores) @ widened(self.query)), self.key),
             _shared(_swapped(weights) @ g, self.value),
             of_scores,
         ]

@@ -7,9 +7,10 @@ from dataclasses import dataclass
 from typing import Any
 
 from ....dialects.nn import Tensor
-from ....dialects.nn.axes import along, move_axis
+from ....dialects.nn.axes import along
+from ....dialects.nn.functions import widened
+from ....dialects.nn.windows import channels_first, channels_last
 from ....dialects.syntax import require
-from ....runtime.dtypes import working_type
 from ....runtime.index import Index
 from ....runtime.shapes import Shape, is_static
 from ..rules import Context, RuleTable, per_axis, vjp
@@ -48,18 +49,6 @@ class _Convolution:
         return vjp(lambda weight: self.up_to(g, x, weight), weight, g)
 
 
-def _wide(x: Tensor) -> Tensor:
-    return x.astype(working_type(x.dtype))
-
-
-def _channels_last(x: Tensor) -> Tensor:
-    return _wide(move_axis(x, 1, x.rank - 1))
-
-
-def _channels_first(x: Tensor) -> Tensor:
-    return move_axis(x, x.rank - 1, 1)
-
-
 @rule("convolution", "_convolution")
 def convolution(
     x: Tensor,
@@ -76,12 +65,13 @@ def convolution(
 ) -> Tensor:
     """A transposed convolution is the gradient of a plain one."""
     convolve = _Convolution.of(weight, groups, stride, padding, dilation)
+    x, weight = widened(channels_last(x)), widened(weight)
     if transposed:
         batch, channels, *spatial = node.shape
-        y = convolve.input_gradient(_channels_last(x), _wide(weight), (batch, *spatial, channels))
+        y = convolve.input_gradient(x, weight, (batch, *spatial, channels))
     else:
-        y = convolve(_channels_last(x), _wide(weight))
-    return _channels_first(y if bias is None else y + along(_wide(bias), y.rank - 1, y.shape))
+        y = convolve(x, weight)
+    return channels_first(y if bias is None else y + along(widened(bias), y.rank - 1, y.shape))
 
 
 @rule("convolution_backward")
@@ -99,10 +89,10 @@ def convolution_backward(
     ___: Sequence[bool],
 ) -> tuple[Tensor, ...]:
     convolve = _Convolution.of(weight, groups, stride, padding, dilation)
-    g, x, weight = _channels_last(g), _channels_last(x), _wide(weight)
+    g, x, weight = widened(channels_last(g)), widened(channels_last(x)), widened(weight)
     if transposed:
         of_x, of_weight = convolve.up_to(x, g, weight), convolve.weight_gradient(x, g, weight)
     else:
         of_x = convolve.input_gradient(g, weight, x.shape)
         of_weight = convolve.weight_gradient(g, x, weight)
-    return _channels_first(of_x), of_weight, g.reduce("add", range(g.rank - 1))
+    return channels_first(of_x), of_weight, g.reduce("add", range(g.rank - 1))
