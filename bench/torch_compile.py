@@ -36,7 +36,7 @@ def compare(name: str, mode: str, folder: Path, arguments: argparse.Namespace) -
             for x in BACKENDS
         ]
         rounds = [[x.time(arguments.seconds) for x in engines] for _ in range(arguments.rounds)]
-        again = [x.time_once("reshaped.npz") for x in engines[:2]]
+        again = [] if arguments.one_shape else [x.time_once("reshaped.npz") for x in engines[:2]]
     speeds = [median(times[peer] / times[0] for times in rounds) for peer in (1, 2)]
     print_row(
         [
@@ -55,6 +55,7 @@ def main(argv: Sequence[str] | None = None) -> None:
     add_turns(parser, rounds=5, seconds=0.5)
     parser.add_argument("--threads", type=int, default=0, help="for all three; 0 is all cores")
     parser.add_argument("--only", choices=MODES, help="by default, both")
+    parser.add_argument("--one-shape", action="store_true", help="in about half the time")
     arguments = parser.parse_args(argv)
     for mode in [arguments.only] if arguments.only else MODES:
         print_header([mode.capitalize(), *HEADER])
