@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from ..errors import InputError, InvalidModelError, UnsupportedError
-from ..frontend.converters import InputType
+from ..frontend.converters import InputType, require
 from .snapshot import Snapshot
 
 CONVERTERS = {
@@ -31,6 +31,7 @@ def convert_file(path: Path, format: str, inputs: Sequence[InputType], training:
             from ..frontend.torch.script import convert_torchscript
 
             return Snapshot.of(convert_torchscript(path, inputs, training))
+        require("torch", "torch")
         from ..frontend.torch.exported import load_pt2
 
         return converted_if_program(load_pt2(path))
