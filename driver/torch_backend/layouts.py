@@ -8,6 +8,7 @@ from functools import cached_property
 from typing import Any, NamedTuple
 
 from ...frontend.torch.traced import index_of, torch
+from ...passes.nn.axes import sorting_order
 from ...runtime.index import Index, estimate, free_names, product
 from ...runtime.shapes import Shape, concrete
 
@@ -89,5 +90,4 @@ class Placement(NamedTuple):
         """From a contiguous tensor that has the layout's ``order``. The result is not a view."""
         if self.is_dense and ordered.device == self.layout.device:
             return ordered.as_strided_(self.shape, self.strides)
-        order = self.layout.order
-        return self.copy_of(ordered.permute([order.index(a) for a in range(len(order))]))
+        return self.copy_of(ordered.permute(sorting_order(self.layout.order)))

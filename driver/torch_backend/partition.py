@@ -13,6 +13,7 @@ import xxhash
 from ...dialects.arrays import Array
 from ...frontend.torch.graph import AtenGraph, Node, Value
 from ...frontend.torch.traced import TORCH_TYPES, torch
+from ...passes.nn.axes import sorting_order
 from ...runtime.dtypes import BOOL, DType
 from ...runtime.index import as_atom, free_names, symbol
 from ...runtime.memory import array_at
@@ -107,7 +108,7 @@ def _stored(value: Value, order: Order, nodes: list[Node], *, is_input: bool) ->
     if _is_sorted(order):
         return value
     stored = Value(f"{value.name} stored", tuple(value.shape[a] for a in order), value.dtype)
-    inverse = tuple(map(order.index, range(len(order))))
+    inverse = sorting_order(order)
     source, axes, result = (stored, inverse, value) if is_input else (value, order, stored)
     nodes.append(Node(value.name, "permute", (source, axes), (result,)))
     return stored

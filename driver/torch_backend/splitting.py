@@ -85,7 +85,7 @@ class Split:
             return self._compiled(node)
         except UnsupportedError as error:
             assignment = self._eager(node)
-            reads = operands(node, assignment)
+            reads = operands(node, assignment.blank)
             is_draw = is_random(node) and not any(map(_tensors, reads))
             if not is_draw and not self._is_view(node):
                 name = "the graph" if self._refusal else operator_name(node.target)
@@ -125,8 +125,7 @@ class Split:
 
     def _eager(self, node: Any) -> Assignment:
         blank = self._blank(node)
-        reads = operands(node, Assignment(Kind.EAGER, 0, 0, blank=blank))
-        stages = [self.assignments[x].ready for x in reads]
+        stages = [self.assignments[x].ready for x in operands(node, blank)]
         stage = max([*stages, self._stage_of(blank.symbols if blank else set())])
         if node.op == "call_function" and (is_random(node) or node.is_impure()):
             stage = self._last_effect = max(stage, self._last_effect)
@@ -158,12 +157,10 @@ class Split:
                     self.sources.setdefault(atom.text, source)
 
 
-def operands(node: Any, assignment: Assignment) -> list[Any]:
+def operands(node: Any, blank: Layout | None) -> list[Any]:
     """The nodes whose results PyTorch needs to run ``node``."""
-    if assignment.kind is Kind.NUMBER:
-        return []
     found: list[Any] = []
-    torch.fx.map_arg((node.args[1:] if assignment.blank else node.args, node.kwargs), found.append)
+    torch.fx.map_arg((node.args[1:] if blank else node.args, node.kwargs), found.append)
     return found
 
 

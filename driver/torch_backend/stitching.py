@@ -60,7 +60,7 @@ class Stitcher:
         assignments, exported = self._split.assignments, set[Any]()
         for node, assignment in assignments.items():
             if assignment.kind is Kind.EAGER:
-                exported.update(self._behind_views(operands(node, assignment)))
+                exported.update(self._behind_views(operands(node, assignment.blank)))
             elif assignment.kind is Kind.COMPILED:
                 bases = self._behind_views(node.all_input_nodes)
                 exported.update(x for x in bases if assignments[x].stage != assignment.stage)

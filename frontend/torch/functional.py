@@ -13,6 +13,7 @@ from typing import Any
 from unittest.mock import patch
 
 from ..converters import require
+from .lowering import by_schema
 from .traced import torch
 
 _aten, _higher = torch.ops.aten, torch.ops.higher_order
@@ -77,16 +78,11 @@ def _schema_of(node: Any) -> Any:
     return node.target._schema if isinstance(node.target, torch._ops.OpOverload) else None
 
 
-def _arguments(node: Any) -> list[Any]:
-    rest = node.target._schema.arguments[len(node.args) :]
-    return [*node.args, *(node.kwargs.get(x.name, x.default_value) for x in rest)]
-
-
 def _needs_retracing(node: Any) -> bool:
     if (schema := _schema_of(node)) is None:
         return node.target in (_higher.wrap_with_set_grad_enabled, _higher.wrap_with_autocast)
     if schema.name in _BATCH_NORMS:
-        *_, mean, _, trains = _arguments(node)[:6]
+        *_, mean, _, trains = by_schema(node)[:6]
         return trains and mean is not None
     return schema.is_mutable
 
@@ -107,7 +103,7 @@ def _mark(node: Any) -> None:
     if (schema := _schema_of(node)) is None:
         return
     if kind := _DROPOUTS.get(schema.name.removesuffix("_")):
-        x, p, trains = _arguments(node)
+        x, p, trains = by_schema(node)
         if not (trains and p):
             _become(node, _aten.alias.default, x)
         elif schema.is_mutable:
@@ -117,7 +113,7 @@ def _mark(node: Any) -> None:
     elif schema.name == "aten::detach_":
         _become(node, _aten.detach.default, *node.args)
     elif schema.name == "aten::instance_norm":
-        *tensors, trains, momentum, epsilon, _ = _arguments(node)
+        *tensors, trains, momentum, epsilon, _ = by_schema(node)
         if trains and tensors[3] is not None:
             results = _before(node, _own.instance_norm.default, *tensors, momentum, epsilon)
             for number, old in enumerate(tensors[3:], 1):

@@ -106,7 +106,7 @@ class Lowering:
             arguments = (*scope.argument(node.args), *further)
             yield from self._on_numbers(Node(label, rule, arguments, (value_of(name, traced),)))
         elif isinstance(target, torch._ops.OpOverload):
-            arguments = scope.argument(_by_schema(node))
+            arguments = scope.argument(by_schema(node))
             made = Node(label, operator_name(target), arguments, _results(name, traced))
             if (refusal := self._refusal(made)) is None:
                 yield made
@@ -147,7 +147,7 @@ class Lowering:
         function = decomposition_of(node.target)
         if function is None or (key := _signature(made)) in callers or _writes(node):
             raise UnsupportedError(refusal)
-        inputs = [x for x in _trees.tree_leaves(_by_schema(node)) if _is_variable(x)]
+        inputs = [x for x in _trees.tree_leaves(by_schema(node)) if _is_variable(x)]
         if key not in self._decompositions:
             self._decompositions[key] = _trace(function, node)
         if isinstance(self._decompositions[key], str) and node.target._can_decompose():
@@ -202,7 +202,8 @@ class Scope:
         return self.argument(traced)
 
 
-def _by_schema(node: Any) -> list[Any]:
+def by_schema(node: Any) -> list[Any]:
+    """An argument for each parameter of its operator, defaults included."""
     rest = node.target._schema.arguments[len(node.args) :]
     return [*node.args, *(node.kwargs.get(x.name, x.default_value) for x in rest)]
 
@@ -247,7 +248,7 @@ def _is_variable(x: Any) -> bool:
 
 def _trace(function: Callable[..., Any], node: Any) -> Any:
     """The decomposition's graph, which takes the node's variables. Or else why there is none."""
-    leaves, tree = _trees.tree_flatten(_by_schema(node))
+    leaves, tree = _trees.tree_flatten(by_schema(node))
     parameters = node.target._schema.arguments
 
     def flat(*variables: Any) -> Sequence[Any]:

@@ -20,6 +20,7 @@ from ....dialects.nn.padding import placed
 from ....dialects.scalar import identity
 from ....dialects.syntax import require
 from ....errors import UnsupportedError
+from ....passes.nn.axes import sorting_order
 from ....runtime.dtypes import BOOL, I64, is_float
 from ....runtime.index import Index, product
 from ..rules import Context, RuleTable, axis_of, tensor_of
@@ -103,7 +104,7 @@ def index_put(
     order = [*picks, *others]
     places = [i.broadcast_to(tuples) for i in picks.values()]
     result = scatter_nd(x.transpose(order), places, values, "add" if accumulate else "replace")
-    return result.transpose([order.index(axis) for axis in range(x.rank)])
+    return result.transpose(sorting_order(order))
 
 
 @rule("put")
