@@ -7,21 +7,21 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from .errors import DeviceError, InputError, InvalidModelError, LaminaError, UnsupportedError
-from .runtime.launcher import watch_for_failure as _watch_for_failure
+from .runtime.system.launcher import watch_for_failure as _watch_for_failure
 
 if TYPE_CHECKING:
     from . import autodiff, autotune, onnx_backend, te
+    from .api.build import build, build_to_func, lower, schedule
+    from .api.build_config import build_config
+    from .api.cuda_meta import dump_cuda_meta
+    from .api.loading import load
+    from .api.models import compile, grad, import_model, interpret, run_pipeline
+    from .api.registration import register_kernel
+    from .api.trainer import Trainer
     from .autodiff import differentiate, get_variables, register_variables
     from .dialects.text import print_module, save_module
-    from .driver.api import compile, grad, import_model, interpret, run_pipeline
-    from .driver.build import build, build_to_func, lower, schedule
-    from .driver.build_config import build_config
-    from .driver.cuda_meta import dump_cuda_meta
     from .driver.extensions import load_extension, register_op
-    from .driver.hand_written import register_kernel
     from .driver.jit_config import JitConfig
-    from .driver.loading import load
-    from .driver.trainer import Trainer
     from .runtime.model import Model
 
 __all__ = [
@@ -62,27 +62,27 @@ __all__ = [
 _HOMES = {
     "JitConfig": ".driver.jit_config",
     "Model": ".runtime.model",
-    "Trainer": ".driver.trainer",
-    "build": ".driver.build",
-    "build_config": ".driver.build_config",
-    "build_to_func": ".driver.build",
-    "compile": ".driver.api",
+    "Trainer": ".api.trainer",
+    "build": ".api.build",
+    "build_config": ".api.build_config",
+    "build_to_func": ".api.build",
+    "compile": ".api.models",
     "differentiate": ".autodiff",
-    "dump_cuda_meta": ".driver.cuda_meta",
+    "dump_cuda_meta": ".api.cuda_meta",
     "get_variables": ".autodiff",
-    "grad": ".driver.api",
-    "import_model": ".driver.api",
-    "interpret": ".driver.api",
-    "load": ".driver.loading",
+    "grad": ".api.models",
+    "import_model": ".api.models",
+    "interpret": ".api.models",
+    "load": ".api.loading",
     "load_extension": ".driver.extensions",
-    "lower": ".driver.build",
+    "lower": ".api.build",
     "print_module": ".dialects.text",
-    "register_kernel": ".driver.hand_written",
+    "register_kernel": ".api.registration",
     "register_op": ".driver.extensions",
     "register_variables": ".autodiff",
-    "run_pipeline": ".driver.api",
+    "run_pipeline": ".api.models",
     "save_module": ".dialects.text",
-    "schedule": ".driver.build",
+    "schedule": ".api.build",
 }
 
 _watch_for_failure()

@@ -1,5 +1,5 @@
 """Lamina as an ONNX back end: ``onnx_backend.prepare(model).run(inputs)``."""
 
-from .driver.onnx_backend import is_compatible, prepare, run_model, run_node, supports_device
+from .api.onnx_backend import is_compatible, prepare, run_model, run_node, supports_device
 
 __all__ = ["is_compatible", "prepare", "run_model", "run_node", "supports_device"]

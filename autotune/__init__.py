@@ -1,7 +1,7 @@
 """Tuning while models run, during a window of steps. docs/tuning.md describes it."""
 
+from .config import disable, enable, is_tuning, set_config, set_range, status, update
 from .records import merge_records
-from .switches import disable, enable, is_tuning, set_config, set_range, status, update
 
 __all__ = [
     "disable",

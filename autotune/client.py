@@ -12,11 +12,11 @@ from http.client import HTTPConnection, HTTPException
 from typing import Any
 
 from ..errors import InputError, InvalidModelError, LaminaError
+from .benchmark import Lab, Stand
 from .protocol import ERROR_PREFIX, MOST_KEYS, RECORDS_ROUTE, TUNE_ROUTE, parse_address, token_for
 from .records import Budget, Record, Records
 from .report import Report
 from .session import allot
-from .stand import Lab, Stand
 from .workload import Workload
 
 CONNECT_SECONDS, FETCH_SECONDS, TUNE_SECONDS = 3, 10, 1800

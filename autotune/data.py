@@ -7,8 +7,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from ..runtime.dtypes import DType, is_float
-from ..runtime.memory import Memory
+from ..core.dtypes import DType, is_float
+from ..runtime.system.memory import Memory
 
 _PERIOD = 65521  # A prime, so that no stride of a tensor meets the same values again.
 

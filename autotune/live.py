@@ -11,22 +11,22 @@ from weakref import WeakKeyDictionary, WeakSet
 
 from xdsl.dialects.builtin import StringAttr
 
+from ..core.index import evaluate
 from ..dialects import te
 from ..dialects.text import parse_module, print_module
-from ..runtime.backends import Backend
-from ..runtime.index import evaluate
+from ..runtime.executors import Backend
 from ..runtime.launches import with_codes
 from ..runtime.model import Model
 from ..runtime.model_build import Build, Shapes
 from ..runtime.program import Program, Region
-from ..runtime.window import WINDOW
+from ..runtime.tuning_window import WINDOW
+from .benchmark import Lab
+from .config import Switches
 from .machine import Machine
 from .records import Budget, Choice, Record, Records, key_of
 from .report import reporting
 from .session import recorded, tune_here
 from .spaces import Code, Space, space_of
-from .stand import Lab
-from .switches import Switches
 from .workload import Usage, Workload
 
 REMEMBERED_SHAPES = 256

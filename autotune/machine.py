@@ -5,12 +5,11 @@ from __future__ import annotations
 from dataclasses import dataclass, field
 from functools import cached_property
 
-from ..runtime.backends import why_no_gpu
-from ..runtime.gpu import GpuTarget
-from ..runtime.gpu.target import simulated_arch
+from ..core.targets.cpu import Target
+from ..core.targets.gpu import GpuTarget, simulated_arch
+from ..runtime.executors import why_no_gpu
 from ..runtime.settings import RunSettings
-from ..runtime.target import Target
-from ..runtime.topology import allowed_cpus, usable_cores
+from ..runtime.system.topology import allowed_cpus, usable_cores
 
 
 @dataclass(frozen=True)

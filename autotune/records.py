@@ -17,7 +17,7 @@ from time import time_ns
 from typing import Any
 
 from ..errors import InvalidModelError, LaminaError, UnsupportedError
-from ..runtime.files import cache_dir, write_atomically
+from ..runtime.system.files import cache_dir, write_atomically
 
 FORMAT_VERSION = 1
 DEFAULT_STEPS = 32

@@ -8,9 +8,9 @@ from collections.abc import Iterator
 from functools import partial
 from statistics import median
 
-from .duel import Duel, duel
+from .benchmark import Lab, Stand
 from .spaces import Code, Schedule
-from .stand import Lab, Stand
+from .timings import Duel, duel
 from .workload import Workload
 
 DOUBT = 0.04

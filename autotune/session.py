@@ -10,10 +10,10 @@ from time import monotonic
 from typing import TypeVar
 
 from ..errors import DeviceError, InputError, InvalidModelError
+from .benchmark import Lab
 from .records import Budget, Record, Records
 from .report import Report
 from .search import Search
-from .stand import Lab
 from .workload import Workload
 
 T = TypeVar("T")

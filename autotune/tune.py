@@ -73,10 +73,10 @@ class TunePass(TuningPass):
         return [x for x, record in found.items() if not (record and record.budget.covers(budget))]
 
     def _complete(self, found: dict[Workload, Record | None], machine: Machine) -> None:
+        from .benchmark import Lab
         from .client import Client
         from .report import reporting
         from .session import tune_here
-        from .stand import Lab
 
         lab, budget = Lab(machine), Budget(self.steps, self.seconds)
         client = Client(self.server, lab) if self.server else None

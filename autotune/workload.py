@@ -10,11 +10,11 @@ from typing import Any
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import SSAValue
 
+from ..core.index import Index, evaluate, free_names
 from ..dialects import nn, te
+from ..dialects.common.types import shape_of
 from ..dialects.entry import guards_of, main_function
-from ..dialects.types import shape_of
-from ..lowering.heuristics.tasks import TYPICAL_LENGTH, Sizes
-from ..runtime.index import Index, evaluate, free_names
+from ..lowering.cpu.heuristics.tasks import TYPICAL_LENGTH, Sizes
 from .machine import Machine
 from .records import key_of
 from .spaces import Space, space_of

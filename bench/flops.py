@@ -7,10 +7,10 @@ from pathlib import Path
 
 import lamina
 import numpy as np
+from lamina.core.shapes import concrete
 from lamina.dialects import nn
+from lamina.dialects.common.types import shape_of
 from lamina.dialects.entry import function_signature, main_function
-from lamina.dialects.types import shape_of
-from lamina.runtime.shapes import concrete
 
 
 def product_flops(model: Path, folder: Path) -> int:

@@ -14,7 +14,7 @@ import onnx
 from console import add_turns, names_parser, print_header, print_row
 from engines import median_seconds
 from lamina import te
-from lamina.runtime.accuracy import relative_error
+from lamina.core.accuracy import relative_error
 
 HEADER = [
     "Operation",

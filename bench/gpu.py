@@ -18,10 +18,10 @@ import models
 import numpy as np
 from console import add_turns, names_parser, print_header, print_row
 from engines import load_onnxruntime, median_seconds
-from lamina.runtime.accuracy import relative_error
+from lamina.core.accuracy import relative_error
+from lamina.core.targets.gpu import simulated_arch
 from lamina.runtime.gpu.array import to_device
 from lamina.runtime.gpu.device import first_devices
-from lamina.runtime.gpu.target import simulated_arch
 
 GEMM_SIDE = 4096
 SMALL = (*graphs.FUSION, "gemm")

@@ -17,7 +17,7 @@ from statistics import median
 from typing import Any
 
 import numpy as np
-from lamina.runtime.accuracy import relative_error
+from lamina.core.accuracy import relative_error
 
 SETTLE_SECONDS = 0.25
 """Long enough for the previous engine's threads to stop spinning."""

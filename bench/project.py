@@ -15,7 +15,7 @@ import models
 import numpy as np
 from console import add_turns, names_parser, print_header, print_row
 from engines import Runner, load_onnxruntime, median_seconds
-from lamina.runtime.accuracy import relative_error
+from lamina.core.accuracy import relative_error
 from lamina.tools.compile import main as lamina_compile
 
 

@@ -22,8 +22,8 @@ from catalogue import NAMES, members, new_tokens, prepare
 from chart import chart
 from console import add_turns, names_parser, print_header, print_row
 from flops import product_flops
-from lamina.runtime.roofline import fma_limit
-from lamina.runtime.target import Target
+from lamina.core.targets.cpu import Target
+from lamina.runtime.cpu.roofline import fma_limit
 from measure import EngineError, Result, busy_neighbour, measure
 
 PEERS = ("onnxruntime", "openvino")

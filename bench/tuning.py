@@ -19,11 +19,11 @@ import numpy as np
 from catalogue import NAMES, members, prepare
 from console import add_turns, names_parser, print_header, print_row
 from engines import median_seconds
+from lamina.core.accuracy import relative_error
 from lamina.dialects import te
 from lamina.dialects.settings import target_of
 from lamina.dialects.te.program import read_kernel
-from lamina.lowering.heuristics import default_schedule
-from lamina.runtime.accuracy import relative_error
+from lamina.lowering.cpu.heuristics import default_schedule
 from models import Feeds
 from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp

@@ -8,14 +8,14 @@ from xdsl.dialects import func
 from xdsl.dialects.builtin import ArrayAttr, DictionaryAttr, ModuleOp, StringAttr
 from xdsl.ir import Attribute, Block, Operation, Region, SSAValue
 
+from ..core.index import Index
 from ..errors import InvalidModelError
-from ..runtime.index import Index
 from ..runtime.signature import Signature, TensorSpec
-from .array_syntax import DataAttr
-from .arrays import Array
+from .common.array_syntax import DataAttr
+from .common.arrays import Array
+from .common.syntax import IndicesAttr
+from .common.types import decode_type
 from .nn.regions import yielded
-from .syntax import IndicesAttr
-from .types import decode_type
 
 NAME, DEFAULT, GUARDS, STATE = "nn.name", "nn.default", "nn.guards", "nn.state"
 

@@ -7,9 +7,9 @@ from collections.abc import Iterator
 from xdsl.dialects.builtin import TensorType
 from xdsl.ir import Block, Operation
 
-from ..runtime.index import Index, free_names
+from ..core.index import Index, free_names
 from . import nn, plan
-from .syntax import property_indices
+from .common.syntax import property_indices
 
 
 def misplaced_name(block: Block) -> tuple[Operation, str] | None:

@@ -15,10 +15,10 @@ from typing import Any
 from xdsl.dialects.builtin import DictionaryAttr, IntegerAttr, ModuleOp, StringAttr, i1, i64
 from xdsl.ir import Attribute, Operation
 
+from ..core.targets.cpu import Target
+from ..core.targets.cpu_models import USED_FEATURES
+from ..core.targets.gpu import GpuTarget
 from ..errors import InvalidModelError, did_you_mean
-from ..runtime.cpus import USED_FEATURES
-from ..runtime.gpu import GpuTarget
-from ..runtime.target import Target
 
 VERSION, STAGE = "lamina.version", "lamina.stage"
 TARGET, GPU, OPTIONS = "lamina.target", "lamina.gpu", "lamina.options"

@@ -18,13 +18,13 @@ from xdsl.dialects.builtin import StringAttr, UnitAttr
 from xdsl.ir import BlockArgument, SSAValue
 
 from ..errors import InvalidModelError
-from .array_syntax import DataAttr
-from .arrays import Array
-from .diagnostics import place_of
+from .common.array_syntax import DataAttr
+from .common.arrays import Array
+from .common.diagnostics import place_of
+from .common.syntax import IndicesAttr
+from .common.types import decode_type, describe, describe_type, tensor_type
 from .entry import NAME, STATE, Entries, attributes_of, input_name, output_name, set_signature
 from .nn.regions import yielded
-from .syntax import IndicesAttr
-from .types import decode_type, describe, describe_type, tensor_type
 
 AXES = "nn.axes"
 """The state is held as the transpose, by these axes, of its first value and of what users see."""

@@ -17,17 +17,17 @@ from xdsl.dialects.builtin import IntegerAttr, ModuleOp
 from xdsl.ir import Operation
 from xdsl.utils.exceptions import DiagnosticException, ParseError
 
+from ..core.dtypes import DTYPE_NAMES
+from ..core.text import tidy
 from ..errors import InvalidModelError, LaminaError, UnsupportedError
-from ..runtime.dtypes import DTYPE_NAMES
-from ..runtime.files import write_atomically
-from ..runtime.text import tidy
-from .array_syntax import WeightPrinter, arrays_in
-from .arrays import Array, as_bytes
+from ..runtime.system.files import write_atomically
+from .common.array_syntax import WeightPrinter, arrays_in
+from .common.arrays import Array, as_bytes
+from .common.diagnostics import verify
+from .common.syntax import node_name
+from .common.xdsl_workarounds import LocatingParser
 from .context import make_context
-from .diagnostics import verify
 from .settings import FORMAT_VERSION, SOURCE, VERSION
-from .syntax import node_name
-from .xdsl_workarounds import LocatingParser
 
 
 class ModulePrinter(WeightPrinter):

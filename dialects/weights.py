@@ -10,10 +10,10 @@ from xdsl.dialects import func
 from xdsl.dialects.builtin import NameLoc, StringAttr
 from xdsl.ir import Attribute, BlockArgument, Operation
 
+from .common.syntax import node_location
 from .entry import DEFAULT, NAME, STATE, Entries, attributes_of, set_signature
 from .nn import ConstantOp
 from .nn.regions import yielded
-from .syntax import node_location
 
 TRAINABLE = "nn.trainable"
 """Marks the inputs that ``nn-autodiff`` differentiates by, unless it is given names."""

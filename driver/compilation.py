@@ -11,31 +11,31 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from ..autotune.machine import Machine
 from ..autotune.records import NO_RECORDS, watching_lookups
-from ..dialects.arrays import Array
+from ..core.garbage import rare_collections
+from ..core.guards import Facts
+from ..core.log import logger, logging_at
+from ..core.targets.cpu import Target
+from ..dialects.common.arrays import Array
 from ..errors import InvalidModelError
 from ..frontend.converters import InputType
-from ..runtime.float_state import default_float_state
-from ..runtime.guards import Facts
-from ..runtime.memory import Memory
 from ..runtime.model import Model
 from ..runtime.program import Origin, Program
 from ..runtime.registry import KERNELS
 from ..runtime.settings import RunSettings
 from ..runtime.shared_weights import Loans, SharedWeights, relocated
 from ..runtime.signature import Signature, UndecidedError
-from ..runtime.target import Target
+from ..runtime.system.float_state import default_float_state
+from ..runtime.system.memory import Memory
 from .devices import gpu_target, require_device
 from .extensions import registry
-from .garbage import rare_collections
 from .idle_options import warn_of_idle_options
 from .jit_config import JitConfig, configured_options
-from .log import logger, logging_at
-from .model_cache import CachedModel, Contents
+from .link.model_cache import CachedModel, Contents
 from .observer import Observer, Observers
 from .options import DECLARATIONS, RECORDED, Options, names_in
-from .snapshot import Snapshot
-from .source_arrays import Places, SourceArrays, hold
-from .sources import file_format, is_stream, load_module, read_source, source_path
+from .sources.reading import file_format, is_stream, load_module, read_source, source_path
+from .sources.snapshot import Snapshot
+from .sources.source_arrays import Places, SourceArrays, hold
 
 if TYPE_CHECKING:
     from xdsl.dialects.builtin import ModuleOp
@@ -157,7 +157,7 @@ class Compilation:
         """What variants are imported from."""
         if isinstance(self.source, Snapshot):
             return self.source
-        from .recorded_source import recorded_source
+        from .sources.recorded_source import recorded_source
 
         return recorded_source(self.source)
 
@@ -198,7 +198,7 @@ class Compilation:
         how = self.dims, format, self.facts, self.input_types, training, extra
         module = load_module(self.source, *how, records_source=records_source)
         if self.trained:
-            from .trained_weights import set_weights
+            from .sources.trained_weights import set_weights
 
             set_weights(module, self.trained)
         return module
@@ -215,11 +215,11 @@ class Compilation:
         return manager
 
     def _build(self, observer: Observer) -> tuple[Program, Places, int, int]:
+        from ..backends.kernel_workers import Helpers
         from ..dialects.entry import function_signature, main_function
         from ..dialects.settings import target_of
-        from .kernel_workers import Helpers
-        from .kernels import EarlyStart, compile_kernels
-        from .link import link_program, weights_for
+        from .link.kernels import EarlyStart, compile_kernels
+        from .link.program import link_program, weights_for
 
         with Helpers() as helpers:
             try:

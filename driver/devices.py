@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from contextlib import suppress
 
+from ..core.targets.gpu import DEFAULT_ARCHS, GpuTarget, targets_for
 from ..errors import DeviceError, OptionError
-from ..runtime.backends import why_no_gpu
-from ..runtime.gpu.target import DEFAULT_ARCHS, GpuTarget, targets_for
+from ..runtime.executors import why_no_gpu
 from .options import Options
 
 

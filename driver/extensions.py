@@ -63,7 +63,7 @@ class Registry:
 
     def add_kernel(self, *args: Any, **kwargs: Any) -> None:
         """Takes the arguments of ``lamina.register_kernel``."""
-        from .hand_written import register_kernel
+        from ..api.registration import register_kernel
 
         register_kernel(*args, **kwargs)
 

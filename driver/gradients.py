@@ -11,7 +11,7 @@ from ..dialects.entry import main_function
 from ..dialects.settings import completed_stage
 from ..dialects.weights import as_inputs, is_formula_number, weights_of
 from ..errors import InputError, InvalidModelError
-from ..passes.nn.autodiff import AutodiffPass, constants_named, outputs_of
+from ..passes.training.autodiff import AutodiffPass, constants_named, outputs_of
 from .extensions import extended_context
 from .options import Options
 from .pass_manager import is_plain_graph

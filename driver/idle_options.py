@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 
-from .log import logger
+from ..core.log import logger
 from .options import DECLARATIONS, Declaration, Options
 
 _SPELLINGS = {"cpu": "the CPU", "cuda": "CUDA", "rocm": "ROCm", "hlsl": "HLSL"}

@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 from xdsl.dialects.builtin import ModuleOp
 
+from ..core.guards import BrokenGuardError, Facts
 from ..dialects.entry import function_signature, main_function
 from ..dialects.interpreter import interpret_module
-from ..runtime.guards import BrokenGuardError, Facts
 from ..runtime.signature import Signature, UndecidedError
 from ..runtime.variants import Variants
 

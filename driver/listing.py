@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
+from ..core.index_syntax import symbol_name
 from ..dialects.settings import STAGES, gpu_target_of, target_of
 from ..errors import OptionError
-from ..runtime.index_syntax import symbol_name
 from .pass_manager import PassManager
 
 DEVICE_OF_LANGUAGE = {
@@ -32,13 +32,13 @@ def list_code(manager: PassManager, language: str) -> str:
         manager.run_through(STAGES[-1])
     if gpu := gpu_target_of(module):
         from ..lowering.gpu import emit_source, kernels_of
-        from ..runtime.cuda.nvrtc import compile_cuda
+        from ..runtime.gpu.cuda.nvrtc import compile_cuda
 
         # Names are prefixed, since one may be a C function's.
         named = {f"lamina_{symbol_name(x.sym_name.data)}": x for x in kernels_of(module)}
         source = emit_source(named, gpu)
         return compile_cuda(source, gpu.arch).ptx if language == "ptx" else source
-    from ..lowering.llvm import Kernel, emit_assembly, emit_llvm
+    from ..lowering.cpu.llvm import Kernel, emit_assembly, emit_llvm
 
     emit = emit_llvm if language == "llvm" else emit_assembly
     return emit([op for op in module.ops if isinstance(op, Kernel)], target_of(module))

@@ -10,10 +10,10 @@ from dataclasses import dataclass, field, fields
 from typing import Any, Literal
 
 from ..autotune.records import DEFAULT_STEPS
+from ..core.targets.gpu import ARCHS
+from ..core.text import tidy
 from ..errors import OptionError, did_you_mean
-from ..runtime.gpu import ARCHS
 from ..runtime.settings import EXECUTION_MODES
-from ..runtime.text import tidy
 
 DEVICES = ("cpu", "cuda", "rocm", "hlsl")
 _CPU, _GPUS, _WITH_STREAMS = DEVICES[:1], DEVICES[1:], ("cuda", "rocm")

@@ -10,15 +10,15 @@ from typing import Any
 
 from ..errors import InvalidModelError
 from ..frontend.converters import InputType
-from ..runtime.memory import Memory
 from ..runtime.program import Origin
+from ..runtime.system.memory import Memory
 from ..runtime.variants import NoVariantError
 from .compilation import Compilation
-from .model_cache import Contents
+from .link.model_cache import Contents
 from .options import DECLARATIONS, without_reports
-from .snapshot import Snapshot, describe_arrays, described_arrays
-from .source_arrays import SourceArrays
-from .sources import read_source
+from .sources.reading import read_source
+from .sources.snapshot import Snapshot, describe_arrays, described_arrays
+from .sources.source_arrays import SourceArrays
 
 _GRAPHS = {"onnx": "graph.onnx", "aten": "graph.json"}
 

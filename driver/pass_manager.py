@@ -9,14 +9,14 @@ from xdsl.dialects.builtin import ModuleOp
 from xdsl.passes import ModulePass
 from xdsl.utils.exceptions import DiagnosticException
 
+from ..core.log import logger
+from ..core.targets.cpu import Target
 from ..dialects import settings
-from ..dialects.diagnostics import verify
+from ..dialects.common.diagnostics import verify
 from ..dialects.settings import STAGES, completed_stage
 from ..errors import InvalidModelError, OptionError, did_you_mean
-from ..runtime.target import Target
 from .devices import gpu_target
 from .extensions import extended_context
-from .log import logger
 from .observer import Observer
 from .options import DECLARATIONS, RECORDED, Options, check_options
 from .passes import Step, parse_steps

@@ -8,32 +8,31 @@ from xdsl.passes import ModulePass
 from xdsl.transforms.common_subexpression_elimination import CommonSubexpressionElimination
 
 from ..autotune.tune import TunePass
-from ..lowering.nn_to_routines import NnToRoutinesPass
-from ..lowering.nn_to_te import NnToTePass
-from ..lowering.plan_build import PlanBuildPass
-from ..lowering.schedule import SchedulePass
-from ..lowering.share_stages import ShareStagesPass
-from ..lowering.te_to_loops import TeToLoopsPass
-from ..passes.nn.bf16_products import Bf16ProductsPass
-from ..passes.nn.canonicalize import CanonicalizePass
-from ..passes.nn.decompose import DecomposePass
-from ..passes.nn.fold_constants import FoldConstantsPass
-from ..passes.nn.fold_scales import FoldScalesPass
-from ..passes.nn.fuse import FusePass
-from ..passes.nn.hoist_constants import HoistConstantsPass
-from ..passes.nn.integer_products import IntegerProductsPass
-from ..passes.nn.layout import LayoutPass
-from ..passes.nn.merge_matmuls import MergeMatmulsPass
-from ..passes.nn.mixed_precision import MixedPrecisionPass
-from ..passes.nn.pack_weights import PackWeightsPass
-from ..passes.nn.raise_formulas import RaiseFormulasPass
-from ..passes.nn.recognize_composites import RecognizeCompositesPass
-from ..passes.nn.repeat_padding import RepeatPaddingPass
-from ..passes.nn.simplify_control import SimplifyControlPass
-from ..passes.nn.split_reductions import SplitReductionsPass
-from ..passes.nn.transpose_vecdot import TransposeVecdotPass
-from ..passes.nn.widen_groups import WidenGroupsPass
-from ..passes.nn.winograd import WinogradPass
+from ..lowering.cpu.nn_to_routines import NnToRoutinesPass
+from ..lowering.cpu.schedule import SchedulePass
+from ..lowering.cpu.share_stages import ShareStagesPass
+from ..lowering.cpu.te_to_loops import TeToLoopsPass
+from ..lowering.graph.nn_to_te import NnToTePass
+from ..lowering.plan.build import PlanBuildPass
+from ..passes.nn.fusion.fuse import FusePass
+from ..passes.nn.layout.hoist_constants import HoistConstantsPass
+from ..passes.nn.layout.layout import LayoutPass
+from ..passes.nn.layout.pack_weights import PackWeightsPass
+from ..passes.nn.layout.split_reductions import SplitReductionsPass
+from ..passes.nn.layout.transpose_vecdot import TransposeVecdotPass
+from ..passes.nn.layout.widen_groups import WidenGroupsPass
+from ..passes.nn.layout.winograd import WinogradPass
+from ..passes.nn.precision.bf16_products import Bf16ProductsPass
+from ..passes.nn.precision.integer_products import IntegerProductsPass
+from ..passes.nn.precision.mixed_precision import MixedPrecisionPass
+from ..passes.nn.raising.raise_formulas import RaiseFormulasPass
+from ..passes.nn.simplify.canonicalize import CanonicalizePass
+from ..passes.nn.simplify.decompose import DecomposePass
+from ..passes.nn.simplify.fold_constants import FoldConstantsPass
+from ..passes.nn.simplify.fold_scales import FoldScalesPass
+from ..passes.nn.simplify.merge_matmuls import MergeMatmulsPass
+from ..passes.nn.simplify.recognize_composites import RecognizeCompositesPass
+from ..passes.nn.simplify.simplify_control import SimplifyControlPass
 from ..passes.plan.assign_memory import AssignMemoryPass
 from ..passes.plan.assign_streams import AssignStreamsPass
 from ..passes.plan.select_candidates import SelectCandidatesPass
@@ -41,11 +40,12 @@ from ..passes.plan.select_kernels import SelectKernelsPass
 from ..passes.plan.update_in_place import UpdateInPlacePass
 from ..passes.simd.expand_math import ExpandMathPass
 from ..passes.te.inline import InlinePass
+from ..passes.training.repeat_padding import RepeatPaddingPass
 from . import training
 from .extensions import registry
-from .kernel_timing import TimeKernelsPass
 from .options import Options
-from .tune_graph import TuneLayoutPass, TuneWinogradPass
+from .tuning.time_kernels import TimeKernelsPass
+from .tuning.tune_graph import TuneLayoutPass, TuneWinogradPass
 
 
 def simplify(options: Options) -> Iterator[ModulePass]:

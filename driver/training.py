@@ -6,8 +6,8 @@ from collections.abc import Iterator
 
 from xdsl.passes import ModulePass
 
+from ..core.training import LOSS
 from ..errors import OptionError
-from ..runtime.training import LOSS
 from .options import Options, names_in
 
 
@@ -17,23 +17,23 @@ def before_rewrites(options: Options) -> Iterator[ModulePass]:
         if getattr(options, name) and not options.autodiff:
             raise OptionError(f"{name} works on gradients, so it needs autodiff")
     if options.random_seed:
-        from ..passes.nn.seed_random import SeedRandomPass
+        from ..passes.training.seed_random import SeedRandomPass
 
         yield SeedRandomPass(options.random_seed)
     if options.training_loss:
-        from ..passes.nn.add_loss import AddLossPass
+        from ..passes.training.add_loss import AddLossPass
 
         yield AddLossPass(options.training_loss)  # First, since it may leave weights unused.
     if options.training_mode or options.training_optimizer or options.training_weights:
-        from ..passes.nn.lift_weights import LiftWeightsPass
+        from ..passes.training.lift_weights import LiftWeightsPass
 
         yield LiftWeightsPass(names_in(options.training_weights))
 
 
 def backward(options: Options) -> Iterator[ModulePass]:
-    from ..passes.nn.add_all_reduce import AddAllReducePass
-    from ..passes.nn.apply_optimizer import ApplyOptimizerPass
-    from ..passes.nn.autodiff import AutodiffPass
+    from ..passes.training.add_all_reduce import AddAllReducePass
+    from ..passes.training.apply_optimizer import ApplyOptimizerPass
+    from ..passes.training.autodiff import AutodiffPass
 
     adds_loss = options.training_loss in ("cross_entropy", "mse")
     yield AutodiffPass(of=(LOSS,) if adds_loss else ())

@@ -11,7 +11,7 @@ from xdsl.dialects.builtin import ModuleOp
 from xdsl.passes import ModulePass
 
 from ..dialects import simt, te
-from ..dialects.diagnostics import verify
+from ..dialects.common.diagnostics import verify
 from ..dialects.settings import gpu_target_of, target_of
 from ..dialects.simt.schedule import SCHEDULE, schedule_of
 from ..errors import OptionError

@@ -7,10 +7,10 @@ from collections.abc import Callable, Mapping, Sequence
 import numpy as np
 from xdsl.ir import Operation
 
+from ..core.index import Index
 from ..dialects.interpreter.known import KnownValues, evaluate
 from ..dialects.nn import Graph, Tensor
 from ..dialects.weights import role_of
-from ..runtime.index import Index
 from .measures import Measures
 from .statistics import Statistics
 

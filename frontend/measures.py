@@ -14,16 +14,16 @@ from zlib import crc32
 
 from xdsl.ir import Block, Operation, SSAValue
 
+from ..core.dtypes import I64
+from ..core.guards import Needs
+from ..core.index import Index, free_names, product, symbol
+from ..core.index_syntax import symbol_name
 from ..dialects import nn
-from ..dialects.arrays import INLINE_ELEMENTS
+from ..dialects.common.arrays import INLINE_ELEMENTS
+from ..dialects.common.types import shape_of
 from ..dialects.interpreter.known import names_used
 from ..dialects.nn.regions import captured
-from ..dialects.types import shape_of
 from ..errors import UnsupportedError
-from ..runtime.dtypes import I64
-from ..runtime.guards import Needs
-from ..runtime.index import Index, free_names, product, symbol
-from ..runtime.index_syntax import symbol_name
 
 _LONGEST_NAME = 32
 

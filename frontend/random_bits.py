@@ -17,16 +17,16 @@ from xdsl.ir import Block, Operation, SSAValue
 from xdsl.irdl import irdl_op_definition, result_def
 from xdsl.rewriter import Rewriter
 
+from ..core.dtypes import F64, I32, I64, U64, DType, working_type
+from ..core.index import Index, product
+from ..core.training import RANDOM
 from ..dialects import nn
-from ..dialects.arrays import Array
+from ..dialects.common.arrays import Array
+from ..dialects.common.syntax import KeywordOp
+from ..dialects.common.types import tensor_type
 from ..dialects.nn import Graph, Tensor
 from ..dialects.nn.regions import yielded
 from ..dialects.state import editing_state
-from ..dialects.syntax import KeywordOp
-from ..dialects.types import tensor_type
-from ..runtime.dtypes import F64, I32, I64, U64, DType, working_type
-from ..runtime.index import Index, product
-from ..runtime.training import RANDOM
 
 _GOLDEN = 0x9E3779B97F4A7C15
 

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import numpy as np
 
+from ..core.dtypes import BOOL, I64, is_float
+from ..core.index import Index, maximum, product
 from ..dialects.nn import ScanOp, ScatterOp, Tensor, tracing
-from ..dialects.nn.axes import move_axis, stack
-from ..dialects.nn.indexing import argsort
-from ..runtime.dtypes import BOOL, I64, is_float
-from ..runtime.index import Index, maximum, product
+from ..dialects.nn.helpers.axes import move_axis, stack
+from ..dialects.nn.helpers.indexing import argsort
 from .graph import measure, source_graph
 
 

@@ -8,11 +8,11 @@ from xdsl.dialects import func
 from xdsl.dialects.builtin import NameLoc, NoneAttr
 from xdsl.ir import SSAValue
 
+from ..core.shapes import concrete
+from ..dialects.common.syntax import node_name
 from ..dialects.nn import ConstantOp, Tensor
 from ..dialects.state import editing_state
-from ..dialects.syntax import node_name
 from ..errors import InvalidModelError, UnsupportedError
-from ..runtime.shapes import concrete
 
 
 def mark_statistic(x: Tensor) -> None:

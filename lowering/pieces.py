@@ -9,9 +9,9 @@ from xdsl.ir import SSAValue
 from xdsl.rewriter import Rewriter
 
 from ..dialects import te
+from ..dialects.common.types import tensor_type
 from ..dialects.te.program import Program, Stage, read_kernel, write_kernel
 from ..dialects.te.terms import Tensor
-from ..dialects.types import tensor_type
 from .kernel_names import KernelNames
 
 

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 
+from ..core.index import Index, estimate, product
 from ..dialects.te import terms
 from ..dialects.te.program import Program, Stage
 from ..dialects.te.terms import Term
-from ..runtime.index import Index, estimate, product
 
 FLOPS: Mapping[str, int] = {"cast": 0, "dot_pairs": 3}
 """Counts every other function once."""

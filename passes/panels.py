@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from ..runtime.dtypes import DType
-from ..runtime.target import Target
+from ..core.dtypes import DType
+from ..core.targets.cpu import Target
 
 WIDEST_VECTOR = 16
 """Elements. A multiple of it splits into whole vectors on every target."""

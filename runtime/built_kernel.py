@@ -10,10 +10,10 @@ from typing import Any
 import numpy as np
 
 from ..errors import InputError
-from . import dlpack
 from .model import Model
 from .signature import Signature, TensorSpec
-from .window import WINDOW
+from .system import dlpack
+from .tuning_window import WINDOW
 
 
 class BuiltKernel:

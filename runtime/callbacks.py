@@ -11,8 +11,8 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
+from ..core.shapes import concrete
 from ..errors import LaminaError
-from .shapes import concrete
 from .signature import TensorSpec
 
 CALLBACK_FAILED = 2

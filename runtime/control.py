@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from enum import IntEnum
 from typing import NamedTuple
 
-from .index import Index, evaluate
+from ..core.index import Index, evaluate
 from .program import Branch, Break, Command, Commit, Loop, Measure, Place, Slot, Step, walk
 
 _ENDLESS = 2**63 - 1

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from functools import cache
 
-from .index import Index, ceildiv
-from .jit import assemble
+from ..core.index import Index, ceildiv
+from ..core.targets.cpu import Target
 from .kernel import KERNEL_SYMBOL
 from .program import Kernel, Launch, Place
-from .target import Target
+from .system.jit import assemble
 
 COPY_KERNEL = "plan.copy"
 BLOCK_BYTES = 256 << 10

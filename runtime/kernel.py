@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass, field
 
-from .index import Index
+from ..core.index import Index
 
 KERNEL_SYMBOL = "kernel"
 """``i32 kernel(ptr buffers, ptr extents, ptr scratch, i64 first_task, i64 last_task)``.

@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
-from .gpu import GpuCode
-from .index import Index, symbol
+from ..core.index import Index, symbol
+from .gpu_kernel import GpuCode
 from .kernel import KernelCode
 from .program import Kernel, Launch, Place, Program, map_steps
 

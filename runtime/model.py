@@ -13,18 +13,18 @@ from typing import Any
 
 import numpy as np
 
+from ..core.dtypes import DType
+from ..core.guards import Facts
 from ..errors import LaminaError, UnsupportedError
-from .dtypes import DType
-from .guards import Facts
+from .formats.model_file import write_model
 from .model_build import Build
-from .model_file import write_model
 from .program import Origin, Program
 from .reports import Profile, Stats
 from .settings import RunSettings
 from .signature import TensorSpec
 from .state import Weights
+from .tuning_window import WINDOW
 from .variants import NoVariantError, Variants
-from .window import WINDOW
 from .written_inputs import destinations, returned, write_back
 
 _log = logging.getLogger("lamina")

@@ -7,15 +7,15 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any, TypeAlias, TypeVar
 
-from .backends import Backend, make_backend, why_not_runnable
-from .guards import BrokenGuardError
-from .index import evaluate
+from ..core.guards import BrokenGuardError
+from ..core.index import evaluate
+from .executors import Backend, make_backend, why_not_runnable
 from .program import ALL_REDUCE, Origin, Program, Step, map_steps
 from .reports import Profile
 from .settings import RunSettings
 from .state import State, without_values
+from .tuning_window import WINDOW
 from .variants import Variants
-from .window import WINDOW
 from .written_inputs import is_written
 
 if TYPE_CHECKING:

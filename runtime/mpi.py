@@ -16,12 +16,12 @@ from typing import Any
 
 import numpy as np
 
+from ..core.dtypes import F32, F64
+from ..core.index import symbol
 from ..errors import DeviceError
 from .callbacks import as_callback
-from .dtypes import F32, F64
-from .index import symbol
-from .launcher import stop_job
 from .signature import TensorSpec
+from .system.launcher import stop_job
 
 _BYTE = np.dtype(np.uint8)
 FLOATS = {dtype.itemsize: dtype for dtype in (F32, F64)}

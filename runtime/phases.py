@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 
-from .guards import check_guards, measured
-from .index import Index, free_names
+from ..core.guards import check_guards, measured
+from ..core.index import Index, free_names
 from .program import Command, Commit, Measure, Program, Region
 
 

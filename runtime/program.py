@@ -10,13 +10,14 @@ from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
-from .dtypes import DType
-from .gpu import GpuCode, GpuTarget
-from .index import Index, evaluate
-from .memory import Memory
+from ..core.dtypes import DType
+from ..core.index import Index, evaluate
+from ..core.targets.cpu import Target
+from ..core.targets.gpu import GpuTarget
+from .gpu_kernel import GpuCode
 from .signature import Signature
-from .spool import Spool
-from .target import Target
+from .system.memory import Memory
+from .system.spool import Spool
 
 ALL_REDUCE = "plan.all_reduce"
 """The kernel that averages a buffer over the ranks. Its extents are a count and an item's size."""

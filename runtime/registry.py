@@ -6,7 +6,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from .dtypes import DType
+from ..core.dtypes import DType
 from .signature import TensorSpec
 
 

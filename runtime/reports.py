@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
-from .index import evaluate
+from ..core.index import evaluate
 from .program import Launch
 
 

@@ -7,9 +7,9 @@ from dataclasses import replace
 from typing import Any, TypeAlias
 from weakref import WeakKeyDictionary
 
-from .index import Index, substitute, symbol
-from .memory import Memory
+from ..core.index import Index, substitute, symbol
 from .program import Branch, Break, Launch, Loop, Measure, Place, Program, Slot
+from .system.memory import Memory
 
 Loans: TypeAlias = Mapping[str, tuple[Memory, int]]
 """Where each weight lies, by its key."""

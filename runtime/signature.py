@@ -8,13 +8,13 @@ from typing import Any
 
 import numpy as np
 
+from ..core.dtypes import F32, F64, DType, is_integer, native
+from ..core.guards import BrokenGuardError, Needs, check_guards
+from ..core.index import Index, as_atom, evaluate, free_names
+from ..core.shapes import concrete, format_shape
 from ..errors import InputError, UnsupportedError, did_you_mean
-from .dlpack import host_array
-from .dtypes import F32, F64, DType, is_integer, native
-from .float_state import default_float_state
-from .guards import BrokenGuardError, Needs, check_guards
-from .index import Index, as_atom, evaluate, free_names
-from .shapes import concrete, format_shape
+from .system.dlpack import host_array
+from .system.float_state import default_float_state
 
 UNRANKED = ("...",)
 

@@ -10,13 +10,13 @@ from typing import Any, Protocol
 
 import numpy as np
 
+from ..core.training import INTERNAL, RANK
 from ..errors import InputError, did_you_mean
 from . import mpi
-from .interrupts import deferred_interrupts
-from .memory import Memory
 from .program import Variable
 from .signature import Signature, TensorSpec, convert_input
-from .training import INTERNAL, RANK
+from .system.interrupts import deferred_interrupts
+from .system.memory import Memory
 
 
 class Store(Protocol):

@@ -8,8 +8,8 @@ from collections import OrderedDict
 from collections.abc import Callable, Mapping
 from typing import Any, Generic, TypeVar
 
+from ..core.guards import BrokenGuardError, Facts
 from ..errors import InputError, InvalidModelError
-from .guards import BrokenGuardError, Facts
 
 Code = TypeVar("Code")
 T = TypeVar("T")

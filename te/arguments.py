@@ -7,11 +7,11 @@ from typing import Any
 
 from xdsl.dialects.builtin import ArrayAttr, ModuleOp, StringAttr
 
+from ..core.dtypes import BOOL
+from ..core.index import product
+from ..core.shapes import format_shape
 from ..dialects.entry import main_function
 from ..errors import InvalidModelError
-from ..runtime.dtypes import BOOL
-from ..runtime.index import product
-from ..runtime.shapes import format_shape
 from .buffers import Buffer
 from .graphs import Emit, bare_dimensions, distinct_names, make_module, open_dimensions
 from .scheduling.steps import Schedule

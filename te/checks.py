@@ -9,21 +9,13 @@ from functools import cache
 
 import numpy as np
 
+from ..core.dtypes import I64
+from ..core.index import Index, atoms_in, bounds, estimate, free_names, is_nonnegative, names_in
 from ..dialects.interpreter.te import index_values
 from ..dialects.te import terms
 from ..dialects.te.ranges import Doubt, doubts
 from ..dialects.te.terms import Load, Term
 from ..errors import InvalidModelError
-from ..runtime.dtypes import I64
-from ..runtime.index import (
-    Index,
-    atoms_in,
-    bounds,
-    estimate,
-    free_names,
-    is_nonnegative,
-    names_in,
-)
 from .expressions import show, show_index
 
 MOST_ENUMERATED = 1 << 22

@@ -5,10 +5,10 @@ from __future__ import annotations
 from collections.abc import Iterable
 from functools import cache
 
+from ..core.dtypes import BOOL
+from ..core.index import Index
 from ..dialects.te import terms
 from ..dialects.te.terms import Term
-from ..runtime.dtypes import BOOL
-from ..runtime.index import Index
 
 
 def _truth_values() -> tuple[Term, Term]:

@@ -11,9 +11,9 @@ import re
 from collections.abc import Callable, Mapping
 from typing import Any
 
+from ..core.dtypes import is_float
+from ..core.index import Index
 from ..errors import InvalidModelError, did_you_mean
-from ..runtime.dtypes import is_float
-from ..runtime.index import Index
 from . import functions, reductions
 from .expressions import Expr, IndexExpr, as_expr, power, promoted, show_index
 from .tensors import Tensor, define, placeholder

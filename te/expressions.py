@@ -9,13 +9,13 @@ from typing import Any
 
 import numpy as np
 
-from ..dialects.scalar import FUNCTIONS
+from ..core import index as indices
+from ..core.dtypes import BF16, BOOL, DTYPE_NAMES, F32, I64, DType, is_float
+from ..core.index import Index, is_nonnegative
+from ..dialects.common.scalar import FUNCTIONS
 from ..dialects.te import terms
 from ..dialects.te.terms import Term
 from ..errors import InvalidModelError
-from ..runtime import index as indices
-from ..runtime.dtypes import BF16, BOOL, DTYPE_NAMES, F32, I64, DType, is_float
-from ..runtime.index import Index, is_nonnegative
 from .conditions import choice, holds
 
 

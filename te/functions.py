@@ -7,9 +7,9 @@ from collections.abc import Callable
 from functools import reduce
 from typing import Any
 
+from ..core import index as indices
+from ..core.dtypes import BOOL, I32, is_float
 from ..errors import InvalidModelError
-from ..runtime import index as indices
-from ..runtime.dtypes import BOOL, I32, is_float
 from .conditions import choice
 from .expressions import (
     Expr,

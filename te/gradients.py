@@ -7,11 +7,11 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from ..core.dtypes import is_float
+from ..core.shapes import Shape, format_shape
 from ..dialects.te.adjoint import add_adjoints
 from ..dialects.te.program import Program
 from ..errors import InvalidModelError, did_you_mean
-from ..runtime.dtypes import is_float
-from ..runtime.shapes import Shape, format_shape
 from . import functions
 from .graphs import placeholders_of
 from .tensors import Operation, Tensor, adopt, compute, in_order, require_tensors

@@ -9,16 +9,16 @@ from typing import Any
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Block
 
+from ..core.index import as_atom, free_names
 from ..dialects import nn
+from ..dialects.common.syntax import node_location
+from ..dialects.common.types import tensor_type
 from ..dialects.entry import make_main
 from ..dialects.settings import record_version
-from ..dialects.syntax import node_location
 from ..dialects.te import terms
 from ..dialects.te.compute import Values, emit_stages
 from ..dialects.te.program import Stage
-from ..dialects.types import tensor_type
 from ..errors import InvalidModelError
-from ..runtime.index import as_atom, free_names
 from .checks import with_checks
 from .tensors import Operation, Tensor, in_order, placeholder, require_tensors
 from .variables import public_shape

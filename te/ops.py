@@ -10,15 +10,15 @@ from typing import Any
 import numpy as np
 from xdsl.dialects.builtin import FloatAttr, f64
 
+from ..core.dtypes import BOOL, F32, I64, is_float, native
+from ..core.index import Index, ceildiv, product
 from ..dialects import nn
-from ..dialects.nn import axes as moves
-from ..dialects.nn import indexing
-from ..dialects.nn.functions import widened
+from ..dialects.common.syntax import require
+from ..dialects.nn.helpers import axes as moves
+from ..dialects.nn.helpers import indexing
+from ..dialects.nn.helpers.functions import widened
 from ..dialects.nn.reductions import require_reducer
-from ..dialects.syntax import require
 from ..errors import InvalidModelError
-from ..runtime.dtypes import BOOL, F32, I64, is_float, native
-from ..runtime.index import Index, ceildiv, product
 from . import functions
 from .expressions import apply, as_dtype, as_expr, promoted
 from .tensors import Operation, Tensor, compute

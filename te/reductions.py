@@ -9,13 +9,13 @@ from typing import Any
 
 import numpy as np
 
-from ..dialects.scalar import FUNCTIONS, REDUCERS, identity
+from ..core.dtypes import BOOL, I64, DType
+from ..core.index import Index, ceildiv, names_in, product
+from ..core.shapes import unflatten
+from ..dialects.common.scalar import FUNCTIONS, REDUCERS, identity
 from ..dialects.te import terms
 from ..dialects.te.terms import Substitution, Term
 from ..errors import InvalidModelError
-from ..runtime.dtypes import BOOL, I64, DType
-from ..runtime.index import Index, ceildiv, names_in, product
-from ..runtime.shapes import unflatten
 from .conditions import choice, holds
 from .expressions import Expr, apply, as_expr, number
 from .functions import as_condition

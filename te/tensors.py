@@ -10,13 +10,13 @@ from typing import Any
 
 import numpy as np
 
+from ..core.dtypes import I64, DType, is_integer
+from ..core.index import Index
+from ..core.shapes import Shape, format_shape
 from ..dialects.te import terms
 from ..dialects.te.program import Program, Stage, axis_variables
 from ..dialects.te.terms import Substitution, Term
 from ..errors import InvalidModelError
-from ..runtime.dtypes import I64, DType, is_integer
-from ..runtime.index import Index
-from ..runtime.shapes import Shape, format_shape
 from .checks import review
 from .expressions import Expr, IndexExpr, as_dtype, as_expr, show_index
 from .variables import Axis, as_shape, is_position, public_shape, unique

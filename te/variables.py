@@ -5,12 +5,12 @@ from __future__ import annotations
 from itertools import count
 from typing import Any
 
+from ..core import index as indices
+from ..core.dtypes import is_integer
+from ..core.index import Index, free_names, is_nonnegative
+from ..core.index_syntax import symbol_name
+from ..core.shapes import Shape
 from ..errors import InvalidModelError
-from ..runtime import index as indices
-from ..runtime.dtypes import is_integer
-from ..runtime.index import Index, free_names, is_nonnegative
-from ..runtime.index_syntax import symbol_name
-from ..runtime.shapes import Shape
 from .expressions import IndexExpr, as_dtype, as_expr
 
 _NUMBERS = count()

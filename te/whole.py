@@ -12,12 +12,12 @@ from xdsl.ir import Block
 from xdsl.utils.exceptions import VerifyException
 
 from ..dialects import nn
-from ..dialects.syntax import require
+from ..dialects.common.syntax import require
+from ..dialects.common.types import tensor_type
 from ..dialects.te.program import Program
 from ..dialects.te.terms import load
-from ..dialects.types import tensor_type
 from ..errors import InvalidModelError
-from ..lowering.nn_to_te import lower_block
+from ..lowering.graph.nn_to_te import lower_block
 from ..passes.te.inline import inline
 from .expressions import IndexExpr
 from .tensors import Tensor, adopt

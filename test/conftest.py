@@ -3,13 +3,13 @@ import sys
 
 import pytest
 from hypothesis import HealthCheck, settings
-from lamina.driver import kernel_workers
+from lamina.backends import kernel_workers
+from lamina.core.targets.gpu import SIMULATOR_VARIABLE, simulated_arch
 from lamina.driver.extensions import registry
 from lamina.errors import DeviceError
-from lamina.runtime.cuda.driver import driver
-from lamina.runtime.cuda.simulator import has_compiler
+from lamina.runtime.gpu.cuda.driver import driver
 from lamina.runtime.gpu.device import first_devices
-from lamina.runtime.gpu.target import SIMULATOR_VARIABLE, simulated_arch
+from lamina.runtime.gpu.simulator import has_compiler
 
 # A process has one driver. `make gpu` sets this to 0, to test on the hardware.
 os.environ.setdefault(SIMULATOR_VARIABLE, "1")

@@ -71,7 +71,7 @@ def test_links_lead_to_files(page):
 @pytest.mark.parametrize("name", reference_pages.PAGES)
 def test_references_are_the_codes(name):
     is_current = (reference_pages.DOCS / name).read_text() == reference_pages.PAGES[name]()
-    assert is_current, "run: python test/reference_pages.py"
+    assert is_current, "run: python test/support/reference_pages.py"
 
 
 def test_the_readme_lists_every_page():

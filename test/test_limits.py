@@ -7,8 +7,8 @@ import lamina
 import mutations
 import numpy as np
 import pytest
-from lamina.runtime import memory
-from lamina.runtime.topology import available_bytes
+from lamina.runtime.system import memory
+from lamina.runtime.system.topology import available_bytes
 from onnx import helper
 from onnx_graphs import OnnxGraph
 

@@ -1,6 +1,5 @@
 """The names that the released manual shows, where it shows them."""
 
-import dataclasses
 import pkgutil
 import subprocess
 import sys
@@ -45,8 +44,7 @@ def test_a_schedule_rule_sees_the_targets_fields(device):
         lamina.run_pipeline(module, "lamina-schedule", default_device=device)
     finally:
         registry.cache_clear()
-    fields = {field.name for field in dataclasses.fields(seen[0])}
-    assert fields >= set(TARGET_FIELDS[device].split())
+    assert set(dir(seen[0])) >= set(TARGET_FIELDS[device].split())
 
 
 def test_the_runtime_imports_no_compiler():

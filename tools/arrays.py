@@ -12,15 +12,15 @@ from tokenize import TokenError
 
 import numpy as np
 
+from ..core.accuracy import relative_error as relative_error
+from ..core.accuracy import tolerance as tolerance
+from ..core.dtypes import is_float
+from ..core.index import evaluate
+from ..core.shapes import format_shape
 from ..errors import InputError
-from ..runtime.accuracy import relative_error as relative_error
-from ..runtime.accuracy import tolerance as tolerance
-from ..runtime.dtypes import is_float
-from ..runtime.files import write_atomically
-from ..runtime.index import evaluate
-from ..runtime.memory import require_memory
-from ..runtime.shapes import format_shape
 from ..runtime.signature import TensorSpec
+from ..runtime.system.files import write_atomically
+from ..runtime.system.memory import require_memory
 
 _PRINTED_ELEMENTS = 6
 

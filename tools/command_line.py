@@ -10,11 +10,11 @@ from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from typing import Any, NoReturn
 
+from ..core.log import logging_at
 from ..driver.compilation import Compilation
 from ..driver.extensions import load_extension
-from ..driver.log import logging_at
 from ..driver.options import DECLARATIONS, LEVELS, Declaration
-from ..driver.params import parse_input_types, parse_params
+from ..driver.sources.params import parse_input_types, parse_params
 from ..errors import LaminaError, OptionError, did_you_mean
 
 _BOOLEANS = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0": False}

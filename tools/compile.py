@@ -7,9 +7,9 @@ from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
 
-from ..driver.export.writers import write_project
-from ..driver.sources import is_saved_model
+from ..driver.sources.reading import is_saved_model
 from ..errors import InvalidModelError
+from ..export.writers import write_project
 from .command_line import CommandLine, compilation_for, run_tool
 from .progress import progress_display
 from .reproducer import reproducing_crashes

@@ -16,21 +16,21 @@ from typing import Any
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.passes import get_pass_option_infos
 
+from ..core.garbage import rare_collections
 from ..dialects.settings import STAGES
 from ..dialects.text import print_module, save_module
-from ..driver import sources
 from ..driver.extensions import registry
-from ..driver.garbage import rare_collections
 from ..driver.idle_options import warn_of_idle_options
 from ..driver.listing import DEVICE_OF_LANGUAGE, list_code
 from ..driver.observer import Observer, Observers
 from ..driver.options import names_in
-from ..driver.params import parse_input_types, parse_params
 from ..driver.pass_manager import PassManager
 from ..driver.passes import PASSES, STAGE_PIPELINES, available_passes, parse_steps
-from ..driver.recorded_source import pipeline_step, recording
+from ..driver.sources import reading as sources
+from ..driver.sources.params import parse_input_types, parse_params
+from ..driver.sources.recorded_source import pipeline_step, recording
 from ..errors import LaminaError, OptionError, did_you_mean
-from ..runtime.files import write_atomically
+from ..runtime.system.files import write_atomically
 from .command_line import CommandLine, compilation_for, report, run_tool
 from .expectations import Diagnostic, unmet_expectations
 from .html_flag import add_html_flag, html_report

@@ -12,13 +12,13 @@ from typing import Any
 
 import numpy as np
 
-from ..driver.api import import_model
-from ..driver.loading import load
-from ..driver.model_cache import finish_writing
+from ..api.loading import load
+from ..api.models import import_model
+from ..driver.link.model_cache import finish_writing
 from ..driver.observer import Observer
 from ..driver.options import DECLARATIONS
-from ..driver.params import parse_params
-from ..driver.sources import is_saved_model, is_stream
+from ..driver.sources.params import parse_params
+from ..driver.sources.reading import is_saved_model, is_stream
 from ..errors import OptionError
 from ..runtime.model import Model
 from ..runtime.settings import RunSettings

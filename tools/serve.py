@@ -11,11 +11,11 @@ from importlib.util import find_spec
 from ..autotune.protocol import DEFAULT_PORT, TOKEN_VARIABLE, token_for
 from ..autotune.server.child import Limits
 from ..autotune.server.tune_job import machines
-from ..driver.log import logging_at
+from ..core.log import logging_at
 from ..errors import LaminaError
 from .command_line import report
 
-_JOBS = "lamina.driver.server_jobs"
+_JOBS = "lamina.tools.server_jobs"
 
 
 def main(argv: Sequence[str] | None = None) -> int:

@@ -8,18 +8,18 @@ from contextlib import suppress
 from http import HTTPStatus
 from typing import Any
 
+from ...core.targets.cpu import Target
 from ...dialects import te
 from ...dialects.text import parse_module
 from ...errors import DeviceError, InvalidModelError
 from ...runtime.gpu.device import first_devices
 from ...runtime.settings import RunSettings
-from ...runtime.target import Target
+from ..benchmark import Lab
 from ..machine import Machine
 from ..records import Budget, Records
 from ..search import Search
 from ..session import recorded, tune_one
 from ..spaces import Space, space_of
-from ..stand import Lab
 from ..workload import TRIAL_SIZES, Usage, Workload
 from .child import RefusalError
 

@@ -8,11 +8,11 @@ from typing import Any
 import numpy as np
 from xdsl.dialects.builtin import ModuleOp
 
-from ...runtime.shapes import concrete
+from ...core.shapes import concrete
 from ...runtime.written_inputs import returned
+from ..common.types import shape_of
 from ..entry import function_signature, main_function
 from ..state import first_value, states_of
-from ..types import shape_of
 from . import control, nn, plan, te
 from .core import Interpreter, Rule, Watcher
 from .known import KnownValues, constant_value, splat_value

@@ -8,12 +8,12 @@ from itertools import count
 
 import numpy as np
 
-from ...runtime.guards import check_guards, measured
-from ...runtime.index import evaluate
-from ...runtime.shapes import concrete
+from ...core.guards import check_guards, measured
+from ...core.index import evaluate
+from ...core.shapes import concrete
 from .. import nn, plan
+from ..common.types import dtype_of, shape_of
 from ..entry import guards_of
-from ..types import dtype_of, shape_of
 from .core import Interpreter, Rule
 
 

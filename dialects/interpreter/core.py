@@ -12,15 +12,15 @@ import numpy as np
 from xdsl.ir import Block, Operation, SSAValue
 from xdsl.traits import IsTerminator
 
+from ...core.guards import BrokenGuardError
+from ...core.shapes import concrete
 from ...errors import DeviceError, InputError, UnsupportedError
-from ...runtime.guards import BrokenGuardError
-from ...runtime.memory import require_memory
-from ...runtime.shapes import concrete
-from ..diagnostics import place_of
+from ...runtime.system.memory import require_memory
+from ..common.diagnostics import place_of
+from ..common.types import shape_of
 from ..nn import BroadcastOp, ConstantOp, Graph, InitOp, SliceOp, TransposeOp, ValueOp, YieldOp
 from ..nn.decomposition import decompose, is_decomposable
 from ..nn.regions import captured
-from ..types import shape_of
 
 Rule = Callable[..., Any]
 """Takes the interpreter, the operation and its operands, and gives an array or a list of them."""

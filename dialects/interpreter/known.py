@@ -9,23 +9,14 @@ from typing import Any
 import numpy as np
 from xdsl.ir import Operation, SSAValue
 
-from ...runtime.dtypes import BOOL, I32, I64
-from ...runtime.index import (
-    Expr,
-    Index,
-    floordiv,
-    free_names,
-    is_nonnegative,
-    maximum,
-    minimum,
-    mod,
-)
-from ...runtime.shapes import concrete, is_static
+from ...core.dtypes import BOOL, I32, I64
+from ...core.index import Expr, Index, floordiv, free_names, is_nonnegative, maximum, minimum, mod
+from ...core.shapes import concrete, is_static
 from .. import nn, te
-from ..arrays import INLINE_ELEMENTS
+from ..common.arrays import INLINE_ELEMENTS
+from ..common.syntax import property_indices
+from ..common.types import dtype_of, shape_of
 from ..nn.decomposition import is_decomposable
-from ..syntax import property_indices
-from ..types import dtype_of, shape_of
 from .core import Interpreter
 from .nn import RULES
 from .te import RULES as FORMULA_RULES

@@ -8,10 +8,11 @@ from typing import Any
 
 import numpy as np
 
+from ...core.dtypes import I64, working_type
+from ...core.shapes import concrete
 from ...errors import InputError
-from ...runtime.dtypes import I64, working_type
-from ...runtime.shapes import concrete
-from .. import nn, scalar
+from .. import nn
+from ..common import scalar
 from ..nn import pairs
 from .core import Interpreter, Rule
 

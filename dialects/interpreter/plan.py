@@ -8,13 +8,13 @@ import numpy as np
 from xdsl.dialects.builtin import SymbolRefAttr
 from xdsl.ir import Operation
 
+from ...core.index import evaluate
+from ...core.shapes import concrete
 from ...errors import UnsupportedError
-from ...runtime.index import evaluate
-from ...runtime.shapes import concrete
 from .. import nn, plan, te
-from ..diagnostics import place_of
+from ..common.diagnostics import place_of
+from ..common.syntax import find_symbol
 from ..state import first_value
-from ..syntax import find_symbol
 from .core import Interpreter, Rule
 from .te import run_kernel
 

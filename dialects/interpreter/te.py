@@ -8,10 +8,11 @@ from typing import Any
 
 import numpy as np
 
-from ...runtime.dtypes import I64, is_float
-from ...runtime.index import Atom, Index, evaluate, terms_of
-from ...runtime.shapes import concrete
-from .. import scalar, te
+from ...core.dtypes import I64, is_float
+from ...core.index import Atom, Index, evaluate, terms_of
+from ...core.shapes import concrete
+from .. import te
+from ..common import scalar
 from ..nn import pairs
 from ..te import terms
 from ..te.program import axis_name, read_kernel

@@ -2,8 +2,8 @@
 
 from xdsl.ir import Dialect, Operation
 
-from ..array_syntax import DataAttr
-from ..syntax import IndexAttr, IndicesAttr
+from ..common.array_syntax import DataAttr
+from ..common.syntax import IndexAttr, IndicesAttr
 from .base import TensorOp, ValueOp
 from .builder import Graph, Tensor
 from .collectives import AllReduceOp
@@ -44,6 +44,7 @@ from .elementwise import (
     TanhOp,
     XorOp,
 )
+from .helpers.winograd import WinogradOp
 from .measure import BindingOp, MeasureOp
 from .movement import (
     BitcastOp,
@@ -70,7 +71,6 @@ from .reductions import (
 )
 from .regions import GroupOp, InitOp, YieldOp
 from .sequential import ArgsortOp, ScanOp, ScatterOp, SequentialOp
-from .winograd import WinogradOp
 
 __all__ = [
     "NN",

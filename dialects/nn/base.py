@@ -9,12 +9,12 @@ from xdsl.irdl import result_def, traits_def
 from xdsl.traits import Pure
 from xdsl.utils.exceptions import VerifyException
 
-from ...runtime.dtypes import DType
-from ...runtime.index import Index, is_nonnegative
-from ...runtime.shapes import Shape, format_shape
-from ..syntax import KeywordOp, require
-from ..types import describe, describe_type, dtype_of, is_tensor, shape_of
-from ..xdsl_workarounds import result_of
+from ...core.dtypes import DType
+from ...core.index import Index, is_nonnegative
+from ...core.shapes import Shape, format_shape
+from ..common.syntax import KeywordOp, require
+from ..common.types import describe, describe_type, dtype_of, is_tensor, shape_of
+from ..common.xdsl_workarounds import result_of
 
 
 class ValueOp(KeywordOp, ABC):

@@ -14,14 +14,14 @@ from xdsl.dialects.builtin import LocationAttr, UnknownLoc
 from xdsl.ir import Operation, SSAValue
 from xdsl.utils.exceptions import VerifyException
 
-from ...runtime.dtypes import BOOL, DTYPE_NAMES, I64, DType, is_float
-from ...runtime.index import Expr, Index, is_nonnegative, product
-from ...runtime.shapes import Shape, format_shape
-from ..array_syntax import DataAttr
-from ..arrays import INLINE_ELEMENTS, Array
-from ..scalar import FUNCTIONS
-from ..syntax import require
-from ..types import dtype_of, shape_of, tensor_type
+from ...core.dtypes import BOOL, DTYPE_NAMES, I64, DType, is_float
+from ...core.index import Expr, Index, is_nonnegative, product
+from ...core.shapes import Shape, format_shape
+from ..common.array_syntax import DataAttr
+from ..common.arrays import INLINE_ELEMENTS, Array
+from ..common.scalar import FUNCTIONS
+from ..common.syntax import require
+from ..common.types import dtype_of, shape_of, tensor_type
 from . import constants, elementwise, movement, reductions
 from .base import ValueOp, provably_differ, require_axes
 

@@ -5,9 +5,9 @@ from __future__ import annotations
 from xdsl.irdl import irdl_op_definition, traits_def, var_operand_def, var_result_def
 from xdsl.traits import Pure
 
-from ...runtime.dtypes import F32, F64
-from ..syntax import KeywordOp, require
-from ..types import dtype_of, is_tensor
+from ...core.dtypes import F32, F64
+from ..common.syntax import KeywordOp, require
+from ..common.types import dtype_of, is_tensor
 
 
 @irdl_op_definition

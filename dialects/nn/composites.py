@@ -8,9 +8,9 @@ from abc import ABC, abstractmethod
 from xdsl.dialects.builtin import FloatAttr, StringAttr
 from xdsl.irdl import irdl_op_definition, operand_def, prop_def
 
-from ...runtime.dtypes import is_float, working_type
-from ..syntax import IndexAttr, IndicesAttr, require
-from ..types import dtype_of, shape_of
+from ...core.dtypes import is_float, working_type
+from ..common.syntax import IndexAttr, IndicesAttr, require
+from ..common.types import dtype_of, shape_of
 from .base import TensorOp, require_axes
 from .builder import Tensor
 

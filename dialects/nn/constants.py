@@ -8,10 +8,10 @@ from xdsl.irdl import irdl_op_definition, prop_def
 from xdsl.parser import Parser
 from xdsl.printer import Printer
 
-from ...runtime.dtypes import I64
-from ...runtime.index import product
-from ..array_syntax import DataAttr, parse_elements, print_elements
-from ..syntax import IndicesAttr, require
+from ...core.dtypes import I64
+from ...core.index import product
+from ..common.array_syntax import DataAttr, parse_elements, print_elements
+from ..common.syntax import IndicesAttr, require
 from .base import TensorOp, ValueOp
 
 

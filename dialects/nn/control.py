@@ -21,10 +21,17 @@ from xdsl.parser import Parser
 from xdsl.printer import Printer
 from xdsl.traits import IsolatedFromAbove, Pure
 
-from ...runtime.dtypes import BOOL
-from ...runtime.index import Index, is_nonnegative
-from ..syntax import IndexAttr, KeywordOp, parse_expression, parse_value, require, segment_sizes
-from ..types import decode_type, describe, is_tensor, shape_of, tensor_type
+from ...core.dtypes import BOOL
+from ...core.index import Index, is_nonnegative
+from ..common.syntax import (
+    IndexAttr,
+    KeywordOp,
+    parse_expression,
+    parse_value,
+    require,
+    segment_sizes,
+)
+from ..common.types import decode_type, describe, is_tensor, shape_of, tensor_type
 from .regions import YieldOp, parse_bindings, print_bindings, require_yield, yielded
 
 T = TypeVar("T")

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from xdsl.ir import Operation, SSAValue
 from xdsl.utils.exceptions import VerifyException
 
-from ..types import describe
+from ..common.types import describe
 from .builder import Graph, Tensor
 
 MAX_DEPTH = 64

@@ -8,10 +8,10 @@ from typing import TypeVar
 from xdsl.irdl import irdl_op_definition, var_operand_def
 from xdsl.utils.exceptions import VerifyException
 
-from ...runtime.dtypes import BOOL, DType
-from ..scalar import FUNCTIONS, ScalarFunction
-from ..syntax import require
-from ..types import describe, dtype_of, is_tensor, shape_of
+from ...core.dtypes import BOOL, DType
+from ..common.scalar import FUNCTIONS, ScalarFunction
+from ..common.syntax import require
+from ..common.types import describe, dtype_of, is_tensor, shape_of
 from .base import ValueOp
 
 T = TypeVar("T")

@@ -8,11 +8,11 @@ from xdsl.dialects.func import FuncOp
 from xdsl.irdl import irdl_op_definition, operand_def, prop_def, traits_def
 from xdsl.traits import HasParent
 
-from ...runtime.dtypes import I64, DType
-from ...runtime.index import as_atom
-from ...runtime.shapes import Shape, format_shape
-from ..syntax import IndicesAttr, KeywordOp, require
-from ..types import decode_type, describe_type, is_tensor
+from ...core.dtypes import I64, DType
+from ...core.index import as_atom
+from ...core.shapes import Shape, format_shape
+from ..common.syntax import IndicesAttr, KeywordOp, require
+from ..common.types import decode_type, describe_type, is_tensor
 
 
 class BindingOp(KeywordOp, ABC):

@@ -5,11 +5,11 @@ from __future__ import annotations
 from xdsl.irdl import irdl_op_definition, operand_def, prop_def, var_operand_def
 from xdsl.utils.exceptions import VerifyException
 
-from ...runtime.dtypes import BOOL, I64
-from ...runtime.index import Index, ceildiv, is_nonnegative, product
-from ...runtime.shapes import Shape, format_shape
-from ..syntax import IndexAttr, IndicesAttr, require
-from ..types import describe, dtype_of, shape_of
+from ...core.dtypes import BOOL, I64
+from ...core.index import Index, ceildiv, is_nonnegative, product
+from ...core.shapes import Shape, format_shape
+from ..common.syntax import IndexAttr, IndicesAttr, require
+from ..common.types import describe, dtype_of, shape_of
 from .base import TensorOp, provably_differ, require_axes, require_per_axis
 
 

@@ -8,9 +8,9 @@ from __future__ import annotations
 import numpy as np
 from xdsl.irdl import irdl_op_definition
 
-from ...runtime.dtypes import BF16, F32, I32, U16, U32, DType
-from ..syntax import require
-from ..types import dtype_of
+from ...core.dtypes import BF16, F32, I32, U16, U32, DType
+from ..common.syntax import require
+from ..common.types import dtype_of
 from .base import ValueOp
 from .builder import Tensor
 from .elementwise import ElementwiseOp

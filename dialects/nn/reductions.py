@@ -9,12 +9,12 @@ from xdsl.dialects.builtin import StringAttr
 from xdsl.irdl import irdl_op_definition, operand_def, prop_def
 from xdsl.utils.exceptions import VerifyException
 
-from ...runtime.dtypes import BOOL, F32, DType, working_type
-from ...runtime.index import Index, floordiv, is_nonnegative, maximum
-from ...runtime.shapes import Shape
-from ..scalar import FUNCTIONS, REDUCERS
-from ..syntax import IndicesAttr, require
-from ..types import dtype_of, shape_of
+from ...core.dtypes import BOOL, F32, DType, working_type
+from ...core.index import Index, floordiv, is_nonnegative, maximum
+from ...core.shapes import Shape
+from ..common.scalar import FUNCTIONS, REDUCERS
+from ..common.syntax import IndicesAttr, require
+from ..common.types import dtype_of, shape_of
 from .base import TensorOp, require_axes, require_per_axis
 
 

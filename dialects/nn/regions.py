@@ -20,7 +20,7 @@ from xdsl.printer import Printer
 from xdsl.traits import IsolatedFromAbove, IsTerminator, Pure
 from xdsl.utils.exceptions import VerifyException
 
-from ..syntax import KeywordOp, parse_value, require
+from ..common.syntax import KeywordOp, parse_value, require
 
 
 @irdl_op_definition

@@ -11,14 +11,14 @@ from collections.abc import Callable, Sequence
 from xdsl.dialects.builtin import StringAttr
 from xdsl.irdl import irdl_op_definition, operand_def, prop_def
 
-from ...runtime.dtypes import I32, I64, is_float, working_type
-from ...runtime.index import Index, is_nonnegative
-from ..scalar import identity
-from ..syntax import IndexAttr, require
-from ..types import decode_type, dtype_of, shape_of
-from .axes import pad_axis, positions
+from ...core.dtypes import I32, I64, is_float, working_type
+from ...core.index import Index, is_nonnegative
+from ..common.scalar import identity
+from ..common.syntax import IndexAttr, require
+from ..common.types import decode_type, dtype_of, shape_of
 from .base import TensorOp, require_axes
 from .builder import Tensor
+from .helpers.axes import pad_axis, positions
 from .movement import replace_extent
 from .reductions import require_reducer
 

@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 
 from xdsl.ir import Attribute, Block, SSAValue
 
-from ...runtime.index import Index
+from ...core.index import Index
 from .builder import Graph, Tensor
 from .control import ControlOp, IfOp, LoopOp, row_type
 from .regions import YieldOp, free_values

@@ -20,19 +20,14 @@ from xdsl.printer import Printer
 from xdsl.traits import MemoryAllocEffect, Pure
 from xdsl.utils.exceptions import VerifyException
 
-from ...runtime.dtypes import DType
-from ...runtime.index import Index, is_nonnegative, mod, product
-from ...runtime.shapes import Shape, is_static
+from ...core.dtypes import DType
+from ...core.index import Index, is_nonnegative, mod, product
+from ...core.shapes import Shape, is_static
 from .. import nn
-from ..array_syntax import DataAttr, parse_short_type
+from ..common.array_syntax import DataAttr, parse_short_type
+from ..common.syntax import IndexAttr, IndicesAttr, KeywordOp, require
+from ..common.types import decode_type, describe_type, is_tensor
 from ..state import why_unfit
-from ..syntax import (
-    IndexAttr,
-    IndicesAttr,
-    KeywordOp,
-    require,
-)
-from ..types import decode_type, describe_type, is_tensor
 
 
 @irdl_attr_definition

@@ -21,10 +21,10 @@ from xdsl.parser import Parser
 from xdsl.printer import Printer
 from xdsl.traits import HasParent, NoTerminator
 
-from ...runtime.dtypes import BOOL
+from ...core.dtypes import BOOL
+from ..common.syntax import IndexAttr, KeywordOp, parse_value, require
+from ..common.types import describe_type
 from ..nn import BindingOp
-from ..syntax import IndexAttr, KeywordOp, parse_value, require
-from ..types import describe_type
 from .buffers import BufferType, VariableOp, layout_of, memory_of
 from .work import WorkOp
 

@@ -18,14 +18,9 @@ from xdsl.traits import IsolatedFromAbove, Pure, SymbolOpInterface
 from xdsl.utils.exceptions import VerifyException
 
 from .. import nn, te
+from ..common.syntax import KeywordOp, NamedRegionOp, find_symbol, require
+from ..common.types import describe_type
 from ..nn.regions import yielded
-from ..syntax import (
-    KeywordOp,
-    NamedRegionOp,
-    find_symbol,
-    require,
-)
-from ..types import describe_type
 from .buffers import layout_of
 
 

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 from xdsl.ir import Block, Operation
 
-from ..syntax import IndexAttr
+from ..common.syntax import IndexAttr
 from .buffers import SlotOp
 from .control import ControlOp
 from .work import BarrierOp, SetupOp, WorkOp

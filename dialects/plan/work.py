@@ -20,9 +20,9 @@ from xdsl.parser import Parser
 from xdsl.printer import Printer
 from xdsl.utils.exceptions import VerifyException
 
-from ...runtime.dtypes import F32, F64
-from ..array_syntax import DataAttr
-from ..syntax import (
+from ...core.dtypes import F32, F64
+from ..common.array_syntax import DataAttr
+from ..common.syntax import (
     IndexAttr,
     KeywordOp,
     find_symbol,
@@ -31,8 +31,8 @@ from ..syntax import (
     segment_sizes,
     to_attribute,
 )
+from ..common.types import describe_type
 from ..te.ops import IN_PLACE
-from ..types import describe_type
 from .buffers import (
     BindOp,
     BufferType,

@@ -28,9 +28,9 @@ from xdsl.dialects.builtin import (
 )
 from xdsl.ir import Attribute, Block, Operation, Region, SSAValue
 
-from ...runtime.dtypes import BOOL, F32, F64, I64, DType
-from ..syntax import to_attribute
-from ..xdsl_workarounds import append_new, create_op, result_of
+from ...core.dtypes import BOOL, F32, F64, I64, DType
+from ..common.syntax import to_attribute
+from ..common.xdsl_workarounds import append_new, create_op, result_of
 from . import ops
 
 Operand: TypeAlias = "Value | float"

@@ -34,8 +34,8 @@ from xdsl.traits import (
     SymbolOpInterface,
 )
 
-from ...runtime.index import as_atom
-from ..syntax import IndexAttr, KeywordOp, NamedRegionOp, require
+from ...core.index import as_atom
+from ..common.syntax import IndexAttr, KeywordOp, NamedRegionOp, require
 
 FLOAT_PREDICATES = ("oeq", "olt", "ole", "une", "uno")
 INTEGER_PREDICATES = ("eq", "ne", "slt", "sle", "ult", "ule")

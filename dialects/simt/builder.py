@@ -19,8 +19,8 @@ from xdsl.dialects import scf
 from xdsl.dialects.builtin import IntegerAttr, i32
 from xdsl.ir import Block, Operation, Region, SSAValue
 
-from ...runtime.dtypes import BOOL, I32, I64, DType
-from ...runtime.index import (
+from ...core.dtypes import BOOL, I32, I64, DType
+from ...core.index import (
     Atom,
     Index,
     as_atom,
@@ -32,14 +32,14 @@ from ...runtime.index import (
     var,
 )
 from .. import nn
-from ..array_syntax import DataAttr
-from ..arrays import Array as Data
+from ..common.array_syntax import DataAttr
+from ..common.arrays import Array as Data
+from ..common.scalar import FUNCTIONS
+from ..common.syntax import KeywordOp
+from ..common.types import SCALAR_TYPES, dtype_of
 from ..nn.elementwise import FUNCTION_OPS
-from ..scalar import FUNCTIONS
-from ..syntax import KeywordOp
 from ..te.ops import picked
 from ..te.terms import undecided
-from ..types import SCALAR_TYPES, dtype_of
 from . import ops
 
 Values = Sequence[SSAValue]

@@ -30,11 +30,11 @@ from xdsl.traits import (
     SymbolOpInterface,
 )
 
-from ...runtime.dtypes import BF16, F16, F32, U32, DType
-from ...runtime.index import free_names
-from ..syntax import IndexAttr, KeywordOp, NamedRegionOp, require
+from ...core.dtypes import BF16, F16, F32, U32, DType
+from ...core.index import free_names
+from ..common.syntax import IndexAttr, KeywordOp, NamedRegionOp, require
+from ..common.types import SCALAR_TYPES, decode_type, is_tensor
 from ..te.ops import is_variable, picked
-from ..types import SCALAR_TYPES, decode_type, is_tensor
 
 GLOBAL, SHARED, PRIVATE = "global", "shared", "private"
 

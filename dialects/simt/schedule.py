@@ -11,7 +11,7 @@ from xdsl.parser import AttrParser
 from xdsl.printer import Printer
 
 from ...errors import InvalidModelError, did_you_mean
-from ..diagnostics import place_of
+from ..common.diagnostics import place_of
 from ..te.nest import parse_integer_lists
 
 SCHEDULE = "simt.schedule"

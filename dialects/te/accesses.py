@@ -6,8 +6,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 
-from ...runtime.index import Index, as_atom, free_names, from_terms, symbol, terms_of
-from ...runtime.shapes import flatten
+from ...core.index import Index, as_atom, free_names, from_terms, symbol, terms_of
+from ...core.shapes import flatten
 from . import terms
 from .terms import Load, Term
 

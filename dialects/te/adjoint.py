@@ -7,11 +7,11 @@ from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass
 from functools import cache, partial, reduce
 
-from ...runtime.dtypes import is_float
-from ...runtime.index import Index, free_names, recombine, substitute, var
-from ...runtime.shapes import Shape, flatten
-from ..derivatives import PARTIALS, PLAIN_PRODUCTS, unless_unused
-from ..scalar import identity
+from ...core.dtypes import is_float
+from ...core.index import Index, free_names, recombine, substitute, var
+from ...core.shapes import Shape, flatten
+from ..common.derivatives import PARTIALS, PLAIN_PRODUCTS, unless_unused
+from ..common.scalar import identity
 from . import terms
 from .accesses import offset_of
 from .inversion import linear_factors, solve

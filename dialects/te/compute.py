@@ -8,11 +8,11 @@ from xdsl.ir import Block
 from xdsl.irdl import irdl_op_definition, traits_def
 from xdsl.traits import IsolatedFromAbove, Pure
 
-from ...runtime.shapes import Shape
+from ...core.shapes import Shape
 from .. import nn
+from ..common.syntax import require
+from ..common.types import SCALAR_TYPES, decode_type, is_tensor, tensor_type
 from ..nn.regions import WrappingOp
-from ..syntax import require
-from ..types import SCALAR_TYPES, decode_type, is_tensor, tensor_type
 from . import terms
 from .adjoint import add_adjoints
 from .ops import UNLIKELY, DefinesElements, is_variable, require_formula

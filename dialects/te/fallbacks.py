@@ -8,8 +8,8 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from ...runtime.dtypes import working_type
-from ...runtime.index import Index
+from ...core.dtypes import working_type
+from ...core.index import Index
 from .. import nn
 from . import terms
 from .compute import Values, emit_formula

@@ -12,7 +12,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import count
 
-from ...runtime.index import (
+from ...core.index import (
     Atom,
     Index,
     bounds,

@@ -11,7 +11,7 @@ from xdsl.irdl import irdl_attr_definition
 from xdsl.parser import AttrParser
 from xdsl.printer import Printer
 
-from ..syntax import require
+from ..common.syntax import require
 
 
 @dataclass(frozen=True)

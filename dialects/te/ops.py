@@ -27,12 +27,10 @@ from xdsl.printer import Printer
 from xdsl.traits import IsolatedFromAbove, IsTerminator, OpTrait, Pure, SymbolOpInterface
 from xdsl.utils.exceptions import VerifyException
 
-from ...runtime.dtypes import I64
-from ...runtime.index import Index, bounds, free_names, substitute, symbol, terms_of, var
+from ...core.dtypes import I64
+from ...core.index import Index, bounds, free_names, substitute, symbol, terms_of, var
 from .. import nn
-from ..nn.reductions import require_reducer
-from ..nn.regions import require_yield, yielded
-from ..syntax import (
+from ..common.syntax import (
     IndexAttr,
     IndicesAttr,
     KeywordOp,
@@ -43,8 +41,10 @@ from ..syntax import (
     parse_values,
     require,
 )
-from ..types import SCALAR_TYPES, describe, dtype_of, is_tensor, shape_of
-from ..xdsl_workarounds import parse_optional_value
+from ..common.types import SCALAR_TYPES, describe, dtype_of, is_tensor, shape_of
+from ..common.xdsl_workarounds import parse_optional_value
+from ..nn.reductions import require_reducer
+from ..nn.regions import require_yield, yielded
 from .nest import NestAttr
 
 IN_PLACE = "in_place"

@@ -10,15 +10,15 @@ from functools import lru_cache
 from xdsl.dialects.builtin import UnitAttr
 from xdsl.ir import Block, Operation, Region, SSAValue
 
-from ...runtime.index import Index, free_names, substitute, symbol, var
-from ...runtime.shapes import Shape
+from ...core.index import Index, free_names, substitute, symbol, var
+from ...core.shapes import Shape
 from .. import nn
-from ..array_syntax import DataAttr
-from ..arrays import Array
+from ..common.array_syntax import DataAttr
+from ..common.arrays import Array
+from ..common.syntax import IndicesAttr
+from ..common.types import SCALAR_TYPES, decode_type, shape_of, tensor_type
 from ..nn.elementwise import FUNCTION_OPS
 from ..nn.regions import yielded
-from ..syntax import IndicesAttr
-from ..types import SCALAR_TYPES, decode_type, shape_of, tensor_type
 from . import ops, terms
 from .nest import Nest, NestAttr
 from .terms import Tensor, Term

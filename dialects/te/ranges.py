@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import combinations
 
-from ...runtime.index import Index, free_names, is_nonnegative
+from ...core.index import Index, free_names, is_nonnegative
 from . import terms
 from .accesses import stride_of
 from .terms import Load, Term

@@ -14,10 +14,10 @@ from weakref import WeakValueDictionary
 
 import numpy as np
 
-from ...runtime.dtypes import BOOL, I64, DType
-from ...runtime.index import Index, free_names, is_nonnegative, substitute, var
-from ...runtime.shapes import Shape
-from ..scalar import FUNCTIONS, identity
+from ...core.dtypes import BOOL, I64, DType
+from ...core.index import Index, free_names, is_nonnegative, substitute, var
+from ...core.shapes import Shape
+from ..common.scalar import FUNCTIONS, identity
 
 
 @dataclass(frozen=True, eq=False)

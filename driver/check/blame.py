@@ -11,12 +11,12 @@ import numpy as np
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.passes import ModulePass
 
+from ...api.models import interpret
+from ...core.accuracy import relative_error, tolerance
 from ...dialects import te
 from ...dialects.entry import function_signature, main_function
 from ...errors import LaminaError
-from ...runtime.accuracy import relative_error, tolerance
 from ...runtime.written_inputs import returned
-from ..api import interpret
 from ..compilation import Compilation
 from ..observer import Observer
 from ..options import LEVELS

@@ -12,23 +12,23 @@ import numpy as np
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Operation, SSAValue
 
+from ...core.accuracy import relative_error, tolerance
+from ...core.shapes import concrete
 from ...dialects import plan, te
+from ...dialects.common.syntax import node_name
 from ...dialects.entry import main_function
 from ...dialects.interpreter import RULES, Interpreter, interpret_module
 from ...dialects.nn.regions import yielded
 from ...dialects.settings import gpu_target_of, target_of
-from ...dialects.syntax import node_name
 from ...errors import LaminaError
 from ...passes.nn.constness import ancestors
-from ...runtime.accuracy import relative_error, tolerance
-from ...runtime.backends import make_backend
-from ...runtime.memory import Memory
+from ...runtime.executors import make_backend
 from ...runtime.program import Place, Program, Region
 from ...runtime.settings import RunSettings
-from ...runtime.shapes import concrete
 from ...runtime.signature import Signature, TensorSpec
-from ..kernels import Code, compile_kernels
-from ..link import link_kernel
+from ...runtime.system.memory import Memory
+from ..link.kernels import Code, compile_kernels
+from ..link.program import link_kernel
 
 Arrays = Sequence[np.ndarray]
 Call = te.CallOp | plan.KernelWorkOp

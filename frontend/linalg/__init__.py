@@ -8,15 +8,15 @@ from xdsl.dialects import func
 from xdsl.dialects.builtin import DYNAMIC_INDEX, ModuleOp, TensorType
 from xdsl.ir import Block
 
+from ...core.index import symbol
+from ...core.index_syntax import symbol_name
 from ...dialects import nn
-from ...dialects.diagnostics import place_of, verify
+from ...dialects.common.diagnostics import place_of, verify
+from ...dialects.common.types import tensor_type
 from ...dialects.entry import input_name, main_function, make_main, output_name
 from ...dialects.settings import record_version
 from ...dialects.te import terms
-from ...dialects.types import tensor_type
 from ...errors import UnsupportedError
-from ...runtime.index import symbol
-from ...runtime.index_syntax import symbol_name
 from .syntax import upstream_dialect
 from .translator import Translator
 from .values import Value, Values, element_type

@@ -9,7 +9,7 @@ from xdsl.dialects import builtin
 from xdsl.ir import Block, Operation
 from xdsl.ir.affine import AffineExpr, AffineMap
 
-from ...dialects.syntax import require
+from ...dialects.common.syntax import require
 from ...dialects.te import terms
 from ...dialects.te.terms import Tensor, Term
 from . import named, scalars

@@ -8,11 +8,11 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
+from ...core.dtypes import BOOL, I64, DType, is_float
+from ...core.index import Index, floordiv, is_nonnegative, maximum, minimum, mod
 from ...dialects.te import terms
 from ...dialects.te.terms import Constant, Position, Term, cast
 from ...errors import UnsupportedError
-from ...runtime.dtypes import BOOL, I64, DType, is_float
-from ...runtime.index import Index, floordiv, is_nonnegative, maximum, minimum, mod
 
 Function = Callable[..., Term]
 

@@ -16,14 +16,14 @@ from xdsl.ir.affine import (
     AffineSymExpr,
 )
 
-from ...dialects.scalar import REDUCERS, identity
-from ...dialects.syntax import require
+from ...core.dtypes import BOOL
+from ...core.index import Index, ceildiv, is_nonnegative
+from ...dialects.common.scalar import REDUCERS, identity
+from ...dialects.common.syntax import require
 from ...dialects.te import terms
 from ...dialects.te.program import axis_variables
 from ...dialects.te.terms import Tensor, Term
 from ...errors import UnsupportedError
-from ...runtime.dtypes import BOOL
-from ...runtime.index import Index, ceildiv, is_nonnegative
 from .scalars import FUNCTIONS
 from .values import Value, Values
 

@@ -9,14 +9,14 @@ from xdsl.dialects import tensor
 from xdsl.dialects.builtin import DYNAMIC_INDEX, TensorType
 from xdsl.ir import Block, Operation
 
+from ...core.index import Index, product
 from ...dialects import nn
+from ...dialects.common.syntax import require
 from ...dialects.interpreter import KnownValues
-from ...dialects.syntax import require
 from ...dialects.te import terms
 from ...dialects.te.program import axis_variables
 from ...dialects.te.terms import Tensor, Term
 from ...errors import UnsupportedError
-from ...runtime.index import Index, product
 from .scalars import index_of
 from .values import Value, Values, element_type
 

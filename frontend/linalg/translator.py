@@ -11,13 +11,13 @@ from xdsl.dialects import affine, arith, builtin, cf, func, scf, tensor
 from xdsl.ir import Block, Operation, SSAValue
 from xdsl.utils.exceptions import VerifyException
 
+from ...core.index import Index, is_nonnegative, maximum, minimum
 from ...dialects import nn
-from ...dialects.diagnostics import place_of
-from ...dialects.syntax import find_symbol, require
+from ...dialects.common.diagnostics import place_of
+from ...dialects.common.syntax import find_symbol, require
 from ...dialects.te import terms
 from ...dialects.te.terms import Tensor, Term
 from ...errors import InvalidModelError, UnsupportedError
-from ...runtime.index import Index, is_nonnegative, maximum, minimum
 from . import scalars, tensors
 from .meanings import identities, integers, meaning_of
 from .structured import Formula, Structured, affine_value

@@ -11,17 +11,17 @@ from xdsl.dialects import builtin
 from xdsl.ir import Attribute
 from xdsl.utils.exceptions import VerifyException
 
+from ...core.dtypes import BOOL, I64, DType
+from ...core.index import Index, bounds
+from ...core.shapes import Shape
 from ...dialects import nn
+from ...dialects.common.syntax import require
+from ...dialects.common.types import decode_type
 from ...dialects.interpreter import splat_value
-from ...dialects.syntax import require
 from ...dialects.te import terms
 from ...dialects.te.compute import emit_formula
 from ...dialects.te.terms import Tensor, Term
-from ...dialects.types import decode_type
 from ...errors import UnsupportedError
-from ...runtime.dtypes import BOOL, I64, DType
-from ...runtime.index import Index, bounds
-from ...runtime.shapes import Shape
 
 Value: TypeAlias = Tensor | Term
 

@@ -7,14 +7,14 @@ from typing import TypeVar
 
 from onnx import GraphProto, ValueInfoProto
 
+from ...core.dtypes import BOOL
+from ...core.index import Index, maximum
+from ...core.shapes import Shape, format_shape
+from ...dialects.common.syntax import require
+from ...dialects.common.types import describe
 from ...dialects.nn import Graph, Tensor
-from ...dialects.nn.axes import stack
-from ...dialects.syntax import require
-from ...dialects.types import describe
+from ...dialects.nn.helpers.axes import stack
 from ...errors import InvalidModelError, UnsupportedError
-from ...runtime.dtypes import BOOL
-from ...runtime.index import Index, maximum
-from ...runtime.shapes import Shape, format_shape
 from ..measures import NotNativeError
 from .graph import model_graph
 from .native import Body

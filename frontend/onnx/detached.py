@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from onnx import ModelProto, TensorProto
 
-from ...dialects.arrays import INLINE_ELEMENTS, Array
+from ...dialects.common.arrays import INLINE_ELEMENTS, Array
 from ...errors import InvalidModelError, UnsupportedError
 from .external_data import tensors_in
 from .files import read_model

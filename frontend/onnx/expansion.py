@@ -6,8 +6,8 @@ from collections.abc import Sequence
 
 from onnx import ModelProto, NodeProto
 
+from ...core.limits import MAX_NESTING, MAX_NODES
 from ...errors import UnsupportedError
-from ...runtime.limits import MAX_NESTING, MAX_NODES
 from .protos import FunctionKey, callee_of, functions_of, node_label, subgraphs
 
 TOO_MANY = f"the model has more than {MAX_NODES:,} nodes, with its functions and loops expanded"

@@ -7,7 +7,7 @@ from collections.abc import Callable, Mapping
 from xdsl.dialects.builtin import LocationAttr
 from xdsl.ir import Block, Operation
 
-from ...dialects.arrays import Array
+from ...dialects.common.arrays import Array
 from ...dialects.interpreter import KnownValues
 from ...dialects.nn import Graph, Tensor
 from ..graph import SourceGraph

@@ -8,12 +8,12 @@ from itertools import count
 
 from onnx import ValueInfoProto
 
+from ...core.dtypes import DType
+from ...core.guards import Facts
+from ...core.index import Index, symbol
+from ...core.index_syntax import symbol_name
+from ...core.shapes import Shape
 from ...errors import InputError, UnsupportedError, did_you_mean
-from ...runtime.dtypes import DType
-from ...runtime.guards import Facts
-from ...runtime.index import Index, symbol
-from ...runtime.index_syntax import symbol_name
-from ...runtime.shapes import Shape
 from ...runtime.variants import NoVariantError
 from .tensors import element_type
 

@@ -14,13 +14,13 @@ from onnx import GraphProto, ModelProto, NodeProto, ValueInfoProto, defs
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Block
 
-from ...dialects.arrays import INLINE_ELEMENTS, Array
+from ...core.guards import Facts, Needs
+from ...core.index import free_names
+from ...dialects.common.arrays import INLINE_ELEMENTS, Array
+from ...dialects.common.types import describe_type, tensor_type
 from ...dialects.entry import make_main
 from ...dialects.nn import MeasureOp, Tensor
-from ...dialects.types import describe_type, tensor_type
 from ...errors import InputError, InvalidModelError, OptionError, UnsupportedError, did_you_mean
-from ...runtime.guards import Facts, Needs
-from ...runtime.index import free_names
 from ...runtime.signature import UndecidedError
 from ..measures import erase_unread, measures_a_constant_loop
 from ..random_bits import thread_counter

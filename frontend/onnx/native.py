@@ -8,10 +8,10 @@ from functools import reduce
 
 from xdsl.ir import Block
 
+from ...core.dtypes import BOOL
+from ...core.index import Index
 from ...dialects.nn import Graph, Tensor, tracing
 from ...dialects.nn.regions import yielded
-from ...runtime.dtypes import BOOL
-from ...runtime.index import Index
 from ..measures import NotNativeError
 from .graph import model_graph
 

@@ -8,12 +8,12 @@ from typing import Any, TypeAlias
 import numpy as np
 from xdsl.ir import Operation, SSAValue
 
+from ...core.dtypes import I64, is_integer
+from ...core.index import Index, free_names, is_nonnegative, product, substitute, symbol
+from ...core.shapes import format_shape
+from ...dialects.common.syntax import require
 from ...dialects.nn import Graph, Tensor
-from ...dialects.syntax import require
 from ...errors import InvalidModelError
-from ...runtime.dtypes import I64, is_integer
-from ...runtime.index import Index, free_names, is_nonnegative, product, substitute, symbol
-from ...runtime.shapes import format_shape
 from ..measures import UnknownError
 from .graph import model_graph
 from .partial_values import is_shape_like, is_unknown

@@ -13,16 +13,16 @@ from typing import Any
 import numpy as np
 from xdsl.ir import SSAValue
 
+from ...core.dtypes import BOOL, I32, I64
+from ...core.index import Index, as_atom, free_names, product, substitute, symbol
+from ...core.shapes import concrete
 from ...dialects import nn
-from ...dialects.arrays import INLINE_ELEMENTS
+from ...dialects.common.arrays import INLINE_ELEMENTS
+from ...dialects.common.types import dtype_of, shape_of
 from ...dialects.interpreter import KnownValues
 from ...dialects.interpreter.core import Interpreter
 from ...dialects.interpreter.known import MOVES, SYMBOLIC, names_used
 from ...dialects.interpreter.nn import RULES
-from ...dialects.types import dtype_of, shape_of
-from ...runtime.dtypes import BOOL, I32, I64
-from ...runtime.index import Index, as_atom, free_names, product, substitute, symbol
-from ...runtime.shapes import concrete
 
 _MARK = "?"
 _DEEPEST = 24

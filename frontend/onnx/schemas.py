@@ -9,10 +9,10 @@ from typing import Any
 from onnx import AttributeProto, FunctionProto, TypeProto, defs, helper
 from onnx.shape_inference import InferenceError
 
+from ...core.dtypes import DType
+from ...dialects.common.syntax import require
 from ...dialects.nn import Tensor
-from ...dialects.syntax import require
 from ...errors import InvalidModelError, did_you_mean
-from ...runtime.dtypes import DType
 from .rules import Value
 from .tensors import TYPE_CODES, type_name
 

@@ -14,14 +14,14 @@ from typing import Any
 import numpy as np
 from xdsl.ir import Operation
 
+from ...core.dtypes import BOOL, F32, F64, I32, I64, DType, is_float
+from ...core.index import Expr, Index, ceildiv, estimate, is_nonnegative
+from ...core.shapes import concrete
 from ...dialects import nn
-from ...dialects.arrays import INLINE_ELEMENTS
+from ...dialects.common.arrays import INLINE_ELEMENTS
 from ...dialects.interpreter.core import Interpreter
 from ...dialects.interpreter.known import evaluate
 from ...dialects.interpreter.nn import RULES
-from ...runtime.dtypes import BOOL, F32, F64, I32, I64, DType, is_float
-from ...runtime.index import Expr, Index, ceildiv, estimate, is_nonnegative
-from ...runtime.shapes import concrete
 
 _LARGE = 1 << 12
 _EXACT_IN_FLOAT32 = 1 << 24

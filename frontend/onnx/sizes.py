@@ -4,13 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping
 
+from ...core.dtypes import I64
+from ...core.index import Index, product
+from ...core.shapes import Shape
+from ...dialects.common.syntax import require
 from ...dialects.nn import Graph, Tensor
-from ...dialects.nn.axes import take
 from ...dialects.nn.builder import valid_shape
-from ...dialects.syntax import require
-from ...runtime.dtypes import I64
-from ...runtime.index import Index, product
-from ...runtime.shapes import Shape
+from ...dialects.nn.helpers.axes import take
 from .graph import model_graph
 from .operands import Integers, extents, fixed
 from .partial_values import is_unknown

@@ -9,10 +9,10 @@ from pathlib import Path
 import numpy as np
 from onnx import SparseTensorProto, TensorProto, helper, numpy_helper
 
-from ...dialects.arrays import Array
+from ...core.dtypes import DTYPE_NAMES, DType
+from ...core.shapes import format_shape
+from ...dialects.common.arrays import Array
 from ...errors import InvalidModelError, UnsupportedError
-from ...runtime.dtypes import DTYPE_NAMES, DType
-from ...runtime.shapes import format_shape
 from .external_data import data_file, external_entries
 
 DETACHED = "lamina.array"

@@ -21,15 +21,15 @@ from onnx import (
 from xdsl.dialects.builtin import LocationAttr
 from xdsl.utils.exceptions import VerifyException
 
+from ...core.dtypes import F32
+from ...core.guards import Needs
+from ...core.index import free_names
+from ...core.limits import MAX_NODES
+from ...dialects.common.syntax import node_location, require
 from ...dialects.nn import Tensor
-from ...dialects.nn.functions import widened
-from ...dialects.syntax import node_location, require
+from ...dialects.nn.helpers.functions import widened
 from ...dialects.weights import weight_location
 from ...errors import InputError, InvalidModelError, UnsupportedError
-from ...runtime.dtypes import F32
-from ...runtime.guards import Needs
-from ...runtime.index import free_names
-from ...runtime.limits import MAX_NODES
 from ..measures import NotNativeError, UnknownError
 from .contrib import CONTRIB_RULES
 from .expansion import TOO_MANY

@@ -7,12 +7,12 @@ from typing import Any
 
 from onnx import ModelProto, ValueInfoProto, shape_inference
 
-from ...dialects.arrays import Array
+from ...core.dtypes import F32
+from ...core.guards import Needs
+from ...core.index import symbol
+from ...core.index_syntax import symbol_name
+from ...dialects.common.arrays import Array
 from ...dialects.nn import Tensor
-from ...runtime.dtypes import F32
-from ...runtime.guards import Needs
-from ...runtime.index import symbol
-from ...runtime.index_syntax import symbol_name
 from ...runtime.signature import Signature, TensorSpec
 from .tensors import TYPE_CODES
 

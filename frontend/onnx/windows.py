@@ -5,11 +5,11 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from ...core.index import Index, ceildiv, maximum
+from ...core.shapes import Shape, format_shape
+from ...dialects.common.syntax import require
 from ...dialects.nn.base import require_per_axis
-from ...dialects.nn.windows import Window
-from ...dialects.syntax import require
-from ...runtime.index import Index, ceildiv, maximum
-from ...runtime.shapes import Shape, format_shape
+from ...dialects.nn.helpers.windows import Window
 from .operands import require_choice
 
 

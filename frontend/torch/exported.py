@@ -6,11 +6,11 @@ from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from ...dialects.arrays import Array
+from ...core.index import Index, as_atom, symbol
+from ...core.index_syntax import symbol_name
+from ...dialects.common.arrays import Array
 from ...dialects.weights import Role
 from ...errors import InvalidModelError, UnsupportedError
-from ...runtime.index import Index, as_atom, symbol
-from ...runtime.index_syntax import symbol_name
 from ...runtime.written_inputs import WRITTEN
 from ..converters import recording, reported_as
 from .functional import RETRACED, functional

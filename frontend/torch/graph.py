@@ -9,11 +9,11 @@ from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
+from ...core.dtypes import DType, dtype_name, dtype_named
+from ...core.index import Expr, Index, free_names
+from ...core.index_syntax import parse_index
+from ...core.shapes import Shape
 from ...dialects.weights import Role
-from ...runtime.dtypes import DType, dtype_name, dtype_named
-from ...runtime.index import Expr, Index, free_names
-from ...runtime.index_syntax import parse_index
-from ...runtime.shapes import Shape
 
 
 @dataclass(frozen=True)

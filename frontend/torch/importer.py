@@ -10,17 +10,17 @@ from xdsl.dialects.builtin import LocationAttr, ModuleOp
 from xdsl.ir import Block
 from xdsl.utils.exceptions import VerifyException
 
-from ...dialects.arrays import Array
+from ...core.dtypes import I64
+from ...core.guards import Facts
+from ...core.index import Atom, Expr, Index, free_names, substitute, symbol, terms_of
+from ...dialects.common.arrays import Array
+from ...dialects.common.syntax import node_location
+from ...dialects.common.types import tensor_type
 from ...dialects.entry import make_main
 from ...dialects.nn import ConstantOp, Tensor
-from ...dialects.nn.functions import floor_mod
-from ...dialects.syntax import node_location
-from ...dialects.types import tensor_type
+from ...dialects.nn.helpers.functions import floor_mod
 from ...dialects.weights import role_of, weight_location
 from ...errors import InputError, InvalidModelError, OptionError, UnsupportedError, did_you_mean
-from ...runtime.dtypes import I64
-from ...runtime.guards import Facts
-from ...runtime.index import Atom, Expr, Index, free_names, substitute, symbol, terms_of
 from ...runtime.variants import NoVariantError
 from ..graph import SourceGraph, measure
 from ..measures import NotNativeError, erase_unread

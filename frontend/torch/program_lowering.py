@@ -8,8 +8,8 @@ from contextlib import contextmanager, nullcontext, suppress
 from typing import Any
 from unittest.mock import patch
 
+from ...core.index import Expr, Index, free_names
 from ...errors import UnsupportedError
-from ...runtime.index import Expr, Index, free_names
 from ..converters import require
 from .graph import Argument, AtenGraph, Node, Value, leaves
 from .importer import BIND

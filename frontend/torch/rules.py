@@ -13,11 +13,11 @@ from dataclasses import dataclass
 from functools import wraps
 from typing import Any, NamedTuple, TypeVar
 
+from ...core.dtypes import BOOL, I32, DType, is_float, working_type
+from ...core.index import Expr, Index
+from ...core.shapes import Shape
+from ...dialects.common.syntax import require
 from ...dialects.nn import Graph, ReshapeOp, Tensor
-from ...dialects.syntax import require
-from ...runtime.dtypes import BOOL, I32, DType, is_float, working_type
-from ...runtime.index import Expr, Index
-from ...runtime.shapes import Shape
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -122,8 +122,8 @@ def per_axis(values: Sequence[Index] | int, count: int) -> list[int]:
 
 def vjp(function: Callable[[Tensor], Tensor], x: Tensor, adjoint: Tensor) -> Tensor:
     """The gradient by ``x``. It makes the rule of a backward operator from the forward one."""
-    from ...passes.nn.autodiff.flow import Flow
-    from ...passes.nn.autodiff.rules import RULES
+    from ...passes.training.autodiff.flow import Flow
+    from ...passes.training.autodiff.rules import RULES
 
     require(is_float(x.dtype), f"it is not supported for {x.dtype}")  # They have no gradient.
     x = x.emit(ReshapeOp, x.shape)  # Its own value, in case the function also closes over x.

@@ -5,9 +5,9 @@ from __future__ import annotations
 from functools import reduce
 from typing import Any
 
+from ...core.dtypes import BOOL, DTYPES, F64, I64, DType
+from ...core.index import Index, maximum, minimum, product, symbol, total
 from ...errors import UnsupportedError
-from ...runtime.dtypes import BOOL, DTYPES, F64, I64, DType
-from ...runtime.index import Index, maximum, minimum, product, symbol, total
 from ..converters import require
 from .graph import Value
 

@@ -7,9 +7,10 @@ from dataclasses import replace
 
 from xdsl.dialects.builtin import ModuleOp
 
+from ...core.targets.gpu import GpuTarget
 from ...dialects import simt, te
 from ...errors import InvalidModelError
-from ...runtime.gpu import GpuKernel, GpuTarget
+from ...runtime.gpu_kernel import GpuKernel
 from ...runtime.kernel import KERNEL_SYMBOL
 from .source.languages import LANGUAGES
 from .source.printer import print_function, print_source, shared_offsets

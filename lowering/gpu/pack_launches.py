@@ -11,14 +11,14 @@ from xdsl.ir import Block, Operation, SSAValue
 from xdsl.passes import ModulePass
 from xdsl.rewriter import Rewriter
 
+from ...core.index import product
+from ...core.targets.gpu import GpuTarget
 from ...dialects import nn, te
+from ...dialects.common.types import shape_of
 from ...dialects.nn.regions import yielded
 from ...dialects.simt.schedule import Elementwise, schedule_of
-from ...dialects.types import shape_of
-from ...runtime.gpu import GpuTarget
-from ...runtime.index import product
 from ..kernel_names import KernelNames
-from .heuristics.streams import THREADS
+from .heuristics.memory_bound import THREADS
 from .parts import target_or_default
 
 MOST_MEMBERS = 8

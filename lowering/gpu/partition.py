@@ -9,22 +9,22 @@ from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.passes import ModulePass
 
+from ...core.index import product
+from ...core.shapes import is_static
+from ...core.targets.gpu import GpuTarget
 from ...dialects import te
 from ...dialects.simt.schedule import schedule_of
 from ...dialects.te import terms
 from ...dialects.te.program import Program, Stage
 from ...dialects.te.terms import Tensor, Term
-from ...runtime.gpu import GpuTarget
-from ...runtime.index import product
-from ...runtime.shapes import is_static
 from ..pieces import cut_kernels, piece_of
 from ..work import INSTRUCTIONS, operations
-from .forms.attention import REDUCTIONS, match_attention
-from .forms.product import match_product
-from .forms.rows import match_rows
-from .forms.space import Part, inlining, likely
 from .heuristics.products import attention_schedule, product_parts
 from .heuristics.reductions import reduction_parts
+from .matchers.attention import REDUCTIONS, match_attention
+from .matchers.product import match_product
+from .matchers.rows import match_rows
+from .matchers.space import Part, inlining, likely
 from .parts import picked_from, restricted, target_or_default, upstream
 from .splitting import split_reduction
 

@@ -6,16 +6,16 @@ from collections.abc import Container, Sequence
 
 from xdsl.ir import Operation
 
+from ...core.targets.gpu import GpuTarget
 from ...dialects import te
-from ...dialects.diagnostics import place_of
+from ...dialects.common.diagnostics import place_of
 from ...dialects.settings import gpu_target_of
 from ...dialects.simt.schedule import schedule_of
 from ...dialects.te import terms
 from ...dialects.te.program import Program, Stage
 from ...dialects.te.terms import Tensor, Term
 from ...errors import InvalidModelError
-from ...runtime.gpu import GpuTarget
-from .forms.space import Part
+from .matchers.space import Part
 
 
 def target_or_default(op: Operation) -> GpuTarget:

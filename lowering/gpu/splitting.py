@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-from ...dialects.scalar import identity
+from ...core.index import Index, ceildiv
+from ...core.shapes import Shape
+from ...dialects.common.scalar import identity
 from ...dialects.te import terms
 from ...dialects.te.program import Program, Stage, at_position, axis_variables
 from ...dialects.te.terms import Substitution, Term
-from ...runtime.index import Index, ceildiv
-from ...runtime.shapes import Shape
-from .forms.space import Axes, Replacement
+from .matchers.space import Axes, Replacement
 
 GRAIN = 32
 """A part's length is a multiple of it, so that each starts with a whole vector."""

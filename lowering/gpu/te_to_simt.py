@@ -12,24 +12,19 @@ from xdsl.passes import ModulePass
 from xdsl.rewriter import Rewriter
 from xdsl.utils.exceptions import VerifyException
 
+from ...core.dtypes import I32
+from ...core.index import Index, product
+from ...core.targets.gpu import GpuTarget
 from ...dialects import simt, te
-from ...dialects.diagnostics import place_of
+from ...dialects.common.diagnostics import place_of
+from ...dialects.common.syntax import require
 from ...dialects.simt import schedule as schedules
 from ...dialects.simt.builder import Array, Builder
 from ...dialects.simt.ops import memref_type
-from ...dialects.syntax import require
 from ...dialects.te.ops import in_place_mark
 from ...dialects.te.program import read_kernel
 from ...errors import InvalidModelError
-from ...runtime.dtypes import I32
-from ...runtime.gpu import GpuTarget
-from ...runtime.index import Index, product
 from ..work import flops_of
-from .forms.attention import match_attention
-from .forms.product import match_product
-from .forms.rows import match_rows
-from .forms.space import Part
-from .forms.transpose import match_transpose
 from .heuristics import default_schedule
 from .kernels.attention import attention_launch
 from .kernels.bound import bound_launch
@@ -39,6 +34,11 @@ from .kernels.launch import Launch, Thread
 from .kernels.product import product_launch
 from .kernels.rows import rows_launch
 from .kernels.transpose import transpose_launch
+from .matchers.attention import match_attention
+from .matchers.product import match_product
+from .matchers.rows import match_rows
+from .matchers.space import Part
+from .matchers.transpose import match_transpose
 from .parts import parts_of, target_or_default
 
 Form = TypeVar("Form")

@@ -11,19 +11,19 @@ from xdsl.dialects import arith, builtin, func, tensor
 from xdsl.ir import Attribute, Block, Operation, Region, SSAValue
 from xdsl.printer import Printer
 
+from ...core.index import free_names, is_nonnegative, symbol
+from ...core.shapes import is_static, reshape_indices
 from ...dialects import nn, te
-from ...dialects.diagnostics import place_of
+from ...dialects.common.diagnostics import place_of
+from ...dialects.common.syntax import find_symbol
+from ...dialects.common.types import decode_type, shape_of
 from ...dialects.entry import function_signature, main_function
 from ...dialects.interpreter import RULES, Interpreter
 from ...dialects.nn.regions import yielded
 from ...dialects.state import states_of
-from ...dialects.syntax import find_symbol
 from ...dialects.te import terms
 from ...dialects.te.program import axis_variables, read_kernel
-from ...dialects.types import decode_type, shape_of
 from ...errors import UnsupportedError
-from ...runtime.index import free_names, is_nonnegative, symbol
-from ...runtime.shapes import is_static, reshape_indices
 from ...runtime.signature import Signature
 from .scalars import Scalars
 from .stages import StageWriter, upstream_type

@@ -12,12 +12,12 @@ import numpy as np
 from xdsl.dialects import arith, builtin, cf, math, scf, tensor
 from xdsl.ir import Block, Operation, Region, SSAValue
 
+from ...core.dtypes import BOOL, F32, I64, DType, is_float
+from ...core.index import Atom, Index, maximum, sorted_terms
+from ...dialects.common.types import SCALAR_TYPES
 from ...dialects.te import terms
 from ...dialects.te.terms import Tensor, Term
-from ...dialects.types import SCALAR_TYPES
 from ...errors import UnsupportedError
-from ...runtime.dtypes import BOOL, F32, I64, DType, is_float
-from ...runtime.index import Atom, Index, maximum, sorted_terms
 from .undefined import without_undefined
 
 INDEX = builtin.IndexType()

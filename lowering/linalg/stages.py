@@ -14,13 +14,13 @@ from xdsl.dialects.linalg.attrs import IteratorTypeAttr
 from xdsl.ir import Block, Region, SSAValue
 from xdsl.ir.affine import AffineExpr, AffineMap
 
-from ...dialects.scalar import identity
+from ...core.dtypes import BOOL, DType
+from ...core.index import Index, as_atom, free_names, minimum, symbol, terms_of, var
+from ...core.shapes import Shape
+from ...dialects.common.scalar import identity
 from ...dialects.te import terms
 from ...dialects.te.program import at_position
 from ...dialects.te.terms import Tensor, Term
-from ...runtime.dtypes import BOOL, DType
-from ...runtime.index import Index, as_atom, free_names, minimum, symbol, terms_of, var
-from ...runtime.shapes import Shape
 from ..outer_terms import outer_terms
 from .scalars import Scalars, scalar_type
 

@@ -1,4 +1,4 @@
-"""Gives Lamina's results, those of ``dialects/scalar.py``, where ``arith`` defines none."""
+"""Gives Lamina's results, those of ``dialects/common/scalar.py``, where ``arith`` defines none."""
 
 from __future__ import annotations
 
@@ -6,10 +6,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ...dialects.scalar import saturating_type
+from ...core.dtypes import DType, is_float, is_integer, working_type
+from ...dialects.common.scalar import saturating_type
 from ...dialects.te import terms
 from ...dialects.te.terms import Term
-from ...runtime.dtypes import DType, is_float, is_integer, working_type
 
 
 @dataclass(frozen=True, eq=False, repr=False)

@@ -6,8 +6,8 @@ from collections.abc import Collection, Iterable, Sequence
 from functools import lru_cache
 from typing import TypeAlias, TypeVar
 
-from ...runtime.index import product
-from ...runtime.shapes import Shape, matching_axes
+from ...core.index import product
+from ...core.shapes import Shape, matching_axes
 
 Axes: TypeAlias = tuple[int, ...]
 T = TypeVar("T")

@@ -7,7 +7,7 @@ from collections.abc import Collection
 from xdsl.dialects.builtin import StringAttr
 from xdsl.ir import Operation
 
-from ...dialects.diagnostics import place_of
+from ...dialects.common.diagnostics import place_of
 from ...errors import InvalidModelError
 
 

@@ -7,11 +7,11 @@ from typing import TypeVar
 
 from xdsl.ir import Operation, SSAValue
 
+from ...core.shapes import Shape
 from ...dialects import nn
+from ...dialects.common.types import shape_of
 from ...dialects.interpreter import splat_value
 from ...dialects.nn import Graph, Tensor
-from ...dialects.types import shape_of
-from ...runtime.shapes import Shape
 from .axes import Axes, long_axes, pick
 
 OpT = TypeVar("OpT", bound=Operation)

@@ -7,8 +7,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from ...dialects import nn
+from ...dialects.common.types import shape_of
 from ...dialects.nn import Tensor
-from ...dialects.types import shape_of
 from .axes import reshape_axes
 
 

@@ -19,12 +19,12 @@ from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Block, Operation, OpResult, SSAValue
 from xdsl.transforms.dead_code_elimination import is_trivially_dead
 
+from ...core.index import Index
 from ...dialects import nn
-from ...dialects.diagnostics import place_of
+from ...dialects.common.diagnostics import place_of
+from ...dialects.common.types import describe, is_tensor
 from ...dialects.entry import add_guards, functions
 from ...dialects.nn import Graph, Tensor
-from ...dialects.types import describe, is_tensor
-from ...runtime.index import Index
 
 Pattern: TypeAlias = Callable[[Any, Graph], Tensor | None]
 

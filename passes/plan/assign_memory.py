@@ -13,11 +13,11 @@ from xdsl.ir import Block, Operation, SSAValue
 from xdsl.passes import ModulePass
 from xdsl.rewriter import InsertPoint, Rewriter
 
+from ...core.index import Index, estimate, free_names
 from ...dialects import plan
+from ...dialects.common.syntax import node_name
 from ...dialects.entry import functions
-from ...dialects.syntax import node_name
-from ...runtime.files import write_atomically
-from ...runtime.index import Index, estimate, free_names
+from ...runtime.system.files import write_atomically
 from .liveness import steps_and_lifetimes
 from .packing import Lifetime, pack
 

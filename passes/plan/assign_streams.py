@@ -15,8 +15,8 @@ from xdsl.rewriter import InsertPoint, Rewriter
 from xdsl.traits import IsTerminator
 
 from ...dialects import plan
+from ...dialects.common.syntax import IndexAttr
 from ...dialects.entry import functions
-from ...dialects.syntax import IndexAttr
 from ...errors import OptionError
 
 Schedule = list[dict[int, int]]

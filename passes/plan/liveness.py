@@ -8,7 +8,7 @@ from xdsl.ir import Block, Operation, SSAValue
 
 from ...dialects import plan
 from ...dialects.nn.regions import captured
-from ...runtime.memory import aligned
+from ...runtime.system.memory import aligned
 from .packing import Lifetime
 
 

@@ -7,7 +7,7 @@ from bisect import bisect_left, bisect_right
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from ...runtime.index import Index, from_terms, terms_of
+from ...core.index import Index, from_terms, terms_of
 
 
 class Lifetime(NamedTuple):

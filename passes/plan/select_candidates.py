@@ -11,11 +11,11 @@ from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Operation
 from xdsl.passes import ModulePass
 
+from ...core.index import ceildiv, product
 from ...dialects import nn, plan
+from ...dialects.common.types import shape_of
 from ...dialects.nn.regions import yielded
-from ...dialects.types import shape_of
-from ...runtime.gpu import BUFFER_ALIGNMENT
-from ...runtime.index import ceildiv, product
+from ...runtime.gpu_kernel import BUFFER_ALIGNMENT
 from ...runtime.registry import RegisteredKernel
 from .select_kernels import free_kernel_names, outline, replace_with_call
 

@@ -20,10 +20,10 @@ from xdsl.passes import ModulePass
 from xdsl.rewriter import Rewriter
 
 from ...dialects import nn, plan
-from ...dialects.diagnostics import place_of
+from ...dialects.common.diagnostics import place_of
+from ...dialects.common.syntax import node_name
+from ...dialects.common.types import decode_type
 from ...dialects.settings import gpu_target_of
-from ...dialects.syntax import node_name
-from ...dialects.types import decode_type
 from ...errors import LaminaError
 from ...runtime.registry import KERNELS, Node, RegisteredKernel, find_kernel
 from ...runtime.signature import TensorSpec

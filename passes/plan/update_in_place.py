@@ -13,16 +13,16 @@ from xdsl.ir import Block, Operation, SSAValue
 from xdsl.passes import ModulePass
 from xdsl.rewriter import InsertPoint, Rewriter
 
+from ...core.index import is_nonnegative
+from ...core.shapes import flatten
 from ...dialects import plan, te
-from ...dialects.diagnostics import place_of
+from ...dialects.common.diagnostics import place_of
+from ...dialects.common.syntax import find_symbol
 from ...dialects.entry import functions
-from ...dialects.syntax import find_symbol
 from ...dialects.te.accesses import accesses, offset_of
 from ...dialects.te.ops import IN_PLACE
 from ...dialects.te.program import Program, axis_variables, read_kernel
 from ...dialects.te.terms import Tensor
-from ...runtime.index import is_nonnegative
-from ...runtime.shapes import flatten
 from ..nn.rewriting import remark
 from .failures import Failures
 

@@ -13,8 +13,8 @@ from typing import NamedTuple
 import numpy as np
 from xdsl.dialects.math import AbsFOp, CosOp, SinOp
 
+from ...core.dtypes import F32, F64, I32, I64
 from ...dialects.simd.builder import Value
-from ...runtime.dtypes import F32, F64, I32, I64
 
 _LN2_HIGH = 0.693359375  # Few enough bits that a multiple of it is exact.
 _LN2_LOW = math.log(2) - _LN2_HIGH

@@ -11,11 +11,11 @@ from xdsl.ir import Block
 from xdsl.passes import ModulePass
 from xdsl.rewriter import Rewriter
 
+from ...core.dtypes import F32
 from ...dialects import simd
+from ...dialects.common.xdsl_workarounds import every_op
 from ...dialects.simd.builder import Builder
 from ...dialects.simd.ops import element_of
-from ...dialects.xdsl_workarounds import every_op
-from ...runtime.dtypes import F32
 from . import approximations
 
 _EXPANSIONS = {

@@ -10,6 +10,8 @@ from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.passes import ModulePass
 
+from ...core.index import Index, estimate
+from ...core.shapes import estimated_size
 from ...dialects import te
 from ...dialects.te import terms
 from ...dialects.te.accesses import Access, accesses, box_conditions, is_contiguous, stride_of
@@ -23,8 +25,6 @@ from ...dialects.te.program import (
     rewrite_kernel,
 )
 from ...dialects.te.terms import Substitution, Tensor, Term
-from ...runtime.index import Index, estimate
-from ...runtime.shapes import estimated_size
 
 WORTH_PACKING = 4
 """Times that a vector operand must be read for a compact copy of it to pay."""

@@ -7,12 +7,12 @@ from typing import Any
 
 import numpy as np
 
+from ...core.dtypes import DType, native
 from ...errors import InputError
-from .. import dlpack
-from ..dtypes import DType, native
-from ..memory import Spares, address_of, with_headroom
+from ..gpu_kernel import BUFFER_ALIGNMENT
 from ..signature import TensorSpec, convert_input
-from . import BUFFER_ALIGNMENT
+from ..system import dlpack
+from ..system.memory import Spares, address_of, with_headroom
 from .device import Device, DeviceMemory, first_devices
 
 

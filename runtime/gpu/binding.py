@@ -5,10 +5,10 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
+from ..gpu_kernel import STATUS_WORDS
 from ..program import Launch, Region
-from . import STATUS_WORDS
 from .device import Arguments, Copy, Device, KernelCall
-from .residence import Residence
+from .loaded_program import Residence
 from .schedule import Span, Task
 
 STATUS = -2

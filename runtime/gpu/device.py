@@ -16,10 +16,10 @@ from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
+from ...core.targets.gpu import SIMULATOR_VARIABLE, GpuTarget
 from ...errors import DeviceError
-from ..memory import array_at
-from .kernel import GpuCode, GpuKernel
-from .target import SIMULATOR_VARIABLE, GpuTarget
+from ..gpu_kernel import GpuCode, GpuKernel
+from ..system.memory import array_at
 
 WITHOUT_A_GPU = f"Use device='cpu', or set {SIMULATOR_VARIABLE}=1 to simulate a GPU"
 
@@ -186,7 +186,7 @@ class Device(ABC):
 
 def visible_devices(kind: str) -> list[Device]:
     """Only now is that kind's runtime imported."""
-    return import_module(f"..{kind}.device", __package__).visible_devices()
+    return import_module(f".{kind}.device", __package__).visible_devices()
 
 
 def first_devices(count: int, kind: str = "cuda") -> list[Device]:

@@ -12,20 +12,20 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
+from ...core.dtypes import BOOL, I64
+from ...core.index import evaluate, free_names
+from ...core.shapes import concrete
 from ...errors import DeviceError, InputError
 from ..control import needs_flags, unroll
-from ..dtypes import BOOL, I64
-from ..index import evaluate, free_names
-from ..interrupts import deferred_interrupts
 from ..phases import Phase, phases_of
 from ..program import ALL_REDUCE, Commit, Launch, Place, Program, Region
 from ..settings import RunSettings
-from ..shapes import concrete
+from ..system.interrupts import deferred_interrupts
 from ..timing import Timings, median_timings
 from .array import DeviceArray, OutputPool, convert_gpu_input
 from .binding import status_key
 from .device import Stream, usable_devices
-from .residence import Residence
+from .loaded_program import Residence
 from .schedule import Batch, Scheduler, Span, bounce_bytes
 from .variables import GpuStore
 from .workspace import Argument, GpuCall, Workspace

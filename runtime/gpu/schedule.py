@@ -12,12 +12,12 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple, TypeAlias
 
+from ...core.index import evaluate
+from ...core.intervals import IntervalMap
 from ..copy_kernel import BLOCK_BYTES, COPY_KERNEL
-from ..index import evaluate
-from ..intervals import IntervalMap
-from ..memory import aligned
+from ..gpu_kernel import BUFFER_ALIGNMENT
 from ..program import ALL_REDUCE, Command, Launch, Program, Region, Slot, launches_in, walk
-from . import BUFFER_ALIGNMENT
+from ..system.memory import aligned
 
 BOUNCE = -1
 """One more region, for an aligned copy of a buffer that is not aligned, such as a loop's slice."""

@@ -7,8 +7,8 @@ from collections.abc import Sequence
 import numpy as np
 
 from .. import mpi
-from ..memory import address_of
 from ..program import Variable
+from ..system.memory import address_of
 from .device import DeviceMemory, PinnedMemory, Stream
 
 

@@ -10,15 +10,15 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ...core.dtypes import I64, DType
 from ...errors import InputError
-from ..dtypes import I64, DType
-from ..memory import with_headroom
+from ..gpu_kernel import STATUS_WORDS
 from ..program import Commit, Launch, Region
-from . import STATUS_WORDS
+from ..system.memory import with_headroom
 from .binding import STATUS, STATUS_BYTES, Binding, status_key
 from .device import DeviceMemory, PinnedMemory, Stream
 from .graph import Graph
-from .residence import Residence
+from .loaded_program import Residence
 from .schedule import BOUNCE, Batch, Span
 from .streams import Streams
 

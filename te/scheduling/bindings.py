@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
+from ...core.index import estimate, product
+from ...core.targets.gpu import GpuTarget
 from ...dialects.simt.ops import WIDEST_ACCESS
 from ...dialects.simt.schedule import Bound, Columns, Lists, Rows, Schedule
 from ...dialects.te.terms import Term
-from ...runtime.gpu import GpuTarget
-from ...runtime.index import estimate, product
 from .loops import Loop
 from .reduction import in_loop_order
 from .steps import THREAD_TAGS, Stage

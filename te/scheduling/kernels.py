@@ -7,6 +7,9 @@ from dataclasses import dataclass, field, replace
 
 from xdsl.dialects.builtin import SymbolRefAttr
 
+from ...core.index_syntax import symbol_name
+from ...core.targets.cpu import Target
+from ...core.targets.gpu import GpuTarget
 from ...dialects import nn, simt, te
 from ...dialects.simt.schedule import SCHEDULE
 from ...dialects.te import program as programs
@@ -14,12 +17,9 @@ from ...dialects.te import terms
 from ...dialects.te.compute import Values
 from ...dialects.te.program import Program, write_kernel
 from ...errors import InvalidModelError
-from ...lowering.gpu.forms.space import inlining
-from ...lowering.loops.elements import splittable_sum
+from ...lowering.cpu.loops.elements import splittable_sum
+from ...lowering.gpu.matchers.space import inlining
 from ...passes.panels import vector_lanes
-from ...runtime.gpu import GpuTarget
-from ...runtime.index_syntax import symbol_name
-from ...runtime.target import Target
 from ..graphs import checked_stage, distinct_names, locate
 from ..tensors import Operation
 from .bindings import gpu_schedule

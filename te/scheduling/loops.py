@@ -9,9 +9,9 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
+from ...core.index import Index, ceildiv, product
+from ...core.shapes import Shape
 from ...errors import InvalidModelError
-from ...runtime.index import Index, ceildiv, product
-from ...runtime.shapes import Shape
 
 
 class IllegalStepError(InvalidModelError):

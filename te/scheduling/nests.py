@@ -6,10 +6,10 @@ import math
 from collections.abc import Sequence
 from dataclasses import replace
 
+from ...core.index import Index, ceildiv, product
+from ...core.shapes import next_power_of_two
 from ...dialects.te import Nest
 from ...dialects.te.terms import Term
-from ...runtime.index import Index, ceildiv, product
-from ...runtime.shapes import next_power_of_two
 from .loops import Digit, Loop, Run
 from .reduction import in_loop_order
 from .steps import Stage

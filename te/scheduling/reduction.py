@@ -5,11 +5,11 @@ from __future__ import annotations
 from collections.abc import Sequence
 from functools import cache
 
-from ...dialects.scalar import identity
+from ...core.index import Index, product, var
+from ...core.shapes import unflatten
+from ...dialects.common.scalar import identity
 from ...dialects.te import terms
 from ...dialects.te.terms import Substitution, Term
-from ...runtime.index import Index, product, var
-from ...runtime.shapes import unflatten
 from ..tensors import own_reduction
 from .loops import Digit, Run
 

@@ -7,8 +7,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from ...core.index import ceildiv
 from ...errors import InvalidModelError, did_you_mean
-from ...runtime.index import ceildiv
 from ..tensors import Operation, Tensor, in_order
 from ..variables import Axis
 from .loops import IllegalStepError, Loop, Run, fused, whole

@@ -12,9 +12,9 @@ from lamina.autotune import client
 from lamina.autotune.machine import Machine
 from lamina.autotune.protocol import TOKEN_VARIABLE, parse_address, token_for
 from lamina.autotune.records import Budget, Record
-from lamina.autotune.spaces.cpu import CpuSpace
+from lamina.core.targets.cpu import Target
 from lamina.errors import OptionError
-from lamina.runtime.target import Target
+from lamina.lowering.cpu.search_space.space import CpuSpace
 from tuning import PRODUCT, kernel_texts, only_space, records_in
 
 SMALL = PRODUCT.format(m=13, k=24, n=40)

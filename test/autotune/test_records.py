@@ -22,7 +22,7 @@ RECORD = Record("some-cpu", "a kernel", ("a schedule",), 2.0, 1.0, Budget(8))
 TUNING = {"kernel_tuning": True, "kernel_tuning_steps": 1}
 
 PRELUDE = f"""
-import sys; sys.path.insert(0, {str(Path(__file__).parent.parent)!r})
+import sys; sys.path.insert(0, {str(Path(__file__).parents[1] / "support")!r})
 import lamina, pytest, tuning
 from sample_models import perceptron
 stopwatch = tuning.Stopwatch().install(pytest.MonkeyPatch())

@@ -10,15 +10,15 @@ import lamina
 import numpy as np
 import pytest
 from lamina.autotune import session
+from lamina.autotune.benchmark import Lab, Stand
 from lamina.autotune.data import Ring
-from lamina.autotune.duel import duel
 from lamina.autotune.machine import Machine
 from lamina.autotune.records import Budget
-from lamina.autotune.spaces.cpu import CpuSpace
-from lamina.autotune.stand import Lab, Stand
+from lamina.autotune.timings import duel
 from lamina.autotune.workload import workloads_of
-from lamina.runtime.dtypes import F32
-from lamina.runtime.target import Target
+from lamina.core.dtypes import F32
+from lamina.core.targets.cpu import Target
+from lamina.lowering.cpu.search_space.space import CpuSpace
 from onnx_graphs import OnnxGraph
 from sample_models import assert_close, perceptron, rows
 from tuning import PRODUCT, kernel_texts, only_space, product_feeds, records_in

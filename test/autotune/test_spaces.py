@@ -4,8 +4,8 @@ from random import Random
 
 import lamina
 import pytest
+from lamina.autotune.benchmark import Lab, Stand
 from lamina.autotune.machine import Machine
-from lamina.autotune.stand import Lab, Stand
 from lamina.autotune.workload import workloads_of
 from lamina.dialects.settings import gpu_target_of, target_of
 from lamina.errors import InvalidModelError

@@ -8,8 +8,8 @@ import lamina
 import numpy as np
 import pytest
 from lamina import autotune
-from lamina.autotune.spaces.gpu import GpuSpace
 from lamina.errors import OptionError
+from lamina.lowering.gpu.search_space import GpuSpace
 from lamina.runtime.model_build import Build
 from sample_models import assert_close, perceptron, rows
 from training_models import linear, linear_batch

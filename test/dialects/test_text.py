@@ -3,13 +3,13 @@ import pytest
 import safetensors.numpy
 from hypothesis import given
 from hypothesis import strategies as st
+from lamina.core.dtypes import BOOL, DTYPES, F32
 from lamina.dialects import nn
+from lamina.dialects.common.types import tensor_type
 from lamina.dialects.entry import function_signature, main_function, make_main
 from lamina.dialects.interpreter import interpret_module
 from lamina.dialects.text import parse_module, print_module, save_module
-from lamina.dialects.types import tensor_type
 from lamina.errors import InvalidModelError, UnsupportedError
-from lamina.runtime.dtypes import BOOL, DTYPES, F32
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Block
 

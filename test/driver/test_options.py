@@ -5,7 +5,7 @@ import pytest
 from lamina import JitConfig, LaminaError
 from lamina.driver.jit_config import configured_options
 from lamina.driver.options import Options, check_options
-from lamina.driver.params import parse_params
+from lamina.driver.sources.params import parse_params
 
 
 def test_jit_config_defaults_to_o1_and_keeps_its_arguments():

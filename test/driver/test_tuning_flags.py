@@ -5,7 +5,7 @@ import socket
 
 import pytest
 from lamina.autotune import session
-from lamina.autotune.spaces.gpu import GpuSpace
+from lamina.lowering.gpu.search_space import GpuSpace
 from lamina.tools import run
 from onnx_graphs import OnnxGraph
 from sample_models import saved

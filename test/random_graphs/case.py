@@ -5,15 +5,15 @@ from dataclasses import dataclass
 from random import Random
 
 import numpy as np
+from lamina.core.dtypes import BOOL, DTYPES, F32, is_float
+from lamina.core.index import symbol
+from lamina.core.shapes import concrete, is_static
 from lamina.dialects import nn
+from lamina.dialects.common.types import tensor_type
 from lamina.dialects.entry import make_main
 from lamina.dialects.interpreter import RULES
 from lamina.dialects.interpreter.core import Interpreter
-from lamina.dialects.types import tensor_type
 from lamina.passes.nn.constness import ancestors
-from lamina.runtime.dtypes import BOOL, DTYPES, F32, is_float
-from lamina.runtime.index import symbol
-from lamina.runtime.shapes import concrete, is_static
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Block
 

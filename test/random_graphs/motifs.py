@@ -2,8 +2,8 @@
 
 import math
 
+from lamina.core.dtypes import BOOL, F32, is_float
 from lamina.dialects import nn
-from lamina.runtime.dtypes import BOOL, F32, is_float
 
 from .case import EXTENTS, need
 from .primitives import number, partner, some_axes

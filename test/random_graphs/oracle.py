@@ -10,11 +10,11 @@ from itertools import product
 
 import ml_dtypes
 import numpy as np
+from lamina.core.dtypes import F64, is_float
 from lamina.dialects import nn
 from lamina.dialects.entry import function_signature, main_function
 from lamina.dialects.interpreter import RULES, interpret_module
 from lamina.dialects.interpreter.core import Interpreter
-from lamina.runtime.dtypes import F64, is_float
 
 NOISE_SEEDS = 12
 """Each runs twice, with opposite noise, so that one of the two crosses any nearby step."""

@@ -1,10 +1,10 @@
 """Steps that add one operation to a draft. Each returns the new value."""
 
 import numpy as np
+from lamina.core.dtypes import BOOL, I64, is_float
+from lamina.core.index import ceildiv, evaluate, maximum, product
 from lamina.dialects import nn
-from lamina.dialects.scalar import FUNCTIONS, REDUCERS
-from lamina.runtime.dtypes import BOOL, I64, is_float
-from lamina.runtime.index import ceildiv, evaluate, maximum, product
+from lamina.dialects.common.scalar import FUNCTIONS, REDUCERS
 from xdsl.dialects.builtin import FloatAttr, f64
 
 from .case import NON_FINITE, need

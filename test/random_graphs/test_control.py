@@ -4,13 +4,13 @@ import lamina
 import numpy as np
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from lamina.core.dtypes import I64
+from lamina.core.index import symbol
 from lamina.dialects import nn
-from lamina.dialects.diagnostics import verify
+from lamina.dialects.common.diagnostics import verify
+from lamina.dialects.common.types import tensor_type
 from lamina.dialects.entry import make_main
 from lamina.dialects.nn import tracing
-from lamina.dialects.types import tensor_type
-from lamina.runtime.dtypes import I64
-from lamina.runtime.index import symbol
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Block
 

@@ -9,10 +9,10 @@ from ctypes.util import find_library
 import lamina
 import numpy as np
 import pytest
-from lamina.runtime import dlpack, float_state
-from lamina.runtime.dtypes import BF16
-from lamina.runtime.memory import address_of
-from lamina.runtime.target import Target
+from lamina.core.dtypes import BF16
+from lamina.core.targets.cpu import Target
+from lamina.runtime.system import dlpack, float_state
+from lamina.runtime.system.memory import address_of
 from onnx_graphs import OnnxGraph
 
 FLUSH_TO_ZERO = {"x86_64": 0x9FC0, "aarch64": 1 << 24}
@@ -44,7 +44,7 @@ def test_flush_to_zero_changes_no_result_and_stays_set():
 @pytest.mark.parametrize("setting", [{"OMP_PROC_BIND": "true"}, {"OMP_PLACES": "threads"}])
 def test_openmp_binding_takes_no_cpu_away(setting):
     script = (
-        "import ctypes, os, sys; from lamina.runtime.topology import allowed_cpus;"
+        "import ctypes, os, sys; from lamina.runtime.system.topology import allowed_cpus;"
         "given = sorted(os.sched_getaffinity(0)); ctypes.CDLL(sys.argv[1]);"
         "assert len(os.sched_getaffinity(0)) == 1 and allowed_cpus() == given"
     )

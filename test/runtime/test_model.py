@@ -9,9 +9,9 @@ from pathlib import Path
 import numpy as np
 import pytest
 from lamina import DeviceError, InputError, LaminaError, Model
-from lamina.runtime.memory import address_of
+from lamina.core.targets.cpu import Target
 from lamina.runtime.settings import RunSettings
-from lamina.runtime.target import Target
+from lamina.runtime.system.memory import address_of
 from native_programs import STEP, N, chain_model, chain_program, check_chain
 
 LARGE = 100_000

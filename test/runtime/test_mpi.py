@@ -25,7 +25,7 @@ def run_two_ranks(scenario, folder, device="cpu"):
 def launch(launcher, *arguments):
     return subprocess.run(
         [launcher, "-n", "2", sys.executable, *arguments],
-        env=os.environ | ON_ONE_MACHINE | {"PYTHONPATH": str(SCRIPT.parents[1])},
+        env=os.environ | ON_ONE_MACHINE | {"PYTHONPATH": str(SCRIPT.parents[1] / "support")},
         capture_output=True,
         text=True,
         timeout=600,

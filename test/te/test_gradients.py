@@ -16,9 +16,9 @@ from formula_checks import (
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from lamina import InvalidModelError, te
-from lamina.dialects.derivatives import PARTIALS
+from lamina.core.index import product
+from lamina.dialects.common.derivatives import PARTIALS
 from lamina.dialects.te import terms
-from lamina.runtime.index import product
 from lamina.te.expressions import apply
 
 

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 from formula_checks import arrays, assert_close, automatic, interpreted, operations
 from lamina import InvalidModelError, te
-from lamina.dialects.scalar import FUNCTIONS
+from lamina.dialects.common.scalar import FUNCTIONS
 from numpy.lib.stride_tricks import sliding_window_view
 
 X, Y = te.placeholder((2, 5, 3), name="x"), te.placeholder((5, 1), name="y")

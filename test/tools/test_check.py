@@ -4,7 +4,7 @@ from pathlib import Path
 
 import onnx
 import pytest
-from lamina.driver import kernels
+from lamina.driver.link import kernels
 from lamina.tools import run
 from onnx_graphs import OnnxGraph
 

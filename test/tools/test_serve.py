@@ -18,9 +18,9 @@ import llvmlite.binding as llvm
 import pytest
 from lamina.autotune.machine import Machine
 from lamina.autotune.protocol import TOKEN_VARIABLE
-from lamina.runtime.cuda.nvrtc import compile_cuda
-from lamina.runtime.jit import assemble
-from lamina.runtime.target import Target
+from lamina.core.targets.cpu import Target
+from lamina.runtime.gpu.cuda.nvrtc import compile_cuda
+from lamina.runtime.system.jit import assemble
 from lamina.tools.serve import main
 from sample_models import assert_close, perceptron, rows
 from tuning import PRODUCT, Stopwatch, kernel_texts, only_space, records_in
@@ -96,9 +96,9 @@ def stopwatch(monkeypatch, cache_dir):
 def test_two_clients_tune_at_once_and_a_third_gets_their_schedules(server, stopwatch, tmp_path):
     def client(name, source):
         script = f"""
-import sys; sys.path.insert(0, {str(Path(__file__).parent.parent)!r})
+import sys; sys.path.insert(0, {str(Path(__file__).parents[1] / "support")!r})
 import lamina, sample_models, tuning
-from lamina.autotune.stand import Stand
+from lamina.autotune.benchmark import Stand
 del Stand.seconds
 model = lamina.compile({source}, kernel_tuning=True, kernel_tuning_steps=2,
                        kernel_selection=False, antares_codegen_server={server.address!r})
@@ -134,7 +134,9 @@ def test_a_client_with_other_hardware_tunes_for_itself(server, stopwatch, caplog
     options = {"kernel_tuning": True, "kernel_tuning_steps": 1, "thread_num_per_node": 999}
     stopwatch.rule = lambda *_: 1.0
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr("lamina.autotune.stand.Stand.is_right", lambda *_: True)  # No 999 threads.
+        patch.setattr(
+            "lamina.autotune.benchmark.Stand.is_right", lambda *_: True
+        )  # No 999 threads.
         lamina.run_pipeline(
             lamina.import_model(SMALL),
             "lamina-schedule",

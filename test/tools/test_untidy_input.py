@@ -10,7 +10,7 @@ import numpy as np
 import onnx
 import pytest
 from lamina import autotune
-from lamina.runtime.window import WINDOW
+from lamina.runtime.tuning_window import WINDOW
 from lamina.tools import opt, run
 from sample_models import perceptron, rows
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from ...dialects import plan, te
-from ...dialects.syntax import node_name
+from ...dialects.common.syntax import node_name
 
 Call = te.CallOp | plan.CallOp | plan.KernelWorkOp
 

@@ -10,11 +10,11 @@ from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Block, Operation, SSAValue
 
 from ...dialects import nn, plan, te
-from ...dialects.diagnostics import place_of
+from ...dialects.common.diagnostics import place_of
+from ...dialects.common.syntax import node_name
+from ...dialects.common.types import decode_type, describe_type, is_tensor
 from ...dialects.entry import functions, input_name, output_name
 from ...dialects.nn.regions import yielded
-from ...dialects.syntax import node_name
-from ...dialects.types import decode_type, describe_type, is_tensor
 from ...passes.nn.fusion import kinds
 from .calls import Call, nodes_of
 from .printing import text_of

@@ -8,16 +8,16 @@ from dataclasses import dataclass, field
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Operation, SSAValue
 
+from ...core.index import Index, evaluate, free_names, product
+from ...core.index_syntax import symbol_name
 from ...dialects import plan, simd, simt, te
+from ...dialects.common.types import dtype_of, shape_of
 from ...dialects.nn.regions import yielded
 from ...dialects.settings import gpu_target_of, target_of
-from ...dialects.types import dtype_of, shape_of
-from ...driver.kernels import blamed_on, kernels_of
+from ...driver.link.kernels import blamed_on, kernels_of
 from ...errors import LaminaError
+from ...lowering.cpu.llvm import emit_assembly
 from ...lowering.gpu import emit_source
-from ...lowering.llvm import emit_assembly
-from ...runtime.index import Index, evaluate, free_names, product
-from ...runtime.index_syntax import symbol_name
 from .calls import Call, nodes_of
 from .printing import text_of
 from .schedules import outline

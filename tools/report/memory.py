@@ -9,12 +9,12 @@ import numpy as np
 from xdsl.dialects import func
 from xdsl.ir import Operation, SSAValue
 
+from ...core.index import Index, evaluate
 from ...dialects import nn, plan
-from ...dialects.syntax import node_name
-from ...dialects.types import describe_type
+from ...dialects.common.syntax import node_name
+from ...dialects.common.types import describe_type
 from ...passes.plan.liveness import steps_and_lifetimes
-from ...runtime.index import Index, evaluate
-from ...runtime.memory import aligned
+from ...runtime.system.memory import aligned
 
 
 @dataclass(frozen=True)

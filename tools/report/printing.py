@@ -10,8 +10,8 @@ from pathlib import Path
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Operation, SSAValue
 
-from ...dialects.arrays import Array
-from ...dialects.syntax import node_name
+from ...dialects.common.arrays import Array
+from ...dialects.common.syntax import node_name
 from ...dialects.text import ModulePrinter
 
 

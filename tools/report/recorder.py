@@ -13,14 +13,14 @@ import numpy as np
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.passes import ModulePass
 
-from ...dialects.diagnostics import verify
+from ...dialects.common.diagnostics import verify
 from ...dialects.entry import function_signature, functions, main_function
 from ...dialects.settings import gpu_target_of, recorded_options, target_of
 from ...driver.observer import Observer
 from ...errors import LaminaError
-from ...runtime.files import write_atomically
 from ...runtime.model import Model
 from ...runtime.reports import Profile
+from ...runtime.system.files import write_atomically
 from ..remarks import remarks_to
 from .graph import Graph
 from .history import History

@@ -5,10 +5,10 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Iterator
 
+from ...core.index import Index, product
 from ...dialects import te
+from ...dialects.common.types import decode_type, describe_type, shape_of
 from ...dialects.simt.schedule import SCHEDULE
-from ...dialects.types import decode_type, describe_type, shape_of
-from ...runtime.index import Index, product
 
 
 def outline(kernel: te.KernelOp) -> str:

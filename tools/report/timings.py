@@ -5,10 +5,10 @@ from __future__ import annotations
 from collections.abc import Mapping
 from dataclasses import dataclass
 
+from ...runtime.cpu.pool import pool_for
+from ...runtime.cpu.roofline import bandwidth_limit, fma_limit
 from ...runtime.model import Model
-from ...runtime.pool import pool_for
 from ...runtime.reports import Profile
-from ...runtime.roofline import bandwidth_limit, fma_limit
 
 
 @dataclass(frozen=True)

@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 from ....dialects.nn import Tensor
-from ....dialects.nn.axes import move_axis
-from ....dialects.nn.functions import rounded_once, widened
+from ....dialects.nn.helpers.axes import move_axis
+from ....dialects.nn.helpers.functions import rounded_once, widened
 from ..operands import axis_of
 from ..operators.activations import gelu, swish
 from ..operators.normalization import layer_norm, rms_norm

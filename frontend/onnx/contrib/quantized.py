@@ -9,13 +9,14 @@ from typing import Any
 
 import numpy as np
 
-from ....dialects.nn import Tensor, transcendental
-from ....dialects.nn.axes import move_axis, repeat
-from ....dialects.nn.functions import widened
-from ....dialects.syntax import require
+from ....core.dtypes import F32, I32
+from ....core.index import ceildiv, product
+from ....dialects.common.syntax import require
+from ....dialects.nn import Tensor
+from ....dialects.nn.helpers import transcendental
+from ....dialects.nn.helpers.axes import move_axis, repeat
+from ....dialects.nn.helpers.functions import widened
 from ....errors import UnsupportedError
-from ....runtime.dtypes import F32, I32
-from ....runtime.index import ceildiv, product
 from ..operands import require_choice, require_rank
 from ..operators import activations, pooling, shapes
 from ..operators.quantization import dequantize, dynamic_quantize, matmul_integer, quantize

@@ -7,13 +7,13 @@ from collections.abc import Sequence
 import numpy as np
 from onnx import TensorProto
 
+from ....core.index import is_nonnegative
+from ....core.shapes import format_shape
+from ....dialects.common.syntax import require
 from ....dialects.nn import Tensor
-from ....dialects.nn.axes import along
-from ....dialects.nn.functions import rounded_once, widened
-from ....dialects.nn.transcendental import softplus
-from ....dialects.syntax import require
-from ....runtime.index import is_nonnegative
-from ....runtime.shapes import format_shape
+from ....dialects.nn.helpers.axes import along
+from ....dialects.nn.helpers.functions import rounded_once, widened
+from ....dialects.nn.helpers.transcendental import softplus
 from ..operands import require_rank
 from ..operators import activations, normalization, slicing
 from ..rules import Node

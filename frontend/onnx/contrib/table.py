@@ -8,8 +8,8 @@ from collections.abc import Callable, Collection
 from functools import wraps
 from typing import Any
 
+from ....dialects.common.syntax import require
 from ....dialects.nn import Tensor
-from ....dialects.syntax import require
 from ..rules import F, RuleTable
 
 _KINDS: dict[str, Any] = {

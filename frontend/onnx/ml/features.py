@@ -6,13 +6,13 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from ....dialects.arrays import Array
+from ....core.dtypes import F32, F64, I64, is_float
+from ....core.index import minimum, product
+from ....dialects.common.arrays import Array
+from ....dialects.common.syntax import require
 from ....dialects.nn import Tensor
-from ....dialects.nn.axes import along, insert_axis, pad_axis
-from ....dialects.nn.functions import is_nan, where
-from ....dialects.syntax import require
-from ....runtime.dtypes import F32, F64, I64, is_float
-from ....runtime.index import minimum, product
+from ....dialects.nn.helpers.axes import along, insert_axis, pad_axis
+from ....dialects.nn.helpers.functions import is_nan, where
 from ..operands import require_choice, require_rank
 from ..rules import RuleTable
 

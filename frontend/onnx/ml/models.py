@@ -11,14 +11,14 @@ from itertools import combinations
 
 import numpy as np
 
+from ....core.dtypes import BOOL, F32, I64
 from ....dialects import nn
+from ....dialects.common.syntax import require
 from ....dialects.nn import Tensor, tracing
-from ....dialects.nn.axes import insert_axis, take
-from ....dialects.nn.functions import where
-from ....dialects.nn.transcendental import sigmoid
-from ....dialects.syntax import require
+from ....dialects.nn.helpers.axes import insert_axis, take
+from ....dialects.nn.helpers.functions import where
+from ....dialects.nn.helpers.transcendental import sigmoid
 from ....errors import UnsupportedError
-from ....runtime.dtypes import BOOL, F32, I64
 from ..operands import require_choice
 from ..operators.reductions import arg_max
 from ..rules import RuleTable

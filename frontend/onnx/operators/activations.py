@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
+from ....core.index import product
 from ....dialects import nn
 from ....dialects.nn import Tensor
-from ....dialects.nn.axes import positions
-from ....dialects.nn.functions import rounded_once, where
-from ....dialects.nn.transcendental import expm1, log_softmax, sigmoid, softplus
-from ....runtime.index import product
+from ....dialects.nn.helpers.axes import positions
+from ....dialects.nn.helpers.functions import rounded_once, where
+from ....dialects.nn.helpers.transcendental import expm1, log_softmax, sigmoid, softplus
 from ..operands import axis_of
 from ..rules import Node, RuleTable
 from .arithmetic import clip

@@ -8,9 +8,12 @@ from functools import reduce
 
 import numpy as np
 
-from ....dialects.nn import BitcastOp, Tensor, transcendental
+from ....core.dtypes import F64, is_float, is_integer, working_type
+from ....dialects.common.syntax import require
+from ....dialects.nn import BitcastOp, Tensor
 from ....dialects.nn.builder import small_constant
-from ....dialects.nn.functions import (
+from ....dialects.nn.helpers import transcendental
+from ....dialects.nn.helpers.functions import (
     floor_mod,
     integer_power,
     is_nan,
@@ -20,8 +23,6 @@ from ....dialects.nn.functions import (
     sign,
     where,
 )
-from ....dialects.syntax import require
-from ....runtime.dtypes import F64, is_float, is_integer, working_type
 from ..operands import require_choice, scalar
 from ..rules import RuleTable
 from ..tensors import element_type

@@ -8,10 +8,10 @@ from typing import TypeAlias
 
 from onnx import GraphProto
 
+from ....core.shapes import Shape
+from ....dialects.common.syntax import require
 from ....dialects.nn import Graph, Tensor
-from ....dialects.syntax import require
 from ....errors import InvalidModelError
-from ....runtime.shapes import Shape
 from ...measures import NotNativeError
 from .. import native
 from ..bodies import as_flag, common_shape, only_tensors, truth_of

@@ -7,13 +7,13 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from ....dialects.arrays import Array
+from ....core.dtypes import F32, I64, is_float, working_type
+from ....core.index import Index, ceildiv, maximum, product
+from ....dialects.common.arrays import Array
+from ....dialects.common.syntax import require
 from ....dialects.nn import Tensor
-from ....dialects.nn.axes import positions
 from ....dialects.nn.builder import small_constant
-from ....dialects.syntax import require
-from ....runtime.dtypes import F32, I64, is_float, working_type
-from ....runtime.index import Index, ceildiv, maximum, product
+from ....dialects.nn.helpers.axes import positions
 from ...graph import measure
 from ...measures import UnknownError
 from ..operands import elements, extent, fixed, require_rank, scalar

@@ -6,20 +6,20 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
+from ....core.index import Index, maximum
+from ....core.shapes import format_shape
+from ....dialects.common.syntax import require
 from ....dialects.nn import Tensor
-from ....dialects.nn.axes import along
 from ....dialects.nn.base import require_per_axis
-from ....dialects.nn.functions import rounded_once, widened
-from ....dialects.nn.windows import (
+from ....dialects.nn.helpers.axes import along
+from ....dialects.nn.helpers.functions import rounded_once, widened
+from ....dialects.nn.helpers.windows import (
     channels_first,
     channels_last,
     fold,
     pad_spatially,
     transposed_conv,
 )
-from ....dialects.syntax import require
-from ....runtime.index import Index, maximum
-from ....runtime.shapes import format_shape
 from ..operands import extents, fixed, integers, require_rank
 from ..rules import RuleTable
 from ..windows import AutoWindow

@@ -5,13 +5,13 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 
+from ....core.dtypes import BOOL, I64
+from ....core.index import maximum, product
+from ....dialects.common.syntax import require
 from ....dialects.nn import Tensor, tracing
-from ....dialects.nn.axes import along, insert_axis, positions, stack, take
-from ....dialects.nn.functions import rounded_once
-from ....dialects.nn.indexing import argsort
-from ....dialects.syntax import require
-from ....runtime.dtypes import BOOL, I64
-from ....runtime.index import maximum, product
+from ....dialects.nn.helpers.axes import along, insert_axis, positions, stack, take
+from ....dialects.nn.helpers.functions import rounded_once
+from ....dialects.nn.helpers.indexing import argsort
 from ...graph import measure
 from ...selection import true_positions
 from ..operands import require_choice, require_rank, scalar

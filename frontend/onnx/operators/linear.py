@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
+from ....core.dtypes import F64, is_float
 from ....dialects.nn import Tensor
-from ....dialects.nn.axes import move_axis
-from ....dialects.nn.determinant import determinant
-from ....dialects.nn.einsum import einsum
-from ....dialects.nn.functions import rounded_once, widened
-from ....runtime.dtypes import F64, is_float
+from ....dialects.nn.helpers.axes import move_axis
+from ....dialects.nn.helpers.determinant import determinant
+from ....dialects.nn.helpers.einsum import einsum
+from ....dialects.nn.helpers.functions import rounded_once, widened
 from ..bodies import steps_to_unroll
 from ..operands import require_rank
 from ..rules import RuleTable

@@ -8,13 +8,13 @@ from functools import partial
 
 from onnx import GraphProto
 
+from ....core.dtypes import BOOL, I64
+from ....core.index import Index, free_names, maximum
+from ....dialects.common.syntax import require
 from ....dialects.nn import Tensor
 from ....dialects.nn.builder import small_constant
 from ....dialects.nn.regions import yielded
-from ....dialects.syntax import require
 from ....errors import InvalidModelError, UnsupportedError
-from ....runtime.dtypes import BOOL, I64
-from ....runtime.index import Index, free_names, maximum
 from ...graph import measure
 from ...measures import NotNativeError
 from .. import native

@@ -6,13 +6,13 @@ from collections.abc import Sequence
 
 from xdsl.dialects.builtin import FloatAttr, f64
 
+from ....core.index import Index, is_nonnegative, maximum, product
 from ....dialects import nn
+from ....dialects.common.syntax import require
 from ....dialects.nn import Tensor
-from ....dialects.nn.axes import along, pad_axis
-from ....dialects.nn.functions import rounded_once, where, widened
-from ....dialects.syntax import require
+from ....dialects.nn.helpers.axes import along, pad_axis
+from ....dialects.nn.helpers.functions import rounded_once, where, widened
 from ....errors import UnsupportedError
-from ....runtime.index import Index, is_nonnegative, maximum, product
 from ...statistics import mark_statistic
 from ..graph import model_graph
 from ..operands import axes_of, axis_of, require_choice, require_rank

@@ -6,13 +6,13 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
+from ....core.index import product
+from ....dialects.common.syntax import require
 from ....dialects.nn import Tensor
 from ....dialects.nn.builder import valid_shape
-from ....dialects.nn.functions import rounded_once
-from ....dialects.nn.indexing import scatter_elements
-from ....dialects.nn.windows import Pool, channels_first, channels_last
-from ....dialects.syntax import require
-from ....runtime.index import product
+from ....dialects.nn.helpers.functions import rounded_once
+from ....dialects.nn.helpers.indexing import scatter_elements
+from ....dialects.nn.helpers.windows import Pool, channels_first, channels_last
 from ..operands import require_rank
 from ..rules import Node, RuleTable
 from ..sizes import sizes

@@ -6,12 +6,12 @@ from typing import Any
 
 import numpy as np
 
+from ....core.dtypes import F32, I32, DType, is_integer
+from ....core.index import ceildiv, product
+from ....dialects.common.syntax import require
 from ....dialects.nn import Tensor
-from ....dialects.nn.axes import along, repeat
-from ....dialects.nn.functions import where
-from ....dialects.syntax import require
-from ....runtime.dtypes import F32, I32, DType, is_integer
-from ....runtime.index import ceildiv, product
+from ....dialects.nn.helpers.axes import along, repeat
+from ....dialects.nn.helpers.functions import where
 from ..operands import axis_of
 from ..rules import RuleTable
 from ..tensors import element_type

@@ -4,12 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
+from ....core.dtypes import BOOL, F32, I32, I64, DType, is_float, working_type
+from ....core.shapes import Shape
+from ....dialects.common.syntax import require
 from ....dialects.nn import ScanOp, Tensor
-from ....dialects.nn.axes import insert_axis
 from ....dialects.nn.builder import valid_shape
-from ....dialects.syntax import require
-from ....runtime.dtypes import BOOL, F32, I32, I64, DType, is_float, working_type
-from ....runtime.shapes import Shape
+from ....dialects.nn.helpers.axes import insert_axis
 from ...random_bits import normal, uniform
 from ..graph import model_graph
 from ..operands import require_rank, scalar

@@ -4,13 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 
+from ....core.dtypes import F64, is_float
+from ....dialects.common.scalar import identity
 from ....dialects.nn import ScanOp, Tensor
-from ....dialects.nn.axes import flip, pad_axis
-from ....dialects.nn.functions import rounded_once
-from ....dialects.nn.indexing import arg_extreme
-from ....dialects.nn.transcendental import cumulative_log_sum_exp, log_sum_exp
-from ....dialects.scalar import identity
-from ....runtime.dtypes import F64, is_float
+from ....dialects.nn.helpers.axes import flip, pad_axis
+from ....dialects.nn.helpers.functions import rounded_once
+from ....dialects.nn.helpers.indexing import arg_extreme
+from ....dialects.nn.helpers.transcendental import cumulative_log_sum_exp, log_sum_exp
 from ..operands import Integers, axes_of, axis_of, integer
 from ..rules import RuleTable
 

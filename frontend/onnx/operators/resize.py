@@ -8,11 +8,11 @@ from fractions import Fraction
 
 import numpy as np
 
+from ....core.index import Index, floordiv
+from ....core.shapes import format_shape
+from ....dialects.common.syntax import require
 from ....dialects.nn import Tensor
-from ....dialects.nn.resize import ROUNDINGS, TRANSFORMS, ResizedAxis, Resizer
-from ....dialects.syntax import require
-from ....runtime.index import Index, floordiv
-from ....runtime.shapes import format_shape
+from ....dialects.nn.helpers.resize import ROUNDINGS, TRANSFORMS, ResizedAxis, Resizer
 from ..operands import Integers, axes_of, elements, fixed, require_choice
 from ..rules import RuleTable
 from ..sizes import Numbers

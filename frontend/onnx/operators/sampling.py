@@ -7,14 +7,14 @@ from functools import reduce
 from math import prod
 from typing import Any
 
+from ....core.dtypes import I64, is_float
+from ....dialects.common.scalar import identity
+from ....dialects.common.syntax import require
 from ....dialects.nn import Tensor
-from ....dialects.nn.axes import along, insert_axis, positions, take
-from ....dialects.nn.functions import rounded_once, where
-from ....dialects.nn.sampling import Sampler, grid_sample
-from ....dialects.nn.windows import channels_first, channels_last
-from ....dialects.scalar import identity
-from ....dialects.syntax import require
-from ....runtime.dtypes import I64, is_float
+from ....dialects.nn.helpers.axes import along, insert_axis, positions, take
+from ....dialects.nn.helpers.functions import rounded_once, where
+from ....dialects.nn.helpers.sampling import Sampler, grid_sample
+from ....dialects.nn.helpers.windows import channels_first, channels_last
 from ...graph import measure
 from ..operands import require_choice, require_rank
 from ..rules import RuleTable

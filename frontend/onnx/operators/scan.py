@@ -7,11 +7,11 @@ from typing import Any
 
 from onnx import GraphProto
 
+from ....core.index import free_names
+from ....dialects.common.syntax import require
 from ....dialects.nn import Tensor
-from ....dialects.nn.axes import flip, move_axis, take
-from ....dialects.syntax import require
+from ....dialects.nn.helpers.axes import flip, move_axis, take
 from ....errors import UnsupportedError
-from ....runtime.index import free_names
 from ...measures import NotNativeError
 from .. import native
 from ..bodies import MOST_STEPS, empty_stacks, next_states, only_tensors, stacked

@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
+from ....core.dtypes import I64
+from ....core.shapes import format_shape
+from ....dialects.common.syntax import require
 from ....dialects.nn import Tensor
-from ....dialects.nn.axes import along, positions, take
-from ....dialects.nn.functions import floor_mod, where
-from ....dialects.nn.indexing import checked, scatter_elements, scatter_nd
-from ....dialects.syntax import require
-from ....runtime.dtypes import I64
-from ....runtime.shapes import format_shape
+from ....dialects.nn.helpers.axes import along, positions, take
+from ....dialects.nn.helpers.functions import floor_mod, where
+from ....dialects.nn.helpers.indexing import checked, scatter_elements, scatter_nd
 from ..operands import axis_of, fixed, require_choice, require_rank
 from ..rules import RuleTable
 

@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
+from ....core.index import is_nonnegative, product
+from ....dialects.common.syntax import require
 from ....dialects.nn import Tensor
-from ....dialects.nn.indexing import argsort, gather_elements
-from ....dialects.syntax import require
-from ....runtime.index import is_nonnegative, product
+from ....dialects.nn.helpers.indexing import argsort, gather_elements
 from ... import selection
 from ..operands import Integers, axis_of, require_rank
 from ..rules import RuleTable

@@ -6,11 +6,11 @@ from collections.abc import Sequence
 from functools import reduce
 from operator import mul
 
+from ....core.index import Index, floordiv, product
+from ....core.shapes import format_shape
+from ....dialects.common.syntax import require
 from ....dialects.nn import Tensor
 from ....dialects.nn.builder import valid_shape
-from ....dialects.syntax import require
-from ....runtime.index import Index, floordiv, product
-from ....runtime.shapes import format_shape
 from ..operands import (
     Integers,
     axes_of,

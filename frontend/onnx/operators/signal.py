@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
+from ....core.dtypes import F64
+from ....core.index import Index, maximum, product
+from ....dialects.common.syntax import require
 from ....dialects.nn import Tensor
-from ....dialects.nn.axes import along, move_axis, pad_axis, positions
-from ....dialects.nn.fourier import fourier_transform
-from ....dialects.nn.functions import rounded_once, where
-from ....dialects.nn.padding import pad_or_crop
-from ....dialects.syntax import require
-from ....runtime.dtypes import F64
-from ....runtime.index import Index, maximum, product
+from ....dialects.nn.helpers.axes import along, move_axis, pad_axis, positions
+from ....dialects.nn.helpers.fourier import fourier_transform
+from ....dialects.nn.helpers.functions import rounded_once, where
+from ....dialects.nn.helpers.padding import pad_or_crop
 from ..operands import Integers, axis_of, fixed, integer, require_rank, scalar
 from ..rules import RuleTable
 from ..sizes import size

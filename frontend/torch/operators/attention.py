@@ -10,12 +10,12 @@ import math
 from dataclasses import dataclass
 from typing import Any
 
+from ....core.dtypes import BOOL
+from ....core.index import maximum
+from ....dialects.common.syntax import require
 from ....dialects.nn import SoftmaxOp, Tensor
-from ....dialects.nn.axes import pad_axis, positions, repeat
-from ....dialects.nn.functions import widened
-from ....dialects.syntax import require
-from ....runtime.dtypes import BOOL
-from ....runtime.index import maximum
+from ....dialects.nn.helpers.axes import pad_axis, positions, repeat
+from ....dialects.nn.helpers.functions import widened
 from ..rules import Context, RuleTable, tensor_of
 
 rule = RuleTable()

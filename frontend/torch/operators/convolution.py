@@ -6,13 +6,13 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from ....core.index import Index
+from ....core.shapes import Shape, is_static
+from ....dialects.common.syntax import require
 from ....dialects.nn import Tensor
-from ....dialects.nn.axes import along
-from ....dialects.nn.functions import widened
-from ....dialects.nn.windows import channels_first, channels_last
-from ....dialects.syntax import require
-from ....runtime.index import Index
-from ....runtime.shapes import Shape, is_static
+from ....dialects.nn.helpers.axes import along
+from ....dialects.nn.helpers.functions import widened
+from ....dialects.nn.helpers.windows import channels_first, channels_last
 from ..rules import Context, RuleTable, per_axis, vjp
 
 rule = RuleTable()

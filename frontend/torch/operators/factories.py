@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
+from ....core.dtypes import F64, I64, is_float
 from ....dialects.nn import Tensor
-from ....runtime.dtypes import F64, I64, is_float
 from ..rules import Context, RuleTable, tensor_of
 
 rule = RuleTable()

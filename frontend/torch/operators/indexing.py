@@ -5,10 +5,14 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from typing import Any
 
+from ....core.dtypes import BOOL, I64, is_float
+from ....core.index import Index, product
+from ....dialects.common.scalar import identity
+from ....dialects.common.syntax import require
 from ....dialects.nn import ScanOp, Tensor
-from ....dialects.nn.axes import insert_axis, move_axis, pad_axis, take
-from ....dialects.nn.functions import widened
-from ....dialects.nn.indexing import (
+from ....dialects.nn.helpers.axes import insert_axis, move_axis, pad_axis, take
+from ....dialects.nn.helpers.functions import widened
+from ....dialects.nn.helpers.indexing import (
     checked,
     from_start_only,
     gather_elements,
@@ -16,13 +20,9 @@ from ....dialects.nn.indexing import (
     scatter_nd,
     scatter_rows,
 )
-from ....dialects.nn.padding import placed
-from ....dialects.scalar import identity
-from ....dialects.syntax import require
+from ....dialects.nn.helpers.padding import placed
 from ....errors import UnsupportedError
 from ....passes.nn.axes import sorting_order
-from ....runtime.dtypes import BOOL, I64, is_float
-from ....runtime.index import Index, product
 from ..rules import Context, RuleTable, axis_of, tensor_of
 from .pointwise import floor_divide
 

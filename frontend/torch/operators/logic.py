@@ -8,10 +8,10 @@ from typing import Any
 
 import numpy as np
 
+from ....core.dtypes import BF16, BOOL, F16, F32, I32, I64, DType, is_float
 from ....dialects.nn import BitcastOp, Tensor
 from ....dialects.nn.builder import Operand
-from ....dialects.nn.functions import is_nan
-from ....runtime.dtypes import BF16, BOOL, F16, F32, I32, I64, DType, is_float
+from ....dialects.nn.helpers.functions import is_nan
 from ..rules import Context, RuleTable, tensor_of
 
 rule = RuleTable()

@@ -6,11 +6,11 @@ import math
 from collections.abc import Sequence
 from typing import Any
 
+from ....core.index import Index, product
+from ....dialects.common.syntax import require
 from ....dialects.nn import SoftmaxOp, Tensor
-from ....dialects.nn.axes import along
-from ....dialects.nn.functions import widened
-from ....dialects.syntax import require
-from ....runtime.index import Index, product
+from ....dialects.nn.helpers.axes import along
+from ....dialects.nn.helpers.functions import widened
 from ..rules import Context, RuleTable, axis_of, tensor_of
 
 rule = RuleTable()

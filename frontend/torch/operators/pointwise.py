@@ -6,12 +6,19 @@ import math
 from collections.abc import Callable
 from typing import Any
 
-from ....dialects.nn import ConstantOp, GeluOp, Tensor, transcendental
+from ....core.dtypes import F64, is_float
+from ....dialects.nn import ConstantOp, GeluOp, Tensor
 from ....dialects.nn.builder import Operand
-from ....dialects.nn.functions import integer_power, is_nan, shift_left, shift_right, truncated
-from ....dialects.nn.indexing import checked
-from ....dialects.nn.transcendental import sigmoid
-from ....runtime.dtypes import F64, is_float
+from ....dialects.nn.helpers import transcendental
+from ....dialects.nn.helpers.functions import (
+    integer_power,
+    is_nan,
+    shift_left,
+    shift_right,
+    truncated,
+)
+from ....dialects.nn.helpers.indexing import checked
+from ....dialects.nn.helpers.transcendental import sigmoid
 from ..rules import RuleTable, tensor_of
 
 rule = RuleTable()

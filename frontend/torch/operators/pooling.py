@@ -7,18 +7,18 @@ from dataclasses import dataclass
 from math import prod
 from typing import Any
 
+from ....core.dtypes import I64
+from ....core.index import Index, ceildiv, is_nonnegative, product
+from ....core.shapes import Shape, flatten
+from ....dialects.common.scalar import identity
+from ....dialects.common.syntax import require
 from ....dialects.nn import Graph, Tensor
-from ....dialects.nn.axes import insert_axis, positions, repeat
-from ....dialects.nn.functions import is_nan, widened
-from ....dialects.nn.indexing import scatter_elements
-from ....dialects.nn.padding import placed
-from ....dialects.nn.window_gradients import Windows, spread_to_winners, sum_pool_gradient
-from ....dialects.nn.windows import MOST_TAPS, Pool, Window, channels_first, channels_last
-from ....dialects.scalar import identity
-from ....dialects.syntax import require
-from ....runtime.dtypes import I64
-from ....runtime.index import Index, ceildiv, is_nonnegative, product
-from ....runtime.shapes import Shape, flatten
+from ....dialects.nn.helpers.axes import insert_axis, positions, repeat
+from ....dialects.nn.helpers.functions import is_nan, widened
+from ....dialects.nn.helpers.indexing import scatter_elements
+from ....dialects.nn.helpers.padding import placed
+from ....dialects.nn.helpers.window_gradients import Windows, spread_to_winners, sum_pool_gradient
+from ....dialects.nn.helpers.windows import MOST_TAPS, Pool, Window, channels_first, channels_last
 from ..rules import Context, RuleTable, per_axis, vjp
 
 rule = RuleTable()

@@ -5,15 +5,15 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
+from ....core.dtypes import F32, working_type
+from ....core.index import Index
+from ....dialects.common.syntax import require
 from ....dialects.nn import Tensor
-from ....dialects.nn.axes import insert_axis
-from ....dialects.nn.functions import is_nan, widened
-from ....dialects.nn.resize import ResizedAxis, Resizer
-from ....dialects.nn.sampling import grid_sample
-from ....dialects.nn.windows import MOST_TAPS, Window, fold
-from ....dialects.syntax import require
-from ....runtime.dtypes import F32, working_type
-from ....runtime.index import Index
+from ....dialects.nn.helpers.axes import insert_axis
+from ....dialects.nn.helpers.functions import is_nan, widened
+from ....dialects.nn.helpers.resize import ResizedAxis, Resizer
+from ....dialects.nn.helpers.sampling import grid_sample
+from ....dialects.nn.helpers.windows import MOST_TAPS, Window, fold
 from ..rules import Context, RuleTable, per_axis, vjp
 
 rule = RuleTable()

@@ -10,13 +10,13 @@ from dataclasses import replace
 from functools import partial
 from typing import Any, NamedTuple
 
+from ....core.dtypes import is_float
+from ....core.index import Index, product
+from ....dialects.common.syntax import require
 from ....dialects.nn import Tensor
-from ....dialects.nn.axes import flip, move_axis, stack, take
-from ....dialects.nn.fourier import fourier_transform
-from ....dialects.nn.transcendental import atan2, hypot
-from ....dialects.syntax import require
-from ....runtime.dtypes import is_float
-from ....runtime.index import Index, product
+from ....dialects.nn.helpers.axes import flip, move_axis, stack, take
+from ....dialects.nn.helpers.fourier import fourier_transform
+from ....dialects.nn.helpers.transcendental import atan2, hypot
 from ..graph import Argument, Node, Value
 from ..operators import RULES
 from ..rules import Context, RuleTable, Traced, axis_of, tensor_of

@@ -7,8 +7,8 @@ from contextlib import suppress
 
 from xdsl.utils.exceptions import VerifyException
 
+from ....core.dtypes import BOOL
 from ....dialects.nn import Tensor, tracing
-from ....runtime.dtypes import BOOL
 from ...graph import source_graph
 from ...measures import NotNativeError
 from ..rules import Context, RuleTable

@@ -5,12 +5,12 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any, TypeAlias
 
+from ....core.dtypes import BOOL, I64
+from ....core.index import Index, free_names, product
+from ....dialects.common.syntax import require
 from ....dialects.nn import ScanOp, Tensor
-from ....dialects.nn.axes import insert_axis, move_axis, take
-from ....dialects.nn.indexing import checked, from_start_only, scatter_nd, scatter_rows
-from ....dialects.syntax import require
-from ....runtime.dtypes import BOOL, I64
-from ....runtime.index import Index, free_names, product
+from ....dialects.nn.helpers.axes import insert_axis, move_axis, take
+from ....dialects.nn.helpers.indexing import checked, from_start_only, scatter_nd, scatter_rows
 from ... import selection
 from ...graph import measure
 from ..operators import RULES

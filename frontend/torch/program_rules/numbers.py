@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from typing import TypeAlias
 
+from ....core.dtypes import F64, I64, is_float
+from ....core.index import Index
 from ....dialects.nn import Tensor
 from ....errors import InputError
-from ....runtime.dtypes import F64, I64, is_float
-from ....runtime.index import Index
 from ..rules import Context, RuleTable, tensor_of
 
 rule = RuleTable()

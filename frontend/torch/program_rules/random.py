@@ -4,13 +4,13 @@ from __future__ import annotations
 
 from typing import Any, TypeAlias
 
+from ....core.dtypes import F64, I64, U64, is_float, working_type
+from ....core.index import Index
+from ....dialects.common.syntax import require
 from ....dialects.nn import ScanOp, Tensor
-from ....dialects.nn.axes import insert_axis
-from ....dialects.nn.functions import widened
-from ....dialects.nn.indexing import argsort
-from ....dialects.syntax import require
-from ....runtime.dtypes import F64, I64, U64, is_float, working_type
-from ....runtime.index import Index
+from ....dialects.nn.helpers.axes import insert_axis
+from ....dialects.nn.helpers.functions import widened
+from ....dialects.nn.helpers.indexing import argsort
 from ... import random_bits
 from ..rules import Context, RuleTable, tensor_of
 

@@ -7,8 +7,8 @@ from functools import partial
 from typing import Any
 
 from ....dialects.nn import Tensor, tracing
-from ....dialects.nn.axes import stack, take
-from ....dialects.nn.functions import widened
+from ....dialects.nn.helpers.axes import stack, take
+from ....dialects.nn.helpers.functions import widened
 from ..operators.pointwise import sigmoid
 from ..rules import RuleTable
 from .training import dropout

@@ -5,14 +5,14 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 
+from ....core.dtypes import F64, I64
+from ....core.index import Index, product
 from ....dialects.nn import Tensor
-from ....dialects.nn.axes import positions
-from ....dialects.nn.determinant import determinant
-from ....dialects.nn.functions import widened
-from ....dialects.nn.indexing import scatter_rows
+from ....dialects.nn.helpers.axes import positions
+from ....dialects.nn.helpers.determinant import determinant
+from ....dialects.nn.helpers.functions import widened
+from ....dialects.nn.helpers.indexing import scatter_rows
 from ....errors import UnsupportedError
-from ....runtime.dtypes import F64, I64
-from ....runtime.index import Index, product
 from ..rules import RuleTable, tensor_of
 
 rule = RuleTable()

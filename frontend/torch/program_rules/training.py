@@ -5,13 +5,13 @@ from __future__ import annotations
 import math
 from typing import Any
 
+from ....core.dtypes import BOOL, I64, is_float
+from ....core.index import Index, is_nonnegative, product
+from ....dialects.common.syntax import node_name, require
 from ....dialects.nn import ConstantOp, Tensor
-from ....dialects.nn.axes import positions, repeat
-from ....dialects.nn.functions import widened
-from ....dialects.nn.indexing import scatter_nd
-from ....dialects.syntax import node_name, require
-from ....runtime.dtypes import BOOL, I64, is_float
-from ....runtime.index import Index, is_nonnegative, product
+from ....dialects.nn.helpers.axes import positions, repeat
+from ....dialects.nn.helpers.functions import widened
+from ....dialects.nn.helpers.indexing import scatter_nd
 from ...graph import source_graph
 from ...random_bits import uniform
 from ..operators import indexing, normalization

@@ -2,16 +2,16 @@
 
 from __future__ import annotations
 
+from ....core.targets.gpu import GpuTarget
 from ....dialects.simt.schedule import Schedule
-from ....runtime.gpu import GpuTarget
-from ..forms.attention import match_attention
-from ..forms.product import match_product
-from ..forms.rows import match_rows
-from ..forms.space import Part
-from ..forms.transpose import match_transpose
+from ..matchers.attention import match_attention
+from ..matchers.product import match_product
+from ..matchers.rows import match_rows
+from ..matchers.space import Part
+from ..matchers.transpose import match_transpose
+from .memory_bound import elementwise_schedule, transpose_schedule
 from .products import attention_schedule, product_schedule
 from .reductions import rows_schedule
-from .streams import elementwise_schedule, transpose_schedule
 
 
 def default_schedule(

@@ -6,9 +6,9 @@ blocks to share its 64 KiB. They are chosen by that reasoning, and have not been
 
 from __future__ import annotations
 
+from ....core.dtypes import DType
+from ....core.targets.gpu import GpuTarget
 from ....dialects.simt.schedule import Product
-from ....runtime.dtypes import DType
-from ....runtime.gpu import GpuTarget
 
 _PRESETS = tuple(
     Product(tile, workers, "fma", stages=2)

@@ -6,17 +6,17 @@ import itertools
 import math
 from dataclasses import dataclass
 
+from ....core.dtypes import F32, DType
+from ....core.index import estimate
+from ....core.shapes import is_static
+from ....core.targets.gpu import GpuTarget
 from ....dialects.simt.schedule import Attention, Product
 from ....dialects.te.terms import Term
-from ....runtime.dtypes import F32, DType
-from ....runtime.gpu import GpuTarget
-from ....runtime.index import estimate
-from ....runtime.shapes import is_static
-from ..forms.attention import AttentionForm
-from ..forms.product import ProductForm, matrix_element
-from ..forms.space import likely
 from ..kernels.launch import round_up
-from ..kernels.multipliers import MATRIX_SIDE, MULTIPLIERS
+from ..kernels.mma import MATRIX_SIDE, MULTIPLIERS
+from ..matchers.attention import AttentionForm
+from ..matchers.product import ProductForm, matrix_element
+from ..matchers.space import likely
 from ..splitting import GRAIN
 from .presets import presets_for
 

@@ -2,15 +2,15 @@
 
 from __future__ import annotations
 
+from ....core.shapes import next_power_of_two
+from ....core.targets.gpu import GpuTarget
 from ....dialects.simt.schedule import Columns, Rows
 from ....dialects.te import terms
-from ....runtime.gpu import GpuTarget
-from ....runtime.shapes import next_power_of_two
-from ..forms.rows import RowsForm
-from ..forms.space import Axes, largest_load, lies_along, likely, step_along
 from ..kernels.rows import KEPT_ELEMENTS, LOADS_IN_FLIGHT
 from ..kernels.tiles import LINE_BYTES
-from .streams import widest_lanes
+from ..matchers.rows import RowsForm
+from ..matchers.space import Axes, largest_load, lies_along, likely, step_along
+from .memory_bound import widest_lanes
 
 FEWEST_THREADS, MOST_THREADS = 128, 512
 """In a block. The latter leaves each thread 128 registers."""

@@ -11,16 +11,16 @@ from collections.abc import Callable
 
 from xdsl.ir import SSAValue
 
+from ....core.dtypes import F32
+from ....core.index import Index, ceildiv
+from ....core.targets.gpu import GpuTarget
+from ....dialects.common.syntax import require
 from ....dialects.simt.schedule import Attention
-from ....dialects.syntax import require
 from ....dialects.te.terms import Term
-from ....runtime.dtypes import F32
-from ....runtime.gpu import GpuTarget
-from ....runtime.index import Index, ceildiv
-from ..forms.attention import AttentionForm
-from ..forms.space import Replacement, likely
+from ..matchers.attention import AttentionForm
+from ..matchers.space import Replacement, likely
 from .launch import Launch, Thread, round_up
-from .multipliers import MULTIPLIERS
+from .mma import MULTIPLIERS
 from .operands import Operand, await_panels, commit
 from .product import require_multiples, write_sums
 from .rows import across_wave

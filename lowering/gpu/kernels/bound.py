@@ -4,13 +4,13 @@ from __future__ import annotations
 
 from contextlib import ExitStack
 
+from ....core.index import Index, ceildiv, product, var
+from ....core.shapes import unflatten
+from ....dialects.common.syntax import require
 from ....dialects.simt.builder import FULLY
 from ....dialects.simt.schedule import Bound, Lists
-from ....dialects.syntax import require
 from ....dialects.te.program import at_position, axis_name, axis_variables
-from ....runtime.index import Index, ceildiv, product, var
-from ....runtime.shapes import unflatten
-from ..forms.space import LANE, Axes, Part, Space, inlining
+from ..matchers.space import LANE, Axes, Part, Space, inlining
 from .launch import Launch, Thread
 
 Trips = dict[tuple[int, ...], Index]

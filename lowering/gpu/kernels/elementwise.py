@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
+from ....core.index import ceildiv
 from ....dialects.simt.schedule import Elementwise
-from ....runtime.index import ceildiv
-from ..forms.space import Space
+from ..matchers.space import Space
 from .launch import Launch, Thread
 
 

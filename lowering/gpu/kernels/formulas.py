@@ -7,17 +7,17 @@ from functools import partial, reduce
 
 from xdsl.ir import SSAValue
 
+from ....core.dtypes import I64
+from ....core.index import Index, free_names, substitute, terms_of
+from ....core.shapes import flatten
 from ....dialects import simt
-from ....dialects.scalar import FUNCTIONS, identity
+from ....dialects.common.scalar import FUNCTIONS, identity
 from ....dialects.simt.builder import FULLY, Array, Builder, Values
 from ....dialects.te import terms
 from ....dialects.te.accesses import stride_of
 from ....dialects.te.terms import Substitution, Tensor, Term
 from ....errors import UnsupportedError
-from ....runtime.dtypes import I64
-from ....runtime.index import Index, free_names, substitute, terms_of
-from ....runtime.shapes import flatten
-from ..forms.space import LANE, Axes, Space
+from ..matchers.space import LANE, Axes, Space
 
 UNROLLED_STEPS = 32
 """The most steps of a thread's own reduction that are spelled out."""

@@ -5,10 +5,10 @@ from __future__ import annotations
 from collections.abc import Callable
 from dataclasses import dataclass
 
+from ....core.index import Index
+from ....core.shapes import Shape, unflatten
+from ....core.targets.gpu import GpuTarget
 from ....dialects.simt.builder import Builder
-from ....runtime.gpu import GpuTarget
-from ....runtime.index import Index
-from ....runtime.shapes import Shape, unflatten
 from .formulas import Evaluator
 
 

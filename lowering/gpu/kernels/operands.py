@@ -6,14 +6,14 @@ import math
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 
+from ....core.index import Index
 from ....dialects import simt
 from ....dialects.simt.builder import Array
 from ....dialects.simt.ops import WIDEST_ACCESS
 from ....dialects.te import terms
 from ....dialects.te.accesses import offset_of
 from ....dialects.te.terms import Substitution, Term
-from ....runtime.index import Index
-from ..forms.space import Axes, largest_load, lies_along, step_along
+from ..matchers.space import Axes, largest_load, lies_along, step_along
 from .formulas import aligned_run, for_every_lane
 from .launch import Thread
 from .tiles import Tile, shared_out, turns

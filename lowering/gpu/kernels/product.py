@@ -5,15 +5,15 @@ from __future__ import annotations
 from collections.abc import Callable, Mapping
 from dataclasses import replace
 
+from ....core.index import Index, ceildiv, var
+from ....core.targets.gpu import GpuTarget
+from ....dialects.common.syntax import require
 from ....dialects.simt.schedule import Product
-from ....dialects.syntax import require
 from ....dialects.te.terms import Term
-from ....runtime.gpu import GpuTarget
-from ....runtime.index import Index, ceildiv, var
-from ..forms.product import ProductForm
-from ..forms.space import LANE, Axes, Replacement, Space
+from ..matchers.product import ProductForm
+from ..matchers.space import LANE, Axes, Replacement, Space
 from .launch import Launch, Thread
-from .multipliers import MULTIPLIERS, Multiplier
+from .mma import MULTIPLIERS, Multiplier
 from .operands import Operand, await_panels, commit
 
 BAND = 8

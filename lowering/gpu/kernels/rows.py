@@ -6,18 +6,18 @@ from collections.abc import Iterable, Mapping
 
 from xdsl.ir import SSAValue
 
+from ....core.index import Index, ceildiv, var
+from ....core.targets.gpu import GpuTarget
 from ....dialects import simt
-from ....dialects.scalar import identity
+from ....dialects.common.scalar import identity
+from ....dialects.common.syntax import require
+from ....dialects.common.types import dtype_of
 from ....dialects.simt.builder import Builder, Values
 from ....dialects.simt.ops import SHARED
 from ....dialects.simt.schedule import Columns, Rows
-from ....dialects.syntax import require
 from ....dialects.te import terms
-from ....dialects.types import dtype_of
-from ....runtime.gpu import GpuTarget
-from ....runtime.index import Index, ceildiv, var
-from ..forms.rows import SLOT, RowsForm
-from ..forms.space import LANE, Axes
+from ..matchers.rows import SLOT, RowsForm
+from ..matchers.space import LANE, Axes
 from .launch import Launch, Thread
 
 KEPT_ELEMENTS = 32

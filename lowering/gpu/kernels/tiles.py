@@ -7,10 +7,10 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 
+from ....core.dtypes import DType
+from ....core.index import Index
 from ....dialects.simt.builder import Array, Builder
 from ....dialects.simt.ops import SHARED
-from ....runtime.dtypes import DType
-from ....runtime.index import Index
 from .launch import Thread
 
 BANKS, BANK_BYTES = 32, 4

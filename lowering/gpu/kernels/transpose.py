@@ -6,11 +6,11 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 
+from ....core.index import Index, ceildiv
 from ....dialects import simt
 from ....dialects.simt.schedule import Transpose
-from ....runtime.index import Index, ceildiv
-from ..forms.space import Replacement
-from ..forms.transpose import TransposeForm
+from ..matchers.space import Replacement
+from ..matchers.transpose import TransposeForm
 from .launch import Launch, Thread
 from .tiles import BANK_BYTES, BANKS, Tile, shared_out
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from ....runtime.dtypes import BF16, BOOL, F16, F32, F64, I8, I16, I32, I64, U16, U32, U64
+from ....core.dtypes import BF16, BOOL, F16, F32, F64, I8, I16, I32, I64, U16, U32, U64
 from .language import Language
 
 _TYPES = {

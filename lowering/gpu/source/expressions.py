@@ -7,9 +7,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ....dialects.scalar import saturating_type
-from ....errors import UnsupportedError
-from ....runtime.dtypes import (
+from ....core.dtypes import (
     BOOL,
     DTYPE_NAMES,
     F32,
@@ -21,7 +19,9 @@ from ....runtime.dtypes import (
     is_float,
     working_type,
 )
-from ....runtime.index import Atom, Index, is_nonnegative, sorted_terms
+from ....core.index import Atom, Index, is_nonnegative, sorted_terms
+from ....dialects.common.scalar import saturating_type
+from ....errors import UnsupportedError
 from .language import Language
 
 

@@ -7,7 +7,7 @@ from __future__ import annotations
 
 from itertools import product
 
-from ....runtime.dtypes import BF16, BOOL, DTYPE_NAMES, F16, F32, F64, I32, I64, U32, U64, DType
+from ....core.dtypes import BF16, BOOL, DTYPE_NAMES, F16, F32, F64, I32, I64, U32, U64, DType
 from .cuda import CUDA
 from .hlsl_maths import MATHS
 from .language import Language

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
-from ....runtime.dtypes import I64, DType
+from ....core.dtypes import I64, DType
 
 if TYPE_CHECKING:
     from .printer import Printer

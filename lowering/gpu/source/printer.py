@@ -13,14 +13,14 @@ from xdsl.dialects import scf
 from xdsl.dialects.builtin import IntegerAttr, StringAttr
 from xdsl.ir import Block, Operation, SSAValue
 
+from ....core.index import free_names
 from ....dialects import nn, simt
-from ....dialects.diagnostics import place_of
+from ....dialects.common.diagnostics import place_of
+from ....dialects.common.syntax import IndexAttr
+from ....dialects.common.types import dtype_of
 from ....dialects.simt.ops import PRIVATE, SHARED, UNROLL, WIDEST_ACCESS, element_of, space_of
-from ....dialects.syntax import IndexAttr
 from ....dialects.te.ops import IN_PLACE, is_variable
-from ....dialects.types import dtype_of
 from ....errors import UnsupportedError
-from ....runtime.index import free_names
 from .expressions import Expressions, bare
 from .language import Language
 

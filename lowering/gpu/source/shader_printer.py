@@ -9,11 +9,11 @@ from collections.abc import Sequence
 
 from xdsl.ir import Operation, SSAValue
 
+from ....core.dtypes import F32, DType
 from ....dialects import nn, simt
+from ....dialects.common.types import dtype_of
 from ....dialects.simt.ops import GLOBAL, SHARED, element_of, space_of
-from ....dialects.types import dtype_of
-from ....runtime.dtypes import F32, DType
-from ....runtime.hlsl.host.shaders import GROUPS_PER_ROW
+from ....runtime.gpu.hlsl.host.shaders import GROUPS_PER_ROW
 from .expressions import bare
 from .printer import Function, Printer, extent_name, extents_of
 

@@ -11,13 +11,13 @@ from dataclasses import dataclass, field, replace
 
 from xdsl.ir import Block, Operation, SSAValue
 
+from ....core.index import product, terms_of
+from ....core.shapes import Shape, estimated_size
 from ....dialects import nn
-from ....dialects.types import shape_of
-from ....runtime.index import product, terms_of
-from ....runtime.shapes import Shape, estimated_size
+from ....dialects.common.types import shape_of
 from ...panels import WIDEST_VECTOR
 from . import kinds
-from .reach import Admits, Reach, operand_reach
+from .access_patterns import Admits, Reach, operand_reach
 
 MAX_WEIGHT = 96
 """Primitives in a kernel. Past this, fusing saves little and compiling costs more."""

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from xdsl.ir import Operation
 
+from ....core.shapes import estimated_size
 from ....dialects import nn, te
-from ....dialects.types import is_tensor, shape_of
-from ....runtime.shapes import estimated_size
+from ....dialects.common.types import is_tensor, shape_of
 from .formulas import reduces
 
 SMALL_MATRIX = 1 << 17

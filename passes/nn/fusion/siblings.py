@@ -6,9 +6,9 @@ from collections.abc import Collection, Sequence
 
 from xdsl.ir import Block, Operation, SSAValue
 
+from ....core.index import Index, product
 from ....dialects import nn
-from ....dialects.types import shape_of
-from ....runtime.index import Index, product
+from ....dialects.common.types import shape_of
 from . import kinds
 from .groups import MAX_WEIGHT, Group
 

@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Iterable
 from typing import TypeAlias
 
+from ....core.index import Index, product, var
 from ....dialects import nn
-from ....runtime.index import Index, product, var
 
 Axes: TypeAlias = dict[str, Index]
 """In order: each axis's variable, and its extent."""

@@ -5,12 +5,12 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from typing import TypeAlias
 
+from ....core.index import free_names
+from ....core.shapes import is_static
 from ....dialects import nn
 from ....dialects.te import terms
 from ....dialects.te.ranges import is_safe_everywhere
 from ....dialects.te.terms import Term
-from ....runtime.index import free_names
-from ....runtime.shapes import is_static
 from .axes import Axes, among, arranged, size, variables, without
 from .views import ragged_end
 from .windows import Window, find_windows, under_windows, with_taps_forwards

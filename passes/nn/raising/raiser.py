@@ -5,6 +5,9 @@ from __future__ import annotations
 from collections.abc import Iterator
 from itertools import count
 
+from ....core.dtypes import is_float
+from ....core.index import Index, as_atom, atoms_in, ceildiv, terms_of, var
+from ....core.shapes import estimated_size
 from ....dialects import nn
 from ....dialects.te import terms
 from ....dialects.te.compute import Values, emit_formula
@@ -12,9 +15,6 @@ from ....dialects.te.fallbacks import with_fallback
 from ....dialects.te.program import axis_variables
 from ....dialects.te.ranges import is_safe_everywhere
 from ....dialects.te.terms import Substitution, Term
-from ....runtime.dtypes import is_float
-from ....runtime.index import Index, as_atom, atoms_in, ceildiv, terms_of, var
-from ....runtime.shapes import estimated_size
 from ..axes import sorting_order
 from ..matching import producer
 from .axes import Axes, among, arranged, size, variables, without

@@ -4,12 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from ....dialects import nn
-from ....dialects.scalar import identity
-from ....dialects.te import terms
-from ....dialects.te.inversion import linear_factors
-from ....dialects.te.terms import Term
-from ....runtime.index import (
+from ....core.index import (
     Index,
     free_names,
     is_nonnegative,
@@ -19,7 +14,12 @@ from ....runtime.index import (
     substitute,
     var,
 )
-from ....runtime.shapes import flatten
+from ....core.shapes import flatten
+from ....dialects import nn
+from ....dialects.common.scalar import identity
+from ....dialects.te import terms
+from ....dialects.te.inversion import linear_factors
+from ....dialects.te.terms import Term
 from .axes import Axes, among, arranged, size, variables
 
 

@@ -6,10 +6,10 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from ....core.index import Index, free_names, is_nonnegative, var
 from ....dialects.te import terms
 from ....dialects.te.accesses import stride_of
 from ....dialects.te.terms import Substitution, Term
-from ....runtime.index import Index, free_names, is_nonnegative, var
 from .axes import Axes
 
 

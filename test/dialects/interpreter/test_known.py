@@ -1,11 +1,11 @@
 import numpy as np
 import pytest
+from lamina.core.dtypes import F32
+from lamina.core.index import symbol
 from lamina.dialects import nn
-from lamina.dialects.arrays import Array
+from lamina.dialects.common.arrays import Array
+from lamina.dialects.common.types import tensor_type
 from lamina.dialects.interpreter import KnownValues, constant_value
-from lamina.dialects.types import tensor_type
-from lamina.runtime.dtypes import F32
-from lamina.runtime.index import symbol
 from xdsl.ir import Block
 
 N = symbol("n")

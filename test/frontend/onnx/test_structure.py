@@ -2,8 +2,8 @@
 
 import numpy as np
 import pytest
+from lamina.dialects.common.syntax import node_name
 from lamina.dialects.entry import function_signature, main_function
-from lamina.dialects.syntax import node_name
 from lamina.errors import InvalidModelError, UnsupportedError
 from lamina.frontend.onnx import import_onnx
 from onnx import helper, numpy_helper, parser

@@ -8,15 +8,15 @@ import lamina
 import numpy as np
 import pytest
 from gpu_kernels import assert_same, edge_values
-from lamina.dialects import scalar
+from lamina.core.dtypes import BOOL, DTYPE_NAMES, DTYPES, F32, F64, is_float
+from lamina.core.targets.gpu import GpuTarget
+from lamina.dialects.common import scalar
+from lamina.dialects.common.types import SCALAR_TYPES
 from lamina.dialects.settings import gpu_target_of
-from lamina.dialects.types import SCALAR_TYPES
 from lamina.lowering.gpu import generate_kernel, kernels_of
 from lamina.lowering.gpu.source.hlsl import HLSL
 from lamina.lowering.gpu.source.printer import shared_offsets
-from lamina.runtime.dtypes import BOOL, DTYPE_NAMES, DTYPES, F32, F64, is_float
-from lamina.runtime.gpu import GpuTarget
-from lamina.runtime.hlsl.interface import copy_shader
+from lamina.runtime.gpu.hlsl.interface import copy_shader
 from lamina.tools.demo import DEMOS
 from onnx_graphs import OnnxGraph, assert_outputs_agree
 from sampling import sampled

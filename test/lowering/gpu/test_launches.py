@@ -5,8 +5,8 @@ import lamina
 import numpy as np
 import pytest
 from gpu_kernels import check, needs_simulator, scheduled
+from lamina.core.targets.gpu import GpuTarget
 from lamina.lowering.gpu import generate_kernel, kernels_of
-from lamina.runtime.gpu import GpuTarget
 from onnx_graphs import OnnxGraph
 
 

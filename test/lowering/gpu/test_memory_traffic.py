@@ -3,8 +3,8 @@
 import numpy as np
 import pytest
 from gpu_kernels import check, needs_simulator
+from lamina.core.dtypes import F16, F32, F64, I8
 from lamina.dialects.simt.schedule import Columns, Elementwise, Rows, Transpose
-from lamina.runtime.dtypes import F16, F32, F64, I8
 from onnx_graphs import OnnxGraph
 
 pytestmark = needs_simulator

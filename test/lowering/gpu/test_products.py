@@ -3,8 +3,8 @@
 import numpy as np
 import pytest
 from gpu_kernels import check, needs_simulator
+from lamina.core.dtypes import BF16, F16, F32, F64, I32, I64
 from lamina.dialects.simt.schedule import Columns, Product
-from lamina.runtime.dtypes import BF16, F16, F32, F64, I32, I64
 from onnx_graphs import OnnxGraph
 
 pytestmark = needs_simulator

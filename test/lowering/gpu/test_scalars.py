@@ -5,17 +5,17 @@ import itertools
 import numpy as np
 import pytest
 from gpu_kernels import assert_same, edge_values, needs_simulator
-from lamina.dialects import scalar
+from lamina.core.dtypes import DTYPE_NAMES, DTYPES, F32, I64, is_float
+from lamina.core.targets.gpu import GpuTarget
+from lamina.dialects.common import scalar
 from lamina.dialects.te import terms
 from lamina.dialects.te.program import Program, Stage, axis_variables, write_kernel
 from lamina.errors import InputError
 from lamina.lowering.gpu import generate_kernel
 from lamina.lowering.gpu.source.cuda import CUDA
-from lamina.runtime.cuda.nvrtc import compile_cuda
-from lamina.runtime.cuda.simulator import run_kernel
-from lamina.runtime.dtypes import DTYPE_NAMES, DTYPES, F32, I64, is_float
-from lamina.runtime.gpu import GpuTarget
-from lamina.runtime.rocm.hiprtc import compile_hip, has_hiprtc
+from lamina.runtime.gpu.cuda.nvrtc import compile_cuda
+from lamina.runtime.gpu.rocm.hiprtc import compile_hip, has_hiprtc
+from lamina.runtime.gpu.simulator import run_kernel
 
 APPROXIMATE = ("exp", "log", "tanh", "erf", "sin", "cos", "pow")
 TARGET = GpuTarget.named()

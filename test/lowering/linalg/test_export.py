@@ -10,7 +10,7 @@ import numpy as np
 import onnx
 import pytest
 from generated_graphs import assert_close, build
-from lamina.dialects.scalar import cast
+from lamina.dialects.common.scalar import cast
 from lamina.tools import opt
 from lamina.tools.arrays import random_feeds
 from lamina.tools.demo import DEMOS

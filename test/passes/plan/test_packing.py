@@ -2,9 +2,9 @@ from itertools import combinations
 
 from hypothesis import given
 from hypothesis import strategies as st
+from lamina.core.index import evaluate, symbol
 from lamina.passes.plan.packing import Lifetime, pack
-from lamina.runtime.index import evaluate, symbol
-from lamina.runtime.memory import ALIGNMENT, aligned
+from lamina.runtime.system.memory import ALIGNMENT, aligned
 
 N, M = symbol("n"), symbol("m")
 UNITS = [1, N, M, N * M, (N + 1) // 2, (N + 2) * (M + 3)]

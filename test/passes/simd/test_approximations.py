@@ -1,8 +1,8 @@
 import lamina
 import numpy as np
 import pytest
-from lamina.dialects.scalar import FUNCTIONS
-from lamina.runtime.target import Target
+from lamina.core.targets.cpu import Target
+from lamina.dialects.common.scalar import FUNCTIONS
 from onnx_graphs import OnnxGraph
 
 MAX_ULP = {"exp": 2, "log": 2, "tanh": 7, "erf": 8, "sin": 1, "cos": 1}

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from lamina.dialects import nn, plan
-from lamina.dialects.syntax import IndexAttr
+from lamina.dialects.common.syntax import IndexAttr
 from xdsl.dialects import arith
 from xdsl.passes import ModulePass
 

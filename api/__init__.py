@@ -1,0 +1,1 @@
+"""The functions and classes of the ``lamina`` package, and its ONNX and PyTorch back ends."""

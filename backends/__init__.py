@@ -1,0 +1,1 @@
+"""What differs from one device to the next in a compilation."""

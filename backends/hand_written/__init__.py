@@ -1,0 +1,1 @@
+"""The adapters that make launchable the kernels that users write themselves."""

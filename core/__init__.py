@@ -1,0 +1,1 @@
+"""The index algebra, shapes, element types and targets. Nothing here imports xDSL."""

@@ -1,0 +1,1 @@
+"""The hardware that code is generated for."""

@@ -1,0 +1,1 @@
+"""What the dialects share: syntax, types, constant data, scalar functions, diagnostics."""

@@ -1,0 +1,198 @@
+"""Everything that works around xDSL 0.75, or reaches into its private parts."""
+
+from __future__ import annotations
+
+import re
+import threading
+from abc import ABC
+from bisect import bisect_right
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from functools import cache
+from typing import Any, NoReturn, TypeVar
+
+from xdsl.context import Context
+from xdsl.dialect_interfaces.op_asm import OpAsmDialectInterface
+from xdsl.dialects.builtin import (
+    UNKNOWN_LOC,
+    AnyFloat,
+    Builtin,
+    FileLineColLoc,
+    IntAttr,
+    StringAttr,
+    UnknownLoc,
+)
+from xdsl.ir import Attribute, Block, Operation, OpResult, SSAValue, SSAValues, Use
+from xdsl.irdl import IRDLOperation
+from xdsl.parser import AttrParser, Parser
+from xdsl.utils.mlir_lexer import MLIRLexer, MLIRToken, MLIRTokenKind
+
+from ...core.limits import MAX_NODES
+
+OpT = TypeVar("OpT", bound=Operation)
+
+_RESOURCES_LOCK = threading.RLock()
+
+
+def raw_text(parser: AttrParser) -> tuple[str, int]:
+    """The source and the next token's position, for syntax that MLIR's lexer splits wrongly."""
+    return parser.lexer.input.content, parser.pos
+
+
+def resume_at(parser: AttrParser, position: int) -> None:
+    parser._resume_from(position)
+
+
+def parse_optional_value(parser: Parser) -> SSAValue | None:
+    """An operand whose type is not spelled out; xDSL deprecates its own way to parse one."""
+    return parser._parse_optional_operand_without_type()
+
+
+def create_op(
+    kind: type[OpT],
+    operands: Sequence[SSAValue],
+    result_types: Sequence[Attribute],
+    properties: Mapping[str, Attribute],
+) -> OpT:
+    """``kind.create`` for an operation with no region, without its work for the general case."""
+    op, uses, results = kind.__new__(kind), [], []
+    for operand in operands:
+        operand.add_use(use := Use(op, len(uses)))
+        uses.append(use)
+    for result_type in result_types:
+        results.append(OpResult(result_type, op, len(results)))
+    op._operands, op._operand_uses = SSAValues(operands), tuple(uses)
+    op.results, op.location, defaults = SSAValues(results), UNKNOWN_LOC, _with_defaults(kind)
+    op.properties, op.attributes = {**defaults.properties, **properties}, {**defaults.attributes}
+    return op
+
+
+@cache
+def _with_defaults(kind: type[Operation]) -> Operation:
+    return kind.create()
+
+
+def append_new(block: Block, op: Operation) -> None:
+    """``block.add_op``, without its checks that ``op`` is neither in a block nor around one."""
+    if (last := block._last_op) is None:
+        block._first_op = op
+    else:
+        last._next_op, op._prev_op = op, last
+    op.parent, block._last_op = block, op
+
+
+def operands_of(op: Operation) -> Sequence[SSAValue]:
+    """To read. ``op.operands`` makes a view, which takes a call for each element."""
+    return op._operands
+
+
+def result_of(op: Operation) -> OpResult:
+    """The first. Subscripting ``op.results`` runs Python code."""
+    return tuple.__getitem__(op.results, 0)
+
+
+def every_op(parent: Operation) -> list[Operation]:
+    """Those inside ``parent``, outer ones first. ``walk`` hands each up through every level."""
+    found = [parent]
+    for op in found:
+        for region in op.regions:
+            for block in region.blocks:
+                inner = block._first_op
+                while inner is not None:
+                    found.append(inner)
+                    inner = inner._next_op
+    return found[1:]
+
+
+class TypeComparingOp(IRDLOperation, ABC):
+    """xDSL ignores result types when it compares regions, so ``cse`` would merge unequal ones."""
+
+    def is_structurally_equivalent(self, other: Any, context: Any = None) -> bool:
+        same_types = isinstance(other, Operation) and self.result_types == other.result_types
+        return same_types and super().is_structurally_equivalent(other, context)
+
+
+class _UnicodeLexer(MLIRLexer):
+    """xDSL prints a non-ASCII string with escapes, and then lexes it as bytes."""
+
+    # Its own pattern backtracks for ever on a string that is not closed.
+    _unescaped_characters_regex = re.compile(r'"(?:[^"\\\n\v\f]++|\\(?:["nt\\]|[0-9A-Fa-f]{2}))*+"')
+
+    def _lex_string_literal(self, start_pos: int) -> MLIRToken:
+        token = super()._lex_string_literal(start_pos)
+        if token.kind is MLIRTokenKind.BYTES_LIT:
+            try:
+                MLIRTokenKind.STRING_LIT.get_string_literal_value(token.span)
+            except UnicodeDecodeError:
+                return token
+            return MLIRToken(MLIRTokenKind.STRING_LIT, token.span)
+        return token
+
+
+class LocatingParser(Parser):
+    """Reads non-ASCII strings, and gives each operation the place in the text that it came from."""
+
+    class _TensorLiteralElement(Parser._TensorLiteralElement):
+        """xDSL takes the bits in ``dense<0xFF800000>`` for a float's value."""
+
+        def to_type(self, parser: AttrParser, type: Any) -> Any:
+            if isinstance(type, AnyFloat) and self.span.text.startswith("0x"):
+                bits = int(self.span.text, 16).to_bytes(type.compile_time_size, "little")
+                return next(type.iter_unpack(bits))
+            return super().to_type(parser, type)
+
+    def __init__(self, context: Context, text: str, name: str) -> None:
+        super().__init__(context, text, name)
+        self._parser_state.lexer = _UnicodeLexer(self.lexer.input)
+        resume_at(self, 0)
+        self._operations = 0
+        self._file = StringAttr(name)
+        self._line_starts = [0, *(match.end() for match in re.finditer("\n", text))]
+
+    def line_and_column(self, position: int) -> tuple[int, int]:
+        line = bisect_right(self._line_starts, position)
+        return line, position - self._line_starts[line - 1] + 1
+
+    def parse_operation(self) -> Operation:
+        line, column = self.line_and_column(self.pos)
+        self._operations += 1
+        if self._operations > MAX_NODES:
+            self.raise_error(f"the text has more than {MAX_NODES:,} operations")
+        op = super().parse_operation()
+        if isinstance(op.location, UnknownLoc):
+            op.location = FileLineColLoc(self._file, IntAttr(line), IntAttr(column))
+        return op
+
+
+@contextmanager
+def own_resources() -> Iterator[None]:
+    """xDSL keeps ``dense_resource`` data for ever, and loses that of a name which it has met."""
+    resources: Any = Builtin.get_interface(OpAsmDialectInterface)
+    with _RESOURCES_LOCK:
+        others, resources._blob_storage = resources._blob_storage, {}
+        try:
+            yield
+        finally:
+            resources._blob_storage = others
+
+
+def verify_shallowly(op: Operation) -> None:
+    """Verifies ``op`` but not its regions. On failure, xDSL would print the whole module."""
+    with _plain_errors(op):
+        op.verify(verify_nested_ops=False)
+    for region in op.regions:
+        for block in region.blocks:
+            if block.first_op is None:
+                block.verify()
+
+
+@contextmanager
+def _plain_errors(op: Operation) -> Iterator[None]:
+    def reraise(message: str, underlying_error: Exception) -> NoReturn:
+        raise underlying_error
+
+    op.emit_error = reraise
+    try:
+        yield
+    finally:
+        del op.emit_error

@@ -1,0 +1,97 @@
+"""The elementwise functions that ``nn`` lacks, from those it has. Every front end uses them."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from functools import wraps
+from typing import Any, ParamSpec
+
+import numpy as np
+
+from ....core.dtypes import is_float, working_type
+from ..builder import Operand, Tensor, small_constant
+
+P = ParamSpec("P")
+
+
+def widened(x: Tensor) -> Tensor:
+    """A 16-bit float as float32, and any other tensor as it is."""
+    return x.astype(working_type(x.dtype))
+
+
+def rounded_once(formula: Callable[P, Tensor]) -> Callable[P, Tensor]:
+    """Runs a formula of several steps in float32 when its first input is a 16-bit float."""
+
+    @wraps(formula)
+    def rule(*inputs: Any, **attributes: Any) -> Tensor:
+        wide: Any = [widened(x) if isinstance(x, Tensor) else x for x in inputs]
+        return formula(*wide, **attributes).astype(inputs[0].dtype)
+
+    return rule
+
+
+def where(condition: Tensor, a: Operand, b: Operand) -> Tensor:
+    return condition.graph.where(condition, a, b)
+
+
+def is_nan(x: Tensor) -> Tensor:
+    return ~x.apply("eq", x)
+
+
+def sign(x: Tensor) -> Tensor:
+    flat = x * 0  # It keeps a zero's sign and NaN, and has no slope.
+    not_positive = flat if x.dtype.kind == "u" else where(x < 0, -1, flat)
+    return where(x > 0, 1, not_positive)
+
+
+def floor_mod(a: Tensor, b: Tensor) -> Tensor:
+    """The remainder that has the sign of the divisor."""
+    remainder = a.apply("rem", b)
+    if a.dtype.kind == "u":
+        return remainder
+    if not is_float(b.dtype) and (divisor := small_constant(b)) is not None and (divisor > 0).all():
+        return where(remainder < 0, remainder + b, remainder)  # On extents, this needs no guard.
+    result = where((remainder < 0) ^ (b < 0), remainder + b, remainder)
+    return where(remainder.apply("eq", 0), sign(b) * 0, result)
+
+
+def integer_power(base: Tensor, exponent: Tensor) -> Tensor:
+    """By squaring, since floating point would lose the bits above 2**53."""
+    bits = exponent.dtype.itemsize * 8 - (exponent.dtype.kind == "i")
+    if (constant := small_constant(exponent)) is not None:
+        bits = min(
+            bits, max((abs(n) for n in constant.reshape(-1).tolist()), default=0).bit_length()
+        )
+    shape = base.graph.broadcast_shapes(base.shape, exponent.shape)
+    result, square = base.graph.full(shape, 1, base.dtype), base
+    for bit in range(bits):
+        result = where((exponent & (1 << bit)).apply("eq", 0), result, result * square)
+        square = square * square
+    return where((exponent < 0) & ~abs(base).apply("eq", 1), 0, result)
+
+
+def _shift_factor(x: Tensor, amount: Tensor) -> Tensor:
+    """A shift by the whole width or more has the factor 0, and dividing by that gives 0 too."""
+    bits = x.dtype.itemsize * 8
+    unsigned = np.dtype(f"uint{bits}")
+    factors = x.graph.constant(np.array([*(1 << n for n in range(bits)), 0], unsigned))
+    return factors.gather(0, amount.astype(unsigned).apply("min", bits))
+
+
+def shift_left(x: Tensor, amount: Tensor) -> Tensor:
+    factor = _shift_factor(x, amount)
+    return (x.astype(factor.dtype) * factor).astype(x.dtype)
+
+
+def shift_right(x: Tensor, amount: Tensor) -> Tensor:
+    """A signed integer keeps its sign."""
+    factor = _shift_factor(x, amount)
+    if x.dtype == factor.dtype:
+        return x / factor
+    signs = -(x < 0).astype(x.dtype)
+    return ((x ^ signs).astype(factor.dtype) / factor).astype(x.dtype) ^ signs
+
+
+def truncated(x: Tensor) -> Tensor:
+    """Rounds towards zero."""
+    return where(x < 0, x.apply("ceil"), x.apply("floor")) if is_float(x.dtype) else x

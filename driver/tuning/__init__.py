@@ -1,0 +1,1 @@
+"""The passes that compile and time candidates."""

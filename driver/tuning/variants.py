@@ -1,0 +1,103 @@
+"""Compiles variants of one graph, and finds the fastest that gives the same outputs."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import replace
+
+import numpy as np
+from xdsl.dialects.builtin import ModuleOp
+
+from ...autotune.benchmark import Lab, Stand
+from ...autotune.data import made_up
+from ...autotune.machine import Machine
+from ...autotune.records import Budget, Record
+from ...autotune.timings import duel
+from ...autotune.workload import TRIAL_SIZES, workloads_of
+from ...core.accuracy import agree
+from ...core.index import estimate, free_names, product
+from ...core.log import logger
+from ...core.shapes import concrete
+from ...dialects import nn
+from ...dialects.entry import function_signature, main_function
+from ...errors import LaminaError
+from ..link.kernels import compile_kernels
+from ..link.program import link
+from ..pass_manager import PassManager
+
+LOOSENESS = 5
+"""Another algorithm may use up the whole tolerance of a model, which another order may not."""
+
+
+def hold_contest(
+    subject: str, variants: Mapping[str, ModuleOp], model: ModuleOp, machine: Machine
+) -> Record:
+    """The first variant is the incumbent. The rest of ``model`` is what cools the caches."""
+    lab, others = Lab(machine), _weight_bytes(model)
+    (_, first), *challengers = variants.items()
+    record = Record(machine.name, subject, None, 0, 0, Budget(len(challengers)))
+    try:
+        best = incumbent = _Contender(first, lab, others)
+        record = replace(record, before=(seconds := best.seconds()), after=seconds)
+        for name, module in challengers:
+            challenger = _Contender(module, lab, others)
+            if (
+                challenger.beats(best)
+                and (outcome := duel(incumbent.seconds, challenger.seconds)).is_won
+            ):
+                times = {"before": outcome.seconds, "after": outcome.challenger_seconds}
+                best, record = challenger, replace(record, choice=(name,), **times)
+    except LaminaError as error:
+        logger.info("%s is not tuned: %s", subject, error)
+    return record
+
+
+class _Contender:
+    """Its time is that of its kernels, each on its own stand."""
+
+    def __init__(self, module: ModuleOp, lab: Lab, other_bytes: int) -> None:
+        machine, settings = lab.machine, lab.machine.settings
+        threads = {
+            name: getattr(settings, name) for name in ("thread_num_per_node", "numa_node_num")
+        }
+        manager = PassManager(module, threads)
+        manager.run_through("schedule")
+        workloads = workloads_of(module, machine)
+        manager.run_through("plan")
+        self.codes = compile_kernels(module, machine.target).codes
+        self.outputs = link(module, self.codes, machine.target, settings)._evaluate(_feeds(module))
+        self._stands = []
+        for x in workloads:
+            usage = replace(x.usage, other_bytes=max(x.usage.other_bytes, other_bytes))
+            cold = replace(x, usage=usage)
+            self._stands.append(Stand(lab, cold, usage.sizes[0], self.codes[x.name]))
+
+    def seconds(self) -> float:
+        return sum(
+            stand.workload.usage.launches * stand.seconds(self.codes[stand.workload.name])
+            for stand in self._stands
+        )
+
+    def beats(self, other: _Contender) -> bool:
+        pairs = zip(self.outputs, other.outputs, strict=True)
+        return (
+            list(self.codes.values()) != list(other.codes.values())
+            and all(agree(ours, theirs, LOOSENESS) for ours, theirs in pairs)
+            and duel(other.seconds, self.seconds).is_won
+        )
+
+
+def _feeds(module: ModuleOp) -> dict[str, np.ndarray]:
+    inputs, (batch, length) = function_signature(main_function(module)).inputs, TRIAL_SIZES[0]
+    sizes = dict.fromkeys(free_names(*(n for spec in inputs for n in spec.extents)), length)
+    sizes |= dict.fromkeys(free_names(*(n for spec in inputs for n in spec.extents[:1])), batch)
+    return {
+        spec.name: made_up(concrete(spec.extents, sizes), spec.dtype, seed)
+        for seed, spec in enumerate(inputs)
+        if spec.default is None
+    }
+
+
+def _weight_bytes(module: ModuleOp) -> int:
+    constants = (op for op in module.walk() if isinstance(op, nn.ConstantOp) and not op.is_splat)
+    return sum(estimate(product(op.shape)) * op.dtype.itemsize for op in constants)

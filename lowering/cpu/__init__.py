@@ -1,0 +1,1 @@
+"""From ``te`` kernels to machine code, by way of ``simd`` and LLVM."""

@@ -1,0 +1,257 @@
+"""Chooses a stage's vectors and its register tile."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+from ....core.index import (
+    Index,
+    atoms_in,
+    estimate,
+    free_names,
+    product,
+    recombine,
+    substitute,
+    var,
+)
+from ....core.shapes import Shape, estimated_size, next_power_of_two, unflatten
+from ....core.targets.cpu import Target
+from ....dialects.te import Nest, terms
+from ....dialects.te.accesses import offset_of, panel_width, stride_of
+from ....dialects.te.program import axis_name
+from ....dialects.te.terms import Load, Reduce, Term
+from ....passes.panels import panel_vectors, tile_rows, vector_lanes
+from ...work import INSTRUCTIONS, operations
+from ..loops.memory import step_as_one
+
+Run = tuple[int, ...]
+
+ACCUMULATORS = 8
+"""Independent sums that keep two FMA units of latency four busy."""
+
+MAX_UNROLLED_CHOICES = 36
+
+MAX_ROWS = 8
+"""Each row of a tile may need a pointer, and the inner loop has only so many registers for them."""
+
+
+@dataclass(frozen=True)
+class Tiled:
+    """A nest that has no loops yet."""
+
+    nest: Nest
+    operands: tuple[Load, Load] | None = None
+    """For a product, whose last two runs are its rows and its columns: what each of those reads."""
+    depth: Index = 1
+    """The terms in a product's sum."""
+
+
+def choose_tile(
+    shape: Shape, formulas: Sequence[Term], target: Target, *, may_fuse: bool, plain: bool
+) -> Tiled:
+    """``may_fuse`` says that the stage and all that it reads are whole tensors."""
+    live = [axis for axis, extent in enumerate(shape) if extent != 1]
+    runs = _fused_runs(shape, live, formulas) if may_fuse else [(axis,) for axis in live]
+    heaviest = max(terms.reductions(*formulas), key=_reduction_size, default=None)
+    widest = max((x.dtype for x in (*formulas, heaviest) if x), key=lambda dtype: dtype.itemsize)
+    chooser = _Chooser(shape, formulas, runs, target, vector_lanes(target, widest))
+    tiled = chooser.reduction(heaviest) if heaviest else chooser.elementwise()
+    nest = tiled.nest
+    if plain:
+        lanes = 1 if nest.across else nest.lanes
+        tile = (*[1] * len(nest.tile), lanes)[1:]
+        nest = replace(nest, tile=tile, across=min(nest.across, 1), unroll=1)
+    if ones := tuple(axis for axis in range(len(shape)) if axis not in live):
+        first, *others = nest.axes or [()]
+        nest = replace(nest, axes=((*ones, *first), *others), tile=nest.tile or (1,))
+    return replace(tiled, nest=nest)
+
+
+def _reduction_size(term: Reduce) -> int:
+    return estimated_size([extent for _, extent in term.axes])
+
+
+def _fused_runs(shape: Shape, live: Sequence[int], formulas: Sequence[Term]) -> list[Run]:
+    """Joins neighbouring axes that every load steps through as one."""
+    parts = list(terms.walk(*formulas))
+    offsets = [offset_of(x) for x in parts if isinstance(x, Load)]
+    fixed = free_names(*(e for x in parts if not isinstance(x, Load) for e in x.expressions))
+    runs: list[Run] = []
+    for axis in live:
+        outer, inner = axis_name(runs[-1][-1]) if runs else "", axis_name(axis)
+        if runs and step_as_one(offsets, outer, inner, shape[axis]) and not {outer, inner} & fixed:
+            runs[-1] += (axis,)
+        else:
+            runs.append((axis,))
+    return runs
+
+
+def _depends(term: Term, run: Run) -> bool:
+    return any(axis_name(axis) in term.names for axis in run)
+
+
+def _divisor_near(count: Index, most: int) -> int:
+    """Up to ``most``, and if it costs little, a size that leaves no remainder."""
+    if not isinstance(count, int):
+        return most
+    return (
+        max(count, 1)
+        if count <= most
+        else max(range(most, most // 2, -1), key=lambda size: count % size == 0)
+    )
+
+
+@dataclass(frozen=True)
+class _Chooser:
+    shape: Shape
+    formulas: Sequence[Term]
+    runs: Sequence[Run]
+    target: Target
+    lanes: int
+
+    def extents(self, run: Run) -> dict[str, Index]:
+        return {axis_name(axis): self.shape[axis] for axis in run}
+
+    def extent(self, run: Run) -> Index:
+        return product(self.extents(run).values())
+
+    def vectors(self, run: Run, lanes: int) -> Index:
+        return (self.extent(run) + lanes - 1) // lanes
+
+    def best_lanes(self, loads: Sequence[Load], extents: dict[str, Index]) -> tuple[float, int]:
+        """Cycles per element to read ``loads`` along some variables, and at what vector length."""
+        extent = max(estimate(product(extents.values()), 1024), 1)
+        costs = []
+        for lanes in (self.lanes >> n for n in range(self.lanes.bit_length())):
+            strides = (_lane_stride(load, extents, lanes) for load in loads)
+            per_vector = 2 + sum(1 if stride in (0, 1) else 1.5 * lanes for stride in strides)
+            costs.append((per_vector * math.ceil(extent / lanes) / extent, lanes))
+        return min(costs)
+
+    def period(self, run: Run) -> int:
+        """A short tile in which every choice by the position along ``run`` is decided."""
+        choices = (x for x in terms.walk(*self.formulas) if isinstance(x, terms.Choose))
+        name, extent = axis_name(run[0]), self.extent(run)
+        atoms = {atom for choice in choices for atom in atoms_in(choice.index)}
+        own = [atom for atom in atoms if name in free_names(atom.expr)]
+        period = own[0].args[1] if len(own) == 1 and own[0].kind == "mod" else extent
+        return period if own and isinstance(period, int) and 0 < period <= 8 else 1
+
+    def elementwise(self) -> Tiled:
+        if not self.runs:
+            return Tiled(Nest())
+        *outer, last = self.runs
+        loads, tile = terms.loads(*self.formulas), [1] * len(outer)
+        periods = [self.period(run) for run in outer]
+        if 1 < math.prod(periods) <= MAX_UNROLLED_CHOICES:
+            return Tiled(Nest(tuple(self.runs), (*periods, self.lanes), lanes=self.lanes))
+        for load in loads:
+            if _lane_stride(load, self.extents(last), self.lanes) in (0, 1, None):
+                continue
+            for number, run in enumerate(outer):
+                is_square = min(estimate(self.extent(x)) for x in (run, last)) >= self.lanes
+                if is_square and _lane_stride(load, self.extents(run), self.lanes) == 1:
+                    tile[number] = self.lanes  # A square of it can be transposed in registers.
+                    return Tiled(Nest(tuple(self.runs), (*tile, self.lanes), lanes=self.lanes))
+        instructions = estimate(operations(self.formulas, INSTRUCTIONS))
+        _, lanes = self.best_lanes(loads, self.extents(last))
+        if instructions > 2 * len(loads):  # Arithmetic on whole vectors pays for gathering them.
+            lanes = min(self.lanes, next_power_of_two(estimate(self.extent(last))))
+        has_branch = any(isinstance(x, terms.If) for x in terms.walk(*self.formulas))
+        most = 1 if instructions > 60 else 2 if instructions > 16 or has_branch else 4
+        vectors = _divisor_near(self.vectors(last, lanes), most)
+        return Tiled(Nest(tuple(self.runs), (*tile, vectors * lanes), lanes=lanes))
+
+    def reduction(self, term: Reduce) -> Tiled:
+        loads, runs = terms.loads(term.body), list(self.runs)
+        while len(runs) > 1 and len(loads) == 2 and _share_panels(loads, runs[-2], runs[-1]):
+            runs[-2:] = [runs[-2] + runs[-1]]
+        reduced = dict(term.axes)
+        cost, lanes = min(self.best_lanes(loads, x) for x in (reduced, dict(term.axes[-1:])))
+        cost += 2 * lanes.bit_length() / max(_reduction_size(term), 1)  # To add up the lanes.
+        along = self.best_lanes(loads, self.extents(runs[-1])) if runs else None
+        if along is None or (lanes > 1 and cost < along[0]):
+            runs = list(self.runs)
+            is_shared = runs and any(not _depends(load, runs[-1]) for load in loads if load.names)
+            rows = _divisor_near(self.extent(runs[-1]), 4) if is_shared else 1
+            tile = (*[1] * len(runs), rows)[1:]
+            return Tiled(Nest(tuple(runs), tile, lanes=lanes, across=2 if rows > 2 else 4))
+        lanes, columns = along[1], runs[-1]
+        inside = [x for x in loads if x.names & reduced.keys()]
+        wide = [x for x in inside if _lane_stride(x, self.extents(columns), lanes) != 0]
+        narrow = [x for x in inside if x not in wide]
+        if len(wide) == len(narrow) == 1:
+            return self.product(term, runs, lanes, narrow[0], wide[0])
+        return self.stencil(term, runs, lanes)
+
+    def product(self, term: Reduce, runs: Sequence[Run], lanes: int, a: Load, b: Load) -> Tiled:
+        """Broadcasts of ``a`` times vectors of ``b``."""
+        *others, columns = runs
+        batch = [run for run in others if _depends(b, run)]
+        rows = tuple(axis for run in others if run not in batch for axis in run)
+        count = self.vectors(columns, lanes)
+        panel = panel_width(b, axis_name(columns[-1]))
+        vectors = (panel or 0) // lanes
+        if not 0 < vectors <= 4:
+            vectors = panel_vectors(self.target, estimate(count) or 1)
+        height = min(tile_rows(self.target, vectors), MAX_ROWS)
+        if isinstance(extent := self.extent(rows), int) and extent:
+            height = math.ceil(extent / math.ceil(extent / height))
+        if 2 * height * vectors <= ACCUMULATORS and not _depends(a, columns):
+            panels = ACCUMULATORS // (height * vectors)
+            vectors *= min(panels, math.ceil(estimate(count) / vectors))
+        tile = (*[1] * len(batch), *[height] * bool(rows), vectors * lanes)
+        depth = product(extent for _, extent in term.axes)
+        unroll = 8 if estimate(depth) >= 256 and height * vectors <= 12 else 4
+        if rows:
+            unroll = min(unroll, _steps_apart(a, axis_name(rows[-1]), term, height) or unroll)
+        nest = Nest((*batch, *[rows] * bool(rows), columns), tile, lanes=lanes, unroll=unroll)
+        return Tiled(nest, (a, b) if rows else None, depth)
+
+    def stencil(self, term: Reduce, runs: Sequence[Run], lanes: int) -> Tiled:
+        """Neighbours along the last axis but one share their weights, and some of their inputs."""
+        *outer, columns = runs
+        tile, count = [1] * len(outer), self.vectors(columns, lanes)
+        is_window = len(term.axes) > 1 or any(
+            _depends(x, outer[-1]) and len(x.names) < len(term.body.names)
+            for x in terms.loads(term.body)
+            if outer
+        )
+        instructions = estimate(operations([term.body], INSTRUCTIONS))
+        room = ACCUMULATORS if instructions < 8 else 2
+        if outer and (is_window or len({x.names for x in terms.loads(term.body)}) > 1):
+            tile[-1] = _divisor_near(self.extent(outer[-1]), room)
+        tile.append(lanes * _divisor_near(count, max(room // max(tile, default=1), 1)))
+        *_, window = dict(term.axes).values()
+        unroll = window if isinstance(window, int) and window * instructions <= 16 else 1
+        return Tiled(Nest(tuple(runs), tuple(tile), lanes=lanes, unroll=min(unroll, 11)))
+
+
+def _steps_apart(load: Load, row: str, term: Reduce, height: int) -> int | None:
+    """After how many steps of the sum one row of a tile reads what another has read, if any does.
+
+    Unrolled together, such steps would keep the element in a register that an accumulator needs.
+    """
+    strides = [stride_of(offset_of(load), name) for name in (row, term.axes[-1][0])]
+    across, along = (abs(x) if isinstance(x, int) else 0 for x in strides)
+    common = math.gcd(across, along)
+    return across // common if across and 0 < along // common < height else None
+
+
+def _share_panels(loads: Sequence[Load], outer: Run, inner: Run) -> bool:
+    """Whether two runs are a product's columns, which a reshape has cut in two."""
+    readers = [[x for x in loads if _depends(x, run)] for run in (outer, inner)]
+    return readers[0] == readers[1] and 0 < len(readers[0]) < len(loads)
+
+
+def _lane_stride(load: Load, extents: dict[str, Index], lanes: int) -> Index | None:
+    """The distance between the elements of a vector that lies along some variables, as one."""
+    if any(pick.names & extents.keys() for pick in load.parts):
+        return None
+    count = (product(extents.values()) + lanes - 1) // lanes
+    position = var("_vector", count or 1) * lanes + var("_lane", lanes)
+    at = dict(zip(extents, unflatten(position, list(extents.values())), strict=True))
+    offset = recombine(substitute(offset_of(load), at))
+    return int(bool(load.names & extents.keys())) if lanes == 1 else stride_of(offset, "_lane")

@@ -1,0 +1,99 @@
+"""From kernels to LLVM IR, assembly and object code."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from functools import cache
+
+import llvmlite.binding as llvm
+
+from ....core.targets.cpu import Target
+from ....dialects import plan, simd, te
+from ....passes.simd.expand_math import expand_math
+from ....runtime.kernel import KERNEL_SYMBOL, KernelCode
+from ..routines import routine_to_loops
+from ..te_to_loops import kernel_to_loops
+from . import ir
+from .translate import add_kernel, extents_of
+
+Kernel = te.KernelOp | plan.RoutineOp | simd.KernelOp
+
+_machine = cache(Target.machine)
+"""Its first kernel fills its tables, which takes longer than a small kernel does."""
+
+
+def compile_kernel(
+    kernel: Kernel, schedule: Sequence[te.Nest] | None, target: Target, *, optimise: bool = True
+) -> KernelCode:
+    """Native code for ``kernel``, which is left as it is. ``schedule`` has a nest per stage."""
+    loops = _as_loops(kernel, schedule, target)
+    with _llvm_module({KERNEL_SYMBOL: loops}, target, optimise) as module:
+        return describe_kernel(loops, _machine(target, optimise).emit_object(module))
+
+
+def describe_kernel(loops: simd.KernelOp, code: bytes) -> KernelCode:
+    sizes = loops.tasks.data, loops.scratch_bytes.data, loops.flops.data
+    return KernelCode(code, extents_of(loops), *sizes)
+
+
+def compile_together(kernels: Mapping[str, Kernel], target: Target) -> tuple[str, bytes]:
+    """One module that exports the kernels under these names: its LLVM IR, and its object."""
+    loops = {name: _as_loops(kernel, None, target) for name, kernel in kernels.items()}
+    with _llvm_module(loops, target) as module:
+        return str(module), _machine(target, True).emit_object(module)
+
+
+def emit_llvm(kernels: Iterable[Kernel], target: Target) -> str:
+    with _llvm_module(_by_name(kernels, target), target) as module:
+        return str(module)
+
+
+def emit_assembly(kernels: Iterable[Kernel], target: Target) -> str:
+    with _llvm_module(_by_name(kernels, target), target) as module:
+        return _machine(target, True).emit_assembly(module)
+
+
+def _by_name(kernels: Iterable[Kernel], target: Target) -> dict[str, simd.KernelOp]:
+    # Prefixed, since a kernel may be named after the C function that it calls.
+    return {f"lamina_{x.sym_name.data}": _as_loops(x, None, target) for x in kernels}
+
+
+def _as_loops(kernel: Kernel, schedule: Sequence[te.Nest] | None, target: Target) -> simd.KernelOp:
+    if isinstance(kernel, simd.KernelOp):
+        return kernel
+    if isinstance(kernel, plan.RoutineOp):
+        return routine_to_loops(kernel)
+    loops = kernel_to_loops(kernel, schedule, target)
+    expand_math(loops)
+    return loops
+
+
+@contextmanager
+def _llvm_module(
+    kernels: Mapping[str, simd.KernelOp], target: Target, optimise: bool = True
+) -> Iterator[llvm.ModuleRef]:
+    machine = _machine(target, optimise)
+    source = ir.Module(target.triple, str(machine.target_data))
+    for symbol, kernel in kernels.items():
+        add_kernel(source, kernel, symbol, target)
+    # The global context only grows. The collector might free this one before its module.
+    with llvm.create_context() as context, llvm.parse_assembly(str(source), context) as module:
+        if optimise:
+            _tidy(module, machine)
+        yield module
+
+
+def _tidy(module: llvm.ModuleRef, machine: llvm.TargetMachine) -> None:
+    """The code is already tiled, unrolled and vectorised, so most of LLVM's -O2 would only cost."""
+    builder = llvm.create_pass_builder(machine, llvm.create_pipeline_tuning_options(speed_level=2))
+    _tidying_passes().run(module, builder)
+
+
+@cache
+def _tidying_passes() -> llvm.ModulePassManager:
+    """Made once, since llvmlite never frees a pass manager."""
+    passes = llvm.create_new_module_pass_manager()
+    passes.add_instruction_combine_pass()
+    passes.add_simplify_cfg_pass()
+    return passes

@@ -1,0 +1,174 @@
+"""What takes several instructions, or an intrinsic: vectors in memory, conversions and loops."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from functools import cache
+
+from xdsl.dialects import builtin
+from xdsl.ir import Attribute
+
+from ....dialects.simd.ops import element_of, lanes_of
+from ....errors import UnsupportedError
+from . import ir
+from .ir import DOUBLE, FLOAT, HALF, I1, I32, I64, POINTER, VOID, Type, Value, constant, zeros
+
+_FIRST_LANE = constant(I64, 0)
+_PREFETCH_FLAGS = [constant(I32, n) for n in (0, 2, 1)]
+"""For reading, into the second-level cache, as data."""
+
+
+def element_type(type: Attribute) -> Type:
+    element = element_of(type)
+    if isinstance(element, builtin.IntegerType):
+        return ir.integer(element.bitwidth)
+    known: dict[Attribute, Type] = {builtin.f32: FLOAT, builtin.f64: DOUBLE}
+    known[builtin.IndexType()] = I64
+    if element not in known:
+        raise UnsupportedError(f"the type {type} has no translation to LLVM")
+    return known[element]
+
+
+def llvm_type(type: Attribute) -> Type:
+    element = element_type(type)
+    return ir.vector(element, lanes_of(type)) if lanes_of(type) else element
+
+
+@cache
+def _intrinsic_name(name: str, *types: Type) -> str:
+    return ".".join(["llvm", name, *(x.suffix for x in types)])
+
+
+def _alignment(type: Type) -> int:
+    """An output promises only its element's. An input, such as a weight in a mapped file, none."""
+    return type.bits // 8
+
+
+class Instructions(ir.Function):
+    def intrinsic(self, name: str, result: Type, operands: Sequence[Value], *types: Type) -> Value:
+        return self.call(_intrinsic_name(name, *types), result, operands)
+
+    def library_call(self, name: str, operands: Sequence[Value]) -> Value:
+        """A function of C's, lane by lane."""
+        type = operands[0].type
+        if not type.lanes:
+            return self.call(name + "f" * (type is FLOAT), type, operands)
+        result = zeros(type)
+        for lane in (constant(I32, n) for n in range(type.lanes)):
+            scalar = self.library_call(name, [self.extract_element(x, lane) for x in operands])
+            result = self.insert_element(result, scalar, lane)
+        return result
+
+    def splat(self, x: Value, lanes: int) -> Value:
+        if x.is_constant:
+            return ir.splat_constant(x, lanes)
+        unused = ir.poison(ir.vector(x.type, lanes))
+        return self.shuffle(self.insert_element(unused, x, _FIRST_LANE), unused, (0,) * lanes)
+
+    def bitcast(self, x: Value, type: Type) -> Value:
+        return self.cast("bitcast", x, type)
+
+    def any(self, mask: Value) -> Value:
+        return self.intrinsic("vector.reduce.or", I1, [mask], mask.type)
+
+    def first_set(self, mask: Value) -> Value:
+        bits = self.bitcast(mask, ir.integer(mask.type.lanes))
+        return self.intrinsic("cttz", bits.type, [bits, constant(I1, 0)], bits.type)
+
+    def convert(self, kind: str, x: Value, type: Type) -> Value:
+        if kind == "fptosi" and type.lanes:
+            return self._saturate(x, type)
+        if kind in ("fptosi", "fptoui"):
+            return self.intrinsic(f"{kind}.sat", type, [x], type, x.type)
+        if kind == "from_half":
+            return self.cast("fpext", self.bitcast(x, type.of(HALF)), type)
+        if kind == "to_half":
+            return self.bitcast(self.cast("fptrunc", x, type.of(HALF)), type)
+        return self.cast(kind, x, type)
+
+    def _saturate(self, x: Value, type: Type) -> Value:
+        """``fptosi.sat``, which LLVM would take lane by lane on x86."""
+        limit = 1 << (type.bits - 1)
+        low, zero, high = (constant(x.type, n) for n in (-limit, 0, limit))
+        x = self.select(self.compare("uno", x, x), zero, x)
+        inside = self.cast("fptosi", self.select(self.compare("olt", x, low), low, x), type)
+        return self.select(self.compare("olt", x, high), inside, constant(type, limit - 1))
+
+    def _by_half(self, shift: str, x: Value) -> Value:
+        return self.binary(shift, x, constant(x.type, 16))
+
+    def dot_pairs_by_halves(self, a: Value, b: Value, total: Value) -> Value:
+        for pairs in ((a, b), (self._by_half("lshr", a), self._by_half("lshr", b))):
+            factors = [self.bitcast(self._by_half("shl", x), total.type) for x in pairs]
+            total = self.intrinsic("fmuladd", total.type, [*factors, total], total.type)
+        return total
+
+    def dot_integer_pairs_by_halves(self, a: Value, b: Value, total: Value) -> Value:
+        for pairs in ((a, b), (self._by_half("shl", a), self._by_half("shl", b))):
+            product = self.binary("mul", *(self._by_half("ashr", x) for x in pairs))
+            total = self.binary("add", total, product)
+        return self.arithmetic_fence(total)
+
+    def arithmetic_fence(self, total: Value) -> Value:
+        """Keeps LLVM from regrouping a sum of i32, which would spill a tile's accumulators."""
+        floats = total.type.of(FLOAT)
+        fenced = self.intrinsic("arithmetic.fence", floats, [self.bitcast(total, floats)], floats)
+        return self.bitcast(fenced, total.type)
+
+    def read(self, type: Type, base: Value, offset: Value, mask: Value | None = None) -> Value:
+        pointer = self.address(type.element, base, offset)
+        if mask is None and pointer.type is POINTER:
+            return self.load(type, pointer, 1)
+        name = "masked.load" if pointer.type is POINTER else "masked.gather"
+        operands = [pointer, constant(I32, 1), _mask(type, mask), zeros(type)]
+        return self.intrinsic(name, type, operands, type, pointer.type)
+
+    def write(self, value: Value, base: Value, offset: Value, mask: Value | None = None) -> None:
+        type = value.type
+        pointer = self.address(type.element, base, offset)
+        if mask is None and pointer.type is POINTER:
+            self.store(value, pointer, _alignment(type))
+            return
+        name = "masked.store" if pointer.type is POINTER else "masked.scatter"
+        operands = [value, pointer, constant(I32, _alignment(type)), _mask(type, mask)]
+        self.intrinsic(name, VOID, operands, type, pointer.type)
+
+    def prefetch(self, element: Type, base: Value, offset: Value) -> None:
+        operands = [self.address(element, base, offset), *_PREFETCH_FLAGS]
+        self.intrinsic("prefetch", VOID, operands, POINTER)
+
+    def loop(
+        self,
+        first: Value,
+        end: Value,
+        step: Value,
+        carried: Sequence[Value],
+        body: Callable[[Value, Sequence[Value]], Sequence[Value]],
+    ) -> list[Value]:
+        """Tested at the bottom, with a guard in front, as LLVM would make it."""
+        before, top, after = self.block, self.new_block(), self.new_block()
+        self.branch(self.compare("slt", first, end), top, after)
+        self.block = top
+        counter, *inside = self.merge([([first, *carried], before)])
+        updated = body(counter, inside)
+        following, bottom = self.binary("add nsw", counter, step), self.block
+        for phi, value in zip(top.phis, [following, *updated], strict=True):
+            phi.incoming.append((value, bottom))
+        self.branch(self.compare("slt", following, end), top, after)
+        self.block = after
+        return self.merge([(carried, before), (updated, bottom)])
+
+    def if_else(self, condition: Value, *sides: Callable[[], Sequence[Value]]) -> list[Value]:
+        *starts, after = (self.new_block() for _ in range(3))
+        self.branch(condition, *starts)
+        ends = []
+        for start, side in zip(starts, sides, strict=True):
+            self.block = start
+            ends.append((side(), self.block))
+            self.jump(after)
+        self.block = after
+        return self.merge(ends)
+
+
+def _mask(type: Type, mask: Value | None) -> Value:
+    return mask or constant(type.of(I1), 1)

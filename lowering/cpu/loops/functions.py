@@ -1,0 +1,138 @@
+"""The scalar functions and casts of ``dialects.scalar``, on scalars and vectors.
+
+A 16-bit float is held as an f32, and rounded after each operation.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+
+from xdsl.dialects import arith, math
+
+from ....core.dtypes import BF16, BOOL, F16, F32, I8, I32, U16, U32, DType, working_type
+from ....dialects import simd
+from ....dialects.common.scalar import saturating_type
+from ....dialects.nn.pairs import NUMBER_TYPES
+from ....dialects.simd.builder import Value
+
+
+def storage_type(dtype: DType) -> DType:
+    return {BOOL: I8, F16: U16, BF16: U16}.get(dtype, dtype)
+
+
+def from_storage(x: Value, dtype: DType) -> Value:
+    if dtype == BF16:
+        return (x.convert("zext", U32) << 16).view(F32)
+    if dtype == F16:
+        return x.convert("from_half", F32)
+    return x.differs(0) if dtype == BOOL else x
+
+
+def to_storage(x: Value, dtype: DType) -> Value:
+    if dtype == BF16:
+        bits = x.view(U32)
+        to_even = bits + ((bits >> 16) & 1) + 0x7FFF
+        return (x.differs(x).select(bits | 0x400000, to_even) >> 16).convert("trunc", U16)
+    if dtype == F16:
+        return x.convert("to_half", U16)
+    return x.convert("zext", I8) if dtype == BOOL else x
+
+
+def rounded(x: Value, dtype: DType) -> Value:
+    return x if working_type(dtype) == dtype else from_storage(to_storage(x, dtype), dtype)
+
+
+def cast(x: Value, dtype: DType) -> Value:
+    source, wide = x.dtype, working_type(dtype)
+    if source == wide:
+        return rounded(x, dtype)
+    if dtype == BOOL:
+        return x.differs(0)
+    grows = source == BOOL or source.itemsize < wide.itemsize
+    if wide.kind == "f":
+        kind = {"f": "fpext" if grows else "fptrunc", "i": "sitofp"}.get(source.kind, "uitofp")
+        return rounded(x.convert(kind, wide), dtype)
+    if source.kind == "f":
+        limits = saturating_type(dtype)
+        return cast(x.convert("fptosi" if limits.kind == "i" else "fptoui", limits), dtype)
+    if grows:
+        return x.convert("sext" if source.kind == "i" else "zext", dtype)
+    return x.view(dtype) if source.itemsize == dtype.itemsize else x.convert("trunc", dtype)
+
+
+def _divide(name: str, a: Value, b: Value) -> Value:
+    """Integers avoid the two divisions that trap: by zero, and the least value by -1."""
+    if a.dtype.kind == "f":
+        return a.builder.binary(name, a, b)
+    traps = b.equals(0) | b.equals(-1) if a.dtype.kind == "i" else b.equals(0)
+    result = a.builder.binary(name, a, traps.select(1, b))
+    return traps.select(a * b if name == "div" else 0, result)
+
+
+def _extreme(name: str, a: Value, b: Value) -> Value:
+    if a.dtype.kind != "f":
+        return a.builder.binary(name, a, b)
+    # The first choice is one instruction. The second folds away when b is a constant.
+    return b.differs(b).select(b, (a < b if name == "max" else b < a).select(b, a))
+
+
+def _absolute(x: Value) -> Value:
+    return x.apply(math.AbsFOp) if x.dtype.kind == "f" else (x < 0).select(0 - x, x)
+
+
+def _pair(low: Value, high: Value) -> Value:
+    if low.dtype == I32:
+        return low & 0xFFFF | high << 16
+    first, second = (to_storage(x, BF16).convert("zext", U32) for x in (low, high))
+    return first | second << 16
+
+
+def add_product(function: str, a: Value, b: Value, total: Value) -> Value:
+    """``total + function(a, b)`` as one instruction, for ``mul`` and ``dot_pairs``."""
+    if function == "mul":
+        return a.muladd(b, total)
+    lanes = max(x.lanes for x in (a, b, total))
+    return a.builder.emit(
+        simd.DotPairsOp, [x.spread(lanes) for x in (a, b, total)], total.dtype, lanes
+    )
+
+
+def _dot_pairs(a: Value, b: Value) -> Value:
+    return add_product("dot_pairs", a, b, a.builder.constant(0, NUMBER_TYPES[a.dtype]))
+
+
+def _binary(name: str) -> Callable[[Value, Value], Value]:
+    return lambda a, b: a.builder.binary(name, a, b)
+
+
+FUNCTIONS: dict[str, Callable[..., Value]] = {
+    "neg": lambda x: x.apply(arith.NegfOp) if x.dtype.kind == "f" else 0 - x,
+    "abs": _absolute,
+    "not": lambda x: ~x,
+    "sqrt": lambda x: x.apply(math.SqrtOp),
+    "floor": lambda x: x.apply(math.FloorOp),
+    "ceil": lambda x: x.apply(math.CeilOp),
+    "round": lambda x: x.apply(math.RoundEvenOp),
+    "exp": lambda x: x.apply(math.ExpOp),
+    "log": lambda x: x.apply(math.LogOp),
+    "tanh": lambda x: x.apply(math.TanhOp),
+    "erf": lambda x: x.apply(math.ErfOp),
+    "sin": lambda x: x.apply(math.SinOp),
+    "cos": lambda x: x.apply(math.CosOp),
+    "pow": lambda a, b: a.apply(math.PowFOp, b),
+    "pair": _pair,
+    "dot_pairs": _dot_pairs,
+    "div": lambda a, b: _divide("div", a, b),
+    "rem": lambda a, b: _divide("rem", a, b),
+    "max": lambda a, b: _extreme("max", a, b),
+    "min": lambda a, b: _extreme("min", a, b),
+    **{name: _binary(name) for name in ("add", "sub", "mul", "and", "or", "xor", "eq", "lt", "le")},
+}
+
+
+def apply(function: str, dtype: DType, *operands: Value) -> Value:
+    if function == "cast":
+        return cast(operands[0], dtype)
+    if function == "select":
+        return operands[0].select(operands[1], operands[2])
+    return rounded(FUNCTIONS[function](*operands), dtype)

@@ -1,0 +1,248 @@
+"""The loops of a whole kernel, as its schedule says."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+
+from xdsl.dialects.builtin import i64
+from xdsl.ir import Block
+
+from ....core.dtypes import I64
+from ....core.index import Index, ceildiv, maximum, minimum, product
+from ....core.shapes import Shape, unflatten
+from ....dialects import simd
+from ....dialects.simd.builder import Builder, Value
+from ....dialects.te import Nest, terms
+from ....dialects.te.accesses import box_conditions
+from ....dialects.te.program import Program, Stage, at_position, axis_name
+from ....dialects.te.terms import Tensor, Term
+from ....errors import InvalidModelError
+from ....runtime.kernel import MIN_SCRATCH_BYTES
+from ...work import INSTRUCTIONS_PER_CYCLE, SMALLEST_TASK, flops_of, instructions_per_vector
+from .elements import Part, splittable_sum, store_tile
+from .indices import Indices
+from .memory import CACHE_LINE, Buffer, memref_type, row_major
+from .reduction import emit_reduction
+from .regions import Box, Span, needed_boxes, span_within
+from .tile import Context, Point, Tile
+from .tiling import Slots, Tiling, tilings_of
+
+
+def emit_kernel(program: Program, name: str) -> simd.KernelOp:
+    tensors = [*program.inputs, *program.outputs]
+    block = Block(arg_types=[i64, *(memref_type(x.dtype) for x in tensors)])
+    emitter = _Emitter(program, name, block)
+    tasks = emitter.emit()
+    return simd.KernelOp.of(
+        body=block,
+        sym_name=name,
+        tasks=tasks,
+        scratch_bytes=emitter.scratch_bytes,
+        flops=flops_of(program),
+    )
+
+
+@dataclass(frozen=True)
+class _Piece:
+    """Formulas to compute over a box of a stage."""
+
+    stage: Stage
+    formulas: Sequence[Term]
+    nest: Nest
+    tilings: Sequence[Tiling]
+    part: Part | None = None
+
+
+class _Emitter:
+    def __init__(self, program: Program, name: str, block: Block) -> None:
+        self.program, self.name = program, name
+        self.indices = Indices(builder := Builder(block))
+        self.task = builder.wrap(block.args[0], I64)
+        self.scratch_bytes: Index = MIN_SCRATCH_BYTES
+        self.buffers: dict[Tensor, Buffer] = {}
+        for x, memref in zip([*program.inputs, *program.outputs], block.args[1:], strict=True):
+            strides, origin = row_major(x.shape, x.dtype)[1:], (0,) * len(x.shape)
+            memory = builder.wrap(memref, I64)
+            self.buffers[x] = Buffer(self.indices, memory, x.dtype, strides, origin)
+        self.guests: dict[tuple[Stage, int], list[Stage]] = {}
+        for stage in program.stages:
+            if at := _nest(stage).at:
+                self.guests.setdefault((program.stages[at[0]], at[1]), []).append(stage)
+
+    def emit(self) -> Index:
+        """Returns the number of tasks. Several stages at the top level make one task."""
+        roots = [stage for stage in self.program.stages if not _nest(stage).at]
+        if len(roots) > 1:
+            for stage in roots:
+                self.compute(stage, tuple(map(Span.whole, stage.shape)))
+            return 1
+        (root,) = roots
+        piece = self.piece(root, root.formulas, _nest(root), tuple(map(Span.whole, root.shape)))
+        whole = [Span.whole(tiling.count) for tiling in piece.tilings]
+        parallel = piece.nest.loops[: piece.nest.parallel]
+        trips = [ceildiv(whole[run].extent, step) for run, step in parallel]
+        if product(root.shape) == 0:
+            return 0
+
+        def take(turn: Value) -> None:
+            counters, windows = unflatten(self.indices.name(turn, turns), trips), list(whole)
+            for (run, step), counter, count in zip(parallel, counters, trips, strict=True):
+                counter = self.indices.simplified(counter, count)
+                windows[run] = self.narrow(windows[run], step, counter)
+            self.descend(piece, len(parallel), windows)
+
+        if isinstance(turns := product(trips), int):
+            take(self.task)
+            return turns
+        # The schedule guessed at the open dimensions. If they prove small, a task takes more turns.
+        tasks = minimum(turns, self.worthwhile_tasks())
+        total, divisor = self.indices.value(turns), self.indices.value(maximum(tasks, 1))
+        first, end = (task * total / divisor for task in (self.task, self.task + 1))
+        self.indices.builder.loop(end - first, lambda n, _: take(first + n) or ())
+        return tasks
+
+    def worthwhile_tasks(self) -> Index:
+        """One, or an even number."""
+        cycles = sum(
+            product(stage.shape)
+            * instructions_per_vector(stage)
+            // (INSTRUCTIONS_PER_CYCLE * _nest(stage).lanes)
+            for stage in self.program.stages
+        )
+        return maximum(cycles // (2 * SMALLEST_TASK) * 2, 1)
+
+    def piece(self, stage: Stage, formulas: Sequence[Term], nest: Nest, box: Box) -> _Piece:
+        # Uneven tiles would give the stages inside this one extents that are not constant.
+        is_host = any(host is stage for host, _ in self.guests)
+        balanced = bool(terms.reductions(*(x.likely for x in formulas))) and not is_host
+        lanes = 1 if nest.across else nest.lanes
+        tilings = tilings_of(nest.axes, nest.tile, lanes, box, balanced=balanced)
+        return _Piece(stage, formulas, nest, tilings)
+
+    def compute(self, stage: Stage, box: Box) -> None:
+        for tensor in stage.results:
+            if tensor not in self.program.outputs:
+                self.buffers[tensor] = self.allocate(tensor, box)
+        for piece in self.pieces(stage, box):
+            if all(tiling.extent != 0 for tiling in piece.tilings):
+                self.descend(piece, 0, [Span.whole(tiling.count) for tiling in piece.tilings])
+
+    def allocate(self, tensor: Tensor, box: Box) -> Buffer:
+        dtype, builder = tensor.dtype, self.indices.builder
+        size, *strides = row_major(tuple(span.most for span in box), dtype, staggered=True)
+        op = simd.ScratchOp.of([self.indices.value(self.scratch_bytes).ssa], memref_type(dtype))
+        builder.insert(op)
+        self.scratch_bytes += ceildiv(size * dtype.itemsize, CACHE_LINE) * CACHE_LINE
+        origin = tuple(span.start for span in box)
+        return Buffer(self.indices, builder.wrap(op.result, I64), dtype, tuple(strides), origin)
+
+    def pieces(self, stage: Stage, box: Box) -> Iterator[_Piece]:
+        """Splits padding into its borders and its inside, where no branch is left."""
+        nest, formula = _nest(stage), stage.formulas[0]
+        if (faces := box_conditions(stage.formulas)) is None:
+            yield self.piece(stage, stage.formulas, nest, box)
+            return
+        inside, outside = formula.parts
+        plain = Nest(
+            axes=tuple((axis,) for axis in range(len(box))),
+            tile=(*[1] * (len(box) - 1), nest.lanes),
+            loops=tuple((axis, 1) for axis in range(len(box))),
+            lanes=nest.lanes,
+        )
+        for name, sign, rest in faces:
+            axis = list(at_position(stage.shape)).index(name)
+            span, edge = box[axis], -rest if sign > 0 else rest + 1
+            before, after = (
+                (*box[:axis], span_within(part, span, self.indices.simplified), *box[axis + 1 :])
+                for part in ((0, edge - 1), (edge, stage.shape[axis] - 1))
+            )
+            border, box = (before, after) if sign > 0 else (after, before)
+            # A border reads nothing, so it takes a stage that no other is computed inside.
+            without_guests = Stage(stage.results, ())
+            yield replace(self.piece(stage, [outside], plain, border), stage=without_guests)
+        yield self.piece(stage, [inside], nest, box)
+
+    def narrow(self, window: Span, step: int, counter: Index) -> Span:
+        """The tiles that one turn of a loop takes."""
+        start = window.start + counter * step
+        if window.extent % step == 0:
+            return Span(start, step, step)
+        extent = minimum(step, window.extent - counter * step)
+        return Span(start, self.indices.simplified(extent, step + 1), minimum(step, window.most))
+
+    def descend(
+        self, piece: _Piece, depth: int, windows: Sequence[Span], turn: tuple[Index, Index] = (0, 1)
+    ) -> None:
+        outside = dict(self.buffers)
+        if guests := self.guests.get((piece.stage, depth)):
+            stages, name = self.program.stages, self.indices.simplified
+            boxes = needed_boxes(stages, piece.stage, self.box(piece, windows), outside, name)
+            for guest in guests:
+                if guest in boxes:
+                    self.compute(guest, boxes[guest])
+        nest = piece.nest
+        if nest.split > 1 and not piece.part and depth >= len(nest.loops) - 1:
+            whole, box = splittable_sum(piece.formulas, nest.split), self.box(piece, windows)
+            totals = self.allocate(Tensor(piece.stage.shape, whole.dtype), box)
+
+            def part(number: Index) -> None:
+                inside = replace(piece, part=Part(whole, number, nest.split, totals))
+                self.descend(inside, depth, windows, turn)
+
+            self.indices.repeat(nest.split, part)
+        elif depth == len(nest.loops):
+            self.tile(piece, tuple(window.start for window in windows), turn, [])
+        else:
+            run, step = piece.nest.loops[depth]
+            trips = ceildiv(windows[run].extent, step)
+
+            def body(counter: Index) -> None:
+                inner = [
+                    *windows[:run],
+                    self.narrow(windows[run], step, counter),
+                    *windows[run + 1 :],
+                ]
+                self.descend(piece, depth + 1, inner, (counter, trips))
+
+            self.indices.repeat(trips, body)
+        self.buffers = outside
+
+    def box(self, piece: _Piece, windows: Sequence[Span]) -> Box:
+        spans: dict[int, Span] = {}
+        for run, tiling, window in zip(piece.nest.axes, piece.tilings, windows, strict=True):
+            spans.update(zip(run, tiling.box(window, self.indices.simplified), strict=True))
+        return tuple(spans[axis] for axis in sorted(spans))
+
+    def tile(
+        self, piece: _Piece, tiles: Shape, turn: tuple[Index, Index], chosen: Sequence[Slots]
+    ) -> None:
+        if (run := len(chosen)) < len(tiles):
+            piece.tilings[run].emit(
+                self.indices, tiles[run], lambda x: self.tile(piece, tiles, turn, [*chosen, x])
+            )
+            return
+        for load in terms.loads(*piece.formulas):
+            if load.tensor not in self.buffers:
+                number = self.program.stages.index(self.program.producers()[load.tensor])
+                raise InvalidModelError(
+                    f"@{self.name}: the schedule computes stage {number} inside a loop, "
+                    "but it is read outside that loop"
+                )
+        points = [_point(piece, slots) for slots in itertools.product(*chosen)]
+        tile = Tile(Context(self.indices, self.buffers, piece.nest, emit_reduction, turn), points)
+        store = piece.part.store_tile if piece.part else store_tile
+        store(tile, piece.formulas, [self.buffers[tensor] for tensor in piece.stage.results])
+
+
+def _point(piece: _Piece, slots: Slots) -> Point:
+    at: dict[str, Index] = {}
+    for run, tiling, (offset, _) in zip(piece.nest.axes, piece.tilings, slots, strict=True):
+        at.update(zip(map(axis_name, run), tiling.position(offset), strict=True))
+    return Point(at, slots[-1][1] if slots else None)
+
+
+def _nest(stage: Stage) -> Nest:
+    assert stage.nest is not None
+    return stage.nest

@@ -1,0 +1,27 @@
+"""The CPU's loops for the sequential operations of ``nn``."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+
+from ....dialects import nn, plan, simd
+from .argsort import argsort
+from .routine import Routine
+from .scan import scan
+from .scatter import scatter
+
+ROUTINES: dict[type, Callable[..., None]] = {
+    nn.ArgsortOp: argsort,
+    nn.ScanOp: scan,
+    nn.ScatterOp: scatter,
+}
+"""Each takes a ``Routine``, the operation, and the buffers of its operands and its result."""
+
+
+def routine_to_loops(kernel: plan.RoutineOp) -> simd.KernelOp:
+    op = kernel.operation
+    routine = Routine([*op.operands, op.result])
+    ROUTINES[type(op)](routine, op, *routine.buffers)
+    loops = routine.kernel(kernel.sym_name.data)
+    loops.location = kernel.location
+    return loops

@@ -1,0 +1,1 @@
+"""The loop nests that the tuner tries on the CPU."""

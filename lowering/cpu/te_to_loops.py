@@ -1,0 +1,52 @@
+"""Turns scheduled kernels into loops."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from xdsl.context import Context
+from xdsl.dialects.builtin import ModuleOp
+from xdsl.passes import ModulePass
+from xdsl.rewriter import Rewriter
+
+from ...core.targets.cpu import Target
+from ...dialects import plan, simd, te
+from ...dialects.settings import target_of
+from ...dialects.te.ops import in_place_mark
+from ...dialects.te.program import read_kernel
+from .heuristics import default_schedule
+from .loops.kernel import emit_kernel
+from .routines import routine_to_loops
+
+
+@dataclass(frozen=True)
+class TeToLoopsPass(ModulePass):
+    """Replaces each ``te.kernel`` and ``plan.routine`` by loops: a ``simd.kernel``."""
+
+    name = "te-to-loops"
+
+    def apply(self, ctx: Context, op: ModuleOp) -> None:
+        for kernel in [x for x in op.ops if isinstance(x, te.KernelOp)]:
+            Rewriter.replace_op(kernel, kernel_to_loops(kernel, None, target_of(op)))
+        for routine in [x for x in op.ops if isinstance(x, plan.RoutineOp)]:
+            Rewriter.replace_op(routine, routine_to_loops(routine))
+
+
+def kernel_to_loops(
+    kernel: te.KernelOp, schedule: Sequence[te.Nest] | None, target: Target
+) -> simd.KernelOp:
+    """With no ``schedule``, the kernel's own is used, or else the default."""
+    program = read_kernel(kernel)
+    if schedule is None and not all(stage.nest for stage in program.stages):
+        schedule = default_schedule(program, target)
+    if schedule is not None:
+        for stage, nest in zip(program.stages, schedule, strict=True):
+            stage.nest = nest
+    for stage in program.stages:
+        assert stage.nest is not None
+        stage.nest.verify(len(stage.shape))
+    loops = emit_kernel(program, kernel.sym_name.data)
+    loops.location = kernel.location
+    loops.attributes |= in_place_mark(kernel)
+    return loops

@@ -1,0 +1,76 @@
+"""Reductions that each give one value per row, and formulas along the row that use them."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+
+from ....core.index import Index, symbol
+from ....dialects.te import terms
+from ....dialects.te.accesses import accesses
+from ....dialects.te.program import at_position
+from ....dialects.te.terms import Substitution, Tensor, Term
+from .space import Axes, Part, Replacement, Space, inlining, outer_reductions
+
+SLOT = "$slot"
+"""Which of a thread's rows a value belongs to."""
+
+
+@dataclass(frozen=True)
+class RowsForm:
+    space: Space
+    rows: Axes
+    steps: tuple[tuple[Tensor, Term], ...]
+    """What a row computes once, in order: a reduction, or a formula of earlier steps.
+
+    Later formulas load it from the tensor, at ``SLOT``.
+    """
+
+    @property
+    def along(self) -> Axes:
+        """The result's axes within a row."""
+        return self.space.axes.without(self.rows.names)
+
+    @property
+    def reductions(self) -> list[terms.Reduce]:
+        return [term for _, term in self.steps if isinstance(term, terms.Reduce)]
+
+
+def match_rows(part: Part) -> RowsForm | None:
+    pointwise = {x: formula for x, formula in part.inner.items() if not terms.reductions(formula)}
+    space = Space.of(part.root, pointwise)
+    per_row: dict[Tensor, Term] = {}
+    for tensor in reversed([x for x in part.inner if x not in pointwise]):
+        uses = [x for x in accesses(*space.formulas, *per_row.values()) if x.load.tensor is tensor]
+        varies = any(x.is_conditional or x.load.names & dict(x.reduced).keys() for x in uses)
+        if varies or len({x.load for x in uses}) != 1:
+            return None
+        position = at_position(uses[0].load.expressions)
+        per_row[tensor] = inlining(pointwise, position)(part.inner[tensor])
+    totals = outer_reductions(*space.formulas, *per_row.values())
+    rows = {space.axes.among(total.names) for total in totals}
+    if len(rows) != 1 or any(space.axes.among(x.names) not in rows for x in per_row.values()):
+        return None
+    return _with_steps(space, rows.pop(), dict(reversed(per_row.items())))
+
+
+def _with_steps(space: Space, rows: Axes, per_row: dict[Tensor, Term]) -> RowsForm:
+    steps: dict[Term, Tensor] = {}
+    kept: dict[Tensor, Term] = {}
+
+    def step(term: Term) -> Term:
+        return terms.load(
+            steps.setdefault(term, Tensor((symbol(SLOT),), term.dtype)), [symbol(SLOT)]
+        )
+
+    def load(tensor: Tensor, at: tuple[Index | Term, ...], depth: int) -> Term:
+        return kept.get(tensor) or terms.load(tensor, at)
+
+    def after_steps(formula: Term) -> Term:
+        formula = Substitution({}, load)(formula)
+        return Replacement({total: step(total) for total in outer_reductions(formula)})(formula)
+
+    for tensor, formula in per_row.items():
+        rest = after_steps(formula)
+        kept[tensor] = step(rest) if rest.parts else rest
+    space = replace(space, formulas=tuple(map(after_steps, space.formulas)))
+    return RowsForm(space, rows, tuple((tensor, term) for term, tensor in steps.items()))

@@ -1,0 +1,1 @@
+"""Bufferization: from calls on tensors to launches on buffers."""

@@ -1,0 +1,120 @@
+"""``nn-hoist-constants``: moves work on weights from every call to link time."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from xdsl.context import Context
+from xdsl.dialects.builtin import ModuleOp
+from xdsl.ir import Block, Operation, SSAValue
+from xdsl.passes import ModulePass
+from xdsl.transforms.common_subexpression_elimination import KnownOps
+
+from ....core.shapes import estimated_size
+from ....dialects import nn
+from ....dialects.common.types import shape_of
+from ....dialects.nn.regions import copy_body
+from ..constness import ancestors, constant_values
+from ..matching import is_splat, users
+from ..rewriting import erase_unused, graph_blocks, remark, replace
+
+_MAX_TABLE_ELEMENTS = 1 << 22
+"""A larger tensor is stored only if it is about the size of the weights that it comes from."""
+
+_MAX_SHARED_OPS = 64
+"""Initialisers share nothing, so each repeats its ancestors. This keeps the total linear."""
+
+_LAZY = (nn.BroadcastOp, nn.ConstantOp, nn.ExtentsOp, nn.InitOp, nn.IotaOp)
+"""Storing the result of one of these would save no work."""
+
+
+@dataclass(frozen=True)
+class HoistConstantsPass(ModulePass):
+    """Wraps each computation on weights alone in an ``nn.init``. Nothing is evaluated here.
+
+    matmul(x, transpose(w)) -> matmul(x, init { transpose(w) })
+    """
+
+    name = "nn-hoist-constants"
+
+    def apply(self, ctx: Context, op: ModuleOp) -> None:
+        for block in graph_blocks(op):
+            erase_unused(block.ops)
+            _share_constants(block)
+            stored = _values_to_store(block)
+            inits = [_initialiser(value) for value in stored]
+            for value, init in zip(stored, inits, strict=True):
+                assert isinstance(value.owner, Operation)
+                block.insert_op_before(init, value.owner)
+                value.replace_all_uses_with(init.result)
+            erase_unused(block.ops)
+
+
+def _share_constants(block: Block) -> None:
+    """A weight that several layers transform alike must be stored once."""
+    constants, known = constant_values(block), KnownOps()
+    for op in list(block.ops):
+        if isinstance(op, nn.ValueOp) and op.result in constants:
+            if (earlier := known.get(op)) is None:
+                known[op] = op
+            else:
+                replace(op, earlier.results)
+
+
+@dataclass(frozen=True)
+class _Ancestry:
+    ops: int
+    """How many operations compute a value, counting a shared one for each use."""
+    elements: int
+    """How many of its elements can be distinct numbers from weights."""
+
+
+def _hoistable(block: Block) -> set[Operation]:
+    constants = constant_values(block)
+    usable: dict[SSAValue, _Ancestry] = {}
+    hoistable: set[Operation] = set()
+    for op in block.ops:
+        if len(op.results) != 1 or (value := op.results[0]) not in constants:
+            continue
+        if not all(operand in usable for operand in op.operands):
+            continue
+        size = estimated_size(shape_of(value))
+        if op.operands:
+            elements = min(size, sum(usable[operand].elements for operand in op.operands))
+        else:
+            elements = 0 if is_splat(value) or isinstance(op, nn.IotaOp) else size
+        # Winograd's transform, the largest that a pass asks for, makes weights 4 times bigger.
+        if size > max(_MAX_TABLE_ELEMENTS, 8 * elements) and not isinstance(op, _LAZY):
+            remark(op, f"not hoisted: it would store {size} elements made from {elements}")
+            continue
+        hoistable.add(op)
+        ops = 1 + sum(usable[operand].ops for operand in dict.fromkeys(op.operands))
+        if ops <= _MAX_SHARED_OPS or len(users(value)) == 1:
+            usable[value] = _Ancestry(ops, elements if isinstance(op, _LAZY) else size)
+    return hoistable
+
+
+def _values_to_store(block: Block) -> list[SSAValue]:
+    hoistable = _hoistable(block)
+    stored: list[SSAValue] = []
+    for op in reversed(block.ops):
+        if op in hoistable and not hoistable.issuperset(users(op.results[0])):
+            if isinstance(op, _LAZY):
+                hoistable.remove(op)
+            else:
+                stored.append(op.results[0])
+    return stored
+
+
+def _initialiser(value: SSAValue) -> nn.InitOp:
+    body, copies = Block(), dict[SSAValue, SSAValue]()
+    sources = ancestors([value])
+    for op in sources:
+        if isinstance(op, nn.InitOp):
+            (copies[op.result],) = copy_body(op.body.block, body.add_op)
+        else:
+            body.add_op(op.clone(copies))
+    body.add_op(nn.YieldOp.of([copies[value]]))
+    init = nn.InitOp.of([], value.type, body=body)
+    init.location = sources[-1].location
+    return init

@@ -1,0 +1,1 @@
+"""Rewrites that let contractions read narrow operands."""

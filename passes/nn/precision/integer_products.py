@@ -1,0 +1,104 @@
+"""``nn-integer-products``: multiplies the small integers of a quantised model two at a time."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+
+import numpy as np
+from xdsl.context import Context
+from xdsl.dialects.builtin import ModuleOp
+from xdsl.ir import SSAValue
+from xdsl.passes import ModulePass
+
+from ....core.dtypes import I32, is_integer
+from ....core.shapes import estimated_size
+from ....dialects import nn
+from ....dialects.common.types import dtype_of, shape_of
+from ....dialects.interpreter import splat_value
+from ....dialects.nn import Graph, Tensor
+from ....dialects.nn.helpers.axes import pad_axis
+from ....dialects.nn.pairs import paired
+from ..rewriting import graph_blocks, remark, rewrite
+
+_MOVES = (nn.BroadcastOp, nn.ConcatOp, nn.PadOp, nn.ReshapeOp, nn.SliceOp, nn.TransposeOp)
+
+_MAX_STEPS = 8
+"""How far back a bound is sought. A zero point, padding and a layout take about five steps."""
+
+_MAX_READ = 1 << 16
+"""Elements of a constant whose values are looked at."""
+
+
+@dataclass(frozen=True)
+class IntegerProductsPass(ModulePass):
+    """Packs the operands of an i32 product into pairs, if all their values fit 16 bits.
+
+    matmul(x, w) -> pair_matmul(pair(x[:, :K/2], x[:, K/2:]), pair(w[:K/2], w[K/2:]))
+
+    A convolution pairs its input channels. The result is exact, unlike that of the 8-bit
+    instructions of AVX2, which saturate.
+    """
+
+    name = "nn-integer-products"
+
+    def apply(self, ctx: Context, op: ModuleOp) -> None:
+        for block in graph_blocks(op):
+            rewriter = _Rewriter()
+            rewrite(block, [rewriter.matmul, rewriter.conv])
+
+
+@dataclass(frozen=True)
+class _Rewriter:
+    pairs: dict[tuple[SSAValue, int], SSAValue] = field(default_factory=dict)
+    """Products that share an operand share its pairs."""
+
+    def matmul(self, op: nn.MatmulOp, graph: Graph) -> Tensor | None:
+        if not _can_pair(op):
+            return None
+        return graph.emit(nn.PairMatmulOp, self._operands(op, graph), op.shape, I32)
+
+    def conv(self, op: nn.ConvOp, graph: Graph) -> Tensor | None:
+        if op.groups != 1 or not _can_pair(op):
+            return None
+        return graph.emit(nn.PairConvOp, self._operands(op, graph), op.shape, I32, **op.properties)
+
+    def _operands(self, op: nn.ValueOp, graph: Graph) -> list[Tensor]:
+        operands = []
+        for x, from_end in zip(map(graph, op.operands), (1, 2), strict=True):
+            if (key := (x.value, axis := x.rank - from_end)) not in self.pairs:
+                even = pad_axis(x, axis, 0, x.shape[axis] % 2)
+                self.pairs[key] = paired(even, axis).value
+            operands.append(graph(self.pairs[key]))
+        return operands
+
+
+def _can_pair(op: nn.ValueOp) -> bool:
+    if op.dtype != I32:
+        return False
+    if not isinstance(depth := shape_of(op.operands[0])[-1], int) or depth < 2:
+        remark(op, "not in pairs: its depth must be a number, and at least 2")
+        return False
+    if max(_magnitude(x, _MAX_STEPS) for x in op.operands) >= 1 << 15:
+        remark(op, "not in pairs: an operand may not fit 16 bits")
+        return False
+    return True
+
+
+def _magnitude(value: SSAValue, steps: int) -> int:
+    """No element of an integer tensor is further than this from zero."""
+    op, limits = value.owner, np.iinfo(dtype_of(value))
+    any_value = max(-limits.min, limits.max)
+    if (splat := splat_value(value)) is not None:
+        return abs(int(splat))
+    if isinstance(op, nn.ConstantOp) and estimated_size(op.shape) <= _MAX_READ:
+        data = op.value.data.read()
+        return max(-int(data.min(initial=0)), int(data.max(initial=0)))
+    if limits.bits < 32 or not steps or not isinstance(op, (*_MOVES, nn.ElementwiseOp)):
+        return any_value
+    name = op.function_name if isinstance(op, nn.ElementwiseOp) else "move"
+    if name not in ("add", "sub", "cast", "move") or not is_integer(dtype_of(op.operands[0])):
+        return any_value
+    if limits.min == 0:
+        return any_value  # A negative number would wrap to a large one.
+    magnitudes = [_magnitude(x, steps - 1) for x in op.operands]
+    return min(max(magnitudes) if name == "move" else sum(magnitudes), any_value)

@@ -1,0 +1,1 @@
+"""Rewrites that make a graph smaller or canonical, on any target."""

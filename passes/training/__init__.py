@@ -1,0 +1,1 @@
+"""Automatic differentiation, and what else makes a model a training step."""

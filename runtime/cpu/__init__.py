@@ -1,0 +1,1 @@
+"""Runs a program on the CPU: the executor and its thread pool."""

@@ -1,0 +1,1 @@
+"""The files that Lamina stores: saved models, checkpoints and the cache."""

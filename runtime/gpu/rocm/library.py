@@ -1,0 +1,146 @@
+"""AMD's HIP runtime, through ctypes, with every status checked."""
+
+from __future__ import annotations
+
+import ctypes
+import os
+from collections.abc import Callable
+from contextlib import suppress
+from ctypes import POINTER, Structure, c_char_p, c_float, c_int, c_size_t, c_uint
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+from ....core.targets.gpu import simulated_arch
+from ....errors import DeviceError
+from ...system.interrupts import deferred_interrupts
+from ..device import WITHOUT_A_GPU, DriverError
+
+Word = c_size_t
+"""A pointer, a handle or a size."""
+
+SIGNATURES: dict[str, tuple[list[Any], list[Any]]] = {
+    "hipRuntimeGetVersion": ([c_int], []),
+    "hipGetDeviceCount": ([c_int], []),
+    "hipGetDevice": ([c_int], []),
+    "hipSetDevice": ([], [c_int]),
+    "hipGetDeviceProperties": ([], [Word, c_int]),
+    "hipDeviceCanAccessPeer": ([c_int], [c_int, c_int]),
+    "hipDeviceEnablePeerAccess": ([], [c_int, c_uint]),
+    "hipDeviceSynchronize": ([], []),
+    "hipMemGetInfo": ([Word, Word], []),
+    "hipMalloc": ([Word], [Word]),
+    "hipFree": ([], [Word]),
+    "hipHostMalloc": ([Word], [Word, c_uint]),
+    "hipHostFree": ([], [Word]),
+    "hipMemcpyHtoDAsync": ([], [Word] * 4),
+    "hipMemcpyDtoHAsync": ([], [Word] * 4),
+    "hipMemcpyDtoDAsync": ([], [Word] * 4),
+    "hipMemcpyPeerAsync": ([], [Word, c_int, Word, c_int, Word, Word]),
+    "hipMemsetAsync": ([], [Word, c_int, Word, Word]),
+    "hipModuleLoadData": ([Word], [Word]),
+    "hipModuleUnload": ([], [Word]),
+    "hipModuleGetFunction": ([Word], [Word, Word]),
+    "hipModuleLaunchKernel": ([], [Word, *[c_uint] * 7, Word, Word, Word]),
+    "hipStreamCreateWithFlags": ([Word], [c_uint]),
+    "hipStreamDestroy": ([], [Word]),
+    "hipStreamSynchronize": ([], [Word]),
+    "hipStreamWaitEvent": ([], [Word, Word, c_uint]),
+    "hipEventCreateWithFlags": ([Word], [c_uint]),
+    "hipEventDestroy": ([], [Word]),
+    "hipEventRecord": ([], [Word, Word]),
+    "hipEventElapsedTime": ([c_float], [Word, Word]),
+    "hipGraphCreate": ([Word], [c_uint]),
+    "hipGraphDestroy": ([], [Word]),
+    "hipGraphAddKernelNode": ([Word], [Word] * 4),
+    "hipGraphAddMemcpyNode1D": ([Word], [*[Word] * 6, c_int]),
+    "hipGraphInstantiate": ([Word], [Word] * 4),
+    "hipGraphExecDestroy": ([], [Word]),
+    "hipGraphExecKernelNodeSetParams": ([], [Word] * 3),
+    "hipGraphExecMemcpyNodeSetParams1D": ([], [*[Word] * 5, c_int]),
+    "hipGraphLaunch": ([], [Word, Word]),
+}
+"""What each function gives through its first parameters, and then what it takes."""
+
+CONSTANTS = {
+    "hipStreamNonBlocking": 1,
+    "hipEventDefault": 0,
+    "hipEventDisableTiming": 2,
+    "hipHostMallocPortable": 1,
+    "hipMemcpyDeviceToDevice": 3,
+}
+
+
+class KernelNodeParameters(Structure):
+    """``hipKernelNodeParams``."""
+
+    _fields_ = (
+        ("blockDim", c_uint * 3),
+        ("extra", Word),
+        ("func", Word),
+        ("gridDim", c_uint * 3),
+        ("kernelParams", Word),
+        ("sharedMemBytes", c_uint),
+    )
+
+
+class Hip:
+    """``hip.hipMalloc(n)`` gives what the call gives besides its status, or raises."""
+
+    def __init__(self, library: Any, simulator: Any = None) -> None:
+        self._library = library
+        self.simulator = simulator
+        """What stands in for the GPUs, if anything does."""
+        for describe in (library.hipGetErrorName, library.hipGetErrorString):
+            describe.restype = c_char_p
+
+    def __getattr__(self, name: str) -> Callable[..., Any]:
+        if name not in SIGNATURES:
+            raise AttributeError(name)
+        library, (gives, takes) = self._library, SIGNATURES[name]
+        function = ctypes.cast(
+            getattr(library, name), ctypes.CFUNCTYPE(c_int, *map(POINTER, gives), *takes)
+        )
+        if not isinstance(library, ctypes.CDLL):  # Ctrl-C's exception could not cross into C.
+            function = deferred_interrupts()(function)
+
+        def checked(*arguments: Any) -> Any:
+            results = [kind() for kind in gives]
+            if code := function(*results, *arguments):
+                status = library.hipGetErrorName(code).decode()
+                cause = library.hipGetErrorString(code).decode()
+                details = "" if cause == status else f": {cause}"
+                raise DriverError(f"{name} failed with {status}{details}", status)
+            return results[0].value if len(results) == 1 else [x.value for x in results]
+
+        setattr(self, name, checked)
+        return checked
+
+
+def find_library(name: str) -> ctypes.CDLL | None:
+    """One of ROCm's, from ``ROCM_PATH``, the loader's own path or the usual place."""
+    chosen = [Path(root, "lib")] if (root := os.environ.get("ROCM_PATH")) else []
+    for folder in (*chosen, Path(), Path("/opt/rocm/lib")):
+        for version in ("", ".7", ".6", ".5"):
+            with suppress(OSError):
+                return ctypes.CDLL(str(folder / f"lib{name}.so{version}"))
+    return None
+
+
+def hip() -> Hip:
+    return _load(simulated_arch("rocm"))
+
+
+@cache
+def _load(simulated: str | None) -> Hip:
+    if simulated:
+        from .simulator import SimulatedLibrary
+
+        stand_in = SimulatedLibrary(simulated)
+        return Hip(stand_in, stand_in.simulation)
+    if (library := find_library("amdhip64")) is None:
+        raise DeviceError(
+            "ROCm is not available: there is no HIP runtime (libamdhip64.so). Install ROCm, or "
+            f"set ROCM_PATH to where it is. {WITHOUT_A_GPU}"
+        )
+    return Hip(library)

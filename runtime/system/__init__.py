@@ -1,0 +1,1 @@
+"""What the process and the operating system provide: memory, files, cores and the JIT."""
