@@ -22,7 +22,7 @@ from engines import median_seconds
 from lamina.core.accuracy import relative_error
 from lamina.dialects import te
 from lamina.dialects.settings import target_of
-from lamina.dialects.te.program import read_kernel
+from lamina.dialects.te.stage_graph import read_kernel
 from lamina.lowering.cpu.heuristics import default_schedule
 from models import Feeds
 from xdsl.context import Context

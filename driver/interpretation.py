@@ -12,7 +12,7 @@ from ..core.guards import BrokenGuardError, Facts
 from ..dialects.entry import function_signature, main_function
 from ..dialects.interpreter import interpret_module
 from ..runtime.signature import Signature, UndecidedError
-from ..runtime.variants import Variants
+from ..runtime.specialisations import Variants
 
 
 def interpret_variants(

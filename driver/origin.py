@@ -11,8 +11,8 @@ from typing import Any
 from ..errors import InvalidModelError
 from ..frontend.converters import InputType
 from ..runtime.program import Origin
+from ..runtime.specialisations import NoVariantError
 from ..runtime.system.memory import Memory
-from ..runtime.variants import NoVariantError
 from .compilation import Compilation
 from .link.model_cache import Contents
 from .options import DECLARATIONS, without_reports

@@ -10,7 +10,7 @@ from xdsl.passes import ModulePass
 from xdsl.utils.arg_spec import parse_pipeline
 
 from ..errors import OptionError
-from ..runtime.variants import NoVariantError
+from ..runtime.specialisations import NoVariantError
 from .pass_manager import Pipeline, steps_of
 from .passes import Step, available_passes, parse_steps
 

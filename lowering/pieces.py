@@ -10,7 +10,7 @@ from xdsl.rewriter import Rewriter
 
 from ..dialects import te
 from ..dialects.common.types import tensor_type
-from ..dialects.te.program import Program, Stage, read_kernel, write_kernel
+from ..dialects.te.stage_graph import Program, Stage, read_kernel, write_kernel
 from ..dialects.te.terms import Tensor
 from .kernel_names import KernelNames
 

@@ -17,7 +17,7 @@ from ..core.index import evaluate, free_names, product
 from ..dialects import te
 from ..dialects.common.syntax import require
 from ..dialects.context import make_context
-from ..dialects.te.program import Program, Stage, read_kernel, write_kernel
+from ..dialects.te.stage_graph import Program, Stage, read_kernel, write_kernel
 from ..dialects.text import print_module
 from ..errors import InvalidModelError
 from ..runtime.gpu_kernel import GpuCode

@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 
 from ..core.index import Index, estimate, product
 from ..dialects.te import terms
-from ..dialects.te.program import Program, Stage
+from ..dialects.te.stage_graph import Program, Stage
 from ..dialects.te.terms import Term
 
 FLOPS: Mapping[str, int] = {"cast": 0, "dot_pairs": 3}

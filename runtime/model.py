@@ -22,9 +22,9 @@ from .program import Origin, Program
 from .reports import Profile, Stats
 from .settings import RunSettings
 from .signature import TensorSpec
+from .specialisations import NoVariantError, Variants
 from .state import Weights
 from .tuning_window import WINDOW
-from .variants import NoVariantError, Variants
 from .written_inputs import destinations, returned, write_back
 
 _log = logging.getLogger("lamina")

@@ -13,9 +13,9 @@ from .executors import Backend, make_backend, why_not_runnable
 from .program import ALL_REDUCE, Origin, Program, Step, map_steps
 from .reports import Profile
 from .settings import RunSettings
+from .specialisations import Variants
 from .state import State, without_values
 from .tuning_window import WINDOW
-from .variants import Variants
 from .written_inputs import is_written
 
 if TYPE_CHECKING:

@@ -10,7 +10,7 @@ from typing import Any
 from ..core.dtypes import is_float
 from ..core.shapes import Shape, format_shape
 from ..dialects.te.adjoint import add_adjoints
-from ..dialects.te.program import Program
+from ..dialects.te.stage_graph import Program
 from ..errors import InvalidModelError, did_you_mean
 from . import functions
 from .graphs import placeholders_of

@@ -17,7 +17,7 @@ from ..dialects.entry import make_main
 from ..dialects.settings import record_version
 from ..dialects.te import terms
 from ..dialects.te.compute import Values, emit_stages
-from ..dialects.te.program import Stage
+from ..dialects.te.stage_graph import Stage
 from ..errors import InvalidModelError
 from .checks import with_checks
 from .tensors import Operation, Tensor, in_order, placeholder, require_tensors

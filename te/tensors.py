@@ -14,7 +14,7 @@ from ..core.dtypes import I64, DType, is_integer
 from ..core.index import Index
 from ..core.shapes import Shape, format_shape
 from ..dialects.te import terms
-from ..dialects.te.program import Program, Stage, axis_variables
+from ..dialects.te.stage_graph import Program, Stage, axis_variables
 from ..dialects.te.terms import Substitution, Term
 from ..errors import InvalidModelError
 from .checks import review

@@ -14,7 +14,7 @@ from xdsl.utils.exceptions import VerifyException
 from ..dialects import nn
 from ..dialects.common.syntax import require
 from ..dialects.common.types import tensor_type
-from ..dialects.te.program import Program
+from ..dialects.te.stage_graph import Program
 from ..dialects.te.terms import load
 from ..errors import InvalidModelError
 from ..lowering.graph.nn_to_te import lower_block

@@ -15,7 +15,7 @@ from .. import te
 from ..common import scalar
 from ..nn import pairs
 from ..te import terms
-from ..te.program import axis_name, read_kernel
+from ..te.stage_graph import axis_name, read_kernel
 from . import nn
 from .core import Interpreter, Rule
 

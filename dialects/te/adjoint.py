@@ -15,8 +15,8 @@ from ..common.scalar import identity
 from . import terms
 from .accesses import offset_of
 from .inversion import linear_factors, solve
-from .program import Program, at_position, axis_variables
 from .ranges import Conditions, sides
+from .stage_graph import Program, at_position, axis_variables
 from .terms import Load, Substitution, Tensor, Term
 
 Extents = dict[str, Index]

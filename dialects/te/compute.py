@@ -16,7 +16,7 @@ from ..nn.regions import WrappingOp
 from . import terms
 from .adjoint import add_adjoints
 from .ops import UNLIKELY, DefinesElements, is_variable, require_formula
-from .program import Program, Stage, read_formulas, write_formulas
+from .stage_graph import Program, Stage, read_formulas, write_formulas
 from .terms import Tensor, Term
 
 

@@ -13,7 +13,7 @@ from ...core.index import Index
 from .. import nn
 from . import terms
 from .compute import Values, emit_formula
-from .program import axis_variables
+from .stage_graph import axis_variables
 from .terms import Tensor, Term
 
 

@@ -22,7 +22,7 @@ from ...dialects.entry import functions, guards_of
 from ...dialects.settings import SOURCE
 from ...dialects.text import fingerprint_of
 from ...errors import InvalidModelError
-from ...runtime.variants import NoVariantError
+from ...runtime.specialisations import NoVariantError
 from ..options import check_options, without_reports
 from .snapshot import Snapshot
 

@@ -10,8 +10,8 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 from ...core.dtypes import dtype_name, dtype_named
 from ...core.guards import Facts
 from ...dialects.common.arrays import Array
+from ...runtime.specialisations import NoVariantError
 from ...runtime.system.files import protect
-from ...runtime.variants import NoVariantError
 from ..extensions import registry
 
 if TYPE_CHECKING:

@@ -21,7 +21,7 @@ from ...core.index import Index, ceildiv, is_nonnegative
 from ...dialects.common.scalar import REDUCERS, identity
 from ...dialects.common.syntax import require
 from ...dialects.te import terms
-from ...dialects.te.program import axis_variables
+from ...dialects.te.stage_graph import axis_variables
 from ...dialects.te.terms import Tensor, Term
 from ...errors import UnsupportedError
 from .scalars import FUNCTIONS

@@ -14,7 +14,7 @@ from ...dialects import nn
 from ...dialects.common.syntax import require
 from ...dialects.interpreter import KnownValues
 from ...dialects.te import terms
-from ...dialects.te.program import axis_variables
+from ...dialects.te.stage_graph import axis_variables
 from ...dialects.te.terms import Tensor, Term
 from ...errors import UnsupportedError
 from .scalars import index_of

@@ -14,7 +14,7 @@ from ...core.index import Index, symbol
 from ...core.index_syntax import symbol_name
 from ...core.shapes import Shape
 from ...errors import InputError, UnsupportedError, did_you_mean
-from ...runtime.variants import NoVariantError
+from ...runtime.specialisations import NoVariantError
 from .tensors import element_type
 
 _PLACEHOLDERS = ("", "?", "None", "-1")

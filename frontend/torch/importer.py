@@ -21,7 +21,7 @@ from ...dialects.nn import ConstantOp, Tensor
 from ...dialects.nn.helpers.functions import floor_mod
 from ...dialects.weights import role_of, weight_location
 from ...errors import InputError, InvalidModelError, OptionError, UnsupportedError, did_you_mean
-from ...runtime.variants import NoVariantError
+from ...runtime.specialisations import NoVariantError
 from ..graph import SourceGraph, measure
 from ..measures import NotNativeError, erase_unread
 from ..random_bits import thread_counter

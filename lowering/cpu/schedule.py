@@ -10,7 +10,7 @@ from xdsl.passes import ModulePass
 
 from ...dialects import te
 from ...dialects.settings import target_of
-from ...dialects.te.program import read_kernel
+from ...dialects.te.stage_graph import read_kernel
 from .heuristics import default_schedule
 
 

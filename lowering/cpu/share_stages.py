@@ -17,7 +17,7 @@ from ...core.targets.cpu import Target
 from ...dialects import te
 from ...dialects.settings import target_of
 from ...dialects.te import terms
-from ...dialects.te.program import Program, Stage, at_position, axis_name, axis_variables
+from ...dialects.te.stage_graph import Program, Stage, at_position, axis_name, axis_variables
 from ...dialects.te.terms import Substitution, Tensor, Term
 from ..pieces import cut_kernels, piece_of
 from ..work import SMALLEST_TASK, operations

@@ -14,7 +14,7 @@ from ...core.targets.cpu import Target
 from ...dialects import plan, simd, te
 from ...dialects.settings import target_of
 from ...dialects.te.ops import in_place_mark
-from ...dialects.te.program import read_kernel
+from ...dialects.te.stage_graph import read_kernel
 from .heuristics import default_schedule
 from .loops.kernel import emit_kernel
 from .routines import routine_to_loops

@@ -15,14 +15,14 @@ from ...core.targets.gpu import GpuTarget
 from ...dialects import te
 from ...dialects.simt.schedule import schedule_of
 from ...dialects.te import terms
-from ...dialects.te.program import Program, Stage
+from ...dialects.te.stage_graph import Program, Stage
 from ...dialects.te.terms import Tensor, Term
 from ..pieces import cut_kernels, piece_of
 from ..work import INSTRUCTIONS, operations
-from .heuristics.products import attention_schedule, product_parts
+from .heuristics.contractions import attention_schedule, product_parts
 from .heuristics.reductions import reduction_parts
 from .matchers.attention import REDUCTIONS, match_attention
-from .matchers.product import match_product
+from .matchers.contraction import match_product
 from .matchers.rows import match_rows
 from .matchers.space import Part, inlining, likely
 from .parts import picked_from, restricted, target_or_default, upstream

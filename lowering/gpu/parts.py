@@ -12,7 +12,7 @@ from ...dialects.common.diagnostics import place_of
 from ...dialects.settings import gpu_target_of
 from ...dialects.simt.schedule import schedule_of
 from ...dialects.te import terms
-from ...dialects.te.program import Program, Stage
+from ...dialects.te.stage_graph import Program, Stage
 from ...dialects.te.terms import Tensor, Term
 from ...errors import InvalidModelError
 from .matchers.space import Part

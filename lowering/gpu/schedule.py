@@ -10,7 +10,7 @@ from xdsl.passes import ModulePass
 
 from ...dialects import simt, te
 from ...dialects.simt.schedule import SCHEDULE, schedule_of
-from ...dialects.te.program import read_kernel
+from ...dialects.te.stage_graph import read_kernel
 from .heuristics import default_schedule
 from .parts import parts_of, target_or_default
 

@@ -17,8 +17,8 @@ from ...runtime.gpu_kernel import GpuCode
 from ..search_space import Space, with_entry
 from . import generate_kernel
 from .heuristics import default_schedule
-from .heuristics.products import MOST_THREADS, product_cycles
-from .matchers.product import match_product
+from .heuristics.contractions import MOST_THREADS, product_cycles
+from .matchers.contraction import match_product
 from .parts import parts_of
 from .te_to_simt import launch_of
 

@@ -6,7 +6,7 @@ from ...core.index import Index, ceildiv
 from ...core.shapes import Shape
 from ...dialects.common.scalar import identity
 from ...dialects.te import terms
-from ...dialects.te.program import Program, Stage, at_position, axis_variables
+from ...dialects.te.stage_graph import Program, Stage, at_position, axis_variables
 from ...dialects.te.terms import Substitution, Term
 from .matchers.space import Axes, Replacement
 

@@ -22,20 +22,20 @@ from ...dialects.simt import schedule as schedules
 from ...dialects.simt.builder import Array, Builder
 from ...dialects.simt.ops import memref_type
 from ...dialects.te.ops import in_place_mark
-from ...dialects.te.program import read_kernel
+from ...dialects.te.stage_graph import read_kernel
 from ...errors import InvalidModelError
 from ..work import flops_of
 from .heuristics import default_schedule
 from .kernels.attention import attention_launch
 from .kernels.bound import bound_launch
+from .kernels.contraction import product_launch
 from .kernels.elementwise import elementwise_launch
-from .kernels.formulas import Evaluator
+from .kernels.expressions import Evaluator
 from .kernels.launch import Launch, Thread
-from .kernels.product import product_launch
 from .kernels.rows import rows_launch
 from .kernels.transpose import transpose_launch
 from .matchers.attention import match_attention
-from .matchers.product import match_product
+from .matchers.contraction import match_product
 from .matchers.rows import match_rows
 from .matchers.space import Part
 from .matchers.transpose import match_transpose

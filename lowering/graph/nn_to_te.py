@@ -17,13 +17,13 @@ from ...dialects.common.syntax import node_name
 from ...dialects.common.types import decode_type
 from ...dialects.nn.decomposition import decompose, is_decomposable
 from ...dialects.nn.regions import yielded
-from ...dialects.te.program import Program, write_kernel
+from ...dialects.te.stage_graph import Program, write_kernel
 from ...dialects.te.terms import Tensor, load
 from ...errors import UnsupportedError
 from ...passes.nn.fusion import kinds
 from ...passes.nn.rewriting import graph_blocks
 from ..kernel_names import KernelNames
-from .formulas import add_stages
+from .expressions import add_stages
 
 
 @dataclass(frozen=True)

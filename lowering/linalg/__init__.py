@@ -22,7 +22,7 @@ from ...dialects.interpreter import RULES, Interpreter
 from ...dialects.nn.regions import yielded
 from ...dialects.state import states_of
 from ...dialects.te import terms
-from ...dialects.te.program import axis_variables, read_kernel
+from ...dialects.te.stage_graph import axis_variables, read_kernel
 from ...errors import UnsupportedError
 from ...runtime.signature import Signature
 from .scalars import Scalars

@@ -19,7 +19,7 @@ from ...core.index import Index, as_atom, free_names, minimum, symbol, terms_of,
 from ...core.shapes import Shape
 from ...dialects.common.scalar import identity
 from ...dialects.te import terms
-from ...dialects.te.program import at_position
+from ...dialects.te.stage_graph import at_position
 from ...dialects.te.terms import Tensor, Term
 from ..outer_terms import outer_terms
 from .scalars import Scalars, scalar_type

@@ -9,7 +9,7 @@ from xdsl.ir import Operation
 
 from ...dialects import plan, te
 from ...dialects.settings import gpu_target_of
-from ...dialects.te.program import read_kernel
+from ...dialects.te.stage_graph import read_kernel
 
 
 class Failures:

@@ -21,7 +21,7 @@ from ...dialects.common.syntax import find_symbol
 from ...dialects.entry import functions
 from ...dialects.te.accesses import accesses, offset_of
 from ...dialects.te.ops import IN_PLACE
-from ...dialects.te.program import Program, axis_variables, read_kernel
+from ...dialects.te.stage_graph import Program, axis_variables, read_kernel
 from ...dialects.te.terms import Tensor
 from ..nn.rewriting import remark
 from .failures import Failures

@@ -15,7 +15,7 @@ from ...core.shapes import estimated_size
 from ...dialects import te
 from ...dialects.te import terms
 from ...dialects.te.accesses import Access, accesses, box_conditions, is_contiguous, stride_of
-from ...dialects.te.program import (
+from ...dialects.te.stage_graph import (
     Program,
     Stage,
     at_position,

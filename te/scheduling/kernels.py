@@ -12,10 +12,10 @@ from ...core.targets.cpu import Target
 from ...core.targets.gpu import GpuTarget
 from ...dialects import nn, simt, te
 from ...dialects.simt.schedule import SCHEDULE
-from ...dialects.te import program as programs
+from ...dialects.te import stage_graph as programs
 from ...dialects.te import terms
 from ...dialects.te.compute import Values
-from ...dialects.te.program import Program, write_kernel
+from ...dialects.te.stage_graph import Program, write_kernel
 from ...errors import InvalidModelError
 from ...lowering.cpu.loops.elements import splittable_sum
 from ...lowering.gpu.matchers.space import inlining

@@ -8,7 +8,7 @@ from ....core.index import estimate
 from ....core.targets.cpu import Target
 from ....dialects.te import Nest
 from ....dialects.te.accesses import box_conditions
-from ....dialects.te.program import Program, Stage
+from ....dialects.te.stage_graph import Program, Stage
 from .placement import Placer
 from .tasks import Sizes, inner_order, plain_tasks, product_tasks, streams_panels
 from .tiles import Tiled, choose_tile

@@ -9,7 +9,7 @@ from dataclasses import replace
 from ....core.index import product
 from ....core.targets.cpu import Target
 from ....dialects.te import Nest
-from ....dialects.te.program import Program, Stage
+from ....dialects.te.stage_graph import Program, Stage
 from ....dialects.te.terms import Load
 from ....passes.panels import MEMORY_BYTES_PER_CYCLE
 from ...work import SMALLEST_TASK

@@ -11,7 +11,7 @@ from ....core.shapes import Shape
 from ....core.targets.cpu import Target
 from ....dialects.te import Nest, terms
 from ....dialects.te.accesses import panel_width
-from ....dialects.te.program import Stage, axis_name
+from ....dialects.te.stage_graph import Stage, axis_name
 from ....dialects.te.terms import Load
 from ...work import INSTRUCTIONS_PER_CYCLE, SMALLEST_TASK, instructions_per_vector
 from .tiles import Tiled

@@ -20,7 +20,7 @@ from ....core.shapes import Shape, estimated_size, next_power_of_two, unflatten
 from ....core.targets.cpu import Target
 from ....dialects.te import Nest, terms
 from ....dialects.te.accesses import offset_of, panel_width, stride_of
-from ....dialects.te.program import axis_name
+from ....dialects.te.stage_graph import axis_name
 from ....dialects.te.terms import Load, Reduce, Term
 from ....passes.panels import panel_vectors, tile_rows, vector_lanes
 from ...work import INSTRUCTIONS, operations

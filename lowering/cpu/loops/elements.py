@@ -11,7 +11,7 @@ from ....core.index import Index, free_names, substitute, terms_of, var
 from ....dialects.simd.builder import Value
 from ....dialects.te import terms
 from ....dialects.te.accesses import stride_of
-from ....dialects.te.program import axis_name
+from ....dialects.te.stage_graph import axis_name
 from ....dialects.te.terms import Term
 from ....errors import InvalidModelError
 from .functions import FUNCTIONS

@@ -16,7 +16,7 @@ from ....dialects import simd
 from ....dialects.simd.builder import Builder, Value
 from ....dialects.te import Nest, terms
 from ....dialects.te.accesses import box_conditions
-from ....dialects.te.program import Program, Stage, at_position, axis_name
+from ....dialects.te.stage_graph import Program, Stage, at_position, axis_name
 from ....dialects.te.terms import Tensor, Term
 from ....errors import InvalidModelError
 from ....runtime.kernel import MIN_SCRATCH_BYTES

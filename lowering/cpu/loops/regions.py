@@ -20,7 +20,7 @@ from ....core.index import (
     minimum,
 )
 from ....dialects.te.accesses import accesses
-from ....dialects.te.program import Stage, axis_name
+from ....dialects.te.stage_graph import Stage, axis_name
 from ....dialects.te.terms import Tensor, Term
 
 

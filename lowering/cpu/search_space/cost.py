@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from ....core.index import Index, evaluate, product
 from ....core.targets.cpu import Target
 from ....dialects.te import Nest, terms
-from ....dialects.te.program import Program, Stage, axis_name
+from ....dialects.te.stage_graph import Program, Stage, axis_name
 from ...work import INSTRUCTIONS, INSTRUCTIONS_PER_CYCLE, operations
 from ..loops.regions import Span, needed_boxes
 

@@ -11,7 +11,7 @@ from ....core.index import estimate
 from ....core.targets.cpu import Target
 from ....dialects.te import Nest, terms
 from ....dialects.te.accesses import panel_width
-from ....dialects.te.program import Stage, axis_name
+from ....dialects.te.stage_graph import Stage, axis_name
 from ....passes.panels import tile_rows
 from ..heuristics.tasks import even_step, tile_counts
 

@@ -5,12 +5,12 @@ from __future__ import annotations
 from ....core.targets.gpu import GpuTarget
 from ....dialects.simt.schedule import Schedule
 from ..matchers.attention import match_attention
-from ..matchers.product import match_product
+from ..matchers.contraction import match_product
 from ..matchers.rows import match_rows
 from ..matchers.space import Part
 from ..matchers.transpose import match_transpose
+from .contractions import attention_schedule, product_schedule
 from .memory_bound import elementwise_schedule, transpose_schedule
-from .products import attention_schedule, product_schedule
 from .reductions import rows_schedule
 
 

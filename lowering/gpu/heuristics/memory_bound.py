@@ -12,7 +12,7 @@ from ....dialects.simt.schedule import Elementwise, Transpose
 from ....dialects.te import terms
 from ....dialects.te.accesses import offset_of
 from ....dialects.te.terms import Substitution, Term
-from ..kernels.formulas import aligned_run, for_every_lane
+from ..kernels.expressions import aligned_run, for_every_lane
 from ..matchers.space import LANE, Axes, Space, likely
 from ..matchers.transpose import TransposeForm
 

@@ -19,10 +19,10 @@ from ....dialects.simt.schedule import Attention
 from ....dialects.te.terms import Term
 from ..matchers.attention import AttentionForm
 from ..matchers.space import Replacement, likely
+from .contraction import require_multiples, write_sums
 from .launch import Launch, Thread, round_up
 from .mma import MULTIPLIERS
 from .operands import Operand, await_panels, commit
-from .product import require_multiples, write_sums
 from .rows import across_wave
 
 

@@ -9,7 +9,7 @@ from ....core.shapes import unflatten
 from ....dialects.common.syntax import require
 from ....dialects.simt.builder import FULLY
 from ....dialects.simt.schedule import Bound, Lists
-from ....dialects.te.program import at_position, axis_name, axis_variables
+from ....dialects.te.stage_graph import at_position, axis_name, axis_variables
 from ..matchers.space import LANE, Axes, Part, Space, inlining
 from .launch import Launch, Thread
 

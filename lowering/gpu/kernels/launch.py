@@ -9,7 +9,7 @@ from ....core.index import Index
 from ....core.shapes import Shape, unflatten
 from ....core.targets.gpu import GpuTarget
 from ....dialects.simt.builder import Builder
-from .formulas import Evaluator
+from .expressions import Evaluator
 
 
 @dataclass(frozen=True)

@@ -15,7 +15,7 @@ from ....dialects.common.syntax import require
 from ....dialects.simt.builder import Array
 from ....dialects.simt.ops import MATRIX_ELEMENTS, WIDEST_ACCESS, fragment_type
 from ....dialects.te.terms import Term
-from ..matchers.product import matrix_element, narrowed
+from ..matchers.contraction import matrix_element, narrowed
 from .launch import Thread
 from .operands import Panel
 from .rows import bits_between

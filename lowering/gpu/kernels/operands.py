@@ -14,7 +14,7 @@ from ....dialects.te import terms
 from ....dialects.te.accesses import offset_of
 from ....dialects.te.terms import Substitution, Term
 from ..matchers.space import Axes, largest_load, lies_along, step_along
-from .formulas import aligned_run, for_every_lane
+from .expressions import aligned_run, for_every_lane
 from .launch import Thread
 from .tiles import Tile, shared_out, turns
 

@@ -8,7 +8,7 @@ from ....core.dtypes import F32, is_float
 from ....core.index import var
 from ....dialects.te import terms
 from ....dialects.te.terms import Substitution, Term, apply, constant
-from .product import FEWEST_SHARERS, factors
+from .contraction import FEWEST_SHARERS, factors
 from .space import Axes, Part, Space, likely, outer_reductions
 
 KEY = "$key"

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from ....core.index import Index, symbol
 from ....dialects.te import terms
 from ....dialects.te.accesses import accesses
-from ....dialects.te.program import at_position
+from ....dialects.te.stage_graph import at_position
 from ....dialects.te.terms import Substitution, Tensor, Term
 from .space import Axes, Part, Replacement, Space, inlining, outer_reductions
 

@@ -22,7 +22,7 @@ from ....core.index import (
 from ....core.shapes import Shape, unflatten
 from ....dialects.te import terms
 from ....dialects.te.accesses import offset_of
-from ....dialects.te.program import Stage, at_position, axis_variables
+from ....dialects.te.stage_graph import Stage, at_position, axis_variables
 from ....dialects.te.terms import Substitution, Tensor, Term
 from ...outer_terms import outer_terms
 

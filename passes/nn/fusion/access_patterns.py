@@ -14,7 +14,7 @@ from ....dialects import nn, te
 from ....dialects.common.types import shape_of
 from ...panels import WIDEST_VECTOR
 from . import kinds
-from .formulas import reading
+from .expressions import reading
 
 
 class Admits(IntEnum):

@@ -7,7 +7,7 @@ from xdsl.ir import Operation
 from ....core.shapes import estimated_size
 from ....dialects import nn, te
 from ....dialects.common.types import is_tensor, shape_of
-from .formulas import reduces
+from .expressions import reduces
 
 SMALL_MATRIX = 1 << 17
 """Elements of a right operand that stay in a core's cache while all the rows pass it."""

@@ -13,7 +13,7 @@ from ....core.index import Index, ceildiv, minimum
 from ....dialects.nn import Tensor
 from ....dialects.te import terms
 from ....dialects.te.compute import emit_formula
-from ....dialects.te.program import axis_variables
+from ....dialects.te.stage_graph import axis_variables
 from ....dialects.te.terms import Term
 
 MOST_ENERGY = 2048

@@ -9,7 +9,7 @@ from xdsl.dialects.builtin import ModuleOp
 from xdsl.passes import ModulePass
 
 from ....dialects import te
-from ....dialects.te.program import at_position
+from ....dialects.te.stage_graph import at_position
 from ..rewriting import building_before, graph_blocks, replace
 from .raiser import Raiser
 

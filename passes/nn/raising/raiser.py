@@ -12,8 +12,8 @@ from ....dialects import nn
 from ....dialects.te import terms
 from ....dialects.te.compute import Values, emit_formula
 from ....dialects.te.fallbacks import with_fallback
-from ....dialects.te.program import axis_variables
 from ....dialects.te.ranges import is_safe_everywhere
+from ....dialects.te.stage_graph import axis_variables
 from ....dialects.te.terms import Substitution, Term
 from ..axes import sorting_order
 from ..matching import producer

@@ -18,8 +18,8 @@ from lamina.dialects.common.array_syntax import DataAttr
 from lamina.dialects.common.arrays import Array
 from lamina.driver.compilation import Compilation
 from lamina.driver.extensions import registry
+from lamina.runtime.specialisations import MOST_VARIANTS
 from lamina.runtime.system import spool
-from lamina.runtime.variants import MOST_VARIANTS
 from lamina.tools import opt, run
 from onnx import numpy_helper
 from onnx_graphs import OnnxGraph

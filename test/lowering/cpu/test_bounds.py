@@ -10,7 +10,7 @@ import pytest
 from generated_graphs import GRAPHS, build
 from lamina.core.targets.cpu import Target
 from lamina.dialects import te
-from lamina.dialects.te.program import read_kernel
+from lamina.dialects.te.stage_graph import read_kernel
 from lamina.lowering.cpu.llvm import compile_kernel
 from lamina.runtime.kernel import KERNEL_SYMBOL
 from lamina.runtime.system.jit import Loader

@@ -9,7 +9,7 @@ from lamina.core.dtypes import DTYPE_NAMES, DTYPES, F32, I64, is_float
 from lamina.core.targets.gpu import GpuTarget
 from lamina.dialects.common import scalar
 from lamina.dialects.te import terms
-from lamina.dialects.te.program import Program, Stage, axis_variables, write_kernel
+from lamina.dialects.te.stage_graph import Program, Stage, axis_variables, write_kernel
 from lamina.errors import InputError
 from lamina.lowering.gpu import generate_kernel
 from lamina.lowering.gpu.source.cuda import CUDA

@@ -15,7 +15,7 @@ from ....dialects.te.terms import Term
 from ..kernels.launch import round_up
 from ..kernels.mma import MATRIX_SIDE, MULTIPLIERS
 from ..matchers.attention import AttentionForm
-from ..matchers.product import ProductForm, matrix_element
+from ..matchers.contraction import ProductForm, matrix_element
 from ..matchers.space import likely
 from ..splitting import GRAIN
 from .presets import presets_for

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from ....dialects import te
 from ....dialects.te.accesses import accesses
-from ....dialects.te.program import axis_variables
+from ....dialects.te.stage_graph import axis_variables
 
 
 @dataclass(frozen=True)

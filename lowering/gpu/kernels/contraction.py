@@ -10,7 +10,7 @@ from ....core.targets.gpu import GpuTarget
 from ....dialects.common.syntax import require
 from ....dialects.simt.schedule import Product
 from ....dialects.te.terms import Term
-from ..matchers.product import ProductForm
+from ..matchers.contraction import ProductForm
 from ..matchers.space import LANE, Axes, Replacement, Space
 from .launch import Launch, Thread
 from .mma import MULTIPLIERS, Multiplier

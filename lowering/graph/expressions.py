@@ -11,7 +11,7 @@ from ...core.shapes import Shape, flatten, reshape_indices
 from ...dialects import nn, te
 from ...dialects.nn.helpers.winograd import Transform
 from ...dialects.te import terms
-from ...dialects.te.program import Program, at_position
+from ...dialects.te.stage_graph import Program, at_position
 from ...dialects.te.terms import Tensor, Term, cast, choose, load
 
 

@@ -8,7 +8,7 @@ import numpy as np
 import onnx
 import pytest
 from lamina.driver.compilation import Compilation
-from lamina.runtime.variants import MOST_VARIANTS
+from lamina.runtime.specialisations import MOST_VARIANTS
 from onnx_graphs import OnnxGraph, assert_outputs_agree, run_onnxruntime
 
 RNG = np.random.default_rng(0)
