@@ -12,7 +12,7 @@ from xdsl.dialects.builtin import ModuleOp
 
 from ..core.garbage import rare_collections
 from ..core.log import logger
-from ..core.targets.cpu import Target
+from ..core.targets.cpu import CpuTarget
 from ..dialects import te as dialect
 from ..dialects.entry import function_signature, main_function
 from ..dialects.settings import STAGES, gpu_target_of, target_of
@@ -25,7 +25,7 @@ from ..errors import InvalidModelError, OptionError, UnsupportedError, did_you_m
 from ..runtime.built_kernel import BuiltKernel
 from ..runtime.system.float_state import default_float_state
 from ..te import arguments
-from ..te.graphs import emit_formulas, placeholders_of
+from ..te.graphs import emit_expressions, placeholders_of
 from ..te.scheduling.kernels import KernelWriter
 from ..te.scheduling.steps import Schedule
 from ..te.tensors import require_tensors
@@ -189,12 +189,12 @@ def _job(
             logger.warning(
                 "%s: polyhedral=True schedules anew, so the schedule's steps are ignored", name
             )
-        emit = partial(emit_formulas, check_all=check_all)
+        emit = partial(emit_expressions, check_all=check_all)
         return _Job(
             arguments.function_module(name, args, outputs, binds, emit), name, options, config
         )
     parsed = Options(**options)
-    machine = gpu_target(parsed) or Target.named(parsed.mcpu, parsed.mtriple)
+    machine = gpu_target(parsed) or CpuTarget.named(parsed.mcpu, parsed.mtriple)
     writer = KernelWriter(sch, {x.op for x in outputs}, machine, name, check_all)
     module = arguments.function_module(name, args, outputs, binds, writer.emit)
     module.body.block.insert_ops_before(writer.kernels, main_function(module))

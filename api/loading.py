@@ -1,4 +1,4 @@
-"""``lamina.load``. The compiler is imported only if a call needs a variant."""
+"""``lamina.load``. The compiler is imported only if a call needs a specialisation."""
 
 from __future__ import annotations
 
@@ -36,7 +36,9 @@ def load(
     """
     program, settings = read_model(Path(path))
     if program.borrowed:
-        raise InvalidModelError(f"{path}: this is a variant from the cache, not a whole model")
+        raise InvalidModelError(
+            f"{path}: this is a specialisation from the cache, not a whole model"
+        )
     given = {
         "exc_mode": exc_mode,
         "numa_node_num": numa_node_num,
@@ -51,7 +53,9 @@ def load(
         is_old = not program.origin.files  # Version 2 held only the path of a large source.
         if is_old:
             protect(Path(program.origin.recipe["path"]))
-        model._attach(None, specialise=compiler.variant, origin=compiler.origin if is_old else None)
+        model._attach(
+            None, specialise=compiler.specialisation, origin=compiler.origin if is_old else None
+        )
     return model
 
 
@@ -69,8 +73,8 @@ class _Compiler:
         overrides = asdict(self._settings) | ({"march": gpu.arch} if gpu else {})
         return compilation_in(origin, self._program.weights, overrides)
 
-    def variant(self, facts: Facts) -> Model:
-        return self._compilation.variant(self._shared, facts)
+    def specialisation(self, facts: Facts) -> Model:
+        return self._compilation.specialisation(self._shared, facts)
 
     def origin(self) -> Origin:
         return self._compilation.origin()

@@ -37,7 +37,7 @@ def compile(
 ) -> Model:
     """Compiles a model's file, an ``onnx.ModelProto``, an ``ExportedProgram``, or IR.
 
-    ``params`` binds open dimensions, as in ``{"batch": 1}``; the others stay open. ``passes``
+    ``params`` binds symbolic dimensions, as in ``{"batch": 1}``; the others stay open. ``passes``
     adds passes around stages, as in ``{"before:fuse": [MyPass()]}``. ``options`` beat ``config``.
     """
     keywords = {"config": config, "device": device, "params": params, "passes": passes}
@@ -130,7 +130,7 @@ def run_pipeline(
 def interpret(module: Any, feeds: Mapping[str, Any]) -> list[np.ndarray]:
     """The reference outputs of a module at any level, or of anything that ``compile`` takes."""
     from ..dialects.interpreter import interpret_module
-    from ..driver.interpretation import interpret_variants
+    from ..driver.interpretation import interpret_specialisations
 
     source, path = converted_if_program(module), source_path(module)
     if (
@@ -138,7 +138,7 @@ def interpret(module: Any, feeds: Mapping[str, Any]) -> list[np.ndarray]:
         or is_onnx_proto(source)
         or (path and file_format(path) != "mlir")
     ):
-        return interpret_variants(lambda facts: load_module(source, {}, facts=facts), feeds)
+        return interpret_specialisations(lambda facts: load_module(source, {}, facts=facts), feeds)
     module = load_module(source, {})
     if any(op.name in ("simd.kernel", "simt.kernel") for op in module.ops):
         return _run_unoptimised(module, feeds)

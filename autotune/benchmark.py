@@ -17,12 +17,12 @@ from ..core.dtypes import DType
 from ..core.shapes import concrete
 from ..errors import InputError
 from ..runtime.copy_kernel import COPY_KERNEL, copy_kernel, copy_launch
-from ..runtime.executors import make_backend
+from ..runtime.executors import make_executor
 from ..runtime.launches import launch_of
 from ..runtime.program import Kernel, Launch, Place, Program, Region
 from ..runtime.signature import Signature, TensorSpec
 from ..runtime.system.memory import ALIGNMENT, Memory
-from .data import Ring, made_up
+from .data import RotatingBuffers, made_up
 from .machine import Machine
 from .spaces import Code
 from .workload import Workload
@@ -38,15 +38,15 @@ _POISON = 0x7F
 """Every byte of an output before a check: a huge number or a NaN."""
 
 
-class Lab:
-    """One machine, and the memory that its stands share."""
+class MeasureContext:
+    """One machine, and the memory that its benchmarks share."""
 
     def __init__(self, machine: Machine) -> None:
         self.machine = machine
-        self._rings: dict[tuple[str, DType, bool], Ring] = {}
+        self._buffers: dict[tuple[str, DType, bool], RotatingBuffers] = {}
 
-    def ring(self, role: str, dtype: DType, signed: bool) -> Ring:
-        return self._rings.setdefault((role, dtype, signed), Ring(dtype, signed))
+    def buffers(self, role: str, dtype: DType, signed: bool) -> RotatingBuffers:
+        return self._buffers.setdefault((role, dtype, signed), RotatingBuffers(dtype, signed))
 
 
 @dataclass(frozen=True)
@@ -60,13 +60,18 @@ class Loaded:
         return self.executor.run(self.call, list(arguments), *timings)
 
 
-class Stand:
-    """For one set of open dimensions. Candidates must give the outputs of ``reference``."""
+class KernelBenchmark:
+    """For one set of symbolic dimensions. Candidates must give the outputs of ``reference``."""
 
     def __init__(
-        self, lab: Lab, workload: Workload, sizes: Mapping[str, int], reference: Code
+        self, context: MeasureContext, workload: Workload, sizes: Mapping[str, int], reference: Code
     ) -> None:
-        self.lab, self.workload, self.sizes, self._reference = lab, workload, sizes, reference
+        self.context, self.workload, self.sizes, self._reference = (
+            context,
+            workload,
+            sizes,
+            reference,
+        )
         program = workload.space.program
         self._inputs = len(program.inputs)
         self._specs = [
@@ -123,7 +128,7 @@ class Stand:
 
     def _calibrate(self) -> None:
         _ = self._example  # Settles which numbers suit the kernel.
-        if not self.lab.machine.gpu:
+        if not self.context.machine.gpu:
             once = self._load_timed(self._reference)
             shortest = min(self._sample(once) for _ in range(2))
             self._repeats = min(math.ceil(SAMPLE_SECONDS / shortest), MOST_REPEATS)
@@ -139,13 +144,13 @@ class Stand:
             kernel, launch = self._launch(code, places)
             launches.append(launch)
         specs = tuple(_raw(self._copies(n) * stride) for n, stride in enumerate(self._strides))
-        swept = self._distance("weights") // 2 if self.lab.machine.gpu else 0
+        swept = self._distance("weights") // 2 if self.context.machine.gpu else 0
         sweep = copy_launch(Place(Region.ARENA), Place(Region.ARENA, swept), swept)
         return self._load(Signature(specs, ()), kernel, [sweep] * bool(swept) + launches, 2 * swept)
 
     def _sample(self, loaded: Loaded) -> float:
         arguments = self._next_operands()
-        if self.lab.machine.gpu:
+        if self.context.machine.gpu:
             loaded.run(arguments, timings := [])
             return timings[-1][1] if timings else 0.0
         start = time.perf_counter()
@@ -159,8 +164,8 @@ class Stand:
         operands: dict[int, np.ndarray] = {}
         for (role, dtype), numbers in groups.items():
             sizes = [self._copies(n) * self._strides[n] for n in numbers]
-            others = 0 if self.lab.machine.gpu else self._distance(role)
-            pieces = self.lab.ring(role, dtype, self._signed).take(sizes, others)
+            others = 0 if self.context.machine.gpu else self._distance(role)
+            pieces = self.context.buffers(role, dtype, self._signed).take(sizes, others)
             operands.update(zip(numbers, pieces, strict=True))
         return [operands[number] for number in range(len(operands))]
 
@@ -171,7 +176,7 @@ class Stand:
 
     def _distance(self, role: str) -> int:
         """The bytes that go by between two uses. An activation is at worst in the shared cache."""
-        machine = self.lab.machine
+        machine = self.context.machine
         most = LARGEST_CACHE if role == "weights" else 2 * machine.threads * machine.target.l2_bytes
         return min(self.workload.usage.other_bytes, most) // ALIGNMENT * ALIGNMENT
 
@@ -185,14 +190,14 @@ class Stand:
     def _load(
         self, signature: Signature, kernel: Kernel, launches: Sequence[Launch], arena_bytes: int = 0
     ) -> Loaded:
-        machine = self.lab.machine
+        machine = self.context.machine
         copy = Kernel(b"") if machine.gpu else copy_kernel(machine.target)
         kernels = {self.workload.name: kernel, COPY_KERNEL: copy}
         steps = tuple((launch,) for launch in launches)
         program = Program(
             machine.target, signature, kernels, Memory(0), steps, arena_bytes, gpu=machine.gpu
         )
-        executor = make_backend(program, machine.settings)
+        executor = make_executor(program, machine.settings)
         return Loaded(executor, executor.prepare(self.sizes))
 
 

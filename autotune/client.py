@@ -12,7 +12,7 @@ from http.client import HTTPConnection, HTTPException
 from typing import Any
 
 from ..errors import InputError, InvalidModelError, LaminaError
-from .benchmark import Lab, Stand
+from .benchmark import KernelBenchmark, MeasureContext
 from .protocol import ERROR_PREFIX, MOST_KEYS, RECORDS_ROUTE, TUNE_ROUTE, parse_address, token_for
 from .records import Budget, Record, Records
 from .report import Report
@@ -32,9 +32,9 @@ class _KernelRefusedError(LaminaError):
 class Client:
     """After the first failure it warns, and asks no more."""
 
-    def __init__(self, address: str, lab: Lab) -> None:
+    def __init__(self, address: str, context: MeasureContext) -> None:
         self._address, (self._host, self._port) = address, parse_address(address)
-        self._lab, self._records = lab, Records(lab.machine.name)
+        self._context, self._records = context, Records(context.machine.name)
         self._has_failed = False
 
     def fetch(self, workloads: Sequence[Workload]) -> dict[Workload, Record]:
@@ -78,8 +78,8 @@ class Client:
     def _job(self, workload: Workload, budget: Budget, share: Budget) -> dict[str, Any]:
         return {
             "hardware": self._records.hardware,
-            "threads": self._lab.machine.threads,
-            "kernel": workload.space.formulas,
+            "threads": self._context.machine.threads,
+            "kernel": workload.space.expressions,
             "schedule": workload.space.encode(workload.space.start),
             "usage": asdict(workload.usage),
             "budget": asdict(budget),
@@ -110,12 +110,13 @@ class Client:
             code = space.compile(schedule)
         except Exception as error:  # Whatever a stranger's schedule causes, the default remains.
             raise InvalidModelError(f"it does not compile: {error}") from error
-        if not self._lab.machine.why_absent:
+        if not self._context.machine.why_absent:
             reference = space.compile(space.start)
-            stands = (
-                Stand(self._lab, workload, sizes, reference) for sizes in workload.usage.sizes
+            benchmarks = (
+                KernelBenchmark(self._context, workload, sizes, reference)
+                for sizes in workload.usage.sizes
             )
-            if not all(stand.is_right(code) for stand in stands):
+            if not all(benchmark.is_right(code) for benchmark in benchmarks):
                 raise InputError("it gives wrong outputs")
 
     def _post(self, route: str, request: dict[str, Any], seconds: float) -> Any:

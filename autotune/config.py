@@ -20,24 +20,24 @@ WINDOW_STEPS = 8
 
 
 @dataclass
-class Switches:
+class Config:
     kernels: bool = False
     layout: bool = False
     steps: int = WINDOW_STEPS
 
 
-_switches = Switches()
+_config = Config()
 
 
 def enable() -> None:
     """Tunes kernels from now on. The step goes back to -1, and the statistics are cleared."""
-    _switches.kernels = True
+    _config.kernels = True
     _restart()
 
 
 def disable() -> None:
     """Stops all tuning, and resets as ``enable`` does. Models go back to their compiled kernels."""
-    _switches.kernels = _switches.layout = False
+    _config.kernels = _config.layout = False
     _restart()
 
 
@@ -78,21 +78,21 @@ def set_config(config: Mapping[str, Any] | str | os.PathLike[str] | None = None)
         config = {"kernel": {"enable": True}, "layout": {"enable": True}}
     kernel, layout = _checked(place, config)
     WINDOW.start, WINDOW.stop = kernel.get("tuning_range", (WINDOW.start, WINDOW.stop))
-    _switches.kernels = kernel.get("enable", _switches.kernels)
-    _switches.layout = layout.get("enable", _switches.layout)
-    _switches.steps = kernel.get("tuning_steps", _switches.steps)
+    _config.kernels = kernel.get("enable", _config.kernels)
+    _config.layout = layout.get("enable", _config.layout)
+    _config.steps = kernel.get("tuning_steps", _config.steps)
     Records.limit = kernel.get("max_records", Records.limit)
-    if "enable" in kernel or (WINDOW.tuner is not None) != (_switches.kernels or _switches.layout):
+    if "enable" in kernel or (WINDOW.tuner is not None) != (_config.kernels or _config.layout):
         _restart()
 
 
 def _restart() -> None:
-    if not (_switches.kernels or _switches.layout):
+    if not (_config.kernels or _config.layout):
         WINDOW.reset(None)
         return
     from .live import LiveTuner  # Imports the compiler.
 
-    WINDOW.reset(LiveTuner(_switches))
+    WINDOW.reset(LiveTuner(_config))
 
 
 def _read_json(path: Path) -> Any:

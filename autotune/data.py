@@ -25,7 +25,7 @@ def made_up(shape: Sequence[int], dtype: DType, seed: int, *, signed: bool = Tru
     return np.resize(block.astype(dtype), shape)
 
 
-class Ring:
+class RotatingBuffers:
     """Memory handed out in a circle, so that a piece has left the caches by its next turn."""
 
     def __init__(self, dtype: DType, signed: bool) -> None:

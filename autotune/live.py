@@ -14,14 +14,14 @@ from xdsl.dialects.builtin import StringAttr
 from ..core.index import evaluate
 from ..dialects import te
 from ..dialects.text import parse_module, print_module
-from ..runtime.executors import Backend
+from ..runtime.executors import Executor
 from ..runtime.launches import with_codes
 from ..runtime.model import Model
 from ..runtime.model_build import Build, Shapes
 from ..runtime.program import Program, Region
 from ..runtime.tuning_window import WINDOW
-from .benchmark import Lab
-from .config import Switches
+from .benchmark import MeasureContext
+from .config import Config
 from .machine import Machine
 from .records import Budget, Choice, Record, Records, key_of
 from .report import reporting
@@ -53,8 +53,8 @@ class _Shape:
 class LiveTuner:
     """Holds the choices in memory. Dropping it gives every model its compiled kernels back."""
 
-    def __init__(self, switches: Switches) -> None:
-        self._switches = switches
+    def __init__(self, config: Config) -> None:
+        self._config = config
         self._choices: OrderedDict[tuple[str, str], Choice | None] = OrderedDict()
         self._builds: WeakKeyDictionary[Build, _LiveBuild] = WeakKeyDictionary()
         self._laid_out: WeakSet[Build] = WeakSet()
@@ -65,10 +65,10 @@ class LiveTuner:
         return len(self._choices)
 
     def run(self, model: Model, inputs: list[Any]) -> list[Any]:
-        if self._switches.layout and WINDOW.is_tuning:
+        if self._config.layout and WINDOW.is_tuning:
             with self._lock:
                 self._tune_layout(model)
-        return model._build.serve(self._run if self._switches.kernels else Build.run, inputs)
+        return model._build.serve(self._run if self._config.kernels else Build.run, inputs)
 
     def program_of(self, build: Build, inputs: list[Any] | None) -> Program:
         with self._lock:
@@ -110,7 +110,9 @@ class LiveTuner:
         WINDOW.count(len(found), len(shape.workloads))
         if missed and WINDOW.is_tuning:
             with reporting() as report:
-                tuned = tune_here(missed, Lab(live.machine), Budget(self._switches.steps), report)
+                tuned = tune_here(
+                    missed, MeasureContext(live.machine), Budget(self._config.steps), report
+                )
             found |= {workload.key: record.choice for workload, record in tuned.items()}
         for key, choice in found.items():
             self._choices[hardware, key] = choice
@@ -126,7 +128,7 @@ class LiveTuner:
 
 
 class _LiveBuild:
-    """One build's kernels as formulas again. It must not keep the build alive."""
+    """One build's kernels as expressions again. It must not keep the build alive."""
 
     def __init__(self, build: Build) -> None:
         self.program, self._compiled = build.program, build.executor
@@ -137,7 +139,7 @@ class _LiveBuild:
         texts = {name: self.program.kernels[name].text for name in self._launches}
         self._spaces = {name: self._space(name, text) for name, text in texts.items() if text}
         self._shapes: OrderedDict[Shapes, _Shape] = OrderedDict()
-        self._revisions: OrderedDict[Swaps, Backend] = OrderedDict()
+        self._revisions: OrderedDict[Swaps, Executor] = OrderedDict()
         self._codes: dict[tuple[str, Choice], Code] = {}
 
     def _space(self, name: str, text: str) -> Space[Any]:
@@ -160,8 +162,8 @@ class _LiveBuild:
         total += evaluate(self.program.arena_bytes, symbols)
         workloads = []
         for name, space in self._spaces.items():
-            if symbols.keys() >= set(space.open_dimensions):
-                sizes = {dimension: symbols[dimension] for dimension in space.open_dimensions}
+            if symbols.keys() >= set(space.symbolic_dimensions):
+                sizes = {dimension: symbols[dimension] for dimension in space.symbolic_dimensions}
                 places = self._launches[name].buffers[: len(space.program.inputs)]
                 kept = (Region.WEIGHTS, Region.STATE)
                 weights = [n for n, place in enumerate(places) if place.region in kept]
@@ -175,7 +177,7 @@ class _LiveBuild:
         if (record := recorded(workload, self.records)) or workload.only_for:
             return record
         space = workload.space
-        applied = self.records.get(key_of(space.formulas, {}))
+        applied = self.records.get(key_of(space.expressions, {}))
         is_applied = applied and applied.choice == space.encode(space.start)
         return replace(applied, choice=None) if applied and is_applied else None
 
@@ -184,9 +186,9 @@ class _LiveBuild:
         if shapes is not None:
             return (shapes in self._shapes and self._shapes[shapes].swaps) or frozenset()
         last = self.swaps_for(next(reversed(self._shapes))) if self._shapes else ()
-        return frozenset(swap for swap in last if not self._spaces[swap[0]].open_dimensions)
+        return frozenset(swap for swap in last if not self._spaces[swap[0]].symbolic_dimensions)
 
-    def executor(self, swaps: Swaps) -> Backend:
+    def executor(self, swaps: Swaps) -> Executor:
         if swaps not in self._revisions:
             self._revisions[swaps] = (
                 self._compiled.revised(self.revised(swaps)) if swaps else self._compiled

@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass, field
 from functools import cached_property
 
-from ..core.targets.cpu import Target
+from ..core.targets.cpu import CpuTarget
 from ..core.targets.gpu import GpuTarget, simulated_arch
 from ..runtime.executors import why_no_gpu
 from ..runtime.settings import RunSettings
@@ -14,7 +14,7 @@ from ..runtime.system.topology import allowed_cpus, usable_cores
 
 @dataclass(frozen=True)
 class Machine:
-    target: Target
+    target: CpuTarget
     gpu: GpuTarget | None = None
     settings: RunSettings = field(default_factory=RunSettings)
 
@@ -28,7 +28,7 @@ class Machine:
         """Machines of one name share their records. A stand-in is not taken for the real thing."""
         if gpu := self.gpu:
             return gpu.arch + ("-simulated" if simulated_arch(gpu.device) else "")
-        target, host = self.target, Target.host()
+        target, host = self.target, CpuTarget.host()
         stand_in = f"-on-{host.cpu}" if target.cpu != host.cpu and not self.why_absent else ""
         vectors = f"{8 * target.vector_bytes}bit"
         return f"{target.architecture}-{target.cpu}{stand_in}-{vectors}-{self.threads}threads"

@@ -65,7 +65,7 @@ class Record:
     """Seconds for one launch."""
     budget: Budget
     sizes: Mapping[str, int] = field(default_factory=dict)
-    """The open dimensions that it holds for. With none, it holds for all."""
+    """The symbolic dimensions that it holds for. With none, it holds for all."""
 
     @property
     def key(self) -> str:

@@ -8,9 +8,9 @@ from collections.abc import Iterator
 from functools import partial
 from statistics import median
 
-from .benchmark import Lab, Stand
+from .benchmark import KernelBenchmark, MeasureContext
 from .spaces import Code, Schedule
-from .timings import Duel, duel
+from .timings import TimingComparison, compare_timings
 from .workload import Workload
 
 DOUBT = 0.04
@@ -22,11 +22,11 @@ _log = logging.getLogger("lamina")
 class Search:
     """``best`` starts as the kernel's own schedule, and gives way only to a right, faster one."""
 
-    def __init__(self, workload: Workload, lab: Lab) -> None:
-        self.workload, self.space, self.lab = workload, workload.space, lab
+    def __init__(self, workload: Workload, context: MeasureContext) -> None:
+        self.workload, self.space, self.context = workload, workload.space, context
         self.best: Schedule = self.space.start
         self._first_code = self.best_code = self.space.compile(self.best)
-        self._stands: list[Stand] = []
+        self._benchmarks: list[KernelBenchmark] = []
         self._tried = {self.best}
         self._losses = Counter[str]()
 
@@ -54,7 +54,7 @@ class Search:
                 self._try(schedule, waiting.pop(schedule)[0])
                 yield
 
-    def confirm(self) -> Duel | None:
+    def confirm(self) -> TimingComparison | None:
         """Times the winner afresh, since the luckiest of many looks better than it is."""
         if self.best == self.space.start:
             return None
@@ -66,7 +66,7 @@ class Search:
 
     def release(self) -> None:
         """Frees the stands' memory until they are next needed."""
-        self._stands.clear()
+        self._benchmarks.clear()
 
     def _expected(self, change: str, cycles: float) -> float:
         return cycles * (1 + DOUBT * self._losses[change])
@@ -98,12 +98,14 @@ class Search:
         self.best, self.best_code = schedule, code
         return f"wins by {gain:.1%}"
 
-    def _duel(self, number: int, incumbent: Code, challenger: Code) -> Duel:
+    def _duel(self, number: int, incumbent: Code, challenger: Code) -> TimingComparison:
         seconds = self._stand(number).seconds
-        return duel(partial(seconds, incumbent), partial(seconds, challenger))
+        return compare_timings(partial(seconds, incumbent), partial(seconds, challenger))
 
-    def _stand(self, number: int) -> Stand:
-        if not self._stands:
+    def _stand(self, number: int) -> KernelBenchmark:
+        if not self._benchmarks:
             sizes = self.workload.usage.sizes
-            self._stands = [Stand(self.lab, self.workload, x, self._first_code) for x in sizes]
-        return self._stands[number]
+            self._benchmarks = [
+                KernelBenchmark(self.context, self.workload, x, self._first_code) for x in sizes
+            ]
+        return self._benchmarks[number]

@@ -10,7 +10,7 @@ from time import monotonic
 from typing import TypeVar
 
 from ..errors import DeviceError, InputError, InvalidModelError
-from .benchmark import Lab
+from .benchmark import MeasureContext
 from .records import Budget, Record, Records
 from .report import Report
 from .search import Search
@@ -46,12 +46,12 @@ def allot(times: Mapping[T, float], budget: Budget) -> Iterator[tuple[T, Budget]
 
 
 def tune_here(
-    workloads: Sequence[Workload], lab: Lab, budget: Budget, report: Report
+    workloads: Sequence[Workload], context: MeasureContext, budget: Budget, report: Report
 ) -> dict[Workload, Record]:
     began, searches, times = monotonic(), dict[Workload, Search](), dict[Workload, float]()
     for number, workload in enumerate(workloads):
         report.working_on("Timing kernels", number / len(workloads))
-        search = searches[workload] = Search(workload, lab)
+        search = searches[workload] = Search(workload, context)
         times[workload] = _seconds_of(search) * workload.usage.launches
         search.release()
     left = max(budget.seconds - (monotonic() - began), 1e-3) if budget.seconds else 0
@@ -68,7 +68,7 @@ def tune_one(
 ) -> Record:
     """Spends ``share``, starting from any earlier record. ``show`` is told how much is gone."""
     workload, space = search.workload, search.space
-    records, began = Records(search.lab.machine.name), monotonic()
+    records, began = Records(search.context.machine.name), monotonic()
     earlier = recorded(workload, records)
     hints = [space.decode(earlier.choice)] if earlier else []
     before, is_cut_short = _seconds_of(search), False

@@ -15,14 +15,14 @@ LEAST_GAIN = 0.02
 SURENESS = 3
 """Standard errors by which a gain must exceed the noise."""
 ROUNDS = (4, 8, 16, 32)
-"""After how many pairs the duel may end. The first can only be lost."""
+"""After how many pairs the comparison may end. The first can only be lost."""
 
 _ERROR_PER_DEVIATION = 1.86  # From the median absolute deviation to the median's standard error.
 _SHORTEST = 1e-9
 
 
 @dataclass(frozen=True)
-class Duel:
+class TimingComparison:
     seconds: float
     """The incumbent's median."""
     gain: float
@@ -42,7 +42,7 @@ class Duel:
         return self.seconds * math.exp(-self.gain)
 
 
-def duel(incumbent: Timer, challenger: Timer) -> Duel:
+def compare_timings(incumbent: Timer, challenger: Timer) -> TimingComparison:
     """Times them in pairs, so that a slow spell falls on both, and swaps who goes first."""
     pairs: list[tuple[float, float]] = []
     while True:
@@ -59,9 +59,9 @@ def duel(incumbent: Timer, challenger: Timer) -> Duel:
                 return so_far
 
 
-def _judged(pairs: list[tuple[float, float]]) -> Duel:
+def _judged(pairs: list[tuple[float, float]]) -> TimingComparison:
     gains = [math.log(ours / theirs) for ours, theirs in pairs]
     gain = median(gains)
     deviation = median(abs(x - gain) for x in gains)
     error = _ERROR_PER_DEVIATION * deviation / math.sqrt(len(pairs))
-    return Duel(median(ours for ours, _ in pairs), gain, error)
+    return TimingComparison(median(ours for ours, _ in pairs), gain, error)

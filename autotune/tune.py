@@ -73,13 +73,13 @@ class TunePass(TuningPass):
         return [x for x, record in found.items() if not (record and record.budget.covers(budget))]
 
     def _complete(self, found: dict[Workload, Record | None], machine: Machine) -> None:
-        from .benchmark import Lab
+        from .benchmark import MeasureContext
         from .client import Client
         from .report import reporting
         from .session import tune_here
 
-        lab, budget = Lab(machine), Budget(self.steps, self.seconds)
-        client = Client(self.server, lab) if self.server else None
+        context, budget = MeasureContext(machine), Budget(self.steps, self.seconds)
+        client = Client(self.server, context) if self.server else None
         if client:
             found |= client.fetch(self._wanting(found))
         if not (self.measure and self._wanting(found)):
@@ -91,4 +91,4 @@ class TunePass(TuningPass):
                 if machine.why_absent:
                     _log.warning("the kernels are not tuned: %s", machine.why_absent)
                 else:
-                    found |= tune_here(rest, lab, budget, report)
+                    found |= tune_here(rest, context, budget, report)

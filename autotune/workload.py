@@ -20,14 +20,17 @@ from .records import key_of
 from .spaces import Space, space_of
 
 TRIAL_SIZES = ((1, TYPICAL_LENGTH), (1, 4), (4, 2 * TYPICAL_LENGTH))
-"""A batch, and every other open dimension: what the heuristics guess, then less, then more."""
+"""A batch, and every other symbolic dimension: what the heuristics guess, then less, then more."""
 MOST_TRIAL_BYTES = 1 << 28
 
 
 @dataclass(frozen=True)
 class Usage:
     sizes: Sequence[Mapping[str, int]]
-    """Values of the open dimensions. A winner is faster at the first, and no slower at the rest."""
+    """Values of the symbolic dimensions.
+
+    A winner is faster at the first, and no slower at the rest.
+    """
     weights: Sequence[int] = ()
     """Which inputs are weights, and so were last read a whole call ago."""
     other_bytes: int = 0
@@ -40,7 +43,7 @@ class Workload:
     space: Space[Any]
     usage: Usage
     only_for: Mapping[str, int] = field(default_factory=dict)
-    """The open dimensions, if the choice will serve no others."""
+    """The symbolic dimensions, if the choice will serve no others."""
 
     @property
     def name(self) -> str:
@@ -62,7 +65,7 @@ def workloads_of(module: ModuleOp, machine: Machine) -> list[Workload]:
     for kernel in module.ops:
         if isinstance(kernel, te.KernelOp) and counts[kernel.sym_name.data]:
             space = space_of(kernel, machine)
-            is_known = known.issuperset(space.open_dimensions)
+            is_known = known.issuperset(space.symbolic_dimensions)
             if is_known and (sizes := _trial_sizes(space, guards_of(main))):
                 tried[space] = sizes
     own = {space: space.operand_bytes(sizes[0]) for space, sizes in tried.items()}
@@ -83,7 +86,7 @@ def _weights_among(sources: Sequence[SSAValue]) -> Iterator[int]:
 
 
 def _trial_sizes(space: Space[Any], guards: Iterable[Index]) -> list[dict[str, int]]:
-    names, root = space.open_dimensions, space.program.stages[-1]
+    names, root = space.symbolic_dimensions, space.program.stages[-1]
     if not names:
         return [{}]
     batches = Sizes.guess(root.shape).symbols

@@ -23,7 +23,7 @@ from typing import Any
 from ..core.garbage import rare_collections
 from ..core.index_syntax import parse_index
 from ..core.log import logger
-from ..core.targets.cpu import Target
+from ..core.targets.cpu import CpuTarget
 from ..dialects.common.xdsl_workarounds import LocatingParser
 from ..dialects.context import make_context
 from ..lowering.cpu.llvm import compile_kernel
@@ -74,7 +74,7 @@ class Helpers(ExitStack):
     def run(
         self,
         jobs: Sequence[Job],
-        target: Target,
+        target: CpuTarget,
         optimise: bool,
         compile_here: Callable[[Job], KernelCode],
     ) -> Iterator[tuple[Job, KernelCode]]:
@@ -145,7 +145,7 @@ def _serve() -> None:
     print(compiler_fingerprint(), flush=True)
     for line in sys.stdin:
         text, fields, optimise = json.loads(line)
-        target = Target(features=tuple(fields.pop("features")), **fields)
+        target = CpuTarget(features=tuple(fields.pop("features")), **fields)
         # Unverified, like the kernels that the parent compiles.
         kernel: Any = LocatingParser(context, text, "<kernel>").parse_operation()
         data, metadata = code_to_entry(compile_kernel(kernel, None, target, optimise=optimise))

@@ -13,7 +13,7 @@ from lamina.dialects.common.types import shape_of
 from lamina.dialects.entry import function_signature, main_function
 
 
-def product_flops(model: Path, folder: Path) -> int:
+def contraction_flops(model: Path, folder: Path) -> int:
     """The arithmetic of the model's matmuls and convolutions, done directly, outside any loop."""
     module = lamina.import_model(model)
     with np.load(folder / "inputs.npz") as feeds:

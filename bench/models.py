@@ -34,7 +34,7 @@ class Benchmark:
     repository: str
     auto_class: str
     feeds: Callable[[], Feeds]
-    open_dimensions: bool = False
+    symbolic_dimensions: bool = False
     legacy_exporter: bool = False
     config: dict[str, Any] = field(default_factory=dict)
     pretrained: bool = True
@@ -54,7 +54,7 @@ MODELS = {
         pretrained=False,
     ),
     "bert-base": Benchmark(*_BERT),
-    "bert-base-open": Benchmark(*_BERT, open_dimensions=True),
+    "bert-base-open": Benchmark(*_BERT, symbolic_dimensions=True),
     "minilm": Benchmark(
         "sentence-transformers/all-MiniLM-L6-v2", "AutoModel", lambda: tokens(8, 64)
     ),
@@ -67,11 +67,11 @@ MODELS = {
     "vit-base": Benchmark("google/vit-base-patch16-224", "AutoModelForImageClassification", image),
 }
 
-VARIANTS = {
+SPECIALISATIONS = {
     "resnet-50-legacy": Benchmark(*_RESNET, legacy_exporter=True),
     "bert-base-legacy": Benchmark(*_BERT, legacy_exporter=True),
-    "bert-base-open-legacy": Benchmark(*_BERT, open_dimensions=True, legacy_exporter=True),
-    "bert-2-layers": Benchmark(*_BERT, open_dimensions=True, config={"num_hidden_layers": 2}),
+    "bert-base-open-legacy": Benchmark(*_BERT, symbolic_dimensions=True, legacy_exporter=True),
+    "bert-2-layers": Benchmark(*_BERT, symbolic_dimensions=True, config={"num_hidden_layers": 2}),
     "minilm-short": replace(MODELS["minilm"], feeds=lambda: tokens(1, 32)),
     "resnet-18-small": Benchmark(
         "resnet",
@@ -115,7 +115,7 @@ def network_of(benchmark: Benchmark) -> Any:
 
 def export(name: str) -> Path:
     """Downloads and exports the model, unless an earlier run did."""
-    return export_once(name, lambda path: write_onnx((MODELS | VARIANTS)[name], path))
+    return export_once(name, lambda path: write_onnx((MODELS | SPECIALISATIONS)[name], path))
 
 
 def export_once(name: str, write: Callable[[Path], None]) -> Path:
@@ -144,7 +144,7 @@ def write_onnx(benchmark: Benchmark, path: Path) -> None:
     options: dict[str, Any] = {"dynamo": not benchmark.legacy_exporter}
     if benchmark.legacy_exporter:
         options["opset_version"] = 14
-    if benchmark.open_dimensions:
+    if benchmark.symbolic_dimensions:
         # The exporter would take a batch of one for a constant.
         example = tuple(torch.cat([tensor, tensor]) for tensor in example)
         axes = {0: "batch", 1: "length"}

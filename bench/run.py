@@ -21,8 +21,8 @@ import lamina
 from catalogue import NAMES, members, new_tokens, prepare
 from chart import chart
 from console import add_turns, names_parser, print_header, print_row
-from flops import product_flops
-from lamina.core.targets.cpu import Target
+from flops import contraction_flops
+from lamina.core.targets.cpu import CpuTarget
 from lamina.runtime.cpu.roofline import fma_limit
 from measure import EngineError, Result, busy_neighbour, measure
 
@@ -100,7 +100,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     peers, settings = arguments.peers, engine_settings(arguments)
     # pip gave the peers their bytecode, and a checkout may have none.
     compileall.compile_dir(lamina.__path__[0], 2, rx=re.compile(r"/(test|build|\.venv)/"), quiet=1)
-    target = Target.named(settings["lamina"].get("mcpu"))
+    target = CpuTarget.named(settings["lamina"].get("mcpu"))
     limit = partial(fma_limit, target, arguments.threads)
     print(f"{target.cpu}: the FMA limit is {limit() / 1e9:.0f} GFLOP/s\n")
     print_header(header(peers))
@@ -109,7 +109,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         with TemporaryDirectory(prefix="lamina-bench-") as temporary:
             folder = Path(temporary)
             path = prepare(name, folder)
-            flops = 0 if new_tokens(name) else product_flops(path, folder)
+            flops = 0 if new_tokens(name) else contraction_flops(path, folder)
             timing = arguments.rounds, arguments.seconds, limit
             try:
                 with busy_neighbour() if arguments.busy else nullcontext():

@@ -1,4 +1,4 @@
-"""What compiled code assumes about its extents, and what a variant is told instead."""
+"""What compiled code assumes about its extents, and what a specialisation is told instead."""
 
 from __future__ import annotations
 
@@ -29,7 +29,7 @@ class Needs(NamedTuple):
 
 @dataclass(frozen=True)
 class Facts:
-    """What one variant of a model is compiled for: extents, and the values and ranks of inputs."""
+    """What one specialisation is compiled for: extents, and the values and ranks of inputs."""
 
     extents: Mapping[str, int] = field(default_factory=dict)
     values: Mapping[str, np.ndarray] = field(default_factory=dict)
@@ -54,7 +54,7 @@ class Facts:
 
 
 class BrokenGuardError(InputError):
-    """The code does not suit a call, though a variant with these further facts may."""
+    """The code does not suit a call, though a specialisation with these further facts may."""
 
     def __init__(
         self,
@@ -96,7 +96,7 @@ def check_guards(guards: Iterable[Index], symbols: Mapping[str, int]) -> None:
 
 
 def _suspects(guard: Index, symbols: Mapping[str, int]) -> list[str]:
-    """An extent of 0 or 1 is the usual cause, and then the variant can leave the others open."""
+    """An extent of 0 or 1 is the usual cause, and then the other extents can stay symbolic."""
     names = sorted(free_names(guard))
     return [name for name in names if symbols[name] <= 1] or names
 

@@ -15,7 +15,7 @@ from typing import Any
 from xdsl.dialects.builtin import DictionaryAttr, IntegerAttr, ModuleOp, StringAttr, i1, i64
 from xdsl.ir import Attribute, Operation
 
-from ..core.targets.cpu import Target
+from ..core.targets.cpu import CpuTarget
 from ..core.targets.cpu_models import USED_FEATURES
 from ..core.targets.gpu import GpuTarget
 from ..errors import InvalidModelError, did_you_mean
@@ -46,9 +46,9 @@ def record_version(module: ModuleOp) -> None:
     module.attributes[VERSION] = IntegerAttr(FORMAT_VERSION, i64)
 
 
-def target_of(op: Operation) -> Target:
+def target_of(op: Operation) -> CpuTarget:
     """The CPU that the module around ``op`` is compiled for. By default, the host's."""
-    given, fields = _read(op, TARGET), _target_fields(Target.host())
+    given, fields = _read(op, TARGET), _target_fields(CpuTarget.host())
     for name, value in given.items():
         if name not in fields:
             raise InvalidModelError(f"{TARGET} has no field '{name}'{did_you_mean(name, fields)}")
@@ -56,10 +56,10 @@ def target_of(op: Operation) -> Target:
             kind = type(fields[name]).__name__
             raise InvalidModelError(f"{TARGET}: {name} must be of type {kind}, got {value!r}")
     if given.keys() != fields.keys():  # Text that is written by hand may give just the CPU.
-        fields = _target_fields(Target.named(given.get("cpu"), given.get("triple")))
+        fields = _target_fields(CpuTarget.named(given.get("cpu"), given.get("triple")))
     fields |= given
     features = tuple(sorted(fields.pop("features").split()))
-    target = Target(features=features, **fields)
+    target = CpuTarget(features=features, **fields)
     if unknown := sorted(set(features) - USED_FEATURES[target.architecture]):
         raise InvalidModelError(f"{TARGET}: {target.architecture} has no feature '{unknown[0]}'")
     if not all(1 << 10 <= size <= 1 << 32 for size in (target.l1_bytes, target.l2_bytes)):
@@ -67,11 +67,11 @@ def target_of(op: Operation) -> Target:
     return target
 
 
-def record_target(module: ModuleOp, target: Target) -> None:
+def record_target(module: ModuleOp, target: CpuTarget) -> None:
     _write(module, TARGET, _target_fields(target))
 
 
-def _target_fields(target: Target) -> dict[str, Any]:
+def _target_fields(target: CpuTarget) -> dict[str, Any]:
     return asdict(target) | {"features": " ".join(target.features)}
 
 

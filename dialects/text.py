@@ -65,7 +65,7 @@ def _with_usable_source(module: Operation, use: Callable[[Array], object]) -> Op
         for array in arrays_in(module.attributes.get(SOURCE)):
             use(array)
     except LaminaError as error:
-        logging.getLogger("lamina").warning("the IR will compile no variants: %s", error)
+        logging.getLogger("lamina").warning("the IR will compile no specialisations: %s", error)
         del (module := module.clone()).attributes[SOURCE]
     return module
 

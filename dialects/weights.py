@@ -36,8 +36,8 @@ def role_of(op: Operation) -> Role | None:
     )
 
 
-def is_formula_number(op: ConstantOp) -> bool:
-    """ONNX's exporters store the numbers in formulas as scalar weights."""
+def is_expression_number(op: ConstantOp) -> bool:
+    """ONNX's exporters store the numbers in expressions as scalar weights."""
     return role_of(op) == "weight" and not op.shape
 
 

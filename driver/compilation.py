@@ -14,7 +14,7 @@ from ..autotune.records import NO_RECORDS, watching_lookups
 from ..core.garbage import rare_collections
 from ..core.guards import Facts
 from ..core.log import logger, logging_at
-from ..core.targets.cpu import Target
+from ..core.targets.cpu import CpuTarget
 from ..dialects.common.arrays import Array
 from ..errors import InvalidModelError
 from ..frontend.converters import InputType
@@ -54,22 +54,22 @@ class Compilation:
     configured: Mapping[str, Any] = field(default_factory=dict)
     passes: Mapping[str, Pipeline] = field(default_factory=dict)
     facts: Facts = field(default_factory=Facts)
-    """What a variant, which serves where a guard failed, is compiled for."""
+    """What a specialisation, which serves where a guard failed, is compiled for."""
     contents: Contents | None = None
     """What the source's files held when the model was first compiled."""
     input_types: Sequence[InputType] = ()
     is_evaluation: bool = False
     """Whether batch norms and dropouts infer, even where the model says that they train."""
     witness: Observer | None = None
-    """Sees the passes of the model and of its variants, so none comes from the cache."""
+    """Sees the passes of the model and of its specialisations, so none comes from the cache."""
     trained: Mapping[str, Array] = field(default_factory=dict)
     """Weights that replace those of the source, by name."""
     keeps_source: bool = False
-    """Even if the source is a file and the model has no variants."""
+    """Even if the source is a file and the model has no specialisations."""
     kept: SourceArrays | None = None
     """Where the arrays of ``source`` and ``trained`` lie, once the model holds them."""
     loans: Loans = field(default_factory=dict)
-    """The weights that a variant need not compute."""
+    """The weights that a specialisation need not compute."""
 
     @property
     def requested(self) -> dict[str, Any]:
@@ -92,7 +92,7 @@ class Compilation:
         else:
             model._attach(
                 again._with_config,
-                specialise=partial(again.variant, SharedWeights(program)),
+                specialise=partial(again.specialisation, SharedWeights(program)),
                 retune=again._with_tuned_layout,
                 origin=again.origin,
                 cache_hits=hits,
@@ -123,7 +123,7 @@ class Compilation:
         if path and contents and not _still_holds(path, contents):
             again, cached = replace(again, contents=None), None
         # Any other model leaves its source in its file, which only set_jit_config reads again.
-        must_hold = self.keeps_source or program.signature.has_variants or not path
+        must_hold = self.keeps_source or program.signature.has_specialisations or not path
         if holds := not self.facts and (must_hold or not again.contents):
             again = replace(again, source=source).holding_source(program.weights, places)
         if cached:
@@ -154,14 +154,14 @@ class Compilation:
         return replace(self, source=source, trained=weights, contents=None)
 
     def snapshot(self) -> Snapshot:
-        """What variants are imported from."""
+        """What specialisations are imported from."""
         if isinstance(self.source, Snapshot):
             return self.source
         from .sources.recorded_source import recorded_source
 
         return recorded_source(self.source)
 
-    def variant(self, shared: SharedWeights, facts: Facts) -> Model:
+    def specialisation(self, shared: SharedWeights, facts: Facts) -> Model:
         model = replace(self, source=self.snapshot(), facts=facts, loans=shared.loans()).run()
         shared.add(model._build.program)
         return model
@@ -177,7 +177,7 @@ class Compilation:
             return None
         if any(getattr(options, name) for name, d in DECLARATIONS.items() if d.only_reports):
             return None
-        target, gpu = Target.named(options.mcpu, options.mtriple), gpu_target(options)
+        target, gpu = CpuTarget.named(options.mcpu, options.mtriple), gpu_target(options)
         how = {
             "options": {name: getattr(options, name) for name in RECORDED},
             "target": asdict(target),
@@ -225,11 +225,11 @@ class Compilation:
             try:
                 module = self.planned(Observers(EarlyStart(helpers), observer)).module
             except UndecidedError as error:
-                logger.info("%s\nEach call is served by a variant.", error)
+                logger.info("%s\nEach call is served by a specialisation.", error)
                 return _without_code(error.signature, Options(**self.requested)), {}, 0, 0
             kernels = compile_kernels(module, target := target_of(module), observer, helpers)
         observer.working_on("Linking the weights")
-        shares = self.facts or function_signature(main_function(module)).has_variants
+        shares = self.facts or function_signature(main_function(module)).has_specialisations
         weights = weights_for(module, self.loans if shares else None)
         program = link_program(module, kernels.codes, target, weights)
         return program, weights.source_places(), kernels.cache_hits, kernels.cache_misses
@@ -265,7 +265,7 @@ def _still_holds(path: Path, contents: Contents) -> bool:
 
 
 def _without_code(signature: Signature, options: Options) -> Program:
-    target = Target.named(options.mcpu, options.mtriple)
+    target = CpuTarget.named(options.mcpu, options.mtriple)
     return Program(target, signature, {}, Memory(0), (), 0, gpu=gpu_target(options))
 
 

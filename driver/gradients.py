@@ -9,7 +9,7 @@ from xdsl.dialects.builtin import ModuleOp
 
 from ..dialects.entry import main_function
 from ..dialects.settings import completed_stage
-from ..dialects.weights import as_inputs, is_formula_number, weights_of
+from ..dialects.weights import as_inputs, is_expression_number, weights_of
 from ..errors import InputError, InvalidModelError
 from ..passes.training.autodiff import AutodiffPass, constants_named, outputs_of
 from .extensions import extended_context
@@ -24,7 +24,7 @@ def append_gradients(module: ModuleOp, names: Sequence[str], of: str | int | Non
     function, options = main_function(module), Options(autodiff=True)
     backward = AutodiffPass(tuple(names), (output_name(module, of),))
     # Every weight keeps its name, to be differentiated by later.
-    kept = {name: op for name, op in weights_of(function).items() if not is_formula_number(op)}
+    kept = {name: op for name, op in weights_of(function).items() if not is_expression_number(op)}
     with as_inputs(function, kept | constants_named(function, names)):
         for step in (*canonical(options), *differentiated(options, backward, is_final=False)):
             step.apply(extended_context(), module)

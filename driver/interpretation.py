@@ -12,10 +12,10 @@ from ..core.guards import BrokenGuardError, Facts
 from ..dialects.entry import function_signature, main_function
 from ..dialects.interpreter import interpret_module
 from ..runtime.signature import Signature, UndecidedError
-from ..runtime.specialisations import Variants
+from ..runtime.specialisations import Specialisations
 
 
-def interpret_variants(
+def interpret_specialisations(
     load: Callable[[Facts], ModuleOp], feeds: Mapping[str, Any]
 ) -> list[np.ndarray]:
     """Imports the model again where a guard fails, just as a compiled one would."""
@@ -40,4 +40,4 @@ def interpret_variants(
         )
         names = (spec.name for spec in signature.inputs)
         inputs = dict(zip(names, signature.convert(feeds), strict=True))
-        return Variants(imported).serve(failure, inputs, attempt)
+        return Specialisations(imported).serve(failure, inputs, attempt)

@@ -221,7 +221,7 @@ class Options:
     )
     rocm_fixed_kernels: bool = _option(
         True,
-        "On ROCm, allows preset product schedules for 64-wide waves",
+        "On ROCm, allows preset product schedules for 64-wide warps",
         stage="schedule",
         devices=("rocm",),
     )

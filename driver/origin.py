@@ -1,4 +1,4 @@
-"""What a saved model keeps of its source, so that it can still compile variants."""
+"""What a saved model keeps of its source, so that it can still compile specialisations."""
 
 from __future__ import annotations
 
@@ -11,7 +11,7 @@ from typing import Any
 from ..errors import InvalidModelError
 from ..frontend.converters import InputType
 from ..runtime.program import Origin
-from ..runtime.specialisations import NoVariantError
+from ..runtime.specialisations import NoSpecialisationError
 from ..runtime.system.memory import Memory
 from .compilation import Compilation
 from .link.model_cache import Contents
@@ -85,9 +85,9 @@ def _with_version_2_source(compilation: Compilation, origin: Origin) -> Compilat
         try:
             digests = Contents.of(path, format).digests
         except InvalidModelError as error:
-            raise NoVariantError(f"it needs its source: {error}") from None
+            raise NoSpecialisationError(f"it needs its source: {error}") from None
         if digests != tuple(origin.recipe["digests"]):
-            raise NoVariantError(f"it needs its source: {path}: the file has changed")
+            raise NoSpecialisationError(f"it needs its source: {path}: the file has changed")
         return _holding(compilation, path)
     with TemporaryDirectory(prefix="lamina-") as folder:
         for name, data in origin.files.items():

@@ -10,7 +10,7 @@ from xdsl.passes import ModulePass
 from xdsl.utils.exceptions import DiagnosticException
 
 from ..core.log import logger
-from ..core.targets.cpu import Target
+from ..core.targets.cpu import CpuTarget
 from ..dialects import settings
 from ..dialects.common.diagnostics import verify
 from ..dialects.settings import STAGES, completed_stage
@@ -173,7 +173,7 @@ def _adopt_options(module: ModuleOp, requested: Mapping[str, Any]) -> Options:
             changed[name] = value
     settings.record_options(module, changed)
     if options.mcpu or options.mtriple:
-        target = Target.named(options.mcpu, options.mtriple)
+        target = CpuTarget.named(options.mcpu, options.mtriple)
         old = settings.target_of(module)
         if "layout" not in completed:
             settings.record_target(module, target)

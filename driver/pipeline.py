@@ -83,7 +83,7 @@ def differentiated(
 
 
 def _tidied(options: Options) -> Iterator[ModulePass]:
-    yield RaiseFormulasPass()  # First, so that the rewrites see a formula as they see a model.
+    yield RaiseFormulasPass()  # First, so that the rewrites see an expression as they see a model.
     # Before the rewrites, which look for weights in an operation's own block.
     yield SimplifyControlPass(weights=bool(options.const_folding_backend))
     yield FoldConstantsPass(shapes_only=not options.const_folding_backend)

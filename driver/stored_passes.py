@@ -1,4 +1,7 @@
-"""Passes as JSON, for a variant to run them again. No code is stored, and none is imported."""
+"""Passes as JSON, for a specialisation to run them again.
+
+No code is stored, and none is imported.
+"""
 
 from __future__ import annotations
 
@@ -10,7 +13,7 @@ from xdsl.passes import ModulePass
 from xdsl.utils.arg_spec import parse_pipeline
 
 from ..errors import OptionError
-from ..runtime.specialisations import NoVariantError
+from ..runtime.specialisations import NoSpecialisationError
 from .pass_manager import Pipeline, steps_of
 from .passes import Step, available_passes, parse_steps
 
@@ -38,7 +41,7 @@ def _describe(step: ModulePass) -> dict[str, str]:
         entry = {"pass": str(step.spec())} | ({} if is_known else {"class": _name_of(type(step))})
         if type(again := _described(entry)) is type(step) and vars(again) == vars(step):
             return entry
-    raise NoVariantError(
+    raise NoSpecialisationError(
         f"the pass '{step.name}' cannot be made again from its name and options: define it at the "
         "top of a module, with only numbers and text as its fields"
     )
@@ -49,10 +52,10 @@ def _described(entry: Mapping[str, str]) -> Step:
         try:
             return parse_steps(entry["pass"])[0]
         except OptionError as error:
-            raise NoVariantError(f"{error}: load its extension first") from None
+            raise NoSpecialisationError(f"{error}: load its extension first") from None
     kinds = {kind for kind in _subclasses(ModulePass) if _name_of(kind) == entry["class"]}
     if len(kinds) != 1:
-        raise NoVariantError(f"it needs the pass {entry['class']}: import that first")
+        raise NoSpecialisationError(f"it needs the pass {entry['class']}: import that first")
     return kinds.pop().from_spec(next(parse_pipeline(entry["pass"])))
 
 

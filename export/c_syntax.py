@@ -42,7 +42,7 @@ def braced(values: Iterable[object]) -> str:
 
 
 def dimension(name: str) -> str:
-    """The variable that holds an open dimension."""
+    """The variable that holds a symbolic dimension."""
     return f"dim_{name}"
 
 

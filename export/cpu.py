@@ -5,7 +5,7 @@ from __future__ import annotations
 from functools import cache
 from typing import cast
 
-from ..core.targets.cpu import Target
+from ..core.targets.cpu import CpuTarget
 from ..errors import UnsupportedError
 from ..lowering.cpu.llvm import Kernel, compile_together
 from ..runtime.copy_kernel import copy_source
@@ -69,6 +69,6 @@ def cpu_files(project: Project) -> Files:
 
 
 @cache
-def _pool(target: Target) -> tuple[str, bytes]:
+def _pool(target: CpuTarget) -> tuple[str, bytes]:
     source = f"{pool_source(target)}\n{copy_source('lamina_pool_copy')}"
     return source, assemble(source, target)

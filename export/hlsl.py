@@ -18,7 +18,7 @@ from ..runtime.program import Place, Region, Variable
 from ..runtime.signature import TensorSpec
 from . import weight_file
 from .hlsl_commands import COPY, Commands, Json, number
-from .interface import open_dimensions
+from .interface import symbolic_dimensions
 from .project import Files, Project
 from .templates import render
 
@@ -75,7 +75,7 @@ def _manifest(
     setup, run = list(commands.setup(weights.initials)), list(commands.run())
     return {
         "version": MANIFEST_VERSION,
-        "dimensions": open_dimensions(program),
+        "dimensions": symbolic_dimensions(program),
         "inputs": arguments[: len(inputs)],
         "outputs": arguments[len(inputs) :],
         "variables": list(map(variable, program.variables)),

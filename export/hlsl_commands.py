@@ -48,7 +48,7 @@ def number(index: Index) -> Any:
 
 
 class Commands:
-    """Names that it makes up hold a space, which no open dimension's does."""
+    """Names that it makes up hold a space, which no symbolic dimension's does."""
 
     def __init__(self, project: Project, weights_start: int) -> None:
         self._project, self._program = project, project.program

@@ -9,7 +9,7 @@ from ..runtime.phases import phases_of
 from ..runtime.program import Program, Variable, launches_in
 from ..runtime.signature import TensorSpec
 from . import c_syntax as c
-from .interface import open_dimensions
+from .interface import symbolic_dimensions
 from .project import Project
 from .steps import Lines, Statements, checks, indented
 from .templates import render
@@ -25,7 +25,7 @@ def host_program(
     program = project.program
     dims = [
         f"DIMENSION({c.dimension(name)}, dims[{number}]);"
-        for number, name in enumerate(open_dimensions(program))
+        for number, name in enumerate(symbolic_dimensions(program))
     ] or ["(void)dims;"]
     return render(
         "project/program.c",
@@ -63,7 +63,7 @@ def _kernels(project: Project) -> Lines:
 
 def _tables(project: Project, weights: WeightFile, ranges: list[WeightRange]) -> Lines:
     program, signature = project.program, project.program.signature
-    yield _table("char *const dim_names", "DIMS", map(c.string, open_dimensions(program)))
+    yield _table("char *const dim_names", "DIMS", map(c.string, symbolic_dimensions(program)))
     inputs = (_argument(spec, weights.defaults.get(spec.name)) for spec in signature.inputs)
     outputs = (_argument(spec, None) for spec in signature.outputs)
     yield _table("Argument arguments", "INPUTS + OUTPUTS", [*inputs, *outputs])
@@ -92,7 +92,7 @@ def _variable(variable: Variable, initial: int | None) -> str:
 
 
 def _shapes(program: Program) -> Lines:
-    known, first = set(open_dimensions(program)), phases_of(program)[0]
+    known, first = set(symbolic_dimensions(program)), phases_of(program)[0]
     specs = program.signature.inputs + program.signature.outputs
     sizes = (product(spec.extents) for spec in specs if free_names(*spec.extents) <= known)
     yield from checks(first.guards, [first.arena_bytes, *sizes])

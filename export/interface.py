@@ -17,14 +17,14 @@ from .templates import render
 _DEVICE_TYPES = {"cuda": 0, "rocm": 1, "cpu": 2}
 
 
-def open_dimensions(program: Program) -> list[str]:
+def symbolic_dimensions(program: Program) -> list[str]:
     """In the order in which the inputs' shapes first have them."""
     atoms = (as_atom(extent) for spec in program.signature.inputs for extent in spec.extents)
     return list(dict.fromkeys(atom.text for atom in atoms if atom and atom.is_name))
 
 
 def why_no_entry_points(program: Program) -> str | None:
-    if names := open_dimensions(program):
+    if names := symbolic_dimensions(program):
         return f"the dimension '{names[0]}' is open: bind it with -params"
     if any(isinstance(command, Measure) for command in program.steps):
         return "the data decide a size"
@@ -70,7 +70,7 @@ def header(project: Project) -> str:
     inputs, outputs, names = (
         program.signature.inputs,
         program.signature.outputs,
-        open_dimensions(program),
+        symbolic_dimensions(program),
     )
     tensors = [
         *((f"inputs[{n}]", spec) for n, spec in enumerate(inputs)),

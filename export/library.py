@@ -119,7 +119,7 @@ def _facts(project: Project, weights: WeightFile) -> dict[str, object]:
 
 def _main_test(project: Project, holes: Mapping[str, str]) -> str:
     inputs, options = project.program.signature.inputs, project.options
-    names = map(c.string, interface.open_dimensions(project.program))
+    names = map(c.string, interface.symbolic_dimensions(project.program))
     return render(
         "project/main_test.c",
         **holes,

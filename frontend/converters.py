@@ -27,7 +27,7 @@ class InputType:
     """What a user says of an input whose file does not."""
 
     shape: tuple[int | str, ...]
-    """A string names an open dimension."""
+    """A string names a symbolic dimension."""
     dtype: str
     """As NumPy, PyTorch and TensorFlow all name it."""
 

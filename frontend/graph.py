@@ -41,7 +41,7 @@ class SourceGraph(Graph):
         return [None] if is_hidden else evaluate(op, operands)
 
     def known(self, x: Tensor) -> np.ndarray | None:
-        """The data of ``x``, if it depends on neither inputs nor open dimensions."""
+        """The data of ``x``, if it depends on neither inputs nor symbolic dimensions."""
         data = self.proven.get(x.value)
         return None if data is None or data.dtype == object else data
 

@@ -1,7 +1,7 @@
 """What the importer does about a number that it needs and cannot work out.
 
-An extent is measured when the model runs. Anything else, such as an axis, takes a variant of the
-model for each value, provided that extents or a caller's small inputs decide it.
+An extent is measured when the model runs. Anything else, such as an axis, takes a specialisation of
+the model for each value, provided that extents or a caller's small inputs decide it.
 """
 
 from __future__ import annotations
@@ -32,7 +32,7 @@ Key: TypeAlias = int | str
 
 
 class UnknownError(UnsupportedError):
-    """A rule needs the data of some ``values``, or of the open dimensions in ``names``."""
+    """A rule needs the data of some ``values``, or of the symbolic dimensions in ``names``."""
 
     def __init__(
         self, message: str, values: Iterable[SSAValue] = (), names: Iterable[str] = ()
@@ -54,7 +54,7 @@ class Measures:
         """The one being imported, after which its extents are named."""
         self.inputs: dict[SSAValue, str] = {}
         self.taken: set[str] = set()
-        """The names of open dimensions, whether or not they are bound."""
+        """The names of symbolic dimensions, whether or not they are bound."""
         self.positions: dict[SSAValue, nn.Tensor] = {}
         """Where each mask is true. An export of ``y[mask] = x[mask]`` asks again and again."""
         self._graph, self._insert_outermost = graph, graph.insert
@@ -92,11 +92,14 @@ class Measures:
         return extents
 
     def assume(self, key: str, flag: nn.Tensor, *, likely: bool) -> bool:
-        """Takes a flag to have its ``likely`` value. The other value is left to a variant."""
+        """Takes a flag to have its ``likely`` value.
+
+        The other value is left to a specialisation.
+        """
         return self.measure({key: flag}, {key: int(likely)})[key] == 1
 
     def _new_name(self, key: Key) -> str:
-        """It must be the same in every variant, so it does not count earlier nodes."""
+        """It must be the same in every specialisation, so it does not count earlier nodes."""
         node = self.node
         if len(node) > _LONGEST_NAME:
             node = f"{node[5 - _LONGEST_NAME :]}_{crc32(node.encode()) & 0xFFFF:04x}"
@@ -110,7 +113,7 @@ class Measures:
         return name in self._sources
 
     def needs_for(self, error: UnknownError) -> Needs | None:
-        """What would settle it: what a caller tells if possible, and else measured extents."""
+        """What would settle it: what a caller tells, or else data-dependent dimensions."""
         return self._needs(error, self._sources) or self._needs(error, {})
 
     def _needs(self, error: UnknownError, sources: Mapping[str, SSAValue]) -> Needs | None:

@@ -1,14 +1,14 @@
-"""The parts of a formula that run exactly once for each element."""
+"""The parts of an expression that run exactly once for each element."""
 
 from __future__ import annotations
 
 from ..dialects.te.terms import If, Reduce, Term, Unlikely
 
 
-def outer_terms(*formulas: Term) -> list[Term]:
+def outer_terms(*expressions: Term) -> list[Term]:
     """Like ``terms.walk``, but it does not enter a branch, a fallback or a reduction."""
     found: dict[Term, None] = {}
-    pending = list(reversed(formulas))
+    pending = list(reversed(expressions))
     while pending:
         if (term := pending.pop()) not in found:
             found[term] = None

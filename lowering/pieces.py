@@ -10,17 +10,19 @@ from xdsl.rewriter import Rewriter
 
 from ..dialects import te
 from ..dialects.common.types import tensor_type
-from ..dialects.te.stage_graph import Program, Stage, read_kernel, write_kernel
-from ..dialects.te.terms import Tensor
+from ..dialects.te.stage_graph import Stage, StageGraph, read_kernel, write_kernel
+from ..dialects.te.terms import TensorRef
 from .kernel_names import KernelNames
 
 
 def cut_kernels(
-    module: ModuleOp, kernels: Sequence[te.KernelOp], cut: Callable[[Program], Sequence[Program]]
+    module: ModuleOp,
+    kernels: Sequence[te.KernelOp],
+    cut: Callable[[StageGraph], Sequence[StageGraph]],
 ) -> None:
     """``cut`` gives a kernel's pieces in order, or none to leave it as it is."""
     names = KernelNames(module)
-    done: dict[str, tuple[Program, dict[str, Program]]] = {}
+    done: dict[str, tuple[StageGraph, dict[str, StageGraph]]] = {}
     for kernel in kernels:
         whole, stem = read_kernel(kernel), kernel.sym_name.data
         if programs := cut(whole):
@@ -35,18 +37,18 @@ def cut_kernels(
             _call_pieces(call, *found)
 
 
-def piece_of(stages: Sequence[Stage], inputs: Collection[Tensor]) -> Program:
+def piece_of(stages: Sequence[Stage], inputs: Collection[TensorRef]) -> StageGraph:
     """It gives the last stage's results. The whole kernel's ``inputs`` come first, in order."""
     computed = {tensor for stage in stages for tensor in stage.results}
     read = dict.fromkeys(
         x.tensor for stage in stages for x in stage.loads if x.tensor not in computed
     )
     own = [x for x in inputs if x in read] + [x for x in read if x not in inputs]
-    return Program(own, list(stages), list(stages[-1].results))
+    return StageGraph(own, list(stages), list(stages[-1].results))
 
 
-def _call_pieces(call: te.CallOp, whole: Program, pieces: dict[str, Program]) -> None:
-    values: dict[Tensor, SSAValue] = dict(zip(whole.inputs, call.sources, strict=True))
+def _call_pieces(call: te.CallOp, whole: StageGraph, pieces: dict[str, StageGraph]) -> None:
+    values: dict[TensorRef, SSAValue] = dict(zip(whole.inputs, call.sources, strict=True))
     calls: list[te.CallOp] = []
     for name, piece in pieces.items():
         types = (tensor_type(tensor.shape, tensor.dtype) for tensor in piece.outputs)

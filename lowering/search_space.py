@@ -17,7 +17,7 @@ from ..core.index import evaluate, free_names, product
 from ..dialects import te
 from ..dialects.common.syntax import require
 from ..dialects.context import make_context
-from ..dialects.te.stage_graph import Program, Stage, read_kernel, write_kernel
+from ..dialects.te.stage_graph import Stage, StageGraph, read_kernel, write_kernel
 from ..dialects.text import print_module
 from ..errors import InvalidModelError
 from ..runtime.gpu_kernel import GpuCode
@@ -90,25 +90,25 @@ class Space(ABC, Generic[Entry]):
         return sum(evaluate(product(x.shape), sizes) * x.dtype.itemsize for x in tensors)
 
     @cached_property
-    def open_dimensions(self) -> list[str]:
+    def symbolic_dimensions(self) -> list[str]:
         tensors = [*self.program.inputs, *(x for s in self.program.stages for x in s.results)]
         names = free_names(*(extent for tensor in tensors for extent in tensor.shape))
         for stage in self.program.stages:
-            names.update(name for formula in stage.formulas for name in formula.names)
+            names.update(name for expression in stage.expressions for name in expression.names)
         return sorted(name for name in names if not te.ops.is_variable(name))
 
     @cached_property
-    def formulas(self) -> str:
+    def expressions(self) -> str:
         """The kernel's text with no names and no schedule."""
-        stages = [Stage(stage.results, stage.formulas) for stage in self.program.stages]
-        bare = Program(self.program.inputs, stages, self.program.outputs)
+        stages = [Stage(stage.results, stage.expressions) for stage in self.program.stages]
+        bare = StageGraph(self.program.inputs, stages, self.program.outputs)
         return print_module(write_kernel(bare, KERNEL_SYMBOL))
 
     @cached_property
     def subject(self) -> str:
         """What a record is about. It leaves a default out, which a release may change."""
         own = () if self.start == self.default else self.encode(self.start)
-        return self.formulas + "".join(f"// from {text}\n" for text in own)
+        return self.expressions + "".join(f"// from {text}\n" for text in own)
 
     def scheduled(self, schedule: tuple[Entry, ...]) -> te.KernelOp:
         """A copy of the kernel."""

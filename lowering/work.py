@@ -1,4 +1,4 @@
-"""How much arithmetic a formula does."""
+"""How much arithmetic an expression does."""
 
 from __future__ import annotations
 
@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 
 from ..core.index import Index, estimate, product
 from ..dialects.te import terms
-from ..dialects.te.stage_graph import Program, Stage
+from ..dialects.te.stage_graph import Stage, StageGraph
 from ..dialects.te.terms import Term
 
 FLOPS: Mapping[str, int] = {"cast": 0, "dot_pairs": 3}
@@ -25,21 +25,21 @@ SMALLEST_TASK = 6000
 """Cycles. Handing out a task, and moving its data to another core, must be small beside it."""
 
 
-def flops_of(program: Program) -> Index:
-    return sum(product(x.shape) * operations(x.likely_formulas) for x in program.stages)
+def flops_of(program: StageGraph) -> Index:
+    return sum(product(x.shape) * operations(x.likely_expressions) for x in program.stages)
 
 
 def instructions_per_vector(stage: Stage) -> Index:
     """Each tensor that is read or written counts as a whole cycle."""
-    formulas = stage.likely_formulas
-    streams = len({load.tensor for load in terms.loads(*formulas)}) + len(stage.results)
-    return operations(formulas, INSTRUCTIONS) + INSTRUCTIONS_PER_CYCLE * streams
+    expressions = stage.likely_expressions
+    streams = len({load.tensor for load in terms.loads(*expressions)}) + len(stage.results)
+    return operations(expressions, INSTRUCTIONS) + INSTRUCTIONS_PER_CYCLE * streams
 
 
-def operations(formulas: Sequence[Term], weights: Mapping[str, int] = FLOPS) -> Index:
+def operations(expressions: Sequence[Term], weights: Mapping[str, int] = FLOPS) -> Index:
     """Per element."""
     total: Index = 0
-    seen, pending = set[Term](), list(formulas)
+    seen, pending = set[Term](), list(expressions)
     while pending:
         if (term := pending.pop()) in seen:
             continue

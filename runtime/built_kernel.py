@@ -26,7 +26,7 @@ class BuiltKernel:
         extents: Sequence[str],
         listing: Callable[[str], str],
     ) -> None:
-        """``extents`` names the model's inputs that only carry an open dimension."""
+        """``extents`` names the model's inputs that only carry a symbolic dimension."""
         self.model, self._extents, self._listing = model, extents, listing
         specs = {spec.name: spec for spec in (*model.inputs, *model.outputs)}
         self._signature = Signature(tuple(specs[name] for name in arguments), ())

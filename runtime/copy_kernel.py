@@ -5,7 +5,7 @@ from __future__ import annotations
 from functools import cache
 
 from ..core.index import Index, ceildiv
-from ..core.targets.cpu import Target
+from ..core.targets.cpu import CpuTarget
 from .kernel import KERNEL_SYMBOL
 from .program import Kernel, Launch, Place
 from .system.jit import assemble
@@ -47,7 +47,7 @@ def copy_source(symbol: str) -> str:
 
 
 @cache
-def copy_kernel(target: Target) -> Kernel:
+def copy_kernel(target: CpuTarget) -> Kernel:
     return Kernel(assemble(_SOURCE, target))
 
 

@@ -7,14 +7,14 @@ from typing import Any, Protocol
 
 from ..core.targets.gpu import GpuTarget
 from ..errors import DeviceError
-from .cpu.executor import Executor
+from .cpu.executor import CpuExecutor
 from .program import Program
 from .settings import RunSettings
 from .state import Store
 from .timing import Timings
 
 
-class Backend(Protocol):
+class Executor(Protocol):
     @property
     def store(self) -> Store | None:
         """Where its variables are, if it has any. They are undefined until they are written."""
@@ -25,10 +25,10 @@ class Backend(Protocol):
         ...
 
     def prepare(self, symbols: Mapping[str, int]) -> Any:
-        """A call: what follows from the open dimensions, such as its ``arena_bytes``."""
+        """A call: what follows from the symbolic dimensions, such as its ``arena_bytes``."""
         ...
 
-    def revised(self, program: Program) -> Backend:
+    def revised(self, program: Program) -> Executor:
         """For the same plan with other code for some kernels. It shares the weights and state."""
         ...
 
@@ -41,9 +41,9 @@ class Backend(Protocol):
         ...
 
 
-def make_backend(program: Program, settings: RunSettings) -> Backend:
+def make_executor(program: Program, settings: RunSettings) -> Executor:
     if program.gpu is None:
-        return Executor(program, settings)
+        return CpuExecutor(program, settings)
     from .gpu.executor import GpuExecutor
 
     return GpuExecutor(program, settings)

@@ -32,7 +32,7 @@ class GpuKernel:
     shared_bytes: int = 0
     """Dynamic shared memory."""
     extents: tuple[str, ...] = ()
-    """The open dimensions that it takes, in order."""
+    """The symbolic dimensions that it takes, in order."""
     flops: Index = 0
     checks_indices: bool = False
     """Whether it may write the status. If not, the status is a null pointer."""

@@ -26,7 +26,7 @@ class KernelCode:
 
     code: bytes
     extents: tuple[str, ...]
-    """The open dimensions that the kernel takes, in order."""
+    """The symbolic dimensions that the kernel takes, in order."""
     tasks: Index
     scratch_bytes: Index
     flops: Index

@@ -22,7 +22,7 @@ from .program import Origin, Program
 from .reports import Profile, Stats
 from .settings import RunSettings
 from .signature import TensorSpec
-from .specialisations import NoVariantError, Variants
+from .specialisations import NoSpecialisationError, Specialisations
 from .state import Weights
 from .tuning_window import WINDOW
 from .written_inputs import destinations, returned, write_back
@@ -114,17 +114,19 @@ class Model:
         """Writes one file, which ``lamina.load`` opens without the compiler."""
         build = self._build
         program, signature = build.snapshot(), build.program.signature
-        if build.origin and signature.has_variants:
+        if build.origin and signature.has_specialisations:
             try:
                 program = replace(program, origin=build.origin())
-            except NoVariantError as error:
+            except NoSpecialisationError as error:
                 if signature.needs:
                     raise UnsupportedError(
                         f"{path}: cannot save it: it is compiled anew for {signature.needs}, "
                         f"and {error}"
                     ) from None
                 if signature.guards:
-                    _log.warning("%s: the saved model cannot compile variants: %s", path, error)
+                    _log.warning(
+                        "%s: the saved model cannot compile specialisations: %s", path, error
+                    )
         write_model(Path(path), program, build.settings)
 
     def set_jit_config(self, config: Any) -> None:
@@ -150,7 +152,9 @@ class Model:
         if specialise:
             self._build.origin = origin
             owner = weakref.proxy(self._build)  # A cycle would keep the weights until a collection.
-            self._build.variants = Variants(lambda f: owner.continued_by(specialise(f)._build))
+            self._build.specialisations = Specialisations(
+                lambda f: owner.continued_by(specialise(f)._build)
+            )
         self._build.cache_hits, self._build.cache_misses = cache_hits, cache_misses
 
     def __repr__(self) -> str:

@@ -9,11 +9,11 @@ from typing import TYPE_CHECKING, Any, TypeAlias, TypeVar
 
 from ..core.guards import BrokenGuardError
 from ..core.index import evaluate
-from .executors import Backend, make_backend, why_not_runnable
+from .executors import Executor, make_executor, why_not_runnable
 from .program import ALL_REDUCE, Origin, Program, Step, map_steps
 from .reports import Profile
 from .settings import RunSettings
-from .specialisations import Variants
+from .specialisations import Specialisations
 from .state import State, without_values
 from .tuning_window import WINDOW
 from .written_inputs import is_written
@@ -35,11 +35,11 @@ class Build:
         program = replace(program, variables=without_values(program.variables))
         self.program, self.settings = program, settings
         # A model for another machine can still be saved, so only running it fails.
-        self._executor = None if why_not_runnable(program) else make_backend(program, settings)
+        self._executor = None if why_not_runnable(program) else make_executor(program, settings)
         self.input_types = {spec.name: spec.dtype for spec in program.signature.inputs}
         self.written = any(is_written(spec.name) for spec in program.signature.outputs)
-        self.calls: OrderedDict[Shapes, tuple[Backend, Any]] = OrderedDict()
-        self.variants: Variants[Build] | None = None
+        self.calls: OrderedDict[Shapes, tuple[Executor, Any]] = OrderedDict()
+        self.specialisations: Specialisations[Build] | None = None
         self.arena_bytes = evaluate(program.arena_bytes, defaultdict(lambda: 1))
         self.retune: Callable[[], Model | None] | None = None
         """Measures the choices that precede kernels, and compiles again if one has changed."""
@@ -47,8 +47,8 @@ class Build:
         self.cache_hits = self.cache_misses = 0
 
     @property
-    def executor(self) -> Backend:
-        return self._executor or make_backend(self.program, self.settings)
+    def executor(self) -> Executor:
+        return self._executor or make_executor(self.program, self.settings)
 
     def symbols(self, shapes: Shapes) -> dict[str, int]:
         signature = self.program.signature
@@ -56,7 +56,7 @@ class Build:
         signature.check(symbols)
         return symbols
 
-    def prepare(self, shapes: Shapes) -> tuple[Backend, Any]:
+    def prepare(self, shapes: Shapes) -> tuple[Executor, Any]:
         executor = self.executor
         call = executor.prepare(self.symbols(shapes))
         self.arena_bytes = call.arena_bytes
@@ -76,7 +76,7 @@ class Build:
         executor, call = self.calls.get(shapes) or self.prepare(shapes)
         return executor.run(call, inputs, into=outputs)
 
-    def execute(self, executor: Backend, call: Any, inputs: list[Any]) -> list[Any]:
+    def execute(self, executor: Executor, call: Any, inputs: list[Any]) -> list[Any]:
         if executor.store is None:
             return executor.run(call, inputs)
         with self.state.lent_to(executor.store):
@@ -96,7 +96,7 @@ class Build:
         """With what ``lamina.autotune`` has swapped in for these inputs, or else for any."""
         return tuner.program_of(self, inputs) if (tuner := WINDOW.tuner) else self.program
 
-    def _rehearsal(self, program: Program) -> Backend:
+    def _rehearsal(self, program: Program) -> Executor:
         """An executor that works on a copy of the variables, and without the other ranks."""
 
         def alone(step: Step) -> list[Step]:
@@ -104,7 +104,7 @@ class Build:
             return [kept] if kept else []
 
         steps = map_steps(program.steps, alone)
-        executor = make_backend(replace(program, steps=steps), self.settings)
+        executor = make_executor(replace(program, steps=steps), self.settings)
         if store := executor.store:
             for variable in store.variables:
                 store.write(variable, variable.held(self.state.read(variable.name)))
@@ -120,12 +120,14 @@ class Build:
         return replace(self.tuned(), variables=self.state.current(self.program.variables))
 
     def serve(self, action: Callable[[Build, list[Any]], T], inputs: list[Any]) -> T:
-        """``action`` on this build or, where its assumptions fail, on a variant."""
+        """``action`` on this build or, where its assumptions fail, on a specialisation."""
         try:
             return action(self, inputs)
         except BrokenGuardError as error:
-            if self.variants is None:
+            if self.specialisations is None:
                 raise
             failure = error.with_traceback(None)
         named = dict(zip(self.input_types, inputs, strict=True))
-        return self.variants.serve(failure, named, lambda x: action(x, x.executor.convert(named)))
+        return self.specialisations.serve(
+            failure, named, lambda x: action(x, x.executor.convert(named))
+        )

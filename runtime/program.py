@@ -12,7 +12,7 @@ import numpy as np
 
 from ..core.dtypes import DType
 from ..core.index import Index, evaluate
-from ..core.targets.cpu import Target
+from ..core.targets.cpu import CpuTarget
 from ..core.targets.gpu import GpuTarget
 from .gpu_kernel import GpuCode
 from .signature import Signature
@@ -211,7 +211,7 @@ class Variable:
 
 
 class Origin(NamedTuple):
-    """The source of a saved model, for the compiler to make variants from."""
+    """The source of a saved model, for the compiler to make specialisations from."""
 
     recipe: Mapping[str, Any]
     """Its options, and the like. JSON can hold it."""
@@ -223,7 +223,7 @@ class Origin(NamedTuple):
 
 @dataclass(frozen=True)
 class Program:
-    target: Target
+    target: CpuTarget
     signature: Signature
     kernels: Mapping[str, Kernel]
     weights: Memory
@@ -238,9 +238,9 @@ class Program:
     variables: tuple[Variable, ...] = ()
     origin: Origin | None = None
     weight_offsets: Mapping[str, int] = field(default_factory=dict)
-    """Of the weights that variants may borrow, by a key that tells how each was computed."""
+    """Of the weights that specialisations may borrow, by a key that tells how each was computed."""
     borrowed: tuple[str, ...] = ()
-    """The keys of the weights that a variant reads in other programs."""
+    """The keys of the weights that a specialisation reads in other programs."""
     lenders: tuple[Memory, ...] = ()
     """Keeps those alive."""
 

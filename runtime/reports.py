@@ -20,7 +20,7 @@ class Stats(Mapping[str, int]):
     library_kernels: int
     """Those of them that are hand-written."""
     arena_bytes: int
-    """With open dimensions: for the newest shapes met, or for dimensions of 1 before any call."""
+    """With symbolic dimensions: for the newest shapes met, or for extents of 1 before any call."""
     cache_hits: int
     cache_misses: int
 

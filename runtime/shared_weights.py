@@ -1,4 +1,4 @@
-"""Lets the variants of a model read the weights that it, or another variant, already holds."""
+"""Lets the specialisations of a model read the weights that it, or one of them, holds."""
 
 from __future__ import annotations
 

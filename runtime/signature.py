@@ -21,7 +21,7 @@ UNRANKED = ("...",)
 
 @dataclass(frozen=True)
 class TensorSpec:
-    """An input or an output. An open dimension in ``shape`` is a string, such as ``"batch"``."""
+    """An input or an output. A symbolic dimension in ``shape`` is a string, such as ``"batch"``."""
 
     name: str
     extents: tuple[Index, ...]
@@ -46,12 +46,12 @@ class Signature:
     inputs: tuple[TensorSpec, ...]
     outputs: tuple[TensorSpec, ...]
     guards: tuple[Index, ...] = ()
-    """Expressions in the open dimensions that the compiler took to be zero or more."""
+    """Expressions in the symbolic dimensions that the compiler took to be zero or more."""
     needs: Needs | None = None
-    """If it has any, the model has no code of its own: variants serve every call."""
+    """If it has any, the model has no code of its own: specialisations serve every call."""
 
     @property
-    def has_variants(self) -> bool:
+    def has_specialisations(self) -> bool:
         """Whether some valid call may need other code, and so the model's source."""
         names = [name for spec in self.inputs for name in map(_name_of, spec.extents) if name]
         return bool(self.guards or self.needs) or len(set(names)) < len(names)
@@ -85,7 +85,7 @@ class Signature:
         return arrays
 
     def bind_symbols(self, shapes: Sequence[tuple[int, ...]]) -> dict[str, int]:
-        """The open dimensions that inputs of these shapes give."""
+        """The symbolic dimensions that inputs of these shapes give."""
         symbols: dict[str, int] = {}
         sources: dict[str, str] = {}
         ambiguous: set[str] = set()
@@ -128,7 +128,7 @@ class Signature:
         return shape
 
     def check(self, symbols: Mapping[str, int]) -> None:
-        """Raises ``BrokenGuardError`` unless the code suits these open dimensions."""
+        """Raises ``BrokenGuardError`` unless the code suits these symbolic dimensions."""
         if self.needs:
             raise self.unmet_needs(symbols)
         check_guards(self.guards, symbols)

@@ -16,16 +16,16 @@ T = TypeVar("T")
 
 _log = logging.getLogger("lamina")
 
-MOST_VARIANTS = 8
+MOST_SPECIALISATIONS = 8
 _MOST_ATTEMPTS = 64
 """Each attempt adds a fact, so only extents that are random can use them up."""
 
 
-class NoVariantError(InputError):
+class NoSpecialisationError(InputError):
     """Says why a model cannot be compiled again for other extents."""
 
 
-class Variants(Generic[Code]):
+class Specialisations(Generic[Code]):
     """Keeps those that were used last."""
 
     def __init__(self, compile: Callable[[Facts], Code]) -> None:
@@ -47,8 +47,8 @@ class Variants(Generic[Code]):
                 return attempt(self._find(facts))
             except BrokenGuardError as error:
                 failure = error
-            except NoVariantError as error:
-                raise InputError(f"{failure}, and can compile no variant: {error}") from None
+            except NoSpecialisationError as error:
+                raise InputError(f"{failure}, and can compile no specialisation: {error}") from None
         raise failure
 
     def _find(self, facts: Facts) -> Code:
@@ -64,14 +64,14 @@ class Variants(Generic[Code]):
             return self._kept.get(key)
 
     def _add(self, facts: Facts) -> Code:
-        _log.info("compiling a variant for %s", facts)
+        _log.info("compiling a specialisation for %s", facts)
         try:
             code = self._compile(facts)
         except InvalidModelError as error:
             raise InputError(f"the model cannot run with {facts}: {error}") from None
         with self._lock:
             self._kept[facts.key] = code
-            if len(self._kept) > MOST_VARIANTS:
+            if len(self._kept) > MOST_SPECIALISATIONS:
                 self._kept.popitem(last=False)
                 self._warn(facts)
         return code
@@ -80,7 +80,7 @@ class Variants(Generic[Code]):
         if not self._has_warned:
             self._has_warned = True
             _log.warning(
-                "the model keeps %d variants, and now needs another, for %s: calls may be slow",
-                MOST_VARIANTS,
+                "the model keeps %d specialisations, and needs another, for %s: calls may be slow",
+                MOST_SPECIALISATIONS,
                 facts,
             )

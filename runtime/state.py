@@ -48,8 +48,8 @@ def without_values(variables: Sequence[Variable]) -> tuple[Variable, ...]:
 class State:
     """A model's variables by name, with the model's own axes.
 
-    They live in the executor that ran last, and move when another takes over: that of a variant,
-    or of the model compiled again.
+    They live in the executor that ran last, and move when another takes over: that of a
+    specialisation, or of the model compiled again.
     """
 
     def __init__(self, variables: Sequence[Variable], *, is_replica: bool) -> None:

@@ -30,7 +30,7 @@ class Tuner(Protocol):
         ...
 
 
-class Window:
+class TuningWindow:
     """``step`` counts the iterations that have ended, from -1: iteration n runs at step n - 1."""
 
     def __init__(self) -> None:
@@ -73,4 +73,4 @@ class Window:
             )
 
 
-WINDOW = Window()
+WINDOW = TuningWindow()

@@ -1,4 +1,4 @@
-"""Tensor expressions: operators as formulas for their elements, for ``lamina.build``."""
+"""Tensor expressions: operators as expressions for their elements, for ``lamina.build``."""
 
 from . import ops
 from .buffers import decl_buffer

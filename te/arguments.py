@@ -13,14 +13,14 @@ from ..core.shapes import format_shape
 from ..dialects.entry import main_function
 from ..errors import InvalidModelError
 from .buffers import Buffer
-from .graphs import Emit, bare_dimensions, distinct_names, make_module, open_dimensions
+from .graphs import Emit, bare_dimensions, distinct_names, make_module, symbolic_dimensions
 from .scheduling.steps import Schedule
 from .tensors import Tensor, placeholder
 from .variables import Var
 
 ARGUMENTS, EXTENTS = "te.arguments", "te.extents"
 """Of the function: the names of its arguments in the caller's order, and of the inputs that only
-carry an open dimension. Such an input is an empty tensor of shape ``[dimension, 0]``."""
+carry a symbolic dimension. Such an input is an empty tensor of shape ``[dimension, 0]``."""
 
 
 def outputs_among(args: Sequence[Any], schedule: Schedule) -> list[Tensor]:
@@ -45,10 +45,10 @@ def function_module(
     held = {x: binds.get(x, x.node) for x in args if isinstance(x, Tensor)}
     given = list(dict.fromkeys(x.name for x in args if isinstance(x, Var)))
     known = bare_dimensions([held[x] for x in held if x not in outputs])
-    needed = open_dimensions(outputs, list(held.values()))
+    needed = symbolic_dimensions(outputs, list(held.values()))
     if unknown := needed - bare_dimensions(list(held.values())) - set(given):
         raise InvalidModelError(
-            f"{name}: the open dimension '{min(unknown)}' is the extent of no argument's axis: "
+            f"{name}: the symbolic dimension '{min(unknown)}' is the extent of no argument's axis: "
             "add its te.var to args or shape_params"
         )
     extents = given + sorted(needed - known - set(given))

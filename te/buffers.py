@@ -11,7 +11,7 @@ from .variables import as_shape
 
 
 @dataclass(frozen=True, eq=False)
-class Buffer(terms.Tensor):
+class Buffer(terms.TensorRef):
     name: str
 
 

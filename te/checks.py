@@ -24,15 +24,15 @@ MOST_ENUMERATED = 1 << 22
 @dataclass
 class Review:
     guards: list[Index] = field(default_factory=list)
-    """What the open dimensions must keep at zero or more."""
+    """What the symbolic dimensions must keep at zero or more."""
     unproven: set[tuple[Load, int]] = field(default_factory=set)
     """The loads, with the axes, that only the kernel can check."""
 
 
-def review(formula: Term) -> Review:
-    """Refuses a formula that certainly reads outside a tensor."""
+def review(expression: Term) -> Review:
+    """Refuses an expression that certainly reads outside a tensor."""
     result = Review()
-    for doubt in doubts(formula):
+    for doubt in doubts(expression):
         if (least := _least_room(doubt)) is None:
             result.unproven.add((doubt.load, doubt.axis))
         elif _is_hopeless(least, doubt.load.tensor.shape[doubt.axis]):
@@ -42,9 +42,9 @@ def review(formula: Term) -> Review:
     return result
 
 
-def with_checks(formula: Term, *, everywhere: bool = False) -> tuple[Term, list[Index]]:
-    """A formula that is safe to run wherever its guards hold, and those guards."""
-    found = review(formula)
+def with_checks(expression: Term, *, everywhere: bool = False) -> tuple[Term, list[Index]]:
+    """An expression that is safe to run wherever its guards hold, and those guards."""
+    found = review(expression)
 
     @cache
     def visit(term: Term) -> Term:
@@ -57,7 +57,7 @@ def with_checks(formula: Term, *, everywhere: bool = False) -> tuple[Term, list[
             [_checked(*x) if everywhere or (term, n) in found.unproven else x[0] for n, x in axes],
         )
 
-    return visit(formula) if everywhere or found.unproven else formula, found.guards
+    return visit(expression) if everywhere or found.unproven else expression, found.guards
 
 
 def _checked(index: Index | Term, extent: Index) -> Term:
@@ -97,7 +97,7 @@ def _is_monotonic(index: Index) -> bool:
 
 
 def _connected(doubt: Doubt) -> list[Index]:
-    """The conditions that can bear on the index. One on open dimensions alone bears on any."""
+    """The conditions that can bear on the index. One on symbolic dimensions alone bears on any."""
     names, found = free_names(doubt.room), list[Index]()
     for _ in doubt.conditions:
         found = [

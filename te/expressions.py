@@ -1,4 +1,4 @@
-"""The scalar expressions that a user's formula is written in."""
+"""The scalar expressions that a user's expression is written in."""
 
 from __future__ import annotations
 
@@ -233,7 +233,7 @@ class Expr:
 
 
 class IndexExpr(Expr):
-    """An integer that depends on positions and open dimensions alone."""
+    """An integer that depends on positions and symbolic dimensions alone."""
 
     def __init__(self, index: Index) -> None:
         super().__init__(terms.position(index))

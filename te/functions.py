@@ -1,4 +1,4 @@
-"""The scalar functions of a formula."""
+"""The scalar functions of an expression."""
 
 from __future__ import annotations
 

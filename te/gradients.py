@@ -1,4 +1,4 @@
-"""Reverse mode over a graph of formulas."""
+"""Reverse mode over a graph of expressions."""
 
 from __future__ import annotations
 
@@ -10,7 +10,7 @@ from typing import Any
 from ..core.dtypes import is_float
 from ..core.shapes import Shape, format_shape
 from ..dialects.te.adjoint import add_adjoints
-from ..dialects.te.stage_graph import Program
+from ..dialects.te.stage_graph import StageGraph
 from ..errors import InvalidModelError, did_you_mean
 from . import functions
 from .graphs import placeholders_of
@@ -29,7 +29,7 @@ class Gradients:
     adjoints: dict[Tensor, Tensor]
     """The gradient for each tensor on a path from the inputs to the output."""
     adjoint_summands: dict[Tensor, dict[Tensor, Tensor]]
-    """The parts of each adjoint, by the tensor whose formula it flowed back through."""
+    """The parts of each adjoint, by the tensor whose expression it flowed back through."""
 
     def __iter__(self) -> Iterator[Tensor]:
         return iter(self.result)
@@ -132,8 +132,8 @@ class _Sweep:
             return [pair for pair in zip(sources, parts, strict=True) if pair[0] in wanted]
         if self.fdiff:
             return [(x, self.fdiff(tensor, x, head, *self.extras)) for x in wanted]
-        program, formula = Program([]), tensor.op.formulas[tensor.op.outputs.index(tensor)]
-        found = add_adjoints(program, tensor.node, formula, head.node, [x.node for x in wanted])
+        program, expression = StageGraph([]), tensor.op.expressions[tensor.op.outputs.index(tensor)]
+        found = add_adjoints(program, tensor.node, expression, head.node, [x.node for x in wanted])
         names = {found[x.node]: f"{x.name}.grad" for x in wanted if x.node in found}
         made = adopt(program, names, f"{tensor.name}.backward")
         for gradient in made.values():
@@ -162,7 +162,7 @@ class _Sweep:
     def result(self, tensor: Tensor) -> Tensor:
         """A computed tensor of its own, so that it can be an output of a kernel."""
         adjoint = self.adjoints.get(tensor)
-        if adjoint is None or not adjoint.op.formulas or adjoint in self.given:
+        if adjoint is None or not adjoint.op.expressions or adjoint in self.given:
             adjoint = self.total(tensor, [adjoint] if adjoint else [])
             self.adjoints.setdefault(tensor, adjoint)
         self.given.add(adjoint)

@@ -1,4 +1,4 @@
-"""Puts formulas into graphs of ``nn``, where the compiler treats them as it treats a model."""
+"""Puts expressions into graphs of ``nn``, where the compiler treats them as it treats a model."""
 
 from __future__ import annotations
 
@@ -34,20 +34,20 @@ def placeholders_of(outputs: Tensor | Sequence[Tensor]) -> list[Tensor]:
 
 
 def checked_stage(graph: nn.Graph, op: Operation, *, check_all: bool = False) -> Stage:
-    """The formulas of ``op``, made safe to run. The graph takes on their guards."""
+    """The expressions of ``op``, made safe to run. The graph takes on their guards."""
     shape = op.stage.shape
-    totals = terms.reductions(*op.formulas)
+    totals = terms.reductions(*op.expressions)
     guards = [*op.guards, *shape, *(extent for total in totals for _, extent in total.axes)]
-    formulas: list[terms.Term] = []
-    for formula in op.formulas:
+    expressions: list[terms.Term] = []
+    for expression in op.expressions:
         if 0 in shape:
-            formula = terms.constant(0, formula.dtype)
-        safe, needed = with_checks(formula, everywhere=check_all)
-        formulas.append(safe)
+            expression = terms.constant(0, expression.dtype)
+        safe, needed = with_checks(expression, everywhere=check_all)
+        expressions.append(safe)
         guards += needed
     for guard in guards:
         graph.assume(guard)
-    return Stage(op.stage.results, tuple(formulas))
+    return Stage(op.stage.results, tuple(expressions))
 
 
 def locate(graph: nn.Graph, op: Operation) -> None:
@@ -55,7 +55,7 @@ def locate(graph: nn.Graph, op: Operation) -> None:
     graph.location = node_location(op.name)
 
 
-def emit_formulas(
+def emit_expressions(
     graph: nn.Graph, ops: Sequence[Operation], values: Values, *, check_all: bool = False
 ) -> None:
     for op in ops:
@@ -70,7 +70,7 @@ def _emit_from(graph: nn.Graph, outputs: Sequence[Tensor], values: Values, emit:
             values[op.outputs[0].node] = graph.constant(op.data)
         elif op.is_placeholder and op.outputs[0].node not in values:
             raise InvalidModelError(f"{op.outputs[0]!r} is read, but it is not one of the inputs")
-    emit(graph, [op for op in ops if op.formulas], values)
+    emit(graph, [op for op in ops if op.expressions], values)
 
 
 def distinct_names(wanted: Sequence[str]) -> list[str]:
@@ -81,24 +81,26 @@ def distinct_names(wanted: Sequence[str]) -> list[str]:
     return list(names)
 
 
-def bare_dimensions(tensors: Sequence[terms.Tensor]) -> set[str]:
+def bare_dimensions(tensors: Sequence[terms.TensorRef]) -> set[str]:
     """Those that a call can read off the shapes."""
     atoms = (as_atom(extent) for tensor in tensors for extent in tensor.shape)
     return {atom.text for atom in atoms if atom and atom.is_name}
 
 
-def open_dimensions(outputs: Sequence[Tensor], arguments: Sequence[terms.Tensor]) -> set[str]:
+def symbolic_dimensions(
+    outputs: Sequence[Tensor], arguments: Sequence[terms.TensorRef]
+) -> set[str]:
     names = free_names(*(extent for x in arguments for extent in x.shape))
     for op in in_order(x.op for x in outputs):
         shape = op.stage.shape
         own = {f"i{axis}" for axis in range(len(shape))}
-        names |= free_names(*shape, *op.guards).union(*(x.names - own for x in op.formulas))
+        names |= free_names(*shape, *op.guards).union(*(x.names - own for x in op.expressions))
     return names
 
 
 def make_module(
-    inputs: Mapping[str, tuple[Tensor, terms.Tensor]],
-    outputs: Mapping[str, tuple[Tensor, terms.Tensor]],
+    inputs: Mapping[str, tuple[Tensor, terms.TensorRef]],
+    outputs: Mapping[str, tuple[Tensor, terms.TensorRef]],
     emit: Emit,
 ) -> ModuleOp:
     """Each argument is a tensor, and the shape and type in which the caller holds it."""
@@ -122,13 +124,15 @@ def to_module(inputs: Sequence[Tensor], outputs: Tensor | Sequence[Tensor]) -> M
         if not tensor.op.is_placeholder:
             raise InvalidModelError(f"to_module: the input {tensor!r} is not a placeholder")
     nodes = [x.node for x in given]
-    if unknown := open_dimensions(wanted, nodes) - bare_dimensions(nodes):
+    if unknown := symbolic_dimensions(wanted, nodes) - bare_dimensions(nodes):
         raise InvalidModelError(
-            f"to_module: the open dimension '{min(unknown)}' is the extent of no input's axis"
+            f"to_module: the symbolic dimension '{min(unknown)}' is the extent of no input's axis"
         )
     names = distinct_names([x.name for x in given + wanted])
     arguments = [(name, (x, x.node)) for name, x in zip(names, given + wanted, strict=True)]
-    return make_module(dict(arguments[: len(given)]), dict(arguments[len(given) :]), emit_formulas)
+    return make_module(
+        dict(arguments[: len(given)]), dict(arguments[len(given) :]), emit_expressions
+    )
 
 
 def on_graph(function: Callable[..., Any]) -> Callable[..., Any]:
@@ -148,7 +152,7 @@ def on_graph(function: Callable[..., Any]) -> Callable[..., Any]:
             return tensor
 
         given = function(*map(stand_in, args), **{k: stand_in(x) for k, x in kwargs.items()})
-        place = getattr(function, "__name__", "the formula")
+        place = getattr(function, "__name__", "the expression")
         outputs = require_tensors(given, f"the result of {place}")
         if not values:
             raise InvalidModelError(f"{place}: an operator needs a tensor among its inputs")

@@ -26,7 +26,7 @@ BRANCHES = 16
 """The terms that each node of a tree combines."""
 
 OPEN_LEVELS = 8
-"""The depth of a tree over an open extent, which is enough for 2**32 terms."""
+"""The depth of a tree over a symbolic extent, which is enough for 2**32 terms."""
 
 
 def _axes_of(axis: Any) -> list[Axis]:

@@ -14,7 +14,7 @@ from ..core.dtypes import I64, DType, is_integer
 from ..core.index import Index
 from ..core.shapes import Shape, format_shape
 from ..dialects.te import terms
-from ..dialects.te.stage_graph import Program, Stage, axis_variables
+from ..dialects.te.stage_graph import Stage, StageGraph, axis_variables
 from ..dialects.te.terms import Substitution, Term
 from ..errors import InvalidModelError
 from .checks import review
@@ -22,12 +22,12 @@ from .expressions import Expr, IndexExpr, as_dtype, as_expr, show_index
 from .variables import Axis, as_shape, is_position, public_shape, unique
 
 DEEPEST = 160
-"""Steps from a formula's value to a load. The compiler recurses on them."""
+"""Steps from an expression's value to a load. The compiler recurses on them."""
 
 
 @dataclass(frozen=True, eq=False)
-class Node(terms.Tensor):
-    """A tensor as formulas hold it."""
+class Node(terms.TensorRef):
+    """A tensor as expressions hold it."""
 
     name: str
     owner: Tensor
@@ -120,33 +120,33 @@ class _Subscripts:
 
 
 class Operation:
-    """Defines tensors of one shape by formulas or by data. An input has neither."""
+    """Defines tensors of one shape by expressions or by data. An input has neither."""
 
     def __init__(
-        self, name: str, shape: Shape, dtypes: Sequence[DType], formulas: Sequence[Term] = ()
+        self, name: str, shape: Shape, dtypes: Sequence[DType], expressions: Sequence[Term] = ()
     ) -> None:
-        self.name, self.formulas = name, tuple(formulas)
+        self.name, self.expressions = name, tuple(expressions)
         names = [name] if len(dtypes) == 1 else [f"{name}.{n}" for n in range(len(dtypes))]
         self.outputs = tuple(Tensor(self, shape, *pair) for pair in zip(dtypes, names, strict=True))
         self.axis = tuple(
             Axis(unique(f"i{n}"), extent, is_reduction=False) for n, extent in enumerate(shape)
         )
-        self.reduce_axis = _reduce_axes(formulas)
+        self.reduce_axis = _reduce_axes(expressions)
         self.data: np.ndarray | None = None
         self.guards: list[Index] = []
 
     @property
     def is_placeholder(self) -> bool:
-        return not self.formulas and self.data is None
+        return not self.expressions and self.data is None
 
     @property
     def input_tensors(self) -> list[Tensor]:
-        nodes = dict.fromkeys(load.tensor for load in terms.loads(*self.formulas))
+        nodes = dict.fromkeys(load.tensor for load in terms.loads(*self.expressions))
         return [node.owner for node in nodes if isinstance(node, Node)]
 
     @property
     def stage(self) -> Stage:
-        return Stage(tuple(x.node for x in self.outputs), self.formulas)
+        return Stage(tuple(x.node for x in self.outputs), self.expressions)
 
     def output(self, number: int) -> Tensor:
         return self.outputs[number]
@@ -155,16 +155,16 @@ class Operation:
         return f"Operation({self.name!r})"
 
 
-def own_reduction(formulas: Sequence[Term]) -> terms.Reduce | None:
+def own_reduction(expressions: Sequence[Term]) -> terms.Reduce | None:
     """The one reduction that no other encloses. Only its axes can be scheduled."""
-    totals = terms.reductions(*formulas)
+    totals = terms.reductions(*expressions)
     nested = set(terms.reductions(*(total.body for total in totals)))
     outermost = [total for total in totals if total not in nested]
     return outermost[0] if len(outermost) == 1 else None
 
 
-def _reduce_axes(formulas: Sequence[Term]) -> tuple[Axis, ...]:
-    total = own_reduction(formulas)
+def _reduce_axes(expressions: Sequence[Term]) -> tuple[Axis, ...]:
+    total = own_reduction(expressions)
     return tuple(
         Axis(name if is_position(name) else unique(name), extent, is_reduction=True)
         for name, extent in (total.axes if total else ())
@@ -211,7 +211,7 @@ def define(name: str, axes: Sequence[Axis], elements: Sequence[Term]) -> Operati
     for element in elements:
         if _depth(element) > DEEPEST:
             raise InvalidModelError(
-                f"the formula is nested over {DEEPEST} deep: use a reduce_axis, or several stages"
+                f"the expression is nested over {DEEPEST} deep: use a reduce_axis, or more stages"
             )
         if loose := sorted(filter(is_position, element.names.difference(keys))):
             raise InvalidModelError(
@@ -233,15 +233,15 @@ def _depth(term: Term) -> int:
 
 
 def adopt(
-    program: Program, names: Mapping[terms.Tensor, str], stem: str
-) -> dict[terms.Tensor, Tensor]:
+    program: StageGraph, names: Mapping[terms.TensorRef, str], stem: str
+) -> dict[terms.TensorRef, Tensor]:
     """A tensor for the result of each stage. Whatever else they read must be a ``Node``."""
-    made: dict[terms.Tensor, Tensor] = {}
+    made: dict[terms.TensorRef, Tensor] = {}
     linked = Substitution({}, lambda x, at, _: terms.load(made[x].node if x in made else x, at))
     for number, stage in enumerate(program.stages):
         own = names.get(stage.results[0], f"{stem}.{number}")
         dtypes = [x.dtype for x in stage.results]
-        op = Operation(own, stage.shape, dtypes, list(map(linked, stage.formulas)))
+        op = Operation(own, stage.shape, dtypes, list(map(linked, stage.expressions)))
         made.update(zip(stage.results, op.outputs, strict=True))
     return made
 

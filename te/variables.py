@@ -1,4 +1,4 @@
-"""Open dimensions, and the variables that run along axes."""
+"""Symbolic dimensions, and the variables that run along axes."""
 
 from __future__ import annotations
 
@@ -43,12 +43,12 @@ def unique(name: str) -> str:
 
 
 def is_position(name: str) -> bool:
-    """Whether it is an axis's variable, and not an open dimension."""
+    """Whether it is an axis's variable, and not a symbolic dimension."""
     return "#" in name
 
 
 def var(name: str | None = None, dtype: Any = "int64") -> Var:
-    """An open dimension. Those with one name are the same dimension."""
+    """A symbolic dimension. Those with one name are the same dimension."""
     if not is_integer(as_dtype(dtype)):
         raise InvalidModelError(
             f"var '{name}': an extent cannot be {dtype}: use a placeholder of shape ()"

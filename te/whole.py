@@ -14,7 +14,7 @@ from xdsl.utils.exceptions import VerifyException
 from ..dialects import nn
 from ..dialects.common.syntax import require
 from ..dialects.common.types import tensor_type
-from ..dialects.te.stage_graph import Program
+from ..dialects.te.stage_graph import StageGraph
 from ..dialects.te.terms import load
 from ..errors import InvalidModelError
 from ..lowering.graph.nn_to_te import lower_block
@@ -49,7 +49,7 @@ def from_nn(rule: Callable[..., nn.Tensor], name: str = "") -> Callable[..., Ten
 
     @wraps(rule)
     def operation(*args: Any, **kwargs: Any) -> Tensor:
-        block, program = Block(), Program([])
+        block, program = Block(), StageGraph([])
         graph = nn.Graph(block.add_op)
 
         def converted(x: Any) -> Any:

@@ -53,7 +53,7 @@ class CommandLine:
         self.add(
             *self._free("params", "p"),
             metavar="SIZES",
-            help="Binds open dimensions, as in 'batch:4;seq:128'. For TorchScript, gives the "
+            help="Binds symbolic dimensions, as in 'batch:4;seq:128'. For TorchScript, gives the "
             "inputs, as in '1,3,8,8:float;batch,5:int64_t'",
         )
         self.add(

@@ -46,15 +46,17 @@ def _launch_comments(module: ModuleOp) -> str:
 
 
 def parse_compute(header: str) -> tuple[str, dict[str, Any]]:
-    """The formula and its inputs. The header looks like Python, and is never run as Python."""
+    """The expression and its inputs. The header looks like Python, and is never run as Python."""
     try:
         match ast.parse(header.strip().removeprefix("-").strip(), mode="eval").body:
             case ast.Call(func=ast.Name(id="einstein_v2"), args=given, keywords=named):
                 nodes = dict(zip(("exprss", "input_dict"), given, strict=False))
                 nodes |= {str(keyword.arg): keyword.value for keyword in named}
                 match {name: ast.literal_eval(node) for name, node in nodes.items()}:
-                    case {"exprss": str(formula), "input_dict": dict(inputs), **rest} if not rest:
-                        return formula, inputs
+                    case {"exprss": str(expression), "input_dict": dict(inputs), **rest} if (
+                        not rest
+                    ):
+                        return expression, inputs
     except (RecursionError, SyntaxError, TypeError, ValueError):
         pass
     raise InvalidModelError(f"COMPUTE_V1 must be like {_FORM}")

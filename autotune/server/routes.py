@@ -78,17 +78,20 @@ class Server:
         return web.json_response(await self._measurer.result({"tune": await _json_of(request)}))
 
     async def _antares(self, request: web.Request) -> web.Response:
-        formula, steps = request.headers.get("COMPUTE_V1"), request.headers.get("STEP", "").strip()
-        if formula is None:
+        expression, steps = (
+            request.headers.get("COMPUTE_V1"),
+            request.headers.get("STEP", "").strip(),
+        )
+        if expression is None:
             raise RefusalError(HTTPStatus.BAD_REQUEST, "the header COMPUTE_V1 is missing")
-        if len(formula) > self._limits.request_bytes:
+        if len(expression) > self._limits.request_bytes:
             reason = f"COMPUTE_V1 is longer than {self._limits.request_bytes} bytes"
             raise RefusalError(HTTPStatus.REQUEST_HEADER_FIELDS_TOO_LARGE, reason)
         if steps and not (steps.isdecimal() and len(steps) < 9 and int(steps) <= MOST_STEPS):
             reason = f"STEP must be a whole number up to {MOST_STEPS}, got {steps[:20]!r}"
             raise RefusalError(HTTPStatus.BAD_REQUEST, reason)
-        job = {"antares": formula, "device": self._device, "steps": 0}
-        source = await self._generator.result(job)  # So a bad formula is refused, not queued.
+        job = {"antares": expression, "device": self._device, "steps": 0}
+        source = await self._generator.result(job)  # So a bad expression is refused, not queued.
         if not int(steps or 0):
             return web.Response(text=source)
         self._measurer.submit(job | {"steps": int(steps)}).add_done_callback(_log_failure)

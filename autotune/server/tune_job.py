@@ -8,13 +8,13 @@ from contextlib import suppress
 from http import HTTPStatus
 from typing import Any
 
-from ...core.targets.cpu import Target
+from ...core.targets.cpu import CpuTarget
 from ...dialects import te
 from ...dialects.text import parse_module
 from ...errors import DeviceError, InvalidModelError
 from ...runtime.gpu.device import first_devices
 from ...runtime.settings import RunSettings
-from ..benchmark import Lab
+from ..benchmark import MeasureContext
 from ..machine import Machine
 from ..records import Budget, Records
 from ..search import Search
@@ -31,7 +31,7 @@ _READS_A_FILE = re.compile(r"\bweight\s*[(/]")
 
 def machines(threads: int = 0) -> list[Machine]:
     """What this computer can measure: its CPU, on that many threads if it has them, and its GPU."""
-    host = Target.host()
+    host = CpuTarget.host()
     settings = RunSettings(thread_num_per_node=min(threads, Machine(host).threads))
     found = [Machine(host, None, settings)]
     for device in ("cuda", "rocm"):
@@ -62,7 +62,9 @@ def tune_job(request: Any, seconds: int) -> dict[str, Any]:
     record = recorded(workload, Records(machine.name))
     if not (record and record.budget.covers(budget)):
         limit = min(share.seconds or math.inf, SEARCH_SHARE * seconds)
-        record = tune_one(Search(workload, Lab(machine)), budget, Budget(share.steps, limit))
+        record = tune_one(
+            Search(workload, MeasureContext(machine)), budget, Budget(share.steps, limit)
+        )
     return record.to_json()
 
 
@@ -96,7 +98,7 @@ def _budget(entry: Any) -> Budget:
 
 def _usage(entry: Any, space: Space[Any]) -> Usage:
     def binds_all(sizes: Any) -> bool:
-        is_complete = isinstance(sizes, dict) and sorted(sizes) == space.open_dimensions
+        is_complete = isinstance(sizes, dict) and sorted(sizes) == space.symbolic_dimensions
         return is_complete and all(isinstance(size, int) and size > 0 for size in sizes.values())
 
     match entry:
@@ -105,7 +107,9 @@ def _usage(entry: Any, space: Space[Any]) -> Usage:
         ):
             return Usage(sizes, weights, others)
         case _:
-            raise _malformed(f"a usage with sizes of {space.open_dimensions}, weights, other_bytes")
+            raise _malformed(
+                f"a usage with sizes of {space.symbolic_dimensions}, weights, other_bytes"
+            )
 
 
 def _malformed(expected: str) -> RefusalError:

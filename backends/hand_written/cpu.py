@@ -17,7 +17,7 @@ import numpy as np
 
 from ...core.index import Index, symbol
 from ...core.shapes import format_shape
-from ...core.targets.cpu import Target
+from ...core.targets.cpu import CpuTarget
 from ...dialects import plan
 from ...errors import LaminaError
 from ...runtime.callbacks import Body, as_callback
@@ -43,7 +43,7 @@ int {entry}(void **buffers, long long *extents, void *scratch, long long first, 
 """
 
 
-def build_for_cpu(op: plan.HandWrittenOp, target: Target) -> tuple[Kernel, tuple[Index, ...]]:
+def build_for_cpu(op: plan.HandWrittenOp, target: CpuTarget) -> tuple[Kernel, tuple[Index, ...]]:
     """The kernel, and the extents to launch it with."""
     with building(op, for_gpu=False) as (entry, node):
         buffers, symbols = node.inputs + node.outputs, dimensions_of(node)
@@ -85,10 +85,10 @@ def _adapt_c(function: Any, node: Node, symbols: Sequence[str]) -> Body:
 
 
 @lru_cache(64)
-def _compile_c(source: str, buffers: int, extents: int, target: Target) -> bytes:
+def _compile_c(source: str, buffers: int, extents: int, target: CpuTarget) -> bytes:
     if not (functions := _C_DEFINITION.findall(source)):
         raise LaminaError("the C source defines no function that returns void")
-    if target.triple != Target.host().triple:
+    if target.triple != CpuTarget.host().triple:
         raise LaminaError(f"C source can be compiled only for this platform, not {target.triple}")
     arguments = [f"buffers[{n}]" for n in range(buffers)] + [
         f"extents[{n}]" for n in range(extents)

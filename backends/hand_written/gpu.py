@@ -51,7 +51,7 @@ def _adapt(entry: RegisteredKernel, node: Node, target: GpuTarget) -> GpuKernel:
     function, declared = definitions[-1]
     x, y, z = _sizes("block", entry.block or _DEFAULT_BLOCK, node)
     if not (isinstance(x, int) and isinstance(y, int) and isinstance(z, int)):
-        raise LaminaError("its block cannot depend on an open dimension")
+        raise LaminaError("its block cannot depend on a symbolic dimension")
     if not 0 < (threads := x * y * z) <= target.max_threads:
         raise LaminaError(f"a block must have 1 to {target.max_threads} threads, got {threads}")
     specs, elements = node.inputs + node.outputs, product(node.outputs[0].extents)

@@ -14,7 +14,7 @@ from .cpu_models import CPUS, LINUX_ARM_FEATURES, UNUSED_FEATURES, USED_FEATURES
 
 
 @dataclass(frozen=True)
-class Target:
+class CpuTarget:
     """Code generated for a target uses no optional instruction outside its ``features``."""
 
     triple: str
@@ -27,12 +27,12 @@ class Target:
 
     @staticmethod
     @cache
-    def host() -> Target:
+    def host() -> CpuTarget:
         triple, cpu = llvm.get_process_triple(), llvm.get_host_cpu_name()
         architecture = _architecture(triple)
         cpus = CPUS[architecture]
         typical = cpus.get(cpu) or next(iter(cpus.values()))
-        return Target(
+        return CpuTarget(
             triple,
             cpu,
             tuple(sorted(_host_features(architecture) & USED_FEATURES[architecture])),
@@ -41,9 +41,9 @@ class Target:
         )
 
     @staticmethod
-    def named(cpu: str | None = None, triple: str | None = None) -> Target:
+    def named(cpu: str | None = None, triple: str | None = None) -> CpuTarget:
         """What ``-mcpu`` and ``-mtriple`` ask for. Either may be left to follow from the other."""
-        host = Target.host()
+        host = CpuTarget.host()
         if cpu in (None, "", "native") and triple in (None, "", host.triple):
             return host
         if not triple:
@@ -56,7 +56,7 @@ class Target:
             hint = did_you_mean(cpu, cpus) or f"; the CPUs are {', '.join(cpus)}"
             raise UnsupportedError(f"unknown CPU '{cpu}' for {triple}{hint}")
         features, l1_kib, l2_kib = cpus[cpu]
-        return Target(triple, cpu, tuple(sorted(features.split())), l1_kib << 10, l2_kib << 10)
+        return CpuTarget(triple, cpu, tuple(sorted(features.split())), l1_kib << 10, l2_kib << 10)
 
     @property
     def architecture(self) -> str:
@@ -90,14 +90,14 @@ class Target:
         features = [f"-{name}" for name in absent] + [f"+{name}" for name in self.features]
         # A name that LLVM does not know ends the process. It only steers the scheduling.
         known = CPUS[self.architecture]
-        cpu = self.cpu if self.cpu in known or self == Target.host() else next(iter(known))
+        cpu = self.cpu if self.cpu in known or self == CpuTarget.host() else next(iter(known))
         return llvm.Target.from_triple(self.triple).create_target_machine(
             cpu, ",".join(features), opt=3 if optimise else 0, reloc="pic", codemodel="small"
         )
 
     def missing_features(self) -> list[str]:
         """What this machine lacks to run the target's code: features, or the whole platform."""
-        host = Target.host()
+        host = CpuTarget.host()
         if _platform(self.triple) != _platform(host.triple):
             return [self.triple]
         return [name for name in self.features if name not in host.features]
@@ -106,7 +106,7 @@ class Target:
         if not (missing := self.missing_features()):
             return None
         lack = (
-            f"is {Target.host().triple}"
+            f"is {CpuTarget.host().triple}"
             if missing == [self.triple]
             else f"lacks {', '.join(missing)}"
         )

@@ -47,7 +47,7 @@ class GpuTarget:
         return self.capability >= (8, 0)
 
     @property
-    def has_matrix_cores(self) -> bool:
+    def has_tensor_cores(self) -> bool:
         """Whether it has ``mma.sync`` as m16n8k16 for f16 and bf16, and as m16n8k8 for tf32."""
         return self.capability >= (8, 0)
 

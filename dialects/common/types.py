@@ -1,6 +1,6 @@
 """Between xDSL's types and Python's shapes and dtypes.
 
-A tensor with open dimensions names them in its encoding:
+A tensor with symbolic dimensions names them in its encoding:
 ``tensor<?x768xf32, #nn.indices<[batch * length]>>``.
 """
 
@@ -70,7 +70,7 @@ def _decode(type: Attribute) -> tuple[Shape, DType]:
         raise VerifyException(f"a tensor may have up to {MAX_ELEMENTS:,} elements, got {type}")
     if dimensions.count(DYNAMIC_INDEX) != len(symbolic):
         raise VerifyException(
-            f"{type} must name each open dimension, as in tensor<?x4xf32, #nn.indices<[batch]>>"
+            f"{type} must name each symbolic dimension, as in tensor<?x4xf32, #nn.indices<[batch]>>"
         )
     shape = tuple(symbolic.pop(0) if d == DYNAMIC_INDEX else d for d in dimensions)
     return shape, _DTYPES[element]

@@ -1,4 +1,4 @@
-"""The meaning of loops, conditionals and measured extents, in ``nn`` and in ``plan``."""
+"""The meaning of loops, conditionals and data-dependent dimensions, in ``nn`` and in ``plan``."""
 
 from __future__ import annotations
 

@@ -19,23 +19,25 @@ from ..common.types import dtype_of, shape_of
 from ..nn.decomposition import is_decomposable
 from .core import Interpreter
 from .nn import RULES
-from .te import RULES as FORMULA_RULES
+from .te import RULES as EXPRESSION_RULES
 
 Evaluator = Callable[[Operation, Sequence[np.ndarray]], Sequence[np.ndarray | None]]
 
-_CONSTANTS = Interpreter(RULES | FORMULA_RULES, {})
+_CONSTANTS = Interpreter(RULES | EXPRESSION_RULES, {})
 MOVES = (nn.ReshapeOp, nn.TransposeOp, nn.BroadcastOp, nn.SliceOp, nn.ConcatOp, nn.GatherOp)
 
 
 def names_used(op: Operation) -> set[str]:
-    """The open dimensions in its types, its properties and its formula."""
+    """The symbolic dimensions in its types, its properties and its expression."""
     indices = [extent for value in (*op.operands, *op.results) for extent in shape_of(value)]
     indices += property_indices(op)
-    return free_names(*indices) | (op.open_dimensions if isinstance(op, te.ComputeOp) else set())
+    return free_names(*indices) | (
+        op.symbolic_dimensions if isinstance(op, te.ComputeOp) else set()
+    )
 
 
 def is_closed(op: Operation) -> bool:
-    """Whether the interpreter can run ``op`` without knowing any open dimension."""
+    """Whether the interpreter can run ``op`` without knowing any symbolic dimension."""
     return (isinstance(op, nn.ValueOp | nn.InitOp) or is_decomposable(op)) and not names_used(op)
 
 
@@ -54,7 +56,7 @@ def splat_value(value: SSAValue) -> Any | None:
 class KnownValues:
     """Evaluates values on demand, and remembers them.
 
-    An integer tensor that depends on open dimensions is an object array of ``Index``.
+    An integer tensor that depends on symbolic dimensions is an object array of ``Index``.
     """
 
     def __init__(self, evaluator: Evaluator | None = None) -> None:

@@ -41,21 +41,21 @@ def run_kernel(
     arrays = dict(zip(program.inputs, inputs, strict=True))
     for stage in program.stages:
         shape = concrete(stage.shape, run.symbols)
-        for tensor, formula in zip(stage.results, stage.formulas, strict=True):
-            arrays[tensor] = _evaluate(formula, shape, arrays, run.symbols)
+        for tensor, expression in zip(stage.results, stage.expressions, strict=True):
+            arrays[tensor] = _evaluate(expression, shape, arrays, run.symbols)
     return [arrays[tensor] for tensor in program.outputs]
 
 
 def _evaluate(
-    formula: terms.Term,
+    expression: terms.Term,
     shape: Sequence[int],
-    arrays: Mapping[terms.Tensor, np.ndarray],
+    arrays: Mapping[terms.TensorRef, np.ndarray],
     symbols: Mapping[str, int],
 ) -> np.ndarray:
     axes = {axis_name(axis): extent for axis, extent in enumerate(shape)}
     grid = _Grid(arrays, symbols, axes, np.array(all(shape)))
     # The grid has its axes in reverse, so that a reduction's come first and broadcast.
-    return np.broadcast_to(grid.value(formula), shape[::-1]).T
+    return np.broadcast_to(grid.value(expression), shape[::-1]).T
 
 
 def index_values(index: Index, names: Mapping[str, Any]) -> np.ndarray:
@@ -75,7 +75,7 @@ class _Grid:
 
     def __init__(
         self,
-        arrays: Mapping[terms.Tensor, np.ndarray],
+        arrays: Mapping[terms.TensorRef, np.ndarray],
         symbols: Mapping[str, int],
         axes: Mapping[str, int],
         active: np.ndarray,
@@ -156,8 +156,13 @@ class _Grid:
             return np.broadcast_to(x, leading + x.shape[len(axes) :])
 
         body = term.body
-        is_product = isinstance(body, terms.Apply) and body.function == "mul"
-        if term.kind == "add" and is_product and is_float(body.dtype) and body.dtype.itemsize > 2:
+        is_contraction = isinstance(body, terms.Apply) and body.function == "mul"
+        if (
+            term.kind == "add"
+            and is_contraction
+            and is_float(body.dtype)
+            and body.dtype.itemsize > 2
+        ):
             return _contract(spread(body.parts[0]), spread(body.parts[1]), len(axes))
         return nn.reduce(term.kind, spread(body), range(len(axes)))
 
@@ -175,8 +180,10 @@ def _contract(a: np.ndarray, b: np.ndarray, reduced: int) -> np.ndarray:
 
 
 def compute(run: Interpreter, op: te.ComputeOp, *inputs: np.ndarray) -> np.ndarray:
-    operands, formula = op.read()
-    return _evaluate(formula, run.shape(op), dict(zip(operands, inputs, strict=True)), run.symbols)
+    operands, expression = op.read()
+    return _evaluate(
+        expression, run.shape(op), dict(zip(operands, inputs, strict=True)), run.symbols
+    )
 
 
 RULES: dict[type, Rule] = {te.ComputeOp: compute}

@@ -60,10 +60,10 @@ from .movement import (
 )
 from .pairs import DotPairsOp, PairConvOp, PairMatmulOp, PairOp
 from .reductions import (
+    Contraction,
     Convolution,
     ConvOp,
     MatmulOp,
-    MatrixProduct,
     MixedConvOp,
     MixedMatmulOp,
     PoolOp,
@@ -87,6 +87,7 @@ __all__ = [
     "CompositeOp",
     "ConcatOp",
     "ConstantOp",
+    "Contraction",
     "ControlOp",
     "ConvOp",
     "Convolution",
@@ -113,7 +114,6 @@ __all__ = [
     "LoopOp",
     "LtOp",
     "MatmulOp",
-    "MatrixProduct",
     "MaxOp",
     "MeasureOp",
     "MinOp",

@@ -25,10 +25,10 @@ class CompositeOp(TensorOp, ABC):
         self.require_result(shape_of(self.input), dtype_of(self.input))
 
     def decompose(self, x: Tensor) -> Tensor:
-        return self.formula(x.astype(working_type(x.dtype))).astype(x.dtype)
+        return self.expression(x.astype(working_type(x.dtype))).astype(x.dtype)
 
     @abstractmethod
-    def formula(self, x: Tensor) -> Tensor: ...
+    def expression(self, x: Tensor) -> Tensor: ...
 
 
 @irdl_op_definition
@@ -42,7 +42,7 @@ class SoftmaxOp(CompositeOp):
         super().verify_shapes()
         require_axes([self.axis.int], len(self.shape))
 
-    def formula(self, x: Tensor) -> Tensor:
+    def expression(self, x: Tensor) -> Tensor:
         axes = [self.axis.int]
         weights = (x - x.reduce("max", axes, keepdims=True)).apply("exp")
         return weights * (1 / weights.reduce("add", axes, keepdims=True))
@@ -60,7 +60,7 @@ class LayerNormOp(CompositeOp):
         super().verify_shapes()
         require_axes(self.axes.ints, len(self.shape))
 
-    def formula(self, x: Tensor) -> Tensor:
+    def expression(self, x: Tensor) -> Tensor:
         centred, scale = self.centred_and_scale(x)
         return centred * scale
 
@@ -81,7 +81,7 @@ class GeluOp(CompositeOp):
         super().verify_shapes()
         require(self.approximate.data in ("none", "tanh"), "approximate must be 'none' or 'tanh'")
 
-    def formula(self, x: Tensor) -> Tensor:
+    def expression(self, x: Tensor) -> Tensor:
         if self.approximate.data == "none":
             return x * 0.5 * (1 + (x * math.sqrt(0.5)).apply("erf"))
         return x * 0.5 * (1 + (math.sqrt(2 / math.pi) * (x + 0.044715 * x * x * x)).apply("tanh"))

@@ -45,7 +45,7 @@ class ConstantOp(ValueOp):
 
 @irdl_op_definition
 class ExtentsOp(TensorOp):
-    """The values of expressions in the open dimensions, in row-major order."""
+    """The values of expressions in the symbolic dimensions, in row-major order."""
 
     name = "nn.extents"
     values = prop_def(IndicesAttr)

@@ -16,7 +16,7 @@ from ..common.types import decode_type, describe_type, is_tensor
 
 
 class BindingOp(KeywordOp, ABC):
-    """Gives open dimensions their values, for all the operations after it."""
+    """Gives symbolic dimensions their values, for all the operations after it."""
 
     names = prop_def(IndicesAttr)
 

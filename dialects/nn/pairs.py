@@ -14,7 +14,7 @@ from ..common.types import dtype_of
 from .base import ValueOp
 from .builder import Tensor
 from .elementwise import ElementwiseOp
-from .reductions import Convolution, MatrixProduct
+from .reductions import Contraction, Convolution
 
 PAIR_TYPES = {F32: U32, I32: I32}
 """What holds a pair of each type of number."""
@@ -80,7 +80,7 @@ class DotPairsOp(ElementwiseOp):
 
 
 @irdl_op_definition
-class PairMatmulOp(MatrixProduct):
+class PairMatmulOp(Contraction):
     """``nn.matmul``, with ``nn.dot_pairs`` in place of multiplication."""
 
     name = "nn.pair_matmul"

@@ -48,14 +48,14 @@ class _Product(TensorOp, ABC):
         return first
 
 
-class _MixedProduct(_Product, ABC):
+class _MixedContraction(_Product, ABC):
     def product_type(self) -> DType:
         dtype = super().product_type()
         require(working_type(dtype) != dtype, f"the operands must be 16-bit floats, got {dtype}")
         return F32
 
 
-class MatrixProduct(_Product, ABC):
+class Contraction(_Product, ABC):
     lhs = operand_def()
     rhs = operand_def()
 
@@ -69,14 +69,14 @@ class MatrixProduct(_Product, ABC):
 
 
 @irdl_op_definition
-class MatmulOp(MatrixProduct):
+class MatmulOp(Contraction):
     """``[..., M, K]`` times ``[..., K, N]``, with equal batch axes."""
 
     name = "nn.matmul"
 
 
 @irdl_op_definition
-class MixedMatmulOp(_MixedProduct, MatrixProduct):
+class MixedMatmulOp(_MixedContraction, Contraction):
     """``nn.matmul`` of 16-bit floats, whose sums stay in float32."""
 
     name = "nn.mixed_matmul"
@@ -131,7 +131,7 @@ class ConvOp(Convolution):
 
 
 @irdl_op_definition
-class MixedConvOp(_MixedProduct, Convolution):
+class MixedConvOp(_MixedContraction, Convolution):
     """``nn.conv`` of 16-bit floats, whose sums stay in float32."""
 
     name = "nn.mixed_conv"

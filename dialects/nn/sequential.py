@@ -1,4 +1,4 @@
-"""Operations that are best done one element after another, and so have no formula in ``te``.
+"""Operations that are best done one element after another, and so have no expression in ``te``.
 
 The CPU has a routine for each. Their decompositions are parallel, at the price of more work.
 """

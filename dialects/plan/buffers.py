@@ -108,7 +108,7 @@ class StateOp(_NewBufferOp):
     name = "plan.state"
 
     def verify_(self) -> None:
-        require(is_static(layout_of(self.buffer)[0]), "state cannot have an open dimension")
+        require(is_static(layout_of(self.buffer)[0]), "state cannot have a symbolic dimension")
 
 
 @irdl_op_definition

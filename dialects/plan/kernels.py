@@ -1,4 +1,4 @@
-"""The kernels that are not formulas, and the check that operands suit a kernel."""
+"""The kernels that are not expressions, and the check that operands suit a kernel."""
 
 from __future__ import annotations
 

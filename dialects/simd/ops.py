@@ -78,7 +78,7 @@ class PureOp(KeywordOp, ABC):
 
 @irdl_op_definition
 class ExtentOp(PureOp):
-    """The value of an open dimension."""
+    """The value of a symbolic dimension."""
 
     name = "simd.extent"
     of_symbol = prop_def(IndexAttr, prop_name="symbol")

@@ -63,7 +63,7 @@ def _atom_magnitude(atom: Atom) -> float:
 
 
 def index_type(*indices: Index) -> DType:
-    """32 bits where that is proven to be enough, which an open dimension never is."""
+    """32 bits where that is proven to be enough, which a symbolic dimension never is."""
     for index in indices:
         inside = [x for m in terms_of(index) for a in m if not a.is_name for x in a.args]
         if _magnitude(index) >= 2**31 or index_type(*inside) == I64:
@@ -159,7 +159,7 @@ class Builder:
     def bind(self, name: str, value: SSAValue, extent: Index) -> Index:
         """A variable for a value that lies in ``range(extent)``."""
         value.name_hint = value.name_hint or name
-        unique = f"${len(self._variables):04}"  # No open dimension can have this name.
+        unique = f"${len(self._variables):04}"  # No symbolic dimension can have this name.
         self._variables[unique] = value
         return var(unique, extent)
 

@@ -84,7 +84,7 @@ class KernelOp(NamedRegionOp):
 
 @irdl_op_definition
 class ThreadOp(KeywordOp):
-    """The thread's number in its block. Consecutive threads form a wave."""
+    """The thread's number in its block. Consecutive threads form a warp."""
 
     name = "simt.thread"
     result = result_def(i32)
@@ -102,7 +102,7 @@ class BlockOp(KeywordOp):
 
 @irdl_op_definition
 class IndexOp(KeywordOp):
-    """An expression in the open dimensions and in ``v0``, ``v1``, ..., which are the operands.
+    """An expression in the symbolic dimensions and in ``v0``, ``v1``, ..., which are the operands.
 
     No operand may be negative, and every step must fit the result's type.
     """
@@ -220,7 +220,7 @@ class BarrierOp(KeywordOp):
 
 
 class WaveOp(KeywordOp, ABC):
-    """Every thread of a wave must reach it together, so no pass may move or merge it."""
+    """Every thread of a warp must reach it together, so no pass may move or merge it."""
 
 
 @irdl_op_definition

@@ -18,7 +18,7 @@ SCHEDULE = "simt.schedule"
 """The name of the stage's attribute."""
 
 UNITS = ("fma", "mma")
-"""What multiplies: each thread on its own, or each wave on the matrix cores."""
+"""What multiplies: each thread on its own, or each warp on the tensor cores."""
 
 
 @dataclass(frozen=True)
@@ -52,7 +52,7 @@ class Rows:
 
 @dataclass(frozen=True)
 class Columns(Rows):
-    """Neighbouring threads are in different teams, and a team reduces a vector of columns."""
+    """Neighbouring threads are in different groups, and a group reduces a vector of columns."""
 
     keyword: ClassVar[str] = "columns"
 
@@ -61,7 +61,7 @@ class Columns(Rows):
 class Product:
     """A block computes a tile of rows by columns, a depth at a time, from ``stages`` buffers.
 
-    ``workers`` divide the rows and the columns. They are threads, or waves for the unit ``mma``.
+    ``workers`` divide the rows and the columns. They are threads, or warps for the unit ``mma``.
     """
 
     keyword: ClassVar[str] = "product"

@@ -1,4 +1,4 @@
-"""The ``te`` dialect: kernels, as stages that each give a formula for a tensor's elements."""
+"""The ``te`` dialect: kernels, as stages that each give an expression for a tensor's elements."""
 
 from xdsl.ir import Dialect
 

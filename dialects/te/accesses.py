@@ -21,11 +21,11 @@ class Access:
 
 
 @lru_cache(64)
-def accesses(*formulas: Term) -> tuple[Access, ...]:
+def accesses(*expressions: Term) -> tuple[Access, ...]:
     found: list[Access] = []
     seen: set[object] = set()
     pending: list[tuple[Term, tuple[tuple[str, Index], ...], bool]]
-    pending = [(formula, (), False) for formula in reversed(formulas)]
+    pending = [(expression, (), False) for expression in reversed(expressions)]
     while pending:
         if (item := pending.pop()) in seen:
             continue
@@ -75,16 +75,16 @@ def is_contiguous(load: Load, name: str) -> bool:
     return stride_of(offset_of(load), name) == 1 or panel_width(load, name) is not None
 
 
-def box_conditions(formulas: Sequence[Term]) -> list[tuple[str, int, Index]] | None:
-    """For a formula that is one thing inside a box and a constant outside: the box's faces.
+def box_conditions(expressions: Sequence[Term]) -> list[tuple[str, int, Index]] | None:
+    """For an expression that is one thing inside a box and a constant outside: the box's faces.
 
     Each is ``(variable, sign, rest)``, and holds where ``sign * variable + rest >= 0``.
     """
-    formula = formulas[0]
-    if len(formulas) > 1 or not isinstance(formula, terms.If) or formula.otherwise.names:
+    expression = expressions[0]
+    if len(expressions) > 1 or not isinstance(expression, terms.If) or expression.otherwise.names:
         return None
     faces = []
-    for condition in formula.nonnegative:
+    for condition in expression.nonnegative:
         variables = [a for m in terms_of(condition) for a in m if a.kind == "var"]
         sign = stride_of(condition, variables[0].text) if len(variables) == 1 else None
         if sign not in (1, -1) or not isinstance(sign, int):

@@ -1,4 +1,4 @@
-"""Reverse mode on one formula. Each gradient gathers its terms, so it is a formula again."""
+"""Reverse mode on one expression. Each gradient gathers its terms, so it is an expression again."""
 
 from __future__ import annotations
 
@@ -16,8 +16,8 @@ from . import terms
 from .accesses import offset_of
 from .inversion import linear_factors, solve
 from .ranges import Conditions, sides
-from .stage_graph import Program, at_position, axis_variables
-from .terms import Load, Substitution, Tensor, Term
+from .stage_graph import StageGraph, at_position, axis_variables
+from .terms import Load, Substitution, TensorRef, Term
 
 Extents = dict[str, Index]
 
@@ -38,23 +38,27 @@ class _Share:
 
 
 def add_adjoints(
-    program: Program, result: Tensor, formula: Term, head: Tensor, wrt: Collection[Tensor]
-) -> dict[Tensor, Tensor]:
-    """Adds stages for the gradient of each of ``wrt`` that ``formula`` is differentiable in.
+    program: StageGraph,
+    result: TensorRef,
+    expression: Term,
+    head: TensorRef,
+    wrt: Collection[TensorRef],
+) -> dict[TensorRef, TensorRef]:
+    """Adds stages for the gradient of each of ``wrt`` that ``expression`` is differentiable in.
 
     ``head`` has the shape ``prefix + result.shape``, and each gradient has that prefix too.
     """
     prefix = head.shape[: len(head.shape) - len(result.shape)]
     first = len(program.stages)
-    last = _with_reductions_apart(program, result.shape, formula)
-    pieces = {x.results[0]: x.formulas[0] for x in program.stages[first:]} | {result: last}
+    last = _with_reductions_apart(program, result.shape, expression)
+    pieces = {x.results[0]: x.expressions[0] for x in program.stages[first:]} | {result: last}
     wanted = set(wrt)
     for tensor, piece in pieces.items():
         if any(load.tensor in wanted for load in terms.loads(piece)):
             wanted.add(tensor)
-    shares: dict[Tensor, list[_Share]] = defaultdict(list)
+    shares: dict[TensorRef, list[_Share]] = defaultdict(list)
 
-    def gathered(tensor: Tensor) -> Tensor:
+    def gathered(tensor: TensorRef) -> TensorRef:
         def element(at: Shape) -> Term:
             return reduce(Term.__add__, (_summed(program, share, at) for share in shares[tensor]))
 
@@ -68,7 +72,7 @@ def add_adjoints(
     return {tensor: gathered(tensor) for tensor in wrt if shares[tensor]}
 
 
-def _with_reductions_apart(program: Program, shape: Shape, formula: Term) -> Term:
+def _with_reductions_apart(program: StageGraph, shape: Shape, expression: Term) -> Term:
     """Gives each inner reduction a stage, or a gradient would compute it again for every term."""
 
     @cache
@@ -80,7 +84,7 @@ def _with_reductions_apart(program: Program, shape: Shape, formula: Term) -> Ter
         if not isinstance(term, terms.Reduce):
             return terms.with_parts(term, [visit(part, scope, path) for part in term.parts])
         body = visit(term.body, scope + term.axes, path)
-        if term is formula:
+        if term is expression:
             return terms.with_parts(term, [body])
         neutral = terms.constant(identity(term.kind, term.dtype), term.dtype)
         for conditions, taken in reversed(path):
@@ -94,33 +98,37 @@ def _with_reductions_apart(program: Program, shape: Shape, formula: Term) -> Ter
         )
         return terms.load(stage, (var(*pair) for pair in own.items()))
 
-    return visit(formula, tuple(at_position(shape).items()), ())
+    return visit(expression, tuple(at_position(shape).items()), ())
 
 
 def _shares(
-    program: Program, result: Tensor, formula: Term, head: Tensor, wanted: Collection[Tensor]
+    program: StageGraph,
+    result: TensorRef,
+    expression: Term,
+    head: TensorRef,
+    wanted: Collection[TensorRef],
 ) -> Iterator[_Share]:
-    """``formula`` has no reduction, or is one."""
+    """``expression`` has no reduction, or is one."""
     # The variables get new names, since i0, i1, ... will be the gradient's own.
     variables = {f"$i{axis}": extent for axis, extent in enumerate(head.shape)}
     everywhere = tuple(var(*pair) for pair in variables.items())
     prefix = everywhere[: len(head.shape) - len(result.shape)]
     at = everywhere[len(prefix) :]
-    values, body, g = at_position(at), formula, terms.load(head, everywhere)
-    if isinstance(formula, terms.Reduce):
-        variables |= {f"${name}": extent for name, extent in formula.axes}
-        values |= {name: var(f"${name}", extent) for name, extent in formula.axes}
-        body = formula.body
+    values, body, g = at_position(at), expression, terms.load(head, everywhere)
+    if isinstance(expression, terms.Reduce):
+        variables |= {f"${name}": extent for name, extent in expression.axes}
+        values |= {name: var(f"${name}", extent) for name, extent in expression.axes}
+        body = expression.body
     body = Substitution(values)(body)
-    is_reduction = isinstance(formula, terms.Reduce)
-    if isinstance(formula, terms.Reduce) and is_float(formula.dtype):
-        g = _into_reduction(program, result, formula, at, body, g)
+    is_reduction = isinstance(expression, terms.Reduce)
+    if isinstance(expression, terms.Reduce) and is_float(expression.dtype):
+        g = _into_reduction(program, result, expression, at, body, g)
     for load, value, conditions in _backward(body, g, (), wanted, is_selected=not is_reduction):
         yield _Share(load, value, conditions, variables, prefix)
 
 
 def _into_reduction(
-    program: Program, result: Tensor, total: terms.Reduce, at: Shape, body: Term, g: Term
+    program: StageGraph, result: TensorRef, total: terms.Reduce, at: Shape, body: Term, g: Term
 ) -> Term:
     """The adjoint of one of the terms, ``body``, of the reduction at ``at``."""
 
@@ -142,11 +150,11 @@ def _into_reduction(
 
 
 def _backward(
-    root: Term, g: Term, conditions: Conditions, wanted: Collection[Tensor], *, is_selected: bool
+    root: Term, g: Term, conditions: Conditions, wanted: Collection[TensorRef], *, is_selected: bool
 ) -> Iterator[tuple[Load, Term, Conditions]]:
     """Each load of a wanted tensor, its adjoint, and the conditions under which it is made.
 
-    ``is_selected`` says that a select, perhaps of a later formula, may discard the value.
+    ``is_selected`` says that a select, perhaps of a later expression, may discard the value.
     """
     ordered: dict[Term, bool] = {}
 
@@ -195,7 +203,7 @@ def _cases(term: Term) -> Iterator[tuple[Term, Conditions]]:
     return sides(term)
 
 
-def _summed(program: Program, share: _Share, at: Shape) -> Term:
+def _summed(program: StageGraph, share: _Share, at: Shape) -> Term:
     """The sum of a share over the positions at which its load reads the element ``at``."""
     load, value, element = share.load, share.value, at[len(share.prefix) :]
     zeros = [own - wanted for own, wanted in zip(share.prefix, at, strict=False)]

@@ -1,4 +1,4 @@
-"""A formula as one operation of an ``nn`` graph."""
+"""An expression as one operation of an ``nn`` graph."""
 
 from __future__ import annotations
 
@@ -15,14 +15,14 @@ from ..common.types import SCALAR_TYPES, decode_type, is_tensor, tensor_type
 from ..nn.regions import WrappingOp
 from . import terms
 from .adjoint import add_adjoints
-from .ops import UNLIKELY, DefinesElements, is_variable, require_formula
-from .stage_graph import Program, Stage, read_formulas, write_formulas
-from .terms import Tensor, Term
+from .ops import UNLIKELY, DefinesElements, is_variable, require_expression
+from .stage_graph import Stage, StageGraph, read_expressions, write_expressions
+from .terms import TensorRef, Term
 
 
 @irdl_op_definition
 class ComputeOp(WrappingOp, nn.ValueOp):
-    """A tensor that is given by a formula: ``te.compute (%a = %x) { ... } : type``.
+    """A tensor that is given by an expression: ``te.compute (%a = %x) { ... } : type``.
 
     The region is that of a ``te.stage``. Unlike a kernel, it is fused and differentiated.
     """
@@ -33,16 +33,16 @@ class ComputeOp(WrappingOp, nn.ValueOp):
     def verify_(self) -> None:
         require(all(map(is_tensor, (*self.inputs, self.result))), "takes and gives tensors")
         self.require_arguments()
-        require_formula(self.body.block, [SCALAR_TYPES[self.dtype]], arguments=len(self.inputs))
+        require_expression(self.body.block, [SCALAR_TYPES[self.dtype]], arguments=len(self.inputs))
 
-    def formula_on(self, operands: Sequence[Tensor]) -> Term:
+    def expression_on(self, operands: Sequence[TensorRef]) -> Term:
         block = self.body.block
-        return read_formulas(block, dict(zip(block.args, operands, strict=True)), self.shape)[0]
+        return read_expressions(block, dict(zip(block.args, operands, strict=True)), self.shape)[0]
 
-    def read(self) -> tuple[list[Tensor], Term]:
-        """A tensor for each operand, and the formula in terms of those."""
-        operands = [Tensor(*decode_type(x.type)) for x in self.inputs]
-        return operands, self.formula_on(operands)
+    def read(self) -> tuple[list[TensorRef], Term]:
+        """A tensor for each operand, and the expression in terms of those."""
+        operands = [TensorRef(*decode_type(x.type)) for x in self.inputs]
+        return operands, self.expression_on(operands)
 
     @property
     def is_fallback(self) -> bool:
@@ -50,8 +50,8 @@ class ComputeOp(WrappingOp, nn.ValueOp):
         return any(UNLIKELY in op.attributes for op in self.body.block.ops)
 
     @property
-    def open_dimensions(self) -> set[str]:
-        """Those that the formula names."""
+    def symbolic_dimensions(self) -> set[str]:
+        """Those that the expression names."""
         return {name for name in self.read()[1].names if not is_variable(name)}
 
     def vjp(
@@ -61,31 +61,31 @@ class ComputeOp(WrappingOp, nn.ValueOp):
         results: Sequence[nn.Tensor],
         wanted: Sequence[bool],
     ) -> Sequence[nn.Tensor | None]:
-        """The rule of ``nn-autodiff``: each gradient is a formula again."""
-        (seed,), (inputs, formula) = adjoints, self.read()
+        """The rule of ``nn-autodiff``: each gradient is an expression again."""
+        (seed,), (inputs, expression) = adjoints, self.read()
         assert seed is not None
-        result, head = Tensor(self.shape, self.dtype), Tensor(self.shape, self.dtype)
-        program = Program([*inputs, result, head])
+        result, head = TensorRef(self.shape, self.dtype), TensorRef(self.shape, self.dtype)
+        program = StageGraph([*inputs, result, head])
         wrt = [x for x, is_wanted in zip(inputs, wanted, strict=True) if is_wanted]
-        gradients = add_adjoints(program, result, formula.likely, head, wrt)
+        gradients = add_adjoints(program, result, expression.likely, head, wrt)
         values = dict(zip(program.inputs, [*operands, *results, seed], strict=True))
         emit_stages(seed.graph, program.stages, values)
         return [values[gradients[x]] if x in gradients else None for x in inputs]
 
 
-Values = MutableMapping[Tensor, nn.Tensor]
+Values = MutableMapping[TensorRef, nn.Tensor]
 """What stands for each tensor in a graph under construction."""
 
 
-def emit_formula(graph: nn.Graph, shape: Shape, formula: Term, values: Values) -> nn.Tensor:
-    read = list(dict.fromkeys(load.tensor for load in terms.loads(formula)))
+def emit_expression(graph: nn.Graph, shape: Shape, expression: Term, values: Values) -> nn.Tensor:
+    read = list(dict.fromkeys(load.tensor for load in terms.loads(expression)))
     body = Block(arg_types=[tensor_type(x.shape, x.dtype) for x in read])
-    write_formulas([formula], dict(zip(read, body.args, strict=True)), body)
-    return graph.emit(ComputeOp, [values[x] for x in read], shape, formula.dtype, body=body)
+    write_expressions([expression], dict(zip(read, body.args, strict=True)), body)
+    return graph.emit(ComputeOp, [values[x] for x in read], shape, expression.dtype, body=body)
 
 
 def emit_stages(graph: nn.Graph, stages: Iterable[Stage], values: Values) -> None:
     """Adds their results to ``values``."""
     for stage in stages:
-        for tensor, formula in zip(stage.results, stage.formulas, strict=True):
-            values[tensor] = emit_formula(graph, stage.shape, formula, values)
+        for tensor, expression in zip(stage.results, stage.expressions, strict=True):
+            values[tensor] = emit_expression(graph, stage.shape, expression, values)

@@ -12,17 +12,17 @@ from ...core.dtypes import working_type
 from ...core.index import Index
 from .. import nn
 from . import terms
-from .compute import Values, emit_formula
+from .compute import Values, emit_expression
 from .stage_graph import axis_variables
-from .terms import Tensor, Term
+from .terms import TensorRef, Term
 
 
 def with_fallback(fast: nn.Tensor, exact: Term, values: Values) -> nn.Tensor:
-    """``fast`` where it is finite, and elsewhere the formula that it stands for."""
-    source = Tensor(fast.shape, fast.dtype)
+    """``fast`` where it is finite, and elsewhere the expression that it stands for."""
+    source = TensorRef(fast.shape, fast.dtype)
     usual = terms.load(source, axis_variables(fast.shape))
-    formula = terms.unlikely((usual - usual).apply("eq", 0).apply("not"), exact, usual)
-    return emit_formula(fast.graph, fast.shape, formula, {**values, source: fast})
+    expression = terms.unlikely((usual - usual).apply("eq", 0).apply("not"), exact, usual)
+    return emit_expression(fast.graph, fast.shape, expression, {**values, source: fast})
 
 
 def exact_input_gradient(
@@ -32,7 +32,7 @@ def exact_input_gradient(
 
     ``geometry`` is the padding before the input, the strides and the dilations.
     """
-    head, filters = (Tensor(x.shape, x.dtype) for x in (g, weight))
+    head, filters = (TensorRef(x.shape, x.dtype) for x in (g, weight))
     image, *place, channel = axis_variables(fast.shape)
     *sizes, inputs, outputs = weight.shape
     axes = list(zip(place, g.shape[1:-1], *geometry, strict=True))

@@ -51,7 +51,7 @@ IN_PLACE = "in_place"
 """On a kernel of any level: an output may lie on the input whose elements it replaces."""
 
 UNLIKELY = "unlikely"
-"""On an ``nn.select`` in a formula: compute its second operand only where it is needed."""
+"""On an ``nn.select`` in an expression: compute its second operand only where it is needed."""
 
 
 def in_place_mark(kernel: Operation) -> dict[str, Attribute]:
@@ -60,7 +60,7 @@ def in_place_mark(kernel: Operation) -> dict[str, Attribute]:
 
 
 def is_variable(name: str) -> bool:
-    """Whether a stage or a reduction binds this name. Any other is an open dimension."""
+    """Whether a stage or a reduction binds this name. Any other is a symbolic dimension."""
     return re.fullmatch(r"[irv]\d+", name) is not None
 
 
@@ -70,7 +70,7 @@ def picked(number: int) -> Index:
 
 
 class DefinesElements(OpTrait):
-    """Its region is a formula, in which ``i0``, ``i1``, ... are a position in its result."""
+    """Its region is an expression, in which ``i0``, ``i1``, ... are a position in its result."""
 
 
 @irdl_op_definition
@@ -158,7 +158,7 @@ class CallOp(KeywordOp):
 
 @irdl_op_definition
 class StageOp(KeywordOp):
-    """Tensors of one shape, given by a formula for their elements."""
+    """Tensors of one shape, given by an expression for their elements."""
 
     name = "te.stage"
     nest = opt_prop_def(NestAttr)
@@ -170,16 +170,16 @@ class StageOp(KeywordOp):
         require(isinstance(self.parent_op(), KernelOp), "a stage belongs in a te.kernel")
         require(self.outputs and all(map(is_tensor, self.outputs)), "must give tensors")
         require(len(set(map(shape_of, self.outputs))) == 1, "the results must have one shape")
-        require_formula(self.body.block, [SCALAR_TYPES[dtype_of(x)] for x in self.outputs])
+        require_expression(self.body.block, [SCALAR_TYPES[dtype_of(x)] for x in self.outputs])
         if self.nest:
             self.nest.data.verify(len(shape_of(self.outputs[0])))
 
 
-def require_formula(block: Block, types: Sequence[Attribute], arguments: int = 0) -> None:
+def require_expression(block: Block, types: Sequence[Attribute], arguments: int = 0) -> None:
     require(len(block.args) == arguments, "the region takes no arguments")
     require_yield(block, YieldOp, types)
     for op in block.ops:
-        if not isinstance(op, _IN_FORMULAS) or any(map(is_tensor, op.results)):
+        if not isinstance(op, _IN_EXPRESSIONS) or any(map(is_tensor, op.results)):
             raise VerifyException(f"{op.name} is not a scalar operation")
 
 
@@ -311,7 +311,7 @@ class ReduceOp(nn.ValueOp):
         require(all(re.fullmatch(r"r\d+", name) for name in names), "axes are named r0, r1, ...")
         require(len(set(names)) == len(self.extents.data) == len(names), "needs an extent per axis")
         require(not any(map(is_variable, free_names(*self.extents.data))), "extents cannot vary")
-        require_formula(self.body.block, self.result_types)
+        require_expression(self.body.block, self.result_types)
 
 
 @irdl_op_definition
@@ -326,7 +326,16 @@ class IfOp(nn.ValueOp):
     def verify_(self) -> None:
         _bind(self, self.nonnegative.data)
         for region in self.regions:
-            require_formula(region.block, self.result_types)
+            require_expression(region.block, self.result_types)
 
 
-_IN_FORMULAS = (nn.ElementwiseOp, nn.ConstantOp, IndexOp, ChooseOp, LoadOp, ReduceOp, IfOp, YieldOp)
+_IN_EXPRESSIONS = (
+    nn.ElementwiseOp,
+    nn.ConstantOp,
+    IndexOp,
+    ChooseOp,
+    LoadOp,
+    ReduceOp,
+    IfOp,
+    YieldOp,
+)

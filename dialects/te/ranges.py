@@ -1,4 +1,4 @@
-"""Proves that a formula's indices stay inside their tensors."""
+"""Proves that an expression's indices stay inside their tensors."""
 
 from __future__ import annotations
 
@@ -32,10 +32,10 @@ def sides(term: terms.If) -> Iterator[tuple[Term, Conditions]]:
         yield term.otherwise, (*term.nonnegative[:number], -failing - 1)
 
 
-def doubts(formula: Term) -> Iterator[Doubt]:
+def doubts(expression: Term) -> Iterator[Doubt]:
     """An index that comes from data is no doubt: the kernel checks it."""
     seen: set[tuple[Term, Conditions]] = set()
-    pending: list[tuple[Term, Conditions]] = [(formula, ())]
+    pending: list[tuple[Term, Conditions]] = [(expression, ())]
     while pending:
         if (item := pending.pop()) in seen:
             continue
@@ -53,9 +53,9 @@ def doubts(formula: Term) -> Iterator[Doubt]:
                 yield from (Doubt(term, axis, x, known) for x in rooms if not follows(x, known))
 
 
-def is_safe_everywhere(formula: Term) -> bool:
+def is_safe_everywhere(expression: Term) -> bool:
     """Whether it can be evaluated at each position of its variables, with no call failing."""
-    return not any(load.parts for load in terms.loads(formula)) and not any(doubts(formula))
+    return not any(load.parts for load in terms.loads(expression)) and not any(doubts(expression))
 
 
 def follows(goal: Index, known: Sequence[Index]) -> bool:

@@ -21,7 +21,7 @@ from ..nn.elementwise import FUNCTION_OPS
 from ..nn.regions import yielded
 from . import ops, terms
 from .nest import Nest, NestAttr
-from .terms import Tensor, Term
+from .terms import TensorRef, Term
 
 
 def axis_name(axis: int) -> str:
@@ -39,8 +39,8 @@ def at_position(indices: Sequence[Index]) -> dict[str, Index]:
 
 @dataclass(eq=False)
 class Stage:
-    results: tuple[Tensor, ...]
-    formulas: tuple[Term, ...]
+    results: tuple[TensorRef, ...]
+    expressions: tuple[Term, ...]
     nest: Nest | None = None
 
     @property
@@ -48,51 +48,51 @@ class Stage:
         return self.results[0].shape
 
     @property
-    def likely_formulas(self) -> tuple[Term, ...]:
-        return tuple(formula.likely for formula in self.formulas)
+    def likely_expressions(self) -> tuple[Term, ...]:
+        return tuple(expression.likely for expression in self.expressions)
 
     @property
     def loads(self) -> list[terms.Load]:
-        return terms.loads(*self.formulas)
+        return terms.loads(*self.expressions)
 
 
 @dataclass
-class Program:
-    inputs: list[Tensor]
+class StageGraph:
+    inputs: list[TensorRef]
     stages: list[Stage] = field(default_factory=list)
-    outputs: list[Tensor] = field(default_factory=list)
+    outputs: list[TensorRef] = field(default_factory=list)
 
-    def compute(self, shape: Shape, element: Callable[[Shape], Term]) -> Tensor:
+    def compute(self, shape: Shape, element: Callable[[Shape], Term]) -> TensorRef:
         """Adds a stage whose element at each position is ``element(position)``."""
-        formula = element(axis_variables(shape))
-        self.stages.append(Stage((Tensor(shape, formula.dtype),), (formula,)))
+        expression = element(axis_variables(shape))
+        self.stages.append(Stage((TensorRef(shape, expression.dtype),), (expression,)))
         return self.stages[-1].results[0]
 
-    def producers(self) -> dict[Tensor, Stage]:
+    def producers(self) -> dict[TensorRef, Stage]:
         return {tensor: stage for stage in self.stages for tensor in stage.results}
 
 
-def read_kernel(kernel: ops.KernelOp) -> Program:
+def read_kernel(kernel: ops.KernelOp) -> StageGraph:
     block = kernel.body.block
-    tensors: dict[SSAValue, Tensor] = {x: Tensor(*decode_type(x.type)) for x in block.args}
-    program = Program(list(tensors.values()))
+    tensors: dict[SSAValue, TensorRef] = {x: TensorRef(*decode_type(x.type)) for x in block.args}
+    program = StageGraph(list(tensors.values()))
     for op in kernel.stages:
-        formulas = read_formulas(op.body.block, tensors, shape_of(op.outputs[0]))
-        results = tuple(Tensor(*decode_type(x.type)) for x in op.outputs)
+        expressions = read_expressions(op.body.block, tensors, shape_of(op.outputs[0]))
+        results = tuple(TensorRef(*decode_type(x.type)) for x in op.outputs)
         tensors.update(zip(op.outputs, results, strict=True))
-        program.stages.append(Stage(results, formulas, op.nest.data if op.nest else None))
+        program.stages.append(Stage(results, expressions, op.nest.data if op.nest else None))
     program.outputs = [tensors[value] for value in yielded(block)]
     return program
 
 
-def read_formulas(
-    block: Block, tensors: Mapping[SSAValue, Tensor], shape: Shape
+def read_expressions(
+    block: Block, tensors: Mapping[SSAValue, TensorRef], shape: Shape
 ) -> tuple[Term, ...]:
     return _Reader(tensors).block(block, at_position(axis_variables(shape)), 0)
 
 
 class _Reader:
-    def __init__(self, tensors: Mapping[SSAValue, Tensor]) -> None:
+    def __init__(self, tensors: Mapping[SSAValue, TensorRef]) -> None:
         self.tensors = tensors
         self.terms: dict[SSAValue, Term] = {}
 
@@ -139,14 +139,14 @@ class _Reader:
                 )
 
 
-def write_kernel(program: Program, name: str) -> ops.KernelOp:
+def write_kernel(program: StageGraph, name: str) -> ops.KernelOp:
     block = Block(arg_types=[tensor_type(x.shape, x.dtype) for x in program.inputs])
-    values: dict[Tensor, SSAValue] = dict(zip(program.inputs, block.args, strict=True))
+    values: dict[TensorRef, SSAValue] = dict(zip(program.inputs, block.args, strict=True))
     for stage in program.stages:
         op = ops.StageOp.of(
             [],
             *(tensor_type(x.shape, x.dtype) for x in stage.results),
-            body=write_formulas(stage.formulas, values, Block()),
+            body=write_expressions(stage.expressions, values, Block()),
             nest=NestAttr(stage.nest) if stage.nest else None,
         )
         block.add_op(op)
@@ -155,13 +155,13 @@ def write_kernel(program: Program, name: str) -> ops.KernelOp:
     return ops.KernelOp.of(body=block, sym_name=name)
 
 
-def write_formulas(
-    formulas: Sequence[Term], tensors: Mapping[Tensor, SSAValue], into: Block
+def write_expressions(
+    expressions: Sequence[Term], tensors: Mapping[TensorRef, SSAValue], into: Block
 ) -> Block:
-    return _Writer(tensors, ChainMap(), into).finish(*formulas)
+    return _Writer(tensors, ChainMap(), into).finish(*expressions)
 
 
-def rewrite_kernel(kernel: ops.KernelOp, program: Program) -> None:
+def rewrite_kernel(kernel: ops.KernelOp, program: StageGraph) -> None:
     """Gives ``kernel`` the body of ``program``."""
     new = write_kernel(program, kernel.sym_name.data)
     old = kernel.body.block
@@ -185,7 +185,7 @@ class _Writer:
     """Fills one block. What an enclosing block has computed is reused."""
 
     def __init__(
-        self, tensors: Mapping[Tensor, SSAValue], known: ChainMap[Term, SSAValue], block: Block
+        self, tensors: Mapping[TensorRef, SSAValue], known: ChainMap[Term, SSAValue], block: Block
     ) -> None:
         self.tensors, self.known, self.block = tensors, known.new_child(), block
 

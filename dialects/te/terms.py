@@ -1,6 +1,6 @@
-"""A stage's formula as an immutable expression, which is easier to substitute into than IR.
+"""A stage's expression as an immutable expression, which is easier to substitute into than IR.
 
-Terms are interned, so equal ones are one object and a formula shares its common parts. A
+Terms are interned, so equal ones are one object and an expression shares its common parts. A
 reduction's variables are numbered by how many others enclose them.
 """
 
@@ -21,7 +21,7 @@ from ..common.scalar import FUNCTIONS, identity
 
 
 @dataclass(frozen=True, eq=False)
-class Tensor:
+class TensorRef:
     """An input of a kernel, or a result of a stage."""
 
     shape: Shape
@@ -51,7 +51,7 @@ class Term(metaclass=_Interned):
 
     @cached_property
     def names(self) -> frozenset[str]:
-        """The variables and open dimensions that the value depends on."""
+        """The variables and symbolic dimensions that the value depends on."""
         return frozenset(free_names(*self.expressions)).union(*(x.names for x in self.parts))
 
     @property
@@ -133,7 +133,7 @@ class Unlikely(Apply):
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Load(Term):
-    tensor: Tensor
+    tensor: TensorRef
     indices: tuple[Index | Term, ...]
 
     @property
@@ -202,7 +202,7 @@ def position(index: Index) -> Term:
     return constant(index, I64) if isinstance(index, int) else Position(I64, index)
 
 
-def load(tensor: Tensor, indices: Iterable[Index | Term]) -> Term:
+def load(tensor: TensorRef, indices: Iterable[Index | Term]) -> Term:
     return Load(tensor.dtype, tensor, tuple(indices))
 
 
@@ -296,7 +296,7 @@ def reductions(*terms: Term) -> list[Reduce]:
     return [term for term in walk(*terms) if isinstance(term, Reduce)]
 
 
-LoadRule = Callable[[Tensor, tuple["Index | Term", ...], int], Term]
+LoadRule = Callable[[TensorRef, tuple["Index | Term", ...], int], Term]
 """Gives a tensor's element at some indices, inside so many reduction variables."""
 
 

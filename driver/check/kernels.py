@@ -22,7 +22,7 @@ from ...dialects.nn.regions import yielded
 from ...dialects.settings import gpu_target_of, target_of
 from ...errors import LaminaError
 from ...passes.nn.constness import ancestors
-from ...runtime.executors import make_backend
+from ...runtime.executors import make_executor
 from ...runtime.program import Place, Program, Region
 from ...runtime.settings import RunSettings
 from ...runtime.signature import Signature, TensorSpec
@@ -131,7 +131,7 @@ def _run_alone(
     signature = Signature(specs(op.inputs), specs(op.outputs))
     kernels, steps = {launch.kernel: kernel}, ((launch,),)
     program = Program(target_of(op), signature, kernels, Memory(0), steps, 0, gpu=gpu_target_of(op))
-    backend = make_backend(program, RunSettings())
+    backend = make_executor(program, RunSettings())
     return backend.run(backend.prepare(symbols), [np.array(x, order="C") for x in inputs])
 
 

@@ -12,7 +12,7 @@ from xdsl.dialects.builtin import ModuleOp
 from ...backends.gpu_kernels import compile_gpu_code, gpu_kernel_key, read_gpu_code
 from ...backends.kernel_workers import Helpers, Job, code_from_entry, code_to_entry
 from ...core.log import logger
-from ...core.targets.cpu import Target
+from ...core.targets.cpu import CpuTarget
 from ...core.targets.gpu import GpuTarget
 from ...dialects import plan, simd, simt, te
 from ...dialects.common.array_syntax import WeightPrinter
@@ -57,7 +57,7 @@ def kernels_of(module: ModuleOp) -> list[Kernel]:
 
 def compile_kernels(
     module: ModuleOp,
-    target: Target,
+    target: CpuTarget,
     observer: Observer | None = None,
     helpers: Helpers | None = None,
     *,
@@ -106,7 +106,7 @@ def _read_cpu_code(key: str) -> KernelCode | None:
 
 
 def _compile_for_cpu(
-    missing: Missing, target: Target, optimise: bool, helpers: Helpers
+    missing: Missing, target: CpuTarget, optimise: bool, helpers: Helpers
 ) -> Iterator[tuple[str, KernelCode]]:
     def compile_here(job: Job) -> KernelCode:
         kernel = missing[job.key][0]

@@ -16,7 +16,7 @@ from ...backends.hand_written.cpu import build_for_cpu
 from ...backends.hand_written.gpu import build_for_gpu
 from ...core.index import Index, as_atom, evaluate, free_names, product
 from ...core.shapes import concrete
-from ...core.targets.cpu import Target
+from ...core.targets.cpu import CpuTarget
 from ...core.targets.gpu import DEFAULT_ARCHS
 from ...dialects import nn, plan
 from ...dialects.common.diagnostics import place_of, verify_measures
@@ -59,7 +59,7 @@ from .weights import Weights
 def link(
     module: ModuleOp,
     codes: Mapping[str, Code],
-    target: Target,
+    target: CpuTarget,
     settings: RunSettings | None = None,
 ) -> Model:
     """``module`` must have been through ``plan-build``, and ``codes`` holds its kernels by name."""
@@ -74,7 +74,7 @@ def weights_for(module: ModuleOp, on_loan: Collection[str] | None = None) -> Wei
 
 
 def link_program(
-    module: ModuleOp, codes: Mapping[str, Code], target: Target, weights: Weights | None = None
+    module: ModuleOp, codes: Mapping[str, Code], target: CpuTarget, weights: Weights | None = None
 ) -> Program:
     program = _Linker(module, codes, target, weights or weights_for(module)).program()
     if program.gpu:
@@ -97,7 +97,7 @@ def _nodes_of(op: plan.KernelWorkOp) -> tuple[str, ...]:
 
 class _Linker:
     def __init__(
-        self, module: ModuleOp, codes: Mapping[str, Code], target: Target, weights: Weights
+        self, module: ModuleOp, codes: Mapping[str, Code], target: CpuTarget, weights: Weights
     ) -> None:
         self.main, self.codes, self.target = main_function(module), codes, target
         self.block = self.main.body.block
@@ -265,7 +265,7 @@ class _Linker:
 def _require_bound(
     signature: Signature, ops: Sequence[Operation], steps: Sequence[Command]
 ) -> None:
-    """Every open dimension must be the extent of some input's axis, or else be measured."""
+    """Every symbolic dimension must be the extent of some input's axis, or else be measured."""
     atoms = (as_atom(extent) for spec in signature.inputs for extent in spec.extents)
     bound = {atom.text for atom in atoms if atom and atom.is_name}
     bound.update(name for op in ops if isinstance(op, plan.MeasureOp) for name in op.bound)
@@ -277,5 +277,5 @@ def _require_bound(
     used.update(op.first for op in ops if isinstance(op, plan.SlotOp))
     if unbound := free_names(*used) - bound:
         raise InvalidModelError(
-            f"the open dimension '{min(unbound)}' is not the extent of any input's axis"
+            f"the symbolic dimension '{min(unbound)}' is not the extent of any input's axis"
         )

@@ -45,7 +45,8 @@ def _interpret(block: Block) -> np.ndarray:
 class Weights:
     """Hands out offsets first. Then ``evaluate`` reads the tensors, one at a time on each thread.
 
-    A model that has variants, or is one, is given the keys of the weights that it can borrow.
+    A model that has specialisations, or is one, is given the keys of the weights that it can
+    borrow.
     """
 
     def __init__(self, fold: Fold = _interpret, on_loan: Collection[str] | None = None) -> None:
@@ -60,7 +61,7 @@ class Weights:
     def add(self, op: nn.ConstantOp | nn.InitOp) -> Index:
         extents, dtype = decode_type(op.result.type)
         if not is_static(extents):
-            raise InvalidModelError(f"{place_of(op)}: a weight cannot have an open dimension")
+            raise InvalidModelError(f"{place_of(op)}: a weight cannot have a symbolic dimension")
         shape, key = concrete(extents), None
         if self._on_loan is not None and math.prod(shape) * dtype.itemsize >= _LEAST_SHARED_BYTES:
             key = f"w{fingerprint_of([op])}"

@@ -1,4 +1,4 @@
-"""Gives sizes to the open dimensions of a graph that is already IR."""
+"""Gives sizes to the symbolic dimensions of a graph that is already IR."""
 
 from __future__ import annotations
 
@@ -26,8 +26,8 @@ def bind_dimensions(module: ModuleOp, dims: Mapping[str, int]) -> None:
         if name not in names:
             hint = did_you_mean(name, names)
             raise InputError(
-                f"params: no open dimension '{name}': the model has {', '.join(names) or 'none'}"
-                f"{hint}"
+                f"params: no symbolic dimension '{name}': the model has "
+                f"{', '.join(names) or 'none'}{hint}"
             )
 
     guards = {guard: substitute(guard, dims) for guard in guards_of(main)}

@@ -1,4 +1,4 @@
-"""What a user says of a model's inputs: sizes for open dimensions, and whole shapes and types."""
+"""What a user says of a model's inputs: sizes of symbolic dimensions, or shapes and types."""
 
 from __future__ import annotations
 

@@ -163,7 +163,7 @@ def load_module(
 ) -> ModuleOp:
     """A module that the caller may change: a module that is given is copied.
 
-    One that the user gets ``records_source``, so that it can be compiled with variants.
+    One that the user gets ``records_source``, so that it can be compiled with specialisations.
     """
     from ...dialects.common.diagnostics import verify
     from ...dialects.settings import SOURCE
@@ -190,7 +190,7 @@ def check_input_types(input_types: Sequence[InputType], format: str) -> None:
     if input_types and format not in TAKE_INPUT_TYPES:
         raise OptionError(
             "params: SHAPE:TYPE is for TorchScript and TensorFlow; this model has its own shapes, "
-            "so give NAME:SIZE for an open dimension, as in 'batch:4'"
+            "so give NAME:SIZE for a symbolic dimension, as in 'batch:4'"
         )
 
 

@@ -22,7 +22,7 @@ from ...dialects.entry import functions, guards_of
 from ...dialects.settings import SOURCE
 from ...dialects.text import fingerprint_of
 from ...errors import InvalidModelError
-from ...runtime.specialisations import NoVariantError
+from ...runtime.specialisations import NoSpecialisationError
 from ..options import check_options, without_reports
 from .snapshot import Snapshot
 
@@ -50,23 +50,25 @@ def recorded_source(module: ModuleOp) -> Snapshot:
             "fingerprint": mark,
         }:
             if mark != StringAttr(_fingerprint(module)):
-                raise NoVariantError("its IR has been edited since it was imported")
+                raise NoSpecialisationError("its IR has been edited since it was imported")
         case _:
-            raise NoVariantError("its IR does not record a model that it was imported from")
+            raise NoSpecialisationError("its IR does not record a model that it was imported from")
     others = (x.data for x in tensors if isinstance(x, DataAttr))
     held = {array: array for array in (*others, *large_arrays(module))}
     try:
         description, data = json.loads(recipe.data.read().tobytes()), graph.data.read().tobytes()
         return Snapshot.described(description, data, held.__getitem__)
     except (InvalidModelError, KeyError, ValueError) as error:
-        raise NoVariantError(f"the source that its IR records cannot be read: {error}") from None
+        raise NoSpecialisationError(
+            f"the source that its IR records cannot be read: {error}"
+        ) from None
 
 
 @contextmanager
 def recording(module: ModuleOp, step: Callable[[], Mapping[str, Any]]) -> Iterator[None]:
     """Around a change to ``module`` that ``replayed`` can make again, as ``step`` describes."""
     snapshot = None
-    with suppress(NoVariantError):
+    with suppress(NoSpecialisationError):
         snapshot = recorded_source(module).followed_by(step())
     module.attributes.pop(SOURCE, None)
     yield
@@ -75,7 +77,7 @@ def recording(module: ModuleOp, step: Callable[[], Mapping[str, Any]]) -> Iterat
 
 
 def replayed(snapshot: Snapshot, facts: Facts) -> ModuleOp:
-    """The IR that the snapshot's history gives for a variant."""
+    """The IR that the snapshot's history gives for a specialisation."""
     from ..gradients import append_gradients
     from ..pass_manager import PassManager
     from ..stored_passes import described_insertions, described_passes

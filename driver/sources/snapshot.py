@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 from ...core.dtypes import dtype_name, dtype_named
 from ...core.guards import Facts
 from ...dialects.common.arrays import Array
-from ...runtime.specialisations import NoVariantError
+from ...runtime.specialisations import NoSpecialisationError
 from ...runtime.system.files import protect
 from ..extensions import registry
 
@@ -94,7 +94,9 @@ class Snapshot:
     def described(description: Mapping[str, Any], graph: bytes, locate: Locate) -> Snapshot:
         known = registry().onnx_rules
         if missing := [name for name in description["rules"] if name not in known]:
-            raise NoVariantError(f"it needs the rule for '{missing[0]}': register that first")
+            raise NoSpecialisationError(
+                f"it needs the rule for '{missing[0]}': register that first"
+            )
         rules = {name: known[name] for name in description["rules"]}
         arrays = described_arrays(description["arrays"], locate)
         history = tuple(description["history"])

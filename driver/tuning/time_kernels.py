@@ -15,14 +15,14 @@ from ...core.guards import broken_guards
 from ...core.index import free_names
 from ...core.log import logger
 from ...core.shapes import concrete
-from ...core.targets.cpu import Target
+from ...core.targets.cpu import CpuTarget
 from ...core.targets.gpu import GpuTarget
 from ...dialects import plan
 from ...dialects.common.syntax import IndexAttr
 from ...dialects.entry import function_signature, main_function
 from ...dialects.settings import gpu_target_of, target_of
 from ...errors import InputError
-from ...runtime.executors import make_backend, why_no_gpu
+from ...runtime.executors import make_executor, why_no_gpu
 from ...runtime.program import Place, Program, Region
 from ...runtime.settings import RunSettings
 from ...runtime.signature import Signature, TensorSpec
@@ -31,7 +31,7 @@ from ..link.kernels import Code, compile_kernels
 from ..link.program import link_kernel
 
 _TRIAL_EXTENTS = (64, 16, 256, 4, 1)
-"""Every open dimension is timed at the first of these that the model's guards allow."""
+"""Every symbolic dimension is timed at the first of these that the model's guards allow."""
 
 
 @dataclass(frozen=True)
@@ -74,7 +74,7 @@ class _Timer:
     def __init__(
         self,
         codes: Mapping[str, Code],
-        target: Target,
+        target: CpuTarget,
         gpu: GpuTarget | None,
         symbols: Mapping[str, int],
     ) -> None:
@@ -111,5 +111,5 @@ class _Timer:
             np.full(concrete(spec.extents, self.symbols), is_float(spec.dtype), spec.dtype)
             for spec in specs
         ]
-        timings = make_backend(program, RunSettings()).time_launches(self.symbols, buffers)
+        timings = make_executor(program, RunSettings()).time_launches(self.symbols, buffers)
         return [seconds for _, seconds in timings]

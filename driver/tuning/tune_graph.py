@@ -55,13 +55,13 @@ class _GraphTuningPass(TuningPass, ABC):
         self, sites: Mapping[str, Sequence[Operation]], module: ModuleOp, machine: Machine
     ) -> dict[str, Record]:
         from ...autotune.report import reporting
-        from .variants import hold_contest
+        from .variants import select_variant
 
         found: dict[str, Record] = {}
         with reporting("choice") as report:
             for subject, (site, *others) in sites.items():
                 report.working_on(f"Tuning {subject}", len(found) / len(sites))
-                record = hold_contest(subject, dict(self.variants(module, site)), module, machine)
+                record = select_variant(subject, dict(self.variants(module, site)), module, machine)
                 Records(machine.name).put(found.setdefault(subject, record))
                 report.add(": ".join([subject, *(record.choice or ())]), 1 + len(others), record)
         return found

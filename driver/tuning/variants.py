@@ -8,11 +8,11 @@ from dataclasses import replace
 import numpy as np
 from xdsl.dialects.builtin import ModuleOp
 
-from ...autotune.benchmark import Lab, Stand
+from ...autotune.benchmark import KernelBenchmark, MeasureContext
 from ...autotune.data import made_up
 from ...autotune.machine import Machine
 from ...autotune.records import Budget, Record
-from ...autotune.timings import duel
+from ...autotune.timings import compare_timings
 from ...autotune.workload import TRIAL_SIZES, workloads_of
 from ...core.accuracy import agree
 from ...core.index import estimate, free_names, product
@@ -29,21 +29,21 @@ LOOSENESS = 5
 """Another algorithm may use up the whole tolerance of a model, which another order may not."""
 
 
-def hold_contest(
+def select_variant(
     subject: str, variants: Mapping[str, ModuleOp], model: ModuleOp, machine: Machine
 ) -> Record:
     """The first variant is the incumbent. The rest of ``model`` is what cools the caches."""
-    lab, others = Lab(machine), _weight_bytes(model)
+    context, others = MeasureContext(machine), _weight_bytes(model)
     (_, first), *challengers = variants.items()
     record = Record(machine.name, subject, None, 0, 0, Budget(len(challengers)))
     try:
-        best = incumbent = _Contender(first, lab, others)
+        best = incumbent = _Variant(first, context, others)
         record = replace(record, before=(seconds := best.seconds()), after=seconds)
         for name, module in challengers:
-            challenger = _Contender(module, lab, others)
+            challenger = _Variant(module, context, others)
             if (
                 challenger.beats(best)
-                and (outcome := duel(incumbent.seconds, challenger.seconds)).is_won
+                and (outcome := compare_timings(incumbent.seconds, challenger.seconds)).is_won
             ):
                 times = {"before": outcome.seconds, "after": outcome.challenger_seconds}
                 best, record = challenger, replace(record, choice=(name,), **times)
@@ -52,11 +52,11 @@ def hold_contest(
     return record
 
 
-class _Contender:
-    """Its time is that of its kernels, each on its own stand."""
+class _Variant:
+    """Its time is that of its kernels, each on its own benchmark."""
 
-    def __init__(self, module: ModuleOp, lab: Lab, other_bytes: int) -> None:
-        machine, settings = lab.machine, lab.machine.settings
+    def __init__(self, module: ModuleOp, context: MeasureContext, other_bytes: int) -> None:
+        machine, settings = context.machine, context.machine.settings
         threads = {
             name: getattr(settings, name) for name in ("thread_num_per_node", "numa_node_num")
         }
@@ -66,24 +66,27 @@ class _Contender:
         manager.run_through("plan")
         self.codes = compile_kernels(module, machine.target).codes
         self.outputs = link(module, self.codes, machine.target, settings)._evaluate(_feeds(module))
-        self._stands = []
+        self._benchmarks = []
         for x in workloads:
             usage = replace(x.usage, other_bytes=max(x.usage.other_bytes, other_bytes))
             cold = replace(x, usage=usage)
-            self._stands.append(Stand(lab, cold, usage.sizes[0], self.codes[x.name]))
+            self._benchmarks.append(
+                KernelBenchmark(context, cold, usage.sizes[0], self.codes[x.name])
+            )
 
     def seconds(self) -> float:
         return sum(
-            stand.workload.usage.launches * stand.seconds(self.codes[stand.workload.name])
-            for stand in self._stands
+            benchmark.workload.usage.launches
+            * benchmark.seconds(self.codes[benchmark.workload.name])
+            for benchmark in self._benchmarks
         )
 
-    def beats(self, other: _Contender) -> bool:
+    def beats(self, other: _Variant) -> bool:
         pairs = zip(self.outputs, other.outputs, strict=True)
         return (
             list(self.codes.values()) != list(other.codes.values())
             and all(agree(ours, theirs, LOOSENESS) for ours, theirs in pairs)
-            and duel(other.seconds, self.seconds).is_won
+            and compare_timings(other.seconds, self.seconds).is_won
         )
 
 

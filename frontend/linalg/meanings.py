@@ -1,4 +1,4 @@
-"""The indexing maps and the formula of each operation of ``linalg``."""
+"""The indexing maps and the expression of each operation of ``linalg``."""
 
 from __future__ import annotations
 
@@ -11,20 +11,20 @@ from xdsl.ir.affine import AffineExpr, AffineMap
 
 from ...dialects.common.syntax import require
 from ...dialects.te import terms
-from ...dialects.te.terms import Tensor, Term
+from ...dialects.te.terms import TensorRef, Term
 from . import named, scalars
-from .structured import Formula
+from .structured import ComputeExpression
 from .syntax import PAYLOAD
 from .values import Value, element_type
 
-Meaning = tuple[Sequence[AffineMap], Formula]
+Meaning = tuple[Sequence[AffineMap], ComputeExpression]
 
 
 def meaning_of(
-    op: Operation, operands: Sequence[Value], body: Callable[[Block], Formula]
+    op: Operation, operands: Sequence[Value], body: Callable[[Block], ComputeExpression]
 ) -> Meaning:
     name, dtype = op.name.removeprefix("linalg."), element_type(op.results[0].type)
-    ranks = [len(x.shape) if isinstance(x, Tensor) else 0 for x in operands]
+    ranks = [len(x.shape) if isinstance(x, TensorRef) else 0 for x in operands]
     given = [x.data for x in _setting(op, "indexing_maps") or ()]
     is_unsigned = "unsigned" in str(_setting(op, "cast"))
 
@@ -95,4 +95,4 @@ def _projection(rank: int, axes: Iterable[int]) -> AffineMap:
 
 def identities(operands: Sequence[Value], rank: int) -> list[AffineMap]:
     """A scalar is the same at every position."""
-    return [_projection(rank, range(rank) if isinstance(x, Tensor) else ()) for x in operands]
+    return [_projection(rank, range(rank) if isinstance(x, TensorRef) else ()) for x in operands]

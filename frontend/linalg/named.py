@@ -1,4 +1,4 @@
-"""What each named operation of ``linalg`` stands for: indexing maps, and a formula."""
+"""What each named operation of ``linalg`` stands for: indexing maps, and an expression."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""A structured operation, from its indexing maps and its formula to ``te.compute``."""
+"""A structured operation, from its indexing maps and its expression to ``te.compute``."""
 
 from __future__ import annotations
 
@@ -22,12 +22,12 @@ from ...dialects.common.scalar import REDUCERS, identity
 from ...dialects.common.syntax import require
 from ...dialects.te import terms
 from ...dialects.te.stage_graph import axis_variables
-from ...dialects.te.terms import Tensor, Term
+from ...dialects.te.terms import TensorRef, Term
 from ...errors import UnsupportedError
 from .scalars import FUNCTIONS
 from .values import Value, Values
 
-Formula = Callable[[Sequence[Index], Sequence[Term]], Sequence[Term]]
+ComputeExpression = Callable[[Sequence[Index], Sequence[Term]], Sequence[Term]]
 """From the loops' variables and an element of each operand, to one of each result."""
 
 
@@ -56,7 +56,7 @@ class Structured:
     values: Values
     operands: Sequence[Value]
     maps: Sequence[AffineMap]
-    formula: Formula
+    expression: ComputeExpression
 
     def results(self, op: Operation) -> list[Value]:
         require(len(self.maps) == len(self.operands), "each operand needs an indexing map")
@@ -66,7 +66,7 @@ class Structured:
     def _extents(self) -> list[Index]:
         extents: dict[int, Index] = {}
         for operand, at in zip(self.operands, self.maps, strict=True):
-            shape = operand.shape if isinstance(operand, Tensor) else ()
+            shape = operand.shape if isinstance(operand, TensorRef) else ()
             fits = (len(at.results), at.num_dims) == (len(shape), self.maps[0].num_dims)
             require(
                 fits and not at.num_symbols, f"{at} does not suit an operand of rank {len(shape)}"
@@ -82,14 +82,14 @@ class Structured:
 
     def _element(self, operand: Value, at: AffineMap, loops: Sequence[Index]) -> Term:
         indices = [affine_value(expression, loops, ()) for expression in at.results]
-        if isinstance(operand, Tensor) and 0 not in operand.shape:
+        if isinstance(operand, TensorRef) and 0 not in operand.shape:
             self.values.require_inside(indices, operand.shape)
         return self.values.element(operand, indices)
 
-    def _result(self, extents: Sequence[Index], first: int, number: int) -> Tensor:
+    def _result(self, extents: Sequence[Index], first: int, number: int) -> TensorRef:
         initial, at = self.operands[first + number], self.maps[first + number].results
         kept = [x.position for x in at if isinstance(x, AffineDimExpr)]
-        if len(set(kept)) != len(at) or not isinstance(initial, Tensor):
+        if len(set(kept)) != len(at) or not isinstance(initial, TensorRef):
             raise UnsupportedError("each axis of an output must have a loop of its own")
         reduced = [loop for loop in range(len(extents)) if loop not in kept]
         shape = tuple(extents[loop] for loop in kept)
@@ -102,7 +102,7 @@ class Structured:
                 self._element(*x, loops) for x in zip(self.operands, self.maps, strict=True)
             ]
             elements[first : first + len(totals)] = totals
-            results = self.formula(loops, elements)
+            results = self.expression(loops, elements)
             require(
                 len(results) == len(self.operands) - first, "it must yield one value per output"
             )
@@ -110,7 +110,7 @@ class Structured:
 
         if not reduced:
             return self.values.compute(shape, element(()))
-        totals = [terms.load(Tensor((), x.dtype), ()) for x in self.operands[first:]]
+        totals = [terms.load(TensorRef((), x.dtype), ()) for x in self.operands[first:]]
         kind, _ = _split(element([0] * len(reduced), *totals), totals, number)
         total = terms.reduce(
             kind,

@@ -15,7 +15,7 @@ from ...dialects.common.syntax import require
 from ...dialects.interpreter import KnownValues
 from ...dialects.te import terms
 from ...dialects.te.stage_graph import axis_variables
-from ...dialects.te.terms import Tensor, Term
+from ...dialects.te.terms import TensorRef, Term
 from ...errors import UnsupportedError
 from .scalars import index_of
 from .values import Value, Values, element_type
@@ -52,7 +52,7 @@ def _splat(values: Values, op: tensor.SplatOp, x: Term, *sizes: Term) -> nn.Tens
     return values.tensor(values.compute(tuple(_mixed(_sizes(op), sizes)), x))
 
 
-def _cast(values: Values, op: tensor.CastOp, x: Tensor) -> nn.Tensor:
+def _cast(values: Values, op: tensor.CastOp, x: TensorRef) -> nn.Tensor:
     require(len(_sizes(op)) == len(x.shape), "it cannot change the rank")
     pairs = zip(_sizes(op), x.shape, strict=True)
     return values.tensor(x).assume_shape([old if new in _OPEN else new for new, old in pairs])
@@ -65,18 +65,18 @@ def _from_elements(values: Values, op: tensor.FromElementsOp, *elements: Term) -
     return values.graph.concat(parts, 0).reshape(_sizes(op))
 
 
-def _collapse(values: Values, op: tensor.CollapseShapeOp, x: Tensor) -> nn.Tensor:
+def _collapse(values: Values, op: tensor.CollapseShapeOp, x: TensorRef) -> nn.Tensor:
     groups = [[axis.value.data for axis in group] for group in op.reassociation]
     is_whole = sum(map(len, groups)) in (0, len(x.shape))
     require(is_whole, f"the groups must hold the {len(x.shape)} axes")
     return values.tensor(x).reshape([product(x.shape[axis] for axis in group) for group in groups])
 
 
-def _expand(values: Values, op: tensor.ExpandShapeOp, x: Tensor, *sizes: Term) -> nn.Tensor:
+def _expand(values: Values, op: tensor.ExpandShapeOp, x: TensorRef, *sizes: Term) -> nn.Tensor:
     return _reshaped(values.tensor(x), _mixed(op.static_output_shape.get_values(), sizes))
 
 
-def _reshape(values: Values, op: tensor.ReshapeOp, x: Tensor, shape: Tensor) -> nn.Tensor:
+def _reshape(values: Values, op: tensor.ReshapeOp, x: TensorRef, shape: TensorRef) -> nn.Tensor:
     if (sizes := KnownValues().get(values.tensor(shape).value)) is None:
         raise UnsupportedError("a shape cannot depend on data")
     return _reshaped(values.tensor(x), sizes.tolist())
@@ -86,7 +86,7 @@ def _reshaped(x: nn.Tensor, shape: Sequence[Index]) -> nn.Tensor:
     return x.reshape([product(x.shape)]).assume_shape([product(shape)]).reshape(shape)
 
 
-def _concat(values: Values, op: tensor.ConcatOp, *parts: Tensor) -> nn.Tensor:
+def _concat(values: Values, op: tensor.ConcatOp, *parts: TensorRef) -> nn.Tensor:
     return values.graph.concat(list(map(values.tensor, parts)), op.dim.value.data)
 
 
@@ -100,7 +100,9 @@ def _window(op: tensor.ExtractSliceOp | tensor.InsertSliceOp, given: Sequence[Te
     return [flat[n * rank : (n + 1) * rank] for n in range(3)]
 
 
-def _extract_slice(values: Values, op: tensor.ExtractSliceOp, x: Tensor, *given: Term) -> nn.Tensor:
+def _extract_slice(
+    values: Values, op: tensor.ExtractSliceOp, x: TensorRef, *given: Term
+) -> nn.Tensor:
     part = values.tensor(x).slice(*_window(op, given))
     wanted, kept = _sizes(op), []
     for extent in part.shape:  # It may drop axes of one element.
@@ -110,7 +112,7 @@ def _extract_slice(values: Values, op: tensor.ExtractSliceOp, x: Tensor, *given:
 
 
 def _insert_slice(
-    values: Values, op: tensor.InsertSliceOp, x: Tensor, whole: Tensor, *given: Term
+    values: Values, op: tensor.InsertSliceOp, x: TensorRef, whole: TensorRef, *given: Term
 ) -> nn.Tensor:
     offsets, sizes, strides = _window(op, given)
     part, at = values.of(_reshaped(values.tensor(x), sizes)), axis_variables(whole.shape)
@@ -119,10 +121,10 @@ def _insert_slice(
     for i, offset, size, stride in zip(at, offsets, sizes, strides, strict=True):
         inner.append((i - offset) // stride)
         conditions += [i - offset, size - 1 - inner[-1], -((i - offset) % stride)]
-    formula = terms.branch(
+    expression = terms.branch(
         conditions, lambda: values.element(part, inner), lambda: values.element(whole, at)
     )
-    return values.tensor(values.compute(whole.shape, formula))
+    return values.tensor(values.compute(whole.shape, expression))
 
 
 def pad(
@@ -130,7 +132,7 @@ def pad(
     op: tensor.PadOp,
     operands: Sequence[Any],
     run: Callable[[Block, Sequence[Value]], Sequence[Term]],
-) -> Tensor:
+) -> TensorRef:
     x, *given = operands
     amounts = _mixed((*op.static_low.get_values(), *op.static_high.get_values()), given)
     low, high = amounts[: len(x.shape)], amounts[len(x.shape) :]

@@ -16,11 +16,11 @@ from ...dialects import nn
 from ...dialects.common.diagnostics import place_of
 from ...dialects.common.syntax import find_symbol, require
 from ...dialects.te import terms
-from ...dialects.te.terms import Tensor, Term
+from ...dialects.te.terms import TensorRef, Term
 from ...errors import InvalidModelError, UnsupportedError
 from . import scalars, tensors
 from .meanings import identities, integers, meaning_of
-from .structured import Formula, Structured, affine_value
+from .structured import ComputeExpression, Structured, affine_value
 from .values import Value, Values, array_of, element_type
 
 _MAX_CALL_DEPTH = 64
@@ -104,8 +104,8 @@ class Translator:
             require(axis in range(x.rank), f"the tensor has no axis {axis}")
             return [self.values.of(x.emit(nn.SoftmaxOp, x.shape, axis=axis))]
         if op.dialect_name() == "linalg" and op.results:
-            maps, formula = meaning_of(op, operands, self._body)
-            return Structured(self.values, operands, maps, formula).results(op)
+            maps, expression = meaning_of(op, operands, self._body)
+            return Structured(self.values, operands, maps, expression).results(op)
         if isinstance(op, tensor.PadOp):
             inside = replace(self, loops=())
             return [tensors.pad(self.values, op, operands, inside.block)]
@@ -140,7 +140,7 @@ class Translator:
                 return
         raise UnsupportedError("it must compare sizes, or bound an index that is then used")
 
-    def _extract(self, x: Tensor, at: Sequence[Term]) -> Term:
+    def _extract(self, x: TensorRef, at: Sequence[Term]) -> Term:
         """Upstream leaves an index outside undefined. One from loops alone is clamped."""
 
         def subscript(term: Term, extent: Index) -> Index | Term:
@@ -155,21 +155,21 @@ class Translator:
     def _elementwise(self, op: Operation, operands: Sequence[Value]) -> Sequence[Value]:
         """On scalars, or on whole tensors."""
         function = _scalar_function(op)
-        if (whole := next((x for x in operands if isinstance(x, Tensor)), None)) is None:
+        if (whole := next((x for x in operands if isinstance(x, TensorRef)), None)) is None:
             return [function(*operands)]
         operands = [*operands, whole]  # In place of an output, whose elements are not read.
         maps = identities(operands, len(whole.shape))
         structured = Structured(self.values, operands, maps, lambda _, xs: [function(*xs[:-1])])
         return structured.results(op)
 
-    def _body(self, block: Block) -> Formula:
+    def _body(self, block: Block) -> ComputeExpression:
         return lambda loops, xs: replace(self, loops=loops).block(block, xs[: len(block.args)])
 
 
 def _checked(value: Value, result: SSAValue) -> Value:
     type = result.type
     sizes = type.get_shape() if isinstance(type, builtin.TensorType) else None
-    shape = value.shape if isinstance(value, Tensor) else None
+    shape = value.shape if isinstance(value, TensorRef) else None
     fits = value.dtype == element_type(type) and (sizes is None) == (shape is None)
     pairs = zip(sizes or (), shape or (), strict=False)
     fits &= len(sizes or ()) == len(shape or ())

@@ -19,11 +19,11 @@ from ...dialects.common.syntax import require
 from ...dialects.common.types import decode_type
 from ...dialects.interpreter import splat_value
 from ...dialects.te import terms
-from ...dialects.te.compute import emit_formula
-from ...dialects.te.terms import Tensor, Term
+from ...dialects.te.compute import emit_expression
+from ...dialects.te.terms import TensorRef, Term
 from ...errors import UnsupportedError
 
-Value: TypeAlias = Tensor | Term
+Value: TypeAlias = TensorRef | Term
 
 _ALIGNMENT_BYTES = 4
 """A resource starts with its alignment."""
@@ -32,23 +32,23 @@ _ALIGNMENT_BYTES = 4
 class Values:
     def __init__(self, graph: nn.Graph) -> None:
         self.graph = graph
-        self._tensors: dict[Tensor, nn.Tensor] = {}
+        self._tensors: dict[TensorRef, nn.Tensor] = {}
 
-    def of(self, x: nn.Tensor) -> Tensor:
-        self._tensors[tensor := Tensor(x.shape, x.dtype)] = x
+    def of(self, x: nn.Tensor) -> TensorRef:
+        self._tensors[tensor := TensorRef(x.shape, x.dtype)] = x
         return tensor
 
     def tensor(self, x: Value) -> nn.Tensor:
         """A scalar becomes a tensor of no axes."""
-        return self._tensors[x if isinstance(x, Tensor) else self.compute((), x)]
+        return self._tensors[x if isinstance(x, TensorRef) else self.compute((), x)]
 
-    def compute(self, shape: Shape, formula: Term) -> Tensor:
-        if isinstance(formula, terms.Constant):
-            return self.of(self.graph.full(shape, formula.value, formula.dtype))
-        return self.of(emit_formula(self.graph, shape, formula, self._tensors))
+    def compute(self, shape: Shape, expression: Term) -> TensorRef:
+        if isinstance(expression, terms.Constant):
+            return self.of(self.graph.full(shape, expression.value, expression.dtype))
+        return self.of(emit_expression(self.graph, shape, expression, self._tensors))
 
     def element(self, x: Value, at: Sequence[Index | Term]) -> Term:
-        if not isinstance(x, Tensor):
+        if not isinstance(x, TensorRef):
             return x
         if (splat := splat_value(self._tensors[x].value)) is not None:
             return terms.constant(splat, x.dtype)

@@ -1,4 +1,4 @@
-"""The types of a model's inputs, with its open dimensions bound or named."""
+"""The types of a model's inputs, with its symbolic dimensions bound or named."""
 
 from __future__ import annotations
 
@@ -14,15 +14,15 @@ from ...core.index import Index, symbol
 from ...core.index_syntax import symbol_name
 from ...core.shapes import Shape
 from ...errors import InputError, UnsupportedError, did_you_mean
-from ...runtime.specialisations import NoVariantError
+from ...runtime.specialisations import NoSpecialisationError
 from .tensors import element_type
 
 _PLACEHOLDERS = ("", "?", "None", "-1")
-"""Converters give these to every open dimension, and do not mean that the extents are equal."""
+"""Converters give these to every symbolic dimension, and do not mean that the extents are equal."""
 
 
 class InputTypes:
-    """Gives each open dimension its value in ``dims``, or else a symbol."""
+    """Gives each symbolic dimension its value in ``dims``, or else a symbol."""
 
     def __init__(
         self,
@@ -100,10 +100,11 @@ class InputTypes:
             if name not in names and name not in self._taken:
                 listed = ", ".join(f"'{name}'" for name in sorted(names)) or "none"
                 raise InputError(
-                    f"no open dimension '{name}': the model has {listed}{did_you_mean(name, names)}"
+                    f"no symbolic dimension '{name}': the model has {listed}"
+                    f"{did_you_mean(name, names)}"
                 )
         for name in sorted(self._facts.ambiguous - self.repeated):
-            raise NoVariantError(f"the model needs one size for {name}")
+            raise NoSpecialisationError(f"the model needs one size for {name}")
         for name in self._shapes:
             if name not in self._inputs:
                 raise InputError(f"no input '{name}'{did_you_mean(name, self._inputs)}")

@@ -50,9 +50,10 @@ def import_onnx(
 ) -> ModuleOp:
     """The model in ``nn``. Its weights stay in their files.
 
-    ``dims`` binds open dimensions by name, and ``shapes`` gives whole inputs theirs. ``rules`` maps
-    ``Name`` or ``domain::Name`` to a function of ``nn`` tensors and the node's attributes.
-    ``facts`` are those of a variant. ``training`` overrides each batch norm's and dropout's mode.
+    ``dims`` binds symbolic dimensions by name, and ``shapes`` gives whole inputs theirs. ``rules``
+    maps ``Name`` or ``domain::Name`` to a function of ``nn`` tensors and the node's attributes.
+    ``facts`` are those of a specialisation. ``training`` overrides each batch norm's and dropout's
+    mode.
     """
     graph, arrays, path = source if isinstance(source, Detached) else detach(source)
     model = ModelProto.FromString(graph)
@@ -135,7 +136,7 @@ class _Importer:
             raise
 
     def _is_valid_without_facts(self) -> bool:
-        """If so, the fault lies with the call that a variant is for."""
+        """If so, the fault lies with the call that a specialisation is for."""
         if not self.facts:
             return False
         try:

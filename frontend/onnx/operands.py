@@ -26,7 +26,7 @@ def _required(x: Tensor, what: str, *, may_be_open: bool) -> np.ndarray:
     data = model_graph(x.graph).guarded.get(x.value)
     if data is not None and (data.dtype != object or may_be_open):
         return data
-    cause = "input data" if _reads_inputs(x.value) else "open dimensions: give them in params"
+    cause = "input data" if _reads_inputs(x.value) else "symbolic dimensions: give them in params"
     raise UnknownError(f"{what} must be known at compile time, but depends on {cause}", [x.value])
 
 
@@ -48,7 +48,7 @@ def elements(operand: Tensor | Sequence[Any] | float, what: str) -> list[Any]:
 
 
 def extents(operand: Integers, what: str) -> list[Index]:
-    """Integers that may depend on open dimensions."""
+    """Integers that may depend on symbolic dimensions."""
     if not isinstance(operand, Tensor):
         return elements(operand, what)
     graph, operand = model_graph(operand.graph), operand.astype(I64)
@@ -112,7 +112,7 @@ def require_choice(what: str, value: Any, choices: Collection[Any]) -> None:
 
 
 def holds_unless_empty(graph: Graph, nonnegative: Index) -> bool:
-    """Whether ``nonnegative >= 0`` when no open dimension is 0. If so, it becomes a guard.
+    """Whether ``nonnegative >= 0`` when no symbolic dimension is 0. If so, it becomes a guard.
 
     This gives ``x[:1]`` the extent 1, which broadcasts, where ``min(n, 1)`` would not.
     """

@@ -1,7 +1,7 @@
-"""Evaluates the shape arithmetic that cannot be proven for every value of the open dimensions.
+"""Evaluates the shape arithmetic that cannot be proven for every value of the symbolic dimensions.
 
 Exporters compare extents, and scale them in floating point. The result here is the one for large
-extents, under guards that send any other call to a variant.
+extents, under guards that send any other call to a specialisation.
 """
 
 from __future__ import annotations
@@ -30,7 +30,7 @@ _MOVES = (nn.ReshapeOp, nn.BroadcastOp, nn.SliceOp, nn.ConcatOp)
 
 @dataclass(frozen=True)
 class _Ratio:
-    """A float that depends on open dimensions."""
+    """A float that depends on symbolic dimensions."""
 
     numerator: Index
     denominator: int

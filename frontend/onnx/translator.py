@@ -107,7 +107,7 @@ class Translator:
         self.unsupported: dict[str, str] = {}
         """The reason, for each place."""
         self.needs: dict[str, Needs] = {}
-        """For those places that a variant could import, what it would have to be told."""
+        """For those places that a specialisation could import, what it would have to be told."""
 
     def run(self, nodes: Sequence[NodeProto], outputs: Sequence[str], scope: Scope) -> list[Any]:
         """The values of ``outputs``, some of which may be ``UNAVAILABLE``."""

@@ -53,7 +53,7 @@ def _typed_outputs(model: ModelProto) -> Sequence[ValueInfoProto]:
 
 
 def _as_declared(value: ValueInfoProto) -> TensorSpec:
-    """It only informs the user: a variant's tensors have what types the import gives them."""
+    """It only informs the user: a specialisation's tensors get their types from the import."""
     tensor = value.type.tensor_type
     shape = (
         dim.dim_value

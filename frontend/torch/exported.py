@@ -20,7 +20,7 @@ from .program_lowering import ProgramLowering
 from .traced import element_type, is_symbolic, torch, value_of
 
 _ASSUMED_LEAST = 2
-"""PyTorch traces each open dimension as at least this, and then lets it be smaller."""
+"""PyTorch traces each symbolic dimension as at least this, and then lets it be smaller."""
 _LOGGERS = ("torch.export", "torch._export", "torch.fx", "torch._subclasses")
 _PREFIX = "%"
 """Keeps the names of nodes apart from those of inputs and weights."""

@@ -21,7 +21,7 @@ from ...dialects.nn import ConstantOp, Tensor
 from ...dialects.nn.helpers.functions import floor_mod
 from ...dialects.weights import role_of, weight_location
 from ...errors import InputError, InvalidModelError, OptionError, UnsupportedError, did_you_mean
-from ...runtime.specialisations import NoVariantError
+from ...runtime.specialisations import NoSpecialisationError
 from ..graph import SourceGraph, measure
 from ..measures import NotNativeError, erase_unread
 from ..random_bits import thread_counter
@@ -37,7 +37,7 @@ BIND = "lamina::bind"
 
 
 class Importer:
-    """Builds nodes one after another. ``extents`` binds open dimensions."""
+    """Builds nodes one after another. ``extents`` binds symbolic dimensions."""
 
     def __init__(
         self, rules: RuleTable, extents: Mapping[str, int], training: bool | None = None
@@ -173,7 +173,10 @@ def import_aten(
     training: bool | None = None,
     extra_outputs: Sequence[str] = (),
 ) -> ModuleOp:
-    """The graph in ``nn``. ``arrays`` holds its weights, and ``facts`` are those of a variant."""
+    """The graph in ``nn``.
+
+    ``arrays`` holds its weights, and ``facts`` are those of a specialisation.
+    """
     facts = facts or Facts()
     _check_dimensions(source, dims, facts)
     rules = PROGRAM_RULES if source.is_program else RULES
@@ -205,11 +208,11 @@ def _check_dimensions(source: AtenGraph, dims: Mapping[str, int], facts: Facts) 
         if name not in names:
             listed = ", ".join(f"'{name}'" for name in sorted(names)) or "none"
             hint = did_you_mean(name, names)
-            raise InputError(f"no open dimension '{name}': the model has {listed}{hint}")
+            raise InputError(f"no symbolic dimension '{name}': the model has {listed}{hint}")
         if size < 0:
             raise InputError(f"dimension '{name}' cannot be negative, got {size}")
     if facts.ambiguous:
-        raise NoVariantError(f"the model needs one size for {min(facts.ambiguous)}")
+        raise NoSpecialisationError(f"the model needs one size for {min(facts.ambiguous)}")
 
 
 def _constant(weight: Tensor) -> ConstantOp:

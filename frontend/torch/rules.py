@@ -78,16 +78,16 @@ class RuleTable:
         return add
 
     def pointwise(self, *operators: str) -> Callable[[F], F]:
-        """The formula gets its tensors in the type that the result is computed in."""
+        """The expression gets its tensors in the type that the result is computed in."""
 
-        def add(formula: F) -> F:
-            @wraps(formula)
+        def add(expression: F) -> F:
+            @wraps(expression)
             def promoted(*arguments: Any, node: Context) -> Tensor:
                 dtype = I32 if node.dtype == BOOL else working_type(node.dtype)
-                return formula(*(_promoted(node.graph, x, dtype) for x in arguments))
+                return expression(*(_promoted(node.graph, x, dtype) for x in arguments))
 
             self(*operators)(promoted)
-            return formula
+            return expression
 
         return add
 

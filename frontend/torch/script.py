@@ -24,7 +24,7 @@ from .script_training import (
 _OPSET = 20
 """The newest that this exporter writes."""
 _TRIAL_SIZES = ((2, 2), (2, 32), (32, 32), (2, 224))
-"""For the open dimensions that lead a shape and for the others, until the module takes them."""
+"""For the symbolic dimensions that lead a shape and for the others, until the module takes them."""
 _SCALARS = ("int", "float", "bool")
 
 
@@ -144,7 +144,7 @@ def _trial_run(torch: Any, module: Any, inputs: Sequence[InputType]) -> tuple[An
             trees = require("torch.utils._pytree", "torch")
             leaves = trees.tree_leaves_with_path(outputs)
             return examples, [trees.keystr(path) for path, leaf in leaves if leaf is not None]
-    advice = "; give a size to any open dimension that the module fixes" if is_open else ""
+    advice = "; give a size to any symbolic dimension that the module fixes" if is_open else ""
     raise InputError(
         f"params: the module does not run on {', '.join(map(str, inputs))}: {failure}{advice}"
     )

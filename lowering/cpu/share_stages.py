@@ -13,12 +13,12 @@ from xdsl.passes import ModulePass
 
 from ...core.index import Index, free_names, product
 from ...core.shapes import is_static
-from ...core.targets.cpu import Target
+from ...core.targets.cpu import CpuTarget
 from ...dialects import te
 from ...dialects.settings import target_of
 from ...dialects.te import terms
-from ...dialects.te.stage_graph import Program, Stage, at_position, axis_name, axis_variables
-from ...dialects.te.terms import Substitution, Tensor, Term
+from ...dialects.te.stage_graph import Stage, StageGraph, at_position, axis_name, axis_variables
+from ...dialects.te.terms import Substitution, TensorRef, Term
 from ..pieces import cut_kernels, piece_of
 from ..work import SMALLEST_TASK, operations
 from .heuristics import default_schedule
@@ -34,7 +34,7 @@ MOST_CACHES = 16
 
 @dataclass(frozen=True)
 class ShareStagesPass(ModulePass):
-    """Makes a kernel of the arithmetic before a product, where tasks divide its columns.
+    """Makes a kernel of the arithmetic before a contraction, where tasks divide its columns.
 
     Every such task would need all of it: for one, Winograd's transform of a small image. A kernel
     that has a schedule stays whole.
@@ -53,9 +53,9 @@ class ShareStagesPass(ModulePass):
         cut_kernels(op, kernels, partial(_pieces, target=target_of(op)))
 
 
-def _pieces(program: Program, target: Target) -> list[Program]:
+def _pieces(program: StageGraph, target: CpuTarget) -> list[StageGraph]:
     stages, inputs = program.stages, program.inputs
-    count = next((n for n, x in enumerate(stages) if terms.reductions(*x.formulas)), 0)
+    count = next((n for n, x in enumerate(stages) if terms.reductions(*x.expressions)), 0)
     if not 0 < count < len(stages) - 1 or list(stages[-1].results) != program.outputs:
         return []
     *earlier, shared = stages[:count]
@@ -68,12 +68,12 @@ def _pieces(program: Program, target: Target) -> list[Program]:
     return [piece_of([*earlier, shared], inputs), piece_of(later, inputs)]
 
 
-def _is_worth_sharing(program: Program, shared: Stage, target: Target) -> bool:
+def _is_worth_sharing(program: StageGraph, shared: Stage, target: CpuTarget) -> bool:
     root, size = program.stages[-1], product(shared.shape)
     if not (root.shape and is_static(root.shape) and isinstance(size, int)):
         return False  # An open size may prove too large to store.
     fits = size * shared.results[0].dtype.itemsize <= MOST_CACHES * target.l2_bytes
-    if not (fits and operations(shared.formulas)):
+    if not (fits and operations(shared.expressions)):
         return False
     whole = tuple(map(Span.whole, root.shape))
     for_all, for_one_column = (
@@ -91,24 +91,24 @@ def _is_worth_sharing(program: Program, shared: Stage, target: Target) -> bool:
 
 
 def _with_near_choices(shared: Stage, readers: Sequence[Stage]) -> list[Stage]:
-    """Moves the last axis that chooses among formulas to just before the vectors' axis.
+    """Moves the last axis that chooses among expressions to just before the vectors' axis.
 
     One tile stores every choice, and lines that are far apart by a power of two evict each other.
     """
     (old, *_), axes = shared.results, range(len(shared.shape))
-    choices = (x.index for x in terms.walk(*shared.formulas) if isinstance(x, terms.Choose))
+    choices = (x.index for x in terms.walk(*shared.expressions) if isinstance(x, terms.Choose))
     choosing = free_names(*choices)
     moved = [axis for axis in axes[:-1] if axis_name(axis) in choosing][-1:]
     order = [*(axis for axis in axes[:-1] if axis not in moved), *moved, *axes[-1:]]
-    new = Tensor(tuple(old.shape[axis] for axis in order), old.dtype)
+    new = TensorRef(tuple(old.shape[axis] for axis in order), old.dtype)
 
-    def element(tensor: Tensor, at: tuple[Index | Term, ...], depth: int) -> Term:
+    def element(tensor: TensorRef, at: tuple[Index | Term, ...], depth: int) -> Term:
         return terms.load(new, [at[x] for x in order]) if tensor is old else terms.load(tensor, at)
 
     position = axis_variables(new.shape)
     reordered = Substitution(at_position([position[order.index(axis)] for axis in axes]))
     reading = Substitution({}, element)
     return [
-        Stage((new,), (reordered(shared.formulas[0]),)),
-        *(Stage(stage.results, tuple(map(reading, stage.formulas))) for stage in readers),
+        Stage((new,), (reordered(shared.expressions[0]),)),
+        *(Stage(stage.results, tuple(map(reading, stage.expressions))) for stage in readers),
     ]

@@ -10,7 +10,7 @@ from xdsl.dialects.builtin import ModuleOp
 from xdsl.passes import ModulePass
 from xdsl.rewriter import Rewriter
 
-from ...core.targets.cpu import Target
+from ...core.targets.cpu import CpuTarget
 from ...dialects import plan, simd, te
 from ...dialects.settings import target_of
 from ...dialects.te.ops import in_place_mark
@@ -34,7 +34,7 @@ class TeToLoopsPass(ModulePass):
 
 
 def kernel_to_loops(
-    kernel: te.KernelOp, schedule: Sequence[te.Nest] | None, target: Target
+    kernel: te.KernelOp, schedule: Sequence[te.Nest] | None, target: CpuTarget
 ) -> simd.KernelOp:
     """With no ``schedule``, the kernel's own is used, or else the default."""
     program = read_kernel(kernel)

@@ -15,14 +15,14 @@ from ...core.targets.gpu import GpuTarget
 from ...dialects import te
 from ...dialects.simt.schedule import schedule_of
 from ...dialects.te import terms
-from ...dialects.te.stage_graph import Program, Stage
-from ...dialects.te.terms import Tensor, Term
+from ...dialects.te.stage_graph import Stage, StageGraph
+from ...dialects.te.terms import TensorRef, Term
 from ..pieces import cut_kernels, piece_of
 from ..work import INSTRUCTIONS, operations
-from .heuristics.contractions import attention_schedule, product_parts
+from .heuristics.contractions import attention_schedule, contraction_parts
 from .heuristics.reductions import reduction_parts
 from .matchers.attention import REDUCTIONS, match_attention
-from .matchers.contraction import match_product
+from .matchers.contraction import match_contraction
 from .matchers.rows import match_rows
 from .matchers.space import Part, inlining, likely
 from .parts import picked_from, restricted, target_or_default, upstream
@@ -52,15 +52,15 @@ class GpuPartitionPass(ModulePass):
 
 
 class _Cutter:
-    def __init__(self, options: GpuPartitionPass, target: GpuTarget, program: Program) -> None:
+    def __init__(self, options: GpuPartitionPass, target: GpuTarget, program: StageGraph) -> None:
         self.options, self.target = options, target
         self.inputs = program.inputs
         self.in_memory = {*program.outputs, *picked_from(program.stages)}
         self.earlier = _without_copies(program.stages, self.in_memory)
 
-    def pieces(self) -> list[Program]:
+    def pieces(self) -> list[StageGraph]:
         """From the last stage back, since what a piece leaves out must be computed before it."""
-        pieces: list[Program] = []
+        pieces: list[StageGraph] = []
         while self.earlier:
             if root := restricted(self.earlier.pop(), self.in_memory):
                 for stages in self.launches(root):
@@ -78,8 +78,8 @@ class _Cutter:
         if (parts := self.parts(part)) == 1:
             yield [*inner, root]
             return
-        whole = Stage(root.results, tuple(map(inlining(part.inner), root.formulas)))
-        partial, joined = split_reduction(whole, terms.reductions(*whole.formulas)[0], parts)
+        whole = Stage(root.results, tuple(map(inlining(part.inner), root.expressions)))
+        partial, joined = split_reduction(whole, terms.reductions(*whole.expressions)[0], parts)
         yield from ([joined], [partial])
 
     def candidates(self) -> list[Stage]:
@@ -88,17 +88,19 @@ class _Cutter:
     def attention_stages(self, root: Stage) -> list[Stage]:
         inner: list[Stage] = []
         for stage in self.candidates() if not self.options.plain else ():
-            formulas = [formula for x in (root, stage, *inner) for formula in x.formulas]
-            if _feeds(stage, [root, *inner]) and len(terms.reductions(*formulas)) <= REDUCTIONS:
+            expressions = [
+                expression for x in (root, stage, *inner) for expression in x.expressions
+            ]
+            if _feeds(stage, [root, *inner]) and len(terms.reductions(*expressions)) <= REDUCTIONS:
                 inner.insert(0, stage)
         form = match_attention(Part(root, upstream(root, inner))) if inner else None
         fits = form and attention_schedule(form, self.target, fast_math=self.options.fast_math)
         return inner if fits else []
 
     def shared_stages(self, root: Stage) -> list[Stage]:
-        """Those that a thread can recompute, or a team can keep for its row."""
+        """Those that a thread can recompute, or a thread group can keep for its row."""
         inner: list[Stage] = []
-        for stage in self.candidates() if not _is_product(root) else ():
+        for stage in self.candidates() if not _is_contraction(root) else ():
             more = [stage, *inner]
             is_read = _feeds(stage, [root, *inner])
             if is_read and self.can_join(stage, Part(root, upstream(root, more))):
@@ -107,20 +109,20 @@ class _Cutter:
 
     def can_join(self, stage: Stage, part: Part) -> bool:
         rows = match_rows(part)
-        if terms.reductions(*stage.formulas):
-            if rows is None or _is_product(stage) or _is_stencil(stage):
+        if terms.reductions(*stage.expressions):
+            if rows is None or _is_contraction(stage) or _is_stencil(stage):
                 return False
             is_open = not is_static(stage.shape + part.root.shape)
             return is_open or reduction_parts(rows, self.target) == 1
-        if part.reduces_inside or terms.reductions(*part.root.formulas):
+        if part.reduces_inside or terms.reductions(*part.root.expressions):
             return rows is not None and not _is_stencil(part.root)
-        return likely(operations(part.space.formulas, INSTRUCTIONS)) <= CHEAPER_THAN_A_LAUNCH
+        return likely(operations(part.space.expressions, INSTRUCTIONS)) <= CHEAPER_THAN_A_LAUNCH
 
     def parts(self, part: Part) -> int:
-        if part.reduces_inside or len(terms.reductions(*part.root.formulas)) != 1:
+        if part.reduces_inside or len(terms.reductions(*part.root.expressions)) != 1:
             return 1
-        if not self.options.plain and (form := match_product(part.space)):
-            return product_parts(form, self.target, fast_math=self.options.fast_math)
+        if not self.options.plain and (form := match_contraction(part.space)):
+            return contraction_parts(form, self.target, fast_math=self.options.fast_math)
         rows = match_rows(part)
         return reduction_parts(rows, self.target) if rows and not rows.along.names else 1
 
@@ -129,31 +131,33 @@ def _feeds(stage: Stage, readers: Sequence[Stage]) -> bool:
     return any(load.tensor in stage.results for reader in readers for load in reader.loads)
 
 
-def _is_product(stage: Stage) -> bool:
-    return match_product(Part(stage, {}).space) is not None
+def _is_contraction(stage: Stage) -> bool:
+    return match_contraction(Part(stage, {}).space) is not None
 
 
 def _is_stencil(stage: Stage) -> bool:
-    """Whether its reduction reads elements again, so that their formula should not be repeated."""
-    totals = terms.reductions(*stage.formulas)
+    """Whether its reduction reads elements again, so that they should be computed only once."""
+    totals = terms.reductions(*stage.expressions)
     reads = likely(product(stage.shape) * sum(product(dict(x.axes).values()) for x in totals))
     return reads > 2 * sum(likely(product(load.tensor.shape)) for load in terms.loads(*totals))
 
 
-def _without_copies(stages: Sequence[Stage], in_memory: set[Tensor]) -> list[Stage]:
+def _without_copies(stages: Sequence[Stage], in_memory: set[TensorRef]) -> list[Stage]:
     """Inlines views and padding, which a GPU's loads apply for nothing."""
 
-    def is_copy(formula: Term) -> bool:
+    def is_copy(expression: Term) -> bool:
         return (
-            all(map(is_copy, formula.parts)) if isinstance(formula, terms.If) else not formula.parts
+            all(map(is_copy, expression.parts))
+            if isinstance(expression, terms.If)
+            else not expression.parts
         )
 
-    copies: dict[Tensor, Term] = {}
+    copies: dict[TensorRef, Term] = {}
     kept: list[Stage] = []
     for stage in stages:
-        formulas = tuple(map(inlining(copies), stage.formulas))
-        if in_memory.isdisjoint(stage.results) and all(map(is_copy, formulas)):
-            copies.update(zip(stage.results, formulas, strict=True))
+        expressions = tuple(map(inlining(copies), stage.expressions))
+        if in_memory.isdisjoint(stage.results) and all(map(is_copy, expressions)):
+            copies.update(zip(stage.results, expressions, strict=True))
         else:
-            kept.append(Stage(stage.results, formulas))
+            kept.append(Stage(stage.results, expressions))
     return kept

@@ -12,8 +12,8 @@ from ...dialects.common.diagnostics import place_of
 from ...dialects.settings import gpu_target_of
 from ...dialects.simt.schedule import schedule_of
 from ...dialects.te import terms
-from ...dialects.te.stage_graph import Program, Stage
-from ...dialects.te.terms import Tensor, Term
+from ...dialects.te.stage_graph import Stage, StageGraph
+from ...dialects.te.terms import TensorRef, Term
 from ...errors import InvalidModelError
 from .matchers.space import Part
 
@@ -23,29 +23,29 @@ def target_or_default(op: Operation) -> GpuTarget:
     return gpu_target_of(op) or GpuTarget.named()
 
 
-def upstream(root: Stage, stages: Sequence[Stage]) -> dict[Tensor, Term]:
-    """The formulas in ``stages`` that ``root`` depends on through ``stages`` alone, in order."""
+def upstream(root: Stage, stages: Sequence[Stage]) -> dict[TensorRef, Term]:
+    """The expressions in ``stages`` that ``root`` depends on through ``stages`` alone, in order."""
     read = {load.tensor for load in root.loads}
-    formulas: dict[Tensor, Term] = {}
+    expressions: dict[TensorRef, Term] = {}
     for stage in reversed(stages):
-        for tensor, formula in zip(stage.results, stage.formulas, strict=True):
+        for tensor, expression in zip(stage.results, stage.expressions, strict=True):
             if tensor in read:
-                formulas[tensor] = formula
-                read.update(load.tensor for load in terms.loads(formula))
-    return dict(reversed(formulas.items()))
+                expressions[tensor] = expression
+                read.update(load.tensor for load in terms.loads(expression))
+    return dict(reversed(expressions.items()))
 
 
-def picked_from(stages: Sequence[Stage]) -> set[Tensor]:
+def picked_from(stages: Sequence[Stage]) -> set[TensorRef]:
     """The tensors that data indexes. They must be in memory, where the index is checked."""
     return {load.tensor for stage in stages for load in stage.loads if load.parts}
 
 
-def restricted(stage: Stage, wanted: Container[Tensor]) -> Stage | None:
-    kept = {x: y for x, y in zip(stage.results, stage.formulas, strict=True) if x in wanted}
+def restricted(stage: Stage, wanted: Container[TensorRef]) -> Stage | None:
+    kept = {x: y for x, y in zip(stage.results, stage.expressions, strict=True) if x in wanted}
     return Stage(tuple(kept), tuple(kept.values())) if kept else None
 
 
-def parts_of(kernel: te.KernelOp, program: Program) -> dict[te.StageOp, Part]:
+def parts_of(kernel: te.KernelOp, program: StageGraph) -> dict[te.StageOp, Part]:
     if not picked_from(program.stages).issubset(program.inputs):
         raise InvalidModelError(
             f"{place_of(kernel)} @{kernel.sym_name.data}: data indexes one of its stages, "

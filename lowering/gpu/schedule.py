@@ -20,8 +20,8 @@ class GpuSchedulePass(ModulePass):
     """Derives a schedule for each output stage from the GPU. A stage that has one keeps it.
 
     ``plain`` schedules keep no tiles in shared memory. ``fast_math`` rounds the f32 operands of
-    products to tf32, and gives attention on 16-bit floats a single pass. ``presets`` allows the
-    fixed tiles for products on waves of 64 threads.
+    contractions to tf32, and gives attention on 16-bit floats a single pass. ``presets`` allows the
+    fixed tiles for contractions on warps of 64 threads.
     """
 
     name = "gpu-schedule"

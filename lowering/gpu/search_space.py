@@ -17,8 +17,8 @@ from ...runtime.gpu_kernel import GpuCode
 from ..search_space import Space, with_entry
 from . import generate_kernel
 from .heuristics import default_schedule
-from .heuristics.contractions import MOST_THREADS, product_cycles
-from .matchers.contraction import match_product
+from .heuristics.contractions import MOST_THREADS, contraction_cycles
+from .matchers.contraction import match_contraction
 from .parts import parts_of
 from .te_to_simt import launch_of
 
@@ -75,13 +75,16 @@ class GpuSpace(Space[Schedule]):
         require(len(threads) <= 1, "the stages of a kernel need equally many threads")
 
     def cycles(self, schedule: Schedules, sizes: Mapping[str, int]) -> float:
-        """A product has a model. Other work waits for memory, and is guessed best near default."""
+        """A contraction has a model.
+
+        Other work waits for memory, and is guessed best near default.
+        """
         moved = self.operand_bytes(sizes)
         streaming = 1 + moved / len(schedule) / (BYTES_PER_CYCLE * self.target.multiprocessors)
         total = 0.0
         for entry, default, part in zip(schedule, self.default, self.parts.values(), strict=True):
-            if isinstance(entry, Product) and (form := match_product(part.space)):
-                total += product_cycles(form, entry, self.target)
+            if isinstance(entry, Product) and (form := match_contraction(part.space)):
+                total += contraction_cycles(form, entry, self.target)
             else:
                 total += streaming * (1 + 0.05 * abs(_doublings(entry) - _doublings(default)))
         return total

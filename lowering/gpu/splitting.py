@@ -6,7 +6,7 @@ from ...core.index import Index, ceildiv
 from ...core.shapes import Shape
 from ...dialects.common.scalar import identity
 from ...dialects.te import terms
-from ...dialects.te.stage_graph import Program, Stage, at_position, axis_variables
+from ...dialects.te.stage_graph import Stage, StageGraph, at_position, axis_variables
 from ...dialects.te.terms import Substitution, Term
 from .matchers.space import Axes, Replacement
 
@@ -32,8 +32,8 @@ def split_reduction(stage: Stage, total: terms.Reduce, parts: int) -> tuple[Stag
 
         return terms.reduce(total.kind, [length], element)
 
-    program = Program([])
+    program = StageGraph([])
     partials, at = program.compute((count, *stage.shape), partial), axis_variables(stage.shape)
     joined = terms.reduce(total.kind, [count], lambda part: terms.load(partials, (part, *at)))
-    formulas = tuple(map(Replacement({total: joined}), stage.formulas))
-    return program.stages[0], Stage(stage.results, formulas)
+    expressions = tuple(map(Replacement({total: joined}), stage.expressions))
+    return program.stages[0], Stage(stage.results, expressions)

@@ -28,14 +28,14 @@ from ..work import flops_of
 from .heuristics import default_schedule
 from .kernels.attention import attention_launch
 from .kernels.bound import bound_launch
-from .kernels.contraction import product_launch
+from .kernels.contraction import contraction_launch
 from .kernels.elementwise import elementwise_launch
 from .kernels.expressions import Evaluator
 from .kernels.launch import Launch, Thread
 from .kernels.rows import rows_launch
 from .kernels.transpose import transpose_launch
 from .matchers.attention import match_attention
-from .matchers.contraction import match_product
+from .matchers.contraction import match_contraction
 from .matchers.rows import match_rows
 from .matchers.space import Part
 from .matchers.transpose import match_transpose
@@ -96,7 +96,7 @@ def launch_of(part: Part, schedule: schedules.Schedule | None, target: GpuTarget
 
     def matched(form: Form | None) -> Form:
         if form is None:
-            raise VerifyException(f"its formula does not have the form '{schedule.keyword}'")
+            raise VerifyException(f"its expression does not have the form '{schedule.keyword}'")
         return form
 
     match schedule:
@@ -109,6 +109,6 @@ def launch_of(part: Part, schedule: schedules.Schedule | None, target: GpuTarget
         case schedules.Rows():
             return rows_launch(matched(match_rows(part)), schedule, target)
         case schedules.Product():
-            return product_launch(matched(match_product(part.space)), schedule, target)
+            return contraction_launch(matched(match_contraction(part.space)), schedule, target)
         case schedules.Attention():
             return attention_launch(matched(match_attention(part)), schedule, target)

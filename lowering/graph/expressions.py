@@ -1,4 +1,4 @@
-"""The formula for an element of each ``nn`` primitive."""
+"""The expression for an element of each ``nn`` primitive."""
 
 from __future__ import annotations
 
@@ -11,11 +11,11 @@ from ...core.shapes import Shape, flatten, reshape_indices
 from ...dialects import nn, te
 from ...dialects.nn.helpers.winograd import Transform
 from ...dialects.te import terms
-from ...dialects.te.stage_graph import Program, at_position
-from ...dialects.te.terms import Tensor, Term, cast, choose, load
+from ...dialects.te.stage_graph import StageGraph, at_position
+from ...dialects.te.terms import TensorRef, Term, cast, choose, load
 
 
-def elementwise(op: nn.ElementwiseOp, at: Shape, *operands: Tensor) -> Term:
+def elementwise(op: nn.ElementwiseOp, at: Shape, *operands: TensorRef) -> Term:
     return terms.Apply(op.dtype, op.function_name, tuple(load(x, at) for x in operands))
 
 
@@ -23,21 +23,21 @@ def extents(op: nn.ExtentsOp, at: Shape) -> Term:
     return choose(flatten(at, op.shape), [terms.position(value) for value in op.values.data])
 
 
-def transpose(op: nn.TransposeOp, at: Shape, x: Tensor) -> Term:
+def transpose(op: nn.TransposeOp, at: Shape, x: TensorRef) -> Term:
     return load(x, (at[op.perm.ints.index(axis)] for axis in range(len(at))))
 
 
-def broadcast(op: nn.BroadcastOp, at: Shape, x: Tensor) -> Term:
+def broadcast(op: nn.BroadcastOp, at: Shape, x: TensorRef) -> Term:
     pairs = zip(op.axes.ints, x.shape, strict=True)
     return load(x, (0 if extent == 1 else at[axis] for axis, extent in pairs))
 
 
-def slice_(op: nn.SliceOp, at: Shape, x: Tensor) -> Term:
+def slice_(op: nn.SliceOp, at: Shape, x: TensorRef) -> Term:
     axes = zip(op.starts.data, at, op.steps.ints, strict=True)
     return load(x, (start + i * step for start, i, step in axes))
 
 
-def pad(op: nn.PadOp, at: Shape, x: Tensor, fill: Tensor) -> Term:
+def pad(op: nn.PadOp, at: Shape, x: TensorRef, fill: TensorRef) -> Term:
     inner = [i - low for i, low in zip(at, op.low.data, strict=True)]
     inside = [c for i, n in zip(inner, x.shape, strict=True) for c in (i, n - 1 - i)]
     is_empty = 0 in x.shape
@@ -46,7 +46,7 @@ def pad(op: nn.PadOp, at: Shape, x: Tensor, fill: Tensor) -> Term:
     )
 
 
-def concat(op: nn.ConcatOp, at: Shape, *parts: Tensor) -> Term:
+def concat(op: nn.ConcatOp, at: Shape, *parts: TensorRef) -> Term:
     axis = op.axis.int
     starts = list(accumulate((x.shape[axis] for x in parts), initial=0))
 
@@ -61,12 +61,12 @@ def concat(op: nn.ConcatOp, at: Shape, *parts: Tensor) -> Term:
     return among([number for number, x in enumerate(parts) if x.shape[axis] != 0])
 
 
-def gather(op: nn.GatherOp, at: Shape, x: Tensor, *indices: Tensor) -> Term:
+def gather(op: nn.GatherOp, at: Shape, x: TensorRef, *indices: TensorRef) -> Term:
     first, last = op.axis.int, op.axis.int + len(indices[0].shape)
     return load(x, (*at[:first], *(load(index, at[first:last]) for index in indices), *at[last:]))
 
 
-def pack(op: nn.PackOp, at: Shape, x: Tensor) -> Term:
+def pack(op: nn.PackOp, at: Shape, x: TensorRef) -> Term:
     column = at[0] * op.shape[-1] + at[-1]
     return terms.branch(
         [x.shape[-1] - 1 - column],
@@ -75,16 +75,16 @@ def pack(op: nn.PackOp, at: Shape, x: Tensor) -> Term:
     )
 
 
-def unpack(op: nn.UnpackOp, at: Shape, panels: Tensor) -> Term:
+def unpack(op: nn.UnpackOp, at: Shape, panels: TensorRef) -> Term:
     width = panels.shape[-1]
     return load(panels, (at[-1] // width, *at[:-1], at[-1] % width))
 
 
-def _wide(x: Tensor, indices: Sequence[Index]) -> Term:
+def _wide(x: TensorRef, indices: Sequence[Index]) -> Term:
     return cast(load(x, indices), working_type(x.dtype))
 
 
-def reduce(op: nn.ReduceOp, at: Shape, x: Tensor) -> Term:
+def reduce(op: nn.ReduceOp, at: Shape, x: TensorRef) -> Term:
     axes = op.axes.ints
 
     def element(*reduced: Index) -> Term:
@@ -100,7 +100,7 @@ def _times(op: nn.ValueOp, a: Term, b: Term) -> Term:
     return a * b
 
 
-def matmul(op: nn.MatrixProduct, at: Shape, a: Tensor, b: Tensor) -> Term:
+def matmul(op: nn.Contraction, at: Shape, a: TensorRef, b: TensorRef) -> Term:
     *batch, row, column = at
 
     def element(k: Index) -> Term:
@@ -114,7 +114,7 @@ def _under_window(op: nn.Convolution | nn.PoolOp, at: Shape, taps: Sequence[Inde
     return (at[0], *(i * stride + tap * dilation for i, stride, tap, dilation in axes))
 
 
-def conv(op: nn.Convolution, at: Shape, x: Tensor, weight: Tensor) -> Term:
+def conv(op: nn.Convolution, at: Shape, x: TensorRef, weight: TensorRef) -> Term:
     *_, inputs, outputs = weight.shape
     first_channel = at[-1] // (outputs // op.groups) * inputs if op.groups > 1 else 0
 
@@ -125,7 +125,7 @@ def conv(op: nn.Convolution, at: Shape, x: Tensor, weight: Tensor) -> Term:
     return cast(terms.reduce("add", weight.shape[:-1], element), op.dtype)
 
 
-def pool(op: nn.PoolOp, at: Shape, x: Tensor) -> Term:
+def pool(op: nn.PoolOp, at: Shape, x: TensorRef) -> Term:
     def element(*taps: Index) -> Term:
         return _wide(x, (*_under_window(op, at, taps), at[-1]))
 
@@ -133,8 +133,8 @@ def pool(op: nn.PoolOp, at: Shape, x: Tensor) -> Term:
 
 
 def winograd(
-    program: Program, op: nn.WinogradOp, x: Tensor, weight: Tensor, *fallback: Tensor
-) -> Tensor:
+    program: StageGraph, op: nn.WinogradOp, x: TensorRef, weight: TensorRef, *fallback: TensorRef
+) -> TensorRef:
     """Three stages: into the algorithm's domain, a product at each of its points, and back."""
     algorithm = op.algorithm
     side, points = algorithm.outputs, range(algorithm.outputs + 2)
@@ -180,8 +180,8 @@ def winograd(
 
     def pixel(at: Shape) -> Term:
         """Padding is inlined here, so that its stage serves the transform alone."""
-        if (stage := program.producers().get(x)) and isinstance(stage.formulas[0], terms.If):
-            return terms.Substitution(at_position(at), depth=3)(stage.formulas[0])
+        if (stage := program.producers().get(x)) and isinstance(stage.expressions[0], terms.If):
+            return terms.Substitution(at_position(at), depth=3)(stage.expressions[0])
         return load(x, at)
 
     inputs = program.compute((*tiles, x.shape[-1]), transformed)
@@ -189,7 +189,7 @@ def winograd(
     return program.compute(op.shape, result)
 
 
-FORMULAS: dict[type, Callable[..., Term]] = {
+EXPRESSIONS: dict[type, Callable[..., Term]] = {
     nn.ConstantOp: lambda op, at: terms.constant(op.value.data.read(), op.dtype),
     nn.ExtentsOp: extents,
     nn.IotaOp: lambda op, at: terms.position(at[0]),
@@ -204,19 +204,19 @@ FORMULAS: dict[type, Callable[..., Term]] = {
     nn.PackOp: pack,
     nn.UnpackOp: unpack,
     nn.ReduceOp: reduce,
-    nn.MatrixProduct: matmul,
+    nn.Contraction: matmul,
     nn.Convolution: conv,
     nn.PoolOp: pool,
-    te.ComputeOp: lambda op, at, *operands: op.formula_on(operands),
+    te.ComputeOp: lambda op, at, *operands: op.expression_on(operands),
 }
 """Each takes the operation, an element's position and the operands."""
 
 
-def add_stages(program: Program, op: nn.ValueOp, operands: Sequence[Tensor]) -> Tensor:
+def add_stages(program: StageGraph, op: nn.ValueOp, operands: Sequence[TensorRef]) -> TensorRef:
     """Adds what computes ``op``, and returns its result."""
     if product(op.shape) == 0:
         return program.compute(op.shape, lambda at: terms.constant(0, op.dtype))
     if isinstance(op, nn.WinogradOp):
         return winograd(program, op, *operands)
-    formula = next(FORMULAS[kind] for kind in type(op).__mro__ if kind in FORMULAS)
-    return program.compute(op.shape, lambda at: formula(op, at, *operands))
+    expression = next(EXPRESSIONS[kind] for kind in type(op).__mro__ if kind in EXPRESSIONS)
+    return program.compute(op.shape, lambda at: expression(op, at, *operands))

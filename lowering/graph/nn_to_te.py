@@ -17,8 +17,8 @@ from ...dialects.common.syntax import node_name
 from ...dialects.common.types import decode_type
 from ...dialects.nn.decomposition import decompose, is_decomposable
 from ...dialects.nn.regions import yielded
-from ...dialects.te.stage_graph import Program, write_kernel
-from ...dialects.te.terms import Tensor, load
+from ...dialects.te.stage_graph import StageGraph, write_kernel
+from ...dialects.te.terms import TensorRef, load
 from ...errors import UnsupportedError
 from ...passes.nn.fusion import kinds
 from ...passes.nn.rewriting import graph_blocks
@@ -84,16 +84,18 @@ def _call(group: nn.GroupOp, kernel: str) -> te.CallOp:
     return call
 
 
-def _program(group: nn.GroupOp) -> Program:
-    program = Program([Tensor(*decode_type(x.type)) for x in group.inputs])
+def _program(group: nn.GroupOp) -> StageGraph:
+    program = StageGraph([TensorRef(*decode_type(x.type)) for x in group.inputs])
     for result in lower_block(program, group.body.block, program.inputs):
         is_fresh = result not in program.inputs and result not in program.outputs
         program.outputs.append(result if is_fresh else _copy(program, result))
     return program
 
 
-def lower_block(program: Program, block: Block, arguments: Sequence[Tensor]) -> list[Tensor]:
-    tensors: dict[SSAValue, Tensor] = dict(zip(block.args, arguments, strict=True))
+def lower_block(
+    program: StageGraph, block: Block, arguments: Sequence[TensorRef]
+) -> list[TensorRef]:
+    tensors: dict[SSAValue, TensorRef] = dict(zip(block.args, arguments, strict=True))
     for op in list(block.ops)[:-1]:
         operands = [tensors[x] for x in op.operands]
         if is_decomposable(op):
@@ -109,5 +111,5 @@ def lower_block(program: Program, block: Block, arguments: Sequence[Tensor]) -> 
     return [tensors[x] for x in yielded(block)]
 
 
-def _copy(program: Program, tensor: Tensor) -> Tensor:
+def _copy(program: StageGraph, tensor: TensorRef) -> TensorRef:
     return program.compute(tensor.shape, lambda at: load(tensor, at))

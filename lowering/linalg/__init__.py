@@ -109,8 +109,8 @@ class _Exporter:
             shape_of(op.input),
         )
         if not is_static((*source, *op.shape)):
-            # xDSL's verifier miscounts the elements of a tensor.reshape with open dimensions.
-            whole = terms.Tensor(source, op.dtype)
+            # xDSL's verifier miscounts the elements of a tensor.reshape with symbolic dimensions.
+            whole = terms.TensorRef(source, op.dtype)
             element = terms.load(whole, reshape_indices(axis_variables(op.shape), op.shape, source))
             return StageWriter(self.scalars, {whole: x}).stage(op.shape, element)
         # By way of one axis, which every shape can be regrouped from and to.
@@ -124,8 +124,8 @@ class _Exporter:
         program = read_kernel(kernel)
         writer = StageWriter(self.scalars, dict(zip(program.inputs, operands, strict=True)))
         for stage in program.stages:
-            for result, formula in zip(stage.results, stage.formulas, strict=True):
-                writer.tensors[result] = writer.stage(stage.shape, formula)
+            for result, expression in zip(stage.results, stage.expressions, strict=True):
+                writer.tensors[result] = writer.stage(stage.shape, expression)
         return [writer.tensors[output] for output in program.outputs]
 
 

@@ -1,4 +1,4 @@
-"""A formula's terms as operations of ``arith``, ``math``, ``cf``, ``scf`` and ``tensor``."""
+"""An expression's terms as operations of ``arith``, ``math``, ``cf``, ``scf`` and ``tensor``."""
 
 from __future__ import annotations
 
@@ -16,7 +16,7 @@ from ...core.dtypes import BOOL, F32, I64, DType, is_float
 from ...core.index import Atom, Index, maximum, sorted_terms
 from ...dialects.common.types import SCALAR_TYPES
 from ...dialects.te import terms
-from ...dialects.te.terms import Tensor, Term
+from ...dialects.te.terms import TensorRef, Term
 from ...errors import UnsupportedError
 from .undefined import without_undefined
 
@@ -68,9 +68,9 @@ class Scalars:
     """Fills one block. What an enclosing block has computed is reused."""
 
     block: Block
-    tensors: Mapping[Tensor, SSAValue]
+    tensors: Mapping[TensorRef, SSAValue]
     names: Callable[[str], SSAValue]
-    """Gives the value of a loop's variable or of an open dimension."""
+    """Gives the value of a loop's variable or of a symbolic dimension."""
     known: ChainMap[object, SSAValue] = field(default_factory=ChainMap[object, SSAValue])
 
     def emit(self, op: Operation) -> SSAValue:

@@ -20,7 +20,7 @@ from ...core.shapes import Shape
 from ...dialects.common.scalar import identity
 from ...dialects.te import terms
 from ...dialects.te.stage_graph import at_position
-from ...dialects.te.terms import Tensor, Term
+from ...dialects.te.terms import TensorRef, Term
 from ..outer_terms import outer_terms
 from .scalars import Scalars, scalar_type
 
@@ -37,16 +37,16 @@ def upstream_type(shape: Sequence[Index], dtype: DType) -> builtin.TensorType[An
 class StageWriter:
     outer: Scalars
     """Of the function's own block."""
-    tensors: dict[Tensor, SSAValue] = field(default_factory=dict)
+    tensors: dict[TensorRef, SSAValue] = field(default_factory=dict)
 
-    def stage(self, shape: Shape, formula: Term) -> SSAValue:
+    def stage(self, shape: Shape, expression: Term) -> SSAValue:
         loops = at_position(shape)
-        formula = self._without_reductions(formula, loops, (), {})
-        if isinstance(formula, terms.Load) and formula.tensor.shape == shape:
+        expression = self._without_reductions(expression, loops, (), {})
+        if isinstance(expression, terms.Load) and expression.tensor.shape == shape:
             at = tuple(var(name, extent or 1) for name, extent in loops.items())
-            if formula.indices == at:
-                return self.tensors[formula.tensor]
-        return self._generic(loops, {}, formula, self.empty(shape, formula.dtype))
+            if expression.indices == at:
+                return self.tensors[expression.tensor]
+        return self._generic(loops, {}, expression, self.empty(shape, expression.dtype))
 
     def empty(self, shape: Sequence[Index], dtype: DType) -> SSAValue:
         sizes = [self.outer.index(extent) for extent in shape if not isinstance(extent, int)]
@@ -82,18 +82,18 @@ class StageWriter:
         neutral = terms.constant(identity(term.kind, term.dtype), term.dtype)
         body = self._without_reductions(term.body, {**kept, **reduced}, guards, {})
         body = terms.branch(guards, lambda: body, lambda: neutral)
-        result = Tensor(tuple(kept.values()), term.dtype)
+        result = TensorRef(tuple(kept.values()), term.dtype)
         start = self.filled(result.shape, neutral)
         self.tensors[result] = self._generic(kept, reduced, body, start, term.kind)
         return terms.load(result, (var(name, extent or 1) for name, extent in kept.items()))
 
     def _generic(
-        self, parallel: Loops, reduced: Loops, formula: Term, start: SSAValue, reducer: str = ""
+        self, parallel: Loops, reduced: Loops, expression: Term, start: SSAValue, reducer: str = ""
     ) -> SSAValue:
         loops = {**parallel, **reduced}
         dims = {name: AffineExpr.dimension(number) for number, name in enumerate(loops)}
         mapped = {
-            x: at for x in _always_loaded(formula) if (at := _map(x, loops, dims)) is not None
+            x: at for x in _always_loaded(expression) if (at := _map(x, loops, dims)) is not None
         }
         inputs, maps = [self.tensors[load.tensor] for load in mapped], list(mapped.values())
         if unsized := [x for x in reduced if not any(dims[x] in at for at in maps)]:
@@ -110,12 +110,14 @@ class StageWriter:
         body = Block(
             arg_types=[cast(builtin.TensorType, x.type).element_type for x in (*inputs, start)]
         )
-        total = terms.load(Tensor((), formula.dtype), ())
+        total = terms.load(TensorRef((), expression.dtype), ())
         known = dict[object, SSAValue](zip(mapped, body.args, strict=False))
         known[total] = body.args[-1]
         scalars = Scalars(body, self.tensors, value_of, ChainMap(known))
         body.add_op(
-            linalg.YieldOp(scalars.value(total.apply(reducer, formula) if reducer else formula))
+            linalg.YieldOp(
+                scalars.value(total.apply(reducer, expression) if reducer else expression)
+            )
         )
         kinds = [IteratorTypeAttr.parallel()] * len(parallel)
         kinds += [IteratorTypeAttr.reduction()] * len(reduced)
@@ -125,9 +127,9 @@ class StageWriter:
         )
 
 
-def _always_loaded(formula: Term) -> list[terms.Load]:
+def _always_loaded(expression: Term) -> list[terms.Load]:
     """Not those under a condition, which may lie outside where it fails."""
-    return [x for x in outer_terms(formula) if isinstance(x, terms.Load) and not x.parts]
+    return [x for x in outer_terms(expression) if isinstance(x, terms.Load) and not x.parts]
 
 
 def _map(

@@ -52,7 +52,7 @@ class PlanBuildPass(ModulePass):
 
 
 def _is_closed(kernel: Operation) -> bool:
-    """Whether it names no open dimension, in a type or in a formula."""
+    """Whether it names no symbolic dimension, in a type or in an expression."""
     indices: list[Index] = []
     for op in kernel.walk():
         indices += (extent for result in op.results for extent in shape_of(result))

@@ -10,7 +10,7 @@ from ...dialects.interpreter.known import is_closed
 
 
 def constant_values(block: Block) -> set[SSAValue]:
-    """The values that depend on no input and no open dimension."""
+    """The values that depend on no input and no symbolic dimension."""
     constants: set[SSAValue] = set()
     for op in block.ops:
         if op.results and constants.issuperset(op.operands) and is_closed(op):

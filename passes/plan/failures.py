@@ -23,7 +23,7 @@ class Failures:
         }
 
     def can_fail(self, op: Operation) -> bool:
-        """A measure counts, since a broken guard starts the call again in a variant."""
+        """A measure counts, since a broken guard starts the call again in a specialisation."""
         return any(
             x.callee.string_value() in self._kernels
             if isinstance(x, plan.LaunchOp)

@@ -21,7 +21,7 @@ def pack(blocks: Sequence[Lifetime]) -> tuple[list[Index], Index]:
     """Each block's offset, and the size of the whole.
 
     Blocks share memory only if their sizes are multiples of one expression, so the offsets are
-    right for every value of the open dimensions. Static sizes are all multiples of 1.
+    right for every value of the symbolic dimensions. Static sizes are all multiples of 1.
     """
     families: dict[Index, dict[int, int]] = {}
     for number, block in enumerate(blocks):

@@ -21,8 +21,8 @@ from ...dialects.common.syntax import find_symbol
 from ...dialects.entry import functions
 from ...dialects.te.accesses import accesses, offset_of
 from ...dialects.te.ops import IN_PLACE
-from ...dialects.te.stage_graph import Program, axis_variables, read_kernel
-from ...dialects.te.terms import Tensor
+from ...dialects.te.stage_graph import StageGraph, axis_variables, read_kernel
+from ...dialects.te.terms import TensorRef
 from ..nn.rewriting import remark
 from .failures import Failures
 
@@ -75,7 +75,7 @@ class _Updater:
         """They compare as the operations stand in the block, and leave room between them."""
         self.readers: dict[SSAValue, set[Operation]] = defaultdict(set)
         self.writers: dict[SSAValue, set[Operation]] = defaultdict(set)
-        self.programs: dict[te.KernelOp, Program] = {}
+        self.programs: dict[te.KernelOp, StageGraph] = {}
         for place, op in enumerate(block.ops):
             self.places[op] = (place,)
             for inner in op.walk():
@@ -173,13 +173,13 @@ class _Updater:
         return kernel if is_whole and _reads_in_place(program, old, new) else None
 
 
-def _reads_in_place(program: Program, old: Sequence[Tensor], new: Tensor) -> bool:
+def _reads_in_place(program: StageGraph, old: Sequence[TensorRef], new: TensorRef) -> bool:
     own, writer = flatten(axis_variables(new.shape), new.shape), program.producers()[new]
     if any(load.tensor in writer.results for stage in program.stages for load in stage.loads):
         return False  # A GPU may compute the stage again, in place of reading its result.
     return all(
         stage is writer and not access.reduced and offset_of(access.load) == own
         for stage in program.stages
-        for access in accesses(*stage.formulas)
+        for access in accesses(*stage.expressions)
         if access.load.tensor in old
     )

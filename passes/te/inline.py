@@ -16,15 +16,15 @@ from ...dialects import te
 from ...dialects.te import terms
 from ...dialects.te.accesses import Access, accesses, box_conditions, is_contiguous, stride_of
 from ...dialects.te.stage_graph import (
-    Program,
     Stage,
+    StageGraph,
     at_position,
     axis_name,
     axis_variables,
     read_kernel,
     rewrite_kernel,
 )
-from ...dialects.te.terms import Substitution, Tensor, Term
+from ...dialects.te.terms import Substitution, TensorRef, Term
 
 WORTH_PACKING = 4
 """Times that a vector operand must be read for a compact copy of it to pay."""
@@ -36,7 +36,8 @@ WIDEST_PANEL = 64
 class InlinePass(ModulePass):
     """Inlines each stage that no element of would then be computed twice, and every mere view.
 
-    Outputs of one shape become one stage. A strided operand of a product stays, as a packed copy.
+    Outputs of one shape become one stage. A strided operand of a contraction stays, as a packed
+    copy.
     """
 
     name = "te-inline"
@@ -51,17 +52,17 @@ def _is_scheduled(stage: te.StageOp) -> bool:
     return bool(stage.nest or stage.attributes)
 
 
-def inline(program: Program) -> Program:
+def inline(program: StageGraph) -> StageGraph:
     stages, outputs = list(program.stages), program.outputs
     if len(outputs) > 1 and len({x.shape for x in outputs}) == 1:
         at = axis_variables(outputs[0].shape)
-        formulas = tuple(terms.load(x, at) for x in outputs)
-        outputs = [Tensor(x.shape, x.dtype) for x in outputs]
-        stages.append(Stage(tuple(outputs), formulas))
+        expressions = tuple(terms.load(x, at) for x in outputs)
+        outputs = [TensorRef(x.shape, x.dtype) for x in outputs]
+        stages.append(Stage(tuple(outputs), expressions))
     inlined, kept = _decide(stages, outputs)
     elements: dict[object, Term] = {}
 
-    def element(tensor: Tensor, at: tuple[Index | Term, ...], depth: int) -> Term:
+    def element(tensor: TensorRef, at: tuple[Index | Term, ...], depth: int) -> Term:
         if tensor not in inlined:
             return terms.load(tensor, at)
         if (key := (tensor, at, depth)) not in elements:
@@ -70,8 +71,8 @@ def inline(program: Program) -> Program:
         return elements[key]
 
     expand = Substitution({}, element)
-    stages = [Stage(stage.results, tuple(map(expand, stage.formulas))) for stage in kept]
-    return Program(program.inputs, stages, outputs)
+    stages = [Stage(stage.results, tuple(map(expand, stage.expressions))) for stage in kept]
+    return StageGraph(program.inputs, stages, outputs)
 
 
 @dataclass(frozen=True)
@@ -91,33 +92,33 @@ class _Use:
         overlap = related / max(estimated_size(load.tensor.shape), 1)
         return unrelated * (1 if self.access.is_conditional else max(overlap, 1))
 
-    def of(self, formula: Term) -> Term:
+    def of(self, expression: Term) -> Term:
         indices = self.access.load.expressions
-        return Substitution(at_position(indices), depth=len(self.access.reduced))(formula)
+        return Substitution(at_position(indices), depth=len(self.access.reduced))(expression)
 
 
 def _decide(
-    stages: Sequence[Stage], outputs: Sequence[Tensor]
-) -> tuple[dict[Tensor, Term], list[Stage]]:
+    stages: Sequence[Stage], outputs: Sequence[TensorRef]
+) -> tuple[dict[TensorRef, Term], list[Stage]]:
     """From the last stage back, since a stage's fate depends on where its consumers went."""
-    uses: dict[Tensor, dict[_Use, None]] = defaultdict(dict)
-    inlined: dict[Tensor, Term] = {}
+    uses: dict[TensorRef, dict[_Use, None]] = defaultdict(dict)
+    inlined: dict[TensorRef, Term] = {}
     kept: list[Stage] = []
     producers = {tensor: stage for stage in stages for tensor in stage.results}
     for stage in reversed(stages):
         is_output = any(x in outputs for x in stage.results)
         if not is_output and not any(uses[x] for x in stage.results):
             continue
-        tensor, formula = stage.results[0], stage.formulas[0]
+        tensor, expression = stage.results[0], stage.expressions[0]
         own = list(uses[tensor])
-        if is_output or len(stage.results) > 1 or not _pays(formula, own, producers, outputs):
+        if is_output or len(stage.results) > 1 or not _pays(expression, own, producers, outputs):
             kept.append(stage)
-            for access in accesses(*stage.formulas):
+            for access in accesses(*stage.expressions):
                 uses[access.load.tensor][_Use(stage, access)] = None
             continue
-        inlined[tensor] = formula
+        inlined[tensor] = expression
         for use in own:
-            for inner in accesses(use.of(formula)):
+            for inner in accesses(use.of(expression)):
                 is_conditional = use.access.is_conditional or inner.is_conditional
                 access = Access(inner.load, use.access.reduced + inner.reduced, is_conditional)
                 uses[inner.load.tensor][_Use(use.host, access)] = None
@@ -125,45 +126,52 @@ def _decide(
 
 
 def _pays(
-    formula: Term, uses: Sequence[_Use], producers: dict[Tensor, Stage], outputs: Sequence[Tensor]
+    expression: Term,
+    uses: Sequence[_Use],
+    producers: dict[TensorRef, Stage],
+    outputs: Sequence[TensorRef],
 ) -> bool:
     if any(use.access.load.parts for use in uses):
         return False  # The range that an index from data is checked against must stay.
-    if _is_view(formula):
-        return not any(_needs_packing(formula, use, producers) for use in uses)
+    if _is_view(expression):
+        return not any(_needs_packing(expression, use, producers) for use in uses)
     if any(use.repeats > 1 for use in uses):
         return False
     if len(uses) != 1:
-        return len(uses) == 2 and _is_adjustment(formula, producers)
+        return len(uses) == 2 and _is_adjustment(expression, producers)
     (use,) = uses
     host, access = use.host, use.access
-    if not terms.reductions(formula):
+    if not terms.reductions(expression):
         return True
     # A register tile needs its reduction to be the same for all its elements.
-    is_padding = host.results[0] not in outputs and box_conditions(host.formulas) is not None
+    is_padding = host.results[0] not in outputs and box_conditions(host.expressions) is not None
     return not access.reduced and (is_padding or not access.is_conditional)
 
 
-def _is_view(formula: Term) -> bool:
-    return not formula.parts
+def _is_view(expression: Term) -> bool:
+    return not expression.parts
 
 
-def _through_views(formula: Term, producers: dict[Tensor, Stage]) -> Term:
-    while isinstance(formula, terms.Load) and _is_view(formula) and formula.tensor in producers:
-        inner, *others = producers[formula.tensor].formulas
+def _through_views(expression: Term, producers: dict[TensorRef, Stage]) -> Term:
+    while (
+        isinstance(expression, terms.Load)
+        and _is_view(expression)
+        and expression.tensor in producers
+    ):
+        inner, *others = producers[expression.tensor].expressions
         if others or not _is_view(inner):
             break
-        formula = Substitution(at_position(formula.expressions))(inner)
-    return formula
+        expression = Substitution(at_position(expression.expressions))(inner)
+    return expression
 
 
-def _is_adjustment(formula: Term, producers: dict[Tensor, Stage]) -> bool:
+def _is_adjustment(expression: Term, producers: dict[TensorRef, Stage]) -> bool:
     """Whether it is one cheap step, like ``x - mean``, from a tensor that is stored anyway."""
-    if not (isinstance(formula, terms.Apply) and formula.function in ("add", "sub", "mul")):
+    if not (isinstance(expression, terms.Apply) and expression.function in ("add", "sub", "mul")):
         return False
-    if not all(map(_is_view, formula.operands)):
+    if not all(map(_is_view, expression.operands)):
         return False
-    sources = (_through_views(x, producers) for x in formula.operands)
+    sources = (_through_views(x, producers) for x in expression.operands)
     small, large = sorted(sources, key=lambda x: len(x.names))
     if small.names == large.names or not isinstance(large, terms.Load):
         return False
@@ -171,7 +179,7 @@ def _is_adjustment(formula: Term, producers: dict[Tensor, Stage]) -> bool:
     return large.tensor not in producers or sum(1 for _ in readers) > 1
 
 
-def _needs_packing(view: Term, use: _Use, producers: dict[Tensor, Stage]) -> bool:
+def _needs_packing(view: Term, use: _Use, producers: dict[TensorRef, Stage]) -> bool:
     """Whether a reduction would load the same vectors from it often, in pieces or far apart."""
     load, axes = use.access.load, at_position(use.host.shape)
     columns = [name for name, extent in axes.items() if extent != 1][-1:]

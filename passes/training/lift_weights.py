@@ -17,7 +17,7 @@ from ...dialects.common.types import dtype_of, shape_of
 from ...dialects.entry import DEFAULT, attributes_of, input_name, main_function, set_signature
 from ...dialects.nn import ConstantOp
 from ...dialects.nn.regions import yielded
-from ...dialects.weights import TRAINABLE, is_formula_number, make_inputs, role_of, weights_of
+from ...dialects.weights import TRAINABLE, is_expression_number, make_inputs, role_of, weights_of
 from ...errors import OptionError, did_you_mean
 from .autodiff import constants_named, outputs_of
 from .autodiff.flow import differentiable_operands
@@ -68,7 +68,7 @@ def _is_trained(value: SSAValue, reached: Collection[SSAValue]) -> bool:
         return bool(shape_of(value))
     if role_of(op) == "parameter":  # As in PyTorch, one without a gradient does not even decay.
         return value in reached
-    return role_of(op) != "frozen" and not is_formula_number(op)
+    return role_of(op) != "frozen" and not is_expression_number(op)
 
 
 def _reached_by_gradients(function: func.FuncOp) -> set[SSAValue]:

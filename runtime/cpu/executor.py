@@ -70,10 +70,10 @@ class _Workspace:
         return array_at(address, (len(measure.names),), I64, self).tolist()
 
 
-class Executor:
+class CpuExecutor:
     """Any number of threads may call it at once."""
 
-    _origin: Executor | None = None
+    _origin: CpuExecutor | None = None
     """What it is a revision of, which owns the code that they share."""
 
     def __init__(self, program: Program, settings: RunSettings) -> None:
@@ -97,7 +97,7 @@ class Executor:
             table = TableTemplate(program.setup, self._addresses).fill(defaultdict(int))
             self.run(Call(table), [])
 
-    def revised(self, program: Program) -> Executor:
+    def revised(self, program: Program) -> CpuExecutor:
         other = copy.copy(self)
         other._program, other._loader = program, Loader()
         other._origin = self

@@ -10,7 +10,7 @@ from ctypes import CFUNCTYPE, c_int64, c_void_p
 from functools import cache
 from pathlib import Path
 
-from ...core.targets.cpu import Target
+from ...core.targets.cpu import CpuTarget
 from ...errors import DeviceError
 from ..settings import RunSettings
 from ..system.float_state import float_state_source
@@ -54,7 +54,7 @@ class Job(ctypes.Structure):
     )
 
 
-def pool_source(target: Target) -> str:
+def pool_source(target: CpuTarget) -> str:
     hint = _SPIN_HINTS[target.architecture]
     relax = f"define internal void @relax() {{ call void {hint} ret void }}"
     parts = (Path(__file__).with_name(name).read_text() for name in _SOURCES)
@@ -64,7 +64,7 @@ def pool_source(target: Target) -> str:
 class _Library:
     def __init__(self) -> None:
         self._loader = Loader()
-        code = assemble(pool_source(Target.host()), Target.host())
+        code = assemble(pool_source(CpuTarget.host()), CpuTarget.host())
         addresses = self._loader.load(code, list(_FUNCTIONS))
         self.bytes, self.init, self.work, self.run, self.control = (
             prototype(address)

@@ -11,7 +11,7 @@ from statistics import median
 import numpy as np
 from llvmlite import ir
 
-from ...core.targets.cpu import Target
+from ...core.targets.cpu import CpuTarget
 from ..system.jit import Loader, assemble
 from ..system.topology import allowed_cpus
 
@@ -22,7 +22,7 @@ _BEYOND_CACHES = 256 << 20
 _BURSTS = 7
 
 
-def fma_limit(target: Target, threads: int = 0, turns: int = 5_000_000) -> float:
+def fma_limit(target: CpuTarget, threads: int = 0, turns: int = 5_000_000) -> float:
     """Float32 FLOP/s, on ``threads`` cores or by default on all of them."""
     threads = threads or len(allowed_cpus())
     loader = Loader()
@@ -50,7 +50,7 @@ def _burst_seconds(work: Callable[[int], object], threads: int) -> float:
         return median(max(pool.map(seconds, range(threads))) for _ in range(_BURSTS))
 
 
-def _fma_loop(target: Target) -> ir.Module:
+def _fma_loop(target: CpuTarget) -> ir.Module:
     lanes, count = target.vector_bytes // 4, ir.IntType(64)
     vector, module = ir.VectorType(ir.FloatType(), lanes), ir.Module()
     fma = ir.Function(module, ir.FunctionType(vector, [vector] * 3), f"llvm.fmuladd.v{lanes}f32")

@@ -1,4 +1,4 @@
-"""Steps as the table that ``pool.ll`` runs, for one set of open dimensions."""
+"""Steps as the table that ``pool.ll`` runs, for one set of symbolic dimensions."""
 
 from __future__ import annotations
 

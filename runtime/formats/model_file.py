@@ -17,7 +17,7 @@ from ...core.dtypes import dtype_name, dtype_named
 from ...core.guards import Needs
 from ...core.index import Index
 from ...core.index_syntax import parse_index
-from ...core.targets.cpu import Target
+from ...core.targets.cpu import CpuTarget
 from ...core.targets.gpu import GpuTarget
 from ...errors import DeviceError, InvalidModelError, UnsupportedError
 from ..executors import why_no_gpu
@@ -149,8 +149,10 @@ def _require_checksum(path: Path, digest: xxhash.xxh3_64, checksum: int) -> None
         raise InvalidModelError(f"{path}: the file is damaged: a checksum does not match")
 
 
-def _decode_targets(path: Path, manifest: dict[str, Any]) -> tuple[Target, GpuTarget | None]:
-    target = replace(Target(**manifest["target"]), features=tuple(manifest["target"]["features"]))
+def _decode_targets(path: Path, manifest: dict[str, Any]) -> tuple[CpuTarget, GpuTarget | None]:
+    target = replace(
+        CpuTarget(**manifest["target"]), features=tuple(manifest["target"]["features"])
+    )
     gpu = GpuTarget.named(manifest["gpu"]) if "gpu" in manifest else None
     if reason := why_no_gpu(gpu, manifest["devices"]) if gpu else target.why_not_runnable():
         raise DeviceError(f"{path}: {reason}")
@@ -292,7 +294,7 @@ class _Decoder:
             self._indices[entry] = parse_index(entry)[0]
         return self._indices[entry]
 
-    def program(self, manifest: dict[str, Any], target: Target, weights: Memory) -> Program:
+    def program(self, manifest: dict[str, Any], target: CpuTarget, weights: Memory) -> Program:
         signature = Signature(
             tuple(map(self.tensor, manifest["inputs"])),
             tuple(map(self.tensor, manifest["outputs"])),

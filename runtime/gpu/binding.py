@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from ..gpu_kernel import STATUS_WORDS
 from ..program import Launch, Region
 from .device import Arguments, Copy, Device, KernelCall
-from .loaded_program import Residence
+from .loaded_program import LoadedProgram
 from .schedule import Span, Task
 
 STATUS = -2
@@ -23,19 +23,19 @@ def status_key(launch: Launch) -> tuple[str, tuple[str, ...]]:
 
 @dataclass(frozen=True)
 class Binding:
-    residences: Sequence[Residence]
+    loaded_programs: Sequence[LoadedProgram]
     bases: Sequence[dict[int, int]]
     """For each GPU, the address of each region. Those of inputs and outputs change by the call."""
     statuses: Mapping[tuple[str, tuple[str, ...]], int]
 
     def device(self, ordinal: int) -> Device:
-        return self.residences[ordinal].device
+        return self.loaded_programs[ordinal].device
 
     def address(self, span: Span) -> int:
         if not span.size:
             return 0
         if span.region == Region.WEIGHTS:
-            return self.residences[span.device].weight_address(span.start)
+            return self.loaded_programs[span.device].weight_address(span.start)
         return self.bases[span.device][span.region] + span.start
 
     def work(self, task: Task) -> KernelCall | Copy:
@@ -44,7 +44,7 @@ class Binding:
             addresses = self.address(destination), self.address(source)
             return Copy(*addresses, source.size, self.device(source.device))
         assert task.launch is not None
-        function = self.residences[task.lane.device].functions[task.launch.kernel]
+        function = self.loaded_programs[task.lane.device].functions[task.launch.kernel]
         status = 0
         if function.kernel.checks_indices:
             offset = self.statuses[status_key(task.launch)] * STATUS_BYTES

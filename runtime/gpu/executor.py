@@ -25,7 +25,7 @@ from ..timing import Timings, median_timings
 from .array import DeviceArray, OutputPool, convert_gpu_input
 from .binding import status_key
 from .device import Stream, usable_devices
-from .loaded_program import Residence
+from .loaded_program import LoadedProgram
 from .schedule import Batch, Scheduler, Span, bounce_bytes
 from .variables import GpuStore
 from .workspace import Argument, GpuCall, Workspace
@@ -51,8 +51,8 @@ class GpuExecutor:
         self._workspaces: list[Workspace] = []
         is_default = settings.cuda_init_stream == "default" and settings.use_default_stream
         streams = [device.new_stream(is_default=is_default) for device in self._devices]
-        self._residences = [Residence(program, s.device, s) for s in streams]
-        store = GpuStore(program.variables, self._residences[0].state, streams[0])
+        self._loaded_programs = [LoadedProgram(program, s.device, s) for s in streams]
+        store = GpuStore(program.variables, self._loaded_programs[0].state, streams[0])
         self.store = store if program.variables else None
         if program.setup:
             self._set_up(streams)
@@ -69,20 +69,20 @@ class GpuExecutor:
             for launch in step:
                 scheduler.add(launch)
         with self._first:
-            workspace = Workspace(self._residences, self._checked, streams[0])
+            workspace = Workspace(self._loaded_programs, self._checked, streams[0])
             workspace.prepare(GpuCall({}, (), 0, 0, None))
             workspace.streams.run(scheduler.take_batch(), workspace.binding)
             workspace.finish()
-        source = self._residences[0].state.address
-        for residence, stream in zip(self._residences[1:], streams[1:], strict=True):
+        source = self._loaded_programs[0].state.address
+        for loaded_program, stream in zip(self._loaded_programs[1:], streams[1:], strict=True):
             with stream.device:
-                stream.copy(residence.state.address, source, size, self._first)
+                stream.copy(loaded_program.state.address, source, size, self._first)
                 stream.synchronize()
 
     def revised(self, program: Program) -> GpuExecutor:
         other = copy.copy(self)
         other._program, other._workspaces = program, []
-        other._residences = [x.revised(self._program, program) for x in self._residences]
+        other._loaded_programs = [x.revised(self._program, program) for x in self._loaded_programs]
         return other
 
     def convert(self, feeds: Mapping[str, Any]) -> list[Any]:
@@ -162,7 +162,7 @@ class GpuExecutor:
                 workspace = self._workspaces.pop()
             except IndexError:
                 main = self._first.new_stream(is_default=self._settings.use_default_stream)
-                workspace = Workspace(self._residences, self._checked, main)
+                workspace = Workspace(self._loaded_programs, self._checked, main)
             try:
                 outputs = self._run_in(workspace, call, inputs, timings, into)
             except InputError:

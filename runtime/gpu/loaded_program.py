@@ -17,7 +17,7 @@ from ..system.memory import ALIGNMENT, Memory
 from .device import Device, DeviceMemory, DriverError, Function, Stream
 
 
-class Residence:
+class LoadedProgram:
     """One GPU's share of a program."""
 
     def __init__(self, program: Program, device: Device, stream: Stream) -> None:
@@ -41,7 +41,7 @@ class Residence:
         self._weights = _upload(program, ranges, device, stream)
         self.state = DeviceMemory(device, program.state_bytes, "the model's state")
 
-    def revised(self, old: Program, new: Program) -> Residence:
+    def revised(self, old: Program, new: Program) -> LoadedProgram:
         """With the kernels of ``new``, and the same memory."""
         other = copy.copy(self)
         other.functions = dict(self.functions)
@@ -66,7 +66,7 @@ class _Copy:
 
 
 _copies = WeakKeyDictionary[Memory, list[ref[_Copy]]]()
-"""Of each block of weights, for the variants that borrow from it."""
+"""Of each block of weights, for the specialisations that borrow from it."""
 
 
 def _upload(

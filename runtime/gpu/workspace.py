@@ -18,7 +18,7 @@ from ..system.memory import with_headroom
 from .binding import STATUS, STATUS_BYTES, Binding, status_key
 from .device import DeviceMemory, PinnedMemory, Stream
 from .graph import Graph
-from .loaded_program import Residence
+from .loaded_program import LoadedProgram
 from .schedule import BOUNCE, Batch, Span
 from .streams import Streams
 
@@ -66,14 +66,14 @@ class Workspace:
     """Its methods need the first GPU to be current."""
 
     def __init__(
-        self, residences: Sequence[Residence], checked: Sequence[Launch], main: Stream
+        self, loaded_programs: Sequence[LoadedProgram], checked: Sequence[Launch], main: Stream
     ) -> None:
         self._checked = checked
-        self._devices = [residence.device for residence in residences]
+        self._devices = [loaded_program.device for loaded_program in loaded_programs]
         self.streams, self._main = Streams(self._devices, main), main
         self.binding = Binding(
-            residences,
-            [{Region.STATE: r.state.address} for r in residences],
+            loaded_programs,
+            [{Region.STATE: r.state.address} for r in loaded_programs],
             {status_key(launch): number for number, launch in enumerate(checked)},
         )
         self._call: GpuCall | None = None
@@ -82,7 +82,7 @@ class Workspace:
         self._staging = PinnedMemory(main.device, 0)
         self._staging_offsets: dict[int, int] = {}
         self._status_bytes = len(checked) * STATUS_BYTES
-        self._reports = PinnedMemory(main.device, self._status_bytes * len(residences))
+        self._reports = PinnedMemory(main.device, self._status_bytes * len(loaded_programs))
         self._numbers = PinnedMemory(main.device, 0)
         self._later: dict[int, list[DeviceMemory]] = {}
         self._graphs: OrderedDict[GpuCall, dict[int, Graph]] = OrderedDict()

@@ -11,7 +11,7 @@ from ctypes import CFUNCTYPE, c_int64
 from functools import cache
 from typing import Any
 
-from ...core.targets.cpu import Target
+from ...core.targets.cpu import CpuTarget
 from .jit import Loader, assemble
 
 # Each defines the default state, and a function that sets a state and returns the one before.
@@ -60,13 +60,13 @@ define i64 @lamina_reset_float_state() {
 """
 
 
-def float_state_source(target: Target) -> str:
+def float_state_source(target: CpuTarget) -> str:
     return _SOURCES[target.architecture] + _RESET
 
 
 @cache
 def _library() -> tuple[Any, Any, Loader]:
-    loader, code = Loader(), assemble(float_state_source(Target.host()), Target.host())
+    loader, code = Loader(), assemble(float_state_source(CpuTarget.host()), CpuTarget.host())
     reset, swap = loader.load(code, ["lamina_reset_float_state", "lamina_swap_float_state"])
     return CFUNCTYPE(c_int64)(reset), CFUNCTYPE(c_int64, c_int64)(swap), loader
 

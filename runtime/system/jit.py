@@ -9,10 +9,10 @@ from functools import cache
 
 import llvmlite.binding as llvm
 
-from ...core.targets.cpu import Target
+from ...core.targets.cpu import CpuTarget
 
 
-def assemble(source: str, target: Target) -> bytes:
+def assemble(source: str, target: CpuTarget) -> bytes:
     """The object code of a module in LLVM's text."""
     machine = target.machine()
     with llvm.create_context() as context, llvm.parse_assembly(source, context) as module:
@@ -36,7 +36,7 @@ class Loader:
         _expose_helpers()
         # LLVM names a missing symbol only on the standard error, so that is left on.
         # JITLink keeps code within the reach of its constants. The default linker maps each apart.
-        self._jit = llvm.create_lljit_compiler(Target.host().machine(), use_jit_link=True)
+        self._jit = llvm.create_lljit_compiler(CpuTarget.host().machine(), use_jit_link=True)
         self._libraries: list[llvm.ResourceTracker] = []
 
     def load(self, code: bytes, symbols: Sequence[str]) -> list[int]:

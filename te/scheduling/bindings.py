@@ -15,7 +15,7 @@ from .steps import THREAD_TAGS, Stage
 
 
 def gpu_schedule(
-    stage: Stage, formulas: Sequence[Term], target: GpuTarget
+    stage: Stage, expressions: Sequence[Term], target: GpuTarget
 ) -> tuple[tuple[Term, ...], Schedule]:
     if parallel := next((loop for loop in stage.loops if loop.mark == "parallel"), None):
         raise stage.illegal(parallel.step, "on a GPU, bind the loop to a te.thread_axis")
@@ -32,7 +32,7 @@ def gpu_schedule(
             threads[-1].step, f"a block has at most {target.max_threads} threads, not {count}"
         )
     if any(loop.is_reduction for loop in threads):
-        return tuple(formulas), _teams(stage, threads, target)
+        return tuple(expressions), _teams(stage, threads, target)
     vector = next((x for x in stage.loops if x.mark == "vectorize"), None)
     spatial = [loop for loop in stage.loops if not loop.is_reduction]
     runs = dict.fromkeys(digit.run for loop in spatial for digit in loop.digits)
@@ -50,7 +50,7 @@ def gpu_schedule(
         vector=_lanes(stage, vector) if vector else 1,
     )
     reduced = [digit for loop in stage.loops if loop.is_reduction for digit in loop.digits]
-    return in_loop_order(formulas, [], reduced), schedule
+    return in_loop_order(expressions, [], reduced), schedule
 
 
 def _size(loops: Sequence[Loop]) -> int:
@@ -71,11 +71,11 @@ def _lanes(stage: Stage, loop: Loop) -> int:
 
 
 def _teams(stage: Stage, threads: Sequence[Loop], target: GpuTarget) -> Schedule:
-    """Threads that share a reduction are a team, and blocks take the teams' rows in order."""
+    """Threads that share a reduction are a group, and blocks take the groups' rows in order."""
     members, teams = ([x for x in threads if x.is_reduction is kind] for kind in (True, False))
     for loops in (members, teams):
         if _size(loops).bit_count() != 1:
             reason = f"threads that share reductions come in powers of two, not {_size(loops)}"
             raise stage.illegal(loops[-1].step, reason)
-    count = max(_size(teams), target.wave_width // _size(members))  # A block is whole waves.
+    count = max(_size(teams), target.wave_width // _size(members))  # A block is whole warps.
     return (Rows if threads[-1].is_reduction else Columns)(count, _size(members), 1)

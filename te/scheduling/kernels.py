@@ -8,14 +8,14 @@ from dataclasses import dataclass, field, replace
 from xdsl.dialects.builtin import SymbolRefAttr
 
 from ...core.index_syntax import symbol_name
-from ...core.targets.cpu import Target
+from ...core.targets.cpu import CpuTarget
 from ...core.targets.gpu import GpuTarget
 from ...dialects import nn, simt, te
 from ...dialects.simt.schedule import SCHEDULE
 from ...dialects.te import stage_graph as programs
 from ...dialects.te import terms
 from ...dialects.te.compute import Values
-from ...dialects.te.stage_graph import Program, write_kernel
+from ...dialects.te.stage_graph import StageGraph, write_kernel
 from ...errors import InvalidModelError
 from ...lowering.cpu.loops.elements import splittable_sum
 from ...lowering.gpu.matchers.space import inlining
@@ -33,7 +33,7 @@ class KernelWriter:
 
     schedule: Schedule
     outputs: Collection[Operation]
-    target: Target | GpuTarget
+    target: CpuTarget | GpuTarget
     function_name: str
     check_all: bool = False
     kernels: list[te.KernelOp] = field(default_factory=list)
@@ -45,10 +45,12 @@ class KernelWriter:
         roots = [stage for stage in stages if not (stage.host or stage.is_inlined)]
         written = {x: checked_stage(graph, x.op, check_all=self.check_all) for x in stages}
         inlined = {
-            tensor: formula
+            tensor: expression
             for stage in stages
             if stage.is_inlined
-            for tensor, formula in zip(written[stage].results, written[stage].formulas, strict=True)
+            for tensor, expression in zip(
+                written[stage].results, written[stage].expressions, strict=True
+            )
         }
         names = distinct_names([self.function_name, *(symbol_name(x.op.name) for x in roots)])[1:]
         for root, name in zip(roots, names, strict=True):
@@ -65,45 +67,47 @@ class KernelWriter:
     def _kernel(
         self,
         members: dict[Stage, programs.Stage],
-        inlined: dict[terms.Tensor, terms.Term],
+        inlined: dict[terms.TensorRef, terms.Term],
         name: str,
-    ) -> tuple[Program, te.KernelOp]:
+    ) -> tuple[StageGraph, te.KernelOp]:
         *guests, root = members
         on_gpu = None
         if isinstance(self.target, GpuTarget):
             if root.has_steps:
-                members[root].formulas, on_gpu = gpu_schedule(
-                    root, members[root].formulas, self.target
+                members[root].expressions, on_gpu = gpu_schedule(
+                    root, members[root].expressions, self.target
                 )
             if guest := next((x for x in guests if any(loop.mark for loop in x.loops)), None):
                 step = next(loop.step for loop in guest.loops if loop.mark)
                 raise guest.illegal(
                     step, "on a GPU, each thread of the host computes what it reads"
                 )
-        loops = self._nests(members) if isinstance(self.target, Target) and root.has_steps else {}
+        loops = (
+            self._nests(members) if isinstance(self.target, CpuTarget) and root.has_steps else {}
+        )
         for stage, written in members.items():
-            written.formulas = tuple(map(inlining(inlined), written.formulas))
+            written.expressions = tuple(map(inlining(inlined), written.expressions))
             if written.nest and written.nest.split > 1:
                 try:
-                    splittable_sum(written.formulas, written.nest.split)
+                    splittable_sum(written.expressions, written.nest.split)
                 except InvalidModelError as error:
                     raise loops[stage].misplaced(str(error)) from None
         made = {tensor for written in members.values() for tensor in written.results}
         read = dict.fromkeys(x.tensor for written in members.values() for x in written.loads)
         inputs = [tensor for tensor in read if tensor not in made]
-        program = Program(inputs, list(members.values()), list(members[root].results))
+        program = StageGraph(inputs, list(members.values()), list(members[root].results))
         kernel = write_kernel(program, name)
         if on_gpu:
             kernel.stages[-1].attributes[SCHEDULE] = simt.ScheduleAttr(on_gpu)
         return program, kernel
 
     def _nests(self, members: dict[Stage, programs.Stage]) -> dict[Stage, CpuLoops]:
-        assert isinstance(self.target, Target)
+        assert isinstance(self.target, CpuTarget)
         loops: dict[Stage, CpuLoops] = {}
         for stage, written in reversed(members.items()):
             widest = min(vector_lanes(self.target, x.dtype) for x in written.results)
             loops[stage] = CpuLoops(stage, widest)
-            written.formulas, written.nest = loops[stage].schedule(written.formulas)
+            written.expressions, written.nest = loops[stage].schedule(written.expressions)
             if stage.host is None:
                 continue
             host, loop = stage.host
@@ -123,8 +127,8 @@ class KernelWriter:
             raise stage.illegal(step, f"{stage.op.name} is an output, so all of it must be stored")
         if stage.is_inlined and stage.has_steps:
             raise stage.illegal(step, "an inlined stage has no loops for its other steps to change")
-        loads = [x for other in stages for x in terms.loads(*other.op.formulas)]
-        is_stored = stage.host and isinstance(self.target, Target)
+        loads = [x for other in stages for x in terms.loads(*other.op.expressions)]
+        is_stored = stage.host and isinstance(self.target, CpuTarget)
         if not is_stored and any(x.parts and x.tensor in stage.op.stage.results for x in loads):
             raise stage.illegal(
                 step, f"data gives an index into {stage.op.name}, so it must be stored"

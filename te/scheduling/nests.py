@@ -55,7 +55,7 @@ class CpuLoops:
         depth = digits.index(loop.digits[-1]) + 1
         return depth if depth >= len(self.parallel) else None
 
-    def schedule(self, formulas: Sequence[Term]) -> tuple[tuple[Term, ...], Nest]:
+    def schedule(self, expressions: Sequence[Term]) -> tuple[tuple[Term, ...], Nest]:
         order = list(self.marks)
         last = order.index(self.looped[-1]) if self.looped else 0
         outer, inner = (
@@ -72,7 +72,7 @@ class CpuLoops:
             lanes=self.lanes,
             split=max(parts, 1),
         )
-        return in_loop_order(formulas, outer, inner), self._with_reduction(nest, outer, inner)
+        return in_loop_order(expressions, outer, inner), self._with_reduction(nest, outer, inner)
 
     def misplaced(self, reason: str) -> Exception:
         loop = self.marks[self.looped[-1]]

@@ -15,11 +15,11 @@ from .loops import Digit, Run
 
 
 def in_loop_order(
-    formulas: Sequence[Term], outer: Sequence[Digit], inner: Sequence[Digit]
+    expressions: Sequence[Term], outer: Sequence[Digit], inner: Sequence[Digit]
 ) -> tuple[Term, ...]:
     """The first variable counts the ``outer`` digits, and each of the ``inner`` has its own."""
-    if (total := own_reduction(formulas)) is None or not (outer or inner):
-        return tuple(formulas)
+    if (total := own_reduction(expressions)) is None or not (outer or inner):
+        return tuple(expressions)
     digits = [*_merged(outer), *_merged(inner)]
     leading = [digit.extent for digit in _merged(outer)]
     extents = [product(leading), *(digit.extent for digit in _merged(inner))]
@@ -48,7 +48,7 @@ def in_loop_order(
     def visit(term: Term) -> Term:
         return rebuilt if term is total else terms.with_parts(term, list(map(visit, term.parts)))
 
-    return tuple(Substitution({})(visit(formula)) for formula in formulas)
+    return tuple(Substitution({})(visit(expression)) for expression in expressions)
 
 
 def _merged(digits: Sequence[Digit]) -> list[Digit]:

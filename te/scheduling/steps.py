@@ -149,7 +149,7 @@ class Stage:
         self._mark(loop, thread.tag)
 
     def compute_inline(self) -> None:
-        """Substitutes the formula wherever the tensor is read."""
+        """Substitutes the expression wherever the tensor is read."""
         self._require_computed("compute_inline()")
         self.is_inlined, self.host = True, None
 
@@ -180,7 +180,7 @@ class Stage:
         return loop
 
     def _require_computed(self, step: str) -> None:
-        if not self.op.formulas:
+        if not self.op.expressions:
             raise self.illegal(step, f"{self.op.name} is an input, so it has no loops")
 
     def _unmarked(self, axis: Any, step: str) -> Loop:

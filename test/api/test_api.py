@@ -78,7 +78,7 @@ def test_params_bind_dimensions(prepare):
         lamina.compile(source, params={"bach": 3})
 
 
-def test_a_failed_guard_compiles_a_variant(tmp_path):
+def test_a_failed_guard_compiles_a_specialisation(tmp_path):
     proto = onnx_model("g (float[n] a, float[m] b) => (float[] y) { y = Add(a, b) }")
     model = lamina.compile(saved(proto, tmp_path))
     a, b = np.arange(5, dtype=np.float32), np.float32([10])

@@ -200,7 +200,7 @@ def test_other_gpus_keep_their_weights_between_steps(device, request):
     np.testing.assert_allclose(other.weights["w"], usual.weights["w"], atol=1e-6)
 
 
-def test_a_variant_goes_on_with_the_same_weights():
+def test_a_specialisation_goes_on_with_the_same_weights():
     g = OnnxGraph()
     a, b = (g.declare(name, np.float32, [f"rows_of_{name}", 4]) for name in "ab")
     net, x = g.model(g.Mul(g.Add(a, b), g.weight(g.normal(4), "w"))), g.normal(3, 4)

@@ -12,7 +12,7 @@ from lamina.autotune import client
 from lamina.autotune.machine import Machine
 from lamina.autotune.protocol import TOKEN_VARIABLE, parse_address, token_for
 from lamina.autotune.records import Budget, Record
-from lamina.core.targets.cpu import Target
+from lamina.core.targets.cpu import CpuTarget
 from lamina.errors import OptionError
 from lamina.lowering.cpu.search_space.space import CpuSpace
 from tuning import PRODUCT, kernel_texts, only_space, records_in
@@ -43,7 +43,7 @@ def compile_against():
 def answer(**changes):
     space = only_space(SMALL)
     choice = space.encode((replace(space.start[0], unroll=2),))
-    record = Record(Machine(Target.host()).name, space.subject, choice, 2, 1, Budget(1))
+    record = Record(Machine(CpuTarget.host()).name, space.subject, choice, 2, 1, Budget(1))
     return json.dumps([record.to_json() | changes])
 
 

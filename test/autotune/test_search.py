@@ -10,14 +10,14 @@ import lamina
 import numpy as np
 import pytest
 from lamina.autotune import session
-from lamina.autotune.benchmark import Lab, Stand
-from lamina.autotune.data import Ring
+from lamina.autotune.benchmark import KernelBenchmark, MeasureContext
+from lamina.autotune.data import RotatingBuffers
 from lamina.autotune.machine import Machine
 from lamina.autotune.records import Budget
-from lamina.autotune.timings import duel
+from lamina.autotune.timings import compare_timings
 from lamina.autotune.workload import workloads_of
 from lamina.core.dtypes import F32
-from lamina.core.targets.cpu import Target
+from lamina.core.targets.cpu import CpuTarget
 from lamina.lowering.cpu.search_space.space import CpuSpace
 from onnx_graphs import OnnxGraph
 from sample_models import assert_close, perceptron, rows
@@ -35,7 +35,8 @@ def wins(ratio, noise):
     """Of 200 duels."""
     random = Random(0)
     return sum(
-        duel(noisy(1, noise, random), noisy(ratio, noise, random)).is_won for _ in range(200)
+        compare_timings(noisy(1, noise, random), noisy(ratio, noise, random)).is_won
+        for _ in range(200)
     )
 
 
@@ -52,7 +53,7 @@ def test_a_duel_alternates_so_that_drift_favours_neither():
     def drifting(name):
         return lambda: order.append(name) or 0.9 ** next(clock)
 
-    assert not duel(drifting("a"), drifting("b")).is_won
+    assert not compare_timings(drifting("a"), drifting("b")).is_won
     assert "".join(order).startswith("abbaabba")
 
 
@@ -193,22 +194,24 @@ def test_weights_come_from_far_away_in_a_large_model_only():
             y = g.MatMul(y, g.normal(64, 64))
         module = lamina.import_model(g.model(y))
         lamina.run_pipeline(module, "lamina-schedule")
-        lab = Lab(Machine(Target.host()))
-        (workload,) = workloads_of(module, lab.machine)
+        context = MeasureContext(Machine(CpuTarget.host()))
+        (workload,) = workloads_of(module, context.machine)
         (weight,) = workload.usage.weights
         assert workload.usage.launches == layers
-        stand = Stand(lab, workload, {}, code := workload.space.compile(workload.space.start))
-        addresses = {stand._next_operands()[weight].ctypes.data for _ in range(20)}
-        assert stand.seconds(code) > 0
+        benchmark = KernelBenchmark(
+            context, workload, {}, code := workload.space.compile(workload.space.start)
+        )
+        addresses = {benchmark._next_operands()[weight].ctypes.data for _ in range(20)}
+        assert benchmark.seconds(code) > 0
         return addresses
 
     assert [len(weight_addresses(layers)) for layers in (1, 6)] == [1, 6]
 
 
 def test_a_ring_hands_out_pieces_that_do_not_overlap():
-    ring = Ring(F32, signed=True)
+    buffers = RotatingBuffers(F32, signed=True)
     for _ in range(9):
-        first, second = ring.take([128, 256], others=1000)
+        first, second = buffers.take([128, 256], others=1000)
         assert (first.size, second.size) == (128, 256)
         assert not np.shares_memory(first, second)
         assert np.all(abs(second.view(F32)) <= 0.5)

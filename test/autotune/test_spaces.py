@@ -4,7 +4,7 @@ from random import Random
 
 import lamina
 import pytest
-from lamina.autotune.benchmark import Lab, Stand
+from lamina.autotune.benchmark import KernelBenchmark, MeasureContext
 from lamina.autotune.machine import Machine
 from lamina.autotune.workload import workloads_of
 from lamina.dialects.settings import gpu_target_of, target_of
@@ -43,8 +43,8 @@ def walk(module, seed, steps, **options):
         assert space.cycles(schedule, workload.usage.sizes[0]) > 0
         reference, code = space.compile(space.start), space.compile(schedule)
         for sizes in workload.usage.sizes:
-            stand = Stand(Lab(machine), workload, sizes, reference)
-            assert stand.is_right(code), space.encode(schedule)
+            benchmark = KernelBenchmark(MeasureContext(machine), workload, sizes, reference)
+            assert benchmark.is_right(code), space.encode(schedule)
         moved += schedule != space.start
     return moved
 

@@ -7,7 +7,7 @@ import lamina
 import pytest
 from lamina.backends import kernel_workers
 from lamina.backends.kernel_workers import Helpers, Job
-from lamina.core.targets.cpu import Target
+from lamina.core.targets.cpu import CpuTarget
 from lamina.driver.link.kernels import anonymous_text, kernels_of
 from lamina.lowering.cpu.llvm import compile_kernel
 from sample_models import perceptron
@@ -35,7 +35,7 @@ def wait_until(condition):
 
 def test_a_helper_gives_the_same_code_as_the_parent(kernels, caplog):
     caplog.set_level(logging.DEBUG, "lamina")
-    target = Target.host()
+    target = CpuTarget.host()
     expected = {name: compile_kernel(kernel, None, target) for name, kernel in kernels.items()}
 
     def leave_it_to_the_helper(job):
@@ -60,7 +60,7 @@ def test_the_parent_does_what_a_helper_fails_to(monkeypatch):
 
     jobs = [Job(key, "not a kernel") for key in "abc"]
     with Helpers() as pool:
-        codes = [code for _, code in pool.run(jobs, Target.host(), True, outlast_the_helper)]
+        codes = [code for _, code in pool.run(jobs, CpuTarget.host(), True, outlast_the_helper)]
     assert sorted(codes) == [*"abc"]
 
 

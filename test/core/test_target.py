@@ -1,7 +1,7 @@
 import llvmlite.binding as llvm
 import pytest
 from lamina import UnsupportedError
-from lamina.core.targets.cpu import Target
+from lamina.core.targets.cpu import CpuTarget
 from lamina.core.targets.cpu_models import CPUS
 
 FMA = """
@@ -17,7 +17,7 @@ define void @f(ptr %p) {
 
 @pytest.mark.parametrize("cpu", [cpu for cpus in CPUS.values() for cpu in cpus])
 def test_the_description_matches_the_code_that_llvm_generates(cpu, capfd):
-    target = Target.named(cpu)
+    target = CpuTarget.named(cpu)
     module = llvm.parse_assembly(FMA)
     module.triple = target.triple
     assembly = target.machine().emit_assembly(module)
@@ -29,24 +29,24 @@ def test_the_description_matches_the_code_that_llvm_generates(cpu, capfd):
 
 
 def test_the_host_is_the_default_and_lacks_nothing():
-    assert Target.named() == Target.named("native") == Target.host()
-    assert Target.host().missing_features() == []
+    assert CpuTarget.named() == CpuTarget.named("native") == CpuTarget.host()
+    assert CpuTarget.host().missing_features() == []
 
 
 def test_a_triple_alone_gives_the_baseline_cpu():
-    assert Target.named(triple="aarch64-linux-gnu").features == ("neon",)
+    assert CpuTarget.named(triple="aarch64-linux-gnu").features == ("neon",)
 
 
 def test_missing_features_and_platforms_are_named(monkeypatch):
-    haswell = Target.named("haswell", "x86_64-unknown-linux-gnu")
-    monkeypatch.setattr(Target, "host", lambda: haswell)
-    assert "avx512f" in Target.named("znver4").missing_features()
-    assert Target.named("nehalem", "x86_64-pc-linux-gnu").missing_features() == []
-    assert Target.named("neoverse-n1").missing_features() == ["aarch64-unknown-linux-gnu"]
+    haswell = CpuTarget.named("haswell", "x86_64-unknown-linux-gnu")
+    monkeypatch.setattr(CpuTarget, "host", lambda: haswell)
+    assert "avx512f" in CpuTarget.named("znver4").missing_features()
+    assert CpuTarget.named("nehalem", "x86_64-pc-linux-gnu").missing_features() == []
+    assert CpuTarget.named("neoverse-n1").missing_features() == ["aarch64-unknown-linux-gnu"]
 
 
 def test_unknown_names_are_refused():
     with pytest.raises(UnsupportedError, match=r"unknown CPU 'haswel'.*did you mean 'haswell'"):
-        Target.named("haswel", "x86_64-linux-gnu")
+        CpuTarget.named("haswel", "x86_64-linux-gnu")
     with pytest.raises(UnsupportedError, match="cannot generate code for 'mips-linux'"):
-        Target.named(triple="mips-linux")
+        CpuTarget.named(triple="mips-linux")

@@ -172,7 +172,9 @@ def test_one_compilation_serves_any_data(case, tmp_path):
     lamina.run_pipeline(module, "lamina-plan")
     planned = lamina.import_model(lamina.print_module(module))
     assert_runs_like_onnxruntime(lambda feeds: lamina.interpret(planned, feeds), proto, calls)
-    lamina.compile(planned).save(tmp_path / "model.lamina")  # From IR, so it has no variants.
+    lamina.compile(planned).save(
+        tmp_path / "model.lamina"
+    )  # From IR, so it has no specialisations.
     assert_runs_like_onnxruntime(lamina.load(tmp_path / "model.lamina").run, proto, calls * 2)
 
 

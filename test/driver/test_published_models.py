@@ -32,7 +32,7 @@ def normal(*shape):
 
 
 def forbid_compiling(monkeypatch):
-    monkeypatch.setattr(Compilation, "run", lambda *_: pytest.fail("it compiled a variant"))
+    monkeypatch.setattr(Compilation, "run", lambda *_: pytest.fail("it compiled a specialisation"))
 
 
 @pytest.mark.parametrize("name", [*LIGHT_NAMES.split(), "vgg19", "zfnet512"])

@@ -4,13 +4,13 @@ import lamina
 import numpy as np
 import pytest
 from lamina.dialects.settings import STAGES
-from models import MODELS, VARIANTS, export, tokens
+from models import MODELS, SPECIALISATIONS, export, tokens
 from onnx_graphs import run_onnxruntime
 from sample_models import assert_close
 
 pytestmark = pytest.mark.slow
 
-NETWORKS = MODELS | VARIANTS
+NETWORKS = MODELS | SPECIALISATIONS
 
 
 @pytest.mark.parametrize("name", NETWORKS)
@@ -36,7 +36,7 @@ def test_every_stage_round_trips_and_resumes(name):
 def test_one_compilation_serves_every_size(name, tmp_path):
     lamina.compile(path := export(name)).save(tmp_path / "saved")
     model = lamina.load(tmp_path / "saved")
-    model._build.variants = None
+    model._build.specialisations = None
     for feeds in (tokens(1, 1), tokens(3, 37), tokens(1, 128)):
         assert_close(model.run(feeds), run_onnxruntime(path, feeds))
 
@@ -52,7 +52,7 @@ def test_the_piper_voice():
 
     voice = "en/en_US/ljspeech/medium/en_US-ljspeech-medium.onnx"
     model = lamina.compile(path := hf_hub_download("rhasspy/piper-voices", voice))
-    model._build.variants = None
+    model._build.specialisations = None
     hello_world = [20, 59, 24, 120, 27, 100, 3, 35, 120, 62, 122, 24, 17, 4]
     for phonemes in (hello_world, hello_world[:6]):
         ids = np.array([[1, 0, *(x for phoneme in phonemes for x in (phoneme, 0)), 2]])

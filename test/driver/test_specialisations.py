@@ -8,7 +8,7 @@ import numpy as np
 import onnx
 import pytest
 from lamina.driver.compilation import Compilation
-from lamina.runtime.specialisations import MOST_VARIANTS
+from lamina.runtime.specialisations import MOST_SPECIALISATIONS
 from onnx_graphs import OnnxGraph, assert_outputs_agree, run_onnxruntime
 
 RNG = np.random.default_rng(0)
@@ -20,7 +20,7 @@ def normal(*shape):
 
 @pytest.fixture
 def compiled(monkeypatch):
-    """What each variant has been compiled for."""
+    """What each specialisation has been compiled for."""
     facts, run = [], Compilation.run
 
     def recording(self, observer=None):
@@ -47,14 +47,14 @@ def reducing():
     return g.model(g.Relu(g.ReduceSum(x, axes, keepdims=0)))
 
 
-def test_a_variant_binds_only_what_broke_the_guard(compiled):
+def test_a_specialisation_binds_only_what_broke_the_guard(compiled):
     model = lamina.compile(proto := broadcasting())
     for n, m in ((4, 4), (5, 1), (9, 1), (1, 7), (2, 1), (1, 3)):
         assert_agrees(model, proto, a=normal(n, 300), b=normal(m, 1))
     assert compiled == ["m = 1", "n = 1"]
 
 
-def test_axes_that_are_an_input_take_a_variant_for_each_value(compiled):
+def test_axes_that_are_an_input_take_a_specialisation_for_each_value(compiled):
     model = lamina.compile(proto := reducing())
     assert (model.stats.launches, [x.name for x in model.inputs]) == (0, ["x", "axes"])
     for n, axis in ((2, 1), (5, 1), (5, -1), (3, 1)):
@@ -71,7 +71,7 @@ def test_the_interpreter_follows_suit_but_the_ir_cannot():
         lamina.import_model(proto)
 
 
-def test_a_dimension_that_must_be_fixed_takes_a_variant(compiled):
+def test_a_dimension_that_must_be_fixed_takes_a_specialisation(compiled):
     g = OnnxGraph()
     x, weight = g.declare("x", np.float32, [1, 1, "n"]), g.declare("w", np.float32, [1, 1, "k"])
     model = lamina.compile(proto := g.model(g.Conv(x, weight)))
@@ -114,7 +114,7 @@ def test_a_measured_extent_that_must_be_fixed_is_guessed(compiled):
     assert compiled == ["taps_size = 3"]
 
 
-def test_branches_of_two_ranks_are_two_variants(compiled):
+def test_branches_of_two_ranks_are_two_specialisations(compiled):
     g = OnnxGraph()
     x, then, otherwise = g.declare("x", np.float32, ["n"]), g.subgraph(), g.subgraph()
     branches = then.graph(then.NonZero(x)), otherwise.graph(otherwise.ArgMax(x, keepdims=0))
@@ -153,17 +153,17 @@ def test_a_growing_state_is_unrolled_for_its_trip_count(compiled):
     assert compiled == ["count = 2", "count = 0"]
 
 
-def test_the_variants_used_last_are_kept(compiled, caplog):
+def test_the_specialisations_used_last_are_kept(compiled, caplog):
     g = OnnxGraph()
     model = lamina.compile(g.model(g.Unsqueeze(g.input(np.ones([1] * 9, bool)), g.input([0]))))
-    axes = [*range(MOST_VARIANTS), 0, MOST_VARIANTS, 0, 1]
+    axes = [*range(MOST_SPECIALISATIONS), 0, MOST_SPECIALISATIONS, 0, 1]
     for axis in axes:
         model(np.ones([1] * 9, bool), [axis])
-    assert compiled == [f"x1 = [{axis}]" for axis in (*range(MOST_VARIANTS + 1), 1)]
+    assert compiled == [f"x1 = [{axis}]" for axis in (*range(MOST_SPECIALISATIONS + 1), 1)]
     assert caplog.text.count("now needs another") == 1
 
 
-def test_a_loaded_model_imports_the_compiler_only_for_a_variant(tmp_path):
+def test_a_loaded_model_imports_the_compiler_only_for_a_specialisation(tmp_path):
     source, saved = tmp_path / "source" / "model.onnx", tmp_path / "model.lamina"
     source.parent.mkdir()
     onnx.save(broadcasting(), source, save_as_external_data=True, location="weights")
@@ -187,6 +187,6 @@ def test_a_model_without_code_can_be_saved(tmp_path):
     assert_agrees(model, proto, x=normal(2, 3, 4), axes=np.array([2]))
 
 
-def test_variants_on_the_gpu(gpu):
+def test_specialisations_on_the_gpu(gpu):
     model = lamina.compile(proto := reducing(), device="cuda")
     assert_agrees(model, proto, x=normal(2, 3, 4), axes=np.array([1]))

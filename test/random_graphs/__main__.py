@@ -1,4 +1,4 @@
-"""Checks many random graphs: ``PYTHONPATH=test:test/support python -m random_graphs --count 5000``."""
+"""Checks many random graphs: ``PYTHONPATH=test:test/support python -m random_graphs``."""
 
 import argparse
 import faulthandler

@@ -51,7 +51,7 @@ class Case:
         return ModuleOp([make_main(block, [f"x{n}" for n in range(len(block.args))], outputs)])
 
     def feeds(self):
-        """The inputs, once for each choice of the open dimensions."""
+        """The inputs, once for each choice of the symbolic dimensions."""
         return [
             {f"x{n}": np.array(data[value], order="C") for n, value in enumerate(self.inputs)}
             for _, data in self.draft.runs
@@ -79,7 +79,7 @@ class Draft:
             for _ in range(2 if names else 1)
         ]
         self.usual_dtype = F32 if self.chance(0.7) else self.any_dtype()
-        while len(self.pool) < len(names):  # A call learns the open dimensions from its inputs.
+        while len(self.pool) < len(names):  # A call learns the symbolic dimensions from its inputs.
             with suppress(Rejected):
                 shape = [self.symbols[len(self.pool)], *self.shape(self.random.randrange(3))]
                 self.pool.append(self.input(shape))

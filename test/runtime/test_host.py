@@ -10,7 +10,7 @@ import lamina
 import numpy as np
 import pytest
 from lamina.core.dtypes import BF16
-from lamina.core.targets.cpu import Target
+from lamina.core.targets.cpu import CpuTarget
 from lamina.runtime.system import dlpack, float_state
 from lamina.runtime.system.memory import address_of
 from onnx_graphs import OnnxGraph
@@ -21,7 +21,7 @@ FLUSH_TO_ZERO = {"x86_64": 0x9FC0, "aarch64": 1 << 24}
 @contextmanager
 def flushing_to_zero():
     _, swap, _ = float_state._library()
-    before = swap(FLUSH_TO_ZERO[Target.host().architecture])
+    before = swap(FLUSH_TO_ZERO[CpuTarget.host().architecture])
     try:
         yield
     finally:

@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 from lamina import DeviceError, InputError, LaminaError, Model
-from lamina.core.targets.cpu import Target
+from lamina.core.targets.cpu import CpuTarget
 from lamina.runtime.settings import RunSettings
 from lamina.runtime.system.memory import address_of
 from native_programs import STEP, N, chain_model, chain_program, check_chain
@@ -144,7 +144,7 @@ def test_a_failed_guard_is_an_error_without_the_compiler():
         chain_model(guards=(N - 4,))(np.arange(3))
 
 
-def test_a_failed_guard_compiles_a_variant_once():
+def test_a_failed_guard_compiles_a_specialisation_once():
     model, asked = chain_model(guards=(N - 4,)), []
     model._attach(None, specialise=lambda facts: asked.append(facts.extents) or chain_model(4))
     assert [model([0, 0, 0])[0], model([0] * 4)[0], model([0, 0, 0])[0]] == [28, 14, 28]
@@ -196,7 +196,7 @@ def test_only_no_sink_returns_to_the_host_between_launches(mode, logged, caplog)
 
 
 def test_code_for_another_cpu_is_never_run():
-    target = replace(Target.host(), cpu="future", features=("avx1024",))
+    target = replace(CpuTarget.host(), cpu="future", features=("avx1024",))
     model = Model(replace(chain_program(), target=target), RunSettings())
     with pytest.raises(DeviceError, match=r"compiled for future .* lacks avx1024"):
         model([1])

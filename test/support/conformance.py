@@ -11,7 +11,7 @@ import numpy as np
 import pytest
 from lamina import onnx_backend
 from lamina.dialects.common.diagnostics import verify
-from lamina.driver.interpretation import interpret_variants
+from lamina.driver.interpretation import interpret_specialisations
 from lamina.driver.sources.reading import load_module
 from lamina.frontend.onnx.tensors import TYPE_CODES
 from onnx import TensorProto, numpy_helper
@@ -72,7 +72,7 @@ def compiled_for(device):
 
 def interpreted_from_text(model, feeds):
     """Prints the imported graph, parses that, and interprets what comes back."""
-    return interpret_variants(
+    return interpret_specialisations(
         lambda facts: through_text(load_module(model, {}, facts=facts)), feeds
     )
 

@@ -6,7 +6,7 @@ from functools import cache
 import numpy as np
 from lamina.core.dtypes import I64
 from lamina.core.index import ceildiv, symbol
-from lamina.core.targets.cpu import Target
+from lamina.core.targets.cpu import CpuTarget
 from lamina.runtime.model import Model
 from lamina.runtime.program import Kernel, Launch, Place, Program, Region
 from lamina.runtime.settings import RunSettings
@@ -65,7 +65,7 @@ done:
 
 @cache
 def _code():
-    return assemble(REVERSE_AND_ADD, Target.host())
+    return assemble(REVERSE_AND_ADD, CpuTarget.host())
 
 
 def program_of(kernels, steps, arena_bytes=0, guards=()):
@@ -73,7 +73,7 @@ def program_of(kernels, steps, arena_bytes=0, guards=()):
     weights = Memory(8)
     weights.array((), I64)[...] = STEP
     signature = Signature((TensorSpec("x", (N,), I64),), (TensorSpec("y", (N,), I64),), guards)
-    return Program(Target.host(), signature, kernels, weights, tuple(steps), arena_bytes)
+    return Program(CpuTarget.host(), signature, kernels, weights, tuple(steps), arena_bytes)
 
 
 def chain_program(launches=2, grain=1, guards=()):

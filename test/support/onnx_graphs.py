@@ -26,7 +26,7 @@ class OnnxGraph:
         return self.rng.standard_normal(shape).astype(np.float32)
 
     def declare(self, name, dtype, shape):
-        """An input that has no feed. A string in ``shape`` is an open dimension."""
+        """An input that has no feed. A string in ``shape`` is a symbolic dimension."""
         code = helper.np_dtype_to_tensor_dtype(np.dtype(dtype))
         self.inputs.append(helper.make_tensor_value_info(name, code, shape))
         return name

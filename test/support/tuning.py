@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 import lamina
 import numpy as np
-from lamina.autotune.benchmark import Stand
+from lamina.autotune.benchmark import KernelBenchmark
 from lamina.autotune.machine import Machine
 from lamina.autotune.workload import workloads_of
 from lamina.dialects.settings import gpu_target_of, target_of
@@ -53,15 +53,15 @@ class Stopwatch:
     rule: object = any_change_wins
     """Gives the seconds of a schedule."""
     timed: list = field(default_factory=list)
-    """The name of the kernel, and its open dimensions, for each sample."""
+    """The name of the kernel, and its symbolic dimensions, for each sample."""
     compiled: dict = field(default_factory=dict)
     """The schedule of each code."""
 
     def install(self, monkeypatch, *spaces):
-        def seconds(stand, code):
-            space = stand.workload.space
-            self.timed.append((stand.workload.name, dict(stand.sizes)))
-            return self.rule(space, self.compiled.get(code, space.start), stand.sizes)
+        def seconds(benchmark, code):
+            space = benchmark.workload.space
+            self.timed.append((benchmark.workload.name, dict(benchmark.sizes)))
+            return self.rule(space, self.compiled.get(code, space.start), benchmark.sizes)
 
         def noting(compile):
             def compile_and_note(space, schedule):
@@ -70,7 +70,7 @@ class Stopwatch:
 
             return compile_and_note
 
-        monkeypatch.setattr(Stand, "seconds", seconds)
+        monkeypatch.setattr(KernelBenchmark, "seconds", seconds)
         for space in spaces or [CpuSpace]:
             monkeypatch.setattr(space, "compile", noting(space.compile))
         return self

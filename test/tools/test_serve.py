@@ -18,7 +18,7 @@ import llvmlite.binding as llvm
 import pytest
 from lamina.autotune.machine import Machine
 from lamina.autotune.protocol import TOKEN_VARIABLE
-from lamina.core.targets.cpu import Target
+from lamina.core.targets.cpu import CpuTarget
 from lamina.runtime.gpu.cuda.nvrtc import compile_cuda
 from lamina.runtime.system.jit import assemble
 from lamina.tools.serve import main
@@ -98,8 +98,8 @@ def test_two_clients_tune_at_once_and_a_third_gets_their_schedules(server, stopw
         script = f"""
 import sys; sys.path.insert(0, {str(Path(__file__).parents[1] / "support")!r})
 import lamina, sample_models, tuning
-from lamina.autotune.benchmark import Stand
-del Stand.seconds
+from lamina.autotune.benchmark import KernelBenchmark
+del KernelBenchmark.seconds
 model = lamina.compile({source}, kernel_tuning=True, kernel_tuning_steps=2,
                        kernel_selection=False, antares_codegen_server={server.address!r})
 print(tuning.kernel_texts(model))"""
@@ -150,7 +150,7 @@ def test_a_client_with_other_hardware_tunes_for_itself(server, stopwatch, caplog
 def test_antares_request_gives_llvm_and_queues_trials(server):
     status, source = server.ask("GET", "/", headers={"COMPUTE_V1": COMPUTE})
     assert status == 200
-    assert assemble(source, Target.host())
+    assert assemble(source, CpuTarget.host())
     assert any(x.name.startswith("lamina_") for x in llvm.parse_assembly(source).functions)
 
     known = len(records_in(server.cache))
@@ -181,7 +181,7 @@ def test_curl_gets_cuda_that_compiles_with_the_token_only(tmp_path, monkeypatch,
 
 def job(**changes):
     space, budget = only_space(SMALL), {"steps": 1, "seconds": 0}
-    machine = Machine(Target.host())
+    machine = Machine(CpuTarget.host())
     request = {
         "hardware": machine.name,
         "threads": machine.threads,

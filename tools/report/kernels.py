@@ -1,4 +1,4 @@
-"""Each kernel's formulas, schedule and code."""
+"""Each kernel's expressions, schedule and code."""
 
 from __future__ import annotations
 
@@ -24,7 +24,7 @@ from .schedules import outline
 
 
 @dataclass(frozen=True)
-class Formulas:
+class ComputeExpressions:
     """What only a ``te.kernel`` can tell, kept from before it is lowered to loops."""
 
     text: str
@@ -33,11 +33,11 @@ class Formulas:
     """The bytes of each, and the bytes of all the accesses to it."""
 
     @staticmethod
-    def of(kernel: te.KernelOp) -> Formulas:
+    def of(kernel: te.KernelOp) -> ComputeExpressions:
         block = kernel.body.block
         operands = [(plan.bytes_of(x), _loaded_bytes(x)) for x in block.args]
         operands += [(plan.bytes_of(x), plan.bytes_of(x)) for x in yielded(block)]
-        return Formulas(text_of(kernel), outline(kernel), operands)
+        return ComputeExpressions(text_of(kernel), outline(kernel), operands)
 
     def traffic(self, sizes: Mapping[str, int]) -> int | None:
         """The bytes that a launch must move: each operand once, or the part that a gather reads."""
@@ -57,15 +57,19 @@ class KernelRecord:
     """The model's nodes that each call computes."""
 
 
-def formulas_in(module: ModuleOp) -> dict[str, Formulas]:
-    return {x.sym_name.data: Formulas.of(x) for x in module.ops if isinstance(x, te.KernelOp)}
+def expressions_in(module: ModuleOp) -> dict[str, ComputeExpressions]:
+    return {
+        x.sym_name.data: ComputeExpressions.of(x) for x in module.ops if isinstance(x, te.KernelOp)
+    }
 
 
-def describe_kernels(module: ModuleOp, formulas: Mapping[str, Formulas]) -> list[KernelRecord]:
+def describe_kernels(
+    module: ModuleOp, expressions: Mapping[str, ComputeExpressions]
+) -> list[KernelRecord]:
     records: dict[str, KernelRecord] = {}
     for kernel in kernels_of(module):
         name = kernel.sym_name.data
-        known = formulas.get(name) or Formulas(text_of(kernel), "", [])
+        known = expressions.get(name) or ComputeExpressions(text_of(kernel), "", [])
         record = records[name] = KernelRecord(name, known.text, known.schedule)
         if isinstance(kernel, te.KernelOp) and not known.schedule:
             record.why_no_code = "It has no schedule yet."

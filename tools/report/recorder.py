@@ -24,20 +24,20 @@ from ...runtime.system.files import write_atomically
 from ..remarks import remarks_to
 from .graph import Graph
 from .history import History
-from .kernels import Formulas, describe_kernels, formulas_in
+from .kernels import ComputeExpressions, describe_kernels, expressions_in
 from .memory import describe_memory
 from .page import render
 from .timings import Limits, describe_profile
 
 ASSUMED_EXTENT = 64
-"""For an open dimension that no input settles."""
+"""For a symbolic dimension that no input settles."""
 
 _ERASES_GROUPS = "nn-to-te"
-_ERASE_FORMULAS = ("te-to-loops", "te-to-simt")
+_ERASE_EXPRESSIONS = ("te-to-loops", "te-to-simt")
 
 
 class Recorder(Observer):
-    """Keeps only the newest module's story, which is that of the variant that ran."""
+    """Keeps only the newest module's story, which is that of the specialisation that ran."""
 
     def __init__(self, title: str) -> None:
         self.title = title
@@ -78,8 +78,8 @@ class Recorder(Observer):
         data |= story.describe(sizes) if story else {}
         if self._run:
             profile, limits = self._run
-            formulas = story.formulas if story else {}
-            traffic = {name: kernel.traffic(given) for name, kernel in formulas.items()}
+            expressions = story.expressions if story else {}
+            traffic = {name: kernel.traffic(given) for name, kernel in expressions.items()}
             data |= {"profile": describe_profile(profile, traffic), "limits": limits}
         assumed = {name: size for name, size in sizes.items() if name not in given}
         return data | {"extents": given, "assumed": assumed}
@@ -91,13 +91,13 @@ class _Story:
     def __init__(self, module: ModuleOp) -> None:
         self.module, self.history = module, History(module)
         self.graph: Graph | None = None
-        self.formulas: dict[str, Formulas] = {}
+        self.expressions: dict[str, ComputeExpressions] = {}
 
     def keep_what_is_erased_by(self, step: ModulePass) -> None:
         if step.name == _ERASES_GROUPS:
             self.graph = self.graph or self._graph()
-        elif step.name in _ERASE_FORMULAS:
-            self.formulas |= formulas_in(self.module)
+        elif step.name in _ERASE_EXPRESSIONS:
+            self.expressions |= expressions_in(self.module)
 
     def extents(self, shapes: Mapping[str, tuple[int, ...]]) -> dict[str, int]:
         signature = function_signature(main_function(self.module))
@@ -118,8 +118,8 @@ class _Story:
             return data | {"graph": self.graph and self.graph.rows}
         graph = self.graph or self._graph()
         graph.name_kernels(module)
-        self.formulas |= formulas_in(module)
-        kernels = describe_kernels(module, self.formulas)
+        self.expressions |= expressions_in(module)
+        kernels = describe_kernels(module, self.expressions)
         memory = next(filter(None, (describe_memory(x, sizes) for x in functions(module))), None)
         return data | {"graph": graph.rows, "kernels": kernels, "memory": memory}
 

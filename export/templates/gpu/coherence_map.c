@@ -7,33 +7,33 @@ static bool overlap(Span a, Span b) {
   return a.region == b.region && max(a.offset, b.offset) < min(end_of(a), end_of(b));
 }
 
-static void append(Ledger *ledger, Span span, uint64_t holders) {
+static void append(CoherenceMap *coherence, Span span, uint64_t holders) {
   if (span.bytes <= 0) return;
-  if (ledger->count == ledger->capacity) {
-    const int64_t capacity = 2 * ledger->capacity + 16;
-    Piece *pieces = resized(ledger->pieces, (size_t)capacity * sizeof *pieces);
+  if (coherence->count == coherence->capacity) {
+    const int64_t capacity = 2 * coherence->capacity + 16;
+    Piece *pieces = resized(coherence->pieces, (size_t)capacity * sizeof *pieces);
     if (!pieces) return;
-    *ledger = (Ledger){pieces, ledger->count, capacity};
+    *coherence = (CoherenceMap){pieces, coherence->count, capacity};
   }
-  ledger->pieces[ledger->count++] = (Piece){span, holders};
+  coherence->pieces[coherence->count++] = (Piece){span, holders};
 }
 
-void record_write(Ledger *ledger, Span span, int gpu) {
+void record_write(CoherenceMap *coherence, Span span, int gpu) {
   if (GPUS == 1) return;
-  for (int64_t n = ledger->count - 1; n >= 0; n--) {
-    const Piece old = ledger->pieces[n];
+  for (int64_t n = coherence->count - 1; n >= 0; n--) {
+    const Piece old = coherence->pieces[n];
     if (!overlap(old.span, span)) continue;
-    ledger->pieces[n] = ledger->pieces[--ledger->count];
-    append(ledger, (Span){span.region, old.span.offset, span.offset - old.span.offset},
+    coherence->pieces[n] = coherence->pieces[--coherence->count];
+    append(coherence, (Span){span.region, old.span.offset, span.offset - old.span.offset},
            old.holders);
-    append(ledger, (Span){span.region, end_of(span), end_of(old.span) - end_of(span)}, old.holders);
+    append(coherence, (Span){span.region, end_of(span), end_of(old.span) - end_of(span)}, old.holders);
   }
-  append(ledger, span, UINT64_C(1) << gpu);
+  append(coherence, span, UINT64_C(1) << gpu);
 }
 
-Piece *find_missing(Ledger *ledger, Span span, int gpu) {
-  for (int64_t n = 0; n < ledger->count; n++) {
-    Piece *piece = &ledger->pieces[n];
+Piece *find_missing(CoherenceMap *coherence, Span span, int gpu) {
+  for (int64_t n = 0; n < coherence->count; n++) {
+    Piece *piece = &coherence->pieces[n];
     if (!(piece->holders >> gpu & 1) && overlap(piece->span, span)) return piece;
   }
   return NULL;

@@ -74,11 +74,11 @@ _Static_assert(GPUS <= 64, "a piece has one bit for each GPU");
 typedef struct {
   Piece *pieces;
   int64_t count, capacity;
-} Ledger;
+} CoherenceMap;
 
-void record_write(Ledger *ledger, Span span, int gpu);
+void record_write(CoherenceMap *coherence, Span span, int gpu);
 /* A piece of `span` that `gpu` lacks, or null. */
-Piece *find_missing(Ledger *ledger, Span span, int gpu);
+Piece *find_missing(CoherenceMap *coherence, Span span, int gpu);
 
 typedef struct {
   char *address;

@@ -15,7 +15,7 @@ typedef struct {
 struct Workspace {
   Device *device;
   Queue queue;
-  Ledger ledger;
+  CoherenceMap coherence;
   char *bases[GPUS][REGIONS + 1];
   Block blocks[GPUS][REGIONS + 1];
   Status *statuses[GPUS];
@@ -51,14 +51,14 @@ void free_workspace(Workspace *workspace) {
       free_buffer(workspace->blocks[gpu][region].address);
     free_buffer(workspace->statuses[gpu]);
   }
-  free(workspace->ledger.pieces);
+  free(workspace->coherence.pieces);
   free(workspace);
 }
 
 void begin_call(Workspace *workspace) {
   Queue *queue = &workspace->queue;
   workspace->callers_gpu = switch_to(0);
-  workspace->ledger.count = 0;
+  workspace->coherence.count = 0;
   queue->has_committed = false;
   if (workspace->is_on_default_stream) return;
   /* The caller may have queued the inputs on the default stream. */
@@ -86,7 +86,7 @@ void reserve_region(Workspace *workspace, int region, int64_t bytes) {
 void bind_region(Workspace *workspace, int region, void *address, int64_t bytes) {
   workspace->bases[0][region] = address;
   for (int gpu = 1; gpu < GPUS; gpu++) reserve_on(workspace, gpu, region, bytes);
-  if (region < OUTPUT(0)) record_write(&workspace->ledger, (Span){region, 0, bytes}, 0);
+  if (region < OUTPUT(0)) record_write(&workspace->coherence, (Span){region, 0, bytes}, 0);
 }
 
 static Operand locate(const Workspace *workspace, int gpu, Span span) {
@@ -105,7 +105,7 @@ static void add_copy(Workspace *workspace, int lane, int source_gpu, Operand fro
 /* Brings the newest content of a span to a lane's GPU. */
 static void fetch(Workspace *workspace, int lane, Span span) {
   const int gpu = gpu_of(lane);
-  for (Piece *piece; (piece = find_missing(&workspace->ledger, span, gpu));) {
+  for (Piece *piece; (piece = find_missing(&workspace->coherence, span, gpu));) {
     const int holder = __builtin_ctzll(piece->holders);
     add_copy(workspace, lane, holder, locate(workspace, holder, piece->span),
              locate(workspace, gpu, piece->span));
@@ -171,7 +171,7 @@ void enqueue(Workspace *workspace, const Launch *launch) {
   else
     enqueue_kernel(workspace, lane, launch);
   for (int n = 0; n < kernel->outputs; n++)
-    record_write(&workspace->ledger, launch->buffers[kernel->inputs + n], launch->gpu);
+    record_write(&workspace->coherence, launch->buffers[kernel->inputs + n], launch->gpu);
 }
 
 /* Also after another failure, which must not leave a status for the next call to find. */
@@ -247,5 +247,5 @@ void read_span(Workspace *workspace, Span span, void *to) {
 void write_span(Workspace *workspace, Span span, const void *from) {
   transfer(workspace, (void *)locate(workspace, 0, span).value, from, span.bytes,
            gpuMemcpyHostToDevice);
-  record_write(&workspace->ledger, span, 0);
+  record_write(&workspace->coherence, span, 0);
 }

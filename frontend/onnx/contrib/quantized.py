@@ -177,7 +177,7 @@ def dynamic_lstm(
     )
     return lstm(
         *(x, *weights, bias, lengths, initial_h, initial_c, peepholes),
-        before_product=lambda operand: dequantize(*dynamic_quantize(operand)),
+        before_contraction=lambda operand: dequantize(*dynamic_quantize(operand)),
         **{"direction": "forward", "input_forget": 0, **attributes},
     )
 

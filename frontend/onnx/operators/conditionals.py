@@ -1,4 +1,4 @@
-"""``If``. It runs natively where both branches can, and otherwise has a variant for each."""
+"""``If``. It runs natively where both branches can, and otherwise has a specialisation for each."""
 
 from __future__ import annotations
 
@@ -30,9 +30,9 @@ def if_(
     counts = len(then_branch.output), len(else_branch.output)
     require(counts[0] == counts[1], f"its branches give {counts[0]} and {counts[1]} outputs")
     branches = (partial(node.inline, body, []) for body in (then_branch, else_branch))
-    # With the extents of a variant, the branch that is not taken may make no sense.
-    is_variant = bool(model_graph(node.graph).measures.facts)
-    return tuple(conditional(as_flag(condition), *branches, may_be_invalid=is_variant))
+    # With the extents of a specialisation, the branch that is not taken may make no sense.
+    is_specialisation = bool(model_graph(node.graph).measures.facts)
+    return tuple(conditional(as_flag(condition), *branches, may_be_invalid=is_specialisation))
 
 
 def conditional(
@@ -100,5 +100,5 @@ def _joint_shape(condition: Tensor, a: Tensor, b: Tensor, what: str) -> Shape:
     measured = measures.measure(chosen)
     shape = tuple(measured.get(axis, x) for axis, (x, _) in enumerate(pairs))
     if any(isinstance(extent, int) for extent in measured.values()):
-        raise NotNativeError(f"{what} has a variant's shape, which suits one branch only")
+        raise NotNativeError(f"{what} has a specialisation's shape, which suits one branch only")
     return shape

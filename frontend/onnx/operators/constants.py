@@ -75,7 +75,7 @@ def _range_length(start: Tensor, limit: Tensor, delta: Tensor) -> Index:
     if is_float(start.dtype):
         first, step = elements(start, "start")[0], elements(delta, "delta")[0]
         if small_constant(limit) is None and first % 1 == step % 1 == 0 and step > 0:
-            # Whole steps can count up to an open dimension.
+            # Whole steps can count up to a symbolic dimension.
             return _range_length(*(x.apply("ceil").astype(I64) for x in (start, limit, delta)))
         last = elements(limit, "limit")[0]
         require(step and math.isfinite(last - first + step), "the range must be finite")

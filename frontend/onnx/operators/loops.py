@@ -39,11 +39,11 @@ from .conditionals import conditional
 rule = RuleTable()
 
 _FIRST_STEPS = 16
-"""How far a loop is first unrolled if the data end it. Each further variant doubles that."""
+"""How far a loop is first unrolled if the data end it. Each further specialisation doubles that."""
 
 
 def _proven(condition: Value) -> bool | None:
-    """Unlike ``truth_of``, it never takes an open dimension to be large."""
+    """Unlike ``truth_of``, it never takes a symbolic dimension to be large."""
     known = small_constant(as_flag(condition))
     return None if known is None else bool(known)
 
@@ -90,7 +90,7 @@ class _Loop:
         try:
             return self._with_steps()
         except InvalidModelError as error:
-            # With the extents of a variant, a body that never runs may make no sense.
+            # With the extents of a specialisation, a body that never runs may make no sense.
             roll_back()
             starts = self._within_limit(self.condition, 0)
             if _proven(starts) or not graph.measures.facts:
@@ -128,7 +128,7 @@ class _Loop:
         return self.limit is not None and not isinstance(self.count, int)
 
     def _with_measured_limit(self) -> _Loop:
-        """A variant is then for a number of steps, however many ways the data have to give it."""
+        """A specialisation is then for a number of steps, however the data come to give it."""
         graph, count = self.node.graph, self.count
         measures = model_graph(graph).measures
         is_data = count is None or any(map(measures.is_measured, free_names(count)))
@@ -138,7 +138,7 @@ class _Loop:
         return replace(self, limit=graph.extents([steps], ()))
 
     def _unrolled(self) -> list[Value] | None:
-        """None unless a few steps are known to run, whatever the open dimensions are."""
+        """None unless a few steps are known to run, whatever the symbolic dimensions are."""
         if self._has_open_limit:
             return None
         most, carried = self.count, len(self.initial)
@@ -154,7 +154,8 @@ class _Loop:
     def _unrolled_until_told(self) -> list[Value] | None:
         """Each step is a conditional, which passes its states on once the loop has ended.
 
-        None if only an open limit ends it: a variant for each count then has no conditionals.
+        None if only an open limit ends it: a specialisation for each count then has no
+        conditionals.
         """
         graph, most, carried = model_graph(self.node.graph), self.count, len(self.initial)
         flag = self._within_limit(self.condition, 0)

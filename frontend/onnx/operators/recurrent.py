@@ -51,7 +51,7 @@ class _Direction:
     recurrence_bias: Tensor
     activations: Sequence[Activation]
     bound: float | None
-    before_product: Activation
+    before_contraction: Activation
 
     def gates(self, joined: Tensor) -> list[Tensor]:
         hidden = fixed(self.recurrence.shape[0], "hidden_size")
@@ -61,7 +61,7 @@ class _Direction:
     def recur(self, hidden: Tensor, gates: range) -> Tensor:
         columns = gates.start * hidden.shape[1], len(gates) * hidden.shape[1]
         weight = self.recurrence.narrow(1, *columns)
-        return self.before_product(hidden) @ weight + self.recurrence_bias.narrow(0, *columns)
+        return self.before_contraction(hidden) @ weight + self.recurrence_bias.narrow(0, *columns)
 
     def activate(self, which: int, x: Tensor) -> Tensor:
         return self.activations[which](
@@ -97,11 +97,11 @@ def _recurrence(
     activations: Sequence[str] | None = None,
     activation_alpha: Sequence[float] = (),
     activation_beta: Sequence[float] = (),
-    before_product: Activation = lambda x: x,
+    before_contraction: Activation = lambda x: x,
 ) -> tuple[Tensor, ...]:
     """Every step's hidden state, followed by each final state.
 
-    A quantised layer rounds what it multiplies by its weights, with ``before_product``.
+    A quantised layer rounds what it multiplies by its weights, with ``before_contraction``.
     """
     x, weight, recurrence, bias, lengths = inputs
     require_choice("direction", direction, ("forward", "reverse", "bidirectional"))
@@ -135,8 +135,10 @@ def _recurrence(
     for side, is_backward in enumerate(backwards):
         input_bias, recurrence_bias = pieces(take(bias, 0, side), 0, [width, width])
         matrix = take(recurrence, 0, side)
-        own = _Direction(side, matrix, recurrence_bias, chosen[side * each :], clip, before_product)
-        projected = before_product(sequence) @ take(weight, 0, side) + input_bias
+        own = _Direction(
+            side, matrix, recurrence_bias, chosen[side * each :], clip, before_contraction
+        )
+        projected = before_contraction(sequence) @ take(weight, 0, side) + input_bias
         states = [take(state, 0, side) for state in starts]
         results.append(_run(partial(cell, own), projected, states, lengths, is_backward))
     every_step, *finals = (stack(parts, 0).astype(x.dtype) for parts in zip(*results, strict=True))

@@ -28,7 +28,7 @@ def _like(values: Sequence[Tensor], states: Sequence[Tensor]) -> list[Tensor]:
 
 @rule("lamina::cond")
 def cond(predicate: Tensor, then: Body, otherwise: Body, *, node: Context) -> list[Tensor]:
-    """Where the branches differ in shape or measure one, a variant serves the second."""
+    """Where the branches differ in shape or measure one, a specialisation serves the second."""
     graph, flag = source_graph(node.graph), _flag(predicate)
     if (known := graph.known(flag)) is not None:
         return then() if known else otherwise()

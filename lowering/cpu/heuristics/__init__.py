@@ -1,42 +1,42 @@
-"""The default schedule of a kernel, derived from its formulas and the target."""
+"""The default schedule of a kernel, derived from its expressions and the target."""
 
 from __future__ import annotations
 
 from dataclasses import replace
 
 from ....core.index import estimate
-from ....core.targets.cpu import Target
+from ....core.targets.cpu import CpuTarget
 from ....dialects.te import Nest
 from ....dialects.te.accesses import box_conditions
-from ....dialects.te.stage_graph import Program, Stage
+from ....dialects.te.stage_graph import Stage, StageGraph
 from .placement import Placer
-from .tasks import Sizes, inner_order, plain_tasks, product_tasks, streams_panels
+from .tasks import Sizes, contraction_tasks, inner_order, plain_tasks, streams_panels
 from .tiles import Tiled, choose_tile
 
 
-def default_schedule(program: Program, target: Target, *, plain: bool = False) -> list[Nest]:
+def default_schedule(program: StageGraph, target: CpuTarget, *, plain: bool = False) -> list[Nest]:
     """A nest for each stage. A ``plain`` one computes a single vector at a time."""
     *earlier, root = program.stages
     is_serial = not set(program.outputs) <= set(root.results)
 
     def tile(stage: Stage) -> Tiled:
         # The borders of padding get loops of their own, so only its inside decides the tile.
-        is_cut = (stage is not root or is_serial) and box_conditions(stage.formulas) is not None
-        formulas = stage.formulas[0].parts[:1] if is_cut else stage.likely_formulas
-        return choose_tile(stage.shape, formulas, target, may_fuse=not earlier, plain=plain)
+        is_cut = (stage is not root or is_serial) and box_conditions(stage.expressions) is not None
+        expressions = stage.expressions[0].parts[:1] if is_cut else stage.likely_expressions
+        return choose_tile(stage.shape, expressions, target, may_fuse=not earlier, plain=plain)
 
     tiled = {stage: tile(stage) for stage in program.stages}
     if is_serial:
         return [_in_order(tiled[stage]) for stage in program.stages]
     sizes, operands = Sizes.guess(root.shape), tiled[root].operands
     if not earlier and operands:
-        return [product_tasks(root, tiled[root], target, sizes, copies_columns=False)]
+        return [contraction_tasks(root, tiled[root], target, sizes, copies_columns=False)]
     if not earlier:
         return [plain_tasks(root, tiled[root], sizes)]
     placer = Placer(program, tiled, target, sizes)
     if operands and operands[0].tensor in program.inputs:
         copies = operands[1].tensor not in program.inputs
-        nest = product_tasks(root, tiled[root], target, sizes, copies_columns=copies)
+        nest = contraction_tasks(root, tiled[root], target, sizes, copies_columns=copies)
     else:
         nest = placer.tasks()
     depths = placer.depths(nest)

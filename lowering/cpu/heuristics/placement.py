@@ -7,9 +7,9 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 from ....core.index import product
-from ....core.targets.cpu import Target
+from ....core.targets.cpu import CpuTarget
 from ....dialects.te import Nest
-from ....dialects.te.stage_graph import Program, Stage
+from ....dialects.te.stage_graph import Stage, StageGraph
 from ....dialects.te.terms import Load
 from ....passes.panels import MEMORY_BYTES_PER_CYCLE
 from ...work import SMALLEST_TASK
@@ -22,10 +22,10 @@ NOMINAL_CORES = 4
 """Tasks never depend on the real number, or results would."""
 
 LONG = 4096
-"""What an open dimension is taken to be, to see whether a choice of tasks still suits it."""
+"""What a symbolic dimension is taken to be, to see whether a choice of tasks still suits it."""
 
 PART_OF_A_WIDTH = 1.3
-"""How much slower a product is there: finding each row divides by a width that is not constant."""
+"""How much slower a contraction is there: finding each row divides by a symbolic width."""
 
 ROW_BLOCK = 2048
 """Elements to make at once: enough to overlap rows' latencies, and few enough for the L1 cache."""
@@ -33,7 +33,7 @@ ROW_BLOCK = 2048
 
 class Placer:
     def __init__(
-        self, program: Program, tiled: Mapping[Stage, Tiled], target: Target, sizes: Sizes
+        self, program: StageGraph, tiled: Mapping[Stage, Tiled], target: CpuTarget, sizes: Sizes
     ) -> None:
         self.program, self.tiled, self.target, self.sizes = program, tiled, target, sizes
         *self.earlier, self.root = program.stages
@@ -49,7 +49,7 @@ class Placer:
             work = self.work_in_steps(run, 1)
             self.repeated.append({x for x in work if work[x] > self.whole[x] * 1.05})
         if self.tiles:
-            # Narrower than a whole panel, an earlier product would lose its vectors.
+            # Narrower than a whole panel, an earlier contraction would lose its vectors.
             self.repeated[-1] |= {x for x in self.earlier if self._unit(x) > 1}
 
     def work_in_steps(self, run: int, step: int) -> dict[Stage, float]:
@@ -98,7 +98,7 @@ class Placer:
         return 2 * self.target.vector_bytes / MEMORY_BYTES_PER_CYCLE if is_far else 0
 
     def _slowing(self, stage: Stage, box: Sequence[int]) -> float:
-        """A product's rows may be the pixels of an image, and a box may cut its width."""
+        """A contraction's rows may be the pixels of an image, and a box may cut its width."""
         if not (tiled := self.tiled[stage]).operands:
             return 1
         whole = self.whole_boxes[stage]

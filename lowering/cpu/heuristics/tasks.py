@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 
 from ....core.index import Index, ceildiv, evaluate, free_names, product
 from ....core.shapes import Shape
-from ....core.targets.cpu import Target
+from ....core.targets.cpu import CpuTarget
 from ....dialects.te import Nest, terms
 from ....dialects.te.accesses import panel_width
 from ....dialects.te.stage_graph import Stage, axis_name
@@ -20,7 +20,7 @@ MOST_TASKS = 96
 """Enough to balance many cores, for a kernel that has the work."""
 
 FEWEST_TASKS = 16
-"""With fewer, a product would end with one core working and the others waiting."""
+"""With fewer, a contraction would end with one core working and the others waiting."""
 
 MIN_ROW_TILES = 24
 """Tiles that should use a panel each time it is fetched from memory."""
@@ -30,7 +30,10 @@ TYPICAL_LENGTH = 128
 
 @dataclass(frozen=True)
 class Sizes:
-    """Guesses at the open dimensions. A batch is taken to be 1, the case with least to share."""
+    """Guesses at the symbolic dimensions.
+
+    A batch is taken to be 1, the case with least to share.
+    """
 
     symbols: Mapping[str, int]
     others: int = TYPICAL_LENGTH
@@ -74,7 +77,7 @@ def with_tasks(
 
 
 def inner_order(tiled: Tiled) -> list[int]:
-    """A product takes all its rows past one panel of columns, which then stays in cache."""
+    """A contraction takes all its rows past one panel of columns, which then stays in cache."""
     order = list(range(len(tiled.nest.axes)))
     return [*order[:-2], order[-1], order[-2]] if tiled.operands else order
 
@@ -109,8 +112,8 @@ def _steps(
     return {run: steps[run] for run in order}
 
 
-def product_tasks(
-    stage: Stage, tiled: Tiled, target: Target, sizes: Sizes, *, copies_columns: bool
+def contraction_tasks(
+    stage: Stage, tiled: Tiled, target: CpuTarget, sizes: Sizes, *, copies_columns: bool
 ) -> Nest:
     """Keeps one operand in a core's cache, and streams the other past it once."""
     assert tiled.operands is not None
@@ -152,11 +155,13 @@ def streams_panels(tiled: Tiled) -> bool:
     return panel_width(tiled.operands[1], axis_name(nest.axes[-1][-1])) == nest.tile[-1]
 
 
-def _parts(stage: Stage, tiled: Tiled, target: Target) -> int:
+def _parts(stage: Stage, tiled: Tiled, target: CpuTarget) -> int:
     """Into how many parts a sum must go for a panel, and the next one, to stay in cache."""
-    term, *others = terms.reductions(*stage.formulas)
+    term, *others = terms.reductions(*stage.expressions)
     (_, first), depth, width = term.axes[0], tiled.depth, tiled.nest.tile[-1]
-    is_plain = not others and not any(isinstance(x, terms.If) for x in terms.walk(*stage.formulas))
+    is_plain = not others and not any(
+        isinstance(x, terms.If) for x in terms.walk(*stage.expressions)
+    )
     if not (is_plain and isinstance(depth, int) and isinstance(first, int)):
         return 1
     needed = math.ceil(depth * width * term.dtype.itemsize / (target.l2_bytes / 4))

@@ -17,7 +17,7 @@ from ....core.index import (
     var,
 )
 from ....core.shapes import Shape, estimated_size, next_power_of_two, unflatten
-from ....core.targets.cpu import Target
+from ....core.targets.cpu import CpuTarget
 from ....dialects.te import Nest, terms
 from ....dialects.te.accesses import offset_of, panel_width, stride_of
 from ....dialects.te.stage_graph import axis_name
@@ -43,20 +43,20 @@ class Tiled:
 
     nest: Nest
     operands: tuple[Load, Load] | None = None
-    """For a product, whose last two runs are its rows and its columns: what each of those reads."""
+    """For a contraction, whose last two fused axes are its rows and columns: what each reads."""
     depth: Index = 1
-    """The terms in a product's sum."""
+    """The terms in a contraction's sum."""
 
 
 def choose_tile(
-    shape: Shape, formulas: Sequence[Term], target: Target, *, may_fuse: bool, plain: bool
+    shape: Shape, expressions: Sequence[Term], target: CpuTarget, *, may_fuse: bool, plain: bool
 ) -> Tiled:
     """``may_fuse`` says that the stage and all that it reads are whole tensors."""
     live = [axis for axis, extent in enumerate(shape) if extent != 1]
-    runs = _fused_runs(shape, live, formulas) if may_fuse else [(axis,) for axis in live]
-    heaviest = max(terms.reductions(*formulas), key=_reduction_size, default=None)
-    widest = max((x.dtype for x in (*formulas, heaviest) if x), key=lambda dtype: dtype.itemsize)
-    chooser = _Chooser(shape, formulas, runs, target, vector_lanes(target, widest))
+    runs = _fused_runs(shape, live, expressions) if may_fuse else [(axis,) for axis in live]
+    heaviest = max(terms.reductions(*expressions), key=_reduction_size, default=None)
+    widest = max((x.dtype for x in (*expressions, heaviest) if x), key=lambda dtype: dtype.itemsize)
+    chooser = _Chooser(shape, expressions, runs, target, vector_lanes(target, widest))
     tiled = chooser.reduction(heaviest) if heaviest else chooser.elementwise()
     nest = tiled.nest
     if plain:
@@ -73,9 +73,9 @@ def _reduction_size(term: Reduce) -> int:
     return estimated_size([extent for _, extent in term.axes])
 
 
-def _fused_runs(shape: Shape, live: Sequence[int], formulas: Sequence[Term]) -> list[Run]:
+def _fused_runs(shape: Shape, live: Sequence[int], expressions: Sequence[Term]) -> list[Run]:
     """Joins neighbouring axes that every load steps through as one."""
-    parts = list(terms.walk(*formulas))
+    parts = list(terms.walk(*expressions))
     offsets = [offset_of(x) for x in parts if isinstance(x, Load)]
     fixed = free_names(*(e for x in parts if not isinstance(x, Load) for e in x.expressions))
     runs: list[Run] = []
@@ -106,9 +106,9 @@ def _divisor_near(count: Index, most: int) -> int:
 @dataclass(frozen=True)
 class _Chooser:
     shape: Shape
-    formulas: Sequence[Term]
+    expressions: Sequence[Term]
     runs: Sequence[Run]
-    target: Target
+    target: CpuTarget
     lanes: int
 
     def extents(self, run: Run) -> dict[str, Index]:
@@ -132,7 +132,7 @@ class _Chooser:
 
     def period(self, run: Run) -> int:
         """A short tile in which every choice by the position along ``run`` is decided."""
-        choices = (x for x in terms.walk(*self.formulas) if isinstance(x, terms.Choose))
+        choices = (x for x in terms.walk(*self.expressions) if isinstance(x, terms.Choose))
         name, extent = axis_name(run[0]), self.extent(run)
         atoms = {atom for choice in choices for atom in atoms_in(choice.index)}
         own = [atom for atom in atoms if name in free_names(atom.expr)]
@@ -143,7 +143,7 @@ class _Chooser:
         if not self.runs:
             return Tiled(Nest())
         *outer, last = self.runs
-        loads, tile = terms.loads(*self.formulas), [1] * len(outer)
+        loads, tile = terms.loads(*self.expressions), [1] * len(outer)
         periods = [self.period(run) for run in outer]
         if 1 < math.prod(periods) <= MAX_UNROLLED_CHOICES:
             return Tiled(Nest(tuple(self.runs), (*periods, self.lanes), lanes=self.lanes))
@@ -155,11 +155,11 @@ class _Chooser:
                 if is_square and _lane_stride(load, self.extents(run), self.lanes) == 1:
                     tile[number] = self.lanes  # A square of it can be transposed in registers.
                     return Tiled(Nest(tuple(self.runs), (*tile, self.lanes), lanes=self.lanes))
-        instructions = estimate(operations(self.formulas, INSTRUCTIONS))
+        instructions = estimate(operations(self.expressions, INSTRUCTIONS))
         _, lanes = self.best_lanes(loads, self.extents(last))
         if instructions > 2 * len(loads):  # Arithmetic on whole vectors pays for gathering them.
             lanes = min(self.lanes, next_power_of_two(estimate(self.extent(last))))
-        has_branch = any(isinstance(x, terms.If) for x in terms.walk(*self.formulas))
+        has_branch = any(isinstance(x, terms.If) for x in terms.walk(*self.expressions))
         most = 1 if instructions > 60 else 2 if instructions > 16 or has_branch else 4
         vectors = _divisor_near(self.vectors(last, lanes), most)
         return Tiled(Nest(tuple(self.runs), (*tile, vectors * lanes), lanes=lanes))
@@ -241,7 +241,7 @@ def _steps_apart(load: Load, row: str, term: Reduce, height: int) -> int | None:
 
 
 def _share_panels(loads: Sequence[Load], outer: Run, inner: Run) -> bool:
-    """Whether two runs are a product's columns, which a reshape has cut in two."""
+    """Whether two runs are a contraction's columns, which a reshape has cut in two."""
     readers = [[x for x in loads if _depends(x, run)] for run in (outer, inner)]
     return readers[0] == readers[1] and 0 < len(readers[0]) < len(loads)
 

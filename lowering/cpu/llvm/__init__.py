@@ -8,7 +8,7 @@ from functools import cache
 
 import llvmlite.binding as llvm
 
-from ....core.targets.cpu import Target
+from ....core.targets.cpu import CpuTarget
 from ....dialects import plan, simd, te
 from ....passes.simd.expand_math import expand_math
 from ....runtime.kernel import KERNEL_SYMBOL, KernelCode
@@ -19,12 +19,12 @@ from .translate import add_kernel, extents_of
 
 Kernel = te.KernelOp | plan.RoutineOp | simd.KernelOp
 
-_machine = cache(Target.machine)
+_machine = cache(CpuTarget.machine)
 """Its first kernel fills its tables, which takes longer than a small kernel does."""
 
 
 def compile_kernel(
-    kernel: Kernel, schedule: Sequence[te.Nest] | None, target: Target, *, optimise: bool = True
+    kernel: Kernel, schedule: Sequence[te.Nest] | None, target: CpuTarget, *, optimise: bool = True
 ) -> KernelCode:
     """Native code for ``kernel``, which is left as it is. ``schedule`` has a nest per stage."""
     loops = _as_loops(kernel, schedule, target)
@@ -37,29 +37,31 @@ def describe_kernel(loops: simd.KernelOp, code: bytes) -> KernelCode:
     return KernelCode(code, extents_of(loops), *sizes)
 
 
-def compile_together(kernels: Mapping[str, Kernel], target: Target) -> tuple[str, bytes]:
+def compile_together(kernels: Mapping[str, Kernel], target: CpuTarget) -> tuple[str, bytes]:
     """One module that exports the kernels under these names: its LLVM IR, and its object."""
     loops = {name: _as_loops(kernel, None, target) for name, kernel in kernels.items()}
     with _llvm_module(loops, target) as module:
         return str(module), _machine(target, True).emit_object(module)
 
 
-def emit_llvm(kernels: Iterable[Kernel], target: Target) -> str:
+def emit_llvm(kernels: Iterable[Kernel], target: CpuTarget) -> str:
     with _llvm_module(_by_name(kernels, target), target) as module:
         return str(module)
 
 
-def emit_assembly(kernels: Iterable[Kernel], target: Target) -> str:
+def emit_assembly(kernels: Iterable[Kernel], target: CpuTarget) -> str:
     with _llvm_module(_by_name(kernels, target), target) as module:
         return _machine(target, True).emit_assembly(module)
 
 
-def _by_name(kernels: Iterable[Kernel], target: Target) -> dict[str, simd.KernelOp]:
+def _by_name(kernels: Iterable[Kernel], target: CpuTarget) -> dict[str, simd.KernelOp]:
     # Prefixed, since a kernel may be named after the C function that it calls.
     return {f"lamina_{x.sym_name.data}": _as_loops(x, None, target) for x in kernels}
 
 
-def _as_loops(kernel: Kernel, schedule: Sequence[te.Nest] | None, target: Target) -> simd.KernelOp:
+def _as_loops(
+    kernel: Kernel, schedule: Sequence[te.Nest] | None, target: CpuTarget
+) -> simd.KernelOp:
     if isinstance(kernel, simd.KernelOp):
         return kernel
     if isinstance(kernel, plan.RoutineOp):
@@ -71,7 +73,7 @@ def _as_loops(kernel: Kernel, schedule: Sequence[te.Nest] | None, target: Target
 
 @contextmanager
 def _llvm_module(
-    kernels: Mapping[str, simd.KernelOp], target: Target, optimise: bool = True
+    kernels: Mapping[str, simd.KernelOp], target: CpuTarget, optimise: bool = True
 ) -> Iterator[llvm.ModuleRef]:
     machine = _machine(target, optimise)
     source = ir.Module(target.triple, str(machine.target_data))

@@ -10,7 +10,7 @@ from xdsl.dialects import arith, math, scf, vector
 from xdsl.dialects.builtin import FloatAttr, IntegerAttr
 from xdsl.ir import Attribute, Block, Operation, Region, SSAValue
 
-from ....core.targets.cpu import Target
+from ....core.targets.cpu import CpuTarget
 from ....dialects import simd
 from ....dialects.common.diagnostics import place_of
 from ....dialects.common.xdsl_workarounds import every_op, operands_of, result_of
@@ -76,12 +76,12 @@ _LIBRARY = {
 
 
 def extents_of(kernel: simd.KernelOp) -> tuple[str, ...]:
-    """The open dimensions that the kernel reads, in the order that it takes them."""
+    """The symbolic dimensions that the kernel reads, in the order that it takes them."""
     ops = (op for op in every_op(kernel) if type(op) is simd.ExtentOp)
     return tuple(sorted({str(op.of_symbol.data) for op in ops}))
 
 
-def add_kernel(module: ir.Module, kernel: simd.KernelOp, symbol: str, target: Target) -> None:
+def add_kernel(module: ir.Module, kernel: simd.KernelOp, symbol: str, target: CpuTarget) -> None:
     """Defines ``symbol`` as ``runtime.kernel`` describes it: a loop that calls the task."""
     task = f"{symbol}.task"
     extents = _Translator(module, kernel, task, target).extents
@@ -102,7 +102,9 @@ def add_kernel(module: ir.Module, kernel: simd.KernelOp, symbol: str, target: Ta
 
 
 class _Translator:
-    def __init__(self, module: ir.Module, kernel: simd.KernelOp, name: str, target: Target) -> None:
+    def __init__(
+        self, module: ir.Module, kernel: simd.KernelOp, name: str, target: CpuTarget
+    ) -> None:
         block, extents, self.target = kernel.body.block, extents_of(kernel), target
         types = [I64, *[POINTER] * len(block.args), *[I64] * len(extents)]
         self.b = Instructions(module, name, I32, types, "internal")

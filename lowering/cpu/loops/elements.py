@@ -19,16 +19,16 @@ from .memory import Buffer
 from .tile import Point, Tile
 
 
-def store_tile(tile: Tile, formulas: Sequence[Term], buffers: Sequence[Buffer]) -> None:
+def store_tile(tile: Tile, expressions: Sequence[Term], buffers: Sequence[Buffer]) -> None:
     def store(version: Tile) -> Sequence[Value]:
         for point in tile.points:
             # All are computed before one is stored, since an output may replace an input.
-            values = [version.value(formula, point) for formula in formulas]
+            values = [version.value(expression, point) for expression in expressions]
             for value, buffer in zip(values, buffers, strict=True):
                 buffer.store(value, _offset(buffer, point), point.mask)
         return ()
 
-    indices, paddings = tile.context.indices, _paddings(formulas)
+    indices, paddings = tile.context.indices, _paddings(expressions)
     if not (conditions := _clear_of(paddings, tile)):
         store(tile)
         return
@@ -37,10 +37,10 @@ def store_tile(tile: Tile, formulas: Sequence[Term], buffers: Sequence[Buffer]) 
     indices.builder.branch(indices.holds(conditions), lambda: store(clear), lambda: store(tile))
 
 
-def _paddings(formulas: Sequence[Term]) -> list[terms.If]:
-    if terms.reductions(*formulas):
+def _paddings(expressions: Sequence[Term]) -> list[terms.If]:
+    if terms.reductions(*expressions):
         return []
-    branches = [term for term in terms.walk(*formulas) if isinstance(term, terms.If)]
+    branches = [term for term in terms.walk(*expressions) if isinstance(term, terms.If)]
     nested = set(terms.walk(*(side for term in branches for side in term.parts)))
     return [term for term in branches if not term.otherwise.names and term not in nested]
 
@@ -64,9 +64,9 @@ def _offset(buffer: Buffer, point: Point) -> Index:
     return buffer.offset([point.at[axis_name(axis)] for axis in range(len(point.at))])
 
 
-def splittable_sum(formulas: Sequence[Term], parts: int) -> terms.Reduce:
-    sums = terms.reductions(*formulas)
-    branches = [term for term in terms.walk(*formulas) if isinstance(term, terms.If)]
+def splittable_sum(expressions: Sequence[Term], parts: int) -> terms.Reduce:
+    sums = terms.reductions(*expressions)
+    branches = [term for term in terms.walk(*expressions) if isinstance(term, terms.If)]
     if (
         len(sums) != 1
         or terms.reductions(*branches)
@@ -96,7 +96,9 @@ class Part:
         body = terms.Substitution(inside, depth=len(self.whole.axes))(self.whole.body)
         return terms.Reduce(body.dtype, self.whole.kind, ((name, length), *others), body)
 
-    def store_tile(self, tile: Tile, formulas: Sequence[Term], buffers: Sequence[Buffer]) -> None:
+    def store_tile(
+        self, tile: Tile, expressions: Sequence[Term], buffers: Sequence[Buffer]
+    ) -> None:
         indices, term, points = tile.context.indices, self.term, tile.points
         own = [
             tile.value(term, p).spread(indices.lanes(free_names(*p.at.values()))) for p in points
@@ -112,7 +114,7 @@ class Part:
 
         def finish() -> None:
             known = {p.key(self.whole): total for p, total in zip(points, totals, strict=True)}
-            store_tile(Tile(tile.context, points, known), formulas, buffers)
+            store_tile(Tile(tile.context, points, known), expressions, buffers)
 
         totals = indices.builder.branch(indices.holds([self.number - 1]), with_earlier, lambda: own)
         indices.choose(self.count - 2 - self.number, keep, finish)

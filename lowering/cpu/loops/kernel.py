@@ -16,8 +16,8 @@ from ....dialects import simd
 from ....dialects.simd.builder import Builder, Value
 from ....dialects.te import Nest, terms
 from ....dialects.te.accesses import box_conditions
-from ....dialects.te.stage_graph import Program, Stage, at_position, axis_name
-from ....dialects.te.terms import Tensor, Term
+from ....dialects.te.stage_graph import Stage, StageGraph, at_position, axis_name
+from ....dialects.te.terms import TensorRef, Term
 from ....errors import InvalidModelError
 from ....runtime.kernel import MIN_SCRATCH_BYTES
 from ...work import INSTRUCTIONS_PER_CYCLE, SMALLEST_TASK, flops_of, instructions_per_vector
@@ -30,7 +30,7 @@ from .tile import Context, Point, Tile
 from .tiling import Slots, Tiling, tilings_of
 
 
-def emit_kernel(program: Program, name: str) -> simd.KernelOp:
+def emit_kernel(program: StageGraph, name: str) -> simd.KernelOp:
     tensors = [*program.inputs, *program.outputs]
     block = Block(arg_types=[i64, *(memref_type(x.dtype) for x in tensors)])
     emitter = _Emitter(program, name, block)
@@ -46,22 +46,22 @@ def emit_kernel(program: Program, name: str) -> simd.KernelOp:
 
 @dataclass(frozen=True)
 class _Piece:
-    """Formulas to compute over a box of a stage."""
+    """Expressions to compute over a box of a stage."""
 
     stage: Stage
-    formulas: Sequence[Term]
+    expressions: Sequence[Term]
     nest: Nest
     tilings: Sequence[Tiling]
     part: Part | None = None
 
 
 class _Emitter:
-    def __init__(self, program: Program, name: str, block: Block) -> None:
+    def __init__(self, program: StageGraph, name: str, block: Block) -> None:
         self.program, self.name = program, name
         self.indices = Indices(builder := Builder(block))
         self.task = builder.wrap(block.args[0], I64)
         self.scratch_bytes: Index = MIN_SCRATCH_BYTES
-        self.buffers: dict[Tensor, Buffer] = {}
+        self.buffers: dict[TensorRef, Buffer] = {}
         for x, memref in zip([*program.inputs, *program.outputs], block.args[1:], strict=True):
             strides, origin = row_major(x.shape, x.dtype)[1:], (0,) * len(x.shape)
             memory = builder.wrap(memref, I64)
@@ -79,7 +79,7 @@ class _Emitter:
                 self.compute(stage, tuple(map(Span.whole, stage.shape)))
             return 1
         (root,) = roots
-        piece = self.piece(root, root.formulas, _nest(root), tuple(map(Span.whole, root.shape)))
+        piece = self.piece(root, root.expressions, _nest(root), tuple(map(Span.whole, root.shape)))
         whole = [Span.whole(tiling.count) for tiling in piece.tilings]
         parallel = piece.nest.loops[: piece.nest.parallel]
         trips = [ceildiv(whole[run].extent, step) for run, step in parallel]
@@ -96,7 +96,8 @@ class _Emitter:
         if isinstance(turns := product(trips), int):
             take(self.task)
             return turns
-        # The schedule guessed at the open dimensions. If they prove small, a task takes more turns.
+        # The schedule guessed at the symbolic dimensions. If they prove small, a task takes more
+        # turns.
         tasks = minimum(turns, self.worthwhile_tasks())
         total, divisor = self.indices.value(turns), self.indices.value(maximum(tasks, 1))
         first, end = (task * total / divisor for task in (self.task, self.task + 1))
@@ -113,13 +114,13 @@ class _Emitter:
         )
         return maximum(cycles // (2 * SMALLEST_TASK) * 2, 1)
 
-    def piece(self, stage: Stage, formulas: Sequence[Term], nest: Nest, box: Box) -> _Piece:
+    def piece(self, stage: Stage, expressions: Sequence[Term], nest: Nest, box: Box) -> _Piece:
         # Uneven tiles would give the stages inside this one extents that are not constant.
         is_host = any(host is stage for host, _ in self.guests)
-        balanced = bool(terms.reductions(*(x.likely for x in formulas))) and not is_host
+        balanced = bool(terms.reductions(*(x.likely for x in expressions))) and not is_host
         lanes = 1 if nest.across else nest.lanes
         tilings = tilings_of(nest.axes, nest.tile, lanes, box, balanced=balanced)
-        return _Piece(stage, formulas, nest, tilings)
+        return _Piece(stage, expressions, nest, tilings)
 
     def compute(self, stage: Stage, box: Box) -> None:
         for tensor in stage.results:
@@ -129,7 +130,7 @@ class _Emitter:
             if all(tiling.extent != 0 for tiling in piece.tilings):
                 self.descend(piece, 0, [Span.whole(tiling.count) for tiling in piece.tilings])
 
-    def allocate(self, tensor: Tensor, box: Box) -> Buffer:
+    def allocate(self, tensor: TensorRef, box: Box) -> Buffer:
         dtype, builder = tensor.dtype, self.indices.builder
         size, *strides = row_major(tuple(span.most for span in box), dtype, staggered=True)
         op = simd.ScratchOp.of([self.indices.value(self.scratch_bytes).ssa], memref_type(dtype))
@@ -140,11 +141,11 @@ class _Emitter:
 
     def pieces(self, stage: Stage, box: Box) -> Iterator[_Piece]:
         """Splits padding into its borders and its inside, where no branch is left."""
-        nest, formula = _nest(stage), stage.formulas[0]
-        if (faces := box_conditions(stage.formulas)) is None:
-            yield self.piece(stage, stage.formulas, nest, box)
+        nest, expression = _nest(stage), stage.expressions[0]
+        if (faces := box_conditions(stage.expressions)) is None:
+            yield self.piece(stage, stage.expressions, nest, box)
             return
-        inside, outside = formula.parts
+        inside, outside = expression.parts
         plain = Nest(
             axes=tuple((axis,) for axis in range(len(box))),
             tile=(*[1] * (len(box) - 1), nest.lanes),
@@ -184,8 +185,8 @@ class _Emitter:
                     self.compute(guest, boxes[guest])
         nest = piece.nest
         if nest.split > 1 and not piece.part and depth >= len(nest.loops) - 1:
-            whole, box = splittable_sum(piece.formulas, nest.split), self.box(piece, windows)
-            totals = self.allocate(Tensor(piece.stage.shape, whole.dtype), box)
+            whole, box = splittable_sum(piece.expressions, nest.split), self.box(piece, windows)
+            totals = self.allocate(TensorRef(piece.stage.shape, whole.dtype), box)
 
             def part(number: Index) -> None:
                 inside = replace(piece, part=Part(whole, number, nest.split, totals))
@@ -223,7 +224,7 @@ class _Emitter:
                 self.indices, tiles[run], lambda x: self.tile(piece, tiles, turn, [*chosen, x])
             )
             return
-        for load in terms.loads(*piece.formulas):
+        for load in terms.loads(*piece.expressions):
             if load.tensor not in self.buffers:
                 number = self.program.stages.index(self.program.producers()[load.tensor])
                 raise InvalidModelError(
@@ -233,7 +234,7 @@ class _Emitter:
         points = [_point(piece, slots) for slots in itertools.product(*chosen)]
         tile = Tile(Context(self.indices, self.buffers, piece.nest, emit_reduction, turn), points)
         store = piece.part.store_tile if piece.part else store_tile
-        store(tile, piece.formulas, [self.buffers[tensor] for tensor in piece.stage.results])
+        store(tile, piece.expressions, [self.buffers[tensor] for tensor in piece.stage.results])
 
 
 def _point(piece: _Piece, slots: Slots) -> Point:

@@ -21,7 +21,7 @@ from ....core.index import (
 )
 from ....dialects.te.accesses import accesses
 from ....dialects.te.stage_graph import Stage, axis_name
-from ....dialects.te.terms import Tensor, Term
+from ....dialects.te.terms import TensorRef, Term
 
 
 @dataclass(frozen=True)
@@ -44,7 +44,7 @@ class Span:
 Box: TypeAlias = tuple[Span, ...]
 Namer: TypeAlias = Callable[[Index, Index], Index]
 """May replace an index, which is below the given limit, by a name for it."""
-_Reader: TypeAlias = tuple[Tensor, tuple[tuple[str, Index], ...]]
+_Reader: TypeAlias = tuple[TensorRef, tuple[tuple[str, Index], ...]]
 """A tensor, and the reductions around some of its loads."""
 
 
@@ -82,11 +82,11 @@ def needed_boxes(
     stages: Sequence[Stage],
     host: Stage,
     box: Box,
-    available: Collection[Tensor],
+    available: Collection[TensorRef],
     name: Namer = unnamed,
 ) -> dict[Stage, Box]:
     """For each stage that ``host`` reads, directly or not, and that is not ``available``."""
-    needs: dict[Tensor, list[list[list[Interval | None]]]] = {}
+    needs: dict[TensorRef, list[list[list[Interval | None]]]] = {}
     boxes = {host: box}
     for stage in reversed(stages[: stages.index(host) + 1]):
         reads = [ranges for x in stage.results if x not in available for ranges in needs.get(x, ())]
@@ -102,11 +102,11 @@ def needed_boxes(
 
 
 def _reads(
-    stage: Stage, box: Box, available: Collection[Tensor]
-) -> Iterator[tuple[Tensor, list[list[Interval | None]]]]:
+    stage: Stage, box: Box, available: Collection[TensorRef]
+) -> Iterator[tuple[TensorRef, list[list[Interval | None]]]]:
     """Each tensor, and for each of its axes the ranges that are read."""
     axes = {axis_name(axis): span for axis, span in enumerate(box)}
-    for (tensor, reduced), per_axis in _distinct_indices(*stage.formulas).items():
+    for (tensor, reduced), per_axis in _distinct_indices(*stage.expressions).items():
         if tensor not in available:
             spans = axes | {name: Span.whole(extent) for name, extent in reduced}
             yield (
@@ -119,10 +119,10 @@ def _reads(
 
 
 @lru_cache(64)
-def _distinct_indices(*formulas: Term) -> dict[_Reader, list[list[Index | Term]]]:
+def _distinct_indices(*expressions: Term) -> dict[_Reader, list[list[Index | Term]]]:
     """Along each axis. A stencil has many loads, but few of these."""
     loads: dict[_Reader, list[tuple[Index | Term, ...]]] = {}
-    for access in accesses(*formulas):
+    for access in accesses(*expressions):
         loads.setdefault((access.load.tensor, access.reduced), []).append(access.load.indices)
     return {
         reader: [list(dict.fromkeys(axis)) for axis in zip(*indices, strict=True)]

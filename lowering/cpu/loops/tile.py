@@ -1,4 +1,4 @@
-"""Computes a formula at all the points of a register tile.
+"""Computes an expression at all the points of a register tile.
 
 This is the micro-kernel, and also every other inner loop. The points share one loop per reduction,
 with an accumulator each, and a load that several points make is built once.
@@ -16,7 +16,7 @@ from ....core.index import Index, free_names, substitute
 from ....dialects import simd
 from ....dialects.simd.builder import Value
 from ....dialects.te import Nest, terms
-from ....dialects.te.terms import Tensor, Term
+from ....dialects.te.terms import TensorRef, Term
 from . import functions
 from .indices import Indices
 from .memory import Buffer
@@ -43,7 +43,7 @@ class Context:
     """What the code of one stage is generated with."""
 
     indices: Indices
-    buffers: Mapping[Tensor, Buffer]
+    buffers: Mapping[TensorRef, Buffer]
     nest: Nest
     reduce: Callable[[Tile, terms.Reduce, Sequence[Point]], Sequence[Value]]
     turn: tuple[Index, Index] = (0, 1)

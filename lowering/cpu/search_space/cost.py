@@ -7,9 +7,9 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from ....core.index import Index, evaluate, product
-from ....core.targets.cpu import Target
+from ....core.targets.cpu import CpuTarget
 from ....dialects.te import Nest, terms
-from ....dialects.te.stage_graph import Program, Stage, axis_name
+from ....dialects.te.stage_graph import Stage, StageGraph, axis_name
 from ...work import INSTRUCTIONS, INSTRUCTIONS_PER_CYCLE, operations
 from ..loops.regions import Span, needed_boxes
 
@@ -41,7 +41,7 @@ class _Data:
 
 class CostModel:
     def __init__(
-        self, program: Program, target: Target, threads: int, sizes: Mapping[str, int]
+        self, program: StageGraph, target: CpuTarget, threads: int, sizes: Mapping[str, int]
     ) -> None:
         self.program, self.target, self.threads, self.sizes = program, target, threads, sizes
         self.shapes = {stage: list(map(self.size, stage.shape)) for stage in program.stages}
@@ -119,9 +119,9 @@ class CostModel:
         if counts and not nest.across:
             counts[-1] = math.ceil(counts[-1] / nest.lanes)
         points = math.prod(counts)
-        outside = self.size(operations(stage.likely_formulas, INSTRUCTIONS))
+        outside = self.size(operations(stage.likely_expressions, INSTRUCTIONS))
         cycles = float(TILE_CYCLES)
-        for term in terms.reductions(*stage.likely_formulas):
+        for term in terms.reductions(*stage.likely_expressions):
             outside -= self.size(operations([term], INSTRUCTIONS))
             steps = self.size(product(dict(term.axes).values())) / (nest.lanes * nest.across or 1)
             cycles += steps * self._step_cycles(term, nest, counts)
@@ -152,7 +152,7 @@ class CostModel:
 
     def _operands(self, stage: Stage) -> list[_Data]:
         shape = self.shapes[stage]
-        names: dict[terms.Tensor, set[str]] = {}
+        names: dict[terms.TensorRef, set[str]] = {}
         for load in stage.loads:
             names.setdefault(load.tensor, set()).update(load.names)
         names |= {tensor: set(map(axis_name, range(len(shape)))) for tensor in stage.results}

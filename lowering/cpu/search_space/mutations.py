@@ -8,7 +8,7 @@ from dataclasses import replace
 from itertools import pairwise
 
 from ....core.index import estimate
-from ....core.targets.cpu import Target
+from ....core.targets.cpu import CpuTarget
 from ....dialects.te import Nest, terms
 from ....dialects.te.accesses import panel_width
 from ....dialects.te.stage_graph import Stage, axis_name
@@ -21,12 +21,12 @@ Changes = Iterator[tuple[str, Nest]]
 UNROLLS = (1, 2, 4, 8, 16)
 SPLITS = (1, 2, 3, 4, 6, 8)
 OPEN_TILES = 256
-"""What a run of open length is taken to have."""
+"""What a run of symbolic length is taken to have."""
 
 
-def tile_changes(stage: Stage, nest: Nest, target: Target) -> Changes:
+def tile_changes(stage: Stage, nest: Nest, target: CpuTarget) -> Changes:
     """What happens in registers."""
-    reductions = terms.reductions(*stage.likely_formulas)
+    reductions = terms.reductions(*stage.likely_expressions)
     for run, size in enumerate(nest.tile):
         unit = nest.lanes if run == len(nest.tile) - 1 and not nest.across else 1
         count = size // unit

@@ -7,7 +7,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import replace
 
 from ....core.index import estimate, product
-from ....core.targets.cpu import Target
+from ....core.targets.cpu import CpuTarget
 from ....dialects import te
 from ....dialects.common.syntax import require
 from ....dialects.te import Nest
@@ -35,7 +35,7 @@ LIGHT = 0.03
 class CpuSpace(Space[Nest]):
     attribute = te.NestAttr
 
-    def __init__(self, kernel: te.KernelOp, target: Target, threads: int) -> None:
+    def __init__(self, kernel: te.KernelOp, target: CpuTarget, threads: int) -> None:
         super().__init__(kernel)
         self.target, self.threads = target, threads
         self._models: dict[tuple[tuple[str, int], ...], CostModel] = {}
@@ -84,7 +84,7 @@ class CpuSpace(Space[Nest]):
                 f"the nest of stage {number} is too large",
             )
             if nest.split > 1:
-                splittable_sum(stage.formulas, nest.split)
+                splittable_sum(stage.expressions, nest.split)
             if nest.at:
                 self._verify_place(schedule, number)
 

@@ -1,15 +1,15 @@
-"""The default schedules, which derive from the formulas and the target."""
+"""The default schedules, which derive from the expressions and the target."""
 
 from __future__ import annotations
 
 from ....core.targets.gpu import GpuTarget
 from ....dialects.simt.schedule import Schedule
 from ..matchers.attention import match_attention
-from ..matchers.contraction import match_product
+from ..matchers.contraction import match_contraction
 from ..matchers.rows import match_rows
 from ..matchers.space import Part
 from ..matchers.transpose import match_transpose
-from .contractions import attention_schedule, product_schedule
+from .contractions import attention_schedule, contraction_schedule
 from .memory_bound import elementwise_schedule, transpose_schedule
 from .reductions import rows_schedule
 
@@ -26,8 +26,8 @@ def default_schedule(
     attention = None if plain else match_attention(part)
     if attention and (tiled := attention_schedule(attention, target, fast_math=fast_math)):
         return tiled
-    if not plain and not part.reduces_inside and (product := match_product(part.space)):
-        return product_schedule(product, target, fast_math=fast_math, presets=presets)
+    if not plain and not part.reduces_inside and (product := match_contraction(part.space)):
+        return contraction_schedule(product, target, fast_math=fast_math, presets=presets)
     if (rows := match_rows(part)) and (schedule := rows_schedule(rows, target)):
         return schedule
     space = part.space

@@ -1,4 +1,4 @@
-"""Tiles for products and for attention. A model of one multiprocessor ranks a product's."""
+"""Tiles for contractions and for attention. A model of one multiprocessor ranks a contraction's."""
 
 from __future__ import annotations
 
@@ -15,7 +15,7 @@ from ....dialects.te.terms import Term
 from ..kernels.launch import round_up
 from ..kernels.mma import MATRIX_SIDE, MULTIPLIERS
 from ..matchers.attention import AttentionForm
-from ..matchers.contraction import ProductForm, matrix_element
+from ..matchers.contraction import ContractionForm, matrix_element
 from ..matchers.space import likely
 from ..splitting import GRAIN
 from .presets import presets_for
@@ -34,10 +34,10 @@ SHARES = {
 """The rows and columns of one worker. The larger they are, the less it reads for each sum."""
 
 OPEN_LENGTH = 256
-"""What a sequence of open length is taken to be."""
+"""What a sequence of symbolic length is taken to be."""
 
 THREADS = 128
-"""A wave for each of a multiprocessor's four schedulers."""
+"""A warp for each of a multiprocessor's four schedulers."""
 
 MOST_THREADS = 256
 """More would leave a thread fewer than the 255 registers that it can name."""
@@ -64,7 +64,7 @@ class _Problem:
     target: GpuTarget
 
     @staticmethod
-    def of(form: ProductForm, target: GpuTarget, *, fast_math: bool) -> _Problem:
+    def of(form: ContractionForm, target: GpuTarget, *, fast_math: bool) -> _Problem:
         axes = form.batch, form.rows, form.columns, form.depth
         batch, rows, columns, depth = (max(likely(x.size), 1) for x in axes)
         unit, dtype = _unit((form.lhs, form.rhs), target, fast_math)
@@ -121,13 +121,13 @@ def _fits(elements: int, dtype: DType, target: GpuTarget) -> bool:
 
 def _unit(operands: tuple[Term, ...], target: GpuTarget, fast_math: bool) -> tuple[str, DType]:
     element, total = matrix_element(*operands), operands[0].dtype
-    if target.has_matrix_cores and total == F32 and (element != F32 or fast_math):
+    if target.has_tensor_cores and total == F32 and (element != F32 or fast_math):
         return "mma", element
     return "fma", total
 
 
-def product_schedule(
-    form: ProductForm, target: GpuTarget, *, fast_math: bool, presets: bool = True
+def contraction_schedule(
+    form: ContractionForm, target: GpuTarget, *, fast_math: bool, presets: bool = True
 ) -> Product:
     problem = _Problem.of(form, target, fast_math=fast_math)
     sizes = problem.rows, problem.columns, problem.depth
@@ -136,11 +136,11 @@ def product_schedule(
     return problem.best(1)[1]
 
 
-def product_cycles(form: ProductForm, schedule: Product, target: GpuTarget) -> float:
+def contraction_cycles(form: ContractionForm, schedule: Product, target: GpuTarget) -> float:
     return _Problem.of(form, target, fast_math=schedule.unit == "mma").cycles(schedule, 1)
 
 
-def product_parts(form: ProductForm, target: GpuTarget, *, fast_math: bool) -> int:
+def contraction_parts(form: ContractionForm, target: GpuTarget, *, fast_math: bool) -> int:
     """Among how many blocks to divide each sum, so that a small result still fills the GPU."""
     problem, depth = _Problem.of(form, target, fast_math=fast_math), form.depth.size
     if not is_static([depth, form.space.axes.size]):
@@ -163,7 +163,7 @@ def attention_schedule(
 
     def suits(height: int, width: int) -> bool:
         fits = _fits((height + width) * heads + height * width, dtype, target)
-        # On the matrix cores, a shorter tile only takes waves away from the block's copies.
+        # On the tensor cores, a shorter tile only takes warps away from the block's copies.
         fills_gpu = unit == "mma" or batch * -(-queries // height) >= target.multiprocessors
         is_used = height == MATRIX_SIDE or (fills_gpu and height < 2 * queries)
         return fits and is_used and width < max(2 * keys, 64)

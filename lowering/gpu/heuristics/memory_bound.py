@@ -19,7 +19,7 @@ from ..matchers.transpose import TransposeForm
 THREADS = 256
 
 TILE_SIDE = 32
-"""Of a transpose. A wave moves one whole side at a time."""
+"""Of a transpose. A warp moves one whole side at a time."""
 
 TILE_BYTES = 32 << 10
 """The most that a transpose holds, which leaves room for several blocks on a multiprocessor."""
@@ -28,9 +28,9 @@ MINOR = 8
 """An operand so many times smaller than the largest stays in the cache, however it is read."""
 
 
-def widest_lanes(formulas: Sequence[Term], axes: Axes, itemsize: int = 1) -> int:
+def widest_lanes(expressions: Sequence[Term], axes: Axes, itemsize: int = 1) -> int:
     """The longest vector along ``axes`` that the large operands give in aligned accesses."""
-    loads = [x for x in terms.loads(*formulas) if not x.names.isdisjoint(axes.names)]
+    loads = [x for x in terms.loads(*expressions) if not x.names.isdisjoint(axes.names)]
     sizes = {x.tensor: likely(product(x.tensor.shape)) for x in loads}
     large = {x for x, size in sizes.items() if size * MINOR > max(sizes.values())}
     lanes = (
@@ -48,7 +48,7 @@ def widest_lanes(formulas: Sequence[Term], axes: Axes, itemsize: int = 1) -> int
     while lanes > 1:
         at = axes.vector_at(var("$vector", axes.size // lanes), lanes)
         is_filled = likely(axes.size) >= lanes
-        if is_filled and all(map(moves_together, terms.walk(*map(Substitution(at), formulas)))):
+        if is_filled and all(map(moves_together, terms.walk(*map(Substitution(at), expressions)))):
             break
         lanes //= 2
     return lanes
@@ -56,8 +56,8 @@ def widest_lanes(formulas: Sequence[Term], axes: Axes, itemsize: int = 1) -> int
 
 def elementwise_schedule(space: Space, target: GpuTarget) -> Elementwise:
     itemsize = max(tensor.dtype.itemsize for tensor in space.results)
-    lanes, repeats = widest_lanes(space.formulas, space.axes, itemsize), 1
-    if not terms.reductions(*space.formulas):
+    lanes, repeats = widest_lanes(space.expressions, space.axes, itemsize), 1
+    if not terms.reductions(*space.expressions):
         # Narrow accesses need several in flight to fill the bus, if there are threads to spare.
         spare = likely(space.axes.size) // (lanes * THREADS * target.multiprocessors)
         repeats = max(min(WIDEST_ACCESS // (lanes * itemsize), 4 // lanes, spare), 1)
@@ -71,7 +71,7 @@ def transpose_schedule(form: TransposeForm, target: GpuTarget) -> Transpose | No
     if math.prod(map(likely, sizes)) < THREADS or longest < TILE_SIDE:
         return None
     # Where tiles would cut a side into ragged pieces, one tile takes all of it: its lines then
-    # follow one another in memory, and a wave runs on from one into the next.
+    # follow one another in memory, and a warp runs on from one into the next.
     ragged = [x for x in sizes if isinstance(x, int) and x % TILE_SIDE and x <= longest]
     whole = min(ragged, default=TILE_SIDE)
     other = TILE_SIDE * max(TILE_SIDE // whole, 1)

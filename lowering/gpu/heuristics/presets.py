@@ -1,6 +1,6 @@
-"""Product schedules for GPUs whose waves have 64 threads. Convolutions are products too.
+"""Contraction schedules for GPUs whose warps have 64 threads. Convolutions are contractions too.
 
-Each has four waves, one for each SIMD unit of a compute unit, and panels small enough for three
+Each has four warps, one for each SIMD unit of a compute unit, and panels small enough for three
 blocks to share its 64 KiB. They are chosen by that reasoning, and have not been timed.
 """
 

@@ -25,7 +25,7 @@ SHORT = 64
 """Steps that one thread may take on its own, as over a window."""
 
 OPEN_ELEMENTS = 1 << 20
-"""What a few rows of open length are taken to hold: too few threads cost more than too many."""
+"""What a few rows of symbolic length are taken to hold: too few threads cost more than too many."""
 
 
 def rows_schedule(form: RowsForm, target: GpuTarget) -> Rows | None:
@@ -34,8 +34,8 @@ def rows_schedule(form: RowsForm, target: GpuTarget) -> Rows | None:
     if lies_along(total.body, form.rows, rather_than=Axes(total.axes)) or _slides(form, total):
         return _columns_schedule(form, length, target)
     pieces = [([x.body], Axes(x.axes)) for x in form.reductions]
-    pieces += [(list(form.space.formulas), form.along)] * bool(form.along.names)
-    lanes = min(_dividing(axes, widest_lanes(formulas, axes)) for formulas, axes in pieces)
+    pieces += [(list(form.space.expressions), form.along)] * bool(form.along.names)
+    lanes = min(_dividing(axes, widest_lanes(expressions, axes)) for expressions, axes in pieces)
     vectors, rows = length // lanes, likely(form.rows.size)
     members = min(next_power_of_two(vectors), target.wave_width)
     while members < MOST_THREADS and vectors >= 2 * members:
@@ -46,8 +46,8 @@ def rows_schedule(form: RowsForm, target: GpuTarget) -> Rows | None:
 
 
 def _columns_schedule(form: RowsForm, length: int, target: GpuTarget) -> Columns | None:
-    formulas = [*(term for _, term in form.steps), *form.space.formulas]
-    lanes = _dividing(form.rows, widest_lanes(formulas, form.rows))
+    expressions = [*(term for _, term in form.steps), *form.space.expressions]
+    lanes = _dividing(form.rows, widest_lanes(expressions, form.rows))
     vectors = max(likely(form.rows.size) // lanes, 1)
     per_multiprocessor = vectors // target.multiprocessors
     is_short = length <= 2 * LOADS_IN_FLIGHT or (length <= SHORT and per_multiprocessor >= SHORT)
@@ -63,7 +63,7 @@ def _columns_schedule(form: RowsForm, length: int, target: GpuTarget) -> Columns
 
 
 def _neighbours(form: RowsForm, lanes: int) -> int | None:
-    """How many teams side by side make whole transactions, if the columns are adjacent."""
+    """How many thread groups side by side make whole transactions, if the columns are adjacent."""
     load, run = largest_load(*form.reductions), 1
     for name, extent in reversed(form.rows.pairs):
         if load is None or step_along(load, name) != run:

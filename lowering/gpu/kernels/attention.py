@@ -1,7 +1,7 @@
 """A block takes its queries past the keys a tile at a time, so that no score reaches memory.
 
 One pass keeps a running peak and mass for each query, and rescales its sums when the peak grows.
-Two passes find the peak and the mass first, and then serve any formula for the weights.
+Two passes find the peak and the mass first, and then serve any expression for the weights.
 """
 
 from __future__ import annotations
@@ -23,7 +23,7 @@ from .contraction import require_multiples, write_sums
 from .launch import Launch, Thread, round_up
 from .mma import MULTIPLIERS
 from .operands import Operand, await_panels, commit
-from .rows import across_wave
+from .rows import across_warp
 
 
 def attention_launch(form: AttentionForm, schedule: Attention, target: GpuTarget) -> Launch:
@@ -32,8 +32,8 @@ def attention_launch(form: AttentionForm, schedule: Attention, target: GpuTarget
     require_multiples(schedule.tile, (rows, math.lcm(columns, depth)))
     threads = unit.threads(schedule.workers, target)
     sharers = threads // schedule.workers[0]
-    is_one_wave = across.bit_count() == 1 and sharers <= target.wave_width
-    require(is_one_wave and threads % target.wave_width == 0, "a query must lie within one wave")
+    is_one_warp = across.bit_count() == 1 and sharers <= target.wave_width
+    require(is_one_warp and threads % target.wave_width == 0, "a query must lie within one warp")
     require(schedule.passes in (1, 2), "attention takes one pass or two")
     require(schedule.passes == 2 or form.is_softmax, "these weights need two passes")
     blocks = form.batch.size * ceildiv(form.queries.size, schedule.tile[0])
@@ -139,15 +139,15 @@ class _Block:
         scores.accumulate(self.queries, self.key_panel)
         with scores.each_sum() as (i, j):
             dot = self.evaluator.element(scores.sums, scores.slot(i, j))
-            formula = Replacement({self.form.dot: dot})(self.form.score)
-            scores.sums[scores.slot(i, j)] = self.at_score(step, i, j, formula, -math.inf)
+            expression = Replacement({self.form.dot: dot})(self.form.score)
+            scores.sums[scores.slot(i, j)] = self.at_score(step, i, j, expression, -math.inf)
 
     def absorb(self, i: Index) -> SSAValue:
         """Turns a row's scores into exponentials, and returns how far earlier ones have faded."""
         b, scores, old = self.b, self.scores, self.peaks[i]
         with b.loop("j", scores.columns) as j:
             self.peaks[i] = b.apply("max", self.peaks[i], scores.sums[scores.slot(i, j)])
-        peak = self.peaks[i] = across_wave(b, "max", self.peaks[i], scores.row_masks)
+        peak = self.peaks[i] = across_warp(b, "max", self.peaks[i], scores.row_masks)
         # While every key so far is masked, subtracting the peak would give NaN.
         shift = b.apply("select", b.apply("eq", peak, -math.inf), 0, peak)
         fade = b.apply("exp", b.apply("sub", old, shift))
@@ -162,7 +162,7 @@ class _Block:
     def gather_masses(self) -> None:
         """Until now, each thread has summed only its own columns."""
         with self.b.loop("i", self.scores.rows) as i:
-            self.masses[i] = across_wave(self.b, "add", self.masses[i], self.scores.row_masks)
+            self.masses[i] = across_warp(self.b, "add", self.masses[i], self.scores.row_masks)
 
     def running_weights(self, step: Index) -> None:
         b, scores = self.b, self.scores

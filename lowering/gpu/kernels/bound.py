@@ -27,9 +27,9 @@ def bound_launch(part: Part, schedule: Bound) -> Launch:
     threads = product(trips[loop] for loop in schedule.threads)
     require(isinstance(threads, int), "the number of threads cannot be open")
     assert isinstance(threads, int)
-    formulas = tuple(map(inlining(part.inner), part.root.formulas))
+    expressions = tuple(map(inlining(part.inner), part.root.expressions))
     axes = Axes(tuple(at_position(shape).items()))
-    space = Space(axes, axis_variables(shape), part.root.results, formulas)
+    space = Space(axes, axis_variables(shape), part.root.results, expressions)
 
     def emit(thread: Thread) -> None:
         b, counters = thread.builder, Trips()

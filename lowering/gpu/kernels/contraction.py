@@ -1,4 +1,4 @@
-"""A block computes a tile of a product, while the panels of later steps are on their way."""
+"""A block computes a tile of a contraction, while the panels of later steps are on their way."""
 
 from __future__ import annotations
 
@@ -10,7 +10,7 @@ from ....core.targets.gpu import GpuTarget
 from ....dialects.common.syntax import require
 from ....dialects.simt.schedule import Product
 from ....dialects.te.terms import Term
-from ..matchers.contraction import ProductForm
+from ..matchers.contraction import ContractionForm
 from ..matchers.space import LANE, Axes, Replacement, Space
 from .launch import Launch, Thread
 from .mma import MULTIPLIERS, Multiplier
@@ -21,7 +21,7 @@ BAND = 8
 panels in the second-level cache."""
 
 
-def product_launch(form: ProductForm, schedule: Product, target: GpuTarget) -> Launch:
+def contraction_launch(form: ContractionForm, schedule: Product, target: GpuTarget) -> Launch:
     unit, (height, width, depth) = MULTIPLIERS[schedule.unit], schedule.tile
     lhs, rhs = unit.operands(form.lhs, form.rhs)
     require_multiples(schedule.tile, unit.granule(schedule.workers, lhs.dtype))
@@ -41,7 +41,7 @@ def product_launch(form: ProductForm, schedule: Product, target: GpuTarget) -> L
         )
         a, b = (
             unit.panel(
-                thread, name, x.formula.dtype, (size, depth), x.is_along_depth, schedule.stages
+                thread, name, x.expression.dtype, (size, depth), x.is_along_depth, schedule.stages
             )
             for name, x, size in zip(("lhs", "rhs"), operands, (height, width), strict=True)
         )
@@ -114,5 +114,5 @@ def write_sums(
             at = {**at, **down.at(b.let("row", row, down.size))}
             at |= across.vector_at(b.let("column", vector, across.size // lanes), lanes)
             held = evaluator.element(multiplier.sums, multiplier.slot(i, j) + var(LANE, lanes))
-            formulas = tuple(map(Replacement({total: held}), space.formulas))
-            evaluator.results(replace(space, formulas=formulas), at, lanes)()
+            expressions = tuple(map(Replacement({total: held}), space.expressions))
+            evaluator.results(replace(space, expressions=expressions), at, lanes)()

@@ -1,4 +1,4 @@
-"""Computes formulas in one thread, for a vector of neighbouring elements at a time."""
+"""Computes expressions in one thread, for a vector of neighbouring elements at a time."""
 
 from __future__ import annotations
 
@@ -15,7 +15,7 @@ from ....dialects.common.scalar import FUNCTIONS, identity
 from ....dialects.simt.builder import FULLY, Array, Builder, Values
 from ....dialects.te import terms
 from ....dialects.te.accesses import stride_of
-from ....dialects.te.terms import Substitution, Tensor, Term
+from ....dialects.te.terms import Substitution, TensorRef, Term
 from ....errors import UnsupportedError
 from ..matchers.space import LANE, Axes, Space
 
@@ -45,14 +45,14 @@ def aligned_run(offset: Index, lanes: int) -> Index | None:
 class Evaluator:
     """A term is computed once while its scope lasts, so what it loads must not change meanwhile."""
 
-    def __init__(self, builder: Builder, arrays: Mapping[Tensor, Array]) -> None:
+    def __init__(self, builder: Builder, arrays: Mapping[TensorRef, Array]) -> None:
         self.builder = builder
         self.arrays = dict(arrays)
 
     def element(self, array: Array, offset: Index) -> Term:
         """A term for an element of shared memory or of registers."""
         tensor = next((x for x, known in self.arrays.items() if known == array), None)
-        self.arrays[tensor := tensor or Tensor((0,), array.dtype)] = array
+        self.arrays[tensor := tensor or TensorRef((0,), array.dtype)] = array
         return terms.load(tensor, [offset])
 
     def scalar(self, term: Term, at: Mapping[str, Index]) -> SSAValue:
@@ -65,7 +65,7 @@ class Evaluator:
     def results(self, space: Space, at: Mapping[str, Index], lanes: int) -> Callable[[], None]:
         """Computes the results at a position, and returns what stores them."""
         placed = Substitution(at)
-        values = [self.values(placed(formula), lanes) for formula in space.formulas]
+        values = [self.values(placed(expression), lanes) for expression in space.expressions]
         offset = flatten([placed.index(x) for x in space.at], space.results[0].shape)
 
         def store() -> None:
@@ -164,7 +164,7 @@ class Evaluator:
             return None
         return self._gather(term, [], lanes)
 
-    def _read(self, tensor: Tensor, at: Sequence[Index], lanes: int) -> Values:
+    def _read(self, tensor: TensorRef, at: Sequence[Index], lanes: int) -> Values:
         array, offset = self.arrays[tensor], flatten(at, tensor.shape)
         if (first := first_of_run(offset)) is not None:
             return array.load(first, lanes)

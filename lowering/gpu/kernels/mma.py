@@ -24,7 +24,7 @@ from .tiles import Tile
 Pair = tuple[int, int]
 
 MATRIX_SIDE = 16
-"""The rows, or the columns, that one ``ldmatrix`` brings to a wave."""
+"""The rows, or the columns, that one ``ldmatrix`` brings to a warp."""
 
 
 class Multiplier(ABC):
@@ -160,15 +160,15 @@ class ThreadMultiplier(Multiplier):
         return fragment
 
 
-class WaveMultiplier(Multiplier):
-    """Each wave gives its part of the tile to the matrix cores, in the PTX ISA's layouts.
+class WarpMultiplier(Multiplier):
+    """Each warp gives its part of the tile to the tensor cores, in the PTX ISA's layouts.
 
     In each 8 x 8 square of sums, a thread has two adjacent columns of one row.
     """
 
     @staticmethod
     def threads(workers: Pair, target: GpuTarget) -> int:
-        require(target.has_matrix_cores, f"{target.arch} has no unit mma")
+        require(target.has_tensor_cores, f"{target.arch} has no unit mma")
         return math.prod(workers) * target.wave_width
 
     @staticmethod
@@ -183,7 +183,7 @@ class WaveMultiplier(Multiplier):
 
     @staticmethod
     def gap_bytes(dtype: DType, *, is_along_depth: bool) -> int:
-        # Without ``ldmatrix``, a wave reads eight words from each of four lines.
+        # Without ``ldmatrix``, a warp reads eight words from each of four lines.
         return WIDEST_ACCESS * (2 if dtype == F32 and not is_along_depth else 1)
 
     def lay_out(self, lhs: Panel, rhs: Panel) -> None:
@@ -191,9 +191,9 @@ class WaveMultiplier(Multiplier):
         self.height, self.width = self.tile[0] // down, self.tile[1] // across
         self.rows, self.columns, self.run = self.height // 8, self.width // 4, 2
         self.row_masks = [1, 2]
-        wave = self.b.let("wave", self.thread.number // width, down * across)
+        warp = self.b.let("wave", self.thread.number // width, down * across)
         self.lane = self.b.let("lane", self.thread.number % width, width)
-        self.top, self.left = wave // across * self.height, wave % across * self.width
+        self.top, self.left = warp // across * self.height, warp % across * self.width
 
     def row(self, number: Index) -> Index:
         return self.top + number * 8 + self.lane // 4
@@ -240,5 +240,5 @@ class WaveMultiplier(Multiplier):
         return fragments
 
 
-MULTIPLIERS: dict[str, type[Multiplier]] = {"fma": ThreadMultiplier, "mma": WaveMultiplier}
+MULTIPLIERS: dict[str, type[Multiplier]] = {"fma": ThreadMultiplier, "mma": WarpMultiplier}
 """By a schedule's unit."""

@@ -1,4 +1,4 @@
-"""Brings tiles of a product's operand into shared memory, whatever formula gives its elements."""
+"""Brings tiles of a contraction's operand into shared memory, whatever expression computes it."""
 
 from __future__ import annotations
 
@@ -53,7 +53,7 @@ class Panel:
 class Operand:
     """Past the end of its depth it is zero. Past the end of its outer side it may be anything."""
 
-    formula: Term
+    expression: Term
     outer: Axes
     depth: Axes
     at: Mapping[str, Index]
@@ -61,12 +61,12 @@ class Operand:
 
     @property
     def is_along_depth(self) -> bool:
-        return not lies_along(self.formula, self.outer, rather_than=self.depth)
+        return not lies_along(self.expression, self.outer, rather_than=self.depth)
 
     def fetch(self, thread: Thread, panel: Panel, outer: Index, depth: Index) -> Callable[[], None]:
         """Starts to fill the panel from this corner on, and returns what finishes the job.
 
-        Plain loads are copied asynchronously. Any other formula waits in registers, so that work
+        Plain loads are copied asynchronously. Any other expression waits in registers, so that work
         between the two halves hides its loads too.
         """
         b, tile, lanes = thread.builder, panel.tile, self._lanes(panel)
@@ -91,10 +91,13 @@ class Operand:
         return finish
 
     def _lanes(self, panel: Panel) -> int:
-        axes, load = self.depth if panel.is_along_depth else self.outer, largest_load(self.formula)
+        axes, load = (
+            self.depth if panel.is_along_depth else self.outer,
+            largest_load(self.expression),
+        )
         if load and axes.names and step_along(load, axes.names[-1]) > 1:
             return 1
-        most = math.gcd(WIDEST_ACCESS // self.formula.dtype.itemsize, panel.tile.width)
+        most = math.gcd(WIDEST_ACCESS // self.expression.dtype.itemsize, panel.tile.width)
         return axes.widest_vector(most)
 
     def _element(self, thread: Thread, outer: tuple[Index, int], depth: tuple[Index, int]) -> Term:
@@ -103,8 +106,8 @@ class Operand:
         at = {**self.at, **self.outer.vector_at(inside, outer[1]), **self.depth.vector_at(*depth)}
         return terms.branch(
             [self.depth.size // depth[1] - 1 - depth[0]],
-            lambda: Substitution(at)(self.formula),
-            lambda: terms.constant(0, self.formula.dtype),
+            lambda: Substitution(at)(self.expression),
+            lambda: terms.constant(0, self.expression.dtype),
         )
 
 

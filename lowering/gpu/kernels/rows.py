@@ -1,4 +1,4 @@
-"""A team of threads takes each row, and reduces it by shuffles and then through shared memory."""
+"""A thread group takes each row, and reduces it by shuffles and then through shared memory."""
 
 from __future__ import annotations
 
@@ -28,16 +28,18 @@ LOADS_IN_FLIGHT = 4
 
 def rows_launch(form: RowsForm, schedule: Rows, target: GpuTarget) -> Launch:
     threads, is_across = schedule.teams * schedule.members, isinstance(schedule, Columns)
-    require(threads % target.wave_width == 0, f"{threads} threads are not whole waves")
+    require(threads % target.wave_width == 0, f"{threads} threads are not whole warps")
     reduced = [Axes(total.axes) for total in form.reductions]
     for axes in [form.rows] if is_across else [*reduced, *[form.along] * bool(form.along.names)]:
         fits = axes.size % schedule.vector == 0
         require(fits, f"vectors of {schedule.vector} do not divide {axes.size} elements")
     rows = form.rows.size // (schedule.vector if is_across else 1)
-    return Launch(ceildiv(rows, schedule.teams), threads, lambda x: _Team(x, form, schedule).emit())
+    return Launch(
+        ceildiv(rows, schedule.teams), threads, lambda x: _ThreadGroup(x, form, schedule).emit()
+    )
 
 
-def across_wave(b: Builder, kind: str, value: SSAValue, masks: Iterable[int]) -> SSAValue:
+def across_warp(b: Builder, kind: str, value: SSAValue, masks: Iterable[int]) -> SSAValue:
     """Reduces over the threads whose numbers differ in these bits. Each gets the result."""
     for mask in masks:
         value = b.apply(kind, value, *b.emit(simt.ShuffleOp, [value], dtype_of(value), mask=mask))
@@ -49,19 +51,19 @@ def bits_between(low: int, high: int) -> list[int]:
     return [1 << bit for bit in range(low.bit_length() - 1, high.bit_length() - 1)]
 
 
-class _Team:
+class _ThreadGroup:
     def __init__(self, thread: Thread, form: RowsForm, schedule: Rows) -> None:
         self.thread, self.form, self.schedule = thread, form, schedule
         self.b, self.evaluator = thread.builder, thread.evaluator
         teams, members, self.lanes = schedule.teams, schedule.members, schedule.vector
         if isinstance(schedule, Columns):
-            self.member, self.team = thread.number // teams, thread.number % teams
+            self.member, self.group = thread.number // teams, thread.number % teams
             self.rows_each, self.run, self.apart = self.lanes, 1, teams
         else:
-            self.team, self.member = thread.number // members, thread.number % members
+            self.group, self.member = thread.number // members, thread.number % members
             self.rows_each, self.run, self.apart = 1, self.lanes, 1
-        # A team past the last row repeats it, since every thread must reach every barrier.
-        rows, row = form.rows.size // self.rows_each, thread.block * teams + self.team
+        # A thread group past the last row repeats it, since every thread must reach every barrier.
+        rows, row = form.rows.size // self.rows_each, thread.block * teams + self.group
         self.spare_rows = rows - 1 - row
         self.row = form.rows.vector_at(self.b.clamp("row", row, rows), self.rows_each)
         self.row[SLOT] = var(LANE, self.rows_each)
@@ -115,23 +117,23 @@ class _Team:
     def combine(self, kind: str, shares: Values) -> Values:
         """Gives every member the reduction of all the members' shares."""
         b, teams, members = self.b, self.schedule.teams, self.schedule.members
-        in_wave = min(max(self.thread.target.wave_width // self.apart, 1), members)
-        masks = bits_between(self.apart, self.apart * in_wave)
-        totals: Values = [across_wave(b, kind, share, masks) for share in shares]
-        if (waves := members // in_wave) == 1:
+        in_warp = min(max(self.thread.target.wave_width // self.apart, 1), members)
+        masks = bits_between(self.apart, self.apart * in_warp)
+        totals: Values = [across_warp(b, kind, share, masks) for share in shares]
+        if (warps := members // in_warp) == 1:
             return totals
         count = len(totals)
-        partial = b.allocate("partial", dtype_of(totals[0]), waves * teams * count, SHARED)
-        with b.when(-(self.member % in_wave)):
-            partial.store((self.member // in_wave * teams + self.team) * count, totals)
+        partial = b.allocate("partial", dtype_of(totals[0]), warps * teams * count, SHARED)
+        with b.when(-(self.member % in_warp)):
+            partial.store((self.member // in_warp * teams + self.group) * count, totals)
         b.emit(simt.BarrierOp)
 
-        def step(wave: Index, totals: Values) -> Values:
-            others = partial.load(((wave + 1) * teams + self.team) * count, count)
+        def step(warp: Index, totals: Values) -> Values:
+            others = partial.load(((warp + 1) * teams + self.group) * count, count)
             return [b.apply(kind, *pair) for pair in zip(totals, others, strict=True)]
 
         return b.fold(
-            "wave", waves - 1, partial.load(self.team * count, count), step, LOADS_IN_FLIGHT
+            "wave", warps - 1, partial.load(self.group * count, count), step, LOADS_IN_FLIGHT
         )
 
     def write_results(self) -> None:

@@ -23,7 +23,7 @@ class Tile:
     """Rows of ``width``, with a gap wherever a row ends together with a line.
 
     The gap moves the rows after it to other banks. Unlike a gap after every row, it leaves a
-    wave's run of consecutive elements in one piece, and unlike a swizzle, it keeps offsets affine.
+    warp's run of consecutive elements in one piece, and unlike a swizzle, it keeps offsets affine.
     """
 
     array: Array

@@ -33,7 +33,7 @@ def transpose_launch(form: TransposeForm, schedule: Transpose) -> Launch:
         def offset(tile: Tile, row: Index, column: Index) -> Index:
             return tile.offset(row, column) if is_along_width else tile.offset(column, row)
 
-        # Where a wave runs on from one line into the next, they must lie end to end.
+        # Where a warp runs on from one line into the next, they must lie end to end.
         is_along_width = height % BANKS == 0
         shape = (height, width) if is_along_width else (width, height)
         tiles = {x: Tile.allocate(b, "tile", x.dtype, shape, BANK_BYTES) for x in form.crossed}
@@ -45,7 +45,7 @@ def transpose_launch(form: TransposeForm, schedule: Transpose) -> Launch:
             turned = {
                 x: evaluator.element(t.array, offset(t, row, column)) for x, t in tiles.items()
             }
-            formulas = tuple(map(Replacement(turned), form.space.formulas))
-            evaluator.results(replace(form.space, formulas=formulas), at, 1)()
+            expressions = tuple(map(Replacement(turned), form.space.expressions))
+            evaluator.results(replace(form.space, expressions=expressions), at, 1)()
 
     return Launch(form.batch.size * down * across, schedule.threads, emit)

@@ -1,4 +1,4 @@
-"""Attention: a product whose left operand is a softmax of another product."""
+"""Attention: a contraction whose left operand is a softmax of another contraction."""
 
 from __future__ import annotations
 
@@ -94,10 +94,10 @@ def _exponential(score: Term, peak: Term) -> Term:
 
 
 def match_attention(part: Part) -> AttentionForm | None:
-    if len(terms.reductions(*part.root.formulas, *part.inner.values())) > REDUCTIONS:
+    if len(terms.reductions(*part.root.expressions, *part.inner.values())) > REDUCTIONS:
         return None  # Before inlining, which a long chain of reductions would make exponential.
     space = part.space
-    totals = outer_reductions(*space.formulas)
+    totals = outer_reductions(*space.expressions)
     if len(totals) != 1 or totals[0].dtype != F32 or len(totals[0].axes) != 1:
         return None
     (total,) = totals

@@ -1,4 +1,4 @@
-"""Sums of products, in which each operand is shared by many results: matmul and convolution."""
+"""Sums of contractions, in which each operand is shared by many results: matmul and convolution."""
 
 from __future__ import annotations
 
@@ -10,12 +10,12 @@ from ....dialects.te.terms import Term
 from .space import Axes, Space, likely, outer_reductions
 
 FEWEST_SHARERS = 4
-"""With fewer rows or columns, a product is bound by reading its other operand, like a reduction."""
+"""With fewer rows or columns, reading the other operand is the limit, as in a reduction."""
 
 
 @dataclass(frozen=True)
-class ProductForm:
-    """``sum(lhs[batch, rows, depth] * rhs[batch, depth, columns])``, and then any formula of it."""
+class ContractionForm:
+    """``sum(lhs[batch, rows, depth] * rhs[batch, depth, columns])``, and then any epilogue."""
 
     space: Space
     total: terms.Reduce
@@ -34,10 +34,12 @@ class ProductForm:
 
 
 def factors(total: terms.Reduce) -> tuple[Term, ...] | None:
-    """The two operands of a sum of products."""
+    """The two operands of a sum of contractions."""
     body = total.body
-    is_product = total.kind == "add" and isinstance(body, terms.Apply) and body.function == "mul"
-    return tuple(body.parts) if is_product else None
+    is_contraction = (
+        total.kind == "add" and isinstance(body, terms.Apply) and body.function == "mul"
+    )
+    return tuple(body.parts) if is_contraction else None
 
 
 def narrowed(operand: Term) -> Term:
@@ -53,9 +55,9 @@ def matrix_element(*operands: Term) -> DType:
     return dtypes.pop() if len(dtypes) == 1 else operands[0].dtype
 
 
-def match_product(space: Space) -> ProductForm | None:
-    totals = terms.reductions(*space.formulas)
-    if len(totals) != 1 or not outer_reductions(*space.formulas):
+def match_contraction(space: Space) -> ContractionForm | None:
+    totals = terms.reductions(*space.expressions)
+    if len(totals) != 1 or not outer_reductions(*space.expressions):
         return None
     if (operands := factors(totals[0])) is None or not space.axes.names:
         return None
@@ -64,4 +66,4 @@ def match_product(space: Space) -> ProductForm | None:
     rows, columns = space.axes.among(lhs.names - rhs.names), space.axes.among(rhs.names - lhs.names)
     if min(likely(rows.size), likely(columns.size)) < FEWEST_SHARERS:
         return None
-    return ProductForm(space, totals[0], lhs, rhs, rows, columns)
+    return ContractionForm(space, totals[0], lhs, rhs, rows, columns)

@@ -23,14 +23,14 @@ from ....core.shapes import Shape, unflatten
 from ....dialects.te import terms
 from ....dialects.te.accesses import offset_of
 from ....dialects.te.stage_graph import Stage, at_position, axis_variables
-from ....dialects.te.terms import Substitution, Tensor, Term
+from ....dialects.te.terms import Substitution, TensorRef, Term
 from ...outer_terms import outer_terms
 
 LANE = "$lane"
-"""The variable for an element's place in a thread's vector. No open dimension has this name."""
+"""The variable for an element's place in a thread's vector. No symbolic dimension has this name."""
 
 TYPICAL_EXTENT = 32
-"""What heuristics take an open dimension to be."""
+"""What heuristics take a symbolic dimension to be."""
 
 
 def likely(index: Index) -> int:
@@ -81,34 +81,34 @@ class Axes:
 
 @dataclass(frozen=True)
 class Space:
-    """A stage's formulas, over axes that are split wherever a formula divides one of them."""
+    """A stage's expressions, over axes that are split wherever an index divides one of them."""
 
     axes: Axes
     at: Shape
     """The element of the results that a position of the axes gives."""
-    results: tuple[Tensor, ...]
-    formulas: tuple[Term, ...]
+    results: tuple[TensorRef, ...]
+    expressions: tuple[Term, ...]
 
     @staticmethod
-    def of(stage: Stage, inlined: Mapping[Tensor, Term]) -> Space:
+    def of(stage: Stage, inlined: Mapping[TensorRef, Term]) -> Space:
         pairs = [pair for pair in at_position(stage.shape).items() if pair[1] != 1]
         at = axis_variables(stage.shape)
-        formulas = tuple(map(inlining(inlined), stage.formulas))
-        while division := next(_divisions(formulas, dict(pairs)), None):
+        expressions = tuple(map(inlining(inlined), stage.expressions))
+        while division := next(_divisions(expressions, dict(pairs)), None):
             name, divisor = division
             place = [other for other, _ in pairs].index(name)
             split = (f"{name}.0", pairs[place][1] // divisor), (f"{name}.1", divisor)
             pairs[place : place + 1] = [pair for pair in split if pair[1] != 1]
             values = {name: var(*split[0]) * divisor + var(*split[1])}
             at = tuple(substitute(index, values) for index in at)
-            formulas = tuple(map(Substitution(values), formulas))
-        return Space(Axes(tuple(pairs)), at, stage.results, formulas)
+            expressions = tuple(map(Substitution(values), expressions))
+        return Space(Axes(tuple(pairs)), at, stage.results, expressions)
 
 
 def _divisions(
-    formulas: Sequence[Term], extents: Mapping[str, Index]
+    expressions: Sequence[Term], extents: Mapping[str, Index]
 ) -> Iterator[tuple[str, Index]]:
-    indices = [index for term in terms.walk(*formulas) for index in term.expressions]
+    indices = [index for term in terms.walk(*expressions) for index in term.expressions]
     pending: list[Atom] = [atom for index in indices for atom in atoms_in(index)]
     while pending:
         if (atom := pending.pop()).is_name:
@@ -123,10 +123,10 @@ def _divisions(
 
 @dataclass(frozen=True)
 class Part:
-    """One output stage of a kernel, and the formulas of the tensors that never reach memory."""
+    """One output stage of a kernel, and the expressions of the tensors that never reach memory."""
 
     root: Stage
-    inner: Mapping[Tensor, Term]
+    inner: Mapping[TensorRef, Term]
     """In the order of their stages."""
 
     @property
@@ -139,17 +139,17 @@ class Part:
 
 
 def inlining(
-    formulas: Mapping[Tensor, Term], values: Mapping[str, Index] | None = None
+    expressions: Mapping[TensorRef, Term], values: Mapping[str, Index] | None = None
 ) -> Substitution:
-    """Replaces each load of these tensors by their formula."""
+    """Replaces each load of these tensors by their expression."""
     elements: dict[object, Term] = {}
 
-    def element(tensor: Tensor, at: tuple[Index | Term, ...], depth: int) -> Term:
-        if tensor not in formulas:
+    def element(tensor: TensorRef, at: tuple[Index | Term, ...], depth: int) -> Term:
+        if tensor not in expressions:
             return terms.load(tensor, at)
         if (key := (tensor, at, depth)) not in elements:
             position = at_position([x for x in at if not isinstance(x, Term)])
-            elements[key] = Substitution(position, element, depth)(formulas[tensor])
+            elements[key] = Substitution(position, element, depth)(expressions[tensor])
         return elements[key]
 
     return Substitution(values or {}, element)
@@ -163,9 +163,9 @@ class Replacement(Substitution):
         self._done.update(replacements)
 
 
-def outer_reductions(*formulas: Term) -> list[terms.Reduce]:
+def outer_reductions(*expressions: Term) -> list[terms.Reduce]:
     """Those that always run, and inside no other."""
-    return [term for term in outer_terms(*formulas) if isinstance(term, terms.Reduce)]
+    return [term for term in outer_terms(*expressions) if isinstance(term, terms.Reduce)]
 
 
 def step_along(load: terms.Load, name: str) -> int:
@@ -182,14 +182,16 @@ def step_along(load: terms.Load, name: str) -> int:
     return min(map(abs, steps))
 
 
-def largest_load(*formulas: Term) -> terms.Load | None:
+def largest_load(*expressions: Term) -> terms.Load | None:
     """The one whose pattern of access matters most."""
-    return max(terms.loads(*formulas), key=lambda x: likely(product(x.tensor.shape)), default=None)
+    return max(
+        terms.loads(*expressions), key=lambda x: likely(product(x.tensor.shape)), default=None
+    )
 
 
-def lies_along(formula: Term, axes: Axes, rather_than: Axes) -> bool:
+def lies_along(expression: Term, axes: Axes, rather_than: Axes) -> bool:
     """Whether stepping along ``axes`` reads nearer elements than stepping along the others."""
-    load = largest_load(formula)
+    load = largest_load(expression)
     near, far = (
         step_along(load, x.names[-1]) if load and x.names else 0 for x in (axes, rather_than)
     )

@@ -1,4 +1,4 @@
-"""Formulas that read memory along other axes than they write it."""
+"""Expressions that read memory along other axes than they write it."""
 
 from __future__ import annotations
 
@@ -30,10 +30,10 @@ class TransposeForm:
 
 def match_transpose(space: Space) -> TransposeForm | None:
     names = space.axes.names
-    if len(names) < 2 or terms.reductions(*space.formulas):
+    if len(names) < 2 or terms.reductions(*space.expressions):
         return None
     strided = [
-        x for x in terms.loads(*space.formulas) if step_along(x, names[-1]) > 1 and not x.parts
+        x for x in terms.loads(*space.expressions) if step_along(x, names[-1]) > 1 and not x.parts
     ]
     if (source := largest_load(*strided)) is None:
         return None
@@ -55,12 +55,12 @@ def match_transpose(space: Space) -> TransposeForm | None:
         space,
         Axes(tuple((name, extents[name]) for name in height)),
         space.axes.among(set(width)),
-        _with_guards(space.formulas, crossed),
+        _with_guards(space.expressions, crossed),
     )
 
 
-def _with_guards(formulas: tuple[Term, ...], loads: set[terms.Load]) -> tuple[Term, ...]:
+def _with_guards(expressions: tuple[Term, ...], loads: set[terms.Load]) -> tuple[Term, ...]:
     def is_guard(term: Term) -> bool:
         return isinstance(term, terms.If) and not loads.isdisjoint(terms.loads(term))
 
-    return tuple(term for term in outer_terms(*formulas) if term in loads or is_guard(term))
+    return tuple(term for term in outer_terms(*expressions) if term in loads or is_guard(term))

@@ -88,7 +88,7 @@ class Expressions:
         return self.cast(self._fill(casts["saturating"], [x], wide, **names), wide, target)
 
     def index(self, index: Index, dtype: DType, name: Callable[[str], str]) -> str:
-        """``name`` gives a variable or an open dimension, in ``dtype``."""
+        """``name`` gives a variable or a symbolic dimension, in ``dtype``."""
 
         def factor(atom: Atom) -> str:
             if atom.is_name:

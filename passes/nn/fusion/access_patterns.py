@@ -17,7 +17,7 @@ from . import kinds
 from .expressions import reading
 
 
-class Admits(IntEnum):
+class FusableProducers(IntEnum):
     NOTHING = 0
     OPERAND_FORMS = 1
     VIEWS = 2
@@ -26,7 +26,7 @@ class Admits(IntEnum):
 
 
 @dataclass(frozen=True)
-class Reach:
+class AccessPattern:
     stage: Operation
     """The operation in whose loops the value would be computed."""
     axes: Mapping[int, int]
@@ -36,43 +36,43 @@ class Reach:
     transposed: bool = False
     reused: bool = False
     """Elements are read more than once, so the value must be kept: a stage of its own."""
-    admits: Admits = Admits.ANYTHING
-    feeds_product: bool = False
-    """It lies upstream of a product or a stencil in the same group."""
+    fusable: FusableProducers = FusableProducers.ANYTHING
+    feeds_contraction: bool = False
+    """It lies upstream of a contraction or a stencil in the same group."""
     inner_axis: int | None = None
-    """The axis of a product's sum or of a transpose's vectors, where a division is ruinous."""
+    """The axis of a contraction's sum or of a transpose's vectors, where a division is ruinous."""
 
     @staticmethod
-    def of_root(op: nn.ValueOp) -> Reach:
+    def of_root(op: nn.ValueOp) -> AccessPattern:
         axes = {axis: axis for axis, extent in enumerate(op.shape) if extent != 1}
-        return Reach(op, axes, op.shape)
+        return AccessPattern(op, axes, op.shape)
 
-    def staged(self, op: nn.ValueOp) -> Reach:
-        return Reach(op, self.axes, op.shape, feeds_product=self.feeds_product)
+    def staged(self, op: nn.ValueOp) -> AccessPattern:
+        return AccessPattern(op, self.axes, op.shape, feeds_contraction=self.feeds_contraction)
 
-    def meet(self, other: Reach) -> Reach:
+    def meet(self, other: AccessPattern) -> AccessPattern:
         """What holds when the value is read in both ways."""
         if self == other and self.space is not None:
             return self
-        return Reach(
+        return AccessPattern(
             self.stage,
             {root: axis for root, axis in self.axes.items() if other.axes.get(root) == axis},
             None,
             reused=True,
-            admits=min(self.admits, other.admits),
-            feeds_product=self.feeds_product and other.feeds_product,
+            fusable=min(self.fusable, other.fusable),
+            feeds_contraction=self.feeds_contraction and other.feeds_contraction,
             inner_axis=other.inner_axis if self.inner_axis is None else self.inner_axis,
         )
 
-    def limited(self, admits: Admits) -> Reach:
-        return replace(self, admits=min(self.admits, admits))
+    def limited(self, fusable: FusableProducers) -> AccessPattern:
+        return replace(self, fusable=min(self.fusable, fusable))
 
-    def along(self, axes: Iterable[int]) -> Reach:
+    def along(self, axes: Iterable[int]) -> AccessPattern:
         """With only these of the value's axes still running straight through."""
         kept = set(axes)
         return replace(self, axes={root: axis for root, axis in self.axes.items() if axis in kept})
 
-    def moved(self, places: Mapping[int, int], *, reused: bool = False) -> Reach:
+    def moved(self, places: Mapping[int, int], *, reused: bool = False) -> AccessPattern:
         """Past an operation that finds each of its result's axes at ``places`` in the operand."""
         return replace(
             self,
@@ -83,54 +83,58 @@ class Reach:
         )
 
 
-def operand_reach(op: nn.ValueOp, number: int, reach: Reach) -> Reach:
-    """How the group reads an operand of ``op``, whose result it reads by ``reach``."""
+def operand_pattern(op: nn.ValueOp, number: int, pattern: AccessPattern) -> AccessPattern:
+    """How the group reads an operand of ``op``, whose result it reads by ``pattern``."""
     source = shape_of(op.operands[number])
     same = {axis: axis for axis in range(len(source))}
     match op:
         case nn.ReshapeOp():
-            return _through_reshape(source, op.shape, reach)
+            return _through_reshape(source, op.shape, pattern)
         case nn.TransposeOp():
             perm = op.perm.ints
-            moved = reach.moved(dict(enumerate(perm)))
+            moved = pattern.moved(dict(enumerate(perm)))
             if moved.inner_axis is None and perm[-1] != len(perm) - 1:
                 moved = replace(moved, inner_axis=perm[-1])
-            keeps_columns = reach.space == op.shape and perm[-1] == len(perm) - 1
+            keeps_columns = pattern.space == op.shape and perm[-1] == len(perm) - 1
             return replace(moved, space=source, transposed=True) if keeps_columns else moved
         case nn.BroadcastOp():
             kept = {to: axis for axis, to in enumerate(op.axes.ints) if source[axis] != 1}
-            return reach.moved(kept, reused=product(source) != product(op.shape))
+            return pattern.moved(kept, reused=product(source) != product(op.shape))
         case nn.UnpackOp():
-            return reach.moved({}).limited(Admits.NOTHING)
+            return pattern.moved({}).limited(FusableProducers.NOTHING)
         case nn.GatherOp() if number == 0:
-            return reach.moved({}).limited(Admits.NOTHING)
+            return pattern.moved({}).limited(FusableProducers.NOTHING)
         case nn.GatherOp():
             places = {op.axis.int + axis: axis for axis in same}
-            return reach.moved(places, reused=source != op.shape)
+            return pattern.moved(places, reused=source != op.shape)
         case nn.PadOp() if number == 1:
-            return reach.moved({}).limited(Admits.VIEWS)
-        case nn.PadOp() if reach.admits is Admits.PADDING:
-            return reach.moved(same).limited(Admits.VIEWS)
-        case nn.PadOp() if reach.stage is op and reach.feeds_product:
-            return replace(reach, space=source)
+            return pattern.moved({}).limited(FusableProducers.VIEWS)
+        case nn.PadOp() if pattern.fusable is FusableProducers.PADDING:
+            return pattern.moved(same).limited(FusableProducers.VIEWS)
+        case nn.PadOp() if pattern.stage is op and pattern.feeds_contraction:
+            return replace(pattern, space=source)
         case nn.ReduceOp():
-            return reach.moved(dict(enumerate(a for a in same if a not in op.axes.ints)))
+            return pattern.moved(dict(enumerate(a for a in same if a not in op.axes.ints)))
         case nn.SoftmaxOp() | nn.LayerNormOp():
             rows = {axis: axis for axis in same if axis not in kinds.normalised_axes(op)}
-            return reach.moved(rows, reused=True)
+            return pattern.moved(rows, reused=True)
         case te.ComputeOp():
-            return _into_formula(op, number, reach)
+            return _into_expression(op, number, pattern)
         case _ if kinds.is_contraction(op):
-            return _into_contraction(op, number, reach)
+            return _into_contraction(op, number, pattern)
         case nn.SliceOp():
-            return reach.moved(same).along(a for a in same if source[a] == op.shape[a])
+            return pattern.moved(same).along(a for a in same if source[a] == op.shape[a])
         case nn.PadOp() | nn.ConcatOp():
-            return reach.moved(same)
+            return pattern.moved(same)
         case _:
-            return reach if kinds.is_elementwise(op) else reach.moved({}).limited(Admits.VIEWS)
+            return (
+                pattern
+                if kinds.is_elementwise(op)
+                else pattern.moved({}).limited(FusableProducers.VIEWS)
+            )
 
 
-def _through_reshape(source: Shape, result: Shape, reach: Reach) -> Reach:
+def _through_reshape(source: Shape, result: Shape, pattern: AccessPattern) -> AccessPattern:
     places: dict[int, int] = {}
     for source_run, result_run in matching_axes(source, result):
         parts = [axis for axis in range(len(source))[source_run] if source[axis] != 1]
@@ -141,30 +145,37 @@ def _through_reshape(source: Shape, result: Shape, reach: Reach) -> Reach:
             # Behind a merge, an index is a quotient or a remainder, unless this is a plain view.
             has_columns = product(result[result_run.stop :]) == 1
             splits_vectors = has_columns and source[parts[-1]] % WIDEST_VECTOR != 0
-            if reach.inner_axis in axes or (splits_vectors and reach.space is None):
-                reach = reach.limited(Admits.NOTHING)
-    return replace(reach.moved(places), space=reach.space)
+            if pattern.inner_axis in axes or (splits_vectors and pattern.space is None):
+                pattern = pattern.limited(FusableProducers.NOTHING)
+    return replace(pattern.moved(places), space=pattern.space)
 
 
-def _into_formula(op: te.ComputeOp, number: int, reach: Reach) -> Reach:
+def _into_expression(op: te.ComputeOp, number: int, pattern: AccessPattern) -> AccessPattern:
     read = reading(op, number)
-    moved = reach.moved(read.places, reused=not read.is_in_place)
-    return moved.limited(Admits.NOTHING) if read.is_picked else moved
+    moved = pattern.moved(read.places, reused=not read.is_in_place)
+    return moved.limited(FusableProducers.NOTHING) if read.is_picked else moved
 
 
-def _into_contraction(op: nn.ValueOp, number: int, reach: Reach) -> Reach:
+def _into_contraction(op: nn.ValueOp, number: int, pattern: AccessPattern) -> AccessPattern:
     rank = len(op.shape)
-    if isinstance(op, nn.MatrixProduct):
+    if isinstance(op, nn.Contraction):
         reduced = rank - 1 - number
         places = {axis: axis for axis in range(rank) if axis != reduced}
-        admits = Admits.ANYTHING if kinds.is_small_product(op) else Admits.VIEWS
+        fusable = (
+            FusableProducers.ANYTHING if kinds.is_small_contraction(op) else FusableProducers.VIEWS
+        )
     elif number == 0 and kinds.is_stencil(op):
-        reduced, places, admits = None, {axis: axis for axis in range(rank)}, Admits.ANYTHING
+        reduced, places, fusable = (
+            None,
+            {axis: axis for axis in range(rank)},
+            FusableProducers.ANYTHING,
+        )
     elif number == 0 and isinstance(op, nn.WinogradOp):
-        reduced, places, admits = None, {axis: axis for axis in range(3)}, Admits.PADDING
+        reduced, places, fusable = None, {axis: axis for axis in range(3)}, FusableProducers.PADDING
     else:
         reduced, places = rank - 1, {}
-        admits = Admits.VIEWS if number == 0 else Admits.OPERAND_FORMS
-    # A right operand is wanted whole by every row, so only the left leads on to another product.
-    moved = reach.moved(places, reused=True).limited(admits)
-    return replace(moved, feeds_product=number == 0, inner_axis=reduced)
+        fusable = FusableProducers.VIEWS if number == 0 else FusableProducers.OPERAND_FORMS
+    # A right operand is wanted whole by every row, so only the left leads on to another
+    # contraction.
+    moved = pattern.moved(places, reused=True).limited(fusable)
+    return replace(moved, feeds_contraction=number == 0, inner_axis=reduced)

@@ -20,9 +20,9 @@ class Reading:
 
 
 def reading(op: te.ComputeOp, number: int) -> Reading:
-    operands, formula = op.read()
+    operands, expression = op.read()
     at = axis_variables(op.shape)
-    own = [x for x in accesses(formula) if x.load.tensor is operands[number]]
+    own = [x for x in accesses(expression) if x.load.tensor is operands[number]]
     pairs = [
         {(at.index(x), axis) for axis, x in enumerate(access.load.indices) if x != 0 and x in at}
         for access in own

@@ -25,7 +25,7 @@ class FusePass(ModulePass):
     ``level`` 0 fuses nothing; 1 fuses elementwise operations, independent ones included; 2 also
     fuses through broadcasts and other movement; 3 keeps independent operations apart. From level
     2, ``reductions`` fuses reductions with what surrounds them. At every level, ``patterns`` gives
-    a product or a layer norm its epilogue, and makes attention one kernel.
+    a contraction or a layer norm its epilogue, and makes attention one kernel.
 
     ``operand_tiles`` is for a target that fetches operands a tile at a time, as a GPU does. A
     window then takes in its padding but no other work, and attention may have any length.

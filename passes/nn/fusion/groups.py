@@ -17,7 +17,7 @@ from ....dialects import nn
 from ....dialects.common.types import shape_of
 from ...panels import WIDEST_VECTOR
 from . import kinds
-from .access_patterns import Admits, Reach, operand_reach
+from .access_patterns import AccessPattern, FusableProducers, operand_pattern
 
 MAX_WEIGHT = 96
 """Primitives in a kernel. Past this, fusing saves little and compiling costs more."""
@@ -74,108 +74,118 @@ class Group:
     def _has_window(self) -> bool:
         return any(isinstance(op, nn.Convolution | nn.PoolOp) for op in self.contractions.values())
 
-    def admit(self, op: nn.ValueOp, reach: Reach, source: nn.ValueOp | None) -> Reach | str:
+    def admit(
+        self, op: nn.ValueOp, pattern: AccessPattern, source: nn.ValueOp | None
+    ) -> AccessPattern | str:
         """How ``op`` would be read as a member, or why it should stay outside.
 
         ``source`` is a contraction whose epilogue ``op`` could be, where it would cost least.
         """
         if kinds.is_operand_form(op):
-            return reach if reach.admits >= Admits.OPERAND_FORMS else _IN_MEMORY
+            return pattern if pattern.fusable >= FusableProducers.OPERAND_FORMS else _IN_MEMORY
         if not self.policy.fuses_through(op):
             return "the fusion level or fuse_reductions forbids it"
         if self.weight >= MAX_WEIGHT:
             return f"that kernel has reached its limit of {MAX_WEIGHT} primitives"
         if kinds.is_view(op):
-            if reach.admits < Admits.VIEWS:
+            if pattern.fusable < FusableProducers.VIEWS:
                 return _IN_MEMORY
-            scatters = self._scatters_rows(op, reach)
-            return "each term of the product would lie on its own cache line" if scatters else reach
-        if self.policy.operand_tiles and reach.feeds_product and self._has_window:
-            is_padding = isinstance(op, nn.PadOp) and reach.admits >= Admits.VIEWS
-            return reach.limited(Admits.VIEWS) if is_padding else "a window takes in only padding"
-        if reach.admits is Admits.PADDING and isinstance(op, nn.PadOp):
-            return reach
-        if reach.admits < Admits.ANYTHING:
+            scatters = self._scatters_rows(op, pattern)
+            return (
+                "each term of the product would lie on its own cache line" if scatters else pattern
+            )
+        if self.policy.operand_tiles and pattern.feeds_contraction and self._has_window:
+            is_padding = isinstance(op, nn.PadOp) and pattern.fusable >= FusableProducers.VIEWS
+            return (
+                pattern.limited(FusableProducers.VIEWS)
+                if is_padding
+                else "a window takes in only padding"
+            )
+        if pattern.fusable is FusableProducers.PADDING and isinstance(op, nn.PadOp):
+            return pattern
+        if pattern.fusable < FusableProducers.ANYTHING:
             return _IN_MEMORY
-        is_beside_product = bool(self.contractions) and not reach.feeds_product
-        if kinds.is_reduction(op) and is_beside_product:
+        is_beside_contraction = bool(self.contractions) and not pattern.feeds_contraction
+        if kinds.is_reduction(op) and is_beside_contraction:
             return "a reduction cannot run in a product's epilogue"
         if (
-            reach.reused
+            pattern.reused
             or kinds.normalised_axes(op)
             or (kinds.is_reduction(op) and self.has_reduction)
         ):
-            if is_beside_product and reach.inner_axis is None:
+            if is_beside_contraction and pattern.inner_axis is None:
                 return "a product's epilogue would read each element more than once"
-            if not self._stays_parallel(op, reach):
+            if not self._stays_parallel(op, pattern):
                 return f"the kernel would have fewer than {ENOUGH_ROWS} pieces for its threads"
-            reach = reach.staged(op) if reach.reused else reach
+            pattern = pattern.staged(op) if pattern.reused else pattern
         if source and (source is op or self.policy.patterns):
-            return self._why_no_room(source, reach) or reach
-        return reach
+            return self._why_no_room(source, pattern) or pattern
+        return pattern
 
-    def add(self, op: nn.ValueOp, reach: Reach) -> None:
+    def add(self, op: nn.ValueOp, pattern: AccessPattern) -> None:
         self.members[op] = None
         self.weight += _weight(op)
         self.has_reduction |= kinds.is_reduction(op)
         if kinds.is_contraction(op):
-            self.contractions[reach.stage] = op
-        if reach.stage is op or kinds.normalised_axes(op):
-            self.rows = self._rows_with(op, reach)
+            self.contractions[pattern.stage] = op
+        if pattern.stage is op or kinds.normalised_axes(op):
+            self.rows = self._rows_with(op, pattern)
 
-    def _scatters_rows(self, op: nn.ValueOp, reach: Reach) -> bool:
-        """Whether each term of a large product's sum would lie on a cache line of its own."""
+    def _scatters_rows(self, op: nn.ValueOp, pattern: AccessPattern) -> bool:
+        """Whether each term of a large contraction's sum would lie on a cache line of its own."""
         if (
-            not (isinstance(op, nn.TransposeOp) and reach.feeds_product)
+            not (isinstance(op, nn.TransposeOp) and pattern.feeds_contraction)
             or self.policy.operand_tiles
         ):
             return False
         last = len(op.shape) - 1
-        is_moved = reach.inner_axis == last != op.perm.ints[last]
+        is_moved = pattern.inner_axis == last != op.perm.ints[last]
         # Where the innermost axis becomes a window's batch, no two of its taps share a line.
         terms = op.shape[1:] if self._has_window and op.perm.ints[0] == last else op.shape[-1:]
         return is_moved and estimated_size(terms) >= LONG_SUM and estimated_size(op.shape) > SMALL
 
-    def _rows_with(self, op: nn.ValueOp, reach: Reach) -> frozenset[int]:
+    def _rows_with(self, op: nn.ValueOp, pattern: AccessPattern) -> frozenset[int]:
         whole = kinds.normalised_axes(op)
-        return self.rows & {root for root, axis in reach.axes.items() if axis not in whole}
+        return self.rows & {root for root, axis in pattern.axes.items() if axis not in whole}
 
-    def _stays_parallel(self, op: nn.ValueOp, reach: Reach) -> bool:
-        shape, rows = self.root.shape, self._rows_with(op, reach)
+    def _stays_parallel(self, op: nn.ValueOp, pattern: AccessPattern) -> bool:
+        shape, rows = self.root.shape, self._rows_with(op, pattern)
         pieces = estimated_size([shape[axis] for axis in rows])
         if len(shape) - 1 in rows:
             pieces //= min(estimated_size(shape[-1:]), WIDEST_VECTOR) or 1
         tensors = (self.root.result, op.result, *op.operands)
         return pieces >= ENOUGH_ROWS or all(estimated_size(shape_of(x)) <= SMALL for x in tensors)
 
-    def _why_no_room(self, op: nn.ValueOp, reach: Reach) -> str | None:
+    def _why_no_room(self, op: nn.ValueOp, pattern: AccessPattern) -> str | None:
         """Nothing, if what follows the contraction ``op`` can be applied to its register tiles."""
         if not self.policy.patterns:
             return "products take no epilogue without pattern_substitution"
-        if reach.stage in self.contractions:
+        if pattern.stage in self.contractions:
             return "that work is already the epilogue of another product"
-        if reach.feeds_product:
-            # Attention, or a stencil over a product's result. A longer chain would recompute.
+        if pattern.feeds_contraction:
+            # Attention, or a stencil over a contraction's result. A longer chain would recompute.
             (last, *earlier) = self.contractions.values()
-            fits = kinds.is_small_product(op) or self.policy.streams(op) or kinds.is_stencil(last)
+            fits = (
+                kinds.is_small_contraction(op) or self.policy.streams(op) or kinds.is_stencil(last)
+            )
             if earlier or not fits or kinds.is_stencil(op) or isinstance(op, nn.WinogradOp):
                 return "this chain of products would compute some elements again"
-        elif reach.stage is not self.root or self.has_reduction:
+        elif pattern.stage is not self.root or self.has_reduction:
             if self.contractions:
                 return "that kernel has a product of its own, and only a left operand adds another"
             return "it stays with its product, whose tiles do not hold what that kernel reduces"
-        return None if _keeps_tiles(op, reach) else "it is not read in the order of its tiles"
+        return None if _keeps_tiles(op, pattern) else "it is not read in the order of its tiles"
 
 
-def _keeps_tiles(op: nn.ValueOp, reach: Reach) -> bool:
-    if reach.space is None:
+def _keeps_tiles(op: nn.ValueOp, pattern: AccessPattern) -> bool:
+    if pattern.space is None:
         return False
     if isinstance(op, nn.WinogradOp):
-        return reach.space == op.shape and not reach.transposed
-    if reach.transposed:
-        return reach.space[-2:] == op.shape[-2:]
-    boundaries = {product(reach.space[:end]) for end in range(len(reach.space) + 1)}
-    needed: list[Shape] = [op.shape[:-1], op.shape[:-2] if isinstance(op, nn.MatrixProduct) else ()]
+        return pattern.space == op.shape and not pattern.transposed
+    if pattern.transposed:
+        return pattern.space[-2:] == op.shape[-2:]
+    boundaries = {product(pattern.space[:end]) for end in range(len(pattern.space) + 1)}
+    needed: list[Shape] = [op.shape[:-1], op.shape[:-2] if isinstance(op, nn.Contraction) else ()]
     return all(product(leading) in boundaries for leading in needed)
 
 
@@ -207,19 +217,19 @@ def _epilogues(block: Block) -> dict[Operation, nn.ValueOp]:
 def form_groups(block: Block, policy_for: Callable[[Operation], Policy]) -> list[Group]:
     """The groups, last first. A reshape that is in none stays as a free view of memory."""
     groups: list[Group] = []
-    readers: dict[SSAValue, dict[Group, Reach]] = {}
+    readers: dict[SSAValue, dict[Group, AccessPattern]] = {}
     needed: set[SSAValue] = set()  # Must exist in memory.
     viewed: dict[SSAValue, str] = {}  # Why a reshape of each joined no group.
     epilogues = _epilogues(block)
 
-    def join(group: Group, op: nn.ValueOp, reach: Reach) -> None:
-        group.add(op, reach)
+    def join(group: Group, op: nn.ValueOp, pattern: AccessPattern) -> None:
+        group.add(op, pattern)
         for number, operand in enumerate(op.operands):
-            new = operand_reach(op, number, reach)
+            new = operand_pattern(op, number, pattern)
             if number == 0 and group.policy.streams(op):
-                new = replace(new, admits=reach.admits)
+                new = replace(new, fusable=pattern.fusable)
             if not group.policy.fuses_through(op):
-                new = new.limited(Admits.OPERAND_FORMS)
+                new = new.limited(FusableProducers.OPERAND_FORMS)
             known = readers.setdefault(operand, {})
             known[group] = known[group].meet(new) if group in known else new
 
@@ -227,8 +237,8 @@ def form_groups(block: Block, policy_for: Callable[[Operation], Policy]) -> list
         if not (kinds.is_fusable(op) and isinstance(op, nn.ValueOp)):
             needed.update(operand for inner in op.walk() for operand in inner.operands)
             continue
-        reaches = readers.pop(op.result, {}).items()
-        admitted = {g: g.admit(op, reach, epilogues.get(op)) for g, reach in reaches}
+        patterns = readers.pop(op.result, {}).items()
+        admitted = {g: g.admit(op, pattern, epilogues.get(op)) for g, pattern in patterns}
         is_copied = kinds.is_view(op) and not isinstance(op, nn.ReshapeOp)
         reasons = [verdict for verdict in admitted.values() if isinstance(verdict, str)]
         if len(admitted) > 1 and not is_copied:
@@ -237,15 +247,15 @@ def form_groups(block: Block, policy_for: Callable[[Operation], Policy]) -> list
             reasons.append("it is also an output, or an operand that must be in memory")
         is_needed = op.result in needed or bool(reasons)
         if not is_needed or kinds.is_operand_form(op):
-            for group, reach in admitted.items():
-                if isinstance(reach, Reach):
-                    join(group, op, reach)
+            for group, pattern in admitted.items():
+                if isinstance(pattern, AccessPattern):
+                    join(group, op, pattern)
         if is_needed and isinstance(op, nn.ReshapeOp):
             needed.add(op.input)
             viewed.setdefault(op.input, next(iter(reasons), viewed.get(op.result, "")))
         elif is_needed:
-            reach = Reach.of_root(op)
-            groups.append(Group(op, policy_for(op), frozenset(reach.axes), outputs=[op.result]))
+            pattern = AccessPattern.of_root(op)
+            groups.append(Group(op, policy_for(op), frozenset(pattern.axes), outputs=[op.result]))
             groups[-1].why_apart = next(iter(reasons), viewed.get(op.result, ""))
-            join(groups[-1], op, reach)
+            join(groups[-1], op, pattern)
     return groups

@@ -45,7 +45,7 @@ def is_stencil(op: Operation) -> bool:
 
 
 def is_contraction(op: Operation) -> bool:
-    return isinstance(op, nn.MatrixProduct | nn.Convolution | nn.WinogradOp | nn.PoolOp)
+    return isinstance(op, nn.Contraction | nn.Convolution | nn.WinogradOp | nn.PoolOp)
 
 
 def multiplies_activations(op: Operation) -> bool:
@@ -53,8 +53,8 @@ def multiplies_activations(op: Operation) -> bool:
     return isinstance(op, nn.MatmulOp | nn.MixedMatmulOp) and not isinstance(op.rhs.owner, weights)
 
 
-def is_small_product(op: Operation) -> bool:
-    """A product of activations, as in attention, whose rows can be made a few at a time."""
+def is_small_contraction(op: Operation) -> bool:
+    """A contraction of activations, as in attention, whose rows can be made a few at a time."""
     is_candidate = multiplies_activations(op)
     return is_candidate and estimated_size(shape_of(op.operands[1])[-2:]) <= SMALL_MATRIX
 

@@ -12,7 +12,7 @@ from ....core.dtypes import F32
 from ....core.index import Index, ceildiv, minimum
 from ....dialects.nn import Tensor
 from ....dialects.te import terms
-from ....dialects.te.compute import emit_formula
+from ....dialects.te.compute import emit_expression
 from ....dialects.te.stage_graph import axis_variables
 from ....dialects.te.terms import Term
 
@@ -31,7 +31,7 @@ def tiles_with_outliers(energy: Tensor, results: Sequence[Index], side: int) -> 
 
     ``energy`` is padded to whole tiles, and ``results`` is the height and width that count.
     """
-    source = terms.Tensor(energy.shape, F32)
+    source = terms.TensorRef(energy.shape, F32)
     shape = (energy.shape[0], *(ceildiv(extent, side) for extent in results))
     image, *tile = axis_variables(shape)
     corner = [number * side for number in tile]
@@ -51,4 +51,4 @@ def tiles_with_outliers(energy: Tensor, results: Sequence[Index], side: int) -> 
     faintest = terms.reduce("min", [side // 2] * 2, shared)
     # A difference, since that of two infinities is NaN.
     is_even = (total(corner, side + 2) * (1 / MOST_ENERGY) - faintest).apply("le", 0)
-    return emit_formula(energy.graph, shape, is_even.apply("not"), {source: energy})
+    return emit_expression(energy.graph, shape, is_even.apply("not"), {source: energy})

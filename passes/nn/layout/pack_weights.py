@@ -10,7 +10,7 @@ from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Block, Operation, SSAValue
 from xdsl.passes import ModulePass
 
-from ....core.targets.cpu import Target
+from ....core.targets.cpu import CpuTarget
 from ....dialects import nn
 from ....dialects.common.types import dtype_of, shape_of
 from ....dialects.nn.movement import packed_shape
@@ -19,7 +19,7 @@ from ....dialects.settings import target_of
 from ...panels import panel_vectors, vector_lanes
 from ..rewriting import building_before, graph_blocks
 
-_Product = nn.MatrixProduct | nn.Convolution | nn.WinogradOp
+_Product = nn.Contraction | nn.Convolution | nn.WinogradOp
 
 
 @dataclass(frozen=True)
@@ -61,7 +61,7 @@ def _is_copy(value: SSAValue) -> bool:
     return isinstance(value.owner, nn.TransposeOp | nn.SliceOp)
 
 
-def panel_width(op: _Product, target: Target) -> int | None:
+def panel_width(op: _Product, target: CpuTarget) -> int | None:
     shape = shape_of(op.operands[1])
     lanes = vector_lanes(target, op.dtype)
     groups = op.groups if isinstance(op, nn.Convolution) else 1

@@ -10,7 +10,7 @@ from xdsl.dialects.builtin import ModuleOp
 from xdsl.passes import ModulePass
 
 from ....core.shapes import next_power_of_two
-from ....core.targets.cpu import Target
+from ....core.targets.cpu import CpuTarget
 from ....dialects import nn
 from ....dialects.nn import Graph, Tensor
 from ....dialects.settings import target_of
@@ -34,7 +34,7 @@ class WidenGroupsPass(ModulePass):
 
 @dataclass(frozen=True)
 class _Widener:
-    target: Target
+    target: CpuTarget
 
     def widen(self, op: nn.ConvOp, graph: Graph) -> Tensor | None:
         weight, groups = graph(op.weight), op.groups

@@ -15,7 +15,7 @@ from xdsl.passes import ModulePass
 from ....core.dtypes import F32
 from ....core.index import Index, ceildiv, estimate, product
 from ....core.shapes import Shape, concrete, is_static
-from ....core.targets.cpu import Target
+from ....core.targets.cpu import CpuTarget
 from ....dialects import nn
 from ....dialects.common.types import shape_of
 from ....dialects.interpreter import splat_value
@@ -85,7 +85,7 @@ def _padded(x: Tensor, low: Shape, shape: Sequence[Index]) -> Tensor:
 @dataclass(frozen=True)
 class _Rewriter:
     constants: set[SSAValue]
-    target: Target
+    target: CpuTarget
     variable_weights: bool
 
     def transform(self, op: nn.ConvOp, graph: Graph) -> Tensor | None:

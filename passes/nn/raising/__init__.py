@@ -1,1 +1,1 @@
-"""How ``nn-raise-formulas`` finds the operations of ``nn`` in a formula."""
+"""How ``nn-raise-formulas`` finds the operations of ``nn`` in an expression."""

@@ -1,4 +1,4 @@
-"""Tensors whose axes are named by a formula's variables."""
+"""Tensors whose axes are named by an expression's variables."""
 
 from __future__ import annotations
 

@@ -13,7 +13,7 @@ from ....dialects.te.ranges import is_safe_everywhere
 from ....dialects.te.terms import Term
 from .axes import Axes, among, arranged, size, variables, without
 from .views import ragged_end
-from .windows import Window, find_windows, under_windows, with_taps_forwards
+from .windows import WindowMatch, find_windows, under_windows, with_taps_forwards
 
 Build: TypeAlias = Callable[[Term, Axes], nn.Tensor]
 """Gives the tensor of a term's values over some axes."""
@@ -123,13 +123,13 @@ def _scatter(build: Build, body: Term, axes: Axes, reduced: Axes) -> nn.Tensor |
     return arranged(result, batch | places | width, axes)
 
 
-def _positions(windows: Sequence[Window]) -> Axes:
+def _positions(windows: Sequence[WindowMatch]) -> Axes:
     return {window.position: window.count for window in windows}
 
 
-def _taps(windows: Sequence[Window]) -> Axes:
+def _taps(windows: Sequence[WindowMatch]) -> Axes:
     return {window.tap: window.size for window in windows}
 
 
-def _geometry(windows: Sequence[Window]) -> tuple[list[int], list[int]]:
+def _geometry(windows: Sequence[WindowMatch]) -> tuple[list[int], list[int]]:
     return [x.stride for x in windows], [abs(x.dilation) for x in windows]

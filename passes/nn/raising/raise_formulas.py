@@ -1,4 +1,4 @@
-"""``nn-raise-formulas``: the operations of ``nn`` that a formula spells out."""
+"""``nn-raise-formulas``: the operations of ``nn`` that an expression spells out."""
 
 from __future__ import annotations
 
@@ -18,8 +18,8 @@ from .raiser import Raiser
 class RaiseFormulasPass(ModulePass):
     """Replaces each ``te.compute`` by views, functions, products, convolutions and reductions.
 
-    Layout, packing and fusion then treat a formula as they treat a model. Any part that is none of
-    those, or that would need a tensor larger than its operands, stays a ``te.compute``.
+    Layout, packing and fusion then treat an expression as they treat a model. Any part that is none
+    of those, or that would need a tensor larger than its operands, stays a ``te.compute``.
 
     compute { sum(a[i, k] * b[j, k]) } -> matmul(a, transpose(b))
     """
@@ -34,8 +34,8 @@ class RaiseFormulasPass(ModulePass):
 
 
 def _raise(op: te.ComputeOp) -> None:
-    operands, formula = op.read()
+    operands, expression = op.read()
     with building_before(op) as graph:
         raiser = Raiser(graph, dict(zip(operands, map(graph, op.inputs), strict=True)))
-        result = raiser.tensor(formula, at_position(op.shape))
+        result = raiser.tensor(expression, at_position(op.shape))
     replace(op, [result.value])

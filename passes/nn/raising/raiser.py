@@ -10,7 +10,7 @@ from ....core.index import Index, as_atom, atoms_in, ceildiv, terms_of, var
 from ....core.shapes import estimated_size
 from ....dialects import nn
 from ....dialects.te import terms
-from ....dialects.te.compute import Values, emit_formula
+from ....dialects.te.compute import Values, emit_expression
 from ....dialects.te.fallbacks import with_fallback
 from ....dialects.te.ranges import is_safe_everywhere
 from ....dialects.te.stage_graph import axis_variables
@@ -35,15 +35,15 @@ class Raiser:
             return self.graph.full(shape, term.value, term.dtype)
         own = among(axes, term.names)
         if (key := (term, *own.items())) not in self._built:
-            self._built[key] = self._raised(term, own) or self._formula(term, own)
+            self._built[key] = self._raised(term, own) or self._expression(term, own)
         if size(own) == size(axes):
             return self._built[key].reshape(shape)
         return self._built[key].broadcast_to(shape, [list(axes).index(name) for name in own])
 
-    def _formula(self, term: Term, axes: Axes) -> nn.Tensor:
+    def _expression(self, term: Term, axes: Axes) -> nn.Tensor:
         shape = tuple(axes.values())
-        formula = Substitution(dict(zip(axes, axis_variables(shape), strict=True)))(term)
-        return emit_formula(self.graph, shape, formula, self.values)
+        expression = Substitution(dict(zip(axes, axis_variables(shape), strict=True)))(term)
+        return emit_expression(self.graph, shape, expression, self.values)
 
     def _raised(self, term: Term, axes: Axes) -> nn.Tensor | None:
         match term:

@@ -1,4 +1,4 @@
-"""Finds the variables of a formula that slide a window: ``x[2 * i + r]``."""
+"""Finds the variables of an expression that slide a window: ``x[2 * i + r]``."""
 
 from __future__ import annotations
 
@@ -14,8 +14,8 @@ from .axes import Axes
 
 
 @dataclass(frozen=True)
-class Window:
-    """A formula has ``position`` and ``tap`` only as ``stride * position + dilation * tap``."""
+class WindowMatch:
+    """An expression has ``position`` and ``tap`` only as ``stride * position + dilation * tap``."""
 
     position: str
     count: Index
@@ -43,7 +43,7 @@ class Window:
         return self.stride > 1 or not is_nonnegative(self.count - abs(self.dilation))
 
 
-def find_windows(term: Term, positions: Axes, taps: Axes) -> list[Window]:
+def find_windows(term: Term, positions: Axes, taps: Axes) -> list[WindowMatch]:
     """In the order of ``positions``."""
     parts = list(terms.walk(term))
     indices = [index for part in parts for index in part.expressions]
@@ -51,12 +51,12 @@ def find_windows(term: Term, positions: Axes, taps: Axes) -> list[Window]:
     is_guarded = any(
         isinstance(x, terms.If) or (isinstance(x, terms.Load) and x.parts) for x in parts
     )
-    windows: list[Window] = []
+    windows: list[WindowMatch] = []
     for position, count in positions.items():
         for tap, size in taps.items():
             steps = _steps(indices, position, tap)
             if steps and isinstance(size, int):
-                window = Window(position, count, tap, size, *steps)
+                window = WindowMatch(position, count, tap, size, *steps)
                 if not window.tiles_the_axis and not (is_guarded and window.may_leave_gaps):
                     windows.append(window)
                 break
@@ -76,12 +76,12 @@ def _steps(indices: Sequence[Index], position: str, tap: str) -> tuple[int, int]
     return ratios.pop() if len(ratios) == 1 else None
 
 
-def with_taps_forwards(term: Term, windows: Sequence[Window]) -> Term:
+def with_taps_forwards(term: Term, windows: Sequence[WindowMatch]) -> Term:
     backwards = (w for w in windows if w.dilation < 0)
     return Substitution({w.tap: w.size - 1 - var(w.tap, w.size) for w in backwards})(term)
 
 
-def under_windows(term: Term, windows: Sequence[Window]) -> tuple[Term, Axes]:
+def under_windows(term: Term, windows: Sequence[WindowMatch]) -> tuple[Term, Axes]:
     """``term`` in variables for the axes that the windows slide along, and those axes."""
     values: dict[str, Index] = {}
     for window in windows:

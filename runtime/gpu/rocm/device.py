@@ -71,20 +71,20 @@ class HipDevice(Device):
 
     @property
     def wave_width(self) -> int:
-        """HIP's waves have 32 threads from gfx10 on."""
+        """HIP's warps have 32 threads from gfx10 on."""
         return 64 if len(self.arch) == len("gfx90a") else 32
 
     def why_not_runnable(self, target: GpuTarget) -> str | None:
         if target.wave_width <= self.wave_width:
             return None
         return (
-            f"the model was compiled for {target.arch}, whose waves have {target.wave_width} "
+            f"the model was compiled for {target.arch}, whose warps have {target.wave_width} "
             f"threads, and {self} is a {self.arch}, with {self.wave_width}: compile it here, or "
             f"with march='{self.best_target().arch}'"
         )
 
     def best_target(self) -> GpuTarget:
-        """Its own, or else the newest with waves as wide as its own."""
+        """Its own, or else the newest with warps as wide as its own."""
         alike = [x for x in targets_for(self.kind) if x.wave_width == self.wave_width]
         return next((x for x in alike if x.arch == self.arch), alike[-1])
 

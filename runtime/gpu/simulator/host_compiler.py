@@ -12,7 +12,7 @@ from pathlib import Path
 from shutil import which
 from tempfile import TemporaryDirectory
 
-from ....core.targets.cpu import Target
+from ....core.targets.cpu import CpuTarget
 from ....errors import DeviceError, UnsupportedError
 from ...formats.cache import Store, make_key
 
@@ -28,7 +28,7 @@ def has_compiler() -> bool:
 
 
 def load_library(source: str, flags: Sequence[str], mode: int = ctypes.RTLD_LOCAL) -> ctypes.CDLL:
-    host = Target.host()
+    host = CpuTarget.host()
     command = [*compiler_command(), "-std=c++20", "-shared", "-fPIC", "-pipe", "-w", *flags]
     if "fma" in host.features:
         command.append("-mfma")

@@ -5,7 +5,7 @@ import lamina
 import numpy as np
 import pytest
 from lamina import InputError, InvalidModelError
-from lamina.core.targets.cpu import Target
+from lamina.core.targets.cpu import CpuTarget
 from lamina.core.targets.cpu_models import CPUS
 from lamina.dialects import nn
 from lamina.dialects.interpreter import constant_value
@@ -117,7 +117,7 @@ def test_narrow_floats_load_in_a_new_process(narrow, oldest_cpu, tmp_path):
           %sum = nn.add %rounded, %y : tensor<3x{narrow}>
           func.return %sum : tensor<3x{narrow}>
         }}"""
-    cpu = next(iter(CPUS[Target.host().architecture])) if oldest_cpu else ""
+    cpu = next(iter(CPUS[CpuTarget.host().architecture])) if oldest_cpu else ""
     lamina.compile(text, mcpu=cpu).save(tmp_path / "m")
     script = (
         "import sys, lamina, numpy as np; model = lamina.load(sys.argv[1]); "

@@ -1,4 +1,4 @@
-"""A model holds all that its variants need, and holds each weight once."""
+"""A model holds all that its specialisations need, and holds each weight once."""
 
 import logging
 import os
@@ -18,7 +18,7 @@ from lamina.dialects.common.array_syntax import DataAttr
 from lamina.dialects.common.arrays import Array
 from lamina.driver.compilation import Compilation
 from lamina.driver.extensions import registry
-from lamina.runtime.specialisations import MOST_VARIANTS
+from lamina.runtime.specialisations import MOST_SPECIALISATIONS
 from lamina.runtime.system import spool
 from lamina.tools import opt, run
 from onnx import numpy_helper
@@ -30,7 +30,7 @@ X, B, W = (RNG.standard_normal(shape, np.float32) for shape in ((3, 21), (1, 21)
 
 
 def broadcasting(weight=W):
-    """(x + b) @ w, which needs a variant when b has one row."""
+    """(x + b) @ w, which needs a specialisation when b has one row."""
     g, width = OnnxGraph(), len(weight)
     x, b = g.declare("x", np.float32, ["n", width]), g.declare("b", np.float32, ["m", width])
     return g.model(g.MatMul(g.Add(x, b), g.weight(weight, "w")))
@@ -45,8 +45,8 @@ def reloaded(model, folder):
     return lamina.load(folder / "saved.lamina")
 
 
-def variants_of(model):
-    return [build.program for build in model._build.variants._kept.values()]
+def specialisations_of(model):
+    return [build.program for build in model._build.specialisations._kept.values()]
 
 
 @pytest.fixture
@@ -107,7 +107,7 @@ def test_a_trainer_of_fixed_shapes_needs_no_file(source):
 
 
 @pytest.mark.parametrize("make", [broadcasting, lambda: lamina.import_model(broadcasting())])
-def test_a_trained_model_is_saved_with_its_variants(make, tmp_path):
+def test_a_trained_model_is_saved_with_its_specialisations(make, tmp_path):
     trainer = lamina.Trainer(make(), {"optimizer": "SGD", "learning_rate": 0.1}, "mse")
     trainer.step({"x": X, "b": B, "target": np.zeros((3, 37), np.float32)})
     model, trained = trainer.model(), trainer.weights["w"]
@@ -143,7 +143,7 @@ def test_rearranged_weights_are_read_back_and_folded_ones_are_copied():
 
 
 def stepping():
-    """It has no code of its own, so the first variant packs the weight."""
+    """It has no code of its own, so the first specialisation packs the weight."""
     g = OnnxGraph()
     product = g.MatMul(g.declare("x", np.float32, [3, 21]), W)
     return g.model(g.Slice(product, [0], [37], [1], g.declare("step", np.int64, [1])))
@@ -166,36 +166,41 @@ def test_damage_to_the_source_in_a_saved_model_is_noticed(tmp_path):
         lamina.load(path)
 
 
-def test_a_variant_borrows_the_weights_of_its_model(source, tmp_path, cache_dir, caplog):
+def test_a_specialisation_borrows_the_weights_of_its_model(source, tmp_path, cache_dir, caplog):
     caplog.set_level(logging.INFO, "lamina")
     model = lamina.compile(source)
     for each, hits in ((model, 0), (reloaded(model, tmp_path), 1)):
         assert_broadcasts(each)
-        (variant,) = variants_of(each)
-        assert variant.lenders == (each._build.program.weights,) and variant.weights.size == 0
+        (specialisation,) = specialisations_of(each)
+        assert (
+            specialisation.lenders == (each._build.program.weights,)
+            and specialisation.weights.size == 0
+        )
         assert caplog.text.count("the whole model is in the cache") == hits
 
 
-def test_variants_share_weights_that_outlive_the_first():
+def test_specialisations_share_weights_that_outlive_the_first():
     model = lamina.compile(stepping())
-    for step in range(1, MOST_VARIANTS + 3):
+    for step in range(1, MOST_SPECIALISATIONS + 3):
         np.testing.assert_allclose(model(X, [step]), (X @ W)[:, ::step], atol=1e-4)
-    assert all(variant.weights.size < W.nbytes for variant in variants_of(model))
-    assert len({variant.lenders for variant in variants_of(model)}) == 1
+    assert all(
+        specialisation.weights.size < W.nbytes for specialisation in specialisations_of(model)
+    )
+    assert len({specialisation.lenders for specialisation in specialisations_of(model)}) == 1
 
 
-def test_variants_share_weights_on_the_gpu(gpu):
+def test_specialisations_share_weights_on_the_gpu(gpu):
     model = lamina.compile(broadcasting(), device="cuda")
     assert_broadcasts(model)
-    (variant,) = model._build.variants._kept.values()
+    (specialisation,) = model._build.specialisations._kept.values()
     memories = [
-        {copy.memory for copy in build.executor._residences[0]._weights}
-        for build in (model._build, variant)
+        {copy.memory for copy in build.executor._loaded_programs[0]._weights}
+        for build in (model._build, specialisation)
     ]
     assert memories[0] == memories[1] and len(memories[0]) == 1
 
 
-def test_eight_threads_compile_a_variant_once(monkeypatch):
+def test_eight_threads_compile_a_specialisation_once(monkeypatch):
     model, barrier = lamina.compile(broadcasting()), threading.Barrier(8)
     compiled, real = [], Compilation.run
     monkeypatch.setattr(Compilation, "run", lambda self: compiled.append(self.facts) or real(self))
@@ -209,7 +214,7 @@ def test_eight_threads_compile_a_variant_once(monkeypatch):
     assert list(map(str, compiled)) == ["m = 1"]
 
 
-def test_ir_makes_variants_in_every_form(source, tmp_path):
+def test_ir_makes_specialisations_in_every_form(source, tmp_path):
     module = lamina.import_model(source)
     lamina.run_pipeline(module, [ScaleWeights(3), "lamina-fuse"])
     lamina.save_module(module, tmp_path / "saved.mlir", generic=True)
@@ -218,7 +223,7 @@ def test_ir_makes_variants_in_every_form(source, tmp_path):
     assert_broadcasts(reloaded(lamina.compile(tmp_path / "saved.mlir"), tmp_path), 3 * W)
 
 
-def test_ir_from_the_tools_makes_variants(source, tmp_path, capsys):
+def test_ir_from_the_tools_makes_specialisations(source, tmp_path, capsys):
     first, second = str(tmp_path / "first.mlir"), str(tmp_path / "second.mlir")
     assert opt.main([str(source), "-o", first]) == 0
     assert opt.main([first, "-p", "lamina-plan", "-o", second]) == 0
@@ -228,12 +233,12 @@ def test_ir_from_the_tools_makes_variants(source, tmp_path, capsys):
     assert_broadcasts(lamina.compile(first, params={"n": 3}))
 
 
-def test_gradients_make_variants():
+def test_gradients_make_specialisations():
     _, gradient = lamina.compile(lamina.grad(broadcasting(), "b"))(X, B)
     np.testing.assert_allclose(gradient, 3 * W.sum(1)[None], atol=1e-4)
 
 
-def test_edited_ir_gets_no_variant_of_what_it_was():
+def test_edited_ir_gets_no_specialisation_of_what_it_was():
     text = lamina.print_module(lamina.import_model(broadcasting()))
     model = lamina.compile(text.replace("nn.add", "nn.sub"))
     np.testing.assert_allclose(model(X, 2 * X), -X @ W, atol=1e-4)
@@ -241,17 +246,17 @@ def test_edited_ir_gets_no_variant_of_what_it_was():
         model(X, B)
 
 
-def test_printed_ir_needs_the_cache_only_for_variants(source, tmp_path, cache_dir):
+def test_printed_ir_needs_the_cache_only_for_specialisations(source, tmp_path, cache_dir):
     text = lamina.print_module(lamina.import_model(source))
     shutil.rmtree(cache_dir)
     lamina.save_module(lamina.import_model(text), tmp_path / "saved.mlir")
     for model in map(lamina.compile, (text, tmp_path / "saved.mlir")):
         np.testing.assert_allclose(reloaded(model, tmp_path)(X, X), 2 * X @ W, atol=1e-4)
-        with pytest.raises(lamina.InputError, match="can compile no variant"):
+        with pytest.raises(lamina.InputError, match="can compile no specialisation"):
             model(X, B)
 
 
-def test_passes_run_again_for_the_variants_of_a_saved_model(tmp_path):
+def test_passes_run_again_for_the_specialisations_of_a_saved_model(tmp_path):
     passes = {"after:import": iter([ScaleWeights(3)]), "before:fuse": "cse"}
     model = lamina.compile(broadcasting(), passes=passes)
     passes.clear()
@@ -262,12 +267,12 @@ def test_passes_run_again_for_the_variants_of_a_saved_model(tmp_path):
 def test_a_pass_that_cannot_be_stored_is_never_left_out(tmp_path, caplog):
     object.__setattr__(step := ScaleWeights(), "secret", 1)
     model = reloaded(lamina.compile(broadcasting(), passes={"after:import": step}), tmp_path)
-    assert "cannot compile variants: the pass 'scale-weights'" in caplog.text
+    assert "cannot compile specialisations: the pass 'scale-weights'" in caplog.text
     with pytest.raises(lamina.InputError, match="compiled for"):
         model(X, B)
 
 
-def test_variants_are_imported_with_the_rules_of_their_model(tmp_path):
+def test_specialisations_are_imported_with_the_rules_of_their_model(tmp_path):
     registry().add_onnx_rule("MatMul", lambda x, w: -(x @ w))
     registry().extensions.append("negated")
     model = lamina.compile(broadcasting())

@@ -3,7 +3,7 @@
 import lamina
 import pytest
 from lamina import autotune
-from lamina.autotune.benchmark import Stand
+from lamina.autotune.benchmark import KernelBenchmark
 from lamina.driver.tuning import variants as contest
 from onnx_graphs import OnnxGraph
 from sample_models import assert_close
@@ -18,14 +18,14 @@ def network():
 
 def favour(monkeypatch, is_favoured):
     """Makes one variant fast, and gives a list of what is timed."""
-    timed, real = [], contest._Contender.__init__
+    timed, real = [], contest._Variant.__init__
 
     def remember(self, module, *arguments):
         self.is_fast = is_favoured(str(module))
         real(self, module, *arguments)
 
-    monkeypatch.setattr(contest._Contender, "__init__", remember)
-    monkeypatch.setattr(contest._Contender, "seconds", lambda x: timed.append(x) or 2 - x.is_fast)
+    monkeypatch.setattr(contest._Variant, "__init__", remember)
+    monkeypatch.setattr(contest._Variant, "seconds", lambda x: timed.append(x) or 2 - x.is_fast)
     return timed
 
 
@@ -59,7 +59,7 @@ def test_a_variant_with_other_outputs_cannot_win(monkeypatch, cache_dir):
 
 
 def test_a_variant_takes_the_time_of_its_launches(monkeypatch, cache_dir):
-    monkeypatch.setattr(Stand, "seconds", lambda stand, code: 1.0)
+    monkeypatch.setattr(KernelBenchmark, "seconds", lambda benchmark, code: 1.0)
     laid_out(layout_tuning=True, winograd=False)
     launches = lamina.compile(network()[0]).stats.launches
     assert [record["before"] for record in records_in(cache_dir)] == [launches]

@@ -20,7 +20,7 @@ def pair(a, b, node="Add"):
     return g.model(g.add(node, g.declare("a", np.float32, a), g.declare("b", np.float32, b)))
 
 
-def test_one_variant_serves_every_pair_of_sizes_for_one_name(caplog, tmp_path):
+def test_one_specialisation_serves_every_pair_of_sizes_for_one_name(caplog, tmp_path):
     g = OnnxGraph()
     proto = g.model(g.Transpose(g.declare("x", np.float32, ["dynamic", "dynamic"])))
     lamina.compile(proto).save(tmp_path / "model")
@@ -28,7 +28,7 @@ def test_one_variant_serves_every_pair_of_sizes_for_one_name(caplog, tmp_path):
     with caplog.at_level("INFO", "lamina"):
         for shape in ((3, 3), (3, 5), (7, 2)):
             assert_agrees(model.run, proto, x=shape)
-    assert caplog.text.count("compiling a variant for several sizes for dynamic") == 1
+    assert caplog.text.count("compiling a specialisation for several sizes for dynamic") == 1
 
 
 def test_axes_of_one_name_may_broadcast_but_must_suit_the_nodes():
@@ -48,14 +48,14 @@ def test_a_model_may_need_two_sizes_for_one_name():
         assert_agrees(interpreted(proto), proto, past=(3,), mask=(length,))
 
 
-def test_an_unranked_input_takes_a_variant_for_each_rank(caplog, tmp_path):
+def test_an_unranked_input_takes_a_specialisation_for_each_rank(caplog, tmp_path):
     lamina.compile(proto := pair(None, [3])).save(tmp_path / "model")
     model = lamina.load(tmp_path / "model")
     assert [x.shape for x in model.inputs] == [("...",), (3,)]
     with caplog.at_level("INFO", "lamina"):
         for shape in ((2, 3), (5, 3), ()):
             assert_agrees(model.run, proto, a=shape, b=(3,))
-    assert caplog.text.count("compiling a variant") == 2
+    assert caplog.text.count("compiling a specialisation") == 2
     with pytest.raises(lamina.UnsupportedError, match="input 'a': it has no rank"):
         lamina.import_model(proto)
 

@@ -71,7 +71,7 @@ def test_everything_unsupported_is_listed_at_once():
     outputs = [
         g.RegexFullMatch(g.Relu(mystery), name="behind the first"),
         g.Squeeze(x, g.ArgMax(g.random_input(99)), name="dynamic"),
-        g.Squeeze(x, g.input([0]), name="left to a variant"),
+        g.Squeeze(x, g.input([0]), name="left to a specialisation"),
         g.Cast(x, to=TensorProto.FLOAT8E5M2, name="narrow"),
         g.If(g.IsNaN(mystery), then_branch=body, else_branch=body, name="choice"),
         g.Rellu(x, name="typo"),

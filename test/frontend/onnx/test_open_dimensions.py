@@ -38,7 +38,10 @@ def test_a_dimension_is_bound_by_either_name(name):
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        ({"dims": {"batch sise": 1}}, "no open dimension 'batch sise'.*did you mean 'batch size'"),
+        (
+            {"dims": {"batch sise": 1}},
+            "no symbolic dimension 'batch sise'.*did you mean 'batch size'",
+        ),
         ({"dims": {"batch size": -1}}, "cannot be negative"),
         ({"shapes": {"c": (1,)}}, "no input 'c'"),
         ({"shapes": {"a": (1, 2, 4)}}, r"must have shape \[batch size, \?, 3\], got \[1, 2, 4\]"),

@@ -1,4 +1,4 @@
-"""Random attributes and odd shapes against ONNX Runtime, with fixed and with open dimensions."""
+"""Random attributes and odd shapes against ONNX Runtime, with fixed and symbolic dimensions."""
 
 import numpy as np
 import pytest
@@ -33,7 +33,7 @@ def image(g, draw, shape, fixed_axes=(1,)):
 
 
 def check(g, *outputs, **tolerances):
-    """A failed guard is no wrong answer, so long as the variant for those shapes is right."""
+    """A failed guard is no wrong answer, if the specialisation for those shapes is right."""
     model = g.model(*outputs)
     expected = run_onnxruntime(model, g.feeds)
     try:

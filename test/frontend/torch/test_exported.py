@@ -108,7 +108,7 @@ def test_derived_dimensions_and_values_that_are_no_tensors(paired):
         model(long[:7], short)
 
 
-def test_tied_weights_are_one_and_recorded_ir_makes_variants(paired, tmp_path):
+def test_tied_weights_are_one_and_recorded_ir_makes_specialisations(paired, tmp_path):
     lamina.save_module(lamina.import_model(paired[1]), path := tmp_path / "model.mlir")
     assert sorted(re.findall(r'"([\w.]+)"\("parameter"', path.read_text())) == [
         *("first.bias", "second.bias", "second.weight")
@@ -117,7 +117,7 @@ def test_tied_weights_are_one_and_recorded_ir_makes_variants(paired, tmp_path):
         lamina.compile(path)(torch.ones(20, 9), torch.ones(10, 9))
 
 
-def test_a_warm_start_and_its_variants_import_no_pytorch(tmp_path):
+def test_a_warm_start_and_its_specialisations_import_no_pytorch(tmp_path):
     program = exported(lambda x: x[:, 2:] * 2, torch.ones(2, 5), open=[1])
     torch.export.save(program, path := tmp_path / "model.pt2")
     lamina.compile(path).save(tmp_path / "saved")
@@ -138,7 +138,7 @@ def test_one_name_means_one_size(program):
     image, tokens = classifier_inputs(3)
     with pytest.raises(lamina.InputError, match="one size for image_dim0"):
         lamina.interpret(program, {"image": image, "tokens": tokens[:1]})
-    with pytest.raises(lamina.InputError, match=r"no open dimension 'image_0'.*'image_dim0'"):
+    with pytest.raises(lamina.InputError, match=r"no symbolic dimension 'image_0'.*'image_dim0'"):
         lamina.compile(program, params={"image_0": 3})
 
 

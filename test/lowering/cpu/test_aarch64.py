@@ -10,7 +10,7 @@ import llvmlite.binding as llvm
 import numpy as np
 import pytest
 from generated_graphs import assert_close, build
-from lamina.core.targets.cpu import Target
+from lamina.core.targets.cpu import CpuTarget
 from lamina.dialects import te
 from lamina.dialects.common.types import decode_type
 from lamina.dialects.entry import main_function
@@ -47,7 +47,7 @@ SYSCALL = b".global syscall; syscall: mov x8, x0; mov x0, x1; mov x1, x2; mov x2
 
 @dataclass
 class Emulator:
-    target: Target
+    target: CpuTarget
     folder: Path
 
     def __call__(self, interpreter, call, *inputs):
@@ -84,7 +84,7 @@ def emulate(name, cpu, folder, **options):
     module = lamina.import_model(model)
     stages = "lamina-simplify,lamina-layout,lamina-fuse,lamina-kernels,lamina-schedule"
     lamina.run_pipeline(module, stages, mcpu=cpu, **options)
-    interpreter = Interpreter(RULES | {te.CallOp: Emulator(Target.named(cpu), folder)}, {})
+    interpreter = Interpreter(RULES | {te.CallOp: Emulator(CpuTarget.named(cpu), folder)}, {})
     outputs = interpreter.block(main_function(module).body.block, list(feeds.values()))
     assert_close(outputs, lamina.interpret(module, feeds))
     return lamina.print_module(module)

@@ -8,7 +8,7 @@ import lamina
 import numpy as np
 import pytest
 from generated_graphs import GRAPHS, build
-from lamina.core.targets.cpu import Target
+from lamina.core.targets.cpu import CpuTarget
 from lamina.dialects import te
 from lamina.dialects.te.stage_graph import read_kernel
 from lamina.lowering.cpu.llvm import compile_kernel
@@ -32,7 +32,7 @@ def fenced(data, at_end):
 
 
 def assert_stays_inside(kernel):
-    program, code = read_kernel(kernel), compile_kernel(kernel, None, Target.host())
+    program, code = read_kernel(kernel), compile_kernel(kernel, None, CpuTarget.host())
     loader, rng = Loader(), np.random.default_rng(0)
     function = KERNEL(*loader.load(code.code, [KERNEL_SYMBOL]))
     inputs = [rng.integers(1, 3, x.shape).astype(x.dtype) for x in program.inputs]
@@ -54,8 +54,8 @@ def assert_stays_inside(kernel):
 def test_a_kernel_touches_only_its_own_memory(name, is_wide, monkeypatch):
     """A stray access ends the process, with this test's name in the trace."""
     if is_wide:
-        monkeypatch.setattr(Target, "vector_bytes", 64)
-        monkeypatch.setattr(Target, "vector_registers", 32)
+        monkeypatch.setattr(CpuTarget, "vector_bytes", 64)
+        monkeypatch.setattr(CpuTarget, "vector_registers", 32)
     module = lamina.import_model(build(name)[0])
     lamina.run_pipeline(module, "lamina-schedule")
     kernels = [op for op in module.ops if isinstance(op, te.KernelOp)]

@@ -6,14 +6,14 @@ import numpy as np
 import pytest
 from generated_graphs import GRAPHS, assert_close, build
 from lamina.core.dtypes import BF16
-from lamina.core.targets.cpu import Target
+from lamina.core.targets.cpu import CpuTarget
 from lamina.passes.nn.precision.bf16_products import Bf16ProductsPass
 from onnx_graphs import OnnxGraph, run_interpreter
 from sampling import sampled
 
 # Narrower targets run here too, and have other tiles. Without FMA is a path of its own.
-CPUS = [cpu for cpu in ("haswell", "x86-64-v2") if not Target.named(cpu).missing_features()]
-OLDEST_CPU = {"x86_64": "x86-64-v2", "aarch64": "generic"}[Target.host().architecture]
+CPUS = [cpu for cpu in ("haswell", "x86-64-v2") if not CpuTarget.named(cpu).missing_features()]
+OLDEST_CPU = {"x86_64": "x86-64-v2", "aarch64": "generic"}[CpuTarget.host().architecture]
 
 
 @pytest.mark.parametrize("name", GRAPHS)
@@ -32,8 +32,8 @@ def test_other_cpus_agree(name, cpu):
 @pytest.mark.parametrize("name", sampled(GRAPHS, 4))
 def test_schedules_for_avx512_agree(name, monkeypatch, cache_dir):
     """LLVM splits vectors that the host lacks, so these tiles can be checked on any machine."""
-    monkeypatch.setattr(Target, "vector_bytes", 64)
-    monkeypatch.setattr(Target, "vector_registers", 32)
+    monkeypatch.setattr(CpuTarget, "vector_bytes", 64)
+    monkeypatch.setattr(CpuTarget, "vector_registers", 32)
     model, feeds = build(name)
     assert_close(lamina.compile(model).run(feeds), run_interpreter(model, feeds))
 

@@ -3,10 +3,12 @@
 import lamina
 import numpy as np
 import pytest
-from lamina.core.targets.cpu import Target
+from lamina.core.targets.cpu import CpuTarget
 from onnx_graphs import OnnxGraph
 
-CPUS = [cpu for cpu in ("native", "haswell", "x86-64") if not Target.named(cpu).missing_features()]
+CPUS = [
+    cpu for cpu in ("native", "haswell", "x86-64") if not CpuTarget.named(cpu).missing_features()
+]
 
 
 def extremes(dtype, *shape):

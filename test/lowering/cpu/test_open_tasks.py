@@ -2,7 +2,7 @@ import lamina
 import numpy as np
 import pytest
 from lamina.core.index import evaluate
-from lamina.core.targets.cpu import Target
+from lamina.core.targets.cpu import CpuTarget
 from lamina.lowering.cpu.llvm import compile_kernel
 from onnx_graphs import OnnxGraph, assert_outputs_agree
 
@@ -17,7 +17,7 @@ def product():
 def test_a_small_call_has_few_tasks(product):
     module = lamina.import_model(product[0])
     lamina.run_pipeline(module, "lamina-schedule", mcpu="haswell")
-    tasks = compile_kernel(module.ops.first, None, Target.named("haswell", None)).tasks
+    tasks = compile_kernel(module.ops.first, None, CpuTarget.named("haswell", None)).tasks
     assert [evaluate(tasks, {"rows": rows}) for rows in (0, 1, 3, 6)] == [0, 1, 2, 4]
     assert evaluate(tasks, {"rows": 128}) >= 16
 

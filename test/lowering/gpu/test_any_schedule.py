@@ -46,10 +46,10 @@ def test_transpose(shape, is_open, threads, tile):
     powers_of_two,
     st.integers(0, 1),
 )
-def test_teams(shape, kind, team, vector, axis):
+def test_teams(shape, kind, group, vector, axis):
     g = OnnxGraph()
     y = g.Softmax(tensor(g, [n * vector for n in shape], False), axis=axis)
-    check(g, y, schedule=kind(*team, vector))
+    check(g, y, schedule=kind(*group, vector))
 
 
 @few

@@ -9,7 +9,7 @@ from lamina.core.dtypes import DTYPE_NAMES, DTYPES, F32, I64, is_float
 from lamina.core.targets.gpu import GpuTarget
 from lamina.dialects.common import scalar
 from lamina.dialects.te import terms
-from lamina.dialects.te.stage_graph import Program, Stage, axis_variables, write_kernel
+from lamina.dialects.te.stage_graph import Stage, StageGraph, axis_variables, write_kernel
 from lamina.errors import InputError
 from lamina.lowering.gpu import generate_kernel
 from lamina.lowering.gpu.source.cuda import CUDA
@@ -21,18 +21,18 @@ APPROXIMATE = ("exp", "log", "tanh", "erf", "sin", "cos", "pow")
 TARGET = GpuTarget.named()
 
 
-def run(formulas_of, *inputs, shape=None, target=TARGET):
-    """One kernel with a result for each formula. NVRTC or hiprtc must accept it too."""
-    shape, tensors = shape or inputs[0].shape, [terms.Tensor(x.shape, x.dtype) for x in inputs]
-    formulas = tuple(formulas_of(axis_variables(shape), *tensors))
-    results = [terms.Tensor(shape, formula.dtype) for formula in formulas]
-    program = Program(tensors, [Stage(tuple(results), formulas)], results)
+def run(expressions_of, *inputs, shape=None, target=TARGET):
+    """One kernel with a result for each expression. NVRTC or hiprtc must accept it too."""
+    shape, tensors = shape or inputs[0].shape, [terms.TensorRef(x.shape, x.dtype) for x in inputs]
+    expressions = tuple(expressions_of(axis_variables(shape), *tensors))
+    results = [terms.TensorRef(shape, expression.dtype) for expression in expressions]
+    program = StageGraph(tensors, [Stage(tuple(results), expressions)], results)
     kernel = generate_kernel(write_kernel(program, "scalars"), target)
     if target.device == "cuda":
         assert compile_cuda(kernel.source, target.arch).cubin
     elif has_hiprtc():
         assert compile_hip(kernel.source, target.arch)
-    outputs = [np.empty(shape, formula.dtype) for formula in formulas]
+    outputs = [np.empty(shape, expression.dtype) for expression in expressions]
     run_kernel(kernel, inputs, outputs, target=target)
     return outputs
 
@@ -54,14 +54,14 @@ def test_functions_casts_and_constants(arch, type_name):
     a, b = (np.ascontiguousarray(x.ravel()[1:]) for x in np.meshgrid(values, values))
     functions = {name: f for name, f in scalar.FUNCTIONS.items() if f.accepts(dtype)}
 
-    def formulas(at, *tensors):
+    def expressions(at, *tensors):
         # Backwards, so that each thread takes one element and the source stays short.
         x = [terms.load(tensor, [len(a) - 1 - at[0]]) for tensor in tensors]
         yield from (terms.apply(name, *x[: f.arity]) for name, f in functions.items())
         yield from (terms.cast(x[0], other) for other in DTYPE_NAMES)
         yield terms.choose(at[0] % len(values), [terms.constant(v, dtype) for v in values])
 
-    *results, constants = run(formulas, a[::-1], b[::-1], target=GpuTarget.named(arch))
+    *results, constants = run(expressions, a[::-1], b[::-1], target=GpuTarget.named(arch))
     for (name, function), got in zip(functions.items(), results, strict=False):
         wanted = function(*(a, b)[: function.arity])
         if name in APPROXIMATE:
@@ -78,11 +78,13 @@ def test_functions_casts_and_constants(arch, type_name):
 
 @needs_simulator
 def test_indices_round_down():
-    def formulas(at):
+    def expressions(at):
         return [terms.position(x) for x in ((at[0] - 9) // 4, (at[0] - 9) % 5, at[0] * 2**31)]
 
     i = np.arange(20)
-    np.testing.assert_array_equal(run(formulas, shape=(20,)), [(i - 9) // 4, (i - 9) % 5, i << 31])
+    np.testing.assert_array_equal(
+        run(expressions, shape=(20,)), [(i - 9) // 4, (i - 9) % 5, i << 31]
+    )
 
 
 @needs_simulator

@@ -1,13 +1,13 @@
 import lamina
 import numpy as np
 import pytest
-from lamina.core.targets.cpu import Target
+from lamina.core.targets.cpu import CpuTarget
 from lamina.dialects.common.scalar import FUNCTIONS
 from onnx_graphs import OnnxGraph
 
 MAX_ULP = {"exp": 2, "log": 2, "tanh": 7, "erf": 8, "sin": 1, "cos": 1}
 SPECIAL = np.array([0.0, -0.0, np.inf, -np.inf, np.nan, 1e-45, -1, 1, 3e38, -3e38], np.float32)
-CPUS = ["", *(cpu for cpu in ["x86-64-v2"] if not Target.named(cpu).missing_features())]
+CPUS = ["", *(cpu for cpu in ["x86-64-v2"] if not CpuTarget.named(cpu).missing_features())]
 
 
 @pytest.fixture(scope="module", params=CPUS)

@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 from lamina import InputError
-from lamina.core.targets.cpu import Target
+from lamina.core.targets.cpu import CpuTarget
 from lamina.runtime.cpu.pool import pool_source
 from lamina.runtime.system.jit import assemble
 from lamina.runtime.system.topology import allowed_cpus, cpus_by_node
@@ -152,5 +152,5 @@ check_chain(model, 1000)
 
 
 def test_the_pool_compiles_for_aarch64():
-    target = Target.named("neoverse-n1")
+    target = CpuTarget.named("neoverse-n1")
     assert b"lamina_run_job" in assemble(pool_source(target), target)

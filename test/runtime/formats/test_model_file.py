@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 import xxhash
 from lamina import DeviceError, InputError, InvalidModelError, LaminaError, UnsupportedError
-from lamina.core.targets.cpu import Target
+from lamina.core.targets.cpu import CpuTarget
 from lamina.runtime.settings import RunSettings
 from native_programs import STEP, N, chain_model, chain_program, check_chain, watched_model
 
@@ -61,7 +61,7 @@ def test_loading_imports_no_compiler(saved):
 
 def test_version_1_opens_as_the_manual_describes_it(tmp_path):
     """Spelled out, and not written by Lamina, so that a change to the format fails here."""
-    code, host = chain_program().kernels["reverse"].code, Target.host()
+    code, host = chain_program().kernels["reverse"].code, CpuTarget.host()
     launch = {"kernel": "k", "scratch_bytes": 0, "flops": "n", "nodes": ["a"], "extents": ["n", 2]}
     launch |= {"tasks": "(n + 1) floordiv 2"}
     manifest = {
@@ -110,7 +110,7 @@ def test_a_newer_format_asks_for_an_upgrade(saved):
 
 
 def test_a_cpu_that_lacks_a_feature_refuses_the_file(tmp_path):
-    target = replace(Target.host(), features=("avx1024",))
+    target = replace(CpuTarget.host(), features=("avx1024",))
     lamina.Model(replace(chain_program(), target=target), RunSettings()).save(tmp_path / "m")
     with pytest.raises(DeviceError, match="this machine lacks avx1024"):
         lamina.load(tmp_path / "m")

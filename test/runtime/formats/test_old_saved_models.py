@@ -52,7 +52,9 @@ def save_version_2(source, path, *, embeds):
 
 
 @pytest.mark.parametrize("embeds", [True, False])
-def test_version_2_makes_variants_and_stands_alone_once_saved_again(embeds, source, tmp_path):
+def test_version_2_makes_specialisations_and_stands_alone_once_saved_again(
+    embeds, source, tmp_path
+):
     save_version_2(source, old := tmp_path / "old", embeds=embeds)
     assert_right(lamina.load(old), B)
     lamina.load(old).save(tmp_path / "new")

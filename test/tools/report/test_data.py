@@ -190,7 +190,7 @@ def test_a_size_that_no_input_gives_is_called_assumed():
     assert report(opt, "model.onnx", "-O0")["assumed"] == {"batch": 64}
 
 
-def test_the_report_follows_a_variant_and_counts_what_a_gather_reads():
+def test_the_report_follows_a_specialisation_and_counts_what_a_gather_reads():
     g = OnnxGraph()
     rows = g.Gather(g.normal(1000, 8), g.declare("ids", np.int64, [3]))
     onnx.save(g.model(g.ReduceSum(rows, g.declare("axes", np.int64, [1]))), "variant.onnx")

@@ -1,4 +1,4 @@
-"""Evaluates operations on small constants and on expressions in the open dimensions."""
+"""Evaluates operations on small constants and on expressions in the symbolic dimensions."""
 
 from __future__ import annotations
 

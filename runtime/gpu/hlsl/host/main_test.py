@@ -27,7 +27,7 @@ def main(folder: Path) -> int:
         for word in arguments.sizes:
             name, _, size = word.partition("=")
             if name not in dimensions or not size.isdecimal():
-                parser.error(f"cannot use '{word}': the open dimensions are {list(dimensions)}")
+                parser.error(f"cannot use '{word}': the symbolic dimensions are {list(dimensions)}")
             dimensions[name] = int(size)
         _run(model, dimensions, arguments.steps)
     except (ImportError, ModelError, RuntimeError) as error:

@@ -40,7 +40,7 @@ func.func @main(%x: tensor<3xf32>) {
 
 // -----
 
-// CHECK: must name each open dimension
+// CHECK: must name each symbolic dimension
 func.func @main(%x: tensor<?xf32>) {
   %0 = nn.neg %x : tensor<?xf32>
   func.return

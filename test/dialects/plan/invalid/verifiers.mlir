@@ -26,7 +26,7 @@ func.func @main(%x: tensor<4xf32>) {
 
 // -----
 
-// CHECK: plan.state: state cannot have an open dimension
+// CHECK: plan.state: state cannot have a symbolic dimension
 func.func @main(%x: tensor<4xf32>) {
   %a = plan.state : !plan.buffer<f32[n]>
   func.return

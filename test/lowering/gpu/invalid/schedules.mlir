@@ -1,6 +1,6 @@
 // RUN: not lamina-opt %s --split-input-file -march sm_80 -t cuda 2>&1 | filecheck %s
 
-// CHECK: schedules.mlir:5:3: te.stage: its formula does not have the form 'transpose'
+// CHECK: schedules.mlir:5:3: te.stage: its expression does not have the form 'transpose'
 te.kernel @k(%x: tensor<64x30xf32>) {
   %y = te.stage {
     %sum = te.reduce kind "add" axes [r0] extents [30] {

@@ -19,13 +19,13 @@ func.func @main(%x: !vector) -> !vector {
 """
 
 
-def decomposed(formula):
+def decomposed(expression):
     @irdl_op_definition
     class UserOp(IRDLOperation):
         name = "user.op"
         input = operand_def()
         result = result_def()
-        decompose = formula
+        decompose = expression
 
     context = make_context()
     context.load_op(UserOp)
@@ -52,13 +52,13 @@ def itself(op, x):
 
 
 @pytest.mark.parametrize(
-    ("formula", "message"),
+    ("expression", "message"),
     [
         (lambda op, x: x < 0, r"decomposes into i1\[n\]"),
         (lambda op, x: ~x, "not is not defined on float32"),
         (itself, "its decomposition contains itself"),
     ],
 )
-def test_a_wrong_decomposition_names_its_node(formula, message):
+def test_a_wrong_decomposition_names_its_node(expression, message):
     with pytest.raises(InvalidModelError, match=f"node 'mine': user.op: {message}"):
-        decomposed(formula)
+        decomposed(expression)

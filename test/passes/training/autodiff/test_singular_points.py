@@ -1,4 +1,4 @@
-"""Gradients where an operator's formula has an infinite slope, or divides by zero."""
+"""Gradients where an operator's expression has an infinite slope, or divides by zero."""
 
 import lamina
 import numpy as np
@@ -59,7 +59,7 @@ SMOOTH = ["Asin", "Acos", "Asinh", "Atan", "Atanh", "Sinh", "Cosh", "Softplus", 
 
 
 @pytest.mark.parametrize("name", [*SMOOTH, "LogSoftmax", "ReduceLogSumExp", "Elu", "Gelu"])
-def test_the_seams_of_a_smooth_formula_do_not_show(name):
+def test_the_seams_of_a_smooth_expression_do_not_show(name):
     g, x = (
         OnnxGraph(),
         np.array([0, 0.5, 0.5, -0.5] + [1, 1, -1] * (name[:4] not in ("Asin", "Acos", "Atan"))),

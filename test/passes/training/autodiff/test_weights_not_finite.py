@@ -55,7 +55,7 @@ def test_on_the_gpu(gpu):
     assert_close(lamina.compile(module, device="cuda").run(feeds)[-1], dx)
 
 
-def formula_gradient(stride):
+def expression_gradient(stride):
     shape, *values, dx = operands(stride, pad=0)
     x, w, head = (te.placeholder(n) for n in (shape, *(x.shape for x in values)))
     c, r, s = axes = [te.reduce_axis((0, 3)) for _ in range(3)]
@@ -72,14 +72,14 @@ def formula_gradient(stride):
 
 
 @pytest.mark.parametrize("stride", [1, 2])
-def test_in_a_formula(stride):
-    inputs, outputs, values, dx = formula_gradient(stride)
+def test_in_a_expression(stride):
+    inputs, outputs, values, dx = expression_gradient(stride)
     assert_close(interpreted(inputs, outputs, values)[0], dx)
     automatic(inputs, outputs, values)
 
 
 def test_with_a_schedule_by_hand():
-    inputs, (gradient,), values, _ = formula_gradient(1)
+    inputs, (gradient,), values, _ = expression_gradient(1)
     schedule = te.create_schedule(gradient.op)
     schedule[gradient].unroll(gradient.op.reduce_axis[-1])
     built(schedule, inputs, [gradient], values)
