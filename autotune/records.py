@@ -1,4 +1,4 @@
-"""What tuning has found, as one small file for each subject. docs/tuning.md has the format."""
+"""What tuning has found, one small file for each subject: see docs/reference/formats.md."""
 
 from __future__ import annotations
 

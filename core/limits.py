@@ -1,4 +1,4 @@
-"""How large a model may be. docs/limits.md gives the reasons."""
+"""How large a model may be. docs/reference/limits.md gives the reasons."""
 
 MAX_RANK = 32
 MAX_ELEMENTS = 1 << 48

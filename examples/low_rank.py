@@ -1,4 +1,4 @@
-"""The tutorial's pass. See docs/tutorial.md."""
+"""The tutorial's pass. See docs/guides/tutorial.md."""
 
 from dataclasses import dataclass
 from typing import Any

@@ -12,28 +12,33 @@ import reference_pages
 from sample_models import perceptron, rows, saved
 
 ROOT = Path(__file__).parent.parent
-MANUAL = sorted((ROOT / "docs").glob("*.md"))
+MANUAL = sorted((ROOT / "docs").glob("*/*.md"))
 PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", ROOT / "CONTRIBUTING.md", *MANUAL]
 WITH_EXAMPLES = [
     "README.md",
-    "docs/api.md",
-    "docs/deployment.md",
-    "docs/extending.md",
-    "docs/gpu-runtime.md",
-    "docs/gpu.md",
-    "docs/gradients.md",
-    "docs/hlsl.md",
-    "docs/linalg.md",
-    "docs/options.md",
-    "docs/tensor-expressions.md",
-    "docs/rocm.md",
-    "docs/tools.md",
-    "docs/torch-compile.md",
-    "docs/training.md",
-    "docs/tuning.md",
-    "docs/tutorial.md",
+    "docs/reference/api.md",
+    "docs/guides/deployment.md",
+    "docs/guides/extending.md",
+    "docs/guides/cuda.md",
+    "docs/internals/gpu-kernels.md",
+    "docs/guides/gradients.md",
+    "docs/guides/hlsl.md",
+    "docs/guides/linalg.md",
+    "docs/reference/options.md",
+    "docs/guides/tensor-expressions.md",
+    "docs/guides/rocm.md",
+    "docs/reference/tools.md",
+    "docs/guides/torch-compile.md",
+    "docs/guides/training.md",
+    "docs/guides/tuning.md",
+    "docs/guides/tutorial.md",
 ]
-QUICK = ["README.md", "docs/api.md", "docs/options.md", "docs/tensor-expressions.md"]
+QUICK = [
+    "README.md",
+    "docs/reference/api.md",
+    "docs/reference/options.md",
+    "docs/guides/tensor-expressions.md",
+]
 """The others start many processes."""
 
 
@@ -45,8 +50,8 @@ def blocks(text, language):
     "page", [pytest.param(x, marks=() if x in QUICK else pytest.mark.slow) for x in WITH_EXAMPLES]
 )
 def test_examples_run(page, tmp_path, request):
-    for device in ("gpu", "hlsl", "rocm"):
-        if device in page:
+    for name, device in {"cuda": "gpu", "gpu": "gpu", "hlsl": "hlsl", "rocm": "rocm"}.items():
+        if name in page:
             request.getfixturevalue(device)
     saved(perceptron(), tmp_path)
     np.savez(tmp_path / "inputs.npz", **rows(3))
@@ -75,11 +80,11 @@ def test_references_are_the_codes(name):
 
 
 def test_the_readme_lists_every_page():
-    assert [x.name for x in MANUAL if f"(docs/{x.name})" not in PAGES[0].read_text()] == []
+    assert [x.name for x in MANUAL if f"({x.relative_to(ROOT)})" not in PAGES[0].read_text()] == []
 
 
 @pytest.mark.parametrize("name", ["low_rank.py", "low_rank.mlir"])
 def test_the_tutorial_shows_its_files(name):
     text = (ROOT / "examples" / name).read_text()
-    assert re.sub(r'^""".*\n\n', "", text) in (ROOT / "docs/tutorial.md").read_text()
+    assert re.sub(r'^""".*\n\n', "", text) in (ROOT / "docs/guides/tutorial.md").read_text()
     assert len(text.splitlines()) < 40

@@ -23,7 +23,7 @@ if TYPE_CHECKING:
     from xdsl.dialects.builtin import ModuleOp
 
 Places: TypeAlias = Mapping[str, Mapping[str, Any]]
-"""Where each array lies, by its fingerprint. docs/formats.md describes a place."""
+"""Where each array lies, by its fingerprint. docs/reference/formats.md describes a place."""
 
 
 @dataclass(frozen=True)

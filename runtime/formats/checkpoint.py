@@ -1,4 +1,4 @@
-"""The file that ``Trainer.save_checkpoint`` writes. docs/formats.md describes it."""
+"""The file that ``Trainer.save_checkpoint`` writes. docs/reference/formats.md describes it."""
 
 from __future__ import annotations
 

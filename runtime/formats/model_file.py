@@ -1,4 +1,4 @@
-"""The file that ``Model.save`` writes. docs/formats.md describes it."""
+"""The file that ``Model.save`` writes. docs/reference/formats.md describes it."""
 
 from __future__ import annotations
 

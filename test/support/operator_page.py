@@ -1,4 +1,4 @@
-"""The text of docs/operators.md, from the importer's rules."""
+"""The text of docs/reference/operators.md, from the importer's rules."""
 
 import inspect
 

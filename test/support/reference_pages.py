@@ -15,7 +15,7 @@ from lamina.tools.command_line import format_value
 from operator_page import operator_page
 from xdsl.passes import get_pass_option_infos
 
-DOCS = Path(__file__).parents[2] / "docs"
+DOCS = Path(__file__).parents[2] / "docs/reference"
 GENERATED = "`python test/support/reference_pages.py` writes this page from the code."
 
 
@@ -52,8 +52,9 @@ def properties(op):
 
 def dialects_page():
     parts = [
-        f"# Dialect reference\n\n{GENERATED} [Architecture](architecture.md) says how the dialects "
-        "fit together.\nAn operation prints as its name, its operands, each property after its "
+        f"# Dialect reference\n\n{GENERATED} [Architecture](../internals/architecture.md) "
+        "says how the dialects fit together."
+        "\nAn operation prints as its name, its operands, each property after its "
         'own name, and its types:\n`%y = nn.reduce %x kind "add" axes [1] : tensor<3xf32>`.\n'
     ]
     for name, load in our_dialects().items():
@@ -103,7 +104,7 @@ PAGES = {
     "dialects.md": dialects_page,
     "operators.md": operator_page,
     "options.md": options_page,
-    "pass-reference.md": passes_page,
+    "passes.md": passes_page,
 }
 
 if __name__ == "__main__":
