@@ -7,7 +7,7 @@ import numpy as np
 from ..core.dtypes import BOOL, I64, is_float
 from ..core.index import Index, maximum, product
 from ..dialects.nn import ScanOp, ScatterOp, Tensor, tracing
-from ..dialects.nn.helpers.axes import move_axis, stack
+from ..dialects.nn.axes import move_axis, stack
 from ..dialects.nn.helpers.indexing import argsort
 from .graph import measure, source_graph
 

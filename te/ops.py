@@ -14,7 +14,7 @@ from ..core.dtypes import BOOL, F32, I64, is_float, native
 from ..core.index import Index, ceildiv, product
 from ..dialects import nn
 from ..dialects.common.syntax import require
-from ..dialects.nn.helpers import axes as moves
+from ..dialects.nn import axes as moves
 from ..dialects.nn.helpers import indexing
 from ..dialects.nn.helpers.functions import widened
 from ..dialects.nn.reductions import require_reducer

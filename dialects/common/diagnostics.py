@@ -35,7 +35,7 @@ def verify(op: Operation) -> None:
 
 
 def verify_measures(function: FuncOp) -> None:
-    from ..measured import misplaced_name  # The dialects that it knows import this module.
+    from ..verification import misplaced_name  # The dialects that it knows import this module.
 
     for block in function.body.blocks:
         if fault := misplaced_name(block):

@@ -44,7 +44,6 @@ from .elementwise import (
     TanhOp,
     XorOp,
 )
-from .helpers.winograd import WinogradOp
 from .measure import BindingOp, MeasureOp
 from .movement import (
     BitcastOp,
@@ -71,6 +70,7 @@ from .reductions import (
 )
 from .regions import GroupOp, InitOp, YieldOp
 from .sequential import ArgsortOp, ScanOp, ScatterOp, SequentialOp
+from .winograd import WinogradOp
 
 __all__ = [
     "NN",

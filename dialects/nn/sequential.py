@@ -16,9 +16,9 @@ from ...core.index import Index, is_nonnegative
 from ..common.scalar import identity
 from ..common.syntax import IndexAttr, require
 from ..common.types import decode_type, dtype_of, shape_of
+from .axes import pad_axis, positions
 from .base import TensorOp, require_axes
 from .builder import Tensor
-from .helpers.axes import pad_axis, positions
 from .movement import replace_extent
 from .reductions import require_reducer
 

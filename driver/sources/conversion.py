@@ -28,7 +28,7 @@ def convert_file(path: Path, format: str, inputs: Sequence[InputType], training:
 
             return Snapshot.of(convert_frozen_graph(path, inputs))
         if format == "torchscript":
-            from ...frontend.torch.script import convert_torchscript
+            from ...frontend.torchscript.conversion import convert_torchscript
 
             return Snapshot.of(convert_torchscript(path, inputs, training))
         require("torch", "torch")

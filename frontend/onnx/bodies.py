@@ -13,7 +13,7 @@ from ...core.shapes import Shape, format_shape
 from ...dialects.common.syntax import require
 from ...dialects.common.types import describe
 from ...dialects.nn import Graph, Tensor
-from ...dialects.nn.helpers.axes import stack
+from ...dialects.nn.axes import stack
 from ...errors import InvalidModelError, UnsupportedError
 from ..measures import NotNativeError
 from .graph import model_graph

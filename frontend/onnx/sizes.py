@@ -9,8 +9,8 @@ from ...core.index import Index, product
 from ...core.shapes import Shape
 from ...dialects.common.syntax import require
 from ...dialects.nn import Graph, Tensor
+from ...dialects.nn.axes import take
 from ...dialects.nn.builder import valid_shape
-from ...dialects.nn.helpers.axes import take
 from .graph import model_graph
 from .operands import Integers, extents, fixed
 from .partial_values import is_unknown

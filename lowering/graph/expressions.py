@@ -9,7 +9,7 @@ from ...core.dtypes import working_type
 from ...core.index import Index, product
 from ...core.shapes import Shape, flatten, reshape_indices
 from ...dialects import nn, te
-from ...dialects.nn.helpers.winograd import Transform
+from ...dialects.nn.winograd import Transform
 from ...dialects.te import terms
 from ...dialects.te.stage_graph import StageGraph, at_position
 from ...dialects.te.terms import TensorRef, Term, cast, choose, load

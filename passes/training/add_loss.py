@@ -17,7 +17,7 @@ from ...dialects.common.syntax import node_location
 from ...dialects.common.types import describe, tensor_type
 from ...dialects.entry import NAME, STATE, attributes_of, main_function, output_name, set_signature
 from ...dialects.nn import Tensor
-from ...dialects.nn.helpers.axes import positions
+from ...dialects.nn.axes import positions
 from ...dialects.nn.helpers.indexing import checked, from_start_only
 from ...dialects.nn.regions import yielded
 from ...errors import InvalidModelError

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
+from ..axes import positions
 from ..builder import Tensor
-from .axes import positions
 from .functions import where
 from .indexing import arg_extreme
 

@@ -9,8 +9,8 @@ from dataclasses import dataclass
 
 from ....core.index import Index, product
 from ...common.syntax import require
+from ..axes import move_axis
 from ..builder import Tensor
-from .axes import move_axis
 from .functions import rounded_once
 
 _TERM = re.compile(r"([A-Za-z]*)(\.\.\.)?([A-Za-z]*)")

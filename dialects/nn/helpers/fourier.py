@@ -14,8 +14,8 @@ from collections.abc import Sequence
 
 from ....core.dtypes import F64, DType
 from ....core.index import Index, ceildiv, maximum, minimum, product
+from ..axes import flip, merge_axes, pad_axis, positions, stack
 from ..builder import Graph, Tensor
-from .axes import flip, merge_axes, pad_axis, positions, stack
 
 _RADIX = 64
 """A stage's arithmetic grows with its radix, and at this one takes about as long as its moves."""

@@ -9,10 +9,10 @@ import numpy as np
 from ....core.dtypes import BOOL, I64, is_float
 from ....core.index import Index, product
 from ...common.syntax import require
+from ..axes import move_axis, positions
 from ..builder import Tensor
 from ..movement import replace_extent
 from ..sequential import ArgsortOp, ScatterOp, overwritten
-from .axes import move_axis, positions
 from .functions import floor_mod, is_nan, where, widened
 
 

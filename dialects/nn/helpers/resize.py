@@ -11,8 +11,8 @@ import numpy as np
 from ....core.dtypes import F32, I64, is_float, working_type
 from ....core.index import Index
 from ...common.syntax import require
+from ..axes import along, repeat
 from ..builder import Graph, Tensor
-from .axes import along, repeat
 from .functions import where
 
 TRANSFORMS = (

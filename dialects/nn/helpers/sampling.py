@@ -10,8 +10,8 @@ from math import inf
 
 from ....core.dtypes import I64
 from ....core.index import Index
+from ..axes import insert_axis, positions, take
 from ..builder import Tensor
-from .axes import insert_axis, positions, take
 from .functions import is_nan, where, widened
 from .resize import cubic_weight
 from .windows import channels_first, channels_last

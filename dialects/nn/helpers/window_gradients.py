@@ -11,8 +11,8 @@ from functools import reduce
 from ....core.index import Index, ceildiv, is_nonnegative, maximum
 from ....core.shapes import Shape, concrete
 from ...te.fallbacks import exact_input_gradient
+from ..axes import stack
 from ..builder import Tensor
-from .axes import stack
 from .padding import placed
 
 

@@ -11,8 +11,8 @@ from ....core.dtypes import I64
 from ....core.index import Index, ceildiv, maximum, minimum
 from ....core.shapes import Shape
 from ...common.scalar import identity
+from ..axes import insert_axis, merge_axes, move_axis, pad_axis, take
 from ..builder import Tensor
-from .axes import insert_axis, merge_axes, move_axis, pad_axis, take
 from .functions import is_nan, where
 from .padding import pad_or_crop
 

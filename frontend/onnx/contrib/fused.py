@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from ....dialects.nn import Tensor
-from ....dialects.nn.helpers.axes import move_axis
+from ....dialects.nn.axes import move_axis
 from ....dialects.nn.helpers.functions import rounded_once, widened
 from ..operands import axis_of
 from ..operators.activations import gelu, swish

@@ -13,8 +13,8 @@ from ....core.dtypes import F32, I32
 from ....core.index import ceildiv, product
 from ....dialects.common.syntax import require
 from ....dialects.nn import Tensor
+from ....dialects.nn.axes import move_axis, repeat
 from ....dialects.nn.helpers import transcendental
-from ....dialects.nn.helpers.axes import move_axis, repeat
 from ....dialects.nn.helpers.functions import widened
 from ....errors import UnsupportedError
 from ..operands import require_choice, require_rank

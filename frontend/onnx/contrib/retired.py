@@ -11,7 +11,7 @@ from ....core.index import is_nonnegative
 from ....core.shapes import format_shape
 from ....dialects.common.syntax import require
 from ....dialects.nn import Tensor
-from ....dialects.nn.helpers.axes import along
+from ....dialects.nn.axes import along
 from ....dialects.nn.helpers.functions import rounded_once, widened
 from ....dialects.nn.helpers.transcendental import softplus
 from ..operands import require_rank

@@ -11,7 +11,7 @@ from ....core.index import minimum, product
 from ....dialects.common.arrays import Array
 from ....dialects.common.syntax import require
 from ....dialects.nn import Tensor
-from ....dialects.nn.helpers.axes import along, insert_axis, pad_axis
+from ....dialects.nn.axes import along, insert_axis, pad_axis
 from ....dialects.nn.helpers.functions import is_nan, where
 from ..operands import require_choice, require_rank
 from ..rules import RuleTable

@@ -15,7 +15,7 @@ from ....core.dtypes import BOOL, F32, I64
 from ....dialects import nn
 from ....dialects.common.syntax import require
 from ....dialects.nn import Tensor, tracing
-from ....dialects.nn.helpers.axes import insert_axis, take
+from ....dialects.nn.axes import insert_axis, take
 from ....dialects.nn.helpers.functions import where
 from ....dialects.nn.helpers.transcendental import sigmoid
 from ....errors import UnsupportedError

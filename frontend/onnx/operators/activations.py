@@ -5,7 +5,7 @@ from __future__ import annotations
 from ....core.index import product
 from ....dialects import nn
 from ....dialects.nn import Tensor
-from ....dialects.nn.helpers.axes import positions
+from ....dialects.nn.axes import positions
 from ....dialects.nn.helpers.functions import rounded_once, where
 from ....dialects.nn.helpers.transcendental import expm1, log_softmax, sigmoid, softplus
 from ..operands import axis_of

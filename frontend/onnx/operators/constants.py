@@ -12,8 +12,8 @@ from ....core.index import Index, ceildiv, maximum, product
 from ....dialects.common.arrays import Array
 from ....dialects.common.syntax import require
 from ....dialects.nn import Tensor
+from ....dialects.nn.axes import positions
 from ....dialects.nn.builder import small_constant
-from ....dialects.nn.helpers.axes import positions
 from ...graph import measure
 from ...measures import UnknownError
 from ..operands import elements, extent, fixed, require_rank, scalar

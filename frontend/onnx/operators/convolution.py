@@ -10,8 +10,8 @@ from ....core.index import Index, maximum
 from ....core.shapes import format_shape
 from ....dialects.common.syntax import require
 from ....dialects.nn import Tensor
+from ....dialects.nn.axes import along
 from ....dialects.nn.base import require_per_axis
-from ....dialects.nn.helpers.axes import along
 from ....dialects.nn.helpers.functions import rounded_once, widened
 from ....dialects.nn.helpers.windows import (
     channels_first,

@@ -9,7 +9,7 @@ from ....core.dtypes import BOOL, I64
 from ....core.index import maximum, product
 from ....dialects.common.syntax import require
 from ....dialects.nn import Tensor, tracing
-from ....dialects.nn.helpers.axes import along, insert_axis, positions, stack, take
+from ....dialects.nn.axes import along, insert_axis, positions, stack, take
 from ....dialects.nn.helpers.functions import rounded_once
 from ....dialects.nn.helpers.indexing import argsort
 from ...graph import measure

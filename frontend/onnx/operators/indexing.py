@@ -6,8 +6,8 @@ from ....core.dtypes import I64
 from ....core.shapes import format_shape
 from ....dialects.common.syntax import require
 from ....dialects.nn import Tensor
+from ....dialects.nn.axes import along, insert_axis, positions, take
 from ....dialects.nn.builder import small_constant
-from ....dialects.nn.helpers.axes import along, insert_axis, positions, take
 from ....dialects.nn.helpers.functions import where
 from ....dialects.nn.helpers.indexing import gather_elements
 from ..operands import axis_of, fixed, require_rank, scalar

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from ....core.dtypes import F64, is_float
 from ....dialects.nn import Tensor
-from ....dialects.nn.helpers.axes import move_axis
+from ....dialects.nn.axes import move_axis
 from ....dialects.nn.helpers.determinant import determinant
 from ....dialects.nn.helpers.einsum import einsum
 from ....dialects.nn.helpers.functions import rounded_once, widened

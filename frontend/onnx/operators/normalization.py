@@ -10,7 +10,7 @@ from ....core.index import Index, is_nonnegative, maximum, product
 from ....dialects import nn
 from ....dialects.common.syntax import require
 from ....dialects.nn import Tensor
-from ....dialects.nn.helpers.axes import along, pad_axis
+from ....dialects.nn.axes import along, pad_axis
 from ....dialects.nn.helpers.functions import rounded_once, where, widened
 from ....errors import UnsupportedError
 from ...statistics import mark_statistic

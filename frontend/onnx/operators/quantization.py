@@ -10,7 +10,7 @@ from ....core.dtypes import F32, I32, DType, is_integer
 from ....core.index import ceildiv, product
 from ....dialects.common.syntax import require
 from ....dialects.nn import Tensor
-from ....dialects.nn.helpers.axes import along, repeat
+from ....dialects.nn.axes import along, repeat
 from ....dialects.nn.helpers.functions import where
 from ..operands import axis_of
 from ..rules import RuleTable

@@ -8,8 +8,8 @@ from ....core.dtypes import BOOL, F32, I32, I64, DType, is_float, working_type
 from ....core.shapes import Shape
 from ....dialects.common.syntax import require
 from ....dialects.nn import ScanOp, Tensor
+from ....dialects.nn.axes import insert_axis
 from ....dialects.nn.builder import valid_shape
-from ....dialects.nn.helpers.axes import insert_axis
 from ...random_bits import normal, uniform
 from ..graph import model_graph
 from ..operands import require_rank, scalar

@@ -10,7 +10,7 @@ from typing import Any
 from ....core.dtypes import I64, working_type
 from ....dialects.common.syntax import require
 from ....dialects.nn import Tensor, tracing
-from ....dialects.nn.helpers.axes import insert_axis, move_axis, positions, stack, take
+from ....dialects.nn.axes import insert_axis, move_axis, positions, stack, take
 from ....dialects.nn.helpers.functions import where
 from ..operands import fixed, require_choice, require_rank
 from ..rules import RuleTable

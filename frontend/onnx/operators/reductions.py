@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 from ....core.dtypes import F64, is_float
 from ....dialects.common.scalar import identity
 from ....dialects.nn import ScanOp, Tensor
-from ....dialects.nn.helpers.axes import flip, pad_axis
+from ....dialects.nn.axes import flip, pad_axis
 from ....dialects.nn.helpers.functions import rounded_once
 from ....dialects.nn.helpers.indexing import arg_extreme
 from ....dialects.nn.helpers.transcendental import cumulative_log_sum_exp, log_sum_exp

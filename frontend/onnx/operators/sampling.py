@@ -11,7 +11,7 @@ from ....core.dtypes import I64, is_float
 from ....dialects.common.scalar import identity
 from ....dialects.common.syntax import require
 from ....dialects.nn import Tensor
-from ....dialects.nn.helpers.axes import along, insert_axis, positions, take
+from ....dialects.nn.axes import along, insert_axis, positions, take
 from ....dialects.nn.helpers.functions import rounded_once, where
 from ....dialects.nn.helpers.sampling import Sampler, grid_sample
 from ....dialects.nn.helpers.windows import channels_first, channels_last

@@ -10,7 +10,7 @@ from onnx import GraphProto
 from ....core.index import free_names
 from ....dialects.common.syntax import require
 from ....dialects.nn import Tensor
-from ....dialects.nn.helpers.axes import flip, move_axis, take
+from ....dialects.nn.axes import flip, move_axis, take
 from ....errors import UnsupportedError
 from ...measures import NotNativeError
 from .. import native

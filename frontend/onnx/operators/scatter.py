@@ -6,7 +6,7 @@ from ....core.dtypes import I64
 from ....core.shapes import format_shape
 from ....dialects.common.syntax import require
 from ....dialects.nn import Tensor
-from ....dialects.nn.helpers.axes import along, positions, take
+from ....dialects.nn.axes import along, positions, take
 from ....dialects.nn.helpers.functions import floor_mod, where
 from ....dialects.nn.helpers.indexing import checked, scatter_elements, scatter_nd
 from ..operands import axis_of, fixed, require_choice, require_rank

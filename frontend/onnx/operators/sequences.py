@@ -7,7 +7,7 @@ from onnx import GraphProto
 from ....core.dtypes import BOOL, I64
 from ....dialects.common.syntax import require
 from ....dialects.nn import Tensor
-from ....dialects.nn.helpers.axes import stack, take
+from ....dialects.nn.axes import stack, take
 from ..bodies import steps_to_unroll
 from ..operands import axis_of, extents, integer
 from ..rules import Node, RuleTable, Value

@@ -6,7 +6,7 @@ from ....core.dtypes import F64
 from ....core.index import Index, maximum, product
 from ....dialects.common.syntax import require
 from ....dialects.nn import Tensor
-from ....dialects.nn.helpers.axes import along, move_axis, pad_axis, positions
+from ....dialects.nn.axes import along, move_axis, pad_axis, positions
 from ....dialects.nn.helpers.fourier import fourier_transform
 from ....dialects.nn.helpers.functions import rounded_once, where
 from ....dialects.nn.helpers.padding import pad_or_crop

@@ -9,8 +9,8 @@ from ....core.index import Index, ceildiv, is_nonnegative, maximum, minimum
 from ....core.shapes import format_shape
 from ....dialects.common.syntax import require
 from ....dialects.nn import Graph, Tensor
+from ....dialects.nn.axes import stride
 from ....dialects.nn.builder import small_constant, valid_shape
-from ....dialects.nn.helpers.axes import stride
 from ....dialects.nn.helpers.padding import extend, pad_or_crop
 from ...measures import Key
 from ..graph import model_graph

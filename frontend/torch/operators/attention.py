@@ -14,7 +14,7 @@ from ....core.dtypes import BOOL
 from ....core.index import maximum
 from ....dialects.common.syntax import require
 from ....dialects.nn import SoftmaxOp, Tensor
-from ....dialects.nn.helpers.axes import pad_axis, positions, repeat
+from ....dialects.nn.axes import pad_axis, positions, repeat
 from ....dialects.nn.helpers.functions import widened
 from ..rules import Context, RuleTable, tensor_of
 

@@ -10,7 +10,7 @@ from ....core.index import Index
 from ....core.shapes import Shape, is_static
 from ....dialects.common.syntax import require
 from ....dialects.nn import Tensor
-from ....dialects.nn.helpers.axes import along
+from ....dialects.nn.axes import along
 from ....dialects.nn.helpers.functions import widened
 from ....dialects.nn.helpers.windows import channels_first, channels_last
 from ..rules import Context, RuleTable, per_axis, vjp

@@ -10,7 +10,7 @@ from ....core.index import Index, product
 from ....dialects.common.scalar import identity
 from ....dialects.common.syntax import require
 from ....dialects.nn import ScanOp, Tensor
-from ....dialects.nn.helpers.axes import insert_axis, move_axis, pad_axis, take
+from ....dialects.nn.axes import insert_axis, move_axis, pad_axis, take
 from ....dialects.nn.helpers.functions import widened
 from ....dialects.nn.helpers.indexing import (
     checked,

@@ -9,7 +9,7 @@ from typing import Any
 from ....core.index import Index, product
 from ....dialects.common.syntax import require
 from ....dialects.nn import SoftmaxOp, Tensor
-from ....dialects.nn.helpers.axes import along
+from ....dialects.nn.axes import along
 from ....dialects.nn.helpers.functions import widened
 from ..rules import Context, RuleTable, axis_of, tensor_of
 

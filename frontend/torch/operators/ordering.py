@@ -8,7 +8,7 @@ from ....core.dtypes import BOOL, F32, F64, I32, I64
 from ....core.index import Index, product
 from ....dialects.common.syntax import require
 from ....dialects.nn import ScanOp, Tensor
-from ....dialects.nn.helpers.axes import positions
+from ....dialects.nn.axes import positions
 from ....dialects.nn.helpers.functions import is_nan
 from ....dialects.nn.helpers.indexing import arg_extreme, argsort, from_start_only, gather_elements
 from ....errors import UnsupportedError

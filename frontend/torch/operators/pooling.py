@@ -13,7 +13,7 @@ from ....core.shapes import Shape, flatten
 from ....dialects.common.scalar import identity
 from ....dialects.common.syntax import require
 from ....dialects.nn import Graph, Tensor
-from ....dialects.nn.helpers.axes import insert_axis, positions, repeat
+from ....dialects.nn.axes import insert_axis, positions, repeat
 from ....dialects.nn.helpers.functions import is_nan, widened
 from ....dialects.nn.helpers.indexing import scatter_elements
 from ....dialects.nn.helpers.padding import placed

@@ -7,8 +7,8 @@ from string import ascii_letters
 from typing import Any
 
 from ....dialects.nn import Tensor
+from ....dialects.nn.axes import merge_axes
 from ....dialects.nn.builder import Operand
-from ....dialects.nn.helpers.axes import merge_axes
 from ....dialects.nn.helpers.einsum import einsum
 from ..rules import RuleTable
 from .pointwise import scaled

@@ -12,7 +12,7 @@ from ....core.dtypes import BOOL, F32, F64, I64, working_type
 from ....core.index import product
 from ....dialects.common.syntax import require
 from ....dialects.nn import ScanOp, Tensor
-from ....dialects.nn.helpers.axes import insert_axis
+from ....dialects.nn.axes import insert_axis
 from ....dialects.nn.helpers.transcendental import cumulative_log_sum_exp
 from ..rules import Context, RuleTable, axes_of, axis_of, tensor_of
 from .pointwise import power

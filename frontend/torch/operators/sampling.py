@@ -9,7 +9,7 @@ from ....core.dtypes import F32, working_type
 from ....core.index import Index
 from ....dialects.common.syntax import require
 from ....dialects.nn import Tensor
-from ....dialects.nn.helpers.axes import insert_axis
+from ....dialects.nn.axes import insert_axis
 from ....dialects.nn.helpers.functions import is_nan, widened
 from ....dialects.nn.helpers.resize import ResizedAxis, Resizer
 from ....dialects.nn.helpers.sampling import grid_sample

@@ -10,15 +10,7 @@ from ....core.dtypes import DType
 from ....core.index import Index, is_nonnegative, maximum, minimum
 from ....dialects.common.syntax import require
 from ....dialects.nn import BitcastOp, Tensor
-from ....dialects.nn.helpers.axes import (
-    flip,
-    insert_axis,
-    move_axis,
-    pad_axis,
-    positions,
-    stride,
-    take,
-)
+from ....dialects.nn.axes import flip, insert_axis, move_axis, pad_axis, positions, stride, take
 from ....dialects.nn.helpers.functions import widened
 from ....dialects.nn.helpers.padding import extend, placed
 from ..rules import Context, RuleTable, axis_of, per_axis, tensor_of, vjp

@@ -14,7 +14,7 @@ from ....core.dtypes import is_float
 from ....core.index import Index, product
 from ....dialects.common.syntax import require
 from ....dialects.nn import Tensor
-from ....dialects.nn.helpers.axes import flip, move_axis, stack, take
+from ....dialects.nn.axes import flip, move_axis, stack, take
 from ....dialects.nn.helpers.fourier import fourier_transform
 from ....dialects.nn.helpers.transcendental import atan2, hypot
 from ..graph import Argument, Node, Value

@@ -9,7 +9,7 @@ from ....core.dtypes import BOOL, I64
 from ....core.index import Index, free_names, product
 from ....dialects.common.syntax import require
 from ....dialects.nn import ScanOp, Tensor
-from ....dialects.nn.helpers.axes import insert_axis, move_axis, take
+from ....dialects.nn.axes import insert_axis, move_axis, take
 from ....dialects.nn.helpers.indexing import checked, from_start_only, scatter_nd, scatter_rows
 from ... import selection
 from ...graph import measure

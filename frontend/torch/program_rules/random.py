@@ -8,7 +8,7 @@ from ....core.dtypes import F64, I64, U64, is_float, working_type
 from ....core.index import Index
 from ....dialects.common.syntax import require
 from ....dialects.nn import ScanOp, Tensor
-from ....dialects.nn.helpers.axes import insert_axis
+from ....dialects.nn.axes import insert_axis
 from ....dialects.nn.helpers.functions import widened
 from ....dialects.nn.helpers.indexing import argsort
 from ... import random_bits

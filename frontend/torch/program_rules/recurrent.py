@@ -7,7 +7,7 @@ from functools import partial
 from typing import Any
 
 from ....dialects.nn import Tensor, tracing
-from ....dialects.nn.helpers.axes import stack, take
+from ....dialects.nn.axes import stack, take
 from ....dialects.nn.helpers.functions import widened
 from ..operators.pointwise import sigmoid
 from ..rules import RuleTable

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from ....core.dtypes import F64, I64
 from ....core.index import Index, product
 from ....dialects.nn import Tensor
-from ....dialects.nn.helpers.axes import positions
+from ....dialects.nn.axes import positions
 from ....dialects.nn.helpers.determinant import determinant
 from ....dialects.nn.helpers.functions import widened
 from ....dialects.nn.helpers.indexing import scatter_rows

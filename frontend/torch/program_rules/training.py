@@ -9,7 +9,7 @@ from ....core.dtypes import BOOL, I64, is_float
 from ....core.index import Index, is_nonnegative, product
 from ....dialects.common.syntax import node_name, require
 from ....dialects.nn import ConstantOp, Tensor
-from ....dialects.nn.helpers.axes import positions, repeat
+from ....dialects.nn.axes import positions, repeat
 from ....dialects.nn.helpers.functions import widened
 from ....dialects.nn.helpers.indexing import scatter_nd
 from ...graph import source_graph

@@ -20,8 +20,8 @@ from ....dialects import nn
 from ....dialects.common.types import shape_of
 from ....dialects.interpreter import splat_value
 from ....dialects.nn import Graph, Tensor
-from ....dialects.nn.helpers.winograd import ALGORITHMS, Algorithm
 from ....dialects.nn.movement import packed_shape
+from ....dialects.nn.winograd import ALGORITHMS, Algorithm
 from ....dialects.settings import target_of
 from ...panels import MEMORY_BYTES_PER_CYCLE, vector_lanes
 from ..choices import choice_of

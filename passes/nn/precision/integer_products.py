@@ -16,7 +16,7 @@ from ....dialects import nn
 from ....dialects.common.types import dtype_of, shape_of
 from ....dialects.interpreter import splat_value
 from ....dialects.nn import Graph, Tensor
-from ....dialects.nn.helpers.axes import pad_axis
+from ....dialects.nn.axes import pad_axis
 from ....dialects.nn.pairs import paired
 from ..rewriting import graph_blocks, remark, rewrite
 

@@ -11,7 +11,7 @@ from ....dialects import nn
 from ....dialects.common.derivatives import PARTIALS, PLAIN_PRODUCTS, Partial, unless_unused
 from ....dialects.common.types import dtype_of
 from ....dialects.nn import Tensor
-from ....dialects.nn.helpers.axes import flip, pad_axis
+from ....dialects.nn.axes import flip, pad_axis
 from ....dialects.nn.helpers.functions import widened
 from ...nn.axes import pick, sorting_order
 from .flow import Flow, by_decomposition

@@ -10,7 +10,7 @@ from ....core.dtypes import I64, is_float
 from ....dialects import nn
 from ....dialects.common.types import dtype_of
 from ....dialects.nn import Graph, Tensor, tracing
-from ....dialects.nn.helpers.axes import positions
+from ....dialects.nn.axes import positions
 from ....dialects.nn.regions import copy_body
 from .flow import Flow
 

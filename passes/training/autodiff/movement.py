@@ -9,7 +9,7 @@ from ....core.index import product
 from ....dialects import nn
 from ....dialects.common.types import shape_of
 from ....dialects.nn import Tensor
-from ....dialects.nn.helpers.axes import flip, insert_axis, merge_axes, pad_axis, positions
+from ....dialects.nn.axes import flip, insert_axis, merge_axes, pad_axis, positions
 from ....dialects.nn.helpers.padding import placed
 from ...nn.axes import sorting_order
 from .flow import Flow, by_decomposition

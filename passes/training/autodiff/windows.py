@@ -12,7 +12,7 @@ from ....core.shapes import Shape, flatten
 from ....dialects import nn
 from ....dialects.common.types import shape_of
 from ....dialects.nn import Graph, Tensor
-from ....dialects.nn.helpers.axes import stack
+from ....dialects.nn.axes import stack
 from ....dialects.nn.helpers.window_gradients import (
     Windows,
     conv_input_gradient,

@@ -7,7 +7,7 @@ from lamina.dialects.common.arrays import Array
 from lamina.dialects.common.types import tensor_type
 from lamina.dialects.entry import make_main
 from lamina.dialects.nn import Graph
-from lamina.dialects.nn.helpers.axes import flip
+from lamina.dialects.nn.axes import flip
 from lamina.dialects.state import editing_state
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Block

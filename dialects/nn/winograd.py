@@ -9,11 +9,11 @@ from typing import Any
 from xdsl.irdl import irdl_op_definition, operand_def, var_operand_def
 from xdsl.utils.exceptions import VerifyException
 
-from ....core.dtypes import BOOL, F32
-from ....core.index import ceildiv
-from ...common.syntax import require
-from ...common.types import decode_type, dtype_of, shape_of
-from ..base import TensorOp
+from ...core.dtypes import BOOL, F32
+from ...core.index import ceildiv
+from ..common.syntax import require
+from ..common.types import decode_type, dtype_of, shape_of
+from .base import TensorOp
 
 Transform = Callable[..., Sequence[Any]]
 """A linear map along one axis, on anything that has ``+``, ``-`` and ``*`` by a number."""

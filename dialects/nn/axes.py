@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from ....core.index import Index
-from ....core.shapes import Shape
-from ..builder import Graph, Tensor
-from ..movement import replace_extent
+from ...core.index import Index
+from ...core.shapes import Shape
+from .builder import Graph, Tensor
+from .movement import replace_extent
 
 
 def insert_axis(x: Tensor, axis: int) -> Tensor:

@@ -13,13 +13,7 @@ import onnx
 
 from ...errors import InputError, InvalidModelError, UnsupportedError
 from ..converters import InputType, reason, recording, reported_as, require
-from .script_training import (
-    add_training_graph,
-    has_modes,
-    keep_detaches,
-    mark_weights,
-    own_operators,
-)
+from .training import add_training_graph, has_modes, keep_detaches, mark_weights, own_operators
 
 _OPSET = 20
 """The newest that this exporter writes."""

@@ -1,0 +1,1 @@
+"""TorchScript files, which are converted to ONNX."""
