@@ -23,11 +23,11 @@ from ..errors import InvalidModelError, LaminaError, UnsupportedError
 from ..runtime.system.files import write_atomically
 from .common.array_syntax import WeightPrinter, arrays_in
 from .common.arrays import Array, as_bytes
-from .common.diagnostics import verify
 from .common.syntax import node_name
 from .common.xdsl_workarounds import LocatingParser
 from .context import make_context
 from .settings import FORMAT_VERSION, SOURCE, VERSION
+from .verification import verify
 
 
 class ModulePrinter(WeightPrinter):

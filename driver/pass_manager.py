@@ -12,8 +12,8 @@ from xdsl.utils.exceptions import DiagnosticException
 from ..core.log import logger
 from ..core.targets.cpu import CpuTarget
 from ..dialects import settings
-from ..dialects.common.diagnostics import verify
 from ..dialects.settings import STAGES, completed_stage
+from ..dialects.verification import verify
 from ..errors import InvalidModelError, OptionError, did_you_mean
 from .devices import gpu_target
 from .extensions import extended_context

@@ -19,12 +19,13 @@ from ...core.shapes import concrete
 from ...core.targets.cpu import CpuTarget
 from ...core.targets.gpu import DEFAULT_ARCHS
 from ...dialects import nn, plan
-from ...dialects.common.diagnostics import place_of, verify_measures
+from ...dialects.common.diagnostics import place_of
 from ...dialects.common.syntax import node_name
 from ...dialects.entry import function_signature, main_function
 from ...dialects.nn.regions import yielded
 from ...dialects.settings import gpu_target_of, recorded_options
 from ...dialects.state import first_value
+from ...dialects.verification import verify_measures
 from ...errors import InvalidModelError, UnsupportedError
 from ...runtime.copy_kernel import BLOCK_BYTES, COPY_KERNEL, copy_kernel, copy_launch
 from ...runtime.launches import launch_of

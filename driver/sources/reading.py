@@ -165,8 +165,8 @@ def load_module(
 
     One that the user gets ``records_source``, so that it can be compiled with specialisations.
     """
-    from ...dialects.common.diagnostics import verify
     from ...dialects.settings import SOURCE
+    from ...dialects.verification import verify
     from .recorded_source import record_source, replayed
 
     read = read_source(source, format, input_types, bool(training))

@@ -11,11 +11,12 @@ from xdsl.ir import Block
 from ...core.index import symbol
 from ...core.index_syntax import symbol_name
 from ...dialects import nn
-from ...dialects.common.diagnostics import place_of, verify
+from ...dialects.common.diagnostics import place_of
 from ...dialects.common.types import tensor_type
 from ...dialects.entry import input_name, main_function, make_main, output_name
 from ...dialects.settings import record_version
 from ...dialects.te import terms
+from ...dialects.verification import verify
 from ...errors import UnsupportedError
 from .syntax import upstream_dialect
 from .translator import Translator

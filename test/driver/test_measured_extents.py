@@ -3,7 +3,7 @@
 import lamina
 import numpy as np
 import pytest
-from lamina.dialects.common.diagnostics import verify
+from lamina.dialects.verification import verify
 from onnx_graphs import OnnxGraph, assert_outputs_agree, run_onnxruntime
 from sampling import sampled
 

@@ -6,9 +6,9 @@ from random import Random
 
 import lamina
 from lamina.core.targets.gpu import DEFAULT_ARCHS
-from lamina.dialects.common.diagnostics import verify
 from lamina.dialects.context import make_context
 from lamina.dialects.interpreter import interpret_module
+from lamina.dialects.verification import verify
 from lamina.driver.passes import parse_steps
 from lamina.runtime.gpu.device import visible_devices
 

@@ -7,10 +7,10 @@ from hypothesis import strategies as st
 from lamina.core.dtypes import I64
 from lamina.core.index import symbol
 from lamina.dialects import nn
-from lamina.dialects.common.diagnostics import verify
 from lamina.dialects.common.types import tensor_type
 from lamina.dialects.entry import make_main
 from lamina.dialects.nn import tracing
+from lamina.dialects.verification import verify
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Block
 

@@ -10,7 +10,7 @@ import lamina
 import numpy as np
 import pytest
 from lamina import onnx_backend
-from lamina.dialects.common.diagnostics import verify
+from lamina.dialects.verification import verify
 from lamina.driver.interpretation import interpret_specialisations
 from lamina.driver.sources.reading import load_module
 from lamina.frontend.onnx.tensors import TYPE_CODES

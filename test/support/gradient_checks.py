@@ -7,10 +7,10 @@ import numpy as np
 from lamina.core.dtypes import F64
 from lamina.core.index import evaluate, symbol
 from lamina.dialects import nn
-from lamina.dialects.common.diagnostics import verify
 from lamina.dialects.common.types import tensor_type
 from lamina.dialects.entry import make_main
 from lamina.dialects.interpreter import interpret_module
+from lamina.dialects.verification import verify
 from lamina.passes.training.autodiff import gradients
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Block

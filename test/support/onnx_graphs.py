@@ -4,8 +4,8 @@ from functools import partial
 
 import numpy as np
 import onnxruntime
-from lamina.dialects.common.diagnostics import verify
 from lamina.dialects.interpreter import interpret_module
+from lamina.dialects.verification import verify
 from lamina.frontend.onnx import import_onnx
 from onnx import helper, numpy_helper
 

@@ -13,9 +13,9 @@ import numpy as np
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.passes import ModulePass
 
-from ...dialects.common.diagnostics import verify
 from ...dialects.entry import function_signature, functions, main_function
 from ...dialects.settings import gpu_target_of, recorded_options, target_of
+from ...dialects.verification import verify
 from ...driver.observer import Observer
 from ...errors import LaminaError
 from ...runtime.model import Model

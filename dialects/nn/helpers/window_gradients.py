@@ -1,4 +1,4 @@
-"""The gradients of convolutions and pools, which are convolutions and sums of slices again."""
+"""The gradients of sliding windows, which are sliding windows and sums of slices again."""
 
 from __future__ import annotations
 
@@ -10,14 +10,13 @@ from functools import reduce
 
 from ....core.index import Index, ceildiv, is_nonnegative, maximum
 from ....core.shapes import Shape, concrete
-from ...te.fallbacks import exact_input_gradient
 from ..axes import stack
 from ..builder import Tensor
 from .padding import placed
 
 
 @dataclass(frozen=True)
-class _Phase:
+class Phase:
     """The taps that reach every position ``q * stride + phase``, from the last tap to the first.
 
     Number ``j`` of them is ``last - j * step``, and it serves the window ``q + start + j * gap``.
@@ -34,7 +33,7 @@ class _Phase:
         return (self.count - 1) * self.gap
 
 
-def _phase(offset: int, size: Index, stride: int, dilation: int) -> _Phase | None:
+def _phase(offset: int, size: Index, stride: int, dilation: int) -> Phase | None:
     common = math.gcd(stride, dilation)
     step = stride // common
     first = next((tap for tap in range(step) if (offset - tap * dilation) % stride == 0), None)
@@ -42,7 +41,7 @@ def _phase(offset: int, size: Index, stride: int, dilation: int) -> _Phase | Non
         return None
     last = first + (count - 1) * step
     start = (offset - first * dilation) // stride - (count - 1) * (dilation // common)
-    return _Phase(count, last, step, start, dilation // common)
+    return Phase(count, last, step, start, dilation // common)
 
 
 @dataclass(frozen=True)
@@ -69,7 +68,7 @@ class Windows:
     def spread(self, term: Callable[..., Tensor], *per_window: Tensor) -> Tensor:
         """The gradient of the input, woven from one ``term`` for each phase of the strides.
 
-        ``term`` takes a ``_Phase`` per axis, and the part of each of ``per_window`` that they
+        ``term`` takes a ``Phase`` per axis, and the part of each of ``per_window`` that they
         read. Putting zeros between the windows instead would multiply the work by the strides.
         """
         batch, *extents, channels = shape = self.shape
@@ -81,13 +80,13 @@ class Windows:
         lengths = [sum(parts) for parts in zip(before, counts, after, strict=True)]
         padded = [placed(x, [0, *before, 0], [batch, *lengths, x.shape[-1]]) for x in per_window]
 
-        def of_phases(phases: Sequence[_Phase]) -> Tensor:
+        def of_phases(phases: Sequence[Phase]) -> Tensor:
             starts = [n + x.start for n, x in zip(before, phases, strict=True)]
             sizes = [n + x.reach for n, x in zip(counts, phases, strict=True)]
             parts = (x.slice([0, *starts, 0], [batch, *sizes, x.shape[-1]]) for x in padded)
             return term(phases, *parts)
 
-        def woven(chosen: Sequence[_Phase | None]) -> Tensor:
+        def woven(chosen: Sequence[Phase | None]) -> Tensor:
             if len(chosen) < len(axes):
                 return stack([woven([*chosen, x]) for x in axes[len(chosen)]], len(chosen) + 2)
             if len(phases := [x for x in chosen if x]) == len(chosen):
@@ -98,52 +97,8 @@ class Windows:
         return woven([]).reshape(whole).slice([0] * len(shape), shape)
 
 
-def conv_input_gradient(windows: Windows, g: Tensor, weight: Tensor, groups: int) -> Tensor:
-    *sizes, inputs, outputs = weight.shape
-    rank = len(sizes)
-    apart = weight.reshape([*sizes, inputs, groups, outputs // groups])
-    swapped = apart.transpose([*range(rank), rank + 2, rank + 1, rank])
-    swapped = swapped.reshape([*sizes, outputs // groups, groups * inputs])
-
-    def term(phases: Sequence[_Phase], g: Tensor) -> Tensor:
-        taps = swapped.slice(
-            [*(x.last for x in phases), 0, 0],
-            [*(x.count for x in phases), *swapped.shape[rank:]],
-            [*(1 if x.count == 1 else -x.step for x in phases), 1, 1],
-        )
-        return g.conv(taps, [1] * rank, [x.gap for x in phases])
-
-    fast = windows.spread(term, g)
-    if 0 in (*fast.shape, *g.shape) or not windows.overhang(g.shape[1:-1]):
-        return fast
-    return exact_input_gradient(fast, g, weight, windows.low, windows.strides, windows.dilations)
-
-
-def conv_weight_gradient(windows: Windows, g: Tensor, x: Tensor, groups: int) -> Tensor:
-    """A convolution whose batch is the channels of the padded ``x``, with ``g`` as its filters."""
-    sizes, inputs, outputs = windows.sizes, x.shape[-1] // groups, g.shape[-1]
-    batch, *places, _ = g.shape
-    strides, dilations, spatial = windows.strides, windows.dilations, range(1, x.rank - 1)
-    axes = zip(sizes, dilations, places, strides, strict=True)
-    seen = [(size - 1) * gap + (n - 1) * step + 1 for size, gap, n, step in axes]
-    x = x.slice([0] * x.rank, [batch, *seen, x.shape[-1]])
-    batch_last = [*spatial, 0, x.rank - 1]
-    if groups == 1:
-        image = x.transpose([x.rank - 1, *spatial, 0])
-        return image.conv(g.transpose(batch_last), dilations, strides).transpose(batch_last)
-    apart = x.reshape([batch, *seen, groups, inputs])
-    if inputs != 1 and isinstance(batch, int):
-        image = apart.transpose([x.rank, *spatial, x.rank - 1, 0])
-        image = image.reshape([inputs, *seen, groups * batch])
-        return image.conv(g.transpose(batch_last), dilations, strides).transpose(batch_last)
-    # The groups stay the channels, so the batch becomes one more axis of the window.
-    image = apart.transpose([x.rank, *range(x.rank)])
-    result = image.conv(g.reshape([batch, *places, 1, outputs]), [1, *dilations], [1, *strides])
-    return result.reshape([inputs, *sizes, outputs]).transpose(batch_last)
-
-
 def sum_pool_gradient(windows: Windows, g: Tensor) -> Tensor:
-    def term(phases: Sequence[_Phase], g: Tensor) -> Tensor:
+    def term(phases: Sequence[Phase], g: Tensor) -> Tensor:
         counts = concrete([x.count for x in phases])
         return g.pool("add", counts, [1] * len(phases), [x.gap for x in phases])
 
@@ -155,7 +110,7 @@ def spread_to_winners(
 ) -> Tensor:
     """``winners`` has the ``number_of`` the tap that each window chose."""
 
-    def term(phases: Sequence[_Phase], g: Tensor, winners: Tensor) -> Tensor:
+    def term(phases: Sequence[Phase], g: Tensor, winners: Tensor) -> Tensor:
         counts = concrete([x.count for x in phases])
         axes = zip(g.shape[1:-1], phases, strict=True)
         shape = [g.shape[0], *(n - x.reach for n, x in axes), g.shape[-1]]

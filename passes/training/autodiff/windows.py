@@ -13,15 +13,10 @@ from ....dialects import nn
 from ....dialects.common.types import shape_of
 from ....dialects.nn import Graph, Tensor
 from ....dialects.nn.axes import stack
-from ....dialects.nn.helpers.window_gradients import (
-    Windows,
-    conv_input_gradient,
-    conv_weight_gradient,
-    spread_to_winners,
-    sum_pool_gradient,
-)
+from ....dialects.nn.helpers.window_gradients import Windows, spread_to_winners, sum_pool_gradient
 from ....dialects.nn.helpers.windows import MOST_TAPS
 from ...nn.matching import producer
+from .convolution import conv_input_gradient, conv_weight_gradient
 from .flow import Flow
 
 
