@@ -16,9 +16,9 @@ if TYPE_CHECKING:
     from .api.cuda_meta import dump_cuda_meta
     from .api.loading import load
     from .api.models import compile, grad, import_model, interpret, run_pipeline
-    from .api.registration import register_kernel
     from .api.trainer import Trainer
     from .autodiff import differentiate, get_variables, register_variables
+    from .backends.hand_written.registration import register_kernel
     from .dialects.text import print_module, save_module
     from .driver.extensions import load_extension, register_op
     from .driver.jit_config import JitConfig
@@ -77,7 +77,7 @@ _HOMES = {
     "load_extension": ".driver.extensions",
     "lower": ".api.build",
     "print_module": ".dialects.text",
-    "register_kernel": ".api.registration",
+    "register_kernel": ".backends.hand_written.registration",
     "register_op": ".driver.extensions",
     "register_variables": ".autodiff",
     "run_pipeline": ".api.models",

@@ -9,9 +9,9 @@ from __future__ import annotations
 from dataclasses import asdict
 
 from ..core.targets.gpu import GpuTarget
-from ..runtime.formats.cache import Store, make_key
 from ..runtime.gpu.cuda.nvrtc import compile_cuda, nvrtc_version
 from ..runtime.gpu_kernel import GpuCode, GpuKernel
+from ..runtime.system.cache import Store, make_key
 
 _SOURCE_SUFFIXES = {"rocm": ".hip", "hlsl": ".hlsl"}
 _COMPANIONS: tuple[str, str] = (".cu", ".ptx")

@@ -27,8 +27,8 @@ from ..core.targets.cpu import CpuTarget
 from ..dialects.common.xdsl_workarounds import LocatingParser
 from ..dialects.context import make_context
 from ..lowering.cpu.llvm import compile_kernel
-from ..runtime.formats.cache import compiler_fingerprint
 from ..runtime.kernel import KernelCode
+from ..runtime.system.cache import compiler_fingerprint
 from ..runtime.system.topology import allowed_cpus, move_to, usable_cores
 
 KERNELS_PER_HELPER = 6

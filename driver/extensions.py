@@ -63,7 +63,7 @@ class Registry:
 
     def add_kernel(self, *args: Any, **kwargs: Any) -> None:
         """Takes the arguments of ``lamina.register_kernel``."""
-        from ..api.registration import register_kernel
+        from ..backends.hand_written.registration import register_kernel
 
         register_kernel(*args, **kwargs)
 

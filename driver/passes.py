@@ -66,7 +66,7 @@ PASSES = {
     "te-to-loops": "lowering.cpu.te_to_loops.TeToLoopsPass",
     "te-to-simt": "lowering.gpu.te_to_simt.TeToSimtPass",
     "te-tune": "autotune.tune.TunePass",
-    "te-user-schedules": "driver.user_schedules.UserSchedulesPass",
+    "te-user-schedules": "driver.tuning.user_schedules.UserSchedulesPass",
 }
 
 STAGE_PIPELINES = {f"lamina-{stage}": stage for stage in STAGES}

@@ -176,7 +176,7 @@ def _default_schedules(options: Options) -> Iterator[ModulePass]:
 
 def _user_schedules() -> Iterator[ModulePass]:
     if registry().schedules:
-        from .user_schedules import UserSchedulesPass
+        from .tuning.user_schedules import UserSchedulesPass
 
         yield UserSchedulesPass()
 

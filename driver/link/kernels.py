@@ -20,9 +20,9 @@ from ...dialects.common.diagnostics import place_of
 from ...dialects.settings import gpu_target_of
 from ...errors import InvalidModelError, LaminaError
 from ...lowering.cpu.llvm import compile_kernel
-from ...runtime.formats.cache import Store, make_key
 from ...runtime.gpu_kernel import GpuCode
 from ...runtime.kernel import KERNEL_SYMBOL, KernelCode
+from ...runtime.system.cache import Store, make_key
 from ...runtime.system.threads import thread_pool
 from ..observer import Observer
 

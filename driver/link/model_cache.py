@@ -17,10 +17,10 @@ import xxhash
 from ...autotune.records import NO_RECORDS, Consulted, Records
 from ...core.log import logger
 from ...errors import InvalidModelError, LaminaError
-from ...runtime.formats.cache import Store, make_key
 from ...runtime.formats.model_file import read_model, write_model
 from ...runtime.program import Program
 from ...runtime.settings import RunSettings
+from ...runtime.system.cache import Store, make_key
 from ...runtime.system.files import protect
 from ..sources.conversion import converter_versions
 

@@ -1,1 +1,1 @@
-"""The passes that compile and time candidates."""
+"""The passes that overrule the heuristics, by timing candidates or by a user's rules."""

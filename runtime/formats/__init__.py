@@ -1,1 +1,1 @@
-"""The files that Lamina stores: saved models, checkpoints and the cache."""
+"""The files that users store: saved models and checkpoints."""

@@ -1,1 +1,1 @@
-"""What the process and the operating system provide: memory, files, cores and the JIT."""
+"""What the operating system provides: memory, files, the disk cache, cores and the JIT."""

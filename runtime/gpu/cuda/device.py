@@ -9,7 +9,7 @@ from ....core.targets.gpu import GpuTarget, targets_for
 from ...gpu_kernel import GpuCode
 from ...system import dlpack
 from ..device import Copy, Device, DeviceGraph, DriverError, Event, Function, KernelCall, Stream
-from ..driver_stream import DriverStream, StreamCalls
+from ..driver_device import DriverStream, StreamCalls
 from .driver import Driver, driver
 
 

@@ -56,7 +56,7 @@ def driver() -> Driver:
 def _load_driver() -> Driver:
     api, simulator = import_bindings("driver"), None
     if (arch := simulated_arch()) is not None:
-        from ..simulator.library import install
+        from .simulator import install
 
         simulator = install(arch)
     cuda = Driver(api, simulator)

@@ -23,7 +23,7 @@ from ..device import (
     KernelCall,
     Stream,
 )
-from ..driver_stream import DriverStream, StreamCalls
+from ..driver_device import DriverStream, StreamCalls
 from .hiprtc import compile_hip, has_hiprtc
 from .library import CONSTANTS, Hip, KernelNodeParameters, hip
 

@@ -8,7 +8,7 @@ from functools import cache
 from typing import Any
 
 from ....errors import DeviceError
-from ...formats.cache import Store, make_key
+from ...system.cache import Store, make_key
 from ..device import DriverError
 from .library import find_library
 

@@ -14,7 +14,7 @@ from tempfile import TemporaryDirectory
 
 from ....core.targets.cpu import CpuTarget
 from ....errors import DeviceError, UnsupportedError
-from ...formats.cache import Store, make_key
+from ...system.cache import Store, make_key
 
 NATIVE = Path(__file__).with_name("native")
 

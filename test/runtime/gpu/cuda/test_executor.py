@@ -230,7 +230,7 @@ def in_new_process(script, *arguments, **environment):
     return subprocess.check_output(command, text=True, env=os.environ | environment)
 
 
-SIMULATION = "from lamina.runtime.gpu.simulator.library import install; install()"
+SIMULATION = "from lamina.runtime.gpu.cuda.simulator import install; install()"
 
 
 @pytest.mark.parametrize(

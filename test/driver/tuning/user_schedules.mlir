@@ -1,6 +1,6 @@
-// RUN: lamina-opt %s --load %S/../tools/extensions/schedules.py -p lamina-schedule | filecheck %s
-// RUN: lamina-run %s --load %S/../tools/extensions/schedules.py --check
-// RUN: not lamina-opt %s --load %S/../tools/extensions/schedules.py -t cuda 2>&1 | filecheck %s --check-prefix=WRONG
+// RUN: lamina-opt %s --load %S/../../tools/extensions/schedules.py -p lamina-schedule | filecheck %s
+// RUN: lamina-run %s --load %S/../../tools/extensions/schedules.py --check
+// RUN: not lamina-opt %s --load %S/../../tools/extensions/schedules.py -t cuda 2>&1 | filecheck %s --check-prefix=WRONG
 
 // CHECK-LABEL: te.kernel @exp
 // CHECK-NOT:   unroll

@@ -5,7 +5,7 @@ import time
 
 import pytest
 from lamina import LaminaError
-from lamina.runtime.formats.cache import Store, compiler_fingerprint, make_key, max_bytes
+from lamina.runtime.system.cache import Store, compiler_fingerprint, make_key, max_bytes
 
 DATA = bytes(range(256)) * 20
 
@@ -75,7 +75,7 @@ def test_only_old_partial_files_are_swept(store):
 
 def test_keys_differ_with_their_parts_and_with_the_compiler(monkeypatch):
     keys = {make_key("ab", "c"), make_key("a", "bc"), make_key("ab", "c", {"cse": False})}
-    monkeypatch.setattr("lamina.runtime.formats.cache.compiler_fingerprint", lambda: "edited")
+    monkeypatch.setattr("lamina.runtime.system.cache.compiler_fingerprint", lambda: "edited")
     assert len(keys | {make_key("ab", "c")}) == 4
 
 
@@ -91,7 +91,7 @@ def test_keys_differ_with_their_parts_and_with_the_compiler(monkeypatch):
 )
 def test_the_fingerprint_covers_all_the_source(name, is_source, tmp_path, monkeypatch):
     monkeypatch.setattr(
-        "lamina.runtime.formats.cache.__file__", str(tmp_path / "runtime/formats/cache.py")
+        "lamina.runtime.system.cache.__file__", str(tmp_path / "runtime/system/cache.py")
     )
     for path in (tmp_path / "te" / "__init__.py", tmp_path / name):
         path.parent.mkdir(parents=True, exist_ok=True)

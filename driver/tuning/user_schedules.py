@@ -10,12 +10,12 @@ from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.passes import ModulePass
 
-from ..dialects import simt, te
-from ..dialects.settings import gpu_target_of, target_of
-from ..dialects.simt.schedule import SCHEDULE, schedule_of
-from ..dialects.verification import verify
-from ..errors import OptionError
-from .extensions import registry
+from ...dialects import simt, te
+from ...dialects.settings import gpu_target_of, target_of
+from ...dialects.simt.schedule import SCHEDULE, schedule_of
+from ...dialects.verification import verify
+from ...errors import OptionError
+from ..extensions import registry
 
 
 @dataclass(frozen=True)

@@ -11,13 +11,13 @@ from typing import Any
 
 from ....core.targets.gpu import DEFAULT_ARCHS, GpuTarget
 from ....errors import DeviceError
-from ..cuda.bindings import import_bindings
-from .callbacks import Callbacks
-from .entry_points import EntryPoints
-from .hardware import Refusal
-from .host_compiler import load_library
-from .native_kernel import machine
-from .simulation import Simulation
+from ..simulator.callbacks import Callbacks
+from ..simulator.entry_points import EntryPoints
+from ..simulator.hardware import Refusal
+from ..simulator.host_compiler import load_library
+from ..simulator.native_kernel import machine
+from ..simulator.simulation import Simulation
+from .bindings import import_bindings
 
 _NAME = "libcuda.so.1"
 

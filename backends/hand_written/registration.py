@@ -7,10 +7,10 @@ from typing import Any
 
 import numpy as np
 
-from ..core.dtypes import DTYPE_NAMES, DTYPES, DType
-from ..dialects import nn
-from ..errors import DeviceError, OptionError, did_you_mean
-from ..runtime.registry import KERNELS, Node, RegisteredKernel
+from ...core.dtypes import DTYPE_NAMES, DTYPES, DType
+from ...dialects import nn
+from ...errors import DeviceError, OptionError, did_you_mean
+from ...runtime.registry import KERNELS, Node, RegisteredKernel
 
 
 def register_kernel(

@@ -19,7 +19,7 @@ import llvmlite
 import xxhash
 
 from ...errors import LaminaError, OptionError
-from ..system.files import cache_dir, write_atomically
+from .files import cache_dir, write_atomically
 
 FORMAT_VERSION = 1
 DEFAULT_MEGABYTES = 5000
