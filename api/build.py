@@ -15,7 +15,7 @@ from ..core.log import logger
 from ..core.targets.cpu import CpuTarget
 from ..dialects import te as dialect
 from ..dialects.entry import function_signature, main_function
-from ..dialects.settings import STAGES, gpu_target_of, target_of
+from ..dialects.settings import STAGES, cpu_target_of, gpu_target_of
 from ..driver.devices import gpu_target
 from ..driver.jit_config import JitConfig, configured_options
 from ..driver.listing import list_code
@@ -235,7 +235,7 @@ def _candidates(module: ModuleOp) -> dict[str, list[tuple[Any, ...]]]:
     from ..autotune.machine import Machine
     from ..autotune.spaces import space_of
 
-    machine = Machine(target_of(module), gpu_target_of(module))
+    machine = Machine(cpu_target_of(module), gpu_target_of(module))
     kernels = (op for op in module.ops if isinstance(op, dialect.KernelOp))
     spaces = {kernel.sym_name.data: space_of(kernel, machine) for kernel in kernels}
     return {name: [space.start, *space.neighbours(space.start)] for name, space in spaces.items()}

@@ -147,12 +147,12 @@ def interpret(module: Any, feeds: Mapping[str, Any]) -> list[np.ndarray]:
 
 def _run_unoptimised(module: ModuleOp, feeds: Mapping[str, Any]) -> list[np.ndarray]:
     """Loops have no NumPy meaning, so they run through unoptimised LLVM, or on the GPU."""
-    from ..dialects.settings import target_of
+    from ..dialects.settings import cpu_target_of
     from ..driver.link.kernels import compile_kernels
     from ..driver.link.program import link
     from ..driver.pass_manager import PassManager
 
     PassManager(module, {}).run_through("plan")
-    target = target_of(module)
+    target = cpu_target_of(module)
     codes = compile_kernels(module, target, optimise=False).codes
     return link(module, codes, target)._evaluate(feeds)

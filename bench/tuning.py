@@ -21,7 +21,7 @@ from console import add_turns, names_parser, print_header, print_row
 from engines import median_seconds
 from lamina.core.accuracy import relative_error
 from lamina.dialects import te
-from lamina.dialects.settings import target_of
+from lamina.dialects.settings import cpu_target_of
 from lamina.dialects.te.stage_graph import read_kernel
 from lamina.lowering.cpu.heuristics import default_schedule
 from models import Feeds
@@ -52,7 +52,7 @@ class SpoilPass(ModulePass):
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         for kernel in (x for x in op.ops if isinstance(x, te.KernelOp)):
-            nests = default_schedule(read_kernel(kernel), target_of(op), plain=True)
+            nests = default_schedule(read_kernel(kernel), cpu_target_of(op), plain=True)
             for stage, nest in zip(kernel.stages, nests, strict=True):
                 stage.nest = te.NestAttr(replace(nest, parallel=0, prefetch=0))
 

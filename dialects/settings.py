@@ -15,6 +15,7 @@ from typing import Any
 from xdsl.dialects.builtin import DictionaryAttr, IntegerAttr, ModuleOp, StringAttr, i1, i64
 from xdsl.ir import Attribute, Operation
 
+from ..core.targets import Target
 from ..core.targets.cpu import CpuTarget
 from ..core.targets.cpu_models import USED_FEATURES
 from ..core.targets.gpu import GpuTarget
@@ -46,7 +47,12 @@ def record_version(module: ModuleOp) -> None:
     module.attributes[VERSION] = IntegerAttr(FORMAT_VERSION, i64)
 
 
-def target_of(op: Operation) -> CpuTarget:
+def target_of(op: Operation) -> Target:
+    """What the module around ``op`` is compiled for."""
+    return gpu_target_of(op) or cpu_target_of(op)
+
+
+def cpu_target_of(op: Operation) -> CpuTarget:
     """The CPU that the module around ``op`` is compiled for. By default, the host's."""
     given, fields = _read(op, TARGET), _target_fields(CpuTarget.host())
     for name, value in given.items():

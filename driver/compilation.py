@@ -217,7 +217,7 @@ class Compilation:
     def _build(self, observer: Observer) -> tuple[Program, Places, int, int]:
         from ..backends.kernel_workers import Helpers
         from ..dialects.entry import function_signature, main_function
-        from ..dialects.settings import target_of
+        from ..dialects.settings import cpu_target_of
         from .link.kernels import EarlyStart, compile_kernels
         from .link.program import link_program, weights_for
 
@@ -227,7 +227,7 @@ class Compilation:
             except UndecidedError as error:
                 logger.info("%s\nEach call is served by a specialisation.", error)
                 return _without_code(error.signature, Options(**self.requested)), {}, 0, 0
-            kernels = compile_kernels(module, target := target_of(module), observer, helpers)
+            kernels = compile_kernels(module, target := cpu_target_of(module), observer, helpers)
         observer.working_on("Linking the weights")
         shares = self.facts or function_signature(main_function(module)).has_specialisations
         weights = weights_for(module, self.loans if shares else None)

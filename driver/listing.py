@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from ..core.index_syntax import symbol_name
-from ..dialects.settings import STAGES, gpu_target_of, target_of
+from ..dialects.settings import STAGES, cpu_target_of, gpu_target_of
 from ..errors import OptionError
 from .pass_manager import PassManager
 
@@ -41,4 +41,4 @@ def list_code(manager: PassManager, language: str) -> str:
     from ..lowering.cpu.llvm import Kernel, emit_assembly, emit_llvm
 
     emit = emit_llvm if language == "llvm" else emit_assembly
-    return emit([op for op in module.ops if isinstance(op, Kernel)], target_of(module))
+    return emit([op for op in module.ops if isinstance(op, Kernel)], cpu_target_of(module))

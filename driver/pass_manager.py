@@ -75,7 +75,7 @@ class PassManager:
         for stage in STAGES[STAGES.index(done) + 1 : STAGES.index(last) + 1]:
             self.run(self.pending.pop(f"before:{stage}", []))
             if stage != "simplify":
-                settings.record_target(self.module, settings.target_of(self.module))
+                settings.record_target(self.module, settings.cpu_target_of(self.module))
             if stage not in ("simplify", "layout") or is_plain_graph(self.module):
                 for step in PIPELINE[stage](self.options):
                     self._apply(step, verify_result=self.verify_each)
@@ -174,7 +174,7 @@ def _adopt_options(module: ModuleOp, requested: Mapping[str, Any]) -> Options:
     settings.record_options(module, changed)
     if options.mcpu or options.mtriple:
         target = CpuTarget.named(options.mcpu, options.mtriple)
-        old = settings.target_of(module)
+        old = settings.cpu_target_of(module)
         if "layout" not in completed:
             settings.record_target(module, target)
         elif (old.cpu, old.triple) != (target.cpu, target.triple):

@@ -13,7 +13,7 @@ from xdsl.dialects.builtin import ModuleOp
 from ..core.dtypes import DType
 from ..core.index import Index
 from ..dialects import plan, simd
-from ..dialects.settings import gpu_target_of, target_of
+from ..dialects.settings import cpu_target_of, gpu_target_of
 from ..driver.compilation import Compilation
 from ..driver.link.kernels import Code, Kernel, blamed_on, kernels_of
 from ..driver.link.program import link_program
@@ -56,7 +56,7 @@ class Project:
         module = manager.module
         codes = {kernel.sym_name.data: _describe(kernel, module) for kernel in kernels_of(module)}
         observer.working_on("Linking the weights")
-        program = link_program(module, codes, target_of(module))
+        program = link_program(module, codes, cpu_target_of(module))
         _require_standalone(program)
         return Project(name, manager.options, module, program)
 

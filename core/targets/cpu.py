@@ -6,6 +6,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
+from typing import ClassVar
 
 import llvmlite.binding as llvm
 
@@ -24,6 +25,7 @@ class CpuTarget:
     l1_bytes: int
     l2_bytes: int
     """The data caches of one core."""
+    device: ClassVar[str] = "cpu"
 
     @staticmethod
     @cache
@@ -57,6 +59,10 @@ class CpuTarget:
             raise UnsupportedError(f"unknown CPU '{cpu}' for {triple}{hint}")
         features, l1_kib, l2_kib = cpus[cpu]
         return CpuTarget(triple, cpu, tuple(sorted(features.split())), l1_kib << 10, l2_kib << 10)
+
+    @property
+    def name(self) -> str:
+        return self.cpu
 
     @property
     def architecture(self) -> str:

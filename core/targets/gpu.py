@@ -38,6 +38,10 @@ class GpuTarget:
         return _TARGETS[arch]
 
     @property
+    def name(self) -> str:
+        return self.arch
+
+    @property
     def capability(self) -> tuple[int, int]:
         """NVIDIA's compute capability. Other GPUs have none of what it stands for."""
         return divmod(int(self.arch.removeprefix("sm_")), 10) if self.device == "cuda" else (0, 0)

@@ -19,7 +19,7 @@ from ...dialects.common.syntax import node_name
 from ...dialects.entry import main_function
 from ...dialects.interpreter import RULES, Interpreter, interpret_module
 from ...dialects.nn.regions import yielded
-from ...dialects.settings import gpu_target_of, target_of
+from ...dialects.settings import cpu_target_of, gpu_target_of
 from ...errors import LaminaError
 from ...passes.nn.constness import ancestors
 from ...runtime.executors import make_executor
@@ -89,7 +89,7 @@ class Trial:
         expected: dict[str, deque[Arrays]] = defaultdict(deque)
         for call, arrays in self._calls(graph):
             expected[_key(call)].append(arrays)
-        codes, wrong = compile_kernels(planned, target_of(planned)).codes, list[Call]()
+        codes, wrong = compile_kernels(planned, cpu_target_of(planned)).codes, list[Call]()
 
         def launch(run: Interpreter, op: plan.KernelWorkOp, *buffers: np.ndarray) -> Arrays:
             if (code := codes.get(op.callee.string_value())) is None:
@@ -130,7 +130,9 @@ def _run_alone(
     kernel, launch = link_kernel(op, code, places)
     signature = Signature(specs(op.inputs), specs(op.outputs))
     kernels, steps = {launch.kernel: kernel}, ((launch,),)
-    program = Program(target_of(op), signature, kernels, Memory(0), steps, 0, gpu=gpu_target_of(op))
+    program = Program(
+        cpu_target_of(op), signature, kernels, Memory(0), steps, 0, gpu=gpu_target_of(op)
+    )
     backend = make_executor(program, RunSettings())
     return backend.run(backend.prepare(symbols), [np.array(x, order="C") for x in inputs])
 

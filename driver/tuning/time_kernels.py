@@ -20,7 +20,7 @@ from ...core.targets.gpu import GpuTarget
 from ...dialects import plan
 from ...dialects.common.syntax import IndexAttr
 from ...dialects.entry import function_signature, main_function
-from ...dialects.settings import gpu_target_of, target_of
+from ...dialects.settings import cpu_target_of, gpu_target_of
 from ...errors import InputError
 from ...runtime.executors import make_executor, why_no_gpu
 from ...runtime.program import Place, Program, Region
@@ -46,7 +46,7 @@ class TimeKernelsPass(ModulePass):
     merge: bool = False
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
-        main, target = main_function(op), target_of(op)
+        main, target = main_function(op), cpu_target_of(op)
         signature = function_signature(main)
         names = free_names(*(extent for spec in signature.inputs for extent in spec.extents))
         names.update(name for x in main.walk() if isinstance(x, plan.MeasureOp) for name in x.bound)

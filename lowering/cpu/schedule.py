@@ -9,7 +9,7 @@ from xdsl.dialects.builtin import ModuleOp
 from xdsl.passes import ModulePass
 
 from ...dialects import te
-from ...dialects.settings import target_of
+from ...dialects.settings import cpu_target_of
 from ...dialects.te.stage_graph import read_kernel
 from .heuristics import default_schedule
 
@@ -27,6 +27,6 @@ class SchedulePass(ModulePass):
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         for kernel in op.ops:
             if isinstance(kernel, te.KernelOp) and not all(x.nest for x in kernel.stages):
-                nests = default_schedule(read_kernel(kernel), target_of(op), plain=self.plain)
+                nests = default_schedule(read_kernel(kernel), cpu_target_of(op), plain=self.plain)
                 for stage, nest in zip(kernel.stages, nests, strict=True):
                     stage.nest = te.NestAttr(nest)

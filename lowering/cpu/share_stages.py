@@ -15,7 +15,7 @@ from ...core.index import Index, free_names, product
 from ...core.shapes import is_static
 from ...core.targets.cpu import CpuTarget
 from ...dialects import te
-from ...dialects.settings import target_of
+from ...dialects.settings import cpu_target_of
 from ...dialects.te import terms
 from ...dialects.te.stage_graph import Stage, StageGraph, at_position, axis_name, axis_variables
 from ...dialects.te.terms import Substitution, TensorRef, Term
@@ -50,7 +50,7 @@ class ShareStagesPass(ModulePass):
             and len(kernel.stages) > 2
             and not any(stage.nest or stage.attributes for stage in kernel.stages)
         ]
-        cut_kernels(op, kernels, partial(_pieces, target=target_of(op)))
+        cut_kernels(op, kernels, partial(_pieces, target=cpu_target_of(op)))
 
 
 def _pieces(program: StageGraph, target: CpuTarget) -> list[StageGraph]:

@@ -12,7 +12,7 @@ from xdsl.rewriter import Rewriter
 
 from ...core.targets.cpu import CpuTarget
 from ...dialects import plan, simd, te
-from ...dialects.settings import target_of
+from ...dialects.settings import cpu_target_of
 from ...dialects.te.ops import in_place_mark
 from ...dialects.te.stage_graph import read_kernel
 from .heuristics import default_schedule
@@ -28,7 +28,7 @@ class TeToLoopsPass(ModulePass):
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         for kernel in [x for x in op.ops if isinstance(x, te.KernelOp)]:
-            Rewriter.replace_op(kernel, kernel_to_loops(kernel, None, target_of(op)))
+            Rewriter.replace_op(kernel, kernel_to_loops(kernel, None, cpu_target_of(op)))
         for routine in [x for x in op.ops if isinstance(x, plan.RoutineOp)]:
             Rewriter.replace_op(routine, routine_to_loops(routine))
 

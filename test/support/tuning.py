@@ -8,7 +8,7 @@ import numpy as np
 from lamina.autotune.benchmark import KernelBenchmark
 from lamina.autotune.machine import Machine
 from lamina.autotune.workload import workloads_of
-from lamina.dialects.settings import gpu_target_of, target_of
+from lamina.dialects.settings import cpu_target_of, gpu_target_of
 from lamina.lowering.cpu.search_space.space import CpuSpace
 from lamina.runtime.settings import RunSettings
 
@@ -24,7 +24,9 @@ def only_space(text, threads=0, **options):
     module = lamina.import_model(text)
     lamina.run_pipeline(module, "lamina-schedule", **options)
     settings = RunSettings(thread_num_per_node=threads)
-    (workload,) = workloads_of(module, Machine(target_of(module), gpu_target_of(module), settings))
+    (workload,) = workloads_of(
+        module, Machine(cpu_target_of(module), gpu_target_of(module), settings)
+    )
     return workload.space
 
 

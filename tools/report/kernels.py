@@ -13,7 +13,7 @@ from ...core.index_syntax import symbol_name
 from ...dialects import plan, simd, simt, te
 from ...dialects.common.types import dtype_of, shape_of
 from ...dialects.nn.regions import yielded
-from ...dialects.settings import gpu_target_of, target_of
+from ...dialects.settings import cpu_target_of, gpu_target_of
 from ...driver.link.kernels import blamed_on, kernels_of
 from ...errors import LaminaError
 from ...lowering.cpu.llvm import emit_assembly
@@ -94,7 +94,7 @@ def _code(kernel: Operation, module: ModuleOp) -> str:
     if gpu and isinstance(kernel, te.KernelOp | simt.KernelOp):
         return emit_source({f"lamina_{symbol_name(kernel.sym_name.data)}": kernel}, gpu)
     if not gpu and isinstance(kernel, te.KernelOp | simd.KernelOp | plan.RoutineOp):
-        return emit_assembly([kernel], target_of(module))
+        return emit_assembly([kernel], cpu_target_of(module))
     raise LaminaError("it is a kernel for another device")
 
 

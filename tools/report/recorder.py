@@ -14,7 +14,7 @@ from xdsl.dialects.builtin import ModuleOp
 from xdsl.passes import ModulePass
 
 from ...dialects.entry import function_signature, functions, main_function
-from ...dialects.settings import gpu_target_of, recorded_options, target_of
+from ...dialects.settings import cpu_target_of, gpu_target_of, recorded_options
 from ...dialects.verification import verify
 from ...driver.observer import Observer
 from ...errors import LaminaError
@@ -110,7 +110,7 @@ class _Story:
         self.history.note_stage()
         data = {
             "device": gpu.device if gpu else "cpu",
-            "target": gpu.arch if gpu else target_of(module).cpu,
+            "target": gpu.arch if gpu else cpu_target_of(module).cpu,
             "options": recorded_options(module),
             "passes": self.history.records,
         }

@@ -15,7 +15,7 @@ from ....dialects import nn
 from ....dialects.common.types import dtype_of, shape_of
 from ....dialects.nn.movement import packed_shape
 from ....dialects.nn.regions import copy_body
-from ....dialects.settings import target_of
+from ....dialects.settings import cpu_target_of
 from ...panels import panel_vectors, vector_lanes
 from ..rewriting import building_before, graph_blocks
 
@@ -33,7 +33,7 @@ class PackWeightsPass(ModulePass):
     name = "nn-pack-weights"
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
-        target = target_of(op)
+        target = cpu_target_of(op)
         for block in graph_blocks(op):
             packed: dict[tuple[SSAValue, int], SSAValue] = {}
             for user in list(block.ops):

@@ -13,7 +13,7 @@ from ....core.shapes import next_power_of_two
 from ....core.targets.cpu import CpuTarget
 from ....dialects import nn
 from ....dialects.nn import Graph, Tensor
-from ....dialects.settings import target_of
+from ....dialects.settings import cpu_target_of
 from ...panels import vector_lanes
 from ..rewriting import graph_blocks, rewrite
 
@@ -29,7 +29,7 @@ class WidenGroupsPass(ModulePass):
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         for block in graph_blocks(op):
-            rewrite(block, [_Widener(target_of(op)).widen])
+            rewrite(block, [_Widener(cpu_target_of(op)).widen])
 
 
 @dataclass(frozen=True)

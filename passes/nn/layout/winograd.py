@@ -22,7 +22,7 @@ from ....dialects.interpreter import splat_value
 from ....dialects.nn import Graph, Tensor
 from ....dialects.nn.movement import packed_shape
 from ....dialects.nn.winograd import ALGORITHMS, Algorithm
-from ....dialects.settings import target_of
+from ....dialects.settings import cpu_target_of
 from ...panels import MEMORY_BYTES_PER_CYCLE, vector_lanes
 from ..choices import choice_of
 from ..constness import constant_values
@@ -58,7 +58,7 @@ class WinogradPass(ModulePass):
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         for block in graph_blocks(op):
-            rewriter = _Rewriter(constant_values(block), target_of(op), self.variable_weights)
+            rewriter = _Rewriter(constant_values(block), cpu_target_of(op), self.variable_weights)
             rewrite(block, [rewriter.transform])
 
 

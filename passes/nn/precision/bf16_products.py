@@ -15,7 +15,7 @@ from ....dialects import nn
 from ....dialects.common.types import shape_of
 from ....dialects.nn import Graph, Tensor
 from ....dialects.nn.pairs import paired
-from ....dialects.settings import target_of
+from ....dialects.settings import cpu_target_of
 from ..constness import constant_values
 from ..rewriting import graph_blocks, remark, rewrite
 
@@ -36,7 +36,7 @@ class Bf16ProductsPass(ModulePass):
     always: bool = False
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
-        if not (self.always or target_of(op).has_bf16_dot):
+        if not (self.always or cpu_target_of(op).has_bf16_dot):
             return
         for block in graph_blocks(op):
             rewrite(block, [_Rewriter(constant_values(block)).in_pairs])
