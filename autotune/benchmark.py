@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 
 from ..core.accuracy import agree
-from ..core.dtypes import DType
+from ..core.dtypes import DType, bytes_of
 from ..core.shapes import concrete
 from ..errors import InputError
 from ..runtime.copy_kernel import COPY_KERNEL, copy_kernel, copy_launch
@@ -78,7 +78,7 @@ class KernelBenchmark:
             TensorSpec(workload.name, concrete(tensor.shape, sizes), tensor.dtype)
             for tensor in (*program.inputs, *program.outputs)
         ]
-        self._bytes = [math.prod(concrete(x.extents)) * x.dtype.itemsize for x in self._specs]
+        self._bytes = [bytes_of(concrete(x.extents), x.dtype) for x in self._specs]
         self._strides = [-(-size // ALIGNMENT) * ALIGNMENT for size in self._bytes]
         self._signed, self._repeats = True, 1
         self._timed: dict[Code, Loaded] = {}

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from ..core.dtypes import DType, is_float
+from ..core.dtypes import DType, bytes_of, is_float
 from ..runtime.system.memory import Memory
 
 _PERIOD = 65521  # A prime, so that no stride of a tensor meets the same values again.
@@ -37,7 +37,7 @@ class RotatingBuffers:
         length = sum(sizes) + others
         if length > self._bytes.size:
             count = -(-length // self._dtype.itemsize)
-            array = Memory(count * self._dtype.itemsize).array((count,), self._dtype)
+            array = Memory(bytes_of([count], self._dtype)).array((count,), self._dtype)
             block = made_up([_PERIOD], self._dtype, 0, signed=self._signed)
             for start in range(0, count, _PERIOD):
                 array[start : start + _PERIOD] = block[: count - start]

@@ -6,12 +6,17 @@ on first use, and the runtime does without them.
 
 from __future__ import annotations
 
+import math
+from collections.abc import Sequence
 from importlib import import_module
-from typing import TYPE_CHECKING, Any, TypeAlias
+from typing import TYPE_CHECKING, Any, TypeAlias, TypeVar
 
 import numpy as np
 
+from .index import Index
+
 DType: TypeAlias = np.dtype[Any]
+Extent = TypeVar("Extent", int, Index)
 
 BOOL: DType = np.dtype(np.bool_)
 I8: DType = np.dtype(np.int8)
@@ -75,6 +80,12 @@ def is_integer(dtype: DType) -> bool:
 def working_type(dtype: DType) -> DType:
     """The type that arithmetic runs in: 16-bit floats are only stored, and rounded to."""
     return F32 if dtype == F16 or _is_bf16(dtype) else dtype
+
+
+def bytes_of(shape: Sequence[Extent], dtype: DType) -> Extent:
+    """The size of a row-major tensor."""
+    count: Any = math.prod(shape)
+    return count * dtype.itemsize
 
 
 def native(dtype: DType) -> DType:

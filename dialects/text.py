@@ -146,7 +146,7 @@ def _write_safetensors(file: BinaryIO, arrays: Sequence[Array]) -> dict[Array, i
     arrays = sorted(arrays, key=lambda array: -array.dtype.itemsize)  # Keeps each one aligned.
     entries, starts, end = {}, {}, 0
     for number, array in enumerate(arrays):
-        starts[array], end = end, end + array.size * array.dtype.itemsize
+        starts[array], end = end, end + array.nbytes
         dtype = DTYPE_NAMES[array.dtype].replace("ui", "u").upper()
         entries[f"weight{number}"] = {
             "dtype": "BOOL" if dtype == "I1" else dtype,

@@ -5,7 +5,8 @@ from __future__ import annotations
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, TypeAlias
 
-from ..core.index import Atom, Index, is_nonnegative, product, sorted_terms, substitute, symbol
+from ..core.dtypes import bytes_of
+from ..core.index import Atom, Index, is_nonnegative, sorted_terms, substitute, symbol
 from ..runtime.copy_kernel import BLOCK_BYTES, COPY_KERNEL
 from ..runtime.gpu.hlsl.interface import copy_shader
 from ..runtime.gpu_kernel import STATUS_WORDS
@@ -63,7 +64,7 @@ class Commands:
         for x in self._program.variables:
             if x.name in initials:
                 places = Place(Region.WEIGHTS, initials[x.name]), Place(Region.STATE, x.offset)
-                yield _copy(*map(self.place, places), size=product(x.shape) * x.dtype.itemsize)
+                yield _copy(*map(self.place, places), size=bytes_of(x.shape, x.dtype))
         yield from self._commands(self._program.setup)
 
     def run(self) -> Iterator[Json]:
@@ -103,7 +104,7 @@ class Commands:
             too_small = f"the inputs are too small: output '{spec.name}' would have a negative size"
             for extent in (x for x in spec.extents if not is_nonnegative(x)):
                 yield {"require": number(extent), "message": too_small}
-            size = product(spec.extents) * spec.dtype.itemsize
+            size = bytes_of(spec.extents, spec.dtype)
             yield {"allocate": self._buffer(self._first_output + position), "bytes": number(size)}
 
     def _commands(self, commands: Sequence[Command]) -> Iterator[Json]:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 
+from ..core.dtypes import bytes_of
 from ..core.index import free_names, product
 from ..runtime.phases import phases_of
 from ..runtime.program import Program, Variable, launches_in
@@ -85,7 +86,7 @@ def _argument(spec: TensorSpec, default: int | None) -> str:
 
 
 def _variable(variable: Variable, initial: int | None) -> str:
-    span = ("STATE", variable.offset, product(variable.shape) * variable.dtype.itemsize)
+    span = ("STATE", variable.offset, bytes_of(variable.shape, variable.dtype))
     layout = map(c.braced, (variable.shown_shape, variable.axes, span))
     head = (c.string(variable.name), c.type_constant(variable.dtype), len(variable.shape))
     return c.braced((*head, *layout, c.boolean(initial is not None), initial or 0))

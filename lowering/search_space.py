@@ -13,7 +13,8 @@ from xdsl.parser import Parser
 from xdsl.utils.exceptions import DiagnosticException, ParseError
 
 from ..autotune.records import Choice
-from ..core.index import evaluate, free_names, product
+from ..core.dtypes import bytes_of
+from ..core.index import evaluate, free_names
 from ..dialects import te
 from ..dialects.common.syntax import require
 from ..dialects.context import make_context
@@ -87,7 +88,7 @@ class Space(ABC, Generic[Entry]):
 
     def operand_bytes(self, sizes: Mapping[str, int]) -> int:
         tensors = [*self.program.inputs, *self.program.outputs]
-        return sum(evaluate(product(x.shape), sizes) * x.dtype.itemsize for x in tensors)
+        return sum(evaluate(bytes_of(x.shape, x.dtype), sizes) for x in tensors)
 
     @cached_property
     def symbolic_dimensions(self) -> list[str]:

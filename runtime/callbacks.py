@@ -4,13 +4,13 @@ from __future__ import annotations
 
 import ctypes
 import itertools
-import math
 from collections.abc import Callable, Sequence
 from ctypes import CFUNCTYPE, POINTER, c_int32, c_int64, c_void_p
 from typing import Any, TypeAlias
 
 import numpy as np
 
+from ..core.dtypes import bytes_of
 from ..core.shapes import concrete
 from ..errors import LaminaError
 from .signature import TensorSpec
@@ -41,7 +41,7 @@ def as_callback(
             arrays = []
             for number, spec in enumerate(buffers):
                 shape = concrete(spec.extents, values)
-                size = math.prod(shape) * spec.dtype.itemsize
+                size = bytes_of(shape, spec.dtype)
                 data = memoryview((ctypes.c_char * size).from_address(addresses[number]))
                 arrays.append(np.ndarray(shape, spec.dtype, data))
             body(arrays, list(values.values()))

@@ -14,7 +14,7 @@ from typing import Any
 import numpy as np
 import xxhash
 
-from ...core.dtypes import DType, native
+from ...core.dtypes import DType, bytes_of, native
 from ...errors import InvalidModelError
 from ...runtime.system.files import cache_dir, write_atomically
 
@@ -56,7 +56,7 @@ class Array:
 
     @property
     def nbytes(self) -> int:
-        return self.size * self.dtype.itemsize
+        return bytes_of(self.shape, self.dtype)
 
     def read(self) -> np.ndarray:
         """The data, read-only. A file's pages are released when the result is dropped."""
@@ -135,7 +135,7 @@ def _fingerprint(data: np.ndarray) -> str:
 
 def _map(path: Path, offset: int, shape: tuple[int, ...], dtype: DType) -> np.ndarray:
     count = math.prod(shape)
-    end = offset + count * dtype.itemsize
+    end = offset + bytes_of(shape, dtype)
     if count == 0:
         return np.empty(shape, dtype)
     try:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -12,6 +11,7 @@ import numpy as np
 from xdsl.ir import Block, Operation, SSAValue
 from xdsl.traits import IsTerminator
 
+from ...core.dtypes import bytes_of
 from ...core.guards import BrokenGuardError
 from ...core.shapes import concrete
 from ...errors import DeviceError, InputError, UnsupportedError
@@ -75,7 +75,7 @@ class Interpreter:
     def _require_memory(self, op: Operation) -> None:
         if isinstance(op, ValueOp) and not isinstance(op, _VIEWS):
             try:
-                require_memory(math.prod(self.shape(op)) * op.dtype.itemsize)
+                require_memory(bytes_of(self.shape(op), op.dtype))
             except DeviceError as error:
                 raise DeviceError(f"{place_of(op)}: {error}") from None
 

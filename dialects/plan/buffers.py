@@ -20,8 +20,9 @@ from xdsl.printer import Printer
 from xdsl.traits import MemoryAllocEffect, Pure
 from xdsl.utils.exceptions import VerifyException
 
+from ...core import dtypes
 from ...core.dtypes import DType
-from ...core.index import Index, is_nonnegative, mod, product
+from ...core.index import Index, is_nonnegative, mod
 from ...core.shapes import Shape, is_static
 from .. import nn
 from ..common.array_syntax import DataAttr, parse_short_type
@@ -56,8 +57,7 @@ def buffer_like(value: SSAValue) -> BufferType:
 
 
 def bytes_of(value: SSAValue) -> Index:
-    shape, dtype = layout_of(value)
-    return product(shape) * dtype.itemsize
+    return dtypes.bytes_of(*layout_of(value))
 
 
 def memory_of(buffer: SSAValue) -> SSAValue:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
@@ -14,6 +13,7 @@ from xdsl.ir import Block, Operation, SSAValue
 
 from ...backends.hand_written.cpu import build_for_cpu
 from ...backends.hand_written.gpu import build_for_gpu
+from ...core.dtypes import bytes_of
 from ...core.index import Index, as_atom, evaluate, free_names, product
 from ...core.shapes import concrete
 from ...core.targets.cpu import CpuTarget
@@ -148,7 +148,7 @@ class _Linker:
         initial = None
         if op.initial.data.shape or any(op.initial.data.read().tobytes()):
             # Unlike the heap's, these pages go back to the system after the first call.
-            initial = Memory(math.prod(shape) * dtype.itemsize).array(shape, dtype)
+            initial = Memory(bytes_of(shape, dtype)).array(shape, dtype)
             initial[...] = first_value(op.initial, op.axes, shape)
         axes = op.axes.ints if op.axes else tuple(range(len(shape)))
         return Variable(op.called.data, shape, dtype, offset, initial, axes)

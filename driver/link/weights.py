@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Callable, Collection, Iterator
 from functools import partial
 from typing import Any
@@ -10,7 +9,7 @@ from typing import Any
 import numpy as np
 from xdsl.ir import Block, SSAValue
 
-from ...core.dtypes import DType, dtype_name
+from ...core.dtypes import DType, bytes_of, dtype_name
 from ...core.index import Index
 from ...core.shapes import concrete, is_static
 from ...dialects import nn
@@ -63,7 +62,7 @@ class Weights:
         if not is_static(extents):
             raise InvalidModelError(f"{place_of(op)}: a weight cannot have a symbolic dimension")
         shape, key = concrete(extents), None
-        if self._on_loan is not None and math.prod(shape) * dtype.itemsize >= _LEAST_SHARED_BYTES:
+        if self._on_loan is not None and bytes_of(shape, dtype) >= _LEAST_SHARED_BYTES:
             key = f"w{fingerprint_of([op])}"
             if key in self._on_loan:
                 self.borrowed.add(key)
@@ -87,7 +86,7 @@ class Weights:
 
     def _reserve(self, shape: tuple[int, ...], dtype: DType, store: Store) -> int:
         offset = self._size + -self._size % ALIGNMENT
-        self._size = offset + math.prod(shape) * dtype.itemsize
+        self._size = offset + bytes_of(shape, dtype)
         self._tensors.append((shape, dtype, offset, store))
         return offset
 

@@ -15,7 +15,8 @@ from ...autotune.records import Budget, Record
 from ...autotune.timings import compare_timings
 from ...autotune.workload import TRIAL_SIZES, workloads_of
 from ...core.accuracy import agree
-from ...core.index import estimate, free_names, product
+from ...core.dtypes import bytes_of
+from ...core.index import estimate, free_names
 from ...core.log import logger
 from ...core.shapes import concrete
 from ...dialects import nn
@@ -103,4 +104,4 @@ def _feeds(module: ModuleOp) -> dict[str, np.ndarray]:
 
 def _weight_bytes(module: ModuleOp) -> int:
     constants = (op for op in module.walk() if isinstance(op, nn.ConstantOp) and not op.is_splat)
-    return sum(estimate(product(op.shape)) * op.dtype.itemsize for op in constants)
+    return sum(estimate(bytes_of(op.shape, op.dtype)) for op in constants)

@@ -11,7 +11,7 @@ from xdsl.dialects import builtin
 from xdsl.ir import Attribute
 from xdsl.utils.exceptions import VerifyException
 
-from ...core.dtypes import BOOL, I64, DType
+from ...core.dtypes import BOOL, I64, DType, bytes_of
 from ...core.index import Index, bounds
 from ...core.shapes import Shape
 from ...dialects import nn
@@ -88,6 +88,6 @@ def array_of(data: Attribute) -> np.ndarray:
     else:
         raise UnsupportedError(f"a constant of {data.name} is not supported")
     dtype, shape = element_type(data.type), data.type.get_shape()
-    require(len(raw) == np.prod(shape) * dtype.itemsize, f"its data do not fill {data.type}")
+    require(len(raw) == bytes_of(shape, dtype), f"its data do not fill {data.type}")
     array = np.frombuffer(raw, np.uint8 if dtype == BOOL else dtype).reshape(shape)
     return array.astype(dtype, copy=False)

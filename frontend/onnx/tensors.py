@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Mapping
 from pathlib import Path
 
 import numpy as np
 from onnx import SparseTensorProto, TensorProto, helper, numpy_helper
 
-from ...core.dtypes import DTYPE_NAMES, DType
+from ...core.dtypes import DTYPE_NAMES, DType, bytes_of
 from ...core.shapes import format_shape
 from ...dialects.common.arrays import Array
 from ...errors import InvalidModelError, UnsupportedError
@@ -64,7 +63,7 @@ class TensorReader:
             raise InvalidModelError(
                 f"its data is in '{location}': pass the model's path, or load its external data"
             )
-        size = math.prod(shape) * dtype.itemsize
+        size = bytes_of(shape, dtype)
         offset, length = int(entries.get("offset", 0)), int(entries.get("length", size))
         if offset < 0 or length != size:
             raise InvalidModelError(

@@ -11,6 +11,7 @@ from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.passes import ModulePass
 
+from ...core.dtypes import bytes_of
 from ...core.index import Index, free_names, product
 from ...core.shapes import is_static
 from ...core.targets.cpu import CpuTarget
@@ -72,7 +73,7 @@ def _is_worth_sharing(program: StageGraph, shared: Stage, target: CpuTarget) -> 
     root, size = program.stages[-1], product(shared.shape)
     if not (root.shape and is_static(root.shape) and isinstance(size, int)):
         return False  # An open size may prove too large to store.
-    fits = size * shared.results[0].dtype.itemsize <= MOST_CACHES * target.l2_bytes
+    fits = bytes_of([size], shared.results[0].dtype) <= MOST_CACHES * target.l2_bytes
     if not (fits and operations(shared.expressions)):
         return False
     whole = tuple(map(Span.whole, root.shape))

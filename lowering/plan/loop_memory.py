@@ -8,7 +8,8 @@ from dataclasses import dataclass
 from xdsl.dialects.builtin import IndexType
 from xdsl.ir import Block, Operation, SSAValue
 
-from ...core.index import Index, product
+from ...core.dtypes import bytes_of
+from ...core.index import Index
 from ...dialects import nn, plan
 
 
@@ -71,6 +72,6 @@ class LoopMemory:
 
     def _view(self, buffer: SSAValue, row: Index, like: SSAValue) -> SSAValue:
         shape, dtype = plan.layout_of(buffer)
-        offset = row * product(shape[1:]) * dtype.itemsize
+        offset = row * bytes_of(shape[1:], dtype)
         view = plan.ViewOp.of([buffer], plan.buffer_like(like), offset=offset or None)
         return self.emit(view).results[0]

@@ -11,6 +11,7 @@ from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Operation
 from xdsl.passes import ModulePass
 
+from ...core.dtypes import bytes_of
 from ...core.index import ceildiv, product
 from ...dialects import nn, plan
 from ...dialects.common.types import shape_of
@@ -59,7 +60,7 @@ def _repeat_rows(op: nn.BroadcastOp) -> RegisteredKernel | None:
         return None
     if not (isinstance(rows, int) and isinstance(width, int) and rows * width):
         return None
-    pieces, rest = divmod(width * op.dtype.itemsize, BUFFER_ALIGNMENT)
+    pieces, rest = divmod(bytes_of([width], op.dtype), BUFFER_ALIGNMENT)
     if rest:
         return None
     source = Template(Path(__file__).with_name("broadcast.hip").read_text()).substitute(

@@ -12,8 +12,8 @@ from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Block, Operation, SSAValue
 from xdsl.passes import ModulePass
 
-from ...core.dtypes import U64, DType, is_float, working_type
-from ...core.shapes import estimated_size
+from ...core.dtypes import U64, DType, bytes_of, is_float, working_type
+from ...core.index import estimate
 from ...core.training import RANDOM, RANK
 from ...dialects import nn
 from ...dialects.common.arrays import Array
@@ -61,7 +61,7 @@ class AddAllReducePass(ModulePass):
             dtype = working_type(dtype_of(values[number]))
             members, size = filling.pop(dtype, ([], 0))
             members.append(number)
-            size += estimated_size(shape_of(values[number])) * dtype.itemsize
+            size += estimate(bytes_of(shape_of(values[number]), dtype))
             if size >= self.bucket_bytes:
                 yield members
             else:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from collections import OrderedDict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
@@ -10,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ...core.dtypes import DType
+from ...core.dtypes import DType, bytes_of
 from ...core.index import evaluate
 from ...errors import DeviceError
 from ..phases import Phase, phases_of
@@ -79,6 +78,6 @@ class Calls:
     def _output(self, number: int, symbols: Mapping[str, int]) -> Output:
         shape = self._signature.output_shape(number, symbols)
         dtype = self._signature.outputs[number].dtype
-        size = math.prod(shape) * dtype.itemsize
+        size = bytes_of(shape, dtype)
         recycler = self._recyclers[number] if size >= RECYCLED_BYTES else None
         return Output(shape, dtype, size, recycler)

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from ...core.dtypes import DType, native
+from ...core.dtypes import DType, bytes_of, native
 from ...errors import InputError
 from ..gpu_kernel import BUFFER_ALIGNMENT
 from ..signature import TensorSpec, convert_input
@@ -39,7 +39,7 @@ class DeviceArray:
         return array if dtype is None else array.astype(dtype, copy=False)
 
     def _overlaps(self, other: DeviceArray) -> bool:
-        ends = (x._address + math.prod(x.shape) * x.dtype.itemsize for x in (self, other))
+        ends = (x._address + bytes_of(x.shape, x.dtype) for x in (self, other))
         return max(self._address, other._address) < min(ends)
 
     def __dlpack_device__(self) -> tuple[int, int]:
@@ -148,7 +148,7 @@ class OutputPool:
         self._spares = Spares[_OutputMemory]()
 
     def empty(self, shape: tuple[int, ...], dtype: DType) -> DeviceArray:
-        size = math.prod(shape) * dtype.itemsize
+        size = bytes_of(shape, dtype)
         if (memory := self._spares.take(size)) is None:
             memory = _OutputMemory(self._device, with_headroom(size), "an output")
         elif memory.was_shared:  # The other library's kernels may still be reading it.

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from collections import OrderedDict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -10,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ...core.dtypes import I64, DType
+from ...core.dtypes import I64, DType, bytes_of
 from ...errors import InputError
 from ..gpu_kernel import STATUS_WORDS
 from ..program import Commit, Launch, Region
@@ -32,7 +31,7 @@ class Argument(NamedTuple):
 
     @property
     def size(self) -> int:
-        return math.prod(self.shape) * self.dtype.itemsize
+        return bytes_of(self.shape, self.dtype)
 
 
 @dataclass(frozen=True, eq=False)

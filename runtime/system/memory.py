@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import ctypes
-import math
 import mmap
 import weakref
 from collections import deque
@@ -14,7 +13,7 @@ from typing import Generic, Protocol, TypeVar
 
 import numpy as np
 
-from ...core.dtypes import DType
+from ...core.dtypes import DType, bytes_of
 from ...core.index import Index, ceildiv
 from ...errors import DeviceError
 from .topology import available_bytes
@@ -43,7 +42,7 @@ def address_of(array: np.ndarray) -> int:
 
 def array_at(address: int, shape: tuple[int, ...], dtype: DType, owner: object) -> np.ndarray:
     """A view of memory that lives as long as ``owner`` does. Making it reads nothing."""
-    size = math.prod(shape) * dtype.itemsize
+    size = bytes_of(shape, dtype)
     if not size:
         return np.empty(shape, dtype)
     interface = {"version": 3, "data": (address, False), "shape": (size,), "typestr": "|u1"}

@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Operation, SSAValue
 
+from ...core.dtypes import bytes_of
 from ...core.index import Index, evaluate, free_names, product
 from ...core.index_syntax import symbol_name
 from ...dialects import plan, simd, simt, te
@@ -109,4 +110,4 @@ def _loaded_bytes(tensor: SSAValue) -> Index:
             elif isinstance(op, te.StageOp):
                 times *= product(shape_of(op.outputs[0]))
         total += times
-    return total * dtype_of(tensor).itemsize
+    return bytes_of([total], dtype_of(tensor))

@@ -6,6 +6,7 @@ import math
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
+from ....core.dtypes import bytes_of
 from ....core.index import product
 from ....core.targets.cpu import CpuTarget
 from ....dialects.te import Nest
@@ -93,7 +94,7 @@ class Placer:
 
     def _rows_per_fetch(self, columns: Load) -> float:
         """How many rows could use a vector of ``columns`` in the time that it takes to arrive."""
-        size = self.sizes(product(columns.tensor.shape)) * columns.dtype.itemsize
+        size = self.sizes(bytes_of(columns.tensor.shape, columns.dtype))
         is_far = columns.tensor in self.program.inputs and size > self.target.l2_bytes
         return 2 * self.target.vector_bytes / MEMORY_BYTES_PER_CYCLE if is_far else 0
 
@@ -113,7 +114,7 @@ class Placer:
         task = sum(work * self._slowing(x, boxes[x]) for x, work in self.work(boxes).items())
         outermost = next((run for run, step in enumerate(steps) if step > 1), None)
         held = sum(
-            math.prod(boxes[stage]) * stage.results[0].dtype.itemsize
+            bytes_of(boxes[stage], stage.results[0].dtype)
             for stage in (self.repeated[outermost] if outermost is not None else boxes)
             if stage in boxes
         )

@@ -6,6 +6,7 @@ import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
+from ....core.dtypes import bytes_of
 from ....core.index import Index, ceildiv, evaluate, free_names, product
 from ....core.shapes import Shape
 from ....core.targets.cpu import CpuTarget
@@ -169,4 +170,4 @@ def _parts(stage: Stage, tiled: Tiled, target: CpuTarget) -> int:
 
 
 def _bytes(load: Load, sizes: Sizes) -> int:
-    return sizes(product(load.tensor.shape)) * load.dtype.itemsize
+    return sizes(bytes_of(load.tensor.shape, load.dtype))

@@ -9,7 +9,7 @@ from dataclasses import dataclass, replace
 from xdsl.dialects.builtin import i64
 from xdsl.ir import Block
 
-from ....core.dtypes import I64
+from ....core.dtypes import I64, bytes_of
 from ....core.index import Index, ceildiv, maximum, minimum, product
 from ....core.shapes import Shape, unflatten
 from ....dialects import simd
@@ -135,7 +135,7 @@ class _Emitter:
         size, *strides = row_major(tuple(span.most for span in box), dtype, staggered=True)
         op = simd.ScratchOp.of([self.indices.value(self.scratch_bytes).ssa], memref_type(dtype))
         builder.insert(op)
-        self.scratch_bytes += ceildiv(size * dtype.itemsize, CACHE_LINE) * CACHE_LINE
+        self.scratch_bytes += ceildiv(bytes_of([size], dtype), CACHE_LINE) * CACHE_LINE
         origin = tuple(span.start for span in box)
         return Buffer(self.indices, builder.wrap(op.result, I64), dtype, tuple(strides), origin)
 

@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 from xdsl.dialects.builtin import i64
 from xdsl.ir import Block, SSAValue
 
-from ....core.dtypes import I64, DType
+from ....core.dtypes import I64, DType, bytes_of
 from ....core.index import Index, ceildiv, estimate, minimum
 from ....core.shapes import next_power_of_two
 from ....dialects import simd
@@ -46,7 +46,7 @@ class Routine:
     def scratch(self, elements: Index, dtype: DType) -> Buffer:
         op = simd.ScratchOp.of([self.indices.value(self._scratch_bytes).ssa], memref_type(dtype))
         self.builder.insert(op)
-        self._scratch_bytes += elements * dtype.itemsize
+        self._scratch_bytes += bytes_of([elements], dtype)
         return self._buffer(op.result, dtype)
 
     def in_parallel(self, count: Index, elements: Index, body: Callable[[Index], None]) -> None:

@@ -6,6 +6,7 @@ import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
+from ....core.dtypes import bytes_of
 from ....core.index import Index, evaluate, product
 from ....core.targets.cpu import CpuTarget
 from ....dialects.te import Nest, terms
@@ -158,7 +159,7 @@ class CostModel:
         names |= {tensor: set(map(axis_name, range(len(shape)))) for tensor in stage.results}
         return [
             _Data(
-                self.size(product(tensor.shape)) * tensor.dtype.itemsize,
+                self.size(bytes_of(tensor.shape, tensor.dtype)),
                 [1 / extent if axis_name(n) in used else 1 for n, extent in enumerate(shape)],
             )
             for tensor, used in names.items()
