@@ -5,11 +5,12 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 
 from ..core.index import Index, estimate, product
+from ..core.targets.matrix_instructions import PACKINGS
 from ..dialects.te import terms
 from ..dialects.te.stage_graph import Stage, StageGraph
 from ..dialects.te.terms import Term
 
-FLOPS: Mapping[str, int] = {"cast": 0, "dot_pairs": 3}
+FLOPS: Mapping[str, int] = {"cast": 0} | {x.multiply: 2 * x.depth - 1 for x in PACKINGS}
 """Counts every other function once."""
 
 INSTRUCTIONS: Mapping[str, int] = {

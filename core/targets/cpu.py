@@ -82,10 +82,6 @@ class CpuTarget:
         """Whether it has AVX-512's mask registers."""
         return {"avx512bw", "avx512f", "avx512vl"}.issubset(self.features)
 
-    @property
-    def has_bf16_dot(self) -> bool:
-        return "avx512bf16" in self.features or "bf16" in self.features
-
     def machine(self, optimise: bool = True) -> llvm.TargetMachine:
         """LLVM's code generator. Its objects suit both the JIT and a shared library."""
         _initialise_llvm()

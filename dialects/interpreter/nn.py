@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 from itertools import product
 from typing import Any
 
@@ -13,7 +14,7 @@ from ...core.shapes import concrete
 from ...errors import InputError
 from .. import nn
 from ..common import scalar
-from ..nn import pairs
+from ..nn import packed
 from .core import Interpreter, Rule
 
 
@@ -83,11 +84,6 @@ def reduce(kind: str, x: np.ndarray, axes: Sequence[int]) -> np.ndarray:
     return scalar.REDUCERS[kind].reduce(wide, tuple(axes), dtype, initial=initial).astype(x.dtype)
 
 
-def pair_matmul(a: np.ndarray, b: np.ndarray) -> np.ndarray:
-    (a_low, a_high), (b_low, b_high) = pairs.unpair(a), pairs.unpair(b)
-    return a_low @ b_low + a_high @ b_high
-
-
 def scan(run: Interpreter, op: nn.ScanOp, x: np.ndarray) -> np.ndarray:
     wide = widen(x)
     return scalar.REDUCERS[op.kind.data].accumulate(wide, op.axis.int, wide.dtype).astype(x.dtype)
@@ -136,9 +132,10 @@ def conv(run: Interpreter, op: nn.Convolution, x: np.ndarray, weight: np.ndarray
     return total.swapaxes(0, 1).reshape(*places, outputs).astype(op.dtype)
 
 
-def pair_conv(run: Interpreter, op: nn.PairConvOp, x: np.ndarray, weight: np.ndarray) -> np.ndarray:
-    (x_low, x_high), (low, high) = pairs.unpair(x), pairs.unpair(weight)
-    return conv(run, op, x_low, low) + conv(run, op, x_high, high)
+def packed_conv(
+    run: Interpreter, op: packed.PackedConv, x: np.ndarray, weight: np.ndarray
+) -> np.ndarray:
+    return packed.multiply(op.MULTIPLY, x, weight, partial(conv, run, op))
 
 
 def winograd(
@@ -198,12 +195,12 @@ RULES: dict[type, Rule] = {
     nn.ScatterOp: scatter,
     nn.MatmulOp: _plain(lambda a, b: (widen(a) @ widen(b)).astype(a.dtype, copy=False)),
     nn.MixedMatmulOp: _plain(lambda a, b: widen(a) @ widen(b)),
-    nn.PairOp: _plain(pairs.pair),
-    nn.DotPairsOp: _plain(pairs.dot_pairs),
-    nn.PairMatmulOp: _plain(pair_matmul),
+    packed.PackWordOp: lambda run, op, *numbers: packed.pack(op.function_name, *numbers),
+    packed.MultiplyWordsOp: lambda run, op, a, b: packed.multiply(op.function_name, a, b),
+    packed.PackedMatmul: lambda run, op, a, b: packed.multiply(op.MULTIPLY, a, b, np.matmul),
     nn.ConvOp: conv,
     nn.MixedConvOp: conv,
-    nn.PairConvOp: pair_conv,
+    packed.PackedConv: packed_conv,
     nn.WinogradOp: winograd,
     nn.PoolOp: pool,
     nn.InitOp: lambda run, op: run.block(op.body.block, []),

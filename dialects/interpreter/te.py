@@ -13,7 +13,7 @@ from ...core.index import Atom, Index, evaluate, terms_of
 from ...core.shapes import concrete
 from .. import te
 from ..common import scalar
-from ..nn import pairs
+from ..nn import packed
 from ..te import terms
 from ..te.stage_graph import axis_name, read_kernel
 from . import nn
@@ -22,8 +22,7 @@ from .core import Interpreter, Rule
 _FUNCTIONS: dict[str, Callable[..., np.ndarray]] = {
     **scalar.FUNCTIONS,
     "select": np.where,
-    "pair": pairs.pair,
-    "dot_pairs": pairs.dot_pairs,
+    **packed.FUNCTIONS,
 }
 
 _ON_ARRAYS = {

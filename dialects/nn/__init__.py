@@ -57,7 +57,7 @@ from .movement import (
     TransposeOp,
     UnpackOp,
 )
-from .pairs import DotPairsOp, PairConvOp, PairMatmulOp, PairOp
+from .packed import DotPairsOp, PairConvOp, PairMatmulOp, PairOp
 from .reductions import (
     Contraction,
     Convolution,

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from abc import ABC
 from collections.abc import Sequence
+from typing import ClassVar
 
 from xdsl.dialects.builtin import StringAttr
 from xdsl.irdl import irdl_op_definition, operand_def, prop_def
@@ -40,7 +41,10 @@ class ReduceOp(TensorOp):
         self.require_result(kept, dtype_of(self.input))
 
 
-class _Product(TensorOp, ABC):
+class SumOfProducts(TensorOp, ABC):
+    MULTIPLY: ClassVar[str] = "mul"
+    """The scalar function that gives each term."""
+
     def product_type(self) -> DType:
         """Checks the types of the operands, and gives the result's."""
         first, second = map(dtype_of, self.operands)
@@ -48,14 +52,14 @@ class _Product(TensorOp, ABC):
         return first
 
 
-class _MixedContraction(_Product, ABC):
+class _MixedContraction(SumOfProducts, ABC):
     def product_type(self) -> DType:
         dtype = super().product_type()
         require(working_type(dtype) != dtype, f"the operands must be 16-bit floats, got {dtype}")
         return F32
 
 
-class Contraction(_Product, ABC):
+class Contraction(SumOfProducts, ABC):
     lhs = operand_def()
     rhs = operand_def()
 
@@ -99,7 +103,7 @@ def window_positions(
     return tuple(positions)
 
 
-class Convolution(_Product, ABC):
+class Convolution(SumOfProducts, ABC):
     input = operand_def()
     weight = operand_def()
     strides = prop_def(IndicesAttr)

@@ -258,6 +258,9 @@ class DotPairsOp(PureOp):
         require(fits, "takes two i32, and an f32 or an i32, per lane")
 
 
+MULTIPLY_ADDS: dict[str, type[PureOp]] = {"mul": MulAddOp, "dot_pairs": DotPairsOp}
+"""``total + function(a, b)``, by the function."""
+
 CONVERSIONS: dict[str, tuple[type | object, type | object]] = {
     **dict.fromkeys(("sext", "zext", "trunc"), (IntegerType, IntegerType)),
     **dict.fromkeys(("fpext", "fptrunc"), (AnyFloat, AnyFloat)),

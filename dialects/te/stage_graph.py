@@ -17,7 +17,6 @@ from ..common.array_syntax import DataAttr
 from ..common.arrays import Array
 from ..common.syntax import IndicesAttr
 from ..common.types import SCALAR_TYPES, decode_type, shape_of, tensor_type
-from ..nn.elementwise import FUNCTION_OPS
 from ..nn.regions import yielded
 from . import ops, terms
 from .nest import Nest, NestAttr
@@ -176,8 +175,8 @@ def _without_ranges(index: Index) -> Index:
     return substitute(index, {name: symbol(name) for name in free_names(index)})
 
 
-_ELEMENTWISE = FUNCTION_OPS | {
-    op.name.removeprefix("nn."): op for op in (nn.CastOp, nn.SelectOp, nn.PairOp, nn.DotPairsOp)
+_ELEMENTWISE = {
+    op.name.removeprefix("nn."): op for op in nn.NN.operations if issubclass(op, nn.ElementwiseOp)
 }
 
 

@@ -94,10 +94,8 @@ def reduce(op: nn.ReduceOp, at: Shape, x: TensorRef) -> Term:
     return cast(terms.reduce(op.kind.data, [x.shape[axis] for axis in axes], element), op.dtype)
 
 
-def _times(op: nn.ValueOp, a: Term, b: Term) -> Term:
-    if isinstance(op, nn.PairMatmulOp | nn.PairConvOp):
-        return terms.Apply(op.dtype, "dot_pairs", (a, b))
-    return a * b
+def _times(op: nn.Contraction | nn.Convolution, a: Term, b: Term) -> Term:
+    return terms.Apply(working_type(op.dtype), op.MULTIPLY, (a, b))
 
 
 def matmul(op: nn.Contraction, at: Shape, a: TensorRef, b: TensorRef) -> Term:

@@ -94,27 +94,6 @@ class Instructions(ir.Function):
         inside = self.cast("fptosi", self.select(self.compare("olt", x, low), low, x), type)
         return self.select(self.compare("olt", x, high), inside, constant(type, limit - 1))
 
-    def _by_half(self, shift: str, x: Value) -> Value:
-        return self.binary(shift, x, constant(x.type, 16))
-
-    def dot_pairs_by_halves(self, a: Value, b: Value, total: Value) -> Value:
-        for pairs in ((a, b), (self._by_half("lshr", a), self._by_half("lshr", b))):
-            factors = [self.bitcast(self._by_half("shl", x), total.type) for x in pairs]
-            total = self.intrinsic("fmuladd", total.type, [*factors, total], total.type)
-        return total
-
-    def dot_integer_pairs_by_halves(self, a: Value, b: Value, total: Value) -> Value:
-        for pairs in ((a, b), (self._by_half("shl", a), self._by_half("shl", b))):
-            product = self.binary("mul", *(self._by_half("ashr", x) for x in pairs))
-            total = self.binary("add", total, product)
-        return self.arithmetic_fence(total)
-
-    def arithmetic_fence(self, total: Value) -> Value:
-        """Keeps LLVM from regrouping a sum of i32, which would spill a tile's accumulators."""
-        floats = total.type.of(FLOAT)
-        fenced = self.intrinsic("arithmetic.fence", floats, [self.bitcast(total, floats)], floats)
-        return self.bitcast(fenced, total.type)
-
     def read(self, type: Type, base: Value, offset: Value, mask: Value | None = None) -> Value:
         pointer = self.address(type.element, base, offset)
         if mask is None and pointer.type is POINTER:

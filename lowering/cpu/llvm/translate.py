@@ -14,22 +14,18 @@ from ....core.targets.cpu import CpuTarget
 from ....dialects import simd
 from ....dialects.common.diagnostics import place_of
 from ....dialects.common.xdsl_workarounds import every_op, operands_of, result_of
+from ....dialects.simd.ops import MULTIPLY_ADDS
 from ....dialects.te.ops import IN_PLACE
 from ....errors import UnsupportedError
 from ....runtime.kernel import INDEX_OUT_OF_RANGE
 from . import ir
 from .instructions import Instructions, llvm_type
-from .ir import BFLOAT, I8, I16, I32, I64, POINTER, Type, Value, constant
+from .ir import I8, I32, I64, POINTER, Type, Value, constant
+from .multiply_add import multiply_add
 
 _SUCCESS = constant(I32, 0)
 
-_MULTIPLY_PAIRS = {
-    128: ("x86.sse2.pmadd.wd", "sse2"),
-    256: ("x86.avx2.pmadd.wd", "avx2"),
-    512: ("x86.avx512.pmaddw.d.512", "avx512bw"),
-}
-"""By a vector's bits: the intrinsic, and the feature that it needs."""
-
+_MULTIPLY_ADDS: dict[type, str] = {op: function for function, op in MULTIPLY_ADDS.items()}
 _BINARY = {
     arith.AddfOp: "fadd",
     arith.SubfOp: "fsub",
@@ -62,7 +58,6 @@ _INTRINSICS = {
     math.RoundEvenOp: "rint",
     math.CopySignOp: "copysign",
     math.FmaOp: "fma",
-    simd.MulAddOp: "fmuladd",
 }
 _LIBRARY = {
     math.ExpOp: "exp",
@@ -142,6 +137,8 @@ class _Translator:
         kind, b = type(op), self.b
         if kind in _RULES:
             return _RULES[kind](self, op, *operands)
+        if kind in _MULTIPLY_ADDS:
+            return multiply_add(b, self.target, _MULTIPLY_ADDS[kind], *operands)
         if kind in _BINARY:
             return b.binary(_BINARY[kind], *operands)
         if kind in _INTRINSICS:
@@ -178,26 +175,6 @@ class _Translator:
                 b.write(value, self.scratch, constant(I64, n))
             b.ret(constant(I32, INDEX_OUT_OF_RANGE))
 
-    def dot_pairs(self, op: simd.DotPairsOp, a: Value, b: Value, total: Value) -> Value:
-        bits, target = 32 * total.type.lanes, self.target
-        if total.type.is_integer:
-            return self._dot_integer_pairs(a, b, total, bits)
-        if not (target.has_bf16_dot and 128 <= bits <= 8 * target.vector_bytes):
-            return self.b.dot_pairs_by_halves(a, b, total)
-        is_arm = target.architecture == "aarch64"
-        name = "aarch64.neon.bfdot.v4f32.v8bf16" if is_arm else f"x86.avx512bf16.dpbf16ps.{bits}"
-        operands = [total, *(self.b.bitcast(x, ir.vector(BFLOAT, bits // 16)) for x in (a, b))]
-        return self.b.intrinsic(name, total.type, operands)
-
-    def _dot_integer_pairs(self, a: Value, b: Value, total: Value, bits: int) -> Value:
-        """Where there is VNNI, LLVM makes one instruction of the product and the sum."""
-        name, feature = _MULTIPLY_PAIRS.get(bits, ("", ""))
-        if self.target.architecture != "x86_64" or feature not in ("sse2", *self.target.features):
-            return self.b.dot_integer_pairs_by_halves(a, b, total)
-        halves = [self.b.bitcast(x, ir.vector(I16, bits // 16)) for x in (a, b)]
-        products = self.b.intrinsic(name, total.type, halves)
-        return self.b.arithmetic_fence(self.b.binary("add", total, products))
-
     def extract(self, op: vector.ExtractOp, x: Value, *dynamic: Value) -> Value:
         position = dynamic[0] if dynamic else constant(I32, op.static_position.get_values()[0])
         return self.b.extract_element(x, position)
@@ -213,7 +190,6 @@ _RULES: dict[type, Callable[..., Any]] = {
     scf.ForOp: _Translator.for_loop,
     scf.IfOp: _Translator.branch,
     simd.CheckOp: _Translator.check,
-    simd.DotPairsOp: _Translator.dot_pairs,
     simd.LanesOp: _Translator.lanes,
     vector.ExtractOp: _Translator.extract,
     vector.BroadcastOp: lambda t, op, x: t.b.splat(x, t.result(op).lanes),

@@ -6,14 +6,15 @@ A 16-bit float is held as an f32, and rounded after each operation.
 from __future__ import annotations
 
 from collections.abc import Callable
+from functools import partial
 
 from xdsl.dialects import arith, math
 
-from ....core.dtypes import BF16, BOOL, F16, F32, I8, I32, U16, U32, DType, working_type
-from ....dialects import simd
+from ....core.dtypes import BF16, BOOL, F16, F32, I8, U16, U32, DType, working_type
+from ....core.targets.matrix_instructions import PACKINGS, packing_of
 from ....dialects.common.scalar import saturating_type
-from ....dialects.nn.pairs import NUMBER_TYPES
 from ....dialects.simd.builder import Value
+from ....dialects.simd.ops import MULTIPLY_ADDS
 
 
 def storage_type(dtype: DType) -> DType:
@@ -80,25 +81,30 @@ def _absolute(x: Value) -> Value:
     return x.apply(math.AbsFOp) if x.dtype.kind == "f" else (x < 0).select(0 - x, x)
 
 
-def _pair(low: Value, high: Value) -> Value:
-    if low.dtype == I32:
-        return low & 0xFFFF | high << 16
-    first, second = (to_storage(x, BF16).convert("zext", U32) for x in (low, high))
-    return first | second << 16
+def _pack(function: str, *numbers: Value) -> Value:
+    packing = packing_of(function, numbers[0].dtype)
+    assert packing is not None
+    if packing.accumulator.kind == "f":
+        fields = [to_storage(x, packing.operands[0]).convert("zext", packing.word) for x in numbers]
+    else:
+        fields = [*(x & (1 << packing.bits) - 1 for x in numbers[:-1]), numbers[-1]]
+    word = fields[0]
+    for place, field in enumerate(fields[1:], 1):
+        word |= field << place * packing.bits
+    return word
 
 
-def add_product(function: str, a: Value, b: Value, total: Value) -> Value:
-    """``total + function(a, b)`` as one instruction, for ``mul`` and ``dot_pairs``."""
-    if function == "mul":
-        return a.muladd(b, total)
+def multiply_add(function: str, a: Value, b: Value, total: Value) -> Value:
+    """``total + function(a, b)`` as one operation, for a packing's ``multiply``."""
     lanes = max(x.lanes for x in (a, b, total))
-    return a.builder.emit(
-        simd.DotPairsOp, [x.spread(lanes) for x in (a, b, total)], total.dtype, lanes
-    )
+    operands = [x.spread(lanes) for x in (a, b, total)]
+    return a.builder.emit(MULTIPLY_ADDS[function], operands, total.dtype, lanes)
 
 
-def _dot_pairs(a: Value, b: Value) -> Value:
-    return add_product("dot_pairs", a, b, a.builder.constant(0, NUMBER_TYPES[a.dtype]))
+def _multiply(function: str, a: Value, b: Value) -> Value:
+    packing = packing_of(function, a.dtype)
+    assert packing is not None
+    return multiply_add(function, a, b, a.builder.constant(0, packing.accumulator))
 
 
 def _binary(name: str) -> Callable[[Value, Value], Value]:
@@ -120,8 +126,8 @@ FUNCTIONS: dict[str, Callable[..., Value]] = {
     "sin": lambda x: x.apply(math.SinOp),
     "cos": lambda x: x.apply(math.CosOp),
     "pow": lambda a, b: a.apply(math.PowFOp, b),
-    "pair": _pair,
-    "dot_pairs": _dot_pairs,
+    **{x.pack: partial(_pack, x.pack) for x in PACKINGS if x.pack},
+    **{x.multiply: partial(_multiply, x.multiply) for x in PACKINGS if x.pack},
     "div": lambda a, b: _divide("div", a, b),
     "rem": lambda a, b: _divide("rem", a, b),
     "max": lambda a, b: _extreme("max", a, b),

@@ -7,9 +7,10 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import reduce
 
-from ....core.dtypes import F32, F64, working_type
+from ....core.dtypes import working_type
 from ....core.index import Index, ceildiv, estimate, free_names, product, symbol
 from ....core.shapes import Shape
+from ....core.targets.matrix_instructions import packing_of
 from ....dialects.common.scalar import identity
 from ....dialects.simd.builder import Value
 from ....dialects.te import terms
@@ -63,13 +64,11 @@ class _Reduction:
     def accumulate(self, context: Context, points: Sequence[Point], totals: Totals) -> Totals:
         tile, body = Tile(context, points), self.term.body
         function = body.function if isinstance(body, terms.Apply) else ""
-        has_instruction = function == "dot_pairs" or (
-            function == "mul" and body.dtype in (F32, F64)
-        )
-        if self.term.kind == "add" and has_instruction:
+        packing = packing_of(function, body.dtype)
+        if self.term.kind == "add" and packing and function == packing.multiply:
             a, b = body.parts
             return [
-                functions.add_product(function, tile.value(a, p), tile.value(b, p), total)
+                functions.multiply_add(function, tile.value(a, p), tile.value(b, p), total)
                 for p, total in zip(points, totals, strict=True)
             ]
         return [self.combine(t, tile.value(body, p)) for p, t in zip(points, totals, strict=True)]

@@ -11,10 +11,11 @@ from xdsl.passes import ModulePass
 
 from ....core.dtypes import F32
 from ....core.shapes import concrete
+from ....core.targets.matrix_instructions import BF16_PAIRS, instructions_for
 from ....dialects import nn
 from ....dialects.common.types import shape_of
 from ....dialects.nn import Graph, Tensor
-from ....dialects.nn.pairs import paired
+from ....dialects.nn.packed import in_words, on_words
 from ....dialects.settings import cpu_target_of
 from ..constness import constant_values
 from ..rewriting import graph_blocks, remark, rewrite
@@ -36,7 +37,7 @@ class Bf16ProductsPass(ModulePass):
     always: bool = False
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
-        if not (self.always or cpu_target_of(op).has_bf16_dot):
+        if not (self.always or instructions_for(cpu_target_of(op), BF16_PAIRS)):
             return
         for block in graph_blocks(op):
             rewrite(block, [_Rewriter(constant_values(block)).in_pairs])
@@ -50,8 +51,8 @@ class _Rewriter:
         if op.dtype != F32 or len(op.shape) != 2 or op.rhs not in self.constants:
             return None
         depth, columns = concrete(shape_of(op.rhs))
-        if depth % 2 or depth == 0 or columns < FEWEST_COLUMNS:
+        if depth % BF16_PAIRS.depth or depth == 0 or columns < FEWEST_COLUMNS:
             remark(op, "stays in float32: it needs an even depth and many columns")
             return None
-        operands = [paired(graph(op.lhs), 1), paired(graph(op.rhs), 0)]
-        return graph.emit(nn.PairMatmulOp, operands, op.shape, F32)
+        lhs, rhs = in_words(graph(op.lhs), 1, BF16_PAIRS), in_words(graph(op.rhs), 0, BF16_PAIRS)
+        return on_words(op, lhs, rhs, BF16_PAIRS)

@@ -10,14 +10,15 @@ from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import SSAValue
 from xdsl.passes import ModulePass
 
-from ....core.dtypes import I32, is_integer
+from ....core.dtypes import is_integer
 from ....core.shapes import estimated_size
+from ....core.targets.matrix_instructions import INT16_PAIRS
 from ....dialects import nn
 from ....dialects.common.types import dtype_of, shape_of
 from ....dialects.interpreter import splat_value
 from ....dialects.nn import Graph, Tensor
 from ....dialects.nn.axes import pad_axis
-from ....dialects.nn.pairs import paired
+from ....dialects.nn.packed import in_words, on_words
 from ..rewriting import graph_blocks, remark, rewrite
 
 _MOVES = (nn.BroadcastOp, nn.ConcatOp, nn.PadOp, nn.ReshapeOp, nn.SliceOp, nn.TransposeOp)
@@ -43,42 +44,35 @@ class IntegerProductsPass(ModulePass):
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         for block in graph_blocks(op):
-            rewriter = _Rewriter()
-            rewrite(block, [rewriter.matmul, rewriter.conv])
+            rewrite(block, [_Rewriter().in_pairs])
 
 
 @dataclass(frozen=True)
 class _Rewriter:
     pairs: dict[tuple[SSAValue, int], SSAValue] = field(default_factory=dict)
-    """Products that share an operand share its pairs."""
+    """Contractions that share an operand share its pairs."""
 
-    def matmul(self, op: nn.MatmulOp, graph: Graph) -> Tensor | None:
-        if not _can_pair(op):
+    def in_pairs(self, op: nn.MatmulOp | nn.ConvOp, graph: Graph) -> Tensor | None:
+        if (isinstance(op, nn.ConvOp) and op.groups != 1) or not _can_pair(op):
             return None
-        return graph.emit(nn.PairMatmulOp, self._operands(op, graph), op.shape, I32)
+        lhs, rhs = map(graph, op.operands)
+        words = self._paired(lhs, lhs.rank - 1), self._paired(rhs, rhs.rank - 2)
+        return on_words(op, *words, INT16_PAIRS)
 
-    def conv(self, op: nn.ConvOp, graph: Graph) -> Tensor | None:
-        if op.groups != 1 or not _can_pair(op):
-            return None
-        return graph.emit(nn.PairConvOp, self._operands(op, graph), op.shape, I32, **op.properties)
-
-    def _operands(self, op: nn.ValueOp, graph: Graph) -> list[Tensor]:
-        operands = []
-        for x, from_end in zip(map(graph, op.operands), (1, 2), strict=True):
-            if (key := (x.value, axis := x.rank - from_end)) not in self.pairs:
-                even = pad_axis(x, axis, 0, x.shape[axis] % 2)
-                self.pairs[key] = paired(even, axis).value
-            operands.append(graph(self.pairs[key]))
-        return operands
+    def _paired(self, x: Tensor, axis: int) -> Tensor:
+        if (x.value, axis) not in self.pairs:
+            whole = pad_axis(x, axis, 0, -x.shape[axis] % INT16_PAIRS.depth)
+            self.pairs[x.value, axis] = in_words(whole, axis, INT16_PAIRS).value
+        return x.graph(self.pairs[x.value, axis])
 
 
 def _can_pair(op: nn.ValueOp) -> bool:
-    if op.dtype != I32:
+    if op.dtype != INT16_PAIRS.accumulator:
         return False
-    if not isinstance(depth := shape_of(op.operands[0])[-1], int) or depth < 2:
+    if not isinstance(depth := shape_of(op.operands[0])[-1], int) or depth < INT16_PAIRS.depth:
         remark(op, "not in pairs: its depth must be a number, and at least 2")
         return False
-    if max(_magnitude(x, _MAX_STEPS) for x in op.operands) >= 1 << 15:
+    if max(_magnitude(x, _MAX_STEPS) for x in op.operands) > np.iinfo(INT16_PAIRS.operands[0]).max:
         remark(op, "not in pairs: an operand may not fit 16 bits")
         return False
     return True
