@@ -1,6 +1,6 @@
-"""The element types, as NumPy dtypes.
+"""The element types. Everywhere else, one is known by its NumPy dtype.
 
-Importing ``ml_dtypes`` takes longer than loading a model, so the names that need bfloat16 are made
+Importing ``ml_dtypes`` takes longer than loading a model, so the dtypes that NumPy lacks are made
 on first use, and the runtime does without them.
 """
 
@@ -8,8 +8,9 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
+from functools import cache
 from importlib import import_module
-from typing import TYPE_CHECKING, Any, TypeAlias, TypeVar
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias, TypeVar
 
 import numpy as np
 
@@ -30,15 +31,60 @@ F16: DType = np.dtype(np.float16)
 F32: DType = np.dtype(np.float32)
 F64: DType = np.dtype(np.float64)
 
-_NUMPY_TYPES: dict[str, DType] = {
-    "i1": BOOL,
-    **{f"i{bits}": np.dtype(f"int{bits}") for bits in (8, 16, 32, 64)},
-    **{f"ui{bits}": np.dtype(f"uint{bits}") for bits in (8, 16, 32, 64)},
-    "f16": F16,
-    "f32": F32,
-    "f64": F64,
-}
-_NUMPY_NAMES = {dtype: name for name, dtype in _NUMPY_TYPES.items()}
+
+class FloatFormat(NamedTuple):
+    """A sign, an exponent and a mantissa, as in IEEE 754."""
+
+    exponent_bits: int
+    mantissa_bits: int
+    has_infinity: bool = True
+    """Otherwise the top exponent holds numbers too, and only all ones is NaN."""
+
+
+class ElementType(NamedTuple):
+    name: str
+    """In the IR, where it is MLIR's, and in stored files."""
+    numpy: str
+    """The name that NumPy or ``ml_dtypes`` gives it, which is PyTorch's too."""
+    bits: int
+    onnx: str
+    safetensors: str
+    dlpack: int
+    """Its ``DLDataTypeCode``."""
+    c: str = ""
+    """A language that lacks the type holds its bits in an integer."""
+    cuda: str = ""
+    """HIP's too."""
+    hlsl: str = ""
+    format: FloatFormat | None = None
+    """Of a float that is narrower than float32, which decides how it is converted."""
+
+    @property
+    def dtype(self) -> DType:
+        if self.numpy not in np.sctypeDict:
+            import_module("ml_dtypes")  # Gives NumPy the name.
+        return np.dtype(self.numpy)
+
+
+ELEMENT_TYPES = (
+    ElementType("i1", "bool", 8, "BOOL", "BOOL", 6, "bool", "bool", "bool"),
+    ElementType("i8", "int8", 8, "INT8", "I8", 0, "int8_t", "signed char"),
+    ElementType("i16", "int16", 16, "INT16", "I16", 0, "int16_t", "short"),
+    ElementType("i32", "int32", 32, "INT32", "I32", 0, "int32_t", "int", "int"),
+    ElementType("i64", "int64", 64, "INT64", "I64", 0, "int64_t", "long long", "int64_t"),
+    ElementType("ui8", "uint8", 8, "UINT8", "U8", 1, "uint8_t", "unsigned char"),
+    ElementType("ui16", "uint16", 16, "UINT16", "U16", 1, "uint16_t", "unsigned short"),
+    ElementType("ui32", "uint32", 32, "UINT32", "U32", 1, "uint32_t", "unsigned", "uint"),
+    ElementType(
+        "ui64", "uint64", 64, "UINT64", "U64", 1, "uint64_t", "unsigned long long", "uint64_t"
+    ),
+    ElementType("f16", "float16", 16, "FLOAT16", "F16", 2, format=FloatFormat(5, 10)),
+    ElementType("f32", "float32", 32, "FLOAT", "F32", 2, "float", "float", "float"),
+    ElementType("f64", "float64", 64, "DOUBLE", "F64", 2, "double", "double", "double"),
+    ElementType("bf16", "bfloat16", 16, "BFLOAT16", "BF16", 4, format=FloatFormat(8, 7)),
+)
+_BY_NAME = {x.name: x for x in ELEMENT_TYPES}
+_BY_NUMPY = {x.numpy: x for x in ELEMENT_TYPES}
 
 if TYPE_CHECKING:
     BF16: DType
@@ -49,28 +95,48 @@ if TYPE_CHECKING:
 def __getattr__(name: str) -> Any:
     if name not in ("BF16", "DTYPES", "DTYPE_NAMES"):
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    dtypes = _NUMPY_TYPES | {"bf16": dtype_named("bf16")}
+    dtypes = {x.name: x.dtype for x in ELEMENT_TYPES}
     names = {dtype: key for key, dtype in dtypes.items()}
     globals().update(BF16=dtypes["bf16"], DTYPES=dtypes, DTYPE_NAMES=names)
     return globals()[name]
 
 
+@cache
+def type_info(dtype: DType) -> ElementType:
+    """Its row of the table."""
+    return _BY_NUMPY[dtype.name]
+
+
 def dtype_named(name: str) -> DType:
     """From its name in the IR."""
-    return np.dtype(import_module("ml_dtypes").bfloat16) if name == "bf16" else _NUMPY_TYPES[name]
+    return _BY_NAME[name].dtype
 
 
-def dtype_name(dtype: DType) -> str | None:
-    """Its name in the IR, if it is an element type."""
-    return "bf16" if _is_bf16(dtype) else _NUMPY_NAMES.get(dtype)
+def dtype_name(dtype: DType) -> str:
+    """Its name in the IR."""
+    return type_info(dtype).name
 
 
-def _is_bf16(dtype: DType) -> bool:
-    return dtype.type.__name__ == "bfloat16"
+def bytes_of(shape: Sequence[Extent], dtype: DType) -> Extent:
+    """The size of a row-major tensor."""
+    count: Any = math.prod(shape)
+    return (count * _bits(dtype) + 7) // 8
+
+
+@cache
+def _bits(dtype: DType) -> int:
+    """A caller's array may be of any type."""
+    return type_info(dtype).bits if dtype.name in _BY_NUMPY else 8 * dtype.itemsize
+
+
+@cache
+def is_narrow_float(dtype: DType) -> bool:
+    """Whether it is a float that is only stored, and rounded to."""
+    return dtype.name in _BY_NUMPY and type_info(dtype).format is not None
 
 
 def is_float(dtype: DType) -> bool:
-    return dtype.kind == "f" or _is_bf16(dtype)
+    return dtype.kind == "f" or is_narrow_float(dtype)
 
 
 def is_integer(dtype: DType) -> bool:
@@ -78,14 +144,20 @@ def is_integer(dtype: DType) -> bool:
 
 
 def working_type(dtype: DType) -> DType:
-    """The type that arithmetic runs in: 16-bit floats are only stored, and rounded to."""
-    return F32 if dtype == F16 or _is_bf16(dtype) else dtype
+    """The type that arithmetic runs in."""
+    return F32 if is_narrow_float(dtype) else dtype
 
 
-def bytes_of(shape: Sequence[Extent], dtype: DType) -> Extent:
-    """The size of a row-major tensor."""
-    count: Any = math.prod(shape)
-    return count * dtype.itemsize
+def storage_type(dtype: DType) -> DType:
+    """The type that generated code loads and stores."""
+    if is_narrow_float(dtype):
+        return np.dtype(f"uint{type_info(dtype).bits}")
+    return I8 if dtype == BOOL else dtype
+
+
+def portable_type(dtype: DType) -> DType:
+    """The type itself, or its bits if it is from ``ml_dtypes``, which NumPy cannot hand on."""
+    return storage_type(dtype) if dtype.isbuiltin == 2 else dtype
 
 
 def native(dtype: DType) -> DType:

@@ -17,7 +17,7 @@ from xdsl.dialects.builtin import IntegerAttr, ModuleOp
 from xdsl.ir import Operation
 from xdsl.utils.exceptions import DiagnosticException, ParseError
 
-from ..core.dtypes import DTYPE_NAMES
+from ..core.dtypes import type_info
 from ..core.text import tidy
 from ..errors import InvalidModelError, LaminaError, UnsupportedError
 from ..runtime.system.files import write_atomically
@@ -147,9 +147,8 @@ def _write_safetensors(file: BinaryIO, arrays: Sequence[Array]) -> dict[Array, i
     entries, starts, end = {}, {}, 0
     for number, array in enumerate(arrays):
         starts[array], end = end, end + array.nbytes
-        dtype = DTYPE_NAMES[array.dtype].replace("ui", "u").upper()
         entries[f"weight{number}"] = {
-            "dtype": "BOOL" if dtype == "I1" else dtype,
+            "dtype": type_info(array.dtype).safetensors,
             "shape": array.shape,
             "data_offsets": [starts[array], end],
         }

@@ -5,13 +5,14 @@ from __future__ import annotations
 import re
 from collections.abc import Iterable
 
-from ..core.dtypes import DType
+import numpy as np
+
+from ..core.dtypes import ELEMENT_TYPES, DType, bytes_of, storage_type, type_info
 from ..core.index import Atom, Index, product, sorted_terms, terms_of
 
 _ESCAPES = {b'"': r"\"", b"\\": r"\\", b"\n": r"\n", b"\t": r"\t"}
 # All but printable ASCII, and what could end a string or a comment, or begin one or a trigraph.
 _UNSAFE = re.compile(rb'[^ -~]|["\\]|(?<=\*)/|(?<=/)\*|(?<=\?)\?')
-_FLOATS = {"float32": "float", "float64": "double", "float16": "uint16_t", "bfloat16": "uint16_t"}
 
 
 def string(text: str) -> str:
@@ -24,13 +25,31 @@ def string(text: str) -> str:
 
 
 def element_type(dtype: DType) -> str:
-    """C has no 16-bit float, so those are their bits."""
-    return "bool" if dtype.kind == "b" else _FLOATS.get(dtype.name, f"{dtype.name}_t")
+    """Where C has no such type, that of its bits."""
+    return type_info(dtype).c or type_info(storage_type(dtype)).c
 
 
 def type_constant(dtype: DType) -> str:
     """Its ``Type`` in elements.h."""
     return dtype.name.upper()
+
+
+def element_table() -> dict[str, str]:
+    """What fills the holes of elements.h."""
+    constants, rows, cases = [], [], []
+    for x in ELEMENT_TYPES:
+        one = int.from_bytes(np.ones((), x.dtype).tobytes(), "little")
+        value = f"((const {element_type(x.dtype)} *)data)[n]"
+        if x.format:
+            value = f"from_float_bits({value}, {', '.join(str(int(n)) for n in x.format)})"
+        constants.append(type_constant(x.dtype))
+        rows.append(braced([string(x.numpy), bytes_of((1,), x.dtype), hex(one)]))
+        cases.append(f"case {constants[-1]}: return (double){value};")
+    return {
+        "constants": ",\n  ".join(constants),
+        "rows": ",\n    ".join(rows),
+        "cases": "\n    ".join(cases),
+    }
 
 
 def boolean(value: object) -> str:

@@ -12,6 +12,7 @@ from ..runtime.program import launches_in
 from ..runtime.state import RANK
 from . import c_syntax as c
 from . import interface, weight_file
+from .c_syntax import element_table
 from .host_program import WeightRange, host_program
 from .project import Files, Project
 from .steps import Statements
@@ -48,7 +49,8 @@ def library_files(project: Project, weights: WeightFile, device: DevicePart) -> 
             "-fextern_result_memory has no effect: there is no kernel_entry, since %s", reason
         )
     shared = (name for name in names_in("host") if name != "ranks.c" or program.communicates)
-    runtime = {name: render(f"host/{name}") for name in shared} | dict(device.runtime)
+    types = element_table()
+    runtime = {name: render(f"host/{name}", **types) for name in shared} | dict(device.runtime)
     sources |= {f"runtime/{name}": text for name, text in runtime.items()}
     yield from sources.items()
 

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from ..core import index as indices
-from ..core.dtypes import BF16, BOOL, DTYPE_NAMES, F32, I64, DType, is_float
+from ..core.dtypes import BOOL, DTYPE_NAMES, F32, I64, DType, is_float, working_type
 from ..core.index import Index, is_nonnegative
 from ..dialects.common.scalar import FUNCTIONS
 from ..dialects.te import terms
@@ -21,7 +21,7 @@ from .conditions import choice, holds
 
 def as_dtype(given: Any) -> DType:
     try:
-        dtype = BF16 if given == "bfloat16" else np.dtype(given)
+        dtype = np.dtype(given)
     except TypeError:
         dtype = None
     if given is None or dtype is None or dtype not in DTYPE_NAMES:
@@ -79,8 +79,7 @@ def common_type(*operands: Any) -> DType:
     weak = [x for x in operands if isinstance(x, int | float | IndexExpr)]
     strong = {x.dtype for x in operands if not any(x is y for y in weak)}
     if floats := {dtype for dtype in strong if is_float(dtype)}:
-        widened = (F32 if dtype == BF16 and len(floats) > 1 else dtype for dtype in floats)
-        return reduce(np.promote_types, widened)
+        return reduce(np.promote_types, map(working_type, floats) if len(floats) > 1 else floats)
     if any(isinstance(x, float) for x in weak):
         return F32
     if strong <= {BOOL}:

@@ -14,7 +14,7 @@ import numpy as np
 
 from ..core.accuracy import relative_error as relative_error
 from ..core.accuracy import tolerance as tolerance
-from ..core.dtypes import is_float
+from ..core.dtypes import is_float, portable_type
 from ..core.index import evaluate
 from ..core.shapes import format_shape
 from ..errors import InputError
@@ -57,9 +57,9 @@ def write_archive(path: Path, arrays: Mapping[str, np.ndarray]) -> None:
     """As ``np.savez``, which cannot store an array named ``file`` and adds its own suffix."""
     with write_atomically(path) as file, zipfile.ZipFile(file, "w") as archive:
         for name, array in arrays.items():
-            portable = array.astype(np.float32) if array.dtype.kind == "V" else array  # bfloat16
+            is_portable = portable_type(array.dtype) == array.dtype
             with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
-                np.save(member, portable)
+                np.save(member, array if is_portable else array.astype(np.float32))
 
 
 def random_feeds(inputs: Sequence[TensorSpec], dims: Mapping[str, int]) -> dict[str, np.ndarray]:

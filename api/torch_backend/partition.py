@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 import xxhash
 
-from ...core.dtypes import BOOL, DType
+from ...core.dtypes import BOOL, DType, portable_type
 from ...core.index import as_atom, free_names, symbol
 from ...dialects.common.arrays import Array
 from ...driver.link.model_cache import Contents
@@ -129,6 +129,6 @@ def _array(x: Any, dtype: DType) -> Any:
 def _tensor(array: Any) -> Any:
     if not isinstance(array, np.ndarray):
         return torch.from_dlpack(array)
-    if array.dtype.kind == "V":
-        return torch.from_numpy(array.view(np.int16)).view(torch.bfloat16).detach()
+    if (bits := portable_type(array.dtype)) != array.dtype:
+        return torch.from_numpy(array.view(bits)).view(TORCH_TYPES[array.dtype]).detach()
     return torch.from_numpy(array)

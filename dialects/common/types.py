@@ -10,30 +10,22 @@ import math
 from collections.abc import Mapping, Sequence
 from functools import lru_cache
 
-from xdsl.dialects import builtin
-from xdsl.dialects.builtin import DYNAMIC_INDEX, IntegerType, NoneAttr, Signedness, TensorType
+from xdsl.context import Context
+from xdsl.dialects.builtin import DYNAMIC_INDEX, NoneAttr, TensorType
 from xdsl.ir import Attribute, SSAValue
+from xdsl.parser import Parser
 from xdsl.utils.exceptions import VerifyException
 
-from ...core.dtypes import BF16, BOOL, DTYPE_NAMES, F16, F32, F64, DType, is_integer
+from ...core.dtypes import DTYPE_NAMES, ELEMENT_TYPES, DType
 from ...core.index import Index
 from ...core.limits import MAX_ELEMENTS, MAX_RANK
 from ...core.shapes import Shape, format_shape
 from .syntax import IndicesAttr
 
 SCALAR_TYPES: Mapping[DType, Attribute] = {
-    BOOL: builtin.i1,
-    F16: builtin.f16,
-    BF16: builtin.bf16,
-    F32: builtin.f32,
-    F64: builtin.f64,
-} | {
-    dtype: IntegerType(
-        dtype.itemsize * 8, Signedness.UNSIGNED if dtype.kind == "u" else Signedness.SIGNLESS
-    )
-    for dtype in filter(is_integer, DTYPE_NAMES)
+    x.dtype: Parser(Context(), x.name).parse_type() for x in ELEMENT_TYPES
 }
-_DTYPES = {scalar: dtype for dtype, scalar in SCALAR_TYPES.items()}
+_DTYPES: Mapping[Attribute, DType] = {scalar: dtype for dtype, scalar in SCALAR_TYPES.items()}
 
 
 def tensor_type(shape: Sequence[Index], dtype: DType) -> TensorType:

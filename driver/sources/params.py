@@ -6,19 +6,16 @@ import re
 from collections.abc import Iterator, Mapping
 from numbers import Integral
 
+from ...core.dtypes import ELEMENT_TYPES
 from ...core.text import tidy
 from ...errors import OptionError, did_you_mean
 from ...frontend.converters import InputType
 
 Params = str | Mapping[str, int] | None
 
-_INTEGERS = [f"{sign}int{bits}" for sign in ("", "u") for bits in (8, 16, 32, 64)]
 _TYPES = {
-    **{name: name for name in ("bool", "bfloat16", "float16", "float32", "float64", *_INTEGERS)},
-    **{f"{name}_t": name for name in _INTEGERS},
+    **{name: x.numpy for x in ELEMENT_TYPES for name in (x.numpy, x.c) if name},
     "half": "float16",
-    "float": "float32",
-    "double": "float64",
     "int": "int32",
     "long": "int64",
 }

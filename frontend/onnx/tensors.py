@@ -6,9 +6,9 @@ from collections.abc import Mapping
 from pathlib import Path
 
 import numpy as np
-from onnx import SparseTensorProto, TensorProto, helper, numpy_helper
+from onnx import SparseTensorProto, TensorProto, numpy_helper
 
-from ...core.dtypes import DTYPE_NAMES, DType, bytes_of
+from ...core.dtypes import ELEMENT_TYPES, DType, bytes_of
 from ...core.shapes import format_shape
 from ...dialects.common.arrays import Array
 from ...errors import InvalidModelError, UnsupportedError
@@ -17,9 +17,7 @@ from .external_data import data_file, external_entries
 DETACHED = "lamina.array"
 """The entry of ``external_data`` that holds the key of a tensor's array."""
 
-TYPE_CODES: dict[DType, int] = {
-    dtype: helper.np_dtype_to_tensor_dtype(dtype) for dtype in DTYPE_NAMES
-}
+TYPE_CODES: dict[DType, int] = {x.dtype: getattr(TensorProto, x.onnx) for x in ELEMENT_TYPES}
 _DTYPES = {code: dtype for dtype, code in TYPE_CODES.items()}
 
 

@@ -6,6 +6,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+from ...core.dtypes import portable_type
 from ...core.index import Index, as_atom, symbol
 from ...core.index_syntax import symbol_name
 from ...dialects.common.arrays import Array
@@ -17,7 +18,7 @@ from .functional import RETRACED, functional
 from .graph import AtenGraph, Node, Value
 from .lowering import Scope, traced_value
 from .program_lowering import ProgramLowering
-from .traced import element_type, is_symbolic, torch, value_of
+from .traced import TORCH_TYPES, element_type, is_symbolic, torch, value_of
 
 _ASSUMED_LEAST = 2
 """PyTorch traces each symbolic dimension as at least this, and then lets it be smaller."""
@@ -146,8 +147,7 @@ def _is_variable(node: Any) -> bool:
 def _array(x: Any) -> Array:
     dtype, x = element_type(x.dtype), x.detach().cpu().resolve_conj().resolve_neg().contiguous()
     x = torch.view_as_real(x) if x.is_complex() else x
-    bits = x.view(torch.int16) if x.dtype == torch.bfloat16 else x  # NumPy does not know it.
-    return Array.of(bits.numpy().view(dtype))
+    return Array.of(x.view(TORCH_TYPES[portable_type(dtype)]).numpy().view(dtype))
 
 
 def _within(name: str, what: str, extent: Index, bounds: Any) -> Iterator[Node]:

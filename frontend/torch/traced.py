@@ -5,7 +5,7 @@ from __future__ import annotations
 from functools import reduce
 from typing import Any
 
-from ...core.dtypes import BOOL, DTYPES, F64, I64, DType
+from ...core.dtypes import BOOL, ELEMENT_TYPES, F64, I64, DType
 from ...core.index import Index, maximum, minimum, product, symbol, total
 from ...errors import UnsupportedError
 from ..converters import require
@@ -13,7 +13,7 @@ from .graph import Value
 
 torch = require("torch", "torch")
 
-TORCH_TYPES = {dtype: getattr(torch, dtype.name) for dtype in DTYPES.values()}
+TORCH_TYPES = {x.dtype: getattr(torch, x.numpy) for x in ELEMENT_TYPES}
 _DTYPES = {theirs: ours for ours, theirs in TORCH_TYPES.items()}
 _SCALAR_TYPES = {torch.SymInt: I64, torch.SymFloat: F64, torch.SymBool: BOOL}
 

@@ -12,7 +12,7 @@ from zipfile import BadZipFile, ZipFile, ZipInfo
 import numpy as np
 from numpy.lib.format import read_array, write_array
 
-from ...core.dtypes import BF16, U16, dtype_name
+from ...core.dtypes import dtype_name, dtype_named, portable_type
 from ...core.training import ACCUMULATED, INTERNAL, MASTER, PENDING, RANK
 from ...errors import InputError, InvalidModelError, UnsupportedError
 from ..state import State
@@ -31,7 +31,7 @@ def write_checkpoint(path: Path, state: State) -> None:
             value = state.read(name)
             types[name] = dtype_name(value.dtype)
             with archive.open(ZipInfo(f"{name}.npy"), "w", force_zip64=True) as member:
-                write_array(member, value.view(U16) if value.dtype == BF16 else value)
+                write_array(member, value.view(portable_type(value.dtype)))
         manifest = {"version": FORMAT_VERSION, "types": types}
         archive.writestr(ZipInfo(_MANIFEST), json.dumps(manifest))
 
@@ -99,7 +99,8 @@ def _read_values(path: Path, is_wanted: Callable[[str], bool]) -> tuple[int, dic
 def _read(archive: ZipFile, name: str, type_name: str) -> np.ndarray:
     # Whole, so that its checksum is verified before its header is believed.
     value = read_array(BytesIO(archive.read(f"{name}.npy")), allow_pickle=False)
-    return value.view(BF16) if type_name == dtype_name(BF16) else value
+    dtype = dtype_named(type_name)
+    return value.view(dtype) if value.dtype == portable_type(dtype) else value
 
 
 def _require_same(path: Path, stored: Collection[str], needed: Collection[str]) -> None:

@@ -1,4 +1,4 @@
-"""DLPack capsules, for what NumPy does not take: GPU memory, and bf16."""
+"""DLPack capsules, for what NumPy does not take: GPU memory, and ``ml_dtypes``."""
 
 from __future__ import annotations
 
@@ -8,15 +8,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ...core.dtypes import DType, dtype_name, dtype_named
+from ...core.dtypes import ELEMENT_TYPES, DType, portable_type, type_info
 from .memory import array_at
 
 CPU, CUDA, ROCM, CUDA_MANAGED = 1, 2, 10, 13
 LEGACY_DEFAULT_STREAM = 1
 
 _VERSION = (1, 0)
-_TYPE_CODES = {"i": 0, "u": 1, "f": 2, "b": 6}
-_BFLOAT = 4
+_TYPES = {(x.dlpack, x.bits): x for x in ELEMENT_TYPES}
 _TENSOR_OFFSETS = {b"dltensor": 0, b"dltensor_versioned": 32}
 _FLAGS_OFFSET = 24
 
@@ -72,34 +71,32 @@ def is_read_only(capsule: Any) -> bool:
 
 
 def host_array(value: Any) -> np.ndarray:
-    """``np.from_dlpack``, with bf16."""
+    """``np.from_dlpack``, with the types that NumPy lacks."""
     array = np.from_dlpack(bits := _AsBits(value))
-    return array.view(dtype_named("bf16")) if bits.is_bfloat else array
+    return array if bits.dtype is None else array.view(bits.dtype)
 
 
 class _AsBits:
-    """Passes bf16 off as uint16."""
+    """Passes such a type off as an unsigned integer."""
 
     def __init__(self, value: Any) -> None:
-        self._value, self.is_bfloat = value, False
+        self._value = value
+        self.dtype: DType | None = None
 
     def __dlpack__(self, **request: Any) -> Any:
         tensor = _tensor_in(capsule := self._value.__dlpack__(**request))
-        if tensor.type_code == _BFLOAT:
-            tensor.type_code, self.is_bfloat = _TYPE_CODES["u"], True
+        if (found := _TYPES.get((tensor.type_code, tensor.bits))) and found.format:
+            self.dtype = found.dtype
+            tensor.type_code = type_info(portable_type(self.dtype)).dlpack
         return capsule
 
 
 def describe(capsule: Any) -> Description:
     """Leaves the capsule unused, so its memory lives exactly as long as the capsule does."""
     tensor = _tensor_in(capsule)
-    kinds = {code: kind for kind, code in _TYPE_CODES.items()}
-    if (tensor.type_code, tensor.bits, tensor.lanes) == (_BFLOAT, 16, 1):
-        dtype = dtype_named("bf16")
-    elif tensor.type_code in kinds and tensor.bits % 8 == 0 and tensor.lanes == 1:
-        dtype = np.dtype(f"{kinds[tensor.type_code]}{tensor.bits // 8}")
-    else:
+    if (tensor.type_code, tensor.bits) not in _TYPES or tensor.lanes != 1:
         raise BufferError(f"DLPack's type {tensor.type_code} of {tensor.bits} bits is unsupported")
+    dtype = _TYPES[tensor.type_code, tensor.bits].dtype
     shape = tuple(tensor.shape[n] for n in range(tensor.rank))
     strides = tuple(tensor.strides[n] for n in range(tensor.rank)) if tensor.strides else None
     return Description(tensor.device_id, tensor.data + tensor.byte_offset, shape, dtype, strides)
@@ -109,11 +106,10 @@ def make_capsule(
     array: Description, device_type: int, owner: object, max_version: tuple[int, int] | None
 ) -> Any:
     """NumPy makes it, never reading the address: a deleter in Python could not run at exit."""
-    is_bfloat = dtype_name(array.dtype) == "bf16"
-    dtype = np.dtype(np.uint16) if is_bfloat else array.dtype
+    dtype = portable_type(array.dtype)
     capsule = array_at(array.address, array.shape, dtype, owner).__dlpack__(max_version=max_version)
     tensor = _tensor_in(capsule)
     tensor.device_type, tensor.device_id, tensor.data = device_type, array.ordinal, array.address
-    if is_bfloat:
-        tensor.type_code = _BFLOAT
+    if dtype != array.dtype:
+        tensor.type_code = type_info(array.dtype).dlpack
     return capsule

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from ....core.dtypes import BF16, BOOL, F16, F32, I32, I64, DType, is_float
+from ....core.dtypes import BOOL, F32, I32, I64, DType, is_float, is_narrow_float
 from ....dialects.nn import BitcastOp, Tensor
 from ....dialects.nn.builder import Operand
 from ....dialects.nn.helpers.functions import is_nan
@@ -29,7 +29,7 @@ def common_type(a: Tensor, b: Any) -> DType:
     x, y = sorted((a, b), key=lambda t: (_category(t.dtype), t.rank > 0, t.dtype.itemsize))
     if _category(x.dtype) != _category(y.dtype) or (x.rank > 0) != (y.rank > 0):
         return y.dtype
-    if {x.dtype, y.dtype} == {F16, BF16}:
+    if x.dtype != y.dtype and is_narrow_float(y.dtype):
         return F32
     return y.dtype if is_float(y.dtype) else (x.dtype.type(0) + y.dtype.type(0)).dtype
 

@@ -17,10 +17,6 @@ from ....dialects.simd.builder import Value
 from ....dialects.simd.ops import MULTIPLY_ADDS
 
 
-def storage_type(dtype: DType) -> DType:
-    return {BOOL: I8, F16: U16, BF16: U16}.get(dtype, dtype)
-
-
 def from_storage(x: Value, dtype: DType) -> Value:
     if dtype == BF16:
         return (x.convert("zext", U32) << 16).view(F32)

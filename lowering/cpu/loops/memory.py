@@ -9,13 +9,13 @@ from itertools import starmap
 
 from xdsl.dialects.builtin import DYNAMIC_INDEX, MemRefType
 
-from ....core.dtypes import DType
+from ....core.dtypes import DType, storage_type
 from ....core.index import Index, free_names, recombine, split_constant, total
 from ....core.shapes import Shape
 from ....dialects import simd
 from ....dialects.simd.builder import Value, value_type
 from ....dialects.te.accesses import stride_of
-from .functions import from_storage, storage_type, to_storage
+from .functions import from_storage, to_storage
 from .indices import Indices
 
 CACHE_LINE = 64

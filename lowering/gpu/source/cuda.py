@@ -2,26 +2,19 @@
 
 from __future__ import annotations
 
-import numpy as np
-
-from ....core.dtypes import BF16, BOOL, F16, F32, F64, I8, I16, I32, I64, U16, U32, U64
+from ....core.dtypes import (
+    ELEMENT_TYPES,
+    F32,
+    F64,
+    I32,
+    I64,
+    U32,
+    U64,
+    storage_type,
+)
 from .language import Language
 
-_TYPES = {
-    BOOL: "bool",
-    I8: "signed char",
-    I16: "short",
-    I32: "int",
-    I64: "long long",
-    np.dtype(np.uint8): "unsigned char",
-    U16: "unsigned short",
-    U32: "unsigned",
-    U64: "unsigned long long",
-    F16: "f16",
-    BF16: "bf16",
-    F32: "float",
-    F64: "double",
-}
+_TYPES = {x.dtype: x.cuda or x.name for x in ELEMENT_TYPES}
 
 
 def _arithmetic(operator: str) -> dict[str, str]:
@@ -64,7 +57,8 @@ _CASTS = {
     "plain": "({T}){0}",
     "to_bool": "(bool){0}",
     "saturating": "saturate<{T}>({0}, {low}, {high})",
-    **{f"{way}_{x}": f"{way}_{x}({{0}})" for way in ("from", "to") for x in ("f16", "bf16")},
+    "widening": "from_{T}({0})",
+    "narrowing": "to_{T}({0})",
 }
 
 _SYNTAX = {
@@ -141,8 +135,11 @@ def _mma(element: str, depth: int, fragment: str, bits: str) -> str:
 
 
 _HELPERS = {
-    "f16": "typedef unsigned short f16;",
-    "bf16": "typedef unsigned short bf16;",
+    **{
+        x.name: f"typedef {_TYPES[storage_type(x.dtype)]} {x.name};"
+        for x in ELEMENT_TYPES
+        if x.format
+    },
     "Pack": "template <class T, int N> struct alignas(sizeof(T) * N) Pack { T at[N]; };",
     "store_pack": f"""template <class P> {DEVICE} void store_pack(void* to, const P& values) {{
   *(P*)to = values;
@@ -227,8 +224,6 @@ CUDA = Language(
     types=_TYPES,
     suffixes={I32: "", U32: "u", I64: "ll", U64: "ull", F32: "f", F64: ""},
     from_bits={
-        F16: "(f16){0}",
-        BF16: "(bf16){0}",
         F32: "__uint_as_float({0})",
         F64: "__longlong_as_double({0})",
     },

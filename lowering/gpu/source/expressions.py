@@ -9,7 +9,6 @@ import numpy as np
 
 from ....core.dtypes import (
     BOOL,
-    DTYPE_NAMES,
     F32,
     F64,
     I32,
@@ -46,7 +45,8 @@ class Expressions:
         if is_float(dtype) and (suffix is None or not np.isfinite(value)):
             bits = int(value.view(f"u{dtype.itemsize}"))
             unsigned = self.language.suffixes[U64 if dtype.itemsize == 8 else U32]
-            return self.language.from_bits[dtype].format(f"{bits:#x}{unsigned}")
+            template = self.language.from_bits.get(dtype, self.language.casts["plain"])
+            return self._fill(template, [f"{bits:#x}{unsigned}"], dtype)
         if suffix is None:
             return self._fill(
                 self.language.casts["plain"], [self.literal(value.astype(I32))], dtype
@@ -57,7 +57,7 @@ class Expressions:
         return f"({text})" if text.startswith("-") else text
 
     def function(self, name: str, operands: Sequence[str], dtype: DType, result: DType) -> str:
-        """``dtype`` is the operands'. A 16-bit float is widened, and rounded afterwards."""
+        """``dtype`` is the operands'. A narrow float is widened, and rounded afterwards."""
         if dtype == F64 and name in self.language.float32_only:
             raise UnsupportedError(
                 f"{self.language.name} has no {name} for float64: compute it in float32"
@@ -75,9 +75,9 @@ class Expressions:
         if source == target:
             return x
         if working_type(source) != source:
-            return self.cast(casts[f"from_{DTYPE_NAMES[source]}"].format(bare(x)), F32, target)
+            return self.cast(self._fill(casts["widening"], [x], source), F32, target)
         if working_type(target) != target:
-            return casts[f"to_{DTYPE_NAMES[target]}"].format(bare(self.cast(x, source, F32)))
+            return self._fill(casts["narrowing"], [self.cast(x, source, F32)], target)
         if target == BOOL:
             return self._fill(casts["to_bool"], [x], source)
         if source.kind != "f" or target.kind not in "iu":

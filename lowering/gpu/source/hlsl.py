@@ -7,22 +7,23 @@ from __future__ import annotations
 
 from itertools import product
 
-from ....core.dtypes import BF16, BOOL, DTYPE_NAMES, F16, F32, F64, I32, I64, U32, U64, DType
+from ....core.dtypes import (
+    ELEMENT_TYPES,
+    F32,
+    F64,
+    I32,
+    I64,
+    U32,
+    U64,
+    DType,
+)
 from .cuda import CUDA
 from .hlsl_maths import MATHS
 from .language import Language
 from .shader_printer import ShaderPrinter
 
-_NATIVE = {
-    BOOL: "bool",
-    I32: "int",
-    I64: "int64_t",
-    U32: "uint",
-    U64: "uint64_t",
-    F32: "float",
-    F64: "double",
-}
-_NARROW = {dtype: name for dtype, name in DTYPE_NAMES.items() if dtype not in _NATIVE}
+_NATIVE = {x.dtype: x.hlsl for x in ELEMENT_TYPES if x.hlsl}
+_NARROW = {x.dtype: x.name for x in ELEMENT_TYPES if not x.hlsl}
 _TYPES = _NATIVE | _NARROW
 
 _FUNCTIONS = {
@@ -194,8 +195,6 @@ HLSL = Language(
     types=_TYPES,
     suffixes={I32: "", U32: "u", I64: "ll", U64: "ull", F32: "f", F64: "L"},
     from_bits={
-        F16: "(f16){0}",
-        BF16: "(bf16){0}",
         F32: "asfloat({0})",
         F64: "read_double(words_of_uint64_t({0}))",
     },

@@ -25,11 +25,11 @@ class Language:
     suffixes: Mapping[DType, str]
     """Of a literal."""
     from_bits: Mapping[DType, str]
-    """A float from an unsigned literal, for those that have no literal of their own."""
+    """One of its own floats from an unsigned literal, for the values that have no literal."""
     functions: Mapping[str, Mapping[str, str]]
     """By function, and then by the kinds of operand that it serves: b, i, u and f."""
     casts: Mapping[str, str]
-    """``plain``, ``saturating`` from ``S``, ``to_bool``, and ``from_`` and ``to_`` f16 and bf16."""
+    """``plain``, ``saturating`` from ``S``, ``to_bool``, ``widening`` and ``narrowing``."""
     syntax: Mapping[str, str]
     """Declarations, memory accesses, and the operations of ``simt`` by their names."""
     helpers: Mapping[str, str]

@@ -34,7 +34,7 @@ class ModelError(Exception):
 
 
 def dtype_of(tensor: Mapping[str, Any]) -> np.dtype[Any]:
-    if tensor["type"] == "bfloat16":
+    if tensor["type"] not in np.sctypeDict:
         import_module("ml_dtypes")  # Gives NumPy the name.
     return np.dtype(tensor["type"])
 
