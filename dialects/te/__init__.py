@@ -2,9 +2,11 @@
 
 from xdsl.ir import Dialect
 
+from . import terms
 from .compute import ComputeOp
 from .nest import Nest, NestAttr
 from .ops import CallOp, ChooseOp, IfOp, IndexOp, KernelOp, LoadOp, ReduceOp, StageOp, YieldOp
+from .stage_graph import Stage, StageGraph, read_kernel, rewrite_kernel
 
 __all__ = [
     "TE",
@@ -18,8 +20,13 @@ __all__ = [
     "Nest",
     "NestAttr",
     "ReduceOp",
+    "Stage",
+    "StageGraph",
     "StageOp",
     "YieldOp",
+    "read_kernel",
+    "rewrite_kernel",
+    "terms",
 ]
 
 TE = Dialect(
