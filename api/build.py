@@ -10,16 +10,18 @@ from typing import Any
 
 from xdsl.dialects.builtin import ModuleOp
 
+from ..autotune.machine import Machine
+from ..autotune.workload import space_of
+from ..backends import DEVICES
 from ..core.garbage import rare_collections
 from ..core.log import logger
-from ..core.targets.cpu import CpuTarget
 from ..dialects import te as dialect
 from ..dialects.entry import function_signature, main_function
-from ..dialects.settings import STAGES, cpu_target_of, gpu_target_of
-from ..driver.devices import gpu_target
+from ..dialects.settings import STAGES, target_of
+from ..driver.devices import target_for
 from ..driver.jit_config import JitConfig, configured_options
 from ..driver.listing import list_code
-from ..driver.options import DECLARATIONS, DEVICES, Options, check_options
+from ..driver.options import DECLARATIONS, Options, check_options
 from ..driver.pass_manager import PassManager
 from ..errors import InvalidModelError, OptionError, UnsupportedError, did_you_mean
 from ..runtime.built_kernel import BuiltKernel
@@ -53,8 +55,7 @@ class _Job:
 
     def listing(self, language: str) -> str:
         manager = replace(self, config=replace(self.config, dump_pass_ir=False)).through(STAGES[-1])
-        device = manager.options.default_device
-        return list_code(manager, language or {"cpu": "llvm", "rocm": "hip"}.get(device, device))
+        return list_code(manager, language)
 
 
 def lower(
@@ -117,7 +118,7 @@ def build(
     """
     if isinstance(sch, ModuleOp):
         name = main_function(sch).sym_name.data
-        device = gpu.device if (gpu := gpu_target_of(sch)) else "cpu"
+        device = target_of(sch).device
         job = _Job(sch, name, _options(target or device, attrs, options), BuildConfig())
     else:
         job = _job(sch, args, target, shape_params, name, binds, attrs, polyhedral, options)
@@ -193,8 +194,7 @@ def _job(
         return _Job(
             arguments.function_module(name, args, outputs, binds, emit), name, options, config
         )
-    parsed = Options(**options)
-    machine = gpu_target(parsed) or CpuTarget.named(parsed.mcpu, parsed.mtriple)
+    machine = target_for(Options(**options))
     writer = KernelWriter(sch, {x.op for x in outputs}, machine, name, check_all)
     module = arguments.function_module(name, args, outputs, binds, writer.emit)
     module.body.block.insert_ops_before(writer.kernels, main_function(module))
@@ -232,10 +232,7 @@ def _target_options(target: str) -> dict[str, str]:
 
 
 def _candidates(module: ModuleOp) -> dict[str, list[tuple[Any, ...]]]:
-    from ..autotune.machine import Machine
-    from ..autotune.spaces import space_of
-
-    machine = Machine(cpu_target_of(module), gpu_target_of(module))
+    machine = Machine(target_of(module))
     kernels = (op for op in module.ops if isinstance(op, dialect.KernelOp))
     spaces = {kernel.sym_name.data: space_of(kernel, machine) for kernel in kernels}
     return {name: [space.start, *space.neighbours(space.start)] for name, space in spaces.items()}

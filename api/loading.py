@@ -68,9 +68,11 @@ class _Compiler:
     def _compilation(self) -> Compilation:
         from ..driver.origin import compilation_in
 
-        origin, gpu = self._program.origin, self._program.gpu
+        origin, target = self._program.origin, self._program.target
         assert origin is not None
-        overrides = asdict(self._settings) | ({"march": gpu.arch} if gpu else {})
+        overrides = asdict(self._settings) | (
+            {} if target.device == "cpu" else {"march": target.name}
+        )
         return compilation_in(origin, self._program.weights, overrides)
 
     def specialisation(self, facts: Facts) -> Model:

@@ -13,8 +13,7 @@ from ..driver.jit_config import JitConfig, configured_options
 from ..driver.options import check_options
 from ..driver.sources.conversion import converted_if_program
 from ..driver.sources.params import Params, parse_input_types, parse_params
-from ..driver.sources.reading import file_format, is_module, is_onnx_proto, load_module, source_path
-from ..driver.sources.snapshot import Snapshot
+from ..driver.sources.reading import is_module, load_module
 from ..errors import InvalidModelError
 from ..runtime.system.float_state import default_float_state
 
@@ -129,30 +128,6 @@ def run_pipeline(
 @default_float_state()
 def interpret(module: Any, feeds: Mapping[str, Any]) -> list[np.ndarray]:
     """The reference outputs of a module at any level, or of anything that ``compile`` takes."""
-    from ..dialects.interpreter import interpret_module
-    from ..driver.interpretation import interpret_specialisations
+    from ..driver.interpretation import interpret_source
 
-    source, path = converted_if_program(module), source_path(module)
-    if (
-        isinstance(source, Snapshot)
-        or is_onnx_proto(source)
-        or (path and file_format(path) != "mlir")
-    ):
-        return interpret_specialisations(lambda facts: load_module(source, {}, facts=facts), feeds)
-    module = load_module(source, {})
-    if any(op.name in ("simd.kernel", "simt.kernel") for op in module.ops):
-        return _run_unoptimised(module, feeds)
-    return interpret_module(module, feeds)
-
-
-def _run_unoptimised(module: ModuleOp, feeds: Mapping[str, Any]) -> list[np.ndarray]:
-    """Loops have no NumPy meaning, so they run through unoptimised LLVM, or on the GPU."""
-    from ..dialects.settings import cpu_target_of
-    from ..driver.link.kernels import compile_kernels
-    from ..driver.link.program import link
-    from ..driver.pass_manager import PassManager
-
-    PassManager(module, {}).run_through("plan")
-    target = cpu_target_of(module)
-    codes = compile_kernels(module, target, optimise=False).codes
-    return link(module, codes, target)._evaluate(feeds)
+    return interpret_source(module, feeds)

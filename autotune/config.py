@@ -7,7 +7,6 @@ import operator
 import os
 import warnings
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -15,29 +14,16 @@ from ..errors import OptionError, did_you_mean
 from ..runtime.tuning_window import WINDOW
 from .records import Records
 
-WINDOW_STEPS = 8
-"""Fewer trials than a compilation makes, since a call waits for them."""
-
-
-@dataclass
-class Config:
-    kernels: bool = False
-    layout: bool = False
-    steps: int = WINDOW_STEPS
-
-
-_config = Config()
-
 
 def enable() -> None:
     """Tunes kernels from now on. The step goes back to -1, and the statistics are cleared."""
-    _config.kernels = True
+    WINDOW.kernels = True
     _restart()
 
 
 def disable() -> None:
     """Stops all tuning, and resets as ``enable`` does. Models go back to their compiled kernels."""
-    _config.kernels = _config.layout = False
+    WINDOW.kernels = WINDOW.layout = False
     _restart()
 
 
@@ -78,21 +64,21 @@ def set_config(config: Mapping[str, Any] | str | os.PathLike[str] | None = None)
         config = {"kernel": {"enable": True}, "layout": {"enable": True}}
     kernel, layout = _checked(place, config)
     WINDOW.start, WINDOW.stop = kernel.get("tuning_range", (WINDOW.start, WINDOW.stop))
-    _config.kernels = kernel.get("enable", _config.kernels)
-    _config.layout = layout.get("enable", _config.layout)
-    _config.steps = kernel.get("tuning_steps", _config.steps)
+    WINDOW.kernels = kernel.get("enable", WINDOW.kernels)
+    WINDOW.layout = layout.get("enable", WINDOW.layout)
+    WINDOW.steps = kernel.get("tuning_steps", WINDOW.steps)
     Records.limit = kernel.get("max_records", Records.limit)
-    if "enable" in kernel or (WINDOW.tuner is not None) != (_config.kernels or _config.layout):
+    if "enable" in kernel or (WINDOW.tuner is not None) != (WINDOW.kernels or WINDOW.layout):
         _restart()
 
 
 def _restart() -> None:
-    if not (_config.kernels or _config.layout):
+    if not (WINDOW.kernels or WINDOW.layout):
         WINDOW.reset(None)
         return
     from .live import LiveTuner  # Imports the compiler.
 
-    WINDOW.reset(LiveTuner(_config))
+    WINDOW.reset(LiveTuner())
 
 
 def _read_json(path: Path) -> Any:

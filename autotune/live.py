@@ -14,20 +14,20 @@ from xdsl.dialects.builtin import StringAttr
 from ..core.index import evaluate
 from ..dialects import te
 from ..dialects.text import parse_module, print_module
+from ..lowering.search_space import SearchSpace
 from ..runtime.executors import Executor
+from ..runtime.kernel import KernelCode
 from ..runtime.launches import with_codes
 from ..runtime.model import Model
 from ..runtime.model_build import Build, Shapes
 from ..runtime.program import Program, Region
 from ..runtime.tuning_window import WINDOW
 from .benchmark import MeasureContext
-from .config import Config
 from .machine import Machine
 from .records import Budget, Choice, Record, Records, key_of
 from .report import reporting
 from .session import recorded, tune_here
-from .spaces import Code, Space, space_of
-from .workload import Usage, Workload
+from .workload import Usage, Workload, space_of
 
 REMEMBERED_SHAPES = 256
 REMEMBERED_REVISIONS = 16
@@ -53,8 +53,7 @@ class _Shape:
 class LiveTuner:
     """Holds the choices in memory. Dropping it gives every model its compiled kernels back."""
 
-    def __init__(self, config: Config) -> None:
-        self._config = config
+    def __init__(self) -> None:
         self._choices: OrderedDict[tuple[str, str], Choice | None] = OrderedDict()
         self._builds: WeakKeyDictionary[Build, _LiveBuild] = WeakKeyDictionary()
         self._laid_out: WeakSet[Build] = WeakSet()
@@ -65,10 +64,10 @@ class LiveTuner:
         return len(self._choices)
 
     def run(self, model: Model, inputs: list[Any]) -> list[Any]:
-        if self._config.layout and WINDOW.is_tuning:
+        if WINDOW.layout and WINDOW.is_tuning:
             with self._lock:
                 self._tune_layout(model)
-        return model._build.serve(self._run if self._config.kernels else Build.run, inputs)
+        return model._build.serve(self._run if WINDOW.kernels else Build.run, inputs)
 
     def program_of(self, build: Build, inputs: list[Any] | None) -> Program:
         with self._lock:
@@ -80,7 +79,7 @@ class LiveTuner:
         """It changes the weights too, so the model keeps its new build for good."""
         if (build := model._build) not in self._laid_out and build.retune:
             if retuned := build.retune():
-                model._build = build.continued_by(retuned._build)
+                model._build = build.continued_by(retuned)
             self._laid_out.add(model._build)
 
     def _run(self, build: Build, inputs: list[Any]) -> list[Any]:
@@ -111,7 +110,7 @@ class LiveTuner:
         if missed and WINDOW.is_tuning:
             with reporting() as report:
                 tuned = tune_here(
-                    missed, MeasureContext(live.machine), Budget(self._config.steps), report
+                    missed, MeasureContext(live.machine), Budget(WINDOW.steps), report
                 )
             found |= {workload.key: record.choice for workload, record in tuned.items()}
         for key, choice in found.items():
@@ -132,7 +131,7 @@ class _LiveBuild:
 
     def __init__(self, build: Build) -> None:
         self.program, self._compiled = build.program, build.executor
-        self.machine = Machine(self.program.target, self.program.gpu, build.settings)
+        self.machine = Machine(self.program.target, build.settings)
         self.records = Records(self.machine.name)
         self._launches = {launch.kernel: launch for launch in self.program.launches}
         self._counts = Counter(launch.kernel for launch in self.program.launches)
@@ -140,9 +139,9 @@ class _LiveBuild:
         self._spaces = {name: self._space(name, text) for name, text in texts.items() if text}
         self._shapes: OrderedDict[Shapes, _Shape] = OrderedDict()
         self._revisions: OrderedDict[Swaps, Executor] = OrderedDict()
-        self._codes: dict[tuple[str, Choice], Code] = {}
+        self._codes: dict[tuple[str, Choice], KernelCode] = {}
 
-    def _space(self, name: str, text: str) -> Space[Any]:
+    def _space(self, name: str, text: str) -> SearchSpace[Any]:
         kernel = parse_module(text).ops.first
         assert isinstance(kernel, te.KernelOp)
         kernel.sym_name = StringAttr(name)

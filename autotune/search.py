@@ -8,8 +8,9 @@ from collections.abc import Iterator
 from functools import partial
 from statistics import median
 
+from ..lowering.search_space import Schedule
+from ..runtime.kernel import KernelCode
 from .benchmark import KernelBenchmark, MeasureContext
-from .spaces import Code, Schedule
 from .timings import TimingComparison, compare_timings
 from .workload import Workload
 
@@ -32,7 +33,7 @@ class Search:
 
     def seconds(self) -> float:
         """Roughly, for one launch as the kernel came."""
-        return median(self._stand(0).seconds(self._first_code) for _ in range(3))
+        return median(self._benchmark(0).seconds(self._first_code) for _ in range(3))
 
     def trials(self, *hints: Schedule) -> Iterator[None]:
         """Makes one trial for each step that is asked of it. ``hints`` go first."""
@@ -88,7 +89,7 @@ class Search:
             return "the same code"
         gain = 0.0
         for number, sizes in enumerate(self.workload.usage.sizes):
-            if not self._stand(number).is_right(code):
+            if not self._benchmark(number).is_right(code):
                 return "wrong outputs"
             outcome = self._duel(number, self.best_code, code)
             if outcome.may_be_slower if number else not outcome.is_won:
@@ -98,11 +99,11 @@ class Search:
         self.best, self.best_code = schedule, code
         return f"wins by {gain:.1%}"
 
-    def _duel(self, number: int, incumbent: Code, challenger: Code) -> TimingComparison:
-        seconds = self._stand(number).seconds
+    def _duel(self, number: int, incumbent: KernelCode, challenger: KernelCode) -> TimingComparison:
+        seconds = self._benchmark(number).seconds
         return compare_timings(partial(seconds, incumbent), partial(seconds, challenger))
 
-    def _stand(self, number: int) -> KernelBenchmark:
+    def _benchmark(self, number: int) -> KernelBenchmark:
         if not self._benchmarks:
             sizes = self.workload.usage.sizes
             self._benchmarks = [

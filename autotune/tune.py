@@ -10,7 +10,7 @@ from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.passes import ModulePass
 
-from ..dialects.settings import cpu_target_of, gpu_target_of
+from ..dialects.settings import target_of
 from ..runtime.settings import RunSettings
 from .machine import Machine
 from .records import DEFAULT_STEPS, Budget, Record, Records
@@ -34,7 +34,7 @@ class TuningPass(ModulePass):
 
     def machine(self, module: ModuleOp) -> Machine:
         settings = RunSettings(numa_node_num=self.nodes, thread_num_per_node=self.threads)
-        return Machine(cpu_target_of(module), gpu_target_of(module), settings)
+        return Machine(target_of(module), settings)
 
 
 @dataclass(frozen=True)

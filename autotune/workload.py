@@ -10,14 +10,15 @@ from typing import Any
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import SSAValue
 
+from ..backends import backend_for
 from ..core.index import Index, evaluate, free_names
 from ..dialects import nn, te
 from ..dialects.common.types import shape_of
 from ..dialects.entry import guards_of, main_function
 from ..lowering.cpu.heuristics.tasks import TYPICAL_LENGTH, Sizes
+from ..lowering.search_space import SearchSpace
 from .machine import Machine
 from .records import key_of
-from .spaces import Space, space_of
 
 TRIAL_SIZES = ((1, TYPICAL_LENGTH), (1, 4), (4, 2 * TYPICAL_LENGTH))
 """A batch, and every other symbolic dimension: what the heuristics guess, then less, then more."""
@@ -40,7 +41,7 @@ class Usage:
 
 @dataclass(frozen=True, eq=False)
 class Workload:
-    space: Space[Any]
+    space: SearchSpace[Any]
     usage: Usage
     only_for: Mapping[str, int] = field(default_factory=dict)
     """The symbolic dimensions, if the choice will serve no others."""
@@ -54,6 +55,10 @@ class Workload:
         return key_of(self.space.subject, self.only_for)
 
 
+def space_of(kernel: te.KernelOp, machine: Machine) -> SearchSpace[Any]:
+    return backend_for(machine.target).search_space(kernel, machine.threads)
+
+
 def workloads_of(module: ModuleOp, machine: Machine) -> list[Workload]:
     """Of the kernels that are called, and whose extents the inputs decide."""
     main = main_function(module)
@@ -61,7 +66,7 @@ def workloads_of(module: ModuleOp, machine: Machine) -> list[Workload]:
     counts = Counter(call.callee.string_value() for call in calls)
     weights = {x.callee.string_value(): tuple(_weights_among(x.sources)) for x in calls}
     known = free_names(*(extent for argument in main.args for extent in shape_of(argument)))
-    tried: dict[Space[Any], list[dict[str, int]]] = {}
+    tried: dict[SearchSpace[Any], list[dict[str, int]]] = {}
     for kernel in module.ops:
         if isinstance(kernel, te.KernelOp) and counts[kernel.sym_name.data]:
             space = space_of(kernel, machine)
@@ -85,7 +90,7 @@ def _weights_among(sources: Sequence[SSAValue]) -> Iterator[int]:
             yield number
 
 
-def _trial_sizes(space: Space[Any], guards: Iterable[Index]) -> list[dict[str, int]]:
+def _trial_sizes(space: SearchSpace[Any], guards: Iterable[Index]) -> list[dict[str, int]]:
     names, root = space.symbolic_dimensions, space.program.stages[-1]
     if not names:
         return [{}]

@@ -15,7 +15,7 @@ from base64 import b64decode, b64encode
 from collections import deque
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, suppress
-from dataclasses import asdict, dataclass
+from dataclasses import asdict
 from queue import SimpleQueue
 from threading import Thread
 from typing import Any
@@ -27,9 +27,10 @@ from ..core.targets.cpu import CpuTarget
 from ..dialects.common.xdsl_workarounds import LocatingParser
 from ..dialects.context import make_context
 from ..lowering.cpu.llvm import compile_kernel
-from ..runtime.kernel import KernelCode
+from ..runtime.kernel import CpuCode
 from ..runtime.system.cache import compiler_fingerprint
 from ..runtime.system.topology import allowed_cpus, move_to, usable_cores
+from .kernels import Job
 
 KERNELS_PER_HELPER = 6
 """About as many as the parent compiles while a helper starts."""
@@ -37,20 +38,15 @@ KERNELS_PER_HELPER = 6
 _SIZES = ("tasks", "scratch_bytes", "flops")
 
 
-@dataclass(frozen=True)
-class Job:
-    key: str
-    text: str
-
-
-def code_to_entry(code: KernelCode) -> tuple[bytes, dict[str, Any]]:
+def code_to_entry(code: CpuCode) -> tuple[bytes, dict[str, Any]]:
     """The object file, and the rest in a form that JSON holds."""
+    assert isinstance(code.code, bytes)
     return code.code, {"extents": list(code.extents)} | {n: str(getattr(code, n)) for n in _SIZES}
 
 
-def code_from_entry(data: bytes, metadata: Mapping[str, Any]) -> KernelCode:
+def code_from_entry(data: bytes, metadata: Mapping[str, Any]) -> CpuCode:
     sizes: dict[str, Any] = {name: parse_index(metadata[name])[0] for name in _SIZES}
-    return KernelCode(data, tuple(metadata["extents"]), **sizes)
+    return CpuCode(data, tuple(metadata["extents"]), **sizes)
 
 
 class Helpers(ExitStack):
@@ -76,12 +72,12 @@ class Helpers(ExitStack):
         jobs: Sequence[Job],
         target: CpuTarget,
         optimise: bool,
-        compile_here: Callable[[Job], KernelCode],
-    ) -> Iterator[tuple[Job, KernelCode]]:
+        compile_here: Callable[[Job], CpuCode],
+    ) -> Iterator[tuple[Job, CpuCode]]:
         """Each job with its code, as they finish."""
         # Short ones even out the end.
         waiting = deque(sorted(jobs, key=lambda job: -len(job.text)))
-        answers: SimpleQueue[tuple[Job, KernelCode | None]] = SimpleQueue()
+        answers: SimpleQueue[tuple[Job, CpuCode | None]] = SimpleQueue()
         self.expect(len(jobs))
         for helper in self._processes:
             work = helper, [asdict(target), optimise], waiting, answers
@@ -121,7 +117,7 @@ def _feed(
     helper: subprocess.Popen[str],
     settings: Sequence[Any],
     waiting: deque[Job],
-    answers: SimpleQueue[tuple[Job, KernelCode | None]],
+    answers: SimpleQueue[tuple[Job, CpuCode | None]],
 ) -> None:
     """Hands jobs to a helper once it has started, until none is left or it fails."""
     with suppress(OSError, TypeError, ValueError):

@@ -14,11 +14,11 @@ from ..autotune.records import NO_RECORDS, watching_lookups
 from ..core.garbage import rare_collections
 from ..core.guards import Facts
 from ..core.log import logger, logging_at
-from ..core.targets.cpu import CpuTarget
 from ..dialects.common.arrays import Array
 from ..errors import InvalidModelError
 from ..frontend.converters import InputType
 from ..runtime.model import Model
+from ..runtime.model_build import Build
 from ..runtime.program import Origin, Program
 from ..runtime.registry import KERNELS
 from ..runtime.settings import RunSettings
@@ -26,21 +26,24 @@ from ..runtime.shared_weights import Loans, SharedWeights, relocated
 from ..runtime.signature import Signature, UndecidedError
 from ..runtime.system.float_state import default_float_state
 from ..runtime.system.memory import Memory
-from .devices import gpu_target, require_device
+from .devices import require_device, target_for
 from .extensions import registry
 from .idle_options import warn_of_idle_options
 from .jit_config import JitConfig, configured_options
 from .link.model_cache import CachedModel, Contents
 from .observer import Observer, Observers
-from .options import DECLARATIONS, RECORDED, Options, names_in
+from .options import DECLARATIONS, RECORDED, Options, names_in, without_reports
+from .sources.conversion import converter_versions
 from .sources.reading import file_format, is_stream, load_module, read_source, source_path
-from .sources.snapshot import Snapshot
-from .sources.source_arrays import Places, SourceArrays, hold
+from .sources.snapshot import Snapshot, describe_arrays
+from .sources.source_arrays import Places, SourceArrays, hold, source_in
 
 if TYPE_CHECKING:
     from xdsl.dialects.builtin import ModuleOp
 
     from .pass_manager import PassManager, Pipeline
+
+_GRAPHS = {"onnx": "graph.onnx", "aten": "graph.json"}
 
 
 @dataclass(frozen=True)
@@ -111,8 +114,6 @@ class Compilation:
         seeks = options.kernel_tuning or options.layout_tuning or options.antares_codegen_server
         if cached and not seeks and (program := cached.load()):
             if program.origin:
-                from .origin import source_in
-
                 snapshot, kept = source_in(program.origin, program.weights)
                 again = replace(again, source=snapshot, kept=kept)
             return _Outcome(replace(program, origin=None), again, len(program.kernels), 0)
@@ -167,9 +168,25 @@ class Compilation:
         return model
 
     def origin(self) -> Origin:
-        from .origin import origin_of
+        """What a saved model keeps, for ``origin.compilation_in`` to read."""
+        snapshot, kept = self.snapshot(), self.kept
+        assert kept is not None
+        passes = {}
+        if self.passes:
+            from .stored_passes import describe_insertions
 
-        return origin_of(self)
+            passes = describe_insertions(self.passes)
+        recipe = snapshot.description() | {
+            "places": kept.places,
+            "trained": describe_arrays(self.trained),
+            "passes": passes,
+            "contents": self.contents and asdict(self.contents),
+            "dims": dict(self.dims),
+            "options": without_reports(self.requested),
+            "input_types": [asdict(given) for given in self.input_types],
+            "is_evaluation": self.is_evaluation,
+        }
+        return Origin(recipe, {_GRAPHS[snapshot.format]: snapshot.graph}, kept.spool)
 
     def _cached_model(self, contents: Contents, options: Options) -> CachedModel | None:
         """Nothing, where a user's code takes part or compiling has an effect of its own."""
@@ -177,11 +194,11 @@ class Compilation:
             return None
         if any(getattr(options, name) for name, d in DECLARATIONS.items() if d.only_reports):
             return None
-        target, gpu = CpuTarget.named(options.mcpu, options.mtriple), gpu_target(options)
+        target = target_for(options)
         how = {
             "options": {name: getattr(options, name) for name in RECORDED},
             "target": asdict(target),
-            "gpu": gpu.arch if gpu else None,
+            "converters": converter_versions(contents.format),
             "dims": self.dims,
             "extra_outputs": options.extra_outputs,
             "input_types": [str(given) for given in self.input_types],
@@ -189,7 +206,7 @@ class Compilation:
             "loans": sorted(self.loans),
             "keeps_source": self.keeps_source,
         }
-        return CachedModel.of(contents, how, Machine(target, gpu, _run_settings(options)).name)
+        return CachedModel.of(contents, how, Machine(target, _run_settings(options)).name)
 
     def imported(self, *, records_source: bool = False) -> ModuleOp:
         format = self.requested.get("format", "")
@@ -217,27 +234,26 @@ class Compilation:
     def _build(self, observer: Observer) -> tuple[Program, Places, int, int]:
         from ..backends.kernel_workers import Helpers
         from ..dialects.entry import function_signature, main_function
-        from ..dialects.settings import cpu_target_of
         from .link.kernels import EarlyStart, compile_kernels
         from .link.program import link_program, weights_for
 
         with Helpers() as helpers:
             try:
-                module = self.planned(Observers(EarlyStart(helpers), observer)).module
+                manager = self.planned(Observers(EarlyStart(helpers), observer))
             except UndecidedError as error:
                 logger.info("%s\nEach call is served by a specialisation.", error)
                 return _without_code(error.signature, Options(**self.requested)), {}, 0, 0
-            kernels = compile_kernels(module, target := cpu_target_of(module), observer, helpers)
+            kernels = compile_kernels(module := manager.module, observer, helpers)
         observer.working_on("Linking the weights")
         shares = self.facts or function_signature(main_function(module)).has_specialisations
-        weights = weights_for(module, self.loans if shares else None)
-        program = link_program(module, kernels.codes, target, weights)
+        weights = weights_for(module, manager.context, self.loans if shares else None)
+        program = link_program(module, kernels.codes, weights)
         return program, weights.source_places(), kernels.cache_hits, kernels.cache_misses
 
     def _with_config(self, config: JitConfig) -> Model:
         return replace(self, configured=configured_options(config)).run()
 
-    def _with_tuned_layout(self) -> Model | None:
+    def _with_tuned_layout(self) -> Build | None:
         """Nothing, if the heuristics' choices stand."""
         from .pass_manager import PassManager
 
@@ -248,7 +264,7 @@ class Compilation:
         with watching_lookups() as consulted, suppress(UndecidedError):
             requested = self.requested | {"layout_tuning": True}
             PassManager(self.imported(), requested, self.passes).run_through("layout")
-        return self.run() if any(consulted[key] for key in consulted if key) else None
+        return self.run()._build if any(consulted[key] for key in consulted if key) else None
 
 
 class _Outcome(NamedTuple):
@@ -265,8 +281,7 @@ def _still_holds(path: Path, contents: Contents) -> bool:
 
 
 def _without_code(signature: Signature, options: Options) -> Program:
-    target = CpuTarget.named(options.mcpu, options.mtriple)
-    return Program(target, signature, {}, Memory(0), (), 0, gpu=gpu_target(options))
+    return Program(target_for(options), signature, {}, Memory(0), (), 0)
 
 
 def _run_settings(options: Options) -> RunSettings:

@@ -21,7 +21,7 @@ from .pipeline import canonical, differentiated
 def append_gradients(module: ModuleOp, names: Sequence[str], of: str | int | None) -> None:
     if completed_stage(module) not in ("import", "simplify") or not is_plain_graph(module):
         raise InvalidModelError("a module must be differentiated before the stage 'layout'")
-    function, options = main_function(module), Options(autodiff=True)
+    function, options = main_function(module), Options(autodiff=True).for_pipeline()
     backward = AutodiffPass(tuple(names), (output_name(module, of),))
     # Every weight keeps its name, to be differentiated by later.
     kept = {name: op for name, op in weights_of(function).items() if not is_expression_number(op)}

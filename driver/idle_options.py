@@ -4,10 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 
+from ..backends import DEVICES
 from ..core.log import logger
 from .options import DECLARATIONS, Declaration, Options
-
-_SPELLINGS = {"cpu": "the CPU", "cuda": "CUDA", "rocm": "ROCm", "hlsl": "HLSL"}
 
 
 def warn_of_idle_options(
@@ -23,9 +22,9 @@ def _why_idle(declared: Declaration, options: Options, is_project: bool) -> str 
     if declared.only_projects and not is_project:
         return "it is for the projects of lamina-compile"
     if declared.devices and options.default_device not in declared.devices:
-        *others, last = (_SPELLINGS[device] for device in declared.devices)
+        *others, last = (DEVICES[device].title for device in declared.devices)
         devices = f"{', '.join(others)} and {last}" if others else last
-        return f"it is for {devices}, and the device is {_SPELLINGS[options.default_device]}"
+        return f"it is for {devices}, and the device is {DEVICES[options.default_device].title}"
     needed = [DECLARATIONS[name] for name in declared.needs.split(" or ") if name]
     is_set = getattr(options, declared.name) != declared.default
     if is_set and needed and all(getattr(options, x.name) == x.default for x in needed):

@@ -11,8 +11,35 @@ from xdsl.dialects.builtin import ModuleOp
 from ..core.guards import BrokenGuardError, Facts
 from ..dialects.entry import function_signature, main_function
 from ..dialects.interpreter import interpret_module
+from ..runtime.settings import RunSettings
 from ..runtime.signature import Signature, UndecidedError
 from ..runtime.specialisations import Specialisations
+from .link.kernels import compile_kernels
+from .pass_manager import PassManager
+from .sources.conversion import converted_if_program
+from .sources.reading import file_format, is_onnx_proto, load_module, source_path
+from .sources.snapshot import Snapshot
+
+
+def interpret_source(module: Any, feeds: Mapping[str, Any]) -> list[np.ndarray]:
+    source, path = converted_if_program(module), source_path(module)
+    if (
+        isinstance(source, Snapshot)
+        or is_onnx_proto(source)
+        or (path and file_format(path) != "mlir")
+    ):
+        return interpret_specialisations(lambda facts: load_module(source, {}, facts=facts), feeds)
+    module = load_module(source, {})
+    if any(op.name in ("simd.kernel", "simt.kernel") for op in module.ops):
+        return _run_unoptimised(module, feeds)
+    return interpret_module(module, feeds)
+
+
+def _run_unoptimised(module: ModuleOp, feeds: Mapping[str, Any]) -> list[np.ndarray]:
+    """Loops have no NumPy meaning, so they run through unoptimised LLVM, or on the GPU."""
+    (manager := PassManager(module, {})).run_through("plan")
+    codes = compile_kernels(module, optimise=False).codes
+    return manager.context.link(module, codes, RunSettings())._evaluate(feeds)
 
 
 def interpret_specialisations(

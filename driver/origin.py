@@ -1,9 +1,9 @@
-"""What a saved model keeps of its source, so that it can still compile specialisations."""
+"""From what a saved model keeps of its source to a compilation of its specialisations."""
 
 from __future__ import annotations
 
 import os
-from dataclasses import asdict, replace
+from dataclasses import replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -15,45 +15,15 @@ from ..runtime.specialisations import NoSpecialisationError
 from ..runtime.system.memory import Memory
 from .compilation import Compilation
 from .link.model_cache import Contents
-from .options import DECLARATIONS, without_reports
+from .options import DECLARATIONS
 from .sources.reading import read_source
-from .sources.snapshot import Snapshot, describe_arrays, described_arrays
-from .sources.source_arrays import SourceArrays
-
-_GRAPHS = {"onnx": "graph.onnx", "aten": "graph.json"}
-
-
-def origin_of(compilation: Compilation) -> Origin:
-    snapshot, kept = compilation.snapshot(), compilation.kept
-    assert kept is not None
-    passes = {}
-    if compilation.passes:
-        from .stored_passes import describe_insertions
-
-        passes = describe_insertions(compilation.passes)
-    recipe = snapshot.description() | {
-        "places": kept.places,
-        "trained": describe_arrays(compilation.trained),
-        "passes": passes,
-        "contents": compilation.contents and asdict(compilation.contents),
-        "dims": dict(compilation.dims),
-        "options": without_reports(compilation.requested),
-        "input_types": [asdict(given) for given in compilation.input_types],
-        "is_evaluation": compilation.is_evaluation,
-    }
-    return Origin(recipe, {_GRAPHS[snapshot.format]: snapshot.graph}, kept.spool)
-
-
-def source_in(origin: Origin, weights: Memory) -> tuple[Snapshot, SourceArrays]:
-    kept = SourceArrays(origin.recipe["places"], weights, origin.spool)
-    (graph,) = origin.files.values()
-    return Snapshot.described(origin.recipe, graph, kept.locate), kept
+from .sources.snapshot import described_arrays
+from .sources.source_arrays import source_in
+from .stored_passes import described_insertions
 
 
 def compilation_in(origin: Origin, weights: Memory, overrides: dict[str, Any]) -> Compilation:
     """With the options that a loaded model was compiled with, and then ``overrides``."""
-    from .stored_passes import described_insertions
-
     recipe = origin.recipe
     options = {name: x for name, x in recipe["options"].items() if name in DECLARATIONS}
     types = [InputType(tuple(given["shape"]), given["dtype"]) for given in recipe["input_types"]]

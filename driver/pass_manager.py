@@ -5,21 +5,30 @@ from __future__ import annotations
 from collections.abc import Iterable, Mapping
 from typing import Any
 
+from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.passes import ModulePass
 from xdsl.utils.exceptions import DiagnosticException
 
+from ..backends import backend_for
 from ..core.log import logger
+from ..core.targets import GpuTarget
 from ..core.targets.cpu import CpuTarget
 from ..dialects import settings
 from ..dialects.settings import STAGES, completed_stage
 from ..dialects.verification import verify
 from ..errors import InvalidModelError, OptionError, did_you_mean
-from .devices import gpu_target
+from ..runtime.kernel import KernelCode
+from ..runtime.model import Model
+from ..runtime.settings import RunSettings
+from .devices import target_for
 from .extensions import extended_context
+from .link.kernels import compile_kernels
+from .link.program import link_program, weights_for
 from .observer import Observer
 from .options import DECLARATIONS, RECORDED, Options, check_options
 from .passes import Step, parse_steps
+from .pipeline import PIPELINE, tuning_pass
 
 Pipeline = str | ModulePass | Iterable[str | ModulePass]
 """Passes as a user gives them: text, a pass, or a list of either."""
@@ -42,7 +51,7 @@ class PassManager:
         self.module = module
         self.observer = observer or Observer()
         self.verify_each = verify_each
-        self.context = extended_context()
+        self.context = CompilerContext.extended()
         self.options = _adopt_options(module, requested)
         self.pending = _check_insertions(inserted or {}, completed_stage(module))
         """The user's passes that have yet to run, by their place."""
@@ -52,10 +61,9 @@ class PassManager:
 
     def _tune_scheduled(self) -> None:
         """A module that comes with its schedules is tuned from them."""
-        from .pipeline import tuning_pass
-
         if (done := completed_stage(self.module)) == "schedule":
-            self.pending.setdefault("after:schedule", []).append(tuning_pass(self.options))
+            tuning = tuning_pass(self.options.for_pipeline())
+            self.pending.setdefault("after:schedule", []).append(tuning)
         elif STAGES.index(done) > STAGES.index("schedule"):
             logger.warning("the kernels are not tuned: the module is past the stage 'schedule'")
 
@@ -68,8 +76,6 @@ class PassManager:
 
     def run_through(self, last: str) -> None:
         """Runs the stages that the module has not completed, up to and including ``last``."""
-        from .pipeline import PIPELINE  # Imports every pass, which a lone pass does not need.
-
         done = completed_stage(self.module)
         self.run(self.pending.pop(f"after:{done}", []))
         for stage in STAGES[STAGES.index(done) + 1 : STAGES.index(last) + 1]:
@@ -77,7 +83,8 @@ class PassManager:
             if stage != "simplify":
                 settings.record_target(self.module, settings.cpu_target_of(self.module))
             if stage not in ("simplify", "layout") or is_plain_graph(self.module):
-                for step in PIPELINE[stage](self.options):
+                backend = backend_for(settings.target_of(self.module))
+                for step in PIPELINE[stage](self.options.for_pipeline(), backend):
                     self._apply(step, verify_result=self.verify_each)
             settings.record_stage(self.module, stage)
             self.run(self.pending.pop(f"after:{stage}", []))
@@ -98,6 +105,25 @@ class PassManager:
                 verify(self.module)
             except InvalidModelError as error:
                 raise InvalidModelError(f"after pass '{step.name}': {error}") from None
+
+
+class CompilerContext(Context):
+    """xDSL's context, and the ``Compiler`` of the passes that compile other modules."""
+
+    @staticmethod
+    def extended() -> CompilerContext:
+        return CompilerContext(**vars(extended_context()))
+
+    def lower(self, module: ModuleOp, stage: str, **options: Any) -> None:
+        PassManager(module, options).run_through(stage)
+
+    def compile(self, module: ModuleOp) -> Mapping[str, KernelCode]:
+        return compile_kernels(module).codes
+
+    def link(
+        self, module: ModuleOp, codes: Mapping[str, KernelCode], settings: RunSettings
+    ) -> Model:
+        return Model(link_program(module, codes, weights_for(module, self)), settings)
 
 
 def steps_of(pipeline: Pipeline) -> list[Step]:
@@ -187,9 +213,9 @@ def _adopt_options(module: ModuleOp, requested: Mapping[str, Any]) -> Options:
 
 def _adopt_gpu(module: ModuleOp, options: Options) -> None:
     old = settings.gpu_target_of(module)
-    new = gpu_target(options, old)
+    new = target if isinstance(target := target_for(options, old), GpuTarget) else None
     if new != old and STAGES.index(completed_stage(module)) >= STAGES.index("layout"):
-        was, wanted = (target.arch if target else "the CPU" for target in (old, new))
+        was, wanted = (x.arch if x else "the CPU" for x in (old, new))
         raise OptionError(f"the module was laid out for {was}, so it cannot go on for {wanted}")
     foreign, device = ("simd.kernel", "the CPU") if new else ("simt.kernel", "a GPU")
     if any(op.name == foreign for op in module.ops):

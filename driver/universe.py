@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 
@@ -22,14 +23,26 @@ def _stage_pass(pipeline: str) -> type[ModulePass]:
         name = pipeline
 
         def apply(self, ctx: Context, op: ModuleOp) -> None:
-            from .pass_manager import PassManager
+            from .pass_manager import PassManager  # xDSL loads this module in all of its tools.
 
             PassManager(op, {}).run(pipeline)
 
     return StagePass
 
 
+def _with_compiler(load: Callable[[], type[ModulePass]]) -> type[ModulePass]:
+    """The pass, with the context that Lamina's pass manager would give it."""
+
+    def apply(self: ModulePass, ctx: Context, op: ModuleOp) -> None:
+        from .pass_manager import CompilerContext
+
+        load().apply(self, CompilerContext(**vars(ctx)), op)
+
+    return type(load().__name__, (load(),), {"apply": apply, "__doc__": load().__doc__})
+
+
+_PASSES = {name: partial(_with_compiler, load) for name, load in our_passes().items()}
 UNIVERSE = Universe(
     all_dialects=our_dialects(),
-    all_passes=our_passes() | {name: partial(_stage_pass, name) for name in STAGE_PIPELINES},
+    all_passes=_PASSES | {name: partial(_stage_pass, name) for name in STAGE_PIPELINES},
 )

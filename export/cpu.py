@@ -5,7 +5,7 @@ from __future__ import annotations
 from functools import cache
 from typing import cast
 
-from ..core.targets.cpu import CpuTarget
+from ..core.targets import CpuTarget
 from ..errors import UnsupportedError
 from ..lowering.cpu.llvm import Kernel, compile_together
 from ..runtime.copy_kernel import copy_source
@@ -26,7 +26,7 @@ _PROCESSORS = {"x86_64": "x86_64|AMD64|amd64", "aarch64": "aarch64|arm64"}
 
 def cpu_files(project: Project) -> Files:
     program, options, names = project.program, project.options, project.kernel_names
-    target = program.target
+    target = cast(CpuTarget, program.target)
     if "linux" not in target.triple:
         raise UnsupportedError(
             f"a project runs on Linux, not {target.triple}: try "
@@ -44,7 +44,7 @@ def cpu_files(project: Project) -> Files:
         yield f"{stem}.ll", text
         yield f"{stem}.o", machine_code
     for symbol in project.hand_written:
-        yield f"hand_written/{names[symbol]}.o", program.kernels[symbol].code
+        yield f"hand_written/{names[symbol]}.o", cast(bytes, program.kernels[symbol].code)
 
     files = [name for name in names_in("cpu") if name != "CMakeLists.txt"]
     part = DevicePart(

@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from typing import NamedTuple, cast
 
+from ..core.targets import GpuTarget
 from ..lowering.gpu.generate import Kernel, emit_source
 from ..runtime.gpu.loaded_program import weights_read_by
 from ..runtime.program import Program, launches_in
@@ -31,8 +32,7 @@ _INCLUDE = re.compile(r"^[ \t]*#[ \t]*include\b.*\n", re.MULTILINE)
 
 def gpu_files(project: Project) -> Files:
     program, options = project.program, project.options
-    assert program.gpu is not None
-    device, arch = options.default_device, program.gpu.arch
+    device, arch = program.target.device, program.target.name
     platform = _PLATFORMS[device]
     sources = {stem + platform.suffix: text for stem, text in _kernel_sources(project).items()}
     yield from sources.items()
@@ -65,15 +65,14 @@ def gpu_files(project: Project) -> Files:
 
 def _kernel_sources(project: Project) -> dict[str, str]:
     program, names = project.program, project.kernel_names
-    assert program.gpu is not None
+    assert isinstance(program.target, GpuTarget)
     sources = {}
     for stem, symbols in project.kernel_files().items():
         kernels = {names[symbol]: cast(Kernel, project.generated[symbol]) for symbol in symbols}
         addresses = (render("project/kernel_address.cu", name=name) for name in kernels)
-        sources[stem] = "\n".join([emit_source(kernels, program.gpu), "".join(addresses)])
+        sources[stem] = "\n".join([emit_source(kernels, program.target), "".join(addresses)])
     for symbol in project.hand_written:
-        code, name = program.kernels[symbol].gpu, names[symbol]
-        assert code is not None
+        code, name = program.gpu_codes[symbol], names[symbol]
         source = code.kernel.source.replace(code.kernel.name, name)
         sources[f"hand_written/{name}"] = render(
             "project/hand_written.cu",

@@ -9,6 +9,7 @@ from typing import Any, cast
 import xxhash
 
 from ..core.log import logger
+from ..core.targets import GpuTarget
 from ..lowering.gpu.generate import Kernel, emit_source, shader_macro
 from ..runtime.gpu.hlsl import host
 from ..runtime.gpu.hlsl.host.model import MANIFEST_VERSION
@@ -24,8 +25,8 @@ from .templates import render
 
 
 def hlsl_files(project: Project) -> Files:
-    target, names = project.program.gpu, project.kernel_names
-    assert target is not None
+    target, names = project.program.target, project.kernel_names
+    assert isinstance(target, GpuTarget)
     if project.program.communicates:
         logger.warning("-fadd_allreduce has no effect: an HLSL project runs as one rank")
     shaders = {COPY: _shader(f"{COPY}.hlsl", copy_shader().name)}

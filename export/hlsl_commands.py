@@ -160,8 +160,7 @@ class Commands:
         yield from (dispatch, *afterwards)
 
     def _dispatch(self, launch: Launch, places: list[Any]) -> Json:
-        code = self._program.kernels[launch.kernel].gpu
-        assert code is not None
+        code = self._program.gpu_codes[launch.kernel]
         if code.kernel.checks_indices:
             places = [*places, ["status", len(self.checks) * STATUS_WORDS * _EXTENT_BYTES]]
             self.checks.append(launch.origin)

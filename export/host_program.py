@@ -46,7 +46,7 @@ def _kernels(project: Project) -> Lines:
     program = project.program
     extents = {x.kernel: len(x.extents) for x in launches_in(program.setup + program.steps)}
     for symbol, (inputs, _, dtypes) in project.operands.items():
-        name, code = project.kernel_names[symbol], program.kernels[symbol].gpu
+        name, code = project.kernel_names[symbol], program.gpu_codes.get(symbol)
         function = f"{name}_address" if code else name
         fields = [
             f".inputs = {inputs}",

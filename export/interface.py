@@ -77,14 +77,15 @@ def header(project: Project) -> str:
         *((f"outputs[{n}]", spec) for n, spec in enumerate(outputs)),
         *(("variable", _spec(variable)) for variable in program.variables),
     ]
+    is_on_host = program.target.device == "cpu"
     dims = [f"#define {prefix}_DIM_{name} {n}" for n, name in enumerate(names)]
     entry_points = "" if why_no_entry_points(program) else _declarations(project)
     return render(
         "project/library.h",
         name=project.name,
         NAME=prefix,
-        target=program.gpu.arch if program.gpu else f"{program.target.cpu} on Linux",
-        memory="the first GPU's memory" if program.gpu else "the host's memory",
+        target=program.target.name + " on Linux" * is_on_host,
+        memory="the host's memory" if is_on_host else "the first GPU's memory",
         signature="\n".join(_listed(place, spec) for place, spec in tensors),
         inputs=len(inputs),
         outputs=len(outputs),

@@ -10,18 +10,18 @@ from typing import NamedTuple, TypeAlias
 
 from xdsl.dialects.builtin import ModuleOp
 
+from ..backends import backend_for
+from ..backends.kernels import Kernel, blamed_on, kernels_of
 from ..core.dtypes import DType
 from ..core.index import Index
-from ..dialects import plan, simd
-from ..dialects.settings import cpu_target_of, gpu_target_of
+from ..dialects import plan
+from ..dialects.settings import target_of
 from ..driver.compilation import Compilation
-from ..driver.link.kernels import Code, Kernel, blamed_on, kernels_of
-from ..driver.link.program import link_program
+from ..driver.link.program import link_program, weights_for
 from ..driver.observer import Observer
 from ..driver.options import Options
-from ..errors import UnsupportedError
-from ..runtime.gpu_kernel import GpuCode
-from ..runtime.program import Program, launches_in
+from ..runtime.kernel import KernelCode
+from ..runtime.program import Program
 
 Chunk: TypeAlias = bytes | memoryview
 Content: TypeAlias = str | Chunk | list[Chunk]
@@ -53,11 +53,13 @@ class Project:
     def of(compilation: Compilation, name: str, observer: Observer) -> Project:
         manager = compilation.planned(observer)
         manager.run_through("loops")
-        module = manager.module
-        codes = {kernel.sym_name.data: _describe(kernel, module) for kernel in kernels_of(module)}
+        module, codes = manager.module, dict[str, KernelCode]()
+        for kernel in kernels_of(module):
+            with blamed_on(kernel):
+                codes[kernel.sym_name.data] = backend_for(target_of(module)).describe(kernel)
         observer.working_on("Linking the weights")
-        program = link_program(module, codes, cpu_target_of(module))
-        _require_standalone(program)
+        program = link_program(module, codes, weights_for(module, manager.context))
+        program.require_storable("a project cannot hold")
         return Project(name, manager.options, module, program)
 
     @cached_property
@@ -109,26 +111,3 @@ def library_name(folder: str) -> str:
     """What a project in a folder of this name is called."""
     name = identifier(folder).strip("_") or "model"
     return f"model_{name}" if name[0].isdigit() else name
-
-
-def _describe(kernel: Kernel, module: ModuleOp) -> Code:
-    with blamed_on(kernel):
-        if gpu := gpu_target_of(module):
-            from ..lowering.gpu.generate import Kernel as GpuKernelOp
-            from ..lowering.gpu.generate import generate_kernel
-
-            assert isinstance(kernel, GpuKernelOp)
-            return GpuCode(generate_kernel(kernel, gpu), b"", "")
-        from ..lowering.cpu.llvm import describe_kernel
-
-        assert isinstance(kernel, simd.KernelOp)
-        return describe_kernel(kernel, b"")
-
-
-def _require_standalone(program: Program) -> None:
-    for launch in launches_in(program.setup + program.steps):
-        if program.kernels[launch.kernel].callback is not None:
-            raise UnsupportedError(
-                f"{launch.origin}: its hand-written kernel is a function of this process, which "
-                "a project cannot hold: register C source instead"
-            )

@@ -130,8 +130,9 @@ class Statements:
         else:
             name, origin = self._project.kernel_names[launch.kernel], launch.origin
             sizes = self._project.operands[launch.kernel].sizes
-        fields = self._gpu_fields(launch) if self._program.gpu else _cpu_fields(launch)
-        if is_beside_last and not self._program.gpu:
+        is_on_host = self._program.target.device == "cpu"
+        fields = _cpu_fields(launch) if is_on_host else self._gpu_fields(launch)
+        if is_beside_last and is_on_host:
             fields.append(".beside_last = true")
         if launch.extents:
             fields.append(f"EXTENTS({', '.join(map(c.expression, launch.extents))})")
@@ -142,7 +143,7 @@ class Statements:
 
     def _gpu_fields(self, launch: Launch) -> list[str]:
         fields = [f".gpu = {launch.device}", f".stream = {launch.stream}"]
-        if not (code := self._program.kernels[launch.kernel].gpu):
+        if not (code := self._program.gpu_codes.get(launch.kernel)):
             return fields
         fields.append(f".grid = {c.braced(map(c.expression, code.kernel.grid))}")
         if code.kernel.checks_indices:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import cached_property
 from typing import Any, ClassVar, Generic, TypeAlias, TypeVar
@@ -12,7 +12,6 @@ from xdsl.ir import Data
 from xdsl.parser import Parser
 from xdsl.utils.exceptions import DiagnosticException, ParseError
 
-from ..autotune.records import Choice
 from ..core.dtypes import bytes_of
 from ..core.index import evaluate, free_names
 from ..dialects import te
@@ -21,17 +20,15 @@ from ..dialects.context import make_context
 from ..dialects.te.stage_graph import Stage, StageGraph, read_kernel, write_kernel
 from ..dialects.text import print_module
 from ..errors import InvalidModelError
-from ..runtime.gpu_kernel import GpuCode
 from ..runtime.kernel import KERNEL_SYMBOL, KernelCode
 
 Entry = TypeVar("Entry")
 """The schedule of one stage."""
 
 Schedule: TypeAlias = tuple[Any, ...]
-Code: TypeAlias = KernelCode | GpuCode
 
 
-class Space(ABC, Generic[Entry]):
+class SearchSpace(ABC, Generic[Entry]):
     """The schedules of one kernel. A schedule has an entry for each stage that takes one."""
 
     attribute: ClassVar[type[Data[Any]]]
@@ -72,7 +69,7 @@ class Space(ABC, Generic[Entry]):
         """A rough time, which is good for ranking and for no more."""
 
     @abstractmethod
-    def compile(self, schedule: tuple[Entry, ...]) -> Code: ...
+    def compile(self, schedule: tuple[Entry, ...]) -> KernelCode: ...
 
     def neighbours(self, schedule: tuple[Entry, ...]) -> dict[tuple[Entry, ...], str]:
         """The valid changes."""
@@ -116,10 +113,10 @@ class Space(ABC, Generic[Entry]):
         self.attach(kernel := self.kernel.clone(), schedule)
         return kernel
 
-    def encode(self, schedule: tuple[Entry, ...]) -> Choice:
+    def encode(self, schedule: tuple[Entry, ...]) -> tuple[str, ...]:
         return tuple(str(self.attribute(entry)) for entry in schedule)
 
-    def decode(self, choice: Choice | None) -> tuple[Entry, ...]:
+    def decode(self, choice: Sequence[str] | None) -> tuple[Entry, ...]:
         """Trusts nothing: the text may come from another machine."""
         if choice is None:
             return self.start
@@ -128,7 +125,7 @@ class Space(ABC, Generic[Entry]):
             self.verify(schedule)
         return schedule
 
-    def parse(self, choice: Choice) -> tuple[Entry, ...]:
+    def parse(self, choice: Sequence[str]) -> tuple[Entry, ...]:
         with _refusing():
             require(len(choice) == len(self.start), f"it needs {len(self.start)} entries")
             parsed = [Parser(make_context(), text).parse_attribute() for text in choice]

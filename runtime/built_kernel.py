@@ -70,12 +70,12 @@ class BuiltKernel:
         return {name: _carrier(name, symbols[name]) for name in self._extents}
 
     def _destination(self, spec: TensorSpec, value: Any) -> Any:
-        gpu = self.model._build.program.gpu
+        device = self.model._build.program.target.device
         place = value.__dlpack_device__() if hasattr(value, "__dlpack_device__") else None
-        if gpu and place and place[0] != dlpack.CPU:
+        if device != "cpu" and place and place[0] != dlpack.CPU:
             from .gpu.array import writable_gpu_output
 
-            array = writable_gpu_output(gpu.device, spec, value)
+            array = writable_gpu_output(device, spec, value)
         else:
             array = _writable_host_output(spec, value)
         if array.dtype != spec.dtype:
@@ -84,7 +84,7 @@ class BuiltKernel:
 
     def _writes_directly(self, outputs: Sequence[np.ndarray], inputs: Sequence[Any]) -> bool:
         """Otherwise the results are copied, so any strides and any overlap will do."""
-        if self.model._build.program.gpu or WINDOW.tuner is not None:
+        if self.model._build.program.target.device != "cpu" or WINDOW.tuner is not None:
             return False
         return all(
             x.flags.c_contiguous

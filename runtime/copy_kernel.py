@@ -5,6 +5,7 @@ from __future__ import annotations
 from functools import cache
 
 from ..core.index import Index, ceildiv
+from ..core.targets import Target
 from ..core.targets.cpu import CpuTarget
 from .kernel import KERNEL_SYMBOL
 from .program import Kernel, Launch, Place
@@ -47,8 +48,8 @@ def copy_source(symbol: str) -> str:
 
 
 @cache
-def copy_kernel(target: CpuTarget) -> Kernel:
-    return Kernel(assemble(_SOURCE, target))
+def copy_kernel(target: Target) -> Kernel:
+    return Kernel(assemble(_SOURCE, target) if isinstance(target, CpuTarget) else None)
 
 
 def copy_launch(source: Place, destination: Place, size: Index, *, repeat: bool = False) -> Launch:

@@ -1,17 +1,23 @@
-"""Picks what runs a program. A GPU's runtime is imported only for a program that needs it."""
+"""Picks what runs a program. A device's runtime is imported only when a program needs it."""
 
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
+from pkgutil import resolve_name
 from typing import Any, Protocol
 
-from ..core.targets.gpu import GpuTarget
-from ..errors import DeviceError
-from .cpu.executor import CpuExecutor
+from ..core.targets import Target
 from .program import Program
 from .settings import RunSettings
 from .state import Store
 from .timing import Timings
+
+EXECUTORS = {
+    "cpu": "cpu.executor:CpuExecutor",
+    "cuda": "gpu.executor:GpuExecutor",
+    "rocm": "gpu.executor:GpuExecutor",
+    "hlsl": "gpu.executor:GpuExecutor",
+}
 
 
 class Executor(Protocol):
@@ -42,24 +48,13 @@ class Executor(Protocol):
 
 
 def make_executor(program: Program, settings: RunSettings) -> Executor:
-    if program.gpu is None:
-        return CpuExecutor(program, settings)
-    from .gpu.executor import GpuExecutor
-
-    return GpuExecutor(program, settings)
+    return _executor_class(program.target)(program, settings)
 
 
-def why_not_runnable(program: Program) -> str | None:
-    if program.gpu is None:
-        return program.target.why_not_runnable()
-    return why_no_gpu(program.gpu, program.devices)
+def why_not_runnable(target: Target, devices: int = 1) -> str | None:
+    """Why this process cannot run code for so many of ``target``, if it cannot."""
+    return _executor_class(target).why_not_runnable(target, devices)
 
 
-def why_no_gpu(target: GpuTarget, count: int) -> str | None:
-    from .gpu.device import usable_devices
-
-    try:
-        usable_devices(target, count)
-    except DeviceError as error:
-        return str(error)
-    return None
+def _executor_class(target: Target) -> Any:
+    return resolve_name(f"{__package__}.{EXECUTORS[target.device]}")

@@ -71,8 +71,8 @@ class GpuCode:
     """A compiled kernel. Linking adds what it knows of the buffers."""
 
     kernel: GpuKernel
-    cubin: bytes
-    ptx: str
+    cubin: bytes = b""
+    ptx: str = ""
     """Both are empty for ROCm and HLSL, whose source is compiled when it is loaded."""
     inputs: int = 0
     buffer_bytes: tuple[Index, ...] = ()

@@ -2,9 +2,12 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
+from typing import TypeAlias
 
 from ..core.index import Index
+from .gpu_kernel import GpuCode
 
 KERNEL_SYMBOL = "kernel"
 """``i32 kernel(ptr buffers, ptr extents, ptr scratch, i64 first_task, i64 last_task)``.
@@ -19,16 +22,21 @@ INDEX_OUT_OF_RANGE = 1
 
 MIN_SCRATCH_BYTES = 64
 
+Callback: TypeAlias = Callable[..., int]
+"""A ctypes function in place of an object file. It exists only in this process."""
+
 
 @dataclass(frozen=True)
-class KernelCode:
+class CpuCode:
+    code: bytes | Callback
     """An object file that exports ``KERNEL_SYMBOL``. It may call the C library's maths."""
-
-    code: bytes
     extents: tuple[str, ...]
     """The symbolic dimensions that the kernel takes, in order."""
-    tasks: Index
-    scratch_bytes: Index
-    flops: Index
+    tasks: Index = 1
+    scratch_bytes: Index = 0
+    flops: Index = 0
     text: str = field(default="", compare=False)
     """As ``Kernel.text``."""
+
+
+KernelCode: TypeAlias = CpuCode | GpuCode

@@ -13,7 +13,7 @@ from .program import Kernel, Launch, Place, Program, map_steps
 
 def launch_of(
     name: str,
-    code: KernelCode | GpuCode,
+    code: KernelCode,
     buffers: tuple[Place, ...],
     inputs: int,
     buffer_bytes: Sequence[Index],
@@ -24,11 +24,11 @@ def launch_of(
     return _kernel(code), _fitted(Launch(name, buffers, (), 1), code)
 
 
-def with_codes(program: Program, codes: Mapping[str, KernelCode | GpuCode]) -> Program:
+def with_codes(program: Program, codes: Mapping[str, KernelCode]) -> Program:
     """The same plan, with other code for some of its generated kernels."""
     kernels = dict(program.kernels)
     for name, code in codes.items():
-        if isinstance(code, GpuCode) and (old := kernels[name].gpu):
+        if isinstance(code, GpuCode) and (old := program.gpu_codes.get(name)):
             code = replace(code, inputs=old.inputs, buffer_bytes=old.buffer_bytes)
         kernels[name] = _kernel(code)
 
@@ -40,13 +40,11 @@ def with_codes(program: Program, codes: Mapping[str, KernelCode | GpuCode]) -> P
     return replace(program, kernels=kernels, steps=steps, setup=setup)
 
 
-def _kernel(code: KernelCode | GpuCode) -> Kernel:
-    if isinstance(code, GpuCode):
-        return Kernel(b"", gpu=code, text=code.text)
-    return Kernel(code.code, text=code.text)
+def _kernel(code: KernelCode) -> Kernel:
+    return Kernel(code if isinstance(code, GpuCode) else code.code, text=code.text)
 
 
-def _fitted(launch: Launch, code: KernelCode | GpuCode) -> Launch:
+def _fitted(launch: Launch, code: KernelCode) -> Launch:
     if isinstance(code, GpuCode):
         extents = tuple(map(symbol, code.kernel.extents))
         return replace(launch, extents=extents, flops=code.kernel.flops)

@@ -142,7 +142,7 @@ class Model:
         recompile: Callable[[Any], Model] | None,
         *,
         specialise: Callable[[Facts], Model] | None = None,
-        retune: Callable[[], Model | None] | None = None,
+        retune: Callable[[], Build | None] | None = None,
         origin: Callable[[], Origin] | None = None,
         cache_hits: int = 0,
         cache_misses: int = 0,

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections import OrderedDict, defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any, TypeAlias, TypeVar
+from typing import Any, TypeAlias, TypeVar
 
 from ..core.guards import BrokenGuardError
 from ..core.index import evaluate
@@ -17,9 +17,6 @@ from .specialisations import Specialisations
 from .state import State, without_values
 from .tuning_window import WINDOW
 from .written_inputs import is_written
-
-if TYPE_CHECKING:
-    from .model import Model
 
 Shapes: TypeAlias = tuple[tuple[int, ...], ...]
 T = TypeVar("T")
@@ -35,13 +32,14 @@ class Build:
         program = replace(program, variables=without_values(program.variables))
         self.program, self.settings = program, settings
         # A model for another machine can still be saved, so only running it fails.
-        self._executor = None if why_not_runnable(program) else make_executor(program, settings)
+        is_foreign = why_not_runnable(program.target, program.devices)
+        self._executor = None if is_foreign else make_executor(program, settings)
         self.input_types = {spec.name: spec.dtype for spec in program.signature.inputs}
         self.written = any(is_written(spec.name) for spec in program.signature.outputs)
         self.calls: OrderedDict[Shapes, tuple[Executor, Any]] = OrderedDict()
         self.specialisations: Specialisations[Build] | None = None
         self.arena_bytes = evaluate(program.arena_bytes, defaultdict(lambda: 1))
-        self.retune: Callable[[], Model | None] | None = None
+        self.retune: Callable[[], Build | None] | None = None
         """Measures the choices that precede kernels, and compiles again if one has changed."""
         self.origin: Callable[[], Origin] | None = None
         self.cache_hits = self.cache_misses = 0

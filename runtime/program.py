@@ -12,9 +12,10 @@ import numpy as np
 
 from ..core.dtypes import DType
 from ..core.index import Index, evaluate
-from ..core.targets.cpu import CpuTarget
-from ..core.targets.gpu import GpuTarget
+from ..core.targets import Target
+from ..errors import UnsupportedError
 from .gpu_kernel import GpuCode
+from .kernel import Callback
 from .signature import Signature
 from .system.memory import Memory
 from .system.spool import Spool
@@ -44,15 +45,9 @@ class Place(NamedTuple):
 
 @dataclass(frozen=True)
 class Kernel:
-    """Code that is called as ``KERNEL_SYMBOL`` describes."""
-
-    code: bytes
-    """An object file, or nothing if ``callback`` stands in for it."""
+    code: bytes | Callback | GpuCode | None
+    """Nothing, for what the executor does itself: an all-reduce, or a copy on a GPU."""
     is_hand_written: bool = False
-    callback: Any = None
-    """A ctypes function. It exists only in this process, so it cannot be saved."""
-    gpu: GpuCode | None = None
-    """What stands in for ``code`` on a GPU. The driver copies, so the copy kernel has neither."""
     text: str = ""
     """The scheduled ``te.kernel`` that it came from, if any, so that it can be tuned again."""
 
@@ -223,7 +218,7 @@ class Origin(NamedTuple):
 
 @dataclass(frozen=True)
 class Program:
-    target: CpuTarget
+    target: Target
     signature: Signature
     kernels: Mapping[str, Kernel]
     weights: Memory
@@ -232,8 +227,6 @@ class Program:
     setup: tuple[Step, ...] = ()
     """Runs once, when the program is loaded."""
     state_bytes: int = 0
-    gpu: GpuTarget | None = None
-    """If there is one, it runs every launch, and ``target`` does not matter."""
     devices: int = 1
     variables: tuple[Variable, ...] = ()
     origin: Origin | None = None
@@ -251,6 +244,18 @@ class Program:
     @property
     def launches(self) -> list[Launch]:
         return launches_in(self.steps)
+
+    @cached_property
+    def gpu_codes(self) -> dict[str, GpuCode]:
+        return {name: x.code for name, x in self.kernels.items() if isinstance(x.code, GpuCode)}
+
+    def require_storable(self, action: str) -> None:
+        for launch in launches_in(self.setup + self.steps):
+            if callable(self.kernels[launch.kernel].code):
+                raise UnsupportedError(
+                    f"{action} {launch.origin}: its hand-written kernel is a function of this "
+                    "process; register C source instead"
+                )
 
     @cached_property
     def regions(self) -> int:

@@ -35,6 +35,10 @@ class TuningWindow:
 
     def __init__(self) -> None:
         self.start, self.stop = DEFAULT_RANGE
+        self.kernels = self.layout = False
+        """What is tuned."""
+        self.steps = 8
+        """Fewer trials than a compilation makes, since a call waits for them."""
         self._lock = threading.Lock()
         self.reset(None)
 

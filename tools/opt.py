@@ -16,12 +16,13 @@ from typing import Any
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.passes import get_pass_option_infos
 
+from ..backends import DEVICES
 from ..core.garbage import rare_collections
 from ..dialects.settings import STAGES
 from ..dialects.text import print_module, save_module
 from ..driver.extensions import registry
 from ..driver.idle_options import warn_of_idle_options
-from ..driver.listing import DEVICE_OF_LANGUAGE, list_code
+from ..driver.listing import list_code
 from ..driver.observer import Observer, Observers
 from ..driver.options import names_in
 from ..driver.pass_manager import PassManager
@@ -38,7 +39,8 @@ from .instruments import ALL, IrDumps, Statistics, Timer
 from .remarks import remarks_to
 from .reproducer import reproducing_crashes
 
-_TARGETS = ("mlir", *DEVICE_OF_LANGUAGE)
+_DEVICE_OF_FORM = {form: name for name, device in DEVICES.items() for form in device.forms}
+_TARGETS = ("mlir", *_DEVICE_OF_FORM)
 _SEPARATOR = "// -----\n"
 
 
@@ -70,7 +72,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         line.error("--split-input-file prints to standard output, so it takes no -o")
     if arguments.html and (arguments.split_input_file or arguments.list_passes):
         line.error("--html reports on one module, so not with --split-input-file or --list-passes")
-    if (device := DEVICE_OF_LANGUAGE.get(arguments.target, "cpu")) != "cpu":
+    if (device := _DEVICE_OF_FORM.get(arguments.target, "cpu")) != "cpu":
         arguments.options.setdefault("default_device", device)
     return run_tool(_list_passes if arguments.list_passes else _process, arguments)
 

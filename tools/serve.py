@@ -75,7 +75,7 @@ async def _serve(arguments: Namespace, token: str) -> None:
     present = machines()
     device = arguments.device
     if device == "auto":
-        device = next((machine.gpu.device for machine in present if machine.gpu), "cpu")
+        device = present[min(1, len(present) - 1)].target.device  # The first GPU, or else the CPU.
     sizes = arguments.max_request_kb << 10, arguments.max_queue
     limits = Limits(*sizes, arguments.job_seconds, arguments.job_memory_mb << 20)
     runner, stop = Server(_JOBS, device, limits, token).runner(), asyncio.Event()

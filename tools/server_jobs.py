@@ -15,9 +15,8 @@ from ..dialects.settings import gpu_target_of
 from ..driver.listing import list_code
 from ..driver.pass_manager import PassManager
 from ..errors import InvalidModelError
-from ..lowering.gpu import generate_kernel, kernels_of
+from ..lowering.gpu.generate import Kernel, generate_kernel
 
-_LANGUAGES = {"cpu": "llvm", "cuda": "cuda", "rocm": "hip"}
 _FORM = '- einstein_v2("...", input_dict={"input0": {"dtype": "float32", "shape": [4, 8]}})'
 
 
@@ -31,14 +30,14 @@ def do_job(job: dict[str, Any], seconds: int) -> Any:
         options["kernel_tuning_seconds"] = max(int(SEARCH_SHARE * seconds), 1)
     manager = PassManager(te.to_module(te.placeholders_of([output]), [output]), options)
     manager.run_through("schedule")
-    return _launch_comments(manager.module) + list_code(manager, _LANGUAGES[job["device"]])
+    return _launch_comments(manager.module) + list_code(manager)
 
 
 def _launch_comments(module: ModuleOp) -> str:
     """Each GPU kernel's grid and block, as Antares writes them."""
     lines = []
     if gpu := gpu_target_of(module):
-        for kernel in kernels_of(module):
+        for kernel in (x for x in module.ops if isinstance(x, Kernel)):
             launch = generate_kernel(kernel, gpu).description()
             lines.append(f"// lamina_{kernel.sym_name.data}: {launch['shared_bytes']} shared bytes")
             lines += (f"// [thread_extent] {x} = {launch[x]}" for x in launch if "Idx." in x)

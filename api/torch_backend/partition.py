@@ -86,7 +86,8 @@ class Partition:
         ]
         arrays += [np.empty((symbols[name], 0), BOOL) for name in self._unbound]
         placements, own = self._placements(*symbols.values()), dict[int, Any]()
-        if model._build.program.gpu or WINDOW.tuner or model.stats.library_kernels:
+        is_on_host = model._build.program.target.device == "cpu"
+        if not is_on_host or WINDOW.tuner or model.stats.library_kernels:
             outputs = model.run(dict(zip(self._names, arrays, strict=True)))
         else:  # Unconverted, which would copy each weight that a mapped file leaves unaligned.
             own = {n: placements[n].ordered() for n in self._visible}

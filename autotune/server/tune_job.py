@@ -12,6 +12,7 @@ from ...core.targets.cpu import CpuTarget
 from ...dialects import te
 from ...dialects.text import parse_module
 from ...errors import DeviceError, InvalidModelError
+from ...lowering.search_space import SearchSpace
 from ...runtime.gpu.device import first_devices
 from ...runtime.settings import RunSettings
 from ..benchmark import MeasureContext
@@ -19,8 +20,7 @@ from ..machine import Machine
 from ..records import Budget, Records
 from ..search import Search
 from ..session import recorded, tune_one
-from ..spaces import Space, space_of
-from ..workload import TRIAL_SIZES, Usage, Workload
+from ..workload import TRIAL_SIZES, Usage, Workload, space_of
 from .child import RefusalError
 
 SEARCH_SHARE = 0.6
@@ -33,10 +33,10 @@ def machines(threads: int = 0) -> list[Machine]:
     """What this computer can measure: its CPU, on that many threads if it has them, and its GPU."""
     host = CpuTarget.host()
     settings = RunSettings(thread_num_per_node=min(threads, Machine(host).threads))
-    found = [Machine(host, None, settings)]
+    found = [Machine(host, settings)]
     for device in ("cuda", "rocm"):
         with suppress(DeviceError):
-            found.append(Machine(host, first_devices(1, device)[0].best_target()))
+            found.append(Machine(first_devices(1, device)[0].best_target()))
     return found
 
 
@@ -96,7 +96,7 @@ def _budget(entry: Any) -> Budget:
             raise _malformed("a budget of steps and seconds")
 
 
-def _usage(entry: Any, space: Space[Any]) -> Usage:
+def _usage(entry: Any, space: SearchSpace[Any]) -> Usage:
     def binds_all(sizes: Any) -> bool:
         is_complete = isinstance(sizes, dict) and sorted(sizes) == space.symbolic_dimensions
         return is_complete and all(isinstance(size, int) and size > 0 for size in sizes.values())

@@ -33,5 +33,5 @@ def building(op: plan.HandWrittenOp, *, for_gpu: bool) -> Iterator[tuple[Registe
 
 
 def dimensions_of(node: Node) -> list[str]:
-    """The open ones, in the order in which the kernel takes them."""
+    """The symbolic ones, in the order in which the kernel takes them."""
     return sorted(free_names(*(n for spec in node.inputs + node.outputs for n in spec.extents)))

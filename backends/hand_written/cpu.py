@@ -21,8 +21,7 @@ from ...core.targets.cpu import CpuTarget
 from ...dialects import plan
 from ...errors import LaminaError
 from ...runtime.callbacks import Body, as_callback
-from ...runtime.kernel import KERNEL_SYMBOL
-from ...runtime.program import Kernel
+from ...runtime.kernel import KERNEL_SYMBOL, CpuCode
 from ...runtime.registry import Node
 from ...runtime.system.memory import address_of
 from .building import building, dimensions_of
@@ -43,18 +42,18 @@ int {entry}(void **buffers, long long *extents, void *scratch, long long first, 
 """
 
 
-def build_for_cpu(op: plan.HandWrittenOp, target: CpuTarget) -> tuple[Kernel, tuple[Index, ...]]:
-    """The kernel, and the extents to launch it with."""
+def build_for_cpu(op: plan.HandWrittenOp, target: CpuTarget) -> tuple[CpuCode, tuple[Index, ...]]:
+    """The code, and the extents to launch it with."""
     with building(op, for_gpu=False) as (entry, node):
         buffers, symbols = node.inputs + node.outputs, dimensions_of(node)
         function = entry.kernel(node) if isinstance(entry.kernel, type) else entry.kernel
         if isinstance(function, str):
-            kernel = Kernel(_compile_c(function, len(buffers), len(symbols), target), True)
+            code = _compile_c(function, len(buffers), len(symbols), target)
         else:
             is_c = hasattr(function, "argtypes")
             body = _adapt_c(function, node, symbols) if is_c else _adapt_python(function, node)
-            kernel = Kernel(b"", True, as_callback(body, buffers, symbols))
-    return kernel, tuple(map(symbol, symbols))
+            code = as_callback(body, buffers, symbols)
+    return CpuCode(code, tuple(symbols)), tuple(map(symbol, symbols))
 
 
 def _adapt_python(function: Callable[..., Any], node: Node) -> Body:

@@ -5,14 +5,13 @@ from __future__ import annotations
 import re
 from typing import Any
 
-from ...core.index import Expr, Index, ceildiv, product, symbol
+from ...core.index import Expr, Index, ceildiv, product
 from ...core.targets.gpu import GpuTarget
-from ...dialects import plan
 from ...errors import LaminaError
-from ...runtime.gpu_kernel import GpuCode, GpuKernel
+from ...lowering.gpu.source.languages import LANGUAGES
+from ...runtime.gpu_kernel import GpuKernel
 from ...runtime.registry import Node, RegisteredKernel
-from ..gpu_kernels import compile_gpu_code, gpu_kernel_key, read_gpu_code
-from .building import building, dimensions_of
+from .building import dimensions_of
 
 _DEFAULT_BLOCK = 256
 _ENTRY = "lamina_entry"
@@ -33,18 +32,7 @@ extern "C" __global__ void __launch_bounds__({threads}) {entry}({parameters}) {{
 """
 
 
-def build_for_gpu(op: plan.HandWrittenOp, target: GpuTarget) -> tuple[GpuCode, tuple[Index, ...]]:
-    """The code, and the extents to launch it with."""
-    with building(op, for_gpu=True) as (entry, node):
-        kernel = _adapt(entry, node, target)
-        key = gpu_kernel_key(repr(kernel), target)
-        code = read_gpu_code(key, target) or compile_gpu_code(key, kernel, target)
-    return code, (product(node.outputs[0].extents), *map(symbol, kernel.extents[1:]))
-
-
-def _adapt(entry: RegisteredKernel, node: Node, target: GpuTarget) -> GpuKernel:
-    from ...lowering.gpu.source.languages import LANGUAGES  # Which a CPU model does without.
-
+def adapted(entry: RegisteredKernel, node: Node, target: GpuTarget) -> GpuKernel:
     source = LANGUAGES[target.device].preamble + _LAUNCH_BOUNDS.sub("", entry.kernel)
     if not (definitions := _DEFINITION.findall(source)):
         raise LaminaError("the source defines no '__global__ void' function")

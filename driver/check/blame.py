@@ -11,13 +11,14 @@ import numpy as np
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.passes import ModulePass
 
-from ...api.models import interpret
 from ...core.accuracy import relative_error, tolerance
 from ...dialects import te
 from ...dialects.entry import function_signature, main_function
 from ...errors import LaminaError
+from ...runtime.system.float_state import default_float_state
 from ...runtime.written_inputs import returned
 from ..compilation import Compilation
+from ..interpretation import interpret_source
 from ..observer import Observer
 from ..options import LEVELS
 from ..pass_manager import PassManager
@@ -58,10 +59,11 @@ def _reference(compilation: Compilation) -> ModuleOp:
     return module
 
 
+@default_float_state()
 def _outputs(module: ModuleOp, feeds: Mapping[str, Any]) -> dict[str, np.ndarray]:
     signature = function_signature(main_function(module))
     names = (spec.name for spec in returned(signature, signature.outputs))
-    return dict(zip(names, interpret(module, feeds), strict=True))
+    return dict(zip(names, interpret_source(module, feeds), strict=True))
 
 
 @dataclass(frozen=True)

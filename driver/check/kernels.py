@@ -19,16 +19,13 @@ from ...dialects.common.syntax import node_name
 from ...dialects.entry import main_function
 from ...dialects.interpreter import RULES, Interpreter, interpret_module
 from ...dialects.nn.regions import yielded
-from ...dialects.settings import cpu_target_of, gpu_target_of
+from ...dialects.settings import target_of
 from ...errors import LaminaError
 from ...passes.nn.constness import ancestors
-from ...runtime.executors import make_executor
-from ...runtime.program import Place, Program, Region
-from ...runtime.settings import RunSettings
-from ...runtime.signature import Signature, TensorSpec
-from ...runtime.system.memory import Memory
-from ..link.kernels import Code, compile_kernels
-from ..link.program import link_kernel
+from ...runtime.kernel import KernelCode
+from ...runtime.kernel_runner import KernelRunner
+from ...runtime.signature import TensorSpec
+from ..link.kernels import compile_kernels
 
 Arrays = Sequence[np.ndarray]
 Call = te.CallOp | plan.KernelWorkOp
@@ -89,7 +86,7 @@ class Trial:
         expected: dict[str, deque[Arrays]] = defaultdict(deque)
         for call, arrays in self._calls(graph):
             expected[_key(call)].append(arrays)
-        codes, wrong = compile_kernels(planned, cpu_target_of(planned)).codes, list[Call]()
+        codes, wrong = compile_kernels(planned).codes, list[Call]()
 
         def launch(run: Interpreter, op: plan.KernelWorkOp, *buffers: np.ndarray) -> Arrays:
             if (code := codes.get(op.callee.string_value())) is None:
@@ -120,21 +117,12 @@ class Trial:
 
 
 def _run_alone(
-    op: plan.KernelWorkOp, code: Code, inputs: Arrays, symbols: Mapping[str, int]
+    op: plan.KernelWorkOp, code: KernelCode, inputs: Arrays, symbols: Mapping[str, int]
 ) -> Arrays:
-    def specs(buffers: Sequence[SSAValue]) -> tuple[TensorSpec, ...]:
-        layouts = enumerate(map(plan.layout_of, buffers))
-        return tuple(TensorSpec(str(n), concrete(x, symbols), dtype) for n, (x, dtype) in layouts)
-
-    places = tuple(Place(Region.FIRST_ARGUMENT + n) for n in range(len(op.operands)))
-    kernel, launch = link_kernel(op, code, places)
-    signature = Signature(specs(op.inputs), specs(op.outputs))
-    kernels, steps = {launch.kernel: kernel}, ((launch,),)
-    program = Program(
-        cpu_target_of(op), signature, kernels, Memory(0), steps, 0, gpu=gpu_target_of(op)
-    )
-    backend = make_executor(program, RunSettings())
-    return backend.run(backend.prepare(symbols), [np.array(x, order="C") for x in inputs])
+    name, layouts = op.callee.string_value(), map(plan.layout_of, op.outputs)
+    specs = [TensorSpec(name, concrete(shape, symbols), dtype) for shape, dtype in layouts]
+    arrays = [np.array(x, order="C") for x in inputs]
+    return KernelRunner(target_of(op), symbols).outputs(name, code, arrays, specs)
 
 
 def _key(op: Call) -> str:

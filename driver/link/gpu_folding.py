@@ -8,15 +8,16 @@ from xdsl.ir import Block
 
 from ...dialects.entry import make_main
 from ...dialects.nn.regions import yielded
+from ...runtime.settings import RunSettings
+from ..compiler import Compiler
 
 
-def fold_on_gpu(block: Block, device: str) -> np.ndarray:
+def fold_on_gpu(compiler: Compiler, device: str, block: Block) -> np.ndarray:
     """Compiles the block as a model with no inputs. Equal layers meet in the kernel cache."""
-    from ...api.models import compile  # Which links, and so imports this module.
-
     (value,), end, region = yielded(block), block.last_op, block.parent
     assert end is not None and region is not None
     block.erase_op(end)
     module = ModuleOp([make_main(region.detach_block(block), [], [("value", value)])])
-    model = compile(module, device=device, const_folding_backend="", exc_mode="no_sink")
+    compiler.lower(module, "plan", default_device=device, const_folding_backend="")
+    model = compiler.link(module, compiler.compile(module), RunSettings(exc_mode="no_sink"))
     return model._evaluate({})[0]

@@ -22,7 +22,6 @@ from ...runtime.program import Program
 from ...runtime.settings import RunSettings
 from ...runtime.system.cache import Store, make_key
 from ...runtime.system.files import protect
-from ..sources.conversion import converter_versions
 
 _SUFFIX, _LIST_SUFFIX = ".lamina", ".records"
 _CHUNK_BYTES = 1 << 19  # Stays in the L2 cache between being read and being hashed.
@@ -92,8 +91,7 @@ class CachedModel:
 
     @staticmethod
     def of(contents: Contents, how: Mapping[str, Any], hardware: str) -> CachedModel:
-        converters = converter_versions(contents.format)
-        key = make_key(contents.digests, contents.format, converters, how)
+        key = make_key(contents.digests, contents.format, how)
         return CachedModel(contents, key, Records(hardware))
 
     def load(self) -> Program | None:

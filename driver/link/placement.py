@@ -15,7 +15,7 @@ def place_on_gpus(program: Program, count: int) -> Program:
     """
 
     def traffic(launch: Launch) -> int:
-        code = program.kernels[launch.kernel].gpu
+        code = program.gpu_codes.get(launch.kernel)
         return 1 + (sum(map(estimate, code.buffer_bytes)) if code else 0)
 
     if count == 1:

@@ -11,25 +11,24 @@ from xdsl.dialects import func
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Block, Operation, SSAValue
 
-from ...backends.hand_written.cpu import build_for_cpu
-from ...backends.hand_written.gpu import build_for_gpu
+from ...backends import backend_for
 from ...core.dtypes import bytes_of
 from ...core.index import Index, as_atom, evaluate, free_names, product
 from ...core.shapes import concrete
-from ...core.targets.cpu import CpuTarget
+from ...core.targets import GpuTarget
 from ...core.targets.gpu import DEFAULT_ARCHS
 from ...dialects import nn, plan
 from ...dialects.common.diagnostics import place_of
 from ...dialects.common.syntax import node_name
 from ...dialects.entry import function_signature, main_function
 from ...dialects.nn.regions import yielded
-from ...dialects.settings import gpu_target_of, recorded_options
+from ...dialects.settings import recorded_options, target_of
 from ...dialects.state import first_value
 from ...dialects.verification import verify_measures
 from ...errors import InvalidModelError, UnsupportedError
 from ...runtime.copy_kernel import BLOCK_BYTES, COPY_KERNEL, copy_kernel, copy_launch
+from ...runtime.kernel import KernelCode
 from ...runtime.launches import launch_of
-from ...runtime.model import Model
 from ...runtime.program import (
     ALL_REDUCE,
     Branch,
@@ -47,66 +46,38 @@ from ...runtime.program import (
     Variable,
     launches_in,
 )
-from ...runtime.settings import RunSettings
 from ...runtime.signature import Signature
 from ...runtime.system.memory import Memory, aligned
-from ..devices import gpu_count
+from ..compiler import Compiler
+from ..devices import device_count
 from .gpu_folding import fold_on_gpu
-from .kernels import Code
 from .placement import place_on_gpus
 from .weights import Weights
 
 
-def link(
-    module: ModuleOp,
-    codes: Mapping[str, Code],
-    target: CpuTarget,
-    settings: RunSettings | None = None,
-) -> Model:
-    """``module`` must have been through ``plan-build``, and ``codes`` holds its kernels by name."""
-    return Model(link_program(module, codes, target), settings or RunSettings())
-
-
-def weights_for(module: ModuleOp, on_loan: Collection[str] | None = None) -> Weights:
-    folder = recorded_options(module).get("const_folding_backend")
-    if folder in DEFAULT_ARCHS:
-        return Weights(partial(fold_on_gpu, device=folder), on_loan)
+def weights_for(
+    module: ModuleOp, compiler: Compiler, on_loan: Collection[str] | None = None
+) -> Weights:
+    device = recorded_options(module).get("const_folding_backend")
+    if device in DEFAULT_ARCHS:
+        return Weights(partial(fold_on_gpu, compiler, device), on_loan)
     return Weights(on_loan=on_loan)
 
 
-def link_program(
-    module: ModuleOp, codes: Mapping[str, Code], target: CpuTarget, weights: Weights | None = None
-) -> Program:
-    program = _Linker(module, codes, target, weights or weights_for(module)).program()
-    if program.gpu:
-        asked = recorded_options(module).get("num_non_cpu", 1)
-        program = place_on_gpus(program, gpu_count(program.gpu, asked))
-    return program
-
-
-def link_kernel(
-    op: plan.KernelWorkOp, code: Code, buffers: tuple[Place, ...]
-) -> tuple[Kernel, Launch]:
-    sizes = list(map(plan.bytes_of, op.operands))
-    kernel, launch = launch_of(op.callee.string_value(), code, buffers, len(op.inputs), sizes)
-    return kernel, replace(launch, nodes=_nodes_of(op))
-
-
-def _nodes_of(op: plan.KernelWorkOp) -> tuple[str, ...]:
-    return tuple(op.nodes or filter(None, [node_name(op)]))
+def link_program(module: ModuleOp, codes: Mapping[str, KernelCode], weights: Weights) -> Program:
+    """``module`` must have been through ``plan-build``, and ``codes`` holds its kernels by name."""
+    program, asked = _Linker(module, codes, weights).program(), recorded_options(module)
+    return place_on_gpus(program, device_count(program.target, asked.get("num_non_cpu", 1)))
 
 
 class _Linker:
-    def __init__(
-        self, module: ModuleOp, codes: Mapping[str, Code], target: CpuTarget, weights: Weights
-    ) -> None:
-        self.main, self.codes, self.target = main_function(module), codes, target
+    def __init__(self, module: ModuleOp, codes: Mapping[str, KernelCode], weights: Weights) -> None:
+        self.main, self.codes, self.target = main_function(module), codes, target_of(module)
         self.block = self.main.body.block
         self.hand_written = {
             op.sym_name.data: op for op in module.ops if isinstance(op, plan.HandWrittenOp)
         }
         self.kernels: dict[str, Kernel] = {}
-        self.gpu = gpu_target_of(module)
         self.weights = weights
         self.sizes: dict[int, Index] = {Region.ARENA: 0, Region.STATE: 0}
         self.arenas: dict[Operation | None, int] = {None: Region.ARENA}
@@ -136,7 +107,6 @@ class _Linker:
             self.sizes[Region.ARENA],
             setup,
             evaluate(self.sizes[Region.STATE], {}),
-            self.gpu,
             variables=tuple(self.variable(op) for op in ops if isinstance(op, plan.VariableOp)),
             weight_offsets=self.weights.offsets,
             borrowed=tuple(sorted(self.weights.borrowed)),
@@ -227,18 +197,18 @@ class _Linker:
                 return tuple(map(self.launch, op))
 
     def launch(self, op: plan.WorkOp) -> Launch:
-        launch = self.work(op)
-        return replace(launch, stream=op.stream.int) if self.gpu and op.stream else launch
+        launch, has_streams = self.work(op), isinstance(self.target, GpuTarget)
+        return replace(launch, stream=op.stream.int) if has_streams and op.stream else launch
 
     def work(self, op: plan.WorkOp) -> Launch:
         buffers = tuple(self.places[buffer] for buffer in op.operands)
         if isinstance(op, plan.KernelWorkOp):
             return self.kernel_launch(op, buffers)
         if isinstance(op, plan.AllReduceOp):
-            self.kernels[ALL_REDUCE] = Kernel(b"")
+            self.kernels[ALL_REDUCE] = Kernel(None)
             shape, dtype = plan.layout_of(op.bucket)
             return Launch(ALL_REDUCE, buffers, (product(shape), dtype.itemsize), tasks=1)
-        self.kernels[COPY_KERNEL] = Kernel(b"") if self.gpu else copy_kernel(self.target)
+        self.kernels[COPY_KERNEL] = copy_kernel(self.target)
         size = plan.bytes_of(op.writes[0])
         if isinstance(op, plan.FillOp):
             number = op.value.data
@@ -248,19 +218,17 @@ class _Linker:
 
     def kernel_launch(self, op: plan.KernelWorkOp, buffers: tuple[Place, ...]) -> Launch:
         name = op.callee.string_value()
-        if name in self.hand_written and self.gpu:
-            code, extents = build_for_gpu(self.hand_written[name], self.gpu)
-            kernel, launch = link_kernel(op, code, buffers)
-            self.kernels[name] = replace(kernel, is_hand_written=True)
-            launch = replace(launch, extents=extents)
-        elif name in self.hand_written:
-            self.kernels[name], extents = build_for_cpu(self.hand_written[name], self.target)
-            launch = Launch(name, buffers, extents, tasks=1, nodes=_nodes_of(op))
+        if name in self.hand_written:
+            code, extents = backend_for(self.target).build_hand_written(self.hand_written[name])
         elif name in self.codes:
-            self.kernels[name], launch = link_kernel(op, self.codes[name], buffers)
+            code, extents = self.codes[name], None
         else:
             raise InvalidModelError(f"{place_of(op)}: {op.callee} is not a kernel")
-        return launch
+        sizes = list(map(plan.bytes_of, op.operands))
+        kernel, launch = launch_of(name, code, buffers, len(op.inputs), sizes)
+        self.kernels[name] = replace(kernel, is_hand_written=name in self.hand_written)
+        nodes = tuple(op.nodes or filter(None, [node_name(op)]))
+        return replace(launch, nodes=nodes, extents=extents or launch.extents)
 
 
 def _require_bound(

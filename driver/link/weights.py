@@ -24,7 +24,6 @@ from ...errors import InputError, InvalidModelError
 from ...runtime.shared_weights import borrowed_offset
 from ...runtime.system.memory import ALIGNMENT, Memory
 from ...runtime.system.threads import thread_pool
-from ..sources.source_arrays import Places
 
 _CONSTANTS = Interpreter(RULES, {})
 _LEAST_THREADED_BYTES = 16 << 20
@@ -104,7 +103,7 @@ class Weights:
                 list(threads.map(fill, self._tensors))
         return memory
 
-    def source_places(self) -> Places:
+    def source_places(self) -> dict[str, dict[str, Any]]:
         """How to read back each constant that has only been rearranged."""
         places = {}
         for value, offset in self._values:

@@ -15,6 +15,7 @@ import numpy as np
 from ...core.dtypes import dtype_named
 from ...dialects.common.arrays import Array, as_bytes, slabs_of
 from ...errors import InvalidModelError
+from ...runtime.program import Origin
 from ...runtime.system.memory import ALIGNMENT, Memory
 from ...runtime.system.spool import Spool
 from .snapshot import Snapshot
@@ -95,3 +96,9 @@ def _apply(step: Sequence[Any], data: np.ndarray) -> np.ndarray:
         case ("slice", starts, shape):
             return data[(*(slice(a, a + n) for a, n in zip(starts, shape, strict=True)), ...)]
     raise ValueError(f"unknown step {step}")
+
+
+def source_in(origin: Origin, weights: Memory) -> tuple[Snapshot, SourceArrays]:
+    kept = SourceArrays(origin.recipe["places"], weights, origin.spool)
+    (graph,) = origin.files.values()
+    return Snapshot.described(origin.recipe, graph, kept.locate), kept

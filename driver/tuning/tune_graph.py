@@ -11,8 +11,10 @@ from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp, StringAttr
 from xdsl.ir import Block, Operation, SSAValue
 
+from ...autotune.data import made_up
 from ...autotune.machine import Machine
 from ...autotune.records import Record, Records, key_of
+from ...autotune.report import reporting
 from ...autotune.tune import TuningPass
 from ...core.dtypes import F32
 from ...core.index import as_atom
@@ -26,6 +28,8 @@ from ...passes.nn.constness import constant_values
 from ...passes.nn.layout import layout, winograd
 from ...passes.nn.matching import producer
 from ...passes.nn.rewriting import graph_blocks
+from ..compiler import Compiler, compiler_in
+from .variants import select_variant
 
 _OWN = "default"
 """Among the variants, the one that the heuristic makes."""
@@ -44,7 +48,7 @@ class _GraphTuningPass(TuningPass, ABC):
         found = {subject: records.get(key_of(subject, {})) for subject in sites}
         missing = {subject: sites[subject] for subject in sites if not found[subject]}
         if missing and self.measure and not machine.why_absent:
-            found |= self._measured(missing, op, machine)
+            found |= self._measured(missing, op, machine, compiler_in(ctx))
         for subject, record in found.items():
             if record and record.choice and record.choice[0] in alternatives:
                 logger.info("%s: tuning chose %s", subject, record.choice[0])
@@ -52,16 +56,18 @@ class _GraphTuningPass(TuningPass, ABC):
                     site.attributes[attribute] = StringAttr(record.choice[0])
 
     def _measured(
-        self, sites: Mapping[str, Sequence[Operation]], module: ModuleOp, machine: Machine
+        self,
+        sites: Mapping[str, Sequence[Operation]],
+        module: ModuleOp,
+        machine: Machine,
+        compiler: Compiler,
     ) -> dict[str, Record]:
-        from ...autotune.report import reporting
-        from .variants import select_variant
-
         found: dict[str, Record] = {}
         with reporting("choice") as report:
             for subject, (site, *others) in sites.items():
                 report.working_on(f"Tuning {subject}", len(found) / len(sites))
-                record = select_variant(subject, dict(self.variants(module, site)), module, machine)
+                variants = dict(self.variants(module, site))
+                record = select_variant(subject, variants, module, machine, compiler)
                 Records(machine.name).put(found.setdefault(subject, record))
                 report.add(": ".join([subject, *(record.choice or ())]), 1 + len(others), record)
         return found
@@ -139,8 +145,6 @@ def _source(op: nn.ConvOp) -> SSAValue:
 
 def _alone(op: nn.ConvOp, module: ModuleOp, choice: str) -> ModuleOp:
     """The convolution and its padding, with made-up weights."""
-    from ...autotune.data import made_up
-
     body = Block(arg_types=[_source(op).type])
     graph = nn.Graph(body.add_op)
     x, pad = graph(body.args[0]), producer(op.input, nn.PadOp)

@@ -11,7 +11,7 @@ from xdsl.dialects.builtin import ModuleOp
 from xdsl.passes import ModulePass
 
 from ...dialects import simt, te
-from ...dialects.settings import cpu_target_of, gpu_target_of
+from ...dialects.settings import target_of
 from ...dialects.simt.schedule import SCHEDULE, schedule_of
 from ...dialects.verification import verify
 from ...errors import OptionError
@@ -25,7 +25,7 @@ class UserSchedulesPass(ModulePass):
     name = "te-user-schedules"
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
-        target = gpu_target_of(op) or cpu_target_of(op)
+        target = target_of(op)
         for kernel in (x for x in op.ops if isinstance(x, te.KernelOp)):
             stages = [stage for stage in kernel.stages if _read(stage)]
             for rule in registry().schedules:

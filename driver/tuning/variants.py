@@ -22,26 +22,28 @@ from ...core.shapes import concrete
 from ...dialects import nn
 from ...dialects.entry import function_signature, main_function
 from ...errors import LaminaError
-from ..link.kernels import compile_kernels
-from ..link.program import link
-from ..pass_manager import PassManager
+from ..compiler import Compiler
 
 LOOSENESS = 5
 """Another algorithm may use up the whole tolerance of a model, which another order may not."""
 
 
 def select_variant(
-    subject: str, variants: Mapping[str, ModuleOp], model: ModuleOp, machine: Machine
+    subject: str,
+    variants: Mapping[str, ModuleOp],
+    model: ModuleOp,
+    machine: Machine,
+    compiler: Compiler,
 ) -> Record:
     """The first variant is the incumbent. The rest of ``model`` is what cools the caches."""
     context, others = MeasureContext(machine), _weight_bytes(model)
     (_, first), *challengers = variants.items()
     record = Record(machine.name, subject, None, 0, 0, Budget(len(challengers)))
     try:
-        best = incumbent = _Variant(first, context, others)
+        best = incumbent = _Variant(first, compiler, context, others)
         record = replace(record, before=(seconds := best.seconds()), after=seconds)
         for name, module in challengers:
-            challenger = _Variant(module, context, others)
+            challenger = _Variant(module, compiler, context, others)
             if (
                 challenger.beats(best)
                 and (outcome := compare_timings(incumbent.seconds, challenger.seconds)).is_won
@@ -56,17 +58,18 @@ def select_variant(
 class _Variant:
     """Its time is that of its kernels, each on its own benchmark."""
 
-    def __init__(self, module: ModuleOp, context: MeasureContext, other_bytes: int) -> None:
+    def __init__(
+        self, module: ModuleOp, compiler: Compiler, context: MeasureContext, other_bytes: int
+    ) -> None:
         machine, settings = context.machine, context.machine.settings
         threads = {
             name: getattr(settings, name) for name in ("thread_num_per_node", "numa_node_num")
         }
-        manager = PassManager(module, threads)
-        manager.run_through("schedule")
+        compiler.lower(module, "schedule", **threads)
         workloads = workloads_of(module, machine)
-        manager.run_through("plan")
-        self.codes = compile_kernels(module, machine.target).codes
-        self.outputs = link(module, self.codes, machine.target, settings)._evaluate(_feeds(module))
+        compiler.lower(module, "plan", **threads)
+        self.codes = compiler.compile(module)
+        self.outputs = compiler.link(module, self.codes, settings)._evaluate(_feeds(module))
         self._benchmarks = []
         for x in workloads:
             usage = replace(x.usage, other_bytes=max(x.usage.other_bytes, other_bytes))

@@ -5,8 +5,6 @@ from __future__ import annotations
 from collections.abc import Mapping
 from dataclasses import replace
 
-from xdsl.dialects.builtin import ModuleOp
-
 from ...core.targets.gpu import GpuTarget
 from ...dialects import simt, te
 from ...errors import InvalidModelError
@@ -17,10 +15,6 @@ from .source.printer import print_function, print_source, shared_offsets
 from .te_to_simt import kernel_to_simt
 
 Kernel = te.KernelOp | simt.KernelOp
-
-
-def kernels_of(module: ModuleOp) -> list[Kernel]:
-    return [op for op in module.ops if isinstance(op, Kernel)]
 
 
 def generate_kernel(kernel: Kernel, target: GpuTarget) -> GpuKernel:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import astuple, fields, replace
 from typing import Any
 
@@ -12,10 +12,9 @@ from ...core.targets.gpu import GpuTarget
 from ...dialects import simt, te
 from ...dialects.common.syntax import require
 from ...dialects.simt.schedule import SCHEDULE, Attention, Product, Schedule, schedule_of
-from ...runtime.gpu.cuda.nvrtc import compile_cuda
-from ...runtime.gpu_kernel import GpuCode
-from ..search_space import Space, with_entry
-from . import generate_kernel
+from ...runtime.gpu_kernel import GpuCode, GpuKernel
+from ..search_space import SearchSpace, with_entry
+from .generate import generate_kernel
 from .heuristics import default_schedule
 from .heuristics.contractions import MOST_THREADS, contraction_cycles
 from .matchers.contraction import match_contraction
@@ -32,11 +31,14 @@ BYTES_PER_CYCLE = 8
 """From memory to one multiprocessor."""
 
 
-class GpuSpace(Space[Schedule]):
+class GpuSearchSpace(SearchSpace[Schedule]):
     attribute = simt.ScheduleAttr
 
-    def __init__(self, kernel: te.KernelOp, target: GpuTarget) -> None:
+    def __init__(
+        self, kernel: te.KernelOp, target: GpuTarget, compile: Callable[[GpuKernel], GpuCode]
+    ) -> None:
         super().__init__(kernel)
+        self._compile = compile
         self.target, parts = target, parts_of(kernel, self.program)
         self.parts = {kernel.stages.index(stage): part for stage, part in parts.items()}
 
@@ -90,11 +92,7 @@ class GpuSpace(Space[Schedule]):
         return total
 
     def compile(self, schedule: Schedules) -> GpuCode:
-        kernel = generate_kernel(self.scheduled(schedule), self.target)
-        if self.target.device != "cuda":  # The others compile their source as they load it.
-            return GpuCode(kernel, b"", "")
-        binary = compile_cuda(kernel.source, self.target.arch)
-        return GpuCode(kernel, binary.cubin, binary.ptx)
+        return self._compile(generate_kernel(self.scheduled(schedule), self.target))
 
 
 def _resized(entry: Schedule) -> Iterator[tuple[str, Schedule]]:

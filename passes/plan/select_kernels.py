@@ -23,7 +23,7 @@ from ...dialects import nn, plan
 from ...dialects.common.diagnostics import place_of
 from ...dialects.common.syntax import node_name
 from ...dialects.common.types import decode_type
-from ...dialects.settings import gpu_target_of
+from ...dialects.settings import target_of
 from ...errors import LaminaError
 from ...runtime.registry import KERNELS, Node, RegisteredKernel, find_kernel
 from ...runtime.signature import TensorSpec
@@ -55,9 +55,9 @@ def free_kernel_names(module: ModuleOp) -> Iterator[StringAttr]:
 
 
 def registered_kernel(op: Operation) -> RegisteredKernel | None:
-    node, gpu = describe_node(op), gpu_target_of(op)
+    node, device = describe_node(op), target_of(op).device
     try:
-        return find_kernel(node, gpu.device if gpu else "cpu")
+        return find_kernel(node, device)
     except Exception as error:
         raise LaminaError(
             f"{place_of(op)}: the 'when' of its hand-written kernel failed: "

@@ -11,12 +11,13 @@ from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import replace
 from itertools import zip_longest
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
 from ...core.dtypes import I64
 from ...core.index import evaluate
+from ...core.targets import CpuTarget, Target
 from ...errors import DeviceError, InputError, LaminaError
 from ..callbacks import CALLBACK_FAILED, take_failure
 from ..control import COMMIT, Control
@@ -77,7 +78,7 @@ class CpuExecutor:
     """What it is a revision of, which owns the code that they share."""
 
     def __init__(self, program: Program, settings: RunSettings) -> None:
-        if reason := program.target.why_not_runnable():
+        if reason := self.why_not_runnable(program.target, 1):
             raise DeviceError(reason)
         self._program = program
         self._pool = pool_for(settings)
@@ -89,13 +90,17 @@ class CpuExecutor:
         self._state = Memory(program.state_bytes)
         self._workspaces: list[_Workspace] = []
         self.store = HostStore(program.variables, self._state) if program.variables else None
-        needs_host = program.communicates or any(x.callback for x in program.kernels.values())
+        needs_host = program.communicates or any(callable(x.code) for x in program.kernels.values())
         self._sinks = settings.exc_mode == "sink" or (
             settings.exc_mode == "auto" and not needs_host
         )
         if program.setup:
             table = TableTemplate(program.setup, self._addresses).fill(defaultdict(int))
             self.run(Call(table), [])
+
+    @staticmethod
+    def why_not_runnable(target: Target, devices: int) -> str | None:
+        return cast(CpuTarget, target).why_not_runnable()
 
     def revised(self, program: Program) -> CpuExecutor:
         other = copy.copy(self)
@@ -104,7 +109,7 @@ class CpuExecutor:
         other._addresses = self._addresses | {
             name: other._loader.load(kernel.code, [KERNEL_SYMBOL])[0]
             for name, kernel in program.kernels.items()
-            if kernel is not self._program.kernels[name]
+            if kernel is not self._program.kernels[name] and isinstance(kernel.code, bytes)
         }
         other._calls = Calls(program, other._addresses)
         return other
@@ -241,11 +246,11 @@ class CpuExecutor:
 
     def _load_kernel(self, launch: Launch) -> int:
         kernel = self._program.kernels[launch.kernel]
-        callback = all_reduce_callback() if launch.kernel == ALL_REDUCE else kernel.callback
-        if callback is not None:
-            return ctypes.cast(callback, ctypes.c_void_p).value or 0
+        code: Any = all_reduce_callback() if launch.kernel == ALL_REDUCE else kernel.code
+        if callable(code):
+            return ctypes.cast(cast(Any, code), ctypes.c_void_p).value or 0
         try:
-            return self._loader.load(kernel.code, [KERNEL_SYMBOL])[0]
+            return self._loader.load(code, [KERNEL_SYMBOL])[0]
         except RuntimeError as error:
             raise DeviceError(
                 f"{launch.origin}: cannot load its kernel, which may call a function that this "

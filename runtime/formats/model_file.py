@@ -17,10 +17,11 @@ from ...core.dtypes import dtype_name, dtype_named
 from ...core.guards import Needs
 from ...core.index import Index
 from ...core.index_syntax import parse_index
+from ...core.targets import Target
 from ...core.targets.cpu import CpuTarget
 from ...core.targets.gpu import GpuTarget
 from ...errors import DeviceError, InvalidModelError, UnsupportedError
-from ..executors import why_no_gpu
+from ..executors import why_not_runnable
 from ..gpu_kernel import GpuCode, GpuKernel
 from ..program import (
     Branch,
@@ -37,7 +38,6 @@ from ..program import (
     Slot,
     Step,
     Variable,
-    launches_in,
 )
 from ..settings import RunSettings
 from ..signature import UNRANKED, Signature, TensorSpec
@@ -59,12 +59,7 @@ _CHUNK = 256 << 10  # Small enough to be hashed while it is still in the cache.
 def write_model(
     path: Path, program: Program, settings: RunSettings, *, disposable: bool = False
 ) -> None:
-    for launch in launches_in(program.setup + program.steps):
-        if program.kernels[launch.kernel].callback is not None:
-            raise UnsupportedError(
-                f"{path}: cannot save {launch.origin}: its hand-written kernel is a function "
-                "of this process; register C source instead"
-            )
+    program.require_storable(f"{path}: cannot save")
     encoder = _Encoder()
     manifest = json.dumps(encoder.program(program) | {"settings": asdict(settings)}).encode()
     encoder.blobs += bytes(
@@ -88,14 +83,13 @@ def read_model(path: Path) -> tuple[Program, RunSettings]:
             manifest = json.loads(
                 _read_section(path, file, sizes[0], checksums[0]).bytes().tobytes()
             )
-            target, gpu = _decode_targets(path, manifest)
+            target = _decode_target(path, manifest)
             blobs = _read_section(path, file, sizes[1], checksums[1])
             weights = _read_section(path, file, sizes[2], checksums[2])
             spool = _read_spool(path, file, sizes[3], checksums[3])
     except OSError as error:
         raise InvalidModelError(f"{path}: cannot read: {error.strerror}") from error
     program = _Decoder(blobs.bytes(), spool).program(manifest, target, weights)
-    program = replace(program, gpu=gpu, devices=manifest.get("devices", 1))
     return program, RunSettings(**manifest["settings"])
 
 
@@ -149,14 +143,22 @@ def _require_checksum(path: Path, digest: xxhash.xxh3_64, checksum: int) -> None
         raise InvalidModelError(f"{path}: the file is damaged: a checksum does not match")
 
 
-def _decode_targets(path: Path, manifest: dict[str, Any]) -> tuple[CpuTarget, GpuTarget | None]:
-    target = replace(
-        CpuTarget(**manifest["target"]), features=tuple(manifest["target"]["features"])
-    )
-    gpu = GpuTarget.named(manifest["gpu"]) if "gpu" in manifest else None
-    if reason := why_no_gpu(gpu, manifest["devices"]) if gpu else target.why_not_runnable():
+def _decode_target(path: Path, manifest: dict[str, Any]) -> Target:
+    if "gpu" in manifest:
+        target = GpuTarget.named(manifest["gpu"])
+    else:
+        fields = manifest["target"]
+        target = replace(CpuTarget(**fields), features=tuple(fields["features"]))
+    if reason := why_not_runnable(target, manifest.get("devices", 1)):
         raise DeviceError(f"{path}: {reason}")
-    return target, gpu
+    return target
+
+
+def _encode_target(target: Target, devices: int) -> dict[str, Any]:
+    """The format names a CPU for a GPU's model too."""
+    if isinstance(target, CpuTarget):
+        return {"target": asdict(target)}
+    return {"target": asdict(CpuTarget.host()), "gpu": target.arch, "devices": devices}
 
 
 def _encode_index(index: Index) -> int | str:
@@ -177,8 +179,7 @@ class _Encoder:
         return start, len(self.blobs)
 
     def program(self, program: Program) -> dict[str, Any]:
-        return {
-            "target": asdict(program.target),
+        return _encode_target(program.target, program.devices) | {
             "inputs": list(map(self.tensor, program.signature.inputs)),
             "outputs": list(map(self.tensor, program.signature.outputs)),
             "guards": list(map(_encode_index, program.signature.guards)),
@@ -192,17 +193,18 @@ class _Encoder:
             "origin": program.origin and self.origin(program.origin),
             "weight_offsets": program.weight_offsets,
             "borrowed": program.borrowed,
-        } | ({"gpu": program.gpu.arch, "devices": program.devices} if program.gpu else {})
+        }
 
     def origin(self, origin: Origin) -> dict[str, Any]:
         files = {name: self.blob(data) for name, data in origin.files.items()}
         return {"recipe": origin.recipe, "files": files}
 
     def kernel(self, kernel: Kernel) -> dict[str, Any]:
-        entry = {"code": self.blob(kernel.code), "hand_written": kernel.is_hand_written}
+        native = kernel.code if isinstance(kernel.code, bytes) else b""
+        entry = {"code": self.blob(native), "hand_written": kernel.is_hand_written}
         if kernel.text:
             entry["text"] = self.blob(kernel.text.encode())
-        if code := kernel.gpu:
+        if isinstance(code := kernel.code, GpuCode):
             entry["gpu"] = code.kernel.description() | {
                 "source": self.blob(code.kernel.source.encode()),
                 "cubin": self.blob(code.cubin),
@@ -294,7 +296,7 @@ class _Decoder:
             self._indices[entry] = parse_index(entry)[0]
         return self._indices[entry]
 
-    def program(self, manifest: dict[str, Any], target: CpuTarget, weights: Memory) -> Program:
+    def program(self, manifest: dict[str, Any], target: Target, weights: Memory) -> Program:
         signature = Signature(
             tuple(map(self.tensor, manifest["inputs"])),
             tuple(map(self.tensor, manifest["outputs"])),
@@ -311,6 +313,7 @@ class _Decoder:
             self.index(manifest["arena_bytes"]),
             tuple(map(self.step, manifest["setup"])),
             manifest["state_bytes"],
+            manifest.get("devices", 1),
             variables=tuple(map(self.variable, manifest.get("variables", ()))),
             origin=self.origin(entry) if (entry := manifest.get("origin")) else None,
             weight_offsets=manifest.get("weight_offsets", {}),
@@ -322,9 +325,9 @@ class _Decoder:
         return Origin(entry["recipe"], files, self._spool)
 
     def kernel(self, entry: dict[str, Any]) -> Kernel:
-        gpu = self.gpu_code(entry["gpu"]) if "gpu" in entry else None
+        code = self.gpu_code(entry["gpu"]) if "gpu" in entry else self.blob(entry["code"])
         text = self.blob(entry["text"]).decode() if "text" in entry else ""
-        return Kernel(self.blob(entry["code"]), entry["hand_written"], gpu=gpu, text=text)
+        return Kernel(code or None, entry["hand_written"], text)
 
     def gpu_code(self, entry: dict[str, Any]) -> GpuCode:
         return GpuCode(

@@ -15,6 +15,7 @@ import numpy as np
 from ...core.dtypes import BOOL, I64
 from ...core.index import evaluate, free_names
 from ...core.shapes import concrete
+from ...core.targets import GpuTarget
 from ...errors import DeviceError, InputError
 from ..control import needs_flags, unroll
 from ..phases import Phase, phases_of
@@ -37,9 +38,9 @@ class GpuExecutor:
     """Any number of threads may call it at once. A call returns when its results are complete."""
 
     def __init__(self, program: Program, settings: RunSettings) -> None:
-        assert program.gpu is not None
+        assert isinstance(program.target, GpuTarget)
         self._program, self._settings = program, settings
-        self._devices = usable_devices(program.gpu, program.devices)
+        self._devices = usable_devices(program.target, program.devices)
         self._first = self._devices[0]
         peers = [a.enable_access_to(b) for a, b in permutations(self._devices, 2)]
         # A graph cannot copy through the host, as GPUs that are not peers must.
@@ -57,10 +58,18 @@ class GpuExecutor:
         if program.setup:
             self._set_up(streams)
 
+    @staticmethod
+    def why_not_runnable(target: GpuTarget, devices: int) -> str | None:
+        try:
+            usable_devices(target, devices)
+        except DeviceError as error:
+            return str(error)
+        return None
+
     def _checked_launches(self) -> list[Launch]:
         program = self._program
         launches = [*(launch for step in program.setup for launch in step), *program.launches]
-        codes = ((launch, program.kernels[launch.kernel].gpu) for launch in launches)
+        codes = ((launch, program.gpu_codes.get(launch.kernel)) for launch in launches)
         return list({status_key(x): x for x, c in codes if c and c.kernel.checks_indices}.values())
 
     def _set_up(self, streams: Sequence[Stream]) -> None:

@@ -10,6 +10,7 @@ from itertools import accumulate
 from weakref import WeakKeyDictionary, ref
 
 from ...core.index import evaluate
+from ...core.targets import GpuTarget
 from ...errors import DeviceError
 from ..copy_kernel import BLOCK_BYTES
 from ..program import ALL_REDUCE, Launch, Program, Region, Slot, launches_in, walk
@@ -21,20 +22,20 @@ class LoadedProgram:
     """One GPU's share of a program."""
 
     def __init__(self, program: Program, device: Device, stream: Stream) -> None:
-        assert program.gpu is not None
-        self.device = device
+        assert isinstance(program.target, GpuTarget)
+        self.device, self._target = device, program.target
         launches = launches_in(program.setup + program.steps)
         launches = [launch for launch in launches if launch.device == device.ordinal]
         self.functions: dict[str, Function] = {}
         for launch in launches:
-            kernel = program.kernels[launch.kernel]
-            if kernel.gpu and launch.kernel not in self.functions:
+            code = program.gpu_codes.get(launch.kernel)
+            if code and launch.kernel not in self.functions:
                 try:
-                    self.functions[launch.kernel] = device.load(kernel.gpu, program.gpu)
+                    self.functions[launch.kernel] = device.load(code, self._target)
                 except DriverError as error:
                     raise DeviceError(
-                        f"{launch.origin}: {device} cannot load its kernel for {program.gpu.arch}: "
-                        f"{error}"
+                        f"{launch.origin}: {device} cannot load its kernel for "
+                        f"{self._target.arch}: {error}"
                     ) from None
         ranges = weights_read_by(program, device.ordinal)
         self._starts = [start for start, _ in ranges]
@@ -46,8 +47,8 @@ class LoadedProgram:
         other = copy.copy(self)
         other.functions = dict(self.functions)
         for name in self.functions:
-            if new.gpu and (code := new.kernels[name].gpu) and code is not old.kernels[name].gpu:
-                other.functions[name] = self.device.load(code, new.gpu)
+            if (code := new.gpu_codes[name]) is not old.gpu_codes[name]:
+                other.functions[name] = self.device.load(code, self._target)
         return other
 
     def weight_address(self, offset: int) -> int:
@@ -116,7 +117,7 @@ def _merged(ranges: Iterable[tuple[int, int]]) -> list[tuple[int, int]]:
 
 def _weight_ranges(program: Program, launches: Sequence[Launch]) -> Iterator[tuple[int, int]]:
     for launch in (x for x in launches if x.kernel != ALL_REDUCE):
-        code = program.kernels[launch.kernel].gpu
+        code = program.gpu_codes.get(launch.kernel)
         sizes = (
             code.buffer_bytes
             if code

@@ -68,7 +68,7 @@ class _Users(NamedTuple):
 
 class Scheduler:
     def __init__(self, program: Program, symbols: Mapping[str, int]) -> None:
-        self._kernels, self._symbols = program.kernels, symbols
+        self._codes, self._symbols = program.gpu_codes, symbols
         self._holders: dict[int, IntervalMap[tuple[int, ...]]] = {}
         self._first_output = Region.FIRST_ARGUMENT + len(program.signature.inputs)
         self._variables = [
@@ -103,8 +103,7 @@ class Scheduler:
             self._emit(lane, [], [bucket], launch, extents=extents)
             self._holders_of(bucket.region).assign(bucket.start, bucket.end, (lane.device,))
             return
-        code = self._kernels[launch.kernel].gpu
-        assert code is not None
+        code = self._codes[launch.kernel]
         grid = tuple(evaluate(extent, self._symbols) for extent in code.kernel.grid)
         if min(grid) <= 0:
             return
@@ -210,7 +209,7 @@ def bounce_bytes(program: Program, steps: Sequence[Command], symbols: Mapping[st
     """Enough for any of these launches. Where a slot lies is known only as the call runs."""
     slots, most = {x.region for x in walk(program.steps) if isinstance(x, Slot)}, 0
     for launch in launches_in(steps):
-        if code := program.kernels[launch.kernel].gpu:
+        if code := program.gpu_codes.get(launch.kernel):
             sizes = (
                 evaluate(aligned(size), symbols)
                 for (region, offset), size in zip(launch.buffers, code.buffer_bytes, strict=True)

@@ -14,7 +14,7 @@ from lamina.autotune.protocol import TOKEN_VARIABLE, parse_address, token_for
 from lamina.autotune.records import Budget, Record
 from lamina.core.targets.cpu import CpuTarget
 from lamina.errors import OptionError
-from lamina.lowering.cpu.search_space.space import CpuSpace
+from lamina.lowering.cpu.search_space.space import CpuSearchSpace
 from tuning import PRODUCT, kernel_texts, only_space, records_in
 
 SMALL = PRODUCT.format(m=13, k=24, n=40)
@@ -72,8 +72,8 @@ def test_a_schedule_that_gives_wrong_outputs_is_ignored(compile_against, monkeyp
         code = right(space, schedule)
         return code if schedule == space.start else replace(code, tasks=0)
 
-    right = CpuSpace.compile
-    monkeypatch.setattr(CpuSpace, "compile", compile)
+    right = CpuSearchSpace.compile
+    monkeypatch.setattr(CpuSearchSpace, "compile", compile)
     assert compile_against(answer()) == kernel_texts(lamina.compile(SMALL))
     assert "it gives wrong outputs" in caplog.text
 

@@ -18,7 +18,7 @@ from lamina.autotune.timings import compare_timings
 from lamina.autotune.workload import workloads_of
 from lamina.core.dtypes import F32
 from lamina.core.targets.cpu import CpuTarget
-from lamina.lowering.cpu.search_space.space import CpuSpace
+from lamina.lowering.cpu.search_space.space import CpuSearchSpace
 from onnx_graphs import OnnxGraph
 from sample_models import assert_close, perceptron, rows
 from tuning import PRODUCT, kernel_texts, only_space, product_feeds, records_in
@@ -81,7 +81,7 @@ def test_nothing_changes_without_a_gain(stopwatch, cache_dir):
 @pytest.mark.parametrize("fault", ["other numbers", "half the tasks", "an exception"])
 def test_a_faulty_candidate_never_wins(fault, stopwatch, monkeypatch, cache_dir):
     text = PRODUCT.format(m=64, k=24, n=40)
-    right = CpuSpace.compile
+    right = CpuSearchSpace.compile
     other = only_space(text.replace("%z = nn.matmul", "%p = nn.matmul").replace(
         "  func.return", "  %z = nn.abs %p : tensor<64x40xf32>\n  func.return"
     ))  # fmt: skip
@@ -95,7 +95,7 @@ def test_a_faulty_candidate_never_wins(fault, stopwatch, monkeypatch, cache_dir)
         code = right(space, schedule)
         return replace(code, tasks=code.tasks // 2)
 
-    monkeypatch.setattr(CpuSpace, "compile", compile)
+    monkeypatch.setattr(CpuSearchSpace, "compile", compile)
     stopwatch.rule = lambda *_: next(samples)
     samples = itertools.cycle([2.0, 1.0, 1.0, 2.0])  # Whoever challenges would win.
     tuned(text)

@@ -7,7 +7,7 @@ import pytest
 from lamina.autotune.benchmark import KernelBenchmark, MeasureContext
 from lamina.autotune.machine import Machine
 from lamina.autotune.workload import workloads_of
-from lamina.dialects.settings import cpu_target_of, gpu_target_of
+from lamina.dialects.settings import target_of
 from lamina.errors import InvalidModelError
 from onnx_graphs import OnnxGraph
 from random_graphs.generator import random_case
@@ -33,7 +33,7 @@ def open_layer(g):
 def walk(module, seed, steps, **options):
     """Checks the end of a random walk from each kernel's default, and counts those that moved."""
     lamina.run_pipeline(module, "lamina-schedule", **options)
-    machine, random = Machine(cpu_target_of(module), gpu_target_of(module)), Random(seed)
+    machine, random = Machine(target_of(module)), Random(seed)
     moved = 0
     for workload in workloads_of(module, machine):
         space, schedule = workload.space, workload.space.start

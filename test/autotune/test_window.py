@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 from lamina import autotune
 from lamina.errors import OptionError
-from lamina.lowering.gpu.search_space import GpuSpace
+from lamina.lowering.gpu.search_space import GpuSearchSpace
 from lamina.runtime.model_build import Build
 from sample_models import assert_close, perceptron, rows
 from training_models import linear, linear_batch
@@ -179,7 +179,7 @@ def test_a_trainer_is_tuned_while_it_compiles(stopwatch, cache_dir):
 
 @pytest.mark.slow
 def test_kernels_are_swapped_on_the_gpu(gpu, monkeypatch, cache_dir):
-    Stopwatch().install(monkeypatch, GpuSpace)
+    Stopwatch().install(monkeypatch, GpuSearchSpace)
     model = lamina.compile(SMALL, device="cuda")
     compiled = kernel_texts(model)
     start()

@@ -6,9 +6,9 @@ import time
 import lamina
 import pytest
 from lamina.backends import kernel_workers
-from lamina.backends.kernel_workers import Helpers, Job
+from lamina.backends.kernel_workers import Helpers
+from lamina.backends.kernels import Job, anonymous_text, kernels_of
 from lamina.core.targets.cpu import CpuTarget
-from lamina.driver.link.kernels import anonymous_text, kernels_of
 from lamina.lowering.cpu.llvm import compile_kernel
 from sample_models import perceptron
 

@@ -120,7 +120,7 @@ def model_of(body, steps, **settings):
         body(first, last)
         return 0
 
-    return Model(program_of({"k": Kernel(b"", callback=kernel)}, steps), RunSettings(**settings))
+    return Model(program_of({"k": Kernel(kernel)}, steps), RunSettings(**settings))
 
 
 @pytest.mark.parametrize("threads", [1, 3])

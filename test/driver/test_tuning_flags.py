@@ -5,7 +5,7 @@ import socket
 
 import pytest
 from lamina.autotune import session
-from lamina.lowering.gpu.search_space import GpuSpace
+from lamina.lowering.gpu.search_space import GpuSearchSpace
 from lamina.tools import run
 from onnx_graphs import OnnxGraph
 from sample_models import saved
@@ -39,7 +39,7 @@ def test_kernel_tuning_on_a_gpu(device, check, cache_dir, monkeypatch, request):
     assert before > 0
     assert hardware.startswith("sm_" if device == "cuda" else "gfx")
 
-    Stopwatch().install(monkeypatch, GpuSpace)
+    Stopwatch().install(monkeypatch, GpuSearchSpace)
     assert check("--device", device, "-fkernel_tuning", "-fkernel_tuning_steps=2") == 0
     assert [bool(record["choice"]) for record in records_in(cache_dir)] == [True]
 

@@ -27,7 +27,7 @@ def notes_of_a_call(commands, flags, exc_mode):
         notes.append((extents[0], buffers[1] - buffers[0]))
         return 0
 
-    program = program_of({"note": Kernel(b"", callback=kernel)}, commands)
+    program = program_of({"note": Kernel(kernel)}, commands)
     Model(program, RunSettings(exc_mode=exc_mode))(np.array(flags, np.int64))
     return notes
 

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import lamina
 import numpy as np
 import pytest
+from lamina.backends.kernels import kernels_of
 from lamina.core.dtypes import BOOL, is_float
 from lamina.core.shapes import concrete
 from lamina.dialects import simt, te
@@ -14,7 +15,7 @@ from lamina.dialects.interpreter import RULES
 from lamina.dialects.interpreter.core import Interpreter
 from lamina.dialects.settings import gpu_target_of
 from lamina.dialects.simt.schedule import SCHEDULE, Schedule, schedule_of
-from lamina.lowering.gpu import generate_kernel, kernels_of
+from lamina.lowering.gpu.generate import generate_kernel
 from lamina.runtime.gpu.simulator import Counts, has_compiler, run_kernel
 
 needs_simulator = pytest.mark.skipif(not has_compiler(), reason="the GPU simulator needs g++")

@@ -121,5 +121,5 @@ def watched_model(on_tasks, *steps, **settings):
 
     numbers = iter(range(sum(map(len, steps))))
     launches = [tuple(Launch("k", (), (next(numbers),), tasks) for tasks in s) for s in steps]
-    program = program_of({"k": Kernel(b"", callback=kernel)}, launches)
+    program = program_of({"k": Kernel(kernel)}, launches)
     return Model(program, RunSettings(**{"exc_mode": "sink"} | settings))

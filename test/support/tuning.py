@@ -8,8 +8,8 @@ import numpy as np
 from lamina.autotune.benchmark import KernelBenchmark
 from lamina.autotune.machine import Machine
 from lamina.autotune.workload import workloads_of
-from lamina.dialects.settings import cpu_target_of, gpu_target_of
-from lamina.lowering.cpu.search_space.space import CpuSpace
+from lamina.dialects.settings import target_of
+from lamina.lowering.cpu.search_space.space import CpuSearchSpace
 from lamina.runtime.settings import RunSettings
 
 PRODUCT = """
@@ -24,9 +24,7 @@ def only_space(text, threads=0, **options):
     module = lamina.import_model(text)
     lamina.run_pipeline(module, "lamina-schedule", **options)
     settings = RunSettings(thread_num_per_node=threads)
-    (workload,) = workloads_of(
-        module, Machine(cpu_target_of(module), gpu_target_of(module), settings)
-    )
+    (workload,) = workloads_of(module, Machine(target_of(module), settings))
     return workload.space
 
 
@@ -73,6 +71,6 @@ class Stopwatch:
             return compile_and_note
 
         monkeypatch.setattr(KernelBenchmark, "seconds", seconds)
-        for space in spaces or [CpuSpace]:
+        for space in spaces or [CpuSearchSpace]:
             monkeypatch.setattr(space, "compile", noting(space.compile))
         return self

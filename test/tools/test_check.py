@@ -4,7 +4,7 @@ from pathlib import Path
 
 import onnx
 import pytest
-from lamina.driver.link import kernels
+from lamina.lowering.cpu import llvm
 from lamina.tools import run
 from onnx_graphs import OnnxGraph
 
@@ -60,8 +60,8 @@ def test_wrong_machine_code(model, capsys, monkeypatch, tmp_path):
             tanh.result.replace_all_uses_with(tanh.operands[0])
         return compile_kernel(kernel, *args, **keywords)
 
-    compile_kernel = kernels.compile_kernel
-    monkeypatch.setattr(kernels, "compile_kernel", miscompile)
+    compile_kernel = llvm.compile_kernel
+    monkeypatch.setattr(llvm, "compile_kernel", miscompile)
     monkeypatch.setenv("LAMINA_CACHE_DIR", str(tmp_path / "cache"))
     step, kernel = blame(capsys, model)
     assert step == "the interpreter agrees after every pass, so the compiled code is at fault"

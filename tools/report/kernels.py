@@ -6,19 +6,17 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 from xdsl.dialects.builtin import ModuleOp
-from xdsl.ir import Operation, SSAValue
+from xdsl.ir import SSAValue
 
+from ...backends import backend_for
+from ...backends.kernels import blamed_on, kernels_of
 from ...core.dtypes import bytes_of
 from ...core.index import Index, evaluate, free_names, product
-from ...core.index_syntax import symbol_name
-from ...dialects import plan, simd, simt, te
+from ...dialects import plan, te
 from ...dialects.common.types import dtype_of, shape_of
 from ...dialects.nn.regions import yielded
-from ...dialects.settings import cpu_target_of, gpu_target_of
-from ...driver.link.kernels import blamed_on, kernels_of
+from ...dialects.settings import target_of
 from ...errors import LaminaError
-from ...lowering.cpu.llvm import emit_assembly
-from ...lowering.gpu import emit_source
 from .calls import Call, nodes_of
 from .printing import text_of
 from .schedules import outline
@@ -77,7 +75,7 @@ def describe_kernels(
             continue
         try:
             with blamed_on(kernel):
-                record.code = _code(kernel, module)
+                record.code = backend_for(target_of(module)).emit([kernel], "asm")
         except LaminaError as error:
             record.why_no_code = str(error)
     for op in module.ops:
@@ -88,15 +86,6 @@ def describe_kernels(
         if isinstance(op, Call) and (record := records.get(op.callee.string_value())):
             record.calls.append(nodes_of(op))
     return list(records.values())
-
-
-def _code(kernel: Operation, module: ModuleOp) -> str:
-    gpu = gpu_target_of(module)
-    if gpu and isinstance(kernel, te.KernelOp | simt.KernelOp):
-        return emit_source({f"lamina_{symbol_name(kernel.sym_name.data)}": kernel}, gpu)
-    if not gpu and isinstance(kernel, te.KernelOp | simd.KernelOp | plan.RoutineOp):
-        return emit_assembly([kernel], cpu_target_of(module))
-    raise LaminaError("it is a kernel for another device")
 
 
 def _loaded_bytes(tensor: SSAValue) -> Index:

@@ -14,7 +14,7 @@ from xdsl.dialects.builtin import ModuleOp
 from xdsl.passes import ModulePass
 
 from ...dialects.entry import function_signature, functions, main_function
-from ...dialects.settings import cpu_target_of, gpu_target_of, recorded_options
+from ...dialects.settings import recorded_options, target_of
 from ...dialects.verification import verify
 from ...driver.observer import Observer
 from ...errors import LaminaError
@@ -106,11 +106,11 @@ class _Story:
         return signature.bind_symbols([known[x.name] for x in signature.inputs])
 
     def describe(self, sizes: Mapping[str, int]) -> dict[str, Any]:
-        module, gpu = self.module, gpu_target_of(self.module)
+        module, target = self.module, target_of(self.module)
         self.history.note_stage()
         data = {
-            "device": gpu.device if gpu else "cpu",
-            "target": gpu.arch if gpu else cpu_target_of(module).cpu,
+            "device": target.device,
+            "target": target.name,
             "options": recorded_options(module),
             "passes": self.history.records,
         }

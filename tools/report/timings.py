@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping
 from dataclasses import dataclass
 
+from ...core.targets import CpuTarget
 from ...runtime.cpu.pool import pool_for
 from ...runtime.cpu.roofline import bandwidth_limit, fma_limit
 from ...runtime.model import Model
@@ -21,10 +22,10 @@ class Limits:
     def measure(model: Model) -> Limits | None:
         """With the model's own threads and instructions. Nothing, for a GPU."""
         build = model._build
-        if build.program.gpu:
+        if not isinstance(target := build.program.target, CpuTarget):
             return None
         threads = pool_for(build.settings).threads
-        return Limits(threads, fma_limit(build.program.target, threads), bandwidth_limit(threads))
+        return Limits(threads, fma_limit(target, threads), bandwidth_limit(threads))
 
 
 @dataclass(frozen=True)

@@ -11,7 +11,7 @@ import llvmlite.binding as llvm
 from ....core.targets.cpu import CpuTarget
 from ....dialects import plan, simd, te
 from ....passes.simd.expand_math import expand_math
-from ....runtime.kernel import KERNEL_SYMBOL, KernelCode
+from ....runtime.kernel import KERNEL_SYMBOL, CpuCode
 from ..routines import routine_to_loops
 from ..te_to_loops import kernel_to_loops
 from . import ir
@@ -25,16 +25,16 @@ _machine = cache(CpuTarget.machine)
 
 def compile_kernel(
     kernel: Kernel, schedule: Sequence[te.Nest] | None, target: CpuTarget, *, optimise: bool = True
-) -> KernelCode:
+) -> CpuCode:
     """Native code for ``kernel``, which is left as it is. ``schedule`` has a nest per stage."""
     loops = _as_loops(kernel, schedule, target)
     with _llvm_module({KERNEL_SYMBOL: loops}, target, optimise) as module:
         return describe_kernel(loops, _machine(target, optimise).emit_object(module))
 
 
-def describe_kernel(loops: simd.KernelOp, code: bytes) -> KernelCode:
+def describe_kernel(loops: simd.KernelOp, code: bytes) -> CpuCode:
     sizes = loops.tasks.data, loops.scratch_bytes.data, loops.flops.data
-    return KernelCode(code, extents_of(loops), *sizes)
+    return CpuCode(code, extents_of(loops), *sizes)
 
 
 def compile_together(kernels: Mapping[str, Kernel], target: CpuTarget) -> tuple[str, bytes]:

@@ -11,8 +11,8 @@ from ....core.targets.cpu import CpuTarget
 from ....dialects import te
 from ....dialects.common.syntax import require
 from ....dialects.te import Nest
-from ....runtime.kernel import KernelCode
-from ...search_space import Space, with_entry
+from ....runtime.kernel import CpuCode
+from ...search_space import SearchSpace, with_entry
 from ...work import instructions_per_vector
 from ..heuristics import default_schedule
 from ..llvm import compile_kernel
@@ -32,7 +32,7 @@ LIGHT = 0.03
 """A stage with less than this share of the work could gain nothing that can be measured."""
 
 
-class CpuSpace(Space[Nest]):
+class CpuSearchSpace(SearchSpace[Nest]):
     attribute = te.NestAttr
 
     def __init__(self, kernel: te.KernelOp, target: CpuTarget, threads: int) -> None:
@@ -107,7 +107,7 @@ class CpuSpace(Space[Nest]):
             self._models[key] = CostModel(self.program, self.target, self.threads, sizes)
         return self._models[key].cycles(schedule)
 
-    def compile(self, schedule: Nests) -> KernelCode:
+    def compile(self, schedule: Nests) -> CpuCode:
         return compile_kernel(self.kernel, schedule, self.target)
 
 

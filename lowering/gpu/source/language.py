@@ -2,14 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING
+from typing import Any
 
 from ....core.dtypes import I64, DType
-
-if TYPE_CHECKING:
-    from .printer import Printer
 
 
 @dataclass(frozen=True)
@@ -42,5 +39,5 @@ class Language:
     float32_only: frozenset[str] = frozenset()
     """The functions that it lacks for float64."""
     extent_type: DType = I64
-    printer: type[Printer] | None = None
-    """For a language whose kernels do not take their memory as pointers."""
+    printer: Callable[[Language], Any] | None = None
+    """Its own ``Printer``, if its kernels do not take their memory as pointers."""

@@ -60,4 +60,4 @@ def test_a_graph_that_was_compiled_before_comes_from_the_cache(compilations):
 def test_tensors_on_the_cpu_can_go_to_a_gpu(compilations):
     module = nn.Sequential(nn.Linear(19, 7), nn.GELU())
     assert_same(compiled(module, device="cuda"), module, torch.randn(3, 19))
-    assert compilations[0]._build.program.gpu
+    assert compilations[0]._build.program.target.device == "cuda"

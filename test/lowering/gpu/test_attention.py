@@ -1,9 +1,9 @@
 import numpy as np
 import pytest
 from gpu_kernels import check, needs_simulator, scheduled
+from lamina.backends.kernels import kernels_of
 from lamina.core.dtypes import BF16, F16, F32
 from lamina.dialects.simt.schedule import Attention, schedule_of
-from lamina.lowering.gpu import kernels_of
 from onnx_graphs import OnnxGraph
 
 pytestmark = needs_simulator

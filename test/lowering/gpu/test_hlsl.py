@@ -8,12 +8,13 @@ import lamina
 import numpy as np
 import pytest
 from gpu_kernels import assert_same, edge_values
+from lamina.backends.kernels import kernels_of
 from lamina.core.dtypes import BOOL, DTYPE_NAMES, DTYPES, F32, F64, is_float
 from lamina.core.targets.gpu import GpuTarget
 from lamina.dialects.common import scalar
 from lamina.dialects.common.types import SCALAR_TYPES
 from lamina.dialects.settings import gpu_target_of
-from lamina.lowering.gpu import generate_kernel, kernels_of
+from lamina.lowering.gpu.generate import generate_kernel
 from lamina.lowering.gpu.source.hlsl import HLSL
 from lamina.lowering.gpu.source.printer import shared_offsets
 from lamina.runtime.gpu.hlsl.interface import copy_shader

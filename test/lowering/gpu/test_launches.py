@@ -5,8 +5,9 @@ import lamina
 import numpy as np
 import pytest
 from gpu_kernels import check, needs_simulator, scheduled
+from lamina.backends.kernels import kernels_of
 from lamina.core.targets.gpu import GpuTarget
-from lamina.lowering.gpu import generate_kernel, kernels_of
+from lamina.lowering.gpu.generate import generate_kernel
 from onnx_graphs import OnnxGraph
 
 

@@ -4,9 +4,10 @@ import graphs
 import numpy as np
 import pytest
 from gpu_kernels import scheduled
+from lamina.backends.kernels import kernels_of
 from lamina.core.dtypes import F16, F32, F64
 from lamina.core.targets.gpu import GpuTarget
-from lamina.lowering.gpu import generate_kernel, kernels_of
+from lamina.lowering.gpu.generate import generate_kernel
 from lamina.runtime.gpu.cuda.nvrtc import compile_cuda
 from models import MODELS, export
 from onnx_graphs import OnnxGraph

@@ -11,7 +11,7 @@ from lamina.dialects.common import scalar
 from lamina.dialects.te import terms
 from lamina.dialects.te.stage_graph import Stage, StageGraph, axis_variables, write_kernel
 from lamina.errors import InputError
-from lamina.lowering.gpu import generate_kernel
+from lamina.lowering.gpu.generate import generate_kernel
 from lamina.lowering.gpu.source.cuda import CUDA
 from lamina.runtime.gpu.cuda.nvrtc import compile_cuda
 from lamina.runtime.gpu.rocm.hiprtc import compile_hip, has_hiprtc

@@ -34,8 +34,8 @@ class Bench:
         self.device, self.other = first_devices(2)
         binary = compile_cuda(SOURCE, "sm_80")
         kernel = GpuKernel(SOURCE, "add_one", (1, 1, 1), (32, 1, 1))
-        self.kernel = Kernel(b"", gpu=GpuCode(kernel, binary.cubin, binary.ptx))
-        self.function = self.device.load(self.kernel.gpu, GpuTarget.named("sm_80"))
+        self.kernel = Kernel(GpuCode(kernel, binary.cubin, binary.ptx))
+        self.function = self.device.load(self.kernel.code, GpuTarget.named("sm_80"))
         self.memory = [DeviceMemory(self.device, 128, "") for _ in range(3)]
         self.a, self.b, self.c = (memory.address for memory in self.memory)
         self.first, self.second = (self.device.new_stream(is_default=False) for _ in range(2))

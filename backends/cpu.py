@@ -1,0 +1,119 @@
+"""The CPU: packed weights and register tiles, compiled by LLVM."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import asdict, dataclass
+
+from xdsl.dialects.builtin import ModuleOp
+from xdsl.passes import ModulePass
+
+from ..core.index import Index
+from ..core.targets import CpuTarget
+from ..dialects import plan, simd, te
+from ..errors import InvalidModelError
+from ..lowering.cpu import llvm
+from ..lowering.cpu.nn_to_routines import NnToRoutinesPass
+from ..lowering.cpu.schedule import SchedulePass
+from ..lowering.cpu.search_space.space import CpuSearchSpace
+from ..lowering.cpu.share_stages import ShareStagesPass
+from ..lowering.cpu.te_to_loops import TeToLoopsPass
+from ..passes.nn.fusion.fuse import FusePass
+from ..passes.nn.layout.hoist_constants import HoistConstantsPass
+from ..passes.nn.layout.pack_weights import PackWeightsPass
+from ..passes.nn.layout.split_reductions import SplitReductionsPass
+from ..passes.nn.layout.widen_groups import WidenGroupsPass
+from ..passes.nn.layout.winograd import WinogradPass
+from ..passes.nn.precision.bf16_products import Bf16ProductsPass
+from ..passes.nn.precision.integer_products import IntegerProductsPass
+from ..passes.nn.precision.mixed_precision import MixedPrecisionPass
+from ..passes.nn.simplify.decompose import DecomposePass
+from ..passes.simd.expand_math import ExpandMathPass
+from ..runtime.kernel import CpuCode
+from ..runtime.system.cache import Store, make_key
+from .hand_written.cpu import build_for_cpu
+from .kernel_workers import Helpers, code_from_entry, code_to_entry
+from .kernels import Job, Kernel, blamed_on
+from .options import PipelineOptions
+from .protocol import Backend, Stage
+
+
+@dataclass(frozen=True)
+class CpuBackend(Backend):
+    target: CpuTarget
+
+    def passes(self, stage: Stage, options: PipelineOptions) -> Iterator[ModulePass]:
+        match stage:
+            case "layout":
+                yield from _layout(options)
+            case "fuse":
+                yield DecomposePass()  # Again, since a user's pass may have added operations.
+                yield FusePass(options.fusion_level, options.fuse_reductions, options.patterns)
+            case "kernels":
+                yield NnToRoutinesPass()
+            case "schedule":
+                if not options.plain:
+                    yield ShareStagesPass()
+                yield SchedulePass(options.plain)
+            case "loops":
+                yield TeToLoopsPass()
+                yield ExpandMathPass()
+
+    def search_space(self, kernel: te.KernelOp, threads: int) -> CpuSearchSpace:
+        return CpuSearchSpace(kernel, self.target, threads)
+
+    def start_helpers(self, module: ModuleOp, helpers: Helpers) -> None:
+        # A graph has about a kernel for every two types in it.
+        helpers.expect(len({x.type for op in module.walk() for x in op.results}) // 2)
+
+    def cache_key(self, text: str, optimise: bool) -> str:
+        return make_key(text, asdict(self.target), optimise)
+
+    def cached_code(self, key: str) -> CpuCode | None:
+        entry = Store.for_kernel(key).read(key, ".o")
+        return code_from_entry(*entry) if entry else None
+
+    def compile_kernels(
+        self, kernels: Mapping[Job, Kernel], helpers: Helpers, optimise: bool
+    ) -> Iterator[tuple[Job, CpuCode]]:
+        def compile_here(job: Job) -> CpuCode:
+            with blamed_on(kernel := kernels[job]):
+                return llvm.compile_kernel(_own(kernel), None, self.target, optimise=optimise)
+
+        with helpers:
+            for job, code in helpers.run(list(kernels), self.target, optimise, compile_here):
+                Store.for_kernel(job.key).write(job.key, ".o", *code_to_entry(code))
+                yield job, code
+
+    def describe(self, kernel: Kernel) -> CpuCode:
+        assert isinstance(kernel, simd.KernelOp)
+        return llvm.describe_kernel(kernel, b"")
+
+    def emit(self, kernels: Sequence[Kernel], form: str) -> str:
+        emit = llvm.emit_assembly if form == "asm" else llvm.emit_llvm
+        return emit(map(_own, kernels), self.target)
+
+    def build_hand_written(self, op: plan.HandWrittenOp) -> tuple[CpuCode, tuple[Index, ...]]:
+        return build_for_cpu(op, self.target)
+
+
+def _layout(options: PipelineOptions) -> Iterator[ModulePass]:
+    if not options.plain:
+        yield WidenGroupsPass()
+        yield SplitReductionsPass()
+        yield IntegerProductsPass()
+    yield MixedPrecisionPass()  # Before a widened weight is transformed or stored.
+    if options.fold_constants:
+        if options.winograd:
+            yield WinogradPass(variable_weights=True)
+        if options.fast_math:
+            yield Bf16ProductsPass()
+        yield HoistConstantsPass()  # After the passes that put operations on weights.
+    if not options.plain:
+        yield PackWeightsPass()
+
+
+def _own(kernel: Kernel) -> llvm.Kernel:
+    if not isinstance(kernel, llvm.Kernel):
+        raise InvalidModelError("it is a GPU kernel, so compile it with device='cuda'")
+    return kernel
