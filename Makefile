@@ -50,7 +50,8 @@ lint: develop
 	$(BIN)/ruff check
 	$(BIN)/ruff format --check
 	$(BIN)/pyright --pythonpath $(BIN)/python
-	$(BIN)/lint-imports
+	$(BIN)/lint-imports --no-logo
+	$(BIN)/python test/support/import_circles.py
 
 bench: $(VENV)/has-bench
 	$(BIN)/pip uninstall --quiet --quiet --yes openvino-telemetry

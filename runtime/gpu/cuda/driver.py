@@ -18,21 +18,21 @@ _LEAST_VERSION = 13000  # NVRTC 13 makes cubins that older drivers cannot load.
 class Driver:
     """``driver.cuMemAlloc(n)`` gives what the call gives besides its status, or raises."""
 
-    def __init__(self, api: Any, simulator: Any) -> None:
-        self.api = api
-        """The bindings, for their types and enumerations."""
+    def __init__(self, bindings: Any, simulator: Any) -> None:
+        self.bindings = bindings
+        """For their types and enumerations."""
         self.simulator = simulator
         """What stands in for the driver, if anything does."""
 
     def __getattr__(self, name: str) -> Callable[..., Any]:
-        function = getattr(self.api, name)
+        function = getattr(self.bindings, name)
         if self.simulator:  # It is Python behind C, which Ctrl-C's exception could not cross.
             function = deferred_interrupts()(function)
 
         def checked(*arguments: Any) -> Any:
             status, *results = function(*arguments)
             if status:
-                cause = self.api.cuGetErrorString(status)[1] or b"no description"
+                cause = self.bindings.cuGetErrorString(status)[1] or b"no description"
                 raise DriverError(
                     f"{name} failed with {status.name}: {cause.decode()}", status.name
                 )

@@ -18,14 +18,13 @@ from ..device import (
     Device,
     DeviceGraph,
     DriverError,
-    Event,
     Function,
     KernelCall,
-    Stream,
 )
-from ..driver_device import DriverStream, StreamCalls
+from ..driver_device import DriverDevice, DriverGraph
+from .bindings import CONSTANTS, KernelNodeParameters
 from .hiprtc import compile_hip, has_hiprtc
-from .library import CONSTANTS, Hip, KernelNodeParameters, hip
+from .library import Hip, hip
 
 _FIRST_WITH_GRAPHS = 60_000_000
 """ROCm 6. Not every earlier release takes a module's function as a node."""
@@ -46,28 +45,30 @@ def visible_devices() -> list[HipDevice]:
     return [_device(api, ordinal) for ordinal in range(count)]
 
 
-class HipDevice(Device):
+class HipDevice(DriverDevice):
     kind = "rocm"
     dlpack_types = (dlpack.ROCM,)
+    out_of_memory, already_peers = "hipErrorOutOfMemory", "hipErrorPeerAccessAlreadyEnabled"
+    default_stream = 0
 
     def __init__(self, api: Hip, ordinal: int) -> None:
         properties = create_string_buffer(_PROPERTIES_BYTES)
         api.hipGetDeviceProperties(addressof(properties), ordinal)
-        super().__init__(ordinal, properties.value.decode(errors="replace"))
+        super().__init__(api, ordinal, properties.value.decode(errors="replace"), ordinal)
         # The name comes first in every release. The architecture's place differs between them.
         if not (arch := re.search(rb"gfx[0-9a-f]{3,4}", properties.raw)):
             raise DeviceError(f"{self} is not an AMD GPU: HIP gives it no gfx architecture")
-        self.hip, self.arch = api, arch[0].decode()
+        self.arch = arch[0].decode()
         self.has_graphs = api.hipRuntimeGetVersion() >= _FIRST_WITH_GRAPHS
         self._thread = threading.local()
 
     def __enter__(self) -> None:
-        previous = self.hip.hipGetDevice()
-        self.hip.hipSetDevice(self.ordinal)
+        previous = self.api.hipGetDevice()
+        self.api.hipSetDevice(self.ordinal)
         vars(self._thread).setdefault("previous", []).append(previous)
 
     def __exit__(self, *exception: object) -> None:
-        self.hip.hipSetDevice(self._thread.previous.pop())
+        self.api.hipSetDevice(self._thread.previous.pop())
 
     @property
     def wave_width(self) -> int:
@@ -88,117 +89,44 @@ class HipDevice(Device):
         alike = [x for x in targets_for(self.kind) if x.wave_width == self.wave_width]
         return next((x for x in alike if x.arch == self.arch), alike[-1])
 
-    def enable_access_to(self, peer: Device) -> bool:
-        if not self.hip.hipDeviceCanAccessPeer(self.ordinal, peer.ordinal):
-            return False
-        try:
-            with self:
-                self.hip.hipDeviceEnablePeerAccess(peer.ordinal, 0)
-        except DriverError as error:
-            return error.status == "hipErrorPeerAccessAlreadyEnabled"
-        return True
-
-    def allocate(self, owner: object, size: int) -> int:
-        try:
-            address = self.hip.hipMalloc(size)
-        except DriverError as error:
-            if error.status != "hipErrorOutOfMemory":
-                raise
-            raise MemoryError("{:,} of {:,} are free".format(*self.hip.hipMemGetInfo())) from None
-        self.release_with(owner, self.hip.hipFree, address)
-        return address
-
-    def allocate_pinned(self, owner: object, size: int) -> int:
-        address = self.hip.hipHostMalloc(size, CONSTANTS["hipHostMallocPortable"])
-        self.release_with(owner, self.hip.hipHostFree, address)
-        return address
-
     def load(self, code: GpuCode, target: GpuTarget) -> Function:
-        kernel, simulator = code.kernel, self.hip.simulator
+        kernel, simulator = code.kernel, self.api.simulator
         is_compiled = not simulator or has_hiprtc()  # The simulator can do with the source alone.
         image = create_string_buffer(compile_hip(kernel.source, self.arch) if is_compiled else b"")
         function, name = Function(kernel, None), create_string_buffer(kernel.name.encode())
         with self:
-            module = self.hip.hipModuleLoadData(addressof(image))
-            self.release_with(function, self.hip.hipModuleUnload, module)
+            module = self.api.hipModuleLoadData(addressof(image))
+            self.release_with(function, self.api.hipModuleUnload, module)
             if simulator:
                 simulator.attach_source(module, code)
-            function.handle = self.hip.hipModuleGetFunction(module, addressof(name))
+            function.handle = self.api.hipModuleGetFunction(module, addressof(name))
         return function
-
-    def new_stream(self, *, is_default: bool) -> Stream:
-        calls = _stream_calls(self.hip)
-        if is_default:
-            return DriverStream(self, calls, 0, is_default=True)
-        with self:
-            handle = self.hip.hipStreamCreateWithFlags(CONSTANTS["hipStreamNonBlocking"])
-        stream = DriverStream(self, calls, handle, is_default=False)
-        self.release_with(stream, self.hip.hipStreamDestroy, handle)
-        return stream
-
-    def new_event(self, *, is_timed: bool = False) -> Event:
-        flags = CONSTANTS["hipEventDefault" if is_timed else "hipEventDisableTiming"]
-        with self:
-            event = Event(self.hip.hipEventCreateWithFlags(flags))
-        self.release_with(event, self.hip.hipEventDestroy, event.handle)
-        return event
 
     def new_graph(self) -> DeviceGraph:
         return HipGraph(self)
-
-    def seconds_between(self, start: Event, end: Event) -> float:
-        return self.hip.hipEventElapsedTime(start.handle, end.handle) / 1e3
-
-    def synchronize(self) -> None:
-        self.hip.hipDeviceSynchronize()
 
 
 _device = cache(HipDevice)
 
 
-def _stream_calls(api: Hip) -> StreamCalls:
-    return StreamCalls(
-        launch=api.hipModuleLaunchKernel,
-        upload=api.hipMemcpyHtoDAsync,
-        download=api.hipMemcpyDtoHAsync,
-        copy=api.hipMemcpyDtoDAsync,
-        copy_from_peer=api.hipMemcpyPeerAsync,
-        fill=api.hipMemsetAsync,
-        record=api.hipEventRecord,
-        wait=api.hipStreamWaitEvent,
-        synchronize=api.hipStreamSynchronize,
-        peer=lambda device: device.ordinal,
-    )
-
-
-class HipGraph(DeviceGraph):
-    def __init__(self, device: HipDevice) -> None:
-        self._device, self._hip = device, device.hip
-        self._graph = self._hip.hipGraphCreate(0)
-        device.release_with(self, self._hip.hipGraphDestroy, self._graph)
+class HipGraph(DriverGraph):
+    instantiation = (0, 0, 0)
 
     def add(self, work: KernelCall | Copy, device: Device, after: list[Any]) -> Any:
         earlier = (c_size_t * len(after))(*after)
         place = self._graph, addressof(earlier) if after else 0, len(after)
         if isinstance(work, Copy):
-            return self._hip.hipGraphAddMemcpyNode1D(*place, *_copy_parameters(work))
+            return self._api.hipGraphAddMemcpyNode1D(*place, *_copy_parameters(work))
         parameters = _kernel_parameters(work)
-        return self._hip.hipGraphAddKernelNode(*place, addressof(parameters))
-
-    def instantiate(self) -> None:
-        self._executable = self._hip.hipGraphInstantiate(self._graph, 0, 0, 0)
-        self._device.release_with(self, self._hip.hipGraphExecDestroy, self._executable)
+        return self._api.hipGraphAddKernelNode(*place, addressof(parameters))
 
     def update(self, node: Any, work: KernelCall | Copy, device: Device) -> None:
         place = self._executable, node
         if isinstance(work, Copy):
-            self._hip.hipGraphExecMemcpyNodeSetParams1D(*place, *_copy_parameters(work))
+            self._api.hipGraphExecMemcpyNodeSetParams1D(*place, *_copy_parameters(work))
         else:
             parameters = _kernel_parameters(work)
-            self._hip.hipGraphExecKernelNodeSetParams(*place, addressof(parameters))
-
-    def launch(self, stream: Stream) -> None:
-        self._hip.hipGraphLaunch(self._executable, stream.handle)
+            self._api.hipGraphExecKernelNodeSetParams(*place, addressof(parameters))
 
 
 def _copy_parameters(copy: Copy) -> tuple[int, ...]:

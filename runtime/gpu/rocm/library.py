@@ -6,7 +6,7 @@ import ctypes
 import os
 from collections.abc import Callable
 from contextlib import suppress
-from ctypes import POINTER, Structure, c_char_p, c_float, c_int, c_size_t, c_uint
+from ctypes import POINTER, c_char_p, c_int
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -15,77 +15,16 @@ from ....core.targets.gpu import simulated_arch
 from ....errors import DeviceError
 from ...system.interrupts import deferred_interrupts
 from ..device import WITHOUT_A_GPU, DriverError
+from .bindings import CUDA_NAMES, SIGNATURES
 
-Word = c_size_t
-"""A pointer, a handle or a size."""
-
-SIGNATURES: dict[str, tuple[list[Any], list[Any]]] = {
-    "hipRuntimeGetVersion": ([c_int], []),
-    "hipGetDeviceCount": ([c_int], []),
-    "hipGetDevice": ([c_int], []),
-    "hipSetDevice": ([], [c_int]),
-    "hipGetDeviceProperties": ([], [Word, c_int]),
-    "hipDeviceCanAccessPeer": ([c_int], [c_int, c_int]),
-    "hipDeviceEnablePeerAccess": ([], [c_int, c_uint]),
-    "hipDeviceSynchronize": ([], []),
-    "hipMemGetInfo": ([Word, Word], []),
-    "hipMalloc": ([Word], [Word]),
-    "hipFree": ([], [Word]),
-    "hipHostMalloc": ([Word], [Word, c_uint]),
-    "hipHostFree": ([], [Word]),
-    "hipMemcpyHtoDAsync": ([], [Word] * 4),
-    "hipMemcpyDtoHAsync": ([], [Word] * 4),
-    "hipMemcpyDtoDAsync": ([], [Word] * 4),
-    "hipMemcpyPeerAsync": ([], [Word, c_int, Word, c_int, Word, Word]),
-    "hipMemsetAsync": ([], [Word, c_int, Word, Word]),
-    "hipModuleLoadData": ([Word], [Word]),
-    "hipModuleUnload": ([], [Word]),
-    "hipModuleGetFunction": ([Word], [Word, Word]),
-    "hipModuleLaunchKernel": ([], [Word, *[c_uint] * 7, Word, Word, Word]),
-    "hipStreamCreateWithFlags": ([Word], [c_uint]),
-    "hipStreamDestroy": ([], [Word]),
-    "hipStreamSynchronize": ([], [Word]),
-    "hipStreamWaitEvent": ([], [Word, Word, c_uint]),
-    "hipEventCreateWithFlags": ([Word], [c_uint]),
-    "hipEventDestroy": ([], [Word]),
-    "hipEventRecord": ([], [Word, Word]),
-    "hipEventElapsedTime": ([c_float], [Word, Word]),
-    "hipGraphCreate": ([Word], [c_uint]),
-    "hipGraphDestroy": ([], [Word]),
-    "hipGraphAddKernelNode": ([Word], [Word] * 4),
-    "hipGraphAddMemcpyNode1D": ([Word], [*[Word] * 6, c_int]),
-    "hipGraphInstantiate": ([Word], [Word] * 4),
-    "hipGraphExecDestroy": ([], [Word]),
-    "hipGraphExecKernelNodeSetParams": ([], [Word] * 3),
-    "hipGraphExecMemcpyNodeSetParams1D": ([], [*[Word] * 5, c_int]),
-    "hipGraphLaunch": ([], [Word, Word]),
-}
-"""What each function gives through its first parameters, and then what it takes."""
-
-CONSTANTS = {
-    "hipStreamNonBlocking": 1,
-    "hipEventDefault": 0,
-    "hipEventDisableTiming": 2,
-    "hipHostMallocPortable": 1,
-    "hipMemcpyDeviceToDevice": 3,
-}
-
-
-class KernelNodeParameters(Structure):
-    """``hipKernelNodeParams``."""
-
-    _fields_ = (
-        ("blockDim", c_uint * 3),
-        ("extra", Word),
-        ("func", Word),
-        ("gridDim", c_uint * 3),
-        ("kernelParams", Word),
-        ("sharedMemBytes", c_uint),
-    )
+_HIP_NAMES = {cuda: hip for hip, cuda in CUDA_NAMES.items()}
 
 
 class Hip:
-    """``hip.hipMalloc(n)`` gives what the call gives besides its status, or raises."""
+    """``hip.hipMalloc(n)`` gives what the call gives besides its status, or raises.
+
+    A function also has the name of its counterpart in CUDA's driver.
+    """
 
     def __init__(self, library: Any, simulator: Any = None) -> None:
         self._library = library
@@ -94,8 +33,8 @@ class Hip:
         for describe in (library.hipGetErrorName, library.hipGetErrorString):
             describe.restype = c_char_p
 
-    def __getattr__(self, name: str) -> Callable[..., Any]:
-        if name not in SIGNATURES:
+    def __getattr__(self, asked: str) -> Callable[..., Any]:
+        if (name := _HIP_NAMES.get(asked, asked)) not in SIGNATURES:
             raise AttributeError(name)
         library, (gives, takes) = self._library, SIGNATURES[name]
         function = ctypes.cast(
@@ -113,7 +52,7 @@ class Hip:
                 raise DriverError(f"{name} failed with {status}{details}", status)
             return results[0].value if len(results) == 1 else [x.value for x in results]
 
-        setattr(self, name, checked)
+        setattr(self, asked, checked)
         return checked
 
 

@@ -15,23 +15,9 @@ from ..simulator.hardware import Refusal
 from ..simulator.native_kernel import Geometry, machine
 from ..simulator.simulation import Simulation
 from ..simulator.work import Copy, Function, KernelLaunch, Module
-from .library import CONSTANTS, SIGNATURES, KernelNodeParameters, Word
+from .bindings import CONSTANTS, CUDA_NAMES, SIGNATURES, KernelNodeParameters, Word
 
 _VERSION = 60_400_000
-
-_AS_IN_CUDA = {
-    "hipGetDeviceCount": "cuDeviceGetCount",
-    "hipDeviceSynchronize": "cuCtxSynchronize",
-    "hipMalloc": "cuMemAlloc",
-    "hipFree": "cuMemFree",
-    "hipHostMalloc": "cuMemHostAlloc",
-    "hipHostFree": "cuMemFreeHost",
-    "hipMemsetAsync": "cuMemsetD8Async",
-    "hipModuleLaunchKernel": "cuLaunchKernel",
-    "hipStreamCreateWithFlags": "cuStreamCreate",
-    "hipEventCreateWithFlags": "cuEventCreate",
-}
-"""Any other function that ``HipEntryPoints`` does not define differs only in its prefix."""
 
 _STATUSES = {
     "CUDA_ERROR_INVALID_VALUE": (1, b"hipErrorInvalidValue"),
@@ -115,8 +101,7 @@ class SimulatedLibrary:
         self._entry_points = points = HipEntryPoints(self.simulation, api=None)
         self._callbacks = Callbacks(_status_code)
         for name, (gives, takes) in SIGNATURES.items():
-            cuda_name = _AS_IN_CUDA.get(name, name.replace("hip", "cu", 1))
-            function = getattr(points, name, None) or getattr(points, cuda_name)
+            function = getattr(points, name, None) or getattr(points, CUDA_NAMES[name])
             kinds = [*[Word] * len(gives), *takes]
             setattr(self, name, self._callbacks.make(partial(self._call, function), kinds))
         describing = CFUNCTYPE(c_void_p, c_int)

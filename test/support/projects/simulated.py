@@ -46,7 +46,7 @@ class Runtime:
 
     def __init__(self, gpu, sources):
         self.sim, self.sources = gpu.simulator, sources
-        self.driver = EntryPoints(self.sim, gpu.api)
+        self.driver = EntryPoints(self.sim, gpu.bindings)
         self.contexts = [self.sim.new_handle(each) for each in self.sim.gpus]
         self.ordinal, self.functions, self.callbacks = 0, {}, []
         self.message = ctypes.create_string_buffer(2000)

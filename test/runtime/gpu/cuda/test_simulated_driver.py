@@ -43,7 +43,7 @@ class Bench:
     def launch(self, x, y, stream=None, threads=32, shared_bytes=0):
         arguments, handle = Arguments([x, y]), (stream or self.first).handle
         geometry = (1, 1, 1, threads, 1, 1, shared_bytes)
-        self.device.cuda.cuLaunchKernel(
+        self.device.api.cuLaunchKernel(
             self.function.handle, *geometry, handle, arguments.address, 0
         )
 
@@ -86,7 +86,7 @@ def test_memory_of_another_gpu_needs_peer_access(bench, simulator, monkeypatch):
 
 def test_a_cubin_of_another_kind_does_not_load(bench):
     with pytest.raises(DriverError, match="NO_BINARY_FOR_GPU"):
-        bench.device.cuda.cuModuleLoadData(compile_cuda(SOURCE, "sm_90").cubin)
+        bench.device.api.cuModuleLoadData(compile_cuda(SOURCE, "sm_90").cubin)
 
 
 def by_event(bench):

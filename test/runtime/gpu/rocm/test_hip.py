@@ -11,7 +11,7 @@ import lamina
 import numpy as np
 import pytest
 from lamina.runtime.gpu.array import to_device
-from lamina.runtime.gpu.rocm import library
+from lamina.runtime.gpu.rocm import bindings, library
 from lamina.runtime.gpu.rocm.hiprtc import compile_hip, has_hiprtc
 from lamina.runtime.registry import KERNELS
 from lamina.runtime.system import dlpack
@@ -23,9 +23,9 @@ needs_hiprtc = pytest.mark.skipif(not has_hiprtc(), reason="it needs hiprtc")
 
 @pytest.fixture
 def simulation(rocm):
-    if rocm.hip.simulator is None:
+    if rocm.api.simulator is None:
         pytest.skip("it looks inside the simulator")
-    return rocm.hip.simulator
+    return rocm.api.simulator
 
 
 def two_branches():
@@ -63,7 +63,7 @@ def test_a_wave_is_as_wide_as_the_target_says(arch, shuffles, simulation):
     model = lamina.compile(source, device="rocm", march=arch)
     assert_close(model.run(g.feeds), lamina.interpret(source, g.feeds))
     (kernel,) = model._build.program.kernels.values()
-    assert kernel.gpu.kernel.source.count("__shfl_xor(") == shuffles
+    assert kernel.code.kernel.source.count("__shfl_xor(") == shuffles
 
 
 def test_narrow_waves_refuse_code_for_wide_ones(simulation, rocm, monkeypatch):
@@ -138,15 +138,15 @@ template <class... T> constexpr const size_t* sizes(hipError_t (*)(T...)) {
 
 @pytest.mark.skipif(not Path("/usr/include/hip").exists(), reason="it needs HIP's headers")
 def test_the_declarations_are_those_of_the_header():
-    facts = [f"{name} == {value}" for name, value in library.CONSTANTS.items()]
-    for name, _ in library.KernelNodeParameters._fields_:
-        offset = getattr(library.KernelNodeParameters, name).offset
+    facts = [f"{name} == {value}" for name, value in bindings.CONSTANTS.items()]
+    for name, _ in bindings.KernelNodeParameters._fields_:
+        offset = getattr(bindings.KernelNodeParameters, name).offset
         facts.append(f"offsetof(hipKernelNodeParams, {name}) == {offset}")
-    for name, (gives, takes) in library.SIGNATURES.items():
+    for name, (gives, takes) in bindings.SIGNATURES.items():
         sizes = [*[8] * len(gives), *map(ctypes.sizeof, takes), 0]
         facts += (f"sizes({name})[{n}] == {size}" for n, size in enumerate(sizes))
     source = _DECLARATIONS + "".join(f"static_assert({fact});\n" for fact in facts)
     flags = "-std=c++17 -fsyntax-only -D__HIP_PLATFORM_AMD__ -D__HIP_DISABLE_CPP_FUNCTIONS__"
     subprocess.run(["g++", *flags.split(), "-xc++", "-"], input=source.encode(), check=True)
     real = library.find_library("amdhip64")
-    assert [name for name in library.SIGNATURES if not hasattr(real, name)] == []
+    assert [name for name in bindings.SIGNATURES if not hasattr(real, name)] == []
