@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from abc import ABC
 from collections.abc import Sequence
+from typing import ClassVar
 
 from xdsl.irdl import result_def, traits_def
 from xdsl.traits import Pure
@@ -15,6 +16,7 @@ from ...core.shapes import Shape, format_shape
 from ..common.syntax import KeywordOp, require
 from ..common.types import describe, describe_type, dtype_of, is_tensor, shape_of
 from ..common.xdsl_workarounds import result_of
+from .fusion import FusableProducers, FusionKind, IndexingMap
 
 
 class ValueOp(KeywordOp, ABC):
@@ -22,6 +24,16 @@ class ValueOp(KeywordOp, ABC):
 
     result = result_def()
     traits = traits_def(Pure())
+    FUSION: ClassVar[FusionKind] = FusionKind.OPAQUE
+
+    @property
+    def fusion_kind(self) -> FusionKind:
+        """``FUSION``, unless an operation's operands or properties decide it."""
+        return self.FUSION
+
+    def indexing_map(self, operand: int) -> IndexingMap:
+        """By default any element may be read, so the operand is in memory or a view of it."""
+        return IndexingMap(fusable=FusableProducers.VIEWS)
 
     @property
     def shape(self) -> Shape:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from abc import ABC, abstractmethod
+from typing import ClassVar
 
 from xdsl.dialects.builtin import FloatAttr, StringAttr
 from xdsl.irdl import irdl_op_definition, operand_def, prop_def
@@ -13,6 +14,7 @@ from ..common.syntax import IndexAttr, IndicesAttr, require
 from ..common.types import dtype_of, shape_of
 from .base import TensorOp, require_axes
 from .builder import Tensor
+from .fusion import FusionKind, IndexingMap, same_axes
 
 
 class CompositeOp(TensorOp, ABC):
@@ -36,6 +38,7 @@ class SoftmaxOp(CompositeOp):
     """Softmax along one axis. A row of -inf gives NaN."""
 
     name = "nn.softmax"
+    FUSION: ClassVar[FusionKind] = FusionKind.NORMALISATION
     axis = prop_def(IndexAttr)
 
     def verify_shapes(self) -> None:
@@ -47,12 +50,17 @@ class SoftmaxOp(CompositeOp):
         weights = (x - x.reduce("max", axes, keepdims=True)).apply("exp")
         return weights * (1 / weights.reduce("add", axes, keepdims=True))
 
+    def indexing_map(self, operand: int) -> IndexingMap:
+        rows = (axis for axis in range(len(self.shape)) if axis != self.axis.int)
+        return IndexingMap(same_axes(rows), reused=True)
+
 
 @irdl_op_definition
 class LayerNormOp(CompositeOp):
     """Gives zero mean and unit variance over ``axes``. Scale and shift are separate operations."""
 
     name = "nn.layer_norm"
+    FUSION: ClassVar[FusionKind] = FusionKind.NORMALISATION
     axes = prop_def(IndicesAttr)
     epsilon = prop_def(FloatAttr)
 
@@ -69,12 +77,17 @@ class LayerNormOp(CompositeOp):
         variance = (centred * centred).mean(self.axes.ints, keepdims=True)
         return centred, 1 / (variance + self.epsilon.value.data).apply("sqrt")
 
+    def indexing_map(self, operand: int) -> IndexingMap:
+        rows = (axis for axis in range(len(self.shape)) if axis not in self.axes.ints)
+        return IndexingMap(same_axes(rows), reused=True)
+
 
 @irdl_op_definition
 class GeluOp(CompositeOp):
     """GELU, exact (``none``) or by its ``tanh`` approximation."""
 
     name = "nn.gelu"
+    FUSION: ClassVar[FusionKind] = FusionKind.ELEMENTWISE
     approximate = prop_def(StringAttr)
 
     def verify_shapes(self) -> None:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Self
+from typing import ClassVar, Self
 
 from xdsl.irdl import irdl_op_definition, prop_def
 from xdsl.parser import Parser
@@ -13,6 +13,7 @@ from ...core.index import product
 from ..common.array_syntax import DataAttr, parse_elements, print_elements
 from ..common.syntax import IndicesAttr, require
 from .base import TensorOp, ValueOp
+from .fusion import FusionKind
 
 
 @irdl_op_definition
@@ -25,6 +26,10 @@ class ConstantOp(ValueOp):
     @property
     def is_splat(self) -> bool:
         return not self.value.data.shape
+
+    @property
+    def fusion_kind(self) -> FusionKind:
+        return FusionKind.OPERAND_FORM if self.is_splat else FusionKind.OPAQUE
 
     def verify_(self) -> None:
         array = self.value.data
@@ -48,6 +53,7 @@ class ExtentsOp(TensorOp):
     """The values of expressions in the symbolic dimensions, in row-major order."""
 
     name = "nn.extents"
+    FUSION: ClassVar[FusionKind] = FusionKind.VIEW
     values = prop_def(IndicesAttr)
 
     def verify_shapes(self) -> None:
@@ -60,6 +66,7 @@ class IotaOp(TensorOp):
     """The vector 0, 1, 2, ..."""
 
     name = "nn.iota"
+    FUSION: ClassVar[FusionKind] = FusionKind.VIEW
 
     def verify_shapes(self) -> None:
         self.require_result([product(self.shape)], I64)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from abc import ABC
-from typing import TypeVar
+from typing import ClassVar, TypeVar
 
 from xdsl.irdl import irdl_op_definition, var_operand_def
 from xdsl.utils.exceptions import VerifyException
@@ -13,6 +13,7 @@ from ..common.scalar import FUNCTIONS, ScalarFunction
 from ..common.syntax import require
 from ..common.types import describe, dtype_of, is_tensor, shape_of
 from .base import ValueOp
+from .fusion import FusionKind
 
 T = TypeVar("T")
 
@@ -21,6 +22,7 @@ class ElementwiseOp(ValueOp, ABC):
     """Nothing broadcasts implicitly: every operand has the shape of the result."""
 
     inputs = var_operand_def()
+    FUSION: ClassVar[FusionKind] = FusionKind.ELEMENTWISE
 
     @property
     def function_name(self) -> str:

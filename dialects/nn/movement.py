@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+from abc import ABC
+from typing import ClassVar
+
 from xdsl.irdl import irdl_op_definition, operand_def, prop_def, var_operand_def
 from xdsl.utils.exceptions import VerifyException
 
@@ -11,13 +14,19 @@ from ...core.shapes import Shape, format_shape
 from ..common.syntax import IndexAttr, IndicesAttr, require
 from ..common.types import describe, dtype_of, shape_of
 from .base import TensorOp, provably_differ, require_axes, require_per_axis
+from .fusion import FusableProducers, FusionKind, IndexingMap, same_axes
+
+
+class MovementOp(TensorOp, ABC):
+    """Each element of the result is one of an operand, whatever their type."""
 
 
 @irdl_op_definition
-class ReshapeOp(TensorOp):
+class ReshapeOp(MovementOp):
     """The same elements, in the same row-major order."""
 
     name = "nn.reshape"
+    FUSION: ClassVar[FusionKind] = FusionKind.VIEW
     input = operand_def()
 
     def verify_shapes(self) -> None:
@@ -43,16 +52,20 @@ class BitcastOp(TensorOp):
 
 
 @irdl_op_definition
-class TransposeOp(TensorOp):
+class TransposeOp(MovementOp):
     """Axis ``k`` of the result is axis ``perm[k]`` of the input."""
 
     name = "nn.transpose"
+    FUSION: ClassVar[FusionKind] = FusionKind.VIEW
     input = operand_def()
     perm = prop_def(IndicesAttr)
 
     def verify_shapes(self) -> None:
         shape = shape_of(self.input)
         self.require_result(permute(shape, self.perm.ints), dtype_of(self.input))
+
+    def indexing_map(self, operand: int) -> IndexingMap:
+        return IndexingMap(dict(enumerate(self.perm.ints)))
 
 
 def permute(shape: Shape, perm: tuple[int, ...]) -> Shape:
@@ -62,10 +75,11 @@ def permute(shape: Shape, perm: tuple[int, ...]) -> Shape:
 
 
 @irdl_op_definition
-class BroadcastOp(TensorOp):
+class BroadcastOp(MovementOp):
     """Axis ``k`` of the input becomes axis ``axes[k]``. New axes, and those of extent 1, repeat."""
 
     name = "nn.broadcast"
+    FUSION: ClassVar[FusionKind] = FusionKind.OPERAND_FORM
     input = operand_def()
     axes = prop_def(IndicesAttr)
 
@@ -79,12 +93,18 @@ class BroadcastOp(TensorOp):
                 f"cannot broadcast {format_shape(shape)} to {format_shape(self.shape)}"
             )
 
+    def indexing_map(self, operand: int) -> IndexingMap:
+        source = shape_of(self.input)
+        kept = {to: axis for axis, to in enumerate(self.axes.ints) if source[axis] != 1}
+        return IndexingMap(kept, reused=product(source) != product(self.shape))
+
 
 @irdl_op_definition
-class SliceOp(TensorOp):
+class SliceOp(MovementOp):
     """``result[i] = input[starts + i * steps]``, for as many elements as the result has."""
 
     name = "nn.slice"
+    FUSION: ClassVar[FusionKind] = FusionKind.VIEW
     input = operand_def()
     starts = prop_def(IndicesAttr)
     steps = prop_def(IndicesAttr)
@@ -99,12 +119,16 @@ class SliceOp(TensorOp):
                 if is_nonnegative(-index - 1) or is_nonnegative(index - extent):
                     raise VerifyException(f"index {index} is outside an axis of {extent}")
 
+    def indexing_map(self, operand: int) -> IndexingMap:
+        return IndexingMap(same_axes(range(len(self.shape))))
+
 
 @irdl_op_definition
-class PadOp(TensorOp):
+class PadOp(MovementOp):
     """Places the input at ``low`` in a result that is otherwise the scalar ``fill``."""
 
     name = "nn.pad"
+    FUSION: ClassVar[FusionKind] = FusionKind.INJECTIVE
     input = operand_def()
     fill = operand_def()
     low = prop_def(IndicesAttr)
@@ -122,12 +146,18 @@ class PadOp(TensorOp):
         amounts = (*self.low.data, *self.high)
         require(not any(is_nonnegative(-n - 1) for n in amounts), "padding cannot be negative")
 
+    def indexing_map(self, operand: int) -> IndexingMap:
+        if operand == 1:
+            return super().indexing_map(operand)
+        return IndexingMap(same_axes(range(len(self.shape))))
+
 
 @irdl_op_definition
-class ConcatOp(TensorOp):
+class ConcatOp(MovementOp):
     """Joins tensors along an axis."""
 
     name = "nn.concat"
+    FUSION: ClassVar[FusionKind] = FusionKind.INJECTIVE
     inputs = var_operand_def()
     axis = prop_def(IndexAttr)
 
@@ -147,6 +177,9 @@ class ConcatOp(TensorOp):
             total = total + shape[axis]
         self.require_result(replace_extent(self.shape, axis, total), self.dtype)
 
+    def indexing_map(self, operand: int) -> IndexingMap:
+        return IndexingMap(same_axes(range(len(self.shape))))
+
 
 def replace_extent(shape: Shape, axis: int, extent: Index) -> Shape:
     return (*shape[:axis], extent, *shape[axis + 1 :])
@@ -160,6 +193,7 @@ class GatherOp(TensorOp):
     """
 
     name = "nn.gather"
+    FUSION: ClassVar[FusionKind] = FusionKind.INJECTIVE
     input = operand_def()
     indices = var_operand_def()
     axis = prop_def(IndexAttr)
@@ -175,6 +209,13 @@ class GatherOp(TensorOp):
         rest = shape[axis + len(self.indices) :]
         self.require_result((*shape[:axis], *picked, *rest), dtype_of(self.input))
 
+    def indexing_map(self, operand: int) -> IndexingMap:
+        if operand == 0:
+            return IndexingMap(fusable=FusableProducers.NOTHING)
+        picked = shape_of(self.indices[0])
+        axes = {self.axis.int + axis: axis for axis in range(len(picked))}
+        return IndexingMap(axes, reused=picked != self.shape)
+
 
 def packed_shape(shape: Shape, width: Index) -> Shape:
     require(shape and isinstance(width, int) and width > 0, "needs an axis and a positive width")
@@ -186,6 +227,7 @@ class PackOp(TensorOp):
     """Cuts the last axis into panels, padded with zeros: ``[K, N]`` becomes ``[N / W, K, W]``."""
 
     name = "nn.pack"
+    FUSION: ClassVar[FusionKind] = FusionKind.INJECTIVE
     input = operand_def()
 
     def verify_shapes(self) -> None:
@@ -198,6 +240,7 @@ class UnpackOp(TensorOp):
     """The inverse of ``nn.pack``. Fused into a contraction, it reads the panels where they are."""
 
     name = "nn.unpack"
+    FUSION: ClassVar[FusionKind] = FusionKind.OPERAND_FORM
     input = operand_def()
 
     def verify_shapes(self) -> None:
@@ -205,3 +248,6 @@ class UnpackOp(TensorOp):
         self.require_result(self.shape, dtype_of(self.input))
         if not shape or packed_shape(self.shape, shape[-1]) != shape:
             raise VerifyException(f"{describe(self.input)} is not {describe(self.result)} packed")
+
+    def indexing_map(self, operand: int) -> IndexingMap:
+        return IndexingMap(fusable=FusableProducers.NOTHING)

@@ -17,6 +17,7 @@ from ..common.scalar import FUNCTIONS, REDUCERS
 from ..common.syntax import IndicesAttr, require
 from ..common.types import dtype_of, shape_of
 from .base import TensorOp, require_axes, require_per_axis
+from .fusion import FusableProducers, FusionKind, IndexingMap, same_axes
 
 
 def require_reducer(kind: str, dtype: DType) -> None:
@@ -29,6 +30,7 @@ class ReduceOp(TensorOp):
     """Removes ``axes`` by add, mul, max or min, in any order."""
 
     name = "nn.reduce"
+    FUSION: ClassVar[FusionKind] = FusionKind.REDUCTION
     input = operand_def()
     kind = prop_def(StringAttr)
     axes = prop_def(IndicesAttr)
@@ -39,6 +41,10 @@ class ReduceOp(TensorOp):
         require_axes(axes, len(shape))
         kept = [extent for axis, extent in enumerate(shape) if axis not in axes]
         self.require_result(kept, dtype_of(self.input))
+
+    def indexing_map(self, operand: int) -> IndexingMap:
+        kept = (axis for axis in range(len(shape_of(self.input))) if axis not in self.axes.ints)
+        return IndexingMap(dict(enumerate(kept)))
 
 
 class SumOfProducts(TensorOp, ABC):
@@ -62,6 +68,7 @@ class _MixedContraction(SumOfProducts, ABC):
 class Contraction(SumOfProducts, ABC):
     lhs = operand_def()
     rhs = operand_def()
+    FUSION: ClassVar[FusionKind] = FusionKind.CONTRACTION
 
     def verify_shapes(self) -> None:
         lhs, rhs = shape_of(self.lhs), shape_of(self.rhs)
@@ -70,6 +77,11 @@ class Contraction(SumOfProducts, ABC):
         if lhs[-1] != rhs[-2]:
             raise VerifyException(f"inner dimensions must match, got {self.describe_operands()}")
         self.require_result((*lhs[:-1], rhs[-1]), self.product_type())
+
+    def indexing_map(self, operand: int) -> IndexingMap:
+        reduced = len(self.shape) - 1 - operand
+        axes = same_axes(axis for axis in range(len(self.shape)) if axis != reduced)
+        return IndexingMap(axes, reused=True, fusable=FusableProducers.VIEWS, reduced=reduced)
 
 
 @irdl_op_definition
@@ -116,6 +128,11 @@ class Convolution(SumOfProducts, ABC):
             return max(channels // per_group, 1)
         return 1
 
+    @property
+    def fusion_kind(self) -> FusionKind:
+        is_depthwise = 1 < self.groups == self.shape[-1] and shape_of(self.weight)[-2] == 1
+        return FusionKind.STENCIL if is_depthwise else FusionKind.CONVOLUTION
+
     def verify_shapes(self) -> None:
         shape, weight = shape_of(self.input), shape_of(self.weight)
         positions = window_positions(shape, weight[:-2], self.strides.ints, self.dilations.ints)
@@ -125,6 +142,13 @@ class Convolution(SumOfProducts, ABC):
                 f"{weight[-2]} inputs"
             )
         self.require_result((shape[0], *positions, weight[-1]), self.product_type())
+
+    def indexing_map(self, operand: int) -> IndexingMap:
+        rank = len(self.shape)
+        if operand == 0 and self.fusion_kind is FusionKind.STENCIL:
+            return IndexingMap(same_axes(range(rank)), reused=True)
+        fusable = FusableProducers.OPERAND_FORMS if operand else FusableProducers.VIEWS
+        return IndexingMap(reused=True, fusable=fusable, reduced=rank - 1)
 
 
 @irdl_op_definition
@@ -146,6 +170,7 @@ class PoolOp(TensorOp):
     """Reduces each window of ``[N, spatial..., C]``, without padding."""
 
     name = "nn.pool"
+    FUSION: ClassVar[FusionKind] = FusionKind.STENCIL
     input = operand_def()
     kind = prop_def(StringAttr)
     window = prop_def(IndicesAttr)
@@ -159,3 +184,6 @@ class PoolOp(TensorOp):
             shape, self.window.ints, self.strides.ints, self.dilations.ints
         )
         self.require_result((shape[0], *positions, shape[-1]), dtype_of(self.input))
+
+    def indexing_map(self, operand: int) -> IndexingMap:
+        return IndexingMap(same_axes(range(len(self.shape))), reused=True)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, ClassVar
 
 from xdsl.irdl import irdl_op_definition, operand_def, var_operand_def
 from xdsl.utils.exceptions import VerifyException
@@ -14,6 +14,7 @@ from ...core.index import ceildiv
 from ..common.syntax import require
 from ..common.types import decode_type, dtype_of, shape_of
 from .base import TensorOp
+from .fusion import FusableProducers, FusionKind, IndexingMap, same_axes
 
 Transform = Callable[..., Sequence[Any]]
 """A linear map along one axis, on anything that has ``+``, ``-`` and ``*`` by a number."""
@@ -73,6 +74,7 @@ class WinogradOp(TensorOp):
     """
 
     name = "nn.winograd"
+    FUSION: ClassVar[FusionKind] = FusionKind.CONTRACTION
     input = operand_def()
     weight = operand_def()
     fallback = var_operand_def()
@@ -98,3 +100,8 @@ class WinogradOp(TensorOp):
             "the fallback is the 3x3 filters and a bool for each tile",
         )
         self.require_result((shape[0], *self.shape[1:3], weight[3]), F32)
+
+    def indexing_map(self, operand: int) -> IndexingMap:
+        if operand == 0:
+            return IndexingMap(same_axes(range(3)), reused=True, fusable=FusableProducers.PADDING)
+        return IndexingMap(reused=True, fusable=FusableProducers.OPERAND_FORMS, reduced=3)

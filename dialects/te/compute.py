@@ -12,11 +12,13 @@ from ...core.shapes import Shape
 from .. import nn
 from ..common.syntax import require
 from ..common.types import SCALAR_TYPES, decode_type, is_tensor, tensor_type
+from ..nn.fusion import FusableProducers, FusionKind, IndexingMap
 from ..nn.regions import WrappingOp
 from . import terms
+from .accesses import accesses
 from .adjoint import add_adjoints
-from .ops import UNLIKELY, DefinesElements, is_variable, require_expression
-from .stage_graph import Stage, StageGraph, read_expressions, write_expressions
+from .ops import UNLIKELY, DefinesElements, ReduceOp, is_variable, require_expression
+from .stage_graph import Stage, StageGraph, axis_variables, read_expressions, write_expressions
 from .terms import TensorRef, Term
 
 
@@ -53,6 +55,25 @@ class ComputeOp(WrappingOp, nn.ValueOp):
     def symbolic_dimensions(self) -> set[str]:
         """Those that the expression names."""
         return {name for name in self.read()[1].names if not is_variable(name)}
+
+    @property
+    def fusion_kind(self) -> FusionKind:
+        reduces = any(isinstance(op, ReduceOp) for op in self.walk())
+        return FusionKind.REDUCTION if reduces else FusionKind.INJECTIVE
+
+    def indexing_map(self, operand: int) -> IndexingMap:
+        (operands, expression), at = self.read(), axis_variables(self.shape)
+        own = [x for x in accesses(expression) if x.load.tensor is operands[operand]]
+        straight = [
+            {(at.index(i), axis) for axis, i in enumerate(x.load.indices) if i != 0 and i in at}
+            for x in own
+        ]
+        is_gathered = any(x.load.parts for x in own)
+        return IndexingMap(
+            dict(set.intersection(*straight)) if straight else {},
+            reused=any(x.load.indices != at or x.reduced for x in own),
+            fusable=FusableProducers.NOTHING if is_gathered else FusableProducers.ANYTHING,
+        )
 
     def vjp(
         self,

@@ -103,7 +103,7 @@ def lower_block(
             parts.add_op(nn.YieldOp.of(decompose(op, nn.Graph(parts.add_op), parts.args)))
             tensors.update(zip(op.results, lower_block(program, parts, operands), strict=True))
             continue
-        if not (kinds.is_fusable(op) and isinstance(op, nn.ValueOp)):
+        if not kinds.is_fusable(op):
             raise UnsupportedError(f"{place_of(op)}: it cannot be part of a kernel")
         if kinds.is_contraction(op) and not kinds.is_stencil(op) and operands[1] in program.inputs:
             operands[1] = _copy(program, operands[1])  # Inlined again unless packing it pays.

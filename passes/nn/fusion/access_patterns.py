@@ -4,25 +4,16 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
-from enum import IntEnum
 
 from xdsl.ir import Operation
 
 from ....core.index import product
 from ....core.shapes import Shape, matching_axes
-from ....dialects import nn, te
+from ....dialects import nn
 from ....dialects.common.types import shape_of
+from ....dialects.nn.fusion import FusableProducers
 from ...panels import WIDEST_VECTOR
 from . import kinds
-from .expressions import reading
-
-
-class FusableProducers(IntEnum):
-    NOTHING = 0
-    OPERAND_FORMS = 1
-    VIEWS = 2
-    PADDING = 3
-    ANYTHING = 4
 
 
 @dataclass(frozen=True)
@@ -85,53 +76,29 @@ class AccessPattern:
 
 def operand_pattern(op: nn.ValueOp, number: int, pattern: AccessPattern) -> AccessPattern:
     """How the group reads an operand of ``op``, whose result it reads by ``pattern``."""
+    if kinds.is_elementwise(op):
+        return pattern
     source = shape_of(op.operands[number])
-    same = {axis: axis for axis in range(len(source))}
-    match op:
-        case nn.ReshapeOp():
-            return _through_reshape(source, op.shape, pattern)
-        case nn.TransposeOp():
-            perm = op.perm.ints
-            moved = pattern.moved(dict(enumerate(perm)))
-            if moved.inner_axis is None and perm[-1] != len(perm) - 1:
-                moved = replace(moved, inner_axis=perm[-1])
-            keeps_columns = pattern.space == op.shape and perm[-1] == len(perm) - 1
-            return replace(moved, space=source, transposed=True) if keeps_columns else moved
-        case nn.BroadcastOp():
-            kept = {to: axis for axis, to in enumerate(op.axes.ints) if source[axis] != 1}
-            return pattern.moved(kept, reused=product(source) != product(op.shape))
-        case nn.UnpackOp():
-            return pattern.moved({}).limited(FusableProducers.NOTHING)
-        case nn.GatherOp() if number == 0:
-            return pattern.moved({}).limited(FusableProducers.NOTHING)
-        case nn.GatherOp():
-            places = {op.axis.int + axis: axis for axis in same}
-            return pattern.moved(places, reused=source != op.shape)
-        case nn.PadOp() if number == 1:
-            return pattern.moved({}).limited(FusableProducers.VIEWS)
-        case nn.PadOp() if pattern.fusable is FusableProducers.PADDING:
-            return pattern.moved(same).limited(FusableProducers.VIEWS)
-        case nn.PadOp() if pattern.stage is op and pattern.feeds_contraction:
+    if isinstance(op, nn.ReshapeOp):
+        return _through_reshape(source, op.shape, pattern)
+    indexing = op.indexing_map(number)
+    fusable = FusableProducers.ANYTHING if kinds.is_small_contraction(op) else indexing.fusable
+    moved = pattern.moved(indexing.axes, reused=indexing.reused).limited(fusable)
+    if kinds.is_contraction(op):
+        # Every row wants a right operand whole, so only the left leads on to another contraction.
+        return replace(moved, feeds_contraction=number == 0, inner_axis=indexing.reduced)
+    if isinstance(op, nn.TransposeOp):
+        if (column := op.perm.ints[-1]) != len(source) - 1:
+            return replace(moved, inner_axis=column) if moved.inner_axis is None else moved
+        return replace(moved, space=source, transposed=True) if pattern.space == op.shape else moved
+    if isinstance(op, nn.PadOp) and number == 0:
+        if pattern.fusable is FusableProducers.PADDING:
+            return moved.limited(FusableProducers.VIEWS)
+        if pattern.stage is op and pattern.feeds_contraction:
             return replace(pattern, space=source)
-        case nn.ReduceOp():
-            return pattern.moved(dict(enumerate(a for a in same if a not in op.axes.ints)))
-        case nn.SoftmaxOp() | nn.LayerNormOp():
-            rows = {axis: axis for axis in same if axis not in kinds.normalised_axes(op)}
-            return pattern.moved(rows, reused=True)
-        case te.ComputeOp():
-            return _into_expression(op, number, pattern)
-        case _ if kinds.is_contraction(op):
-            return _into_contraction(op, number, pattern)
-        case nn.SliceOp():
-            return pattern.moved(same).along(a for a in same if source[a] == op.shape[a])
-        case nn.PadOp() | nn.ConcatOp():
-            return pattern.moved(same)
-        case _:
-            return (
-                pattern
-                if kinds.is_elementwise(op)
-                else pattern.moved({}).limited(FusableProducers.VIEWS)
-            )
+    if kinds.is_view(op):  # An axis that it cuts short no longer runs through the operand.
+        return moved.along(a for to, a in indexing.axes.items() if source[a] == op.shape[to])
+    return moved
 
 
 def _through_reshape(source: Shape, result: Shape, pattern: AccessPattern) -> AccessPattern:
@@ -148,34 +115,3 @@ def _through_reshape(source: Shape, result: Shape, pattern: AccessPattern) -> Ac
             if pattern.inner_axis in axes or (splits_vectors and pattern.space is None):
                 pattern = pattern.limited(FusableProducers.NOTHING)
     return replace(pattern.moved(places), space=pattern.space)
-
-
-def _into_expression(op: te.ComputeOp, number: int, pattern: AccessPattern) -> AccessPattern:
-    read = reading(op, number)
-    moved = pattern.moved(read.places, reused=not read.is_in_place)
-    return moved.limited(FusableProducers.NOTHING) if read.is_picked else moved
-
-
-def _into_contraction(op: nn.ValueOp, number: int, pattern: AccessPattern) -> AccessPattern:
-    rank = len(op.shape)
-    if isinstance(op, nn.Contraction):
-        reduced = rank - 1 - number
-        places = {axis: axis for axis in range(rank) if axis != reduced}
-        fusable = (
-            FusableProducers.ANYTHING if kinds.is_small_contraction(op) else FusableProducers.VIEWS
-        )
-    elif number == 0 and kinds.is_stencil(op):
-        reduced, places, fusable = (
-            None,
-            {axis: axis for axis in range(rank)},
-            FusableProducers.ANYTHING,
-        )
-    elif number == 0 and isinstance(op, nn.WinogradOp):
-        reduced, places, fusable = None, {axis: axis for axis in range(3)}, FusableProducers.PADDING
-    else:
-        reduced, places = rank - 1, {}
-        fusable = FusableProducers.VIEWS if number == 0 else FusableProducers.OPERAND_FORMS
-    # A right operand is wanted whole by every row, so only the left leads on to another
-    # contraction.
-    moved = pattern.moved(places, reused=True).limited(fusable)
-    return replace(moved, feeds_contraction=number == 0, inner_axis=reduced)

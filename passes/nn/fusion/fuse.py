@@ -14,7 +14,7 @@ from ....dialects.common.types import shape_of
 from ....errors import OptionError
 from ..rewriting import erase_unused, graph_blocks, remark
 from . import kinds
-from .groups import Group, Policy, form_groups
+from .groups import Group, FusionPolicy, form_groups
 from .siblings import merge_siblings
 
 
@@ -54,8 +54,8 @@ class FusePass(ModulePass):
             erase_unused(block.ops)
 
     def _partition(self, block: Block) -> list[Group]:
-        policy = Policy(self.level, self.reductions, self.patterns, self.operand_tiles)
-        generous = Policy(2, True, True, self.operand_tiles)
+        policy = FusionPolicy(self.level, self.reductions, self.patterns, self.operand_tiles)
+        generous = FusionPolicy(2, True, True, self.operand_tiles)
         patterns: set[Operation] = set()
         if self.patterns and (self.level < 2 or not self.reductions):
             patterns = {g.root for g in form_groups(block, lambda _: generous) if _is_pattern(g)}

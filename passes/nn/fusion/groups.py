@@ -15,9 +15,10 @@ from ....core.index import product, terms_of
 from ....core.shapes import Shape, estimated_size
 from ....dialects import nn
 from ....dialects.common.types import shape_of
+from ....dialects.nn.fusion import FusableProducers
 from ...panels import WIDEST_VECTOR
 from . import kinds
-from .access_patterns import AccessPattern, FusableProducers, operand_pattern
+from .access_patterns import AccessPattern, operand_pattern
 
 MAX_WEIGHT = 96
 """Primitives in a kernel. Past this, fusing saves little and compiling costs more."""
@@ -35,7 +36,7 @@ _IN_MEMORY = "its reader needs it in memory, as a product's operand or behind a 
 
 
 @dataclass(frozen=True)
-class Policy:
+class FusionPolicy:
     level: int
     reductions: bool
     patterns: bool
@@ -54,7 +55,7 @@ class Policy:
 @dataclass(eq=False)
 class Group:
     root: nn.ValueOp
-    policy: Policy
+    policy: FusionPolicy
     rows: frozenset[int]
     """The axes of the root along which all the work divides."""
     members: dict[nn.ValueOp, None] = field(default_factory=dict)
@@ -72,7 +73,7 @@ class Group:
 
     @property
     def _has_window(self) -> bool:
-        return any(isinstance(op, nn.Convolution | nn.PoolOp) for op in self.contractions.values())
+        return any(map(kinds.has_window, self.contractions.values()))
 
     def admit(
         self, op: nn.ValueOp, pattern: AccessPattern, source: nn.ValueOp | None
@@ -214,7 +215,7 @@ def _epilogues(block: Block) -> dict[Operation, nn.ValueOp]:
     return sources
 
 
-def form_groups(block: Block, policy_for: Callable[[Operation], Policy]) -> list[Group]:
+def form_groups(block: Block, policy_for: Callable[[Operation], FusionPolicy]) -> list[Group]:
     """The groups, last first. A reshape that is in none stays as a free view of memory."""
     groups: list[Group] = []
     readers: dict[SSAValue, dict[Group, AccessPattern]] = {}
@@ -234,7 +235,7 @@ def form_groups(block: Block, policy_for: Callable[[Operation], Policy]) -> list
             known[group] = known[group].meet(new) if group in known else new
 
     for op in reversed(block.ops):
-        if not (kinds.is_fusable(op) and isinstance(op, nn.ValueOp)):
+        if not kinds.is_fusable(op):
             needed.update(operand for inner in op.walk() for operand in inner.operands)
             continue
         patterns = readers.pop(op.result, {}).items()

@@ -1,56 +1,61 @@
-"""The kinds of operation that fusion tells apart."""
+"""The questions that fusion asks of any operation, which its ``FusionKind`` answers."""
 
 from __future__ import annotations
+
+from typing import TypeGuard
 
 from xdsl.ir import Operation
 
 from ....core.shapes import estimated_size
-from ....dialects import nn, te
+from ....dialects import nn
 from ....dialects.common.types import is_tensor, shape_of
-from .expressions import reduces
+from ....dialects.nn.fusion import FusionKind
 
 SMALL_MATRIX = 1 << 17
 """Elements of a right operand that stay in a core's cache while all the rows pass it."""
 
 
-def is_fusable(op: Operation) -> bool:
-    if isinstance(op, nn.ConstantOp):
-        return op.is_splat and is_tensor(op.result)
-    if isinstance(op, nn.SequentialOp | nn.BitcastOp):
-        return False
-    if isinstance(op, te.ComputeOp):
-        return True
-    return isinstance(op, nn.ValueOp) and op.dialect_name() == "nn" and is_tensor(op.result)
+def kind_of(op: Operation) -> FusionKind:
+    return op.fusion_kind if isinstance(op, nn.ValueOp) else FusionKind.OPAQUE
+
+
+def is_fusable(op: Operation) -> TypeGuard[nn.ValueOp]:
+    return kind_of(op) is not FusionKind.OPAQUE and is_tensor(op.results[0])
 
 
 def is_operand_form(op: Operation) -> bool:
-    """It only says how an operand is laid out, so each of its users takes a copy of it."""
-    return isinstance(op, nn.ConstantOp | nn.BroadcastOp | nn.UnpackOp)
+    return kind_of(op) is FusionKind.OPERAND_FORM
 
 
 def is_view(op: Operation) -> bool:
-    """It costs nothing but index arithmetic."""
-    views = nn.ReshapeOp | nn.TransposeOp | nn.SliceOp | nn.IotaOp | nn.ExtentsOp
-    return isinstance(op, views) or is_operand_form(op)
+    return kind_of(op) in (FusionKind.VIEW, FusionKind.OPERAND_FORM)
 
 
 def is_elementwise(op: Operation) -> bool:
-    return isinstance(op, nn.ElementwiseOp | nn.GeluOp)
+    return kind_of(op) is FusionKind.ELEMENTWISE
+
+
+def is_reduction(op: Operation) -> bool:
+    return kind_of(op) in (FusionKind.REDUCTION, FusionKind.NORMALISATION)
 
 
 def is_stencil(op: Operation) -> bool:
-    """It slides a window over each channel on its own."""
-    is_depthwise = isinstance(op, nn.Convolution) and 1 < op.groups == op.shape[-1]
-    return isinstance(op, nn.PoolOp) or (is_depthwise and shape_of(op.operands[1])[-2] == 1)
+    return kind_of(op) is FusionKind.STENCIL
+
+
+def has_window(op: Operation) -> bool:
+    return kind_of(op) in (FusionKind.CONVOLUTION, FusionKind.STENCIL)
 
 
 def is_contraction(op: Operation) -> bool:
-    return isinstance(op, nn.Contraction | nn.Convolution | nn.WinogradOp | nn.PoolOp)
+    """Stencils count, since they take an epilogue in the same way."""
+    return kind_of(op) in (FusionKind.CONTRACTION, FusionKind.CONVOLUTION, FusionKind.STENCIL)
 
 
 def multiplies_activations(op: Operation) -> bool:
+    is_matmul = isinstance(op, nn.Contraction) and op.MULTIPLY == "mul"
     weights = nn.UnpackOp | nn.ConstantOp | nn.InitOp
-    return isinstance(op, nn.MatmulOp | nn.MixedMatmulOp) and not isinstance(op.rhs.owner, weights)
+    return is_matmul and not isinstance(op.operands[1].owner, weights)
 
 
 def is_small_contraction(op: Operation) -> bool:
@@ -59,14 +64,8 @@ def is_small_contraction(op: Operation) -> bool:
     return is_candidate and estimated_size(shape_of(op.operands[1])[-2:]) <= SMALL_MATRIX
 
 
-def normalised_axes(op: Operation) -> tuple[int, ...]:
+def normalised_axes(op: nn.ValueOp) -> set[int]:
     """The axes along which each element of the result depends on all of the operand."""
-    if isinstance(op, nn.SoftmaxOp):
-        return (op.axis.int,)
-    return op.axes.ints if isinstance(op, nn.LayerNormOp) else ()
-
-
-def is_reduction(op: Operation) -> bool:
-    if isinstance(op, te.ComputeOp):
-        return reduces(op)
-    return isinstance(op, nn.ReduceOp | nn.SoftmaxOp | nn.LayerNormOp)
+    if op.fusion_kind is not FusionKind.NORMALISATION:
+        return set()
+    return set(range(len(op.shape))).difference(op.indexing_map(0).axes)

@@ -18,10 +18,9 @@ from ....dialects.common.types import dtype_of, shape_of
 from ....dialects.interpreter import splat_value
 from ....dialects.nn import Graph, Tensor
 from ....dialects.nn.axes import pad_axis
+from ....dialects.nn.movement import MovementOp
 from ....dialects.nn.packed import in_words, on_words
 from ..rewriting import graph_blocks, remark, rewrite
-
-_MOVES = (nn.BroadcastOp, nn.ConcatOp, nn.PadOp, nn.ReshapeOp, nn.SliceOp, nn.TransposeOp)
 
 _MAX_STEPS = 8
 """How far back a bound is sought. A zero point, padding and a layout take about five steps."""
@@ -87,7 +86,7 @@ def _magnitude(value: SSAValue, steps: int) -> int:
     if isinstance(op, nn.ConstantOp) and estimated_size(op.shape) <= _MAX_READ:
         data = op.value.data.read()
         return max(-int(data.min(initial=0)), int(data.max(initial=0)))
-    if limits.bits < 32 or not steps or not isinstance(op, (*_MOVES, nn.ElementwiseOp)):
+    if limits.bits < 32 or not steps or not isinstance(op, MovementOp | nn.ElementwiseOp):
         return any_value
     name = op.function_name if isinstance(op, nn.ElementwiseOp) else "move"
     if name not in ("add", "sub", "cast", "move") or not is_integer(dtype_of(op.operands[0])):

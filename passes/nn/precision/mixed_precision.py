@@ -14,9 +14,8 @@ from ....dialects import nn
 from ....dialects.common.types import dtype_of
 from ....dialects.interpreter import splat_value
 from ....dialects.nn import Graph, Tensor
+from ....dialects.nn.movement import MovementOp
 from ..rewriting import graph_blocks, rewrite
-
-_MOVES = (nn.BroadcastOp, nn.ConcatOp, nn.PadOp, nn.ReshapeOp, nn.SliceOp, nn.TransposeOp)
 
 _MAX_STEPS = 6
 """How far back a cast is sought. Padding, a layout and merged weights take about four steps."""
@@ -51,7 +50,7 @@ def _is_widened(value: SSAValue, dtype: DType, steps: int) -> bool:
     """Whether it only rearranges numbers of that type, and zeros."""
     if isinstance(op := value.owner, nn.CastOp):
         return dtype_of(op.operands[0]) == dtype
-    if not steps or not isinstance(op, _MOVES):
+    if not steps or not isinstance(op, MovementOp):
         return False
     return all(splat_value(x) == 0 or _is_widened(x, dtype, steps - 1) for x in op.operands)
 
