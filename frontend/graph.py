@@ -8,7 +8,8 @@ import numpy as np
 from xdsl.ir import Operation
 
 from ..core.index import Index
-from ..dialects.interpreter.known import KnownValues, evaluate
+from ..dialects.interpreter.known import KnownValues
+from ..dialects.interpreter.shape_evaluator import evaluate
 from ..dialects.nn import Graph, Tensor
 from ..dialects.weights import role_of
 from .measures import Measures

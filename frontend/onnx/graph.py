@@ -11,8 +11,8 @@ from ...dialects.common.arrays import Array
 from ...dialects.interpreter import KnownValues
 from ...dialects.nn import Graph, Tensor
 from ..graph import SourceGraph
+from .guarded_evaluator import GuardedEvaluator
 from .partial_values import PartialValues
-from .shape_values import ShapeEvaluator
 
 
 class ModelGraph(SourceGraph):
@@ -45,7 +45,7 @@ class ModelGraph(SourceGraph):
     def _forget_guards(self, kept: int) -> None:
         """Drops all but the first few, and whatever was worked out with their help."""
         del self.guards[kept:]
-        self.guarded = KnownValues(ShapeEvaluator(self))
+        self.guarded = KnownValues(GuardedEvaluator(self))
         """Knows more, at the price of guards, so it is only for what a rule cannot do without."""
         self.partial = PartialValues(self.guarded)
 

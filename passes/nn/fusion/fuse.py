@@ -14,7 +14,7 @@ from ....dialects.common.types import shape_of
 from ....errors import OptionError
 from ..rewriting import erase_unused, graph_blocks, remark
 from . import kinds
-from .groups import Group, FusionPolicy, form_groups
+from .groups import FusionPolicy, Group, form_groups
 from .siblings import merge_siblings
 
 

@@ -11,7 +11,8 @@ from .....dialects import nn
 from .....dialects.common.arrays import INLINE_ELEMENTS
 from .....dialects.common.types import dtype_of, shape_of
 from .....dialects.interpreter import splat_value
-from .....dialects.interpreter.known import evaluate, is_closed
+from .....dialects.interpreter.known import is_closed
+from .....dialects.interpreter.shape_evaluator import evaluate
 from .....dialects.nn import Graph, Tensor
 from .....errors import InputError
 from ...matching import is_splat, producer

@@ -12,20 +12,15 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from xdsl.ir import Operation
 
 from ...core.dtypes import BOOL, F32, F64, I32, I64, DType, is_float
-from ...core.index import Expr, Index, ceildiv, estimate, is_nonnegative
-from ...core.shapes import concrete
+from ...core.index import Index, ceildiv, estimate
 from ...dialects import nn
-from ...dialects.common.arrays import INLINE_ELEMENTS
-from ...dialects.interpreter.core import Interpreter
-from ...dialects.interpreter.known import evaluate
-from ...dialects.interpreter.nn import RULES
+from ...dialects.common.types import dtype_of
+from ...dialects.interpreter.shape_evaluator import ShapeEvaluator, evaluate
 
 _LARGE = 1 << 12
 _EXACT_IN_FLOAT32 = 1 << 24
-_MOVES = (nn.ReshapeOp, nn.BroadcastOp, nn.SliceOp, nn.ConcatOp)
 
 
 @dataclass(frozen=True)
@@ -47,62 +42,49 @@ class _Ratio:
         return 256 % self.denominator == 0
 
 
-class ShapeEvaluator:
-    """An ``evaluate`` for ``KnownValues`` that adds what it assumes to the guards of ``graph``."""
+class GuardedEvaluator(ShapeEvaluator):
+    """Adds what it assumes to the guards of ``graph``."""
 
     def __init__(self, graph: nn.Graph) -> None:
         self.graph = graph
 
-    def __call__(
-        self, op: Operation, operands: Sequence[np.ndarray]
-    ) -> Sequence[np.ndarray | None]:
-        if all(x.dtype != object for x in operands):
-            return evaluate(op, operands)
-        if not isinstance(op, nn.ValueOp) or max(x.size for x in operands) > INLINE_ELEMENTS:
-            return [None] * len(op.results)
-        if is_float(op.dtype) and isinstance(op, _MOVES):
-            return Interpreter(RULES, {}).op(op, [x.astype(object) for x in operands])
-        columns = [x.reshape(-1).tolist() for x in operands]
-        is_real = is_float(op.dtype) or any(isinstance(x, _Ratio) for c in columns for x in c)
-        if not is_real and (proven := evaluate(op, operands))[0] is not None:
-            return proven
-        if not isinstance(op, nn.ElementwiseOp):
-            return [None]
-        function = self._on_reals if is_real else self._on_integers
-        results = [function(op.function_name, op.dtype, *row) for row in zip(*columns, strict=True)]
-        if any(result is None for result in results):
-            return [None]
-        is_symbolic = any(isinstance(result, Expr | _Ratio) for result in results)
-        return [np.array(results, object if is_symbolic else op.dtype).reshape(concrete(op.shape))]
+    def holds_symbols(self, dtype: DType) -> bool:
+        return is_float(dtype) or super().holds_symbols(dtype)
 
-    def _is_nonnegative(self, e: Index) -> bool:
+    def elements(self, op: nn.ValueOp, operands: Sequence[np.ndarray]) -> list[Any]:
+        if not any(is_float(dtype_of(x)) for x in (op.result, *op.operands)):
+            proven = evaluate.elements(op, operands)
+            if all(x is not None for x in proven):
+                return proven
+        return super().elements(op, operands)
+
+    def apply(self, function: str, dtype: DType, *operands: Any) -> Any:
+        if is_float(dtype) or any(isinstance(x, _Ratio | float) for x in operands):
+            return self._on_reals(function, dtype, *operands)
+        match function, operands:
+            case "cast", (a,) if dtype == BOOL:
+                return not self.is_zero(a)
+            case "div" | "rem", (a, b):
+                quotient = self._truncated(a, b)
+                return quotient if function == "div" or quotient is None else a - quotient * b
+        return super().apply(function, dtype, *operands)
+
+    def is_nonnegative(self, e: Index) -> bool:
         holds = estimate(e, _LARGE) >= 0
         self.graph.assume(e if holds else -e - 1)
         return holds
 
-    def _is_zero(self, e: Index) -> bool:
+    def is_zero(self, e: Index) -> bool:
         if estimate(e, _LARGE) == 0:
             return self.graph.unify(e, 0) is not None
-        if not is_nonnegative(e - 1) and not is_nonnegative(-e - 1):
+        if super().is_zero(e) is None:
             self.graph.assume(e * e - 1)
         return False
 
     def _truncated(self, dividend: Index, divisor: Index) -> Index | None:
-        if divisor == 0 or not self._is_nonnegative(divisor - 1):
+        if divisor == 0 or not self.is_nonnegative(divisor - 1):
             return None
-        return dividend // divisor if self._is_nonnegative(dividend) else -(-dividend // divisor)
-
-    def _on_integers(self, function: str, dtype: DType, a: Any, b: Any = 0, *_: Any) -> Any:
-        match function:
-            case "eq":
-                return self._is_zero(a - b)
-            case "lt" | "le":
-                return self._is_nonnegative(b - a - (function == "lt"))
-            case "cast" if dtype == BOOL:
-                return not self._is_zero(a)
-            case "div" | "rem" if (quotient := self._truncated(a, b)) is not None:
-                return quotient if function == "div" else a - quotient * b
-        return None
+        return dividend // divisor if self.is_nonnegative(dividend) else -(-dividend // divisor)
 
     def _on_reals(self, function: str, dtype: DType, *operands: Any) -> Any:
         if dtype not in (F32, F64, I32, I64):
