@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from .dtypes import is_float
+from .dtypes import is_float, is_float8, type_info
 
 _REORDERING_TOLERANCES = {2: 1e-2, 4: 2e-5, 8: 1e-12}
 """By the bytes of a float. They are for one kernel, so they are tighter than a model's."""
@@ -27,12 +27,19 @@ def relative_error(actual: np.ndarray, expected: np.ndarray) -> float:
     return float(difference / (np.abs(expected[finite]).max(initial=0) or 1))
 
 
+def _float8_step(array: np.ndarray) -> float:
+    """The least difference before a cast to float8 may be a whole step after it."""
+    format = type_info(array.dtype).format if is_float8(array.dtype) else None
+    return 2.0**-format.mantissa_bits if format else 0
+
+
 def tolerance(array: np.ndarray, *, fast_math: bool = False) -> float:
     """For a model's ``relative_error``. Sixteen bits round far more coarsely than 1e-4."""
-    return 3e-2 if fast_math else 2e-2 if array.itemsize == 2 else 1e-4
+    usual = 3e-2 if fast_math else 2e-2 if array.itemsize == 2 else 1e-4
+    return _float8_step(array) or usual
 
 
 def agree(actual: np.ndarray, expected: np.ndarray, looseness: float = 1) -> bool:
     """Whether they differ by no more than the order of a sum can explain."""
-    limit = looseness * _REORDERING_TOLERANCES.get(expected.itemsize, 0)
+    limit = looseness * _REORDERING_TOLERANCES.get(expected.itemsize, 0) + _float8_step(expected)
     return np.array_equal(actual, expected) or relative_error(actual, expected) <= limit

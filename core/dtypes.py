@@ -24,6 +24,7 @@ I8: DType = np.dtype(np.int8)
 I16: DType = np.dtype(np.int16)
 I32: DType = np.dtype(np.int32)
 I64: DType = np.dtype(np.int64)
+U8: DType = np.dtype(np.uint8)
 U16: DType = np.dtype(np.uint16)
 U32: DType = np.dtype(np.uint32)
 U64: DType = np.dtype(np.uint64)
@@ -39,6 +40,26 @@ class FloatFormat(NamedTuple):
     mantissa_bits: int
     has_infinity: bool = True
     """Otherwise the top exponent holds numbers too, and only all ones is NaN."""
+
+    @property
+    def shift(self) -> int:
+        """How far up a float32 has the same bits of the mantissa."""
+        return 23 - self.mantissa_bits
+
+    @property
+    def rebias(self) -> int:
+        """What then makes the exponent a float32's."""
+        return 128 - (1 << self.exponent_bits - 1) << 23
+
+    @property
+    def overflow(self) -> int:
+        """The bits that follow those of the largest number: an infinity, or NaN."""
+        spare = 1 << self.mantissa_bits if self.has_infinity else 1
+        return (1 << self.exponent_bits + self.mantissa_bits) - spare
+
+    @property
+    def smallest_subnormal(self) -> float:
+        return 2.0 ** (2 - (1 << self.exponent_bits - 1) - self.mantissa_bits)
 
 
 class ElementType(NamedTuple):
@@ -141,6 +162,11 @@ def is_float(dtype: DType) -> bool:
 
 def is_integer(dtype: DType) -> bool:
     return dtype.kind in "iu"
+
+
+def is_float8(dtype: DType) -> bool:
+    """Those have no arithmetic. They are moved, cast and tested for equality."""
+    return is_narrow_float(dtype) and type_info(dtype).bits == 8
 
 
 def working_type(dtype: DType) -> DType:

@@ -10,13 +10,24 @@ from typing import Any
 import ml_dtypes
 import numpy as np
 
-from ...core.dtypes import BOOL, F64, I32, DType, is_float, is_integer, working_type
+from ...core.dtypes import BOOL, F64, I32, I64, DType, is_float, is_float8, is_integer, working_type
 
 Kinds = Callable[[DType], bool]
 
+DROPPED_BITS = (1 << 29) - 1
+"""Those of a float64's mantissa that a float32 lacks."""
+
+
+def _is_ordered(dtype: DType) -> bool:
+    return not is_float8(dtype)
+
 
 def _is_number(dtype: DType) -> bool:
-    return dtype != BOOL
+    return _is_ordered(dtype) and dtype != BOOL
+
+
+def _is_real(dtype: DType) -> bool:
+    return _is_ordered(dtype) and is_float(dtype)
 
 
 def _is_bits(dtype: DType) -> bool:
@@ -65,24 +76,24 @@ FUNCTIONS: dict[str, ScalarFunction] = {
     "neg": ScalarFunction(1, _is_number, np.negative),
     "abs": ScalarFunction(1, _is_number, np.abs),
     "not": ScalarFunction(1, _is_bits, np.invert),
-    "sqrt": ScalarFunction(1, is_float, np.sqrt),
-    "floor": ScalarFunction(1, is_float, np.floor),
-    "ceil": ScalarFunction(1, is_float, np.ceil),
-    "round": ScalarFunction(1, is_float, np.rint),
-    "exp": ScalarFunction(1, is_float, _precisely(np.exp)),
-    "log": ScalarFunction(1, is_float, _precisely(np.log)),
-    "tanh": ScalarFunction(1, is_float, _precisely(np.tanh)),
-    "erf": ScalarFunction(1, is_float, _precisely(np.vectorize(math.erf, [F64]))),
-    "sin": ScalarFunction(1, is_float, _precisely(np.sin)),
-    "cos": ScalarFunction(1, is_float, _precisely(np.cos)),
+    "sqrt": ScalarFunction(1, _is_real, np.sqrt),
+    "floor": ScalarFunction(1, _is_real, np.floor),
+    "ceil": ScalarFunction(1, _is_real, np.ceil),
+    "round": ScalarFunction(1, _is_real, np.rint),
+    "exp": ScalarFunction(1, _is_real, _precisely(np.exp)),
+    "log": ScalarFunction(1, _is_real, _precisely(np.log)),
+    "tanh": ScalarFunction(1, _is_real, _precisely(np.tanh)),
+    "erf": ScalarFunction(1, _is_real, _precisely(np.vectorize(math.erf, [F64]))),
+    "sin": ScalarFunction(1, _is_real, _precisely(np.sin)),
+    "cos": ScalarFunction(1, _is_real, _precisely(np.cos)),
     "add": ScalarFunction(2, _is_number, np.add),
     "sub": ScalarFunction(2, _is_number, np.subtract),
     "mul": ScalarFunction(2, _is_number, np.multiply),
     "div": ScalarFunction(2, _is_number, _divide),
     "rem": ScalarFunction(2, _is_number, np.fmod),
-    "pow": ScalarFunction(2, is_float, _precisely(np.power)),
-    "max": ScalarFunction(2, _is_any, _maximum),
-    "min": ScalarFunction(2, _is_any, _minimum),
+    "pow": ScalarFunction(2, _is_real, _precisely(np.power)),
+    "max": ScalarFunction(2, _is_ordered, _maximum),
+    "min": ScalarFunction(2, _is_ordered, _minimum),
     "and": ScalarFunction(2, _is_bits, np.bitwise_and),
     "or": ScalarFunction(2, _is_bits, np.bitwise_or),
     "xor": ScalarFunction(2, _is_bits, np.bitwise_xor),
@@ -117,10 +128,21 @@ def saturating_type(dtype: DType) -> DType:
     return I32 if dtype.itemsize < 4 else dtype
 
 
+def round_to_odd(x: np.ndarray) -> np.ndarray:
+    """Cuts a float64 to float32's precision, and sets the last bit if that was inexact.
+
+    Rounding the result to a narrower type is then the same as rounding ``x``.
+    """
+    bits = x.view(I64)
+    return np.asarray((bits | (bits & DROPPED_BITS) + DROPPED_BITS) & ~DROPPED_BITS).view(F64)
+
+
 def cast(x: np.ndarray, dtype: DType) -> np.ndarray:
     """Floats round towards zero to integers, and NaN becomes 0. Integers wrap."""
     with np.errstate(all="ignore"):
         x = x.astype(working_type(x.dtype), copy=False)
+        if x.dtype == F64 and is_float8(dtype):
+            x = round_to_odd(x)
         if is_float(x.dtype) and is_integer(dtype):
             wide = saturating_type(dtype)
             limits = np.iinfo(wide)

@@ -10,7 +10,7 @@ from xdsl.dialects.builtin import StringAttr
 from xdsl.irdl import irdl_op_definition, operand_def, prop_def
 from xdsl.utils.exceptions import VerifyException
 
-from ...core.dtypes import BOOL, F32, DType, working_type
+from ...core.dtypes import F32, DType, working_type
 from ...core.index import Index, floordiv, is_nonnegative, maximum
 from ...core.shapes import Shape
 from ..common.scalar import FUNCTIONS, REDUCERS
@@ -54,7 +54,8 @@ class SumOfProducts(TensorOp, ABC):
     def product_type(self) -> DType:
         """Checks the types of the operands, and gives the result's."""
         first, second = map(dtype_of, self.operands)
-        require(first == second != BOOL, f"cannot multiply {self.describe_operands()}")
+        fits = first == second and FUNCTIONS["mul"].accepts(first)
+        require(fits, f"cannot multiply {self.describe_operands()}")
         return first
 
 

@@ -11,9 +11,9 @@ from collections.abc import Callable, Sequence
 from xdsl.dialects.builtin import StringAttr
 from xdsl.irdl import irdl_op_definition, operand_def, prop_def
 
-from ...core.dtypes import I32, I64, is_float, working_type
+from ...core.dtypes import F32, I32, I64, is_float, working_type
 from ...core.index import Index, is_nonnegative
-from ..common.scalar import identity
+from ..common.scalar import FUNCTIONS, identity
 from ..common.syntax import IndexAttr, require
 from ..common.types import decode_type, dtype_of, shape_of
 from .axes import pad_axis, positions
@@ -108,7 +108,7 @@ class ArgsortOp(SequentialOp):
     def decompose(self, x: Tensor) -> Tensor:
         """Ranks each element by counting those that come before it."""
         axis, graph = self.axis.int, x.graph
-        x = x if x.dtype.kind != "b" else x.astype(I32)
+        x = x if FUNCTIONS["lt"].accepts(x.dtype) else x.astype(F32 if is_float(x.dtype) else I32)
         own, other = (_repeated(x, new, x.shape[axis]) for new in (axis + 1, axis))
         follows, precedes = _is_less(other, own), _is_less(own, other)
         if self.is_descending:

@@ -28,7 +28,7 @@ from ..random_bits import thread_counter
 from .graph import Argument, AtenGraph, Node, Value
 from .operators import RULES
 from .program_rules import PROGRAM_RULES
-from .rules import Context, RuleTable, Traced
+from .rules import Context, RuleTable, Traced, cast
 
 _REFUSALS = (UnsupportedError, VerifyException, OverflowError)
 
@@ -76,7 +76,7 @@ class Importer:
             if value is not None:
                 self._bind_shape(node.binds, value, result)
                 shape, dtype = self._traced(value)
-                self.values[value.name] = result.astype(dtype).assume_shape(shape)
+                self.values[value.name] = cast(result, dtype).assume_shape(shape)
 
     def add_nodes(self, nodes: Sequence[Node]) -> None:
         for node in nodes:

@@ -13,11 +13,12 @@ from dataclasses import dataclass
 from functools import wraps
 from typing import Any, NamedTuple, TypeVar
 
-from ...core.dtypes import BOOL, I32, DType, is_float, working_type
+from ...core.dtypes import BOOL, F32, I32, DType, is_float, is_float8, type_info, working_type
 from ...core.index import Expr, Index
 from ...core.shapes import Shape
 from ...dialects.common.syntax import require
 from ...dialects.nn import Graph, ReshapeOp, Tensor
+from ...dialects.nn.helpers.functions import saturating_cast
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -98,7 +99,15 @@ def _promoted(graph: Graph, argument: Any, dtype: DType) -> Any:
 
 def tensor_of(graph: Graph, x: Tensor | Index | float, dtype: DType) -> Tensor:
     """A ``Scalar`` of a schema is a number, or a tensor of rank 0 if only a call can tell it."""
-    return x.astype(dtype) if isinstance(x, Tensor) else graph.full((), x, dtype)
+    return cast(x, dtype) if isinstance(x, Tensor) else graph.full((), x, dtype)
+
+
+def cast(x: Tensor, dtype: DType) -> Tensor:
+    """PyTorch reaches a float8 by way of float32, and saturates one that has no infinity."""
+    if x.dtype == dtype or not is_float8(dtype) or not (format := type_info(dtype).format):
+        return x.astype(dtype)
+    wide = x.astype(F32)
+    return wide.astype(dtype) if format.has_infinity else saturating_cast(wide, dtype)
 
 
 def axis_of(dim: int, x: Tensor) -> int:

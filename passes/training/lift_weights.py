@@ -12,7 +12,7 @@ from xdsl.dialects.builtin import ModuleOp, UnitAttr
 from xdsl.ir import SSAValue
 from xdsl.passes import ModulePass
 
-from ...core.dtypes import is_float
+from ...core.dtypes import is_float, is_float8
 from ...dialects.common.types import dtype_of, shape_of
 from ...dialects.entry import DEFAULT, attributes_of, input_name, main_function, set_signature
 from ...dialects.nn import ConstantOp
@@ -44,7 +44,10 @@ class LiftWeightsPass(ModulePass):
             input_name(function, x.index): x for x in block.args if DEFAULT in entries[x.index]
         }
         values |= {name: constant.result for name, constant in constants.items()}
-        floats = {name: value for name, value in values.items() if is_float(dtype_of(value))}
+        # A quantised weight stays as it is, whether its type is an integer or a float8.
+        floats = {
+            n: x for n, x in values.items() if is_float(t := dtype_of(x)) and not is_float8(t)
+        }
         reached = _reached_by_gradients(function)
         chosen = self._matching(floats) or {n for n, x in floats.items() if _is_trained(x, reached)}
         make_inputs(function, {name: op for name, op in constants.items() if name in chosen})

@@ -6,16 +6,17 @@ from collections.abc import Callable
 from functools import wraps
 from typing import Any, ParamSpec
 
+import ml_dtypes
 import numpy as np
 
-from ....core.dtypes import is_float, working_type
+from ....core.dtypes import F32, F64, DType, is_float, working_type
 from ..builder import Operand, Tensor, small_constant
 
 P = ParamSpec("P")
 
 
 def widened(x: Tensor) -> Tensor:
-    """A 16-bit float as float32, and any other tensor as it is."""
+    """A narrow float as float32, and any other tensor as it is."""
     return x.astype(working_type(x.dtype))
 
 
@@ -28,6 +29,12 @@ def rounded_once(formula: Callable[P, Tensor]) -> Callable[P, Tensor]:
         return formula(*wide, **attributes).astype(inputs[0].dtype)
 
     return rule
+
+
+def saturating_cast(x: Tensor, dtype: DType) -> Tensor:
+    """To a float, where whatever is beyond the largest number becomes that number."""
+    wide, largest = x.astype(F64 if x.dtype == F64 else F32), float(ml_dtypes.finfo(dtype).max)
+    return wide.apply("max", -largest).apply("min", largest).astype(dtype)
 
 
 def where(condition: Tensor, a: Operand, b: Operand) -> Tensor:

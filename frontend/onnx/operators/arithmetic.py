@@ -8,7 +8,7 @@ from functools import reduce
 
 import numpy as np
 
-from ....core.dtypes import F64, is_float, is_integer, working_type
+from ....core.dtypes import F64, DType, is_float, is_float8, is_integer, working_type
 from ....dialects.common.syntax import require
 from ....dialects.nn import BitcastOp, Tensor
 from ....dialects.nn.builder import small_constant
@@ -18,6 +18,7 @@ from ....dialects.nn.helpers.functions import (
     integer_power,
     is_nan,
     rounded_once,
+    saturating_cast,
     shift_left,
     shift_right,
     sign,
@@ -164,10 +165,14 @@ def clip(x: Tensor, min: Tensor | float | None = None, max: Tensor | float | Non
     return x
 
 
-# These attributes concern only floats of 8 bits or fewer.
-@rule("Cast", since=6, ignores=("saturate", "round_mode"))
-def cast(x: Tensor, *, to: int) -> Tensor:
-    return x.astype(element_type(to))
+def converted(x: Tensor, dtype: DType, saturate: int) -> Tensor:
+    return saturating_cast(x, dtype) if saturate and is_float8(dtype) else x.astype(dtype)
+
+
+# That attribute concerns only float8e8m0.
+@rule("Cast", since=6, ignores=("round_mode",))
+def cast(x: Tensor, *, to: int, saturate: int = 1) -> Tensor:
+    return converted(x, element_type(to), saturate)
 
 
 @rule("BitCast")
@@ -179,6 +184,6 @@ def bit_cast(x: Tensor, *, to: int) -> Tensor:
     return x.astype(dtype)
 
 
-@rule("CastLike", ignores=("saturate", "round_mode"))
-def cast_like(x: Tensor, like: Tensor) -> Tensor:
-    return x.astype(like.dtype)
+@rule("CastLike", ignores=("round_mode",))
+def cast_like(x: Tensor, like: Tensor, *, saturate: int = 1) -> Tensor:
+    return converted(x, like.dtype, saturate)

@@ -1,4 +1,4 @@
-"""Operators on integers that stand for real numbers by a scale and a zero point."""
+"""Operators on integers or float8 that stand for real numbers by a scale and a zero point."""
 
 from __future__ import annotations
 
@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from ....core.dtypes import F32, I32, DType, is_integer
+from ....core.dtypes import F32, I32, U8, DType, is_float8, is_integer
 from ....core.index import ceildiv, product
 from ....dialects.common.syntax import require
 from ....dialects.nn import Tensor
@@ -15,12 +15,10 @@ from ....dialects.nn.helpers.functions import where
 from ..operands import axis_of
 from ..rules import RuleTable
 from ..tensors import element_type
-from .arithmetic import clip
+from .arithmetic import clip, converted
 from .convolution import conv
 
 rule = RuleTable()
-
-_U8: DType = np.dtype(np.uint8)
 
 
 def _spread(parameter: Tensor, x: Tensor, axis: int, block_size: int = 0) -> Tensor:
@@ -35,7 +33,11 @@ def _spread(parameter: Tensor, x: Tensor, axis: int, block_size: int = 0) -> Ten
     return repeat(parameter.assume_shape(blocks), axis, block_size).narrow(axis, 0, x.shape[axis])
 
 
-def _saturated(x: Tensor, zero_point: Tensor | None, dtype: DType) -> Tensor:
+def _saturated(x: Tensor, zero_point: Tensor | None, dtype: DType, saturate: int = 1) -> Tensor:
+    if is_float8(dtype):
+        return converted(
+            x if zero_point is None else x + zero_point.astype(x.dtype), dtype, saturate
+        )
     require(is_integer(dtype), f"it cannot quantise to {dtype}")
     levels = x.astype(F32).apply("round")
     levels = levels if zero_point is None else levels + zero_point.astype(F32)
@@ -43,11 +45,11 @@ def _saturated(x: Tensor, zero_point: Tensor | None, dtype: DType) -> Tensor:
 
 
 def _centred(x: Tensor, zero_point: Tensor | None) -> Tensor:
-    wide = x.astype(I32)
-    return wide if zero_point is None else wide - zero_point.astype(I32).broadcast_to(x.shape)
+    wide = x.astype(dtype := F32 if is_float8(x.dtype) else I32)
+    return wide if zero_point is None else wide - zero_point.astype(dtype).broadcast_to(x.shape)
 
 
-@rule("QuantizeLinear", ignores=("saturate",))
+@rule("QuantizeLinear")
 def quantize(
     x: Tensor,
     scale: Tensor,
@@ -57,11 +59,13 @@ def quantize(
     block_size: int = 0,
     output_dtype: int = 0,
     precision: int = 0,
+    saturate: int = 1,
 ) -> Tensor:
     exact = element_type(precision) if precision else F32
-    dtype = zero_point.dtype if zero_point else element_type(output_dtype) if output_dtype else _U8
+    dtype = zero_point.dtype if zero_point else element_type(output_dtype) if output_dtype else U8
     levels = x.astype(exact) / _spread(scale.astype(exact), x, axis, block_size)
-    return _saturated(levels, zero_point and _spread(zero_point, x, axis, block_size), dtype)
+    zeros = zero_point and _spread(zero_point, x, axis, block_size)
+    return _saturated(levels, zeros, dtype, saturate)
 
 
 @rule("DequantizeLinear")
@@ -83,8 +87,8 @@ def dequantize(
 def dynamic_quantize(x: Tensor) -> tuple[Tensor, Tensor, Tensor]:
     low, high = (x.reduce(kind, range(x.rank)).apply(kind, 0) for kind in ("min", "max"))
     scale = where(high > low, (high - low) / 255, 1)
-    zero_point = _saturated(-low / scale, None, _U8)
-    return _saturated(x / scale, zero_point, _U8), scale, zero_point
+    zero_point = _saturated(-low / scale, None, U8)
+    return _saturated(x / scale, zero_point, U8), scale, zero_point
 
 
 def _per_row(parameter: Tensor) -> Tensor:
@@ -96,7 +100,8 @@ def _per_row(parameter: Tensor) -> Tensor:
 def matmul_integer(
     a: Tensor, b: Tensor, a_zero: Tensor | None = None, b_zero: Tensor | None = None
 ) -> Tensor:
-    return _centred(a, a_zero and _per_row(a_zero)) @ _centred(b, b_zero)
+    lhs, rhs = _centred(a, a_zero and _per_row(a_zero)), _centred(b, b_zero)
+    return lhs @ rhs if lhs.dtype == rhs.dtype else lhs.astype(F32) @ rhs.astype(F32)
 
 
 @rule("QLinearMatMul")

@@ -1,6 +1,6 @@
 """The scalar functions and casts of ``dialects.scalar``, on scalars and vectors.
 
-A 16-bit float is held as an f32, and rounded after each operation.
+A narrower float is held as an f32, and rounded after each operation.
 """
 
 from __future__ import annotations
@@ -10,11 +10,25 @@ from functools import partial
 
 from xdsl.dialects import arith, math
 
-from ....core.dtypes import BF16, BOOL, F16, F32, I8, U16, U32, DType, working_type
+from ....core.dtypes import (
+    BF16,
+    BOOL,
+    F16,
+    F32,
+    F64,
+    I8,
+    U16,
+    U32,
+    DType,
+    is_float8,
+    type_info,
+    working_type,
+)
 from ....core.targets.matrix_instructions import PACKINGS, packing_of
 from ....dialects.common.scalar import saturating_type
 from ....dialects.simd.builder import Value
 from ....dialects.simd.ops import MULTIPLY_ADDS
+from . import float8
 
 
 def from_storage(x: Value, dtype: DType) -> Value:
@@ -22,6 +36,8 @@ def from_storage(x: Value, dtype: DType) -> Value:
         return (x.convert("zext", U32) << 16).view(F32)
     if dtype == F16:
         return x.convert("from_half", F32)
+    if format := type_info(dtype).format:
+        return float8.widen(x, format)
     return x.differs(0) if dtype == BOOL else x
 
 
@@ -32,6 +48,8 @@ def to_storage(x: Value, dtype: DType) -> Value:
         return (x.differs(x).select(bits | 0x400000, to_even) >> 16).convert("trunc", U16)
     if dtype == F16:
         return x.convert("to_half", U16)
+    if format := type_info(dtype).format:
+        return float8.narrow(x, format)
     return x.convert("zext", I8) if dtype == BOOL else x
 
 
@@ -45,6 +63,8 @@ def cast(x: Value, dtype: DType) -> Value:
         return rounded(x, dtype)
     if dtype == BOOL:
         return x.differs(0)
+    if source == F64 and is_float8(dtype):
+        x = float8.round_to_odd(x)
     grows = source == BOOL or source.itemsize < wide.itemsize
     if wide.kind == "f":
         kind = {"f": "fpext" if grows else "fptrunc", "i": "sitofp"}.get(source.kind, "uitofp")

@@ -12,6 +12,8 @@ from ....core.dtypes import (
     U64,
     storage_type,
 )
+from ....dialects.common.scalar import DROPPED_BITS
+from .float8 import float8_helpers
 from .language import Language
 
 _TYPES = {x.dtype: x.cuda or x.name for x in ELEMENT_TYPES}
@@ -165,6 +167,11 @@ _HELPERS = {
 #else
 {BF16_BY_BITS}
 #endif
+}}""",
+    **float8_helpers(f"{DEVICE} ", "unsigned", "__float_as_uint", "__uint_as_float", "rintf"),
+    "round_to_odd": f"""{DEVICE} double round_to_odd(double x) {{
+  const long long bits = __double_as_longlong(x), dropped = {DROPPED_BITS:#x};
+  return __longlong_as_double((bits | ((bits & dropped) + dropped)) & ~dropped);
 }}""",
     "to_tf32": f"""{DEVICE} unsigned to_tf32(float x) {{
   unsigned bits;

@@ -16,6 +16,7 @@ from ....core.dtypes import (
     U64,
     DType,
     is_float,
+    is_float8,
     working_type,
 )
 from ....core.index import Atom, Index, is_nonnegative, sorted_terms
@@ -76,6 +77,8 @@ class Expressions:
             return x
         if working_type(source) != source:
             return self.cast(self._fill(casts["widening"], [x], source), F32, target)
+        if source == F64 and is_float8(target):
+            x = f"round_to_odd({bare(x)})"
         if working_type(target) != target:
             return self._fill(casts["narrowing"], [self.cast(x, source, F32)], target)
         if target == BOOL:

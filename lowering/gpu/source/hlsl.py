@@ -17,7 +17,9 @@ from ....core.dtypes import (
     U64,
     DType,
 )
+from ....dialects.common.scalar import DROPPED_BITS
 from .cuda import CUDA
+from .float8 import float8_helpers
 from .hlsl_maths import MATHS
 from .language import Language
 from .shader_printer import ShaderPrinter
@@ -188,6 +190,12 @@ void report_index(RWByteAddressBuffer status, uint start, int64_t index, int64_t
   status.Store4(start + 8, uint4(words_of_int64_t(index), words_of_int64_t(extent)));
 }""",
     **MATHS,
+    **float8_helpers("", "uint", "asuint", "asfloat", "round"),
+    "round_to_odd": f"""double round_to_odd(double x) {{
+  const uint2 words = words_of_double(x);
+  const uint dropped = {DROPPED_BITS:#x}u;
+  return asdouble((words.x | ((words.x & dropped) + dropped)) & ~dropped, words.y);
+}}""",
 }
 
 HLSL = Language(
