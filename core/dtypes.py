@@ -103,6 +103,16 @@ ELEMENT_TYPES = (
     ElementType("f32", "float32", 32, "FLOAT", "F32", 2, "float", "float", "float"),
     ElementType("f64", "float64", 64, "DOUBLE", "F64", 2, "double", "double", "double"),
     ElementType("bf16", "bfloat16", 16, "BFLOAT16", "BF16", 4, format=FloatFormat(8, 7)),
+    ElementType(
+        "f8E4M3FN",
+        "float8_e4m3fn",
+        8,
+        "FLOAT8E4M3FN",
+        "F8_E4M3",
+        10,
+        format=FloatFormat(4, 3, has_infinity=False),
+    ),
+    ElementType("f8E5M2", "float8_e5m2", 8, "FLOAT8E5M2", "F8_E5M2", 12, format=FloatFormat(5, 2)),
 )
 _BY_NAME = {x.name: x for x in ELEMENT_TYPES}
 _BY_NUMPY = {x.numpy: x for x in ELEMENT_TYPES}

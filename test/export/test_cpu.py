@@ -246,7 +246,7 @@ def test_a_python_kernel_cannot_be_exported(tmp_path, registering, capsys):
 
 @pytest.mark.slow
 @needs("cmake")
-@pytest.mark.parametrize("dtype", ["bool", "float16", "int8", "uint64", "float64"])
+@pytest.mark.parametrize("dtype", ["bool", "float16", "float8_e4m3fn", "int8", "uint64", "float64"])
 def test_a_model_with_no_kernel_of_any_type(tmp_path, dtype):
     g = OnnxGraph()
     folder = export(g.model(g.Identity(g.input(np.ones((), dtype)))), tmp_path / "rt")

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from random import Random
 
 import numpy as np
-from lamina.core.dtypes import BOOL, DTYPES, F32, is_float
+from lamina.core.dtypes import BOOL, DTYPES, F32, is_float, is_float8
 from lamina.core.index import symbol
 from lamina.core.shapes import concrete, is_static
 from lamina.dialects import nn
@@ -89,7 +89,8 @@ class Draft:
 
     def any_dtype(self):
         common = ["f32", "f32", "f64", "f16", "i32", "i64", "i1"]
-        return DTYPES[self.random.choice([*DTYPES, *common])]
+        computed = [name for name, dtype in DTYPES.items() if not is_float8(dtype)]
+        return DTYPES[self.random.choice([*computed, *common])]
 
     def extent(self):
         if self.symbols and self.chance(0.25):

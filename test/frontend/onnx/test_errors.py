@@ -72,7 +72,7 @@ def test_everything_unsupported_is_listed_at_once():
         g.RegexFullMatch(g.Relu(mystery), name="behind the first"),
         g.Squeeze(x, g.ArgMax(g.random_input(99)), name="dynamic"),
         g.Squeeze(x, g.input([0]), name="left to a specialisation"),
-        g.Cast(x, to=TensorProto.FLOAT8E5M2, name="narrow"),
+        g.Cast(x, to=TensorProto.FLOAT8E5M2FNUZ, name="narrow"),
         g.If(g.IsNaN(mystery), then_branch=body, else_branch=body, name="choice"),
         g.Rellu(x, name="typo"),
     ]
@@ -84,7 +84,7 @@ def test_everything_unsupported_is_listed_at_once():
         "node 'first': acme::Mystery: the operator is not supported",
         "node 'behind the first': RegexFullMatch: the operator is not supported",
         "node 'dynamic': Squeeze: axes must be known at compile time, but depends on input data",
-        "node 'narrow': Cast: the element type float8e5m2 is not supported",
+        "node 'narrow': Cast: the element type float8e5m2fnuz is not supported",
         "node 'choice/inner': StringSplit: the operator is not supported",
         "node 'typo': Rellu: opset 20 has no such operator",
     ]
