@@ -1,7 +1,6 @@
 """The failures that a user can cause. Any other exception is a fault in Lamina."""
 
 from collections.abc import Iterable
-from difflib import get_close_matches
 
 
 class LaminaError(Exception):
@@ -30,5 +29,7 @@ class OptionError(LaminaError, ValueError):
 
 def did_you_mean(name: str, known: Iterable[str]) -> str:
     """The tail of a message about an unknown name: the nearest known one, if any is near."""
+    from difflib import get_close_matches  # Every start would pay for it.
+
     nearest = get_close_matches(name, list(known), n=1)
     return f"; did you mean '{nearest[0]}'?" if nearest else ""

@@ -12,8 +12,8 @@ from ..driver.compilation import Compilation
 from ..driver.jit_config import JitConfig, configured_options
 from ..driver.options import check_options
 from ..driver.sources.conversion import converted_if_program
+from ..driver.sources.files import is_module
 from ..driver.sources.params import Params, parse_input_types, parse_params
-from ..driver.sources.reading import is_module, load_module
 from ..errors import InvalidModelError
 from ..runtime.system.float_state import default_float_state
 
@@ -77,6 +77,8 @@ def import_model(
 
     With ``training_mode``, its batch norms and dropouts behave as in training.
     """
+    from ..driver.sources.reading import load_module
+
     dims, input_types = parse_params(params), parse_input_types(params)
     given = check_options({"format": format, "training_mode": training_mode})
     training = given["training_mode"] or None

@@ -1,4 +1,4 @@
-"""What steers the pipeline. ``driver/options.py`` derives it from the flags."""
+"""What steers the pipeline. ``driver/pipeline_options.py`` derives it from the flags."""
 
 from __future__ import annotations
 

@@ -34,7 +34,7 @@ from .link.model_cache import CachedModel, Contents
 from .observer import Observer, Observers
 from .options import DECLARATIONS, RECORDED, Options, names_in, without_reports
 from .sources.conversion import converter_versions
-from .sources.reading import file_format, is_stream, load_module, read_source, source_path
+from .sources.files import file_format, is_stream, source_path
 from .sources.snapshot import Snapshot, describe_arrays
 from .sources.source_arrays import Places, SourceArrays, hold, source_in
 
@@ -117,6 +117,8 @@ class Compilation:
                 snapshot, kept = source_in(program.origin, program.weights)
                 again = replace(again, source=snapshot, kept=kept)
             return _Outcome(replace(program, origin=None), again, len(program.kernels), 0)
+
+        from .sources.reading import read_source
 
         source = read_source(self.source, options.format, self.input_types, options.training_mode)
         with watching_lookups() as consulted:
@@ -209,14 +211,15 @@ class Compilation:
         return CachedModel.of(contents, how, Machine(target, _run_settings(options)).name)
 
     def imported(self, *, records_source: bool = False) -> ModuleOp:
+        from .sources.reading import load_module
+        from .sources.trained_weights import set_weights
+
         format = self.requested.get("format", "")
         training = self.requested.get("training_mode") or (False if self.is_evaluation else None)
         extra = names_in(self.requested.get("extra_outputs", ""))
         how = self.dims, format, self.facts, self.input_types, training, extra
         module = load_module(self.source, *how, records_source=records_source)
         if self.trained:
-            from .sources.trained_weights import set_weights
-
             set_weights(module, self.trained)
         return module
 

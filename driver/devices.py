@@ -8,7 +8,6 @@ from ..core.targets import CpuTarget, GpuTarget, Target
 from ..core.targets.gpu import DEFAULT_ARCHS, targets_for
 from ..errors import DeviceError, OptionError
 from ..runtime.executors import why_not_runnable
-from ..runtime.gpu.device import first_devices
 from .options import DECLARATIONS, Options
 
 
@@ -39,6 +38,8 @@ def require_device(options: Options) -> None:
 
 
 def _present_gpu(device: str) -> GpuTarget:
+    from ..runtime.gpu.device import first_devices  # A cached start on the CPU does without.
+
     if len(targets_for(device)) > 1:
         with suppress(DeviceError):
             return first_devices(1, device)[0].best_target()

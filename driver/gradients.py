@@ -16,12 +16,13 @@ from .extensions import extended_context
 from .options import Options
 from .pass_manager import is_plain_graph
 from .pipeline import canonical, differentiated
+from .pipeline_options import pipeline_options
 
 
 def append_gradients(module: ModuleOp, names: Sequence[str], of: str | int | None) -> None:
     if completed_stage(module) not in ("import", "simplify") or not is_plain_graph(module):
         raise InvalidModelError("a module must be differentiated before the stage 'layout'")
-    function, options = main_function(module), Options(autodiff=True).for_pipeline()
+    function, options = main_function(module), pipeline_options(Options(autodiff=True))
     backward = AutodiffPass(tuple(names), (output_name(module, of),))
     # Every weight keeps its name, to be differentiated by later.
     kept = {name: op for name, op in weights_of(function).items() if not is_expression_number(op)}

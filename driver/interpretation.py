@@ -17,7 +17,8 @@ from ..runtime.specialisations import Specialisations
 from .link.kernels import compile_kernels
 from .pass_manager import PassManager
 from .sources.conversion import converted_if_program
-from .sources.reading import file_format, is_onnx_proto, load_module, source_path
+from .sources.files import file_format, is_onnx_proto, source_path
+from .sources.reading import load_module
 from .sources.snapshot import Snapshot
 
 

@@ -11,7 +11,6 @@ from typing import Any, Literal
 
 from ..autotune.records import DEFAULT_STEPS
 from ..backends import DEVICES
-from ..backends.options import PipelineOptions
 from ..core.targets.gpu import ARCHS, DEFAULT_ARCHS
 from ..core.text import tidy
 from ..errors import OptionError, did_you_mean
@@ -334,52 +333,6 @@ class Options:
     codegen_timing: bool = _option(
         False, "The project prints each kernel's time", only_projects=True
     )
-
-    def for_pipeline(self) -> PipelineOptions:
-        """Many flags have the names that other compilers gave them, and those names end here."""
-        for name in ("training_optimizer", "add_allreduce"):
-            if getattr(self, name) and not self.autodiff:
-                raise OptionError(f"{name} works on gradients, so it needs autodiff")
-        trains = self.training_optimizer or self.training_weights
-        hand_written = self.kernel_selection and not self.antares_mode
-        # A server's schedules would suit no other client, if each chose its own kernels.
-        tunes_here = self.kernel_tuning and not self.antares_codegen_server
-        by_time = self.num_stream > 1 and self.stream_assign_policy == "kernel_prof_based"
-        return PipelineOptions(
-            cse=self.cse,
-            fold_constants=bool(self.const_folding_backend),
-            fold_reshapes=self.fold_reshape_op,
-            patterns=self.pattern_substitution,
-            transpose_vecdot=self.transpose_vecdot,
-            winograd=self.winograd,
-            fast_math=self.fast_math,
-            fusion_level=self.kernel_fusion_level,
-            fuse_reductions=self.fuse_reductions,
-            autodiff=self.autodiff,
-            lift_weights=self.training_mode or bool(trains),
-            trained_weights=names_in(self.training_weights),
-            loss=self.training_loss,
-            optimizer=self.training_optimizer,
-            all_reduce=self.add_allreduce,
-            random_seed=self.random_seed,
-            plain=not self.kernel_selection,
-            hand_written=hand_written,
-            builtin_kernels=hand_written and self.rocm_candidate_kernels,
-            preset_schedules=self.rocm_fixed_kernels,
-            tune_graph=tunes_here or self.layout_tuning,
-            tune_kernels=self.kernel_tuning and self.kernel_tuning_steps > 0,
-            tuning_steps=self.kernel_tuning_steps,
-            tuning_seconds=self.kernel_tuning_seconds,
-            tuning_server=self.antares_codegen_server,
-            threads_per_node=self.thread_num_per_node,
-            nodes=self.numa_node_num,
-            setup_launches=self.rt_const_folding,
-            time_kernels=self.enable_kernel_profiling or by_time,
-            time_together=self.merge_prof_compiling,
-            streams=self.num_stream,
-            stream_policy=self.stream_assign_policy,
-            memory_log=self.mem_log_path if self.mem_trace else "",
-        )
 
 
 DECLARATIONS = {f.name: Declaration(f.name, f.default, **f.metadata) for f in fields(Options)}

@@ -1,4 +1,7 @@
-"""Runs passes and stages on a module, from wherever its compilation has got to."""
+"""Runs passes and stages on a module, from wherever its compilation has got to.
+
+The pipeline and the linker are imported on first use: they take longer than most lone passes do.
+"""
 
 from __future__ import annotations
 
@@ -23,12 +26,10 @@ from ..runtime.model import Model
 from ..runtime.settings import RunSettings
 from .devices import target_for
 from .extensions import extended_context
-from .link.kernels import compile_kernels
-from .link.program import link_program, weights_for
 from .observer import Observer
 from .options import DECLARATIONS, RECORDED, Options, check_options
 from .passes import Step, parse_steps
-from .pipeline import PIPELINE, tuning_pass
+from .pipeline_options import pipeline_options
 
 Pipeline = str | ModulePass | Iterable[str | ModulePass]
 """Passes as a user gives them: text, a pass, or a list of either."""
@@ -61,8 +62,10 @@ class PassManager:
 
     def _tune_scheduled(self) -> None:
         """A module that comes with its schedules is tuned from them."""
+        from .pipeline import tuning_pass
+
         if (done := completed_stage(self.module)) == "schedule":
-            tuning = tuning_pass(self.options.for_pipeline())
+            tuning = tuning_pass(pipeline_options(self.options))
             self.pending.setdefault("after:schedule", []).append(tuning)
         elif STAGES.index(done) > STAGES.index("schedule"):
             logger.warning("the kernels are not tuned: the module is past the stage 'schedule'")
@@ -76,6 +79,8 @@ class PassManager:
 
     def run_through(self, last: str) -> None:
         """Runs the stages that the module has not completed, up to and including ``last``."""
+        from .pipeline import PIPELINE
+
         done = completed_stage(self.module)
         self.run(self.pending.pop(f"after:{done}", []))
         for stage in STAGES[STAGES.index(done) + 1 : STAGES.index(last) + 1]:
@@ -84,7 +89,7 @@ class PassManager:
                 settings.record_target(self.module, settings.cpu_target_of(self.module))
             if stage not in ("simplify", "layout") or is_plain_graph(self.module):
                 backend = backend_for(settings.target_of(self.module))
-                for step in PIPELINE[stage](self.options.for_pipeline(), backend):
+                for step in PIPELINE[stage](pipeline_options(self.options), backend):
                     self._apply(step, verify_result=self.verify_each)
             settings.record_stage(self.module, stage)
             self.run(self.pending.pop(f"after:{stage}", []))
@@ -118,11 +123,15 @@ class CompilerContext(Context):
         PassManager(module, options).run_through(stage)
 
     def compile(self, module: ModuleOp) -> Mapping[str, KernelCode]:
+        from .link.kernels import compile_kernels
+
         return compile_kernels(module).codes
 
     def link(
         self, module: ModuleOp, codes: Mapping[str, KernelCode], settings: RunSettings
     ) -> Model:
+        from .link.program import link_program, weights_for
+
         return Model(link_program(module, codes, weights_for(module, self)), settings)
 
 

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
 
-from ..driver.sources.reading import is_saved_model
+from ..driver.sources.files import is_saved_model
 from ..errors import InvalidModelError
 from ..export.writers import write_project
 from .command_line import CommandLine, compilation_for, run_tool

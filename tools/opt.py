@@ -27,7 +27,7 @@ from ..driver.observer import Observer, Observers
 from ..driver.options import names_in
 from ..driver.pass_manager import PassManager
 from ..driver.passes import PASSES, STAGE_PIPELINES, available_passes, parse_steps
-from ..driver.sources import reading as sources
+from ..driver.sources import files, reading
 from ..driver.sources.params import parse_input_types, parse_params
 from ..driver.sources.recorded_source import pipeline_step, recording
 from ..errors import LaminaError, OptionError, did_you_mean
@@ -144,19 +144,19 @@ def _process(arguments: Namespace) -> int:
 def _inputs(arguments: Namespace) -> Iterator[_Input]:
     dims, path = parse_params(arguments.params), Path(arguments.file)
     format = arguments.options.get("format", "")
-    is_piped_text = sources.is_stream(path) and sources.file_format(path, format) == "mlir"
+    is_piped_text = files.is_stream(path) and files.file_format(path, format) == "mlir"
     if arguments.file == "-":
         name, data = "<stdin>", sys.stdin.buffer.read()
     elif arguments.split_input_file or arguments.verify_diagnostics or is_piped_text:
-        name, data = str(path), sources.read_file(path)
+        name, data = str(path), files.read_file(path)
     else:
         yield _Input(partial(compilation_for(path, arguments).imported, records_source=True))
         return
-    sources.check_input_types(parse_input_types(arguments.params), "mlir")
+    reading.check_input_types(parse_input_types(arguments.params), "mlir")
     extra_outputs = names_in(arguments.options.get("extra_outputs", ""))
-    text = sources.decode_text(data, name)
+    text = files.decode_text(data, name)
     for part in split_text(text) if arguments.split_input_file else [text]:
-        yield _Input(partial(sources.parse_text, part, name, dims, extra_outputs), name, part)
+        yield _Input(partial(reading.parse_text, part, name, dims, extra_outputs), name, part)
 
 
 def split_text(text: str) -> Iterator[str]:

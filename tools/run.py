@@ -17,8 +17,8 @@ from ..api.models import import_model
 from ..driver.link.model_cache import finish_writing
 from ..driver.observer import Observer
 from ..driver.options import DECLARATIONS
+from ..driver.sources.files import is_saved_model, is_stream
 from ..driver.sources.params import parse_params
-from ..driver.sources.reading import is_saved_model, is_stream
 from ..errors import OptionError
 from ..runtime.model import Model
 from ..runtime.settings import RunSettings

@@ -24,6 +24,14 @@ from ...dialects.text import fingerprint_of
 from ...errors import InvalidModelError
 from ...runtime.specialisations import NoSpecialisationError
 from ..options import check_options, without_reports
+from ..pass_manager import PassManager
+from ..stored_passes import (
+    describe_insertions,
+    describe_passes,
+    described_insertions,
+    described_passes,
+)
+from .extra_outputs import add_outputs
 from .snapshot import Snapshot
 
 
@@ -78,10 +86,7 @@ def recording(module: ModuleOp, step: Callable[[], Mapping[str, Any]]) -> Iterat
 
 def replayed(snapshot: Snapshot, facts: Facts) -> ModuleOp:
     """The IR that the snapshot's history gives for a specialisation."""
-    from ..gradients import append_gradients
-    from ..pass_manager import PassManager
-    from ..stored_passes import described_insertions, described_passes
-    from .extra_outputs import add_outputs
+    from ..gradients import append_gradients  # It imports every pass.
 
     first, *later = snapshot.history
     bound = {name: size for step in later for name, size in step.get("dims", {}).items()}
@@ -104,8 +109,6 @@ def replayed(snapshot: Snapshot, facts: Facts) -> ModuleOp:
 def pipeline_step(
     pipeline: Any, requested: Mapping[str, Any], inserted: Mapping[str, Any]
 ) -> dict[str, Any]:
-    from ..stored_passes import describe_insertions, describe_passes
-
     return {
         "pipeline": describe_passes(pipeline),
         "options": without_reports(requested),

@@ -1,6 +1,8 @@
 import gc
+import re
 import shutil
 from dataclasses import dataclass, field
+from pathlib import Path
 
 import lamina
 import numpy as np
@@ -161,6 +163,13 @@ def test_inserted_passes_run_at_their_places():
 def test_a_pass_that_breaks_the_ir_is_named():
     with pytest.raises(lamina.InvalidModelError, match=r"after pass 'break-types'.*nn\.gelu"):
         lamina.compile(perceptron(), passes={"after:import": [BreakTypes()]})
+
+
+def test_the_table_of_passes_lists_every_pass():
+    root = Path(lamina.__file__).parent
+    files = (x for package in root.glob("*/__init__.py") for x in package.parent.rglob("*.py"))
+    declared = re.compile(r'^    name = "((?:nn|te|plan|simd|simt|gpu)-.+)"$', re.MULTILINE)
+    assert {name for x in files for name in declared.findall(x.read_text())} == set(PASSES)
 
 
 @pytest.mark.parametrize("name", PASSES)

@@ -4,13 +4,16 @@ import inspect
 import re
 from pathlib import Path
 
+from lamina.backends import backend_for
 from lamina.core.dtypes import BOOL, F32, I32
+from lamina.core.targets import CpuTarget
 from lamina.dialects.common.scalar import FUNCTIONS
 from lamina.dialects.context import our_dialects
 from lamina.dialects.nn import FunctionOp
 from lamina.driver.options import DECLARATIONS, Options
 from lamina.driver.passes import our_passes
 from lamina.driver.pipeline import PIPELINE
+from lamina.driver.pipeline_options import pipeline_options
 from lamina.tools.command_line import format_value
 from operator_page import operator_page
 from xdsl.passes import get_pass_option_infos
@@ -67,8 +70,9 @@ def dialects_page():
 
 
 def passes_page():
+    options, backend = pipeline_options(Options()), backend_for(CpuTarget.host())
     stages = [
-        [f"`lamina-{name}`", code(step.name for step in passes(Options()))]
+        [f"`lamina-{name}`", code(step.name for step in passes(options, backend))]
         for name, passes in PIPELINE.items()
     ]
     parts = [

@@ -5,8 +5,8 @@ import zipfile
 
 import lamina
 import pytest
+from lamina.driver.sources.files import file_format
 from lamina.driver.sources.params import parse_input_types, parse_params
-from lamina.driver.sources.reading import file_format
 from sample_models import perceptron
 
 GRAPH_DEF = b"\n\x10\n\x01x\x12\x0bPlaceholder"

@@ -1,22 +1,20 @@
-"""Saved models of earlier versions open whole."""
+"""What earlier versions stored opens whole."""
 
 import json
-import os
 import struct
-import subprocess
-import sys
-from pathlib import Path
 
 import lamina
 import numpy as np
 import onnx
 import pytest
 import xxhash
+from lamina.dialects.settings import STAGES
 from onnx_graphs import OnnxGraph
+from releases import FIRST, SECOND, run_release
 
 RNG = np.random.default_rng(0)
 X, B, W = (RNG.standard_normal(shape, np.float32) for shape in ((3, 21), (1, 21), (21, 37)))
-RELEASES = {1: "51dfb74", 2: "65a1f1a"}
+RELEASES = {1: FIRST, 2: SECOND}
 
 
 @pytest.fixture
@@ -73,17 +71,47 @@ def test_version_2_takes_no_other_file_for_its_large_source(source, tmp_path):
 @pytest.mark.slow
 @pytest.mark.parametrize("version", RELEASES)
 def test_what_a_release_really_saved(version, source, tmp_path):
-    (package := tmp_path / "release" / "lamina").mkdir(parents=True)
-    root = Path(__file__).parents[3]
-    archive = subprocess.check_output(["git", "-C", root, "archive", RELEASES[version]])
-    subprocess.run(["tar", "-x", "-C", package], input=archive, check=True)
-    script = "import sys, lamina; lamina.compile(sys.argv[1]).save(sys.argv[2])"
-    # Without the site module, no editable install stands in the way.
-    paths = os.pathsep.join([str(package.parent), *sys.path])
-    command = [sys.executable, "-S", "-c", script, source, saved := tmp_path / "saved"]
-    subprocess.run(command, env=os.environ | {"PYTHONPATH": paths}, cwd=tmp_path, check=True)
+    script = "lamina.compile(sys.argv[1]).save(sys.argv[2])"
+    run_release(RELEASES[version], tmp_path, script, source, saved := tmp_path / "saved")
     source.unlink()
     assert struct.unpack_from("<Q", saved.read_bytes(), 8) == (version,)
     assert_right(model := lamina.load(saved), X)
     if version > 1:
         assert_right(model, B)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("device", ["cuda", "rocm"])
+def test_what_a_release_saved_for_a_gpu(device, source, tmp_path, gpu, rocm):
+    script = f"lamina.compile(sys.argv[1], device='{device}').save(sys.argv[2])"
+    run_release(SECOND, tmp_path, script, source, saved := tmp_path / "saved")
+    assert_right(model := lamina.load(saved), X)
+    assert_right(model, B)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("commit", [FIRST, SECOND])
+def test_the_ir_text_of_a_release_resumes_from_every_stage(commit, source, tmp_path):
+    script = f"""
+for stage in {STAGES[1:]}:
+    lamina.run_pipeline(module := lamina.import_model(sys.argv[1]), "lamina-" + stage)
+    lamina.save_module(module, stage + ".mlir")"""
+    run_release(commit, tmp_path, script, source)
+    for stage in STAGES[1:]:
+        assert_right(lamina.compile(tmp_path / f"{stage}.mlir"), X)
+
+
+@pytest.mark.slow
+def test_the_checkpoint_of_a_release_resumes(source, tmp_path):
+    np.savez(tmp_path / "batch", **(batch := {"x": X, "b": X, "target": X @ W / 2}))
+    script = """
+import numpy as np
+trainer, batch = lamina.Trainer("model.onnx", "Adam", "mse"), dict(np.load("batch.npz"))
+trainer.step(batch)
+trainer.save_checkpoint("checkpoint")
+np.save("losses", [trainer.step(batch) for _ in range(3)])"""
+    run_release(SECOND, tmp_path, script)
+    trainer = lamina.Trainer(source, "Adam", "mse")
+    trainer.load_checkpoint(tmp_path / "checkpoint")
+    losses = [trainer.step(batch) for _ in range(3)]
+    np.testing.assert_allclose(losses, np.load(tmp_path / "losses.npy"), rtol=1e-5)

@@ -15,7 +15,7 @@ from importlib.metadata import entry_points
 from select import select
 from socketserver import BaseRequestHandler, ForkingMixIn, UnixStreamServer
 
-PRELOADED = ("driver.pipeline", "lowering.gpu.generate", "lowering.gpu.te_to_simt")
+PRELOADED = ("driver.pipeline", "driver.link.program", "backends.cpu", "backends.gpu")
 
 
 class Server(ForkingMixIn, UnixStreamServer):
