@@ -54,7 +54,7 @@ def _unflatten(position: Index, *shape: Index) -> Shape:
 
 
 def matching_axes(source: Shape, target: Shape) -> Iterator[tuple[slice, slice]]:
-    """Cuts two shapes of one size into the smallest runs of axes that hold the same elements."""
+    """Cuts two shapes of one size into the smallest groups of axes that hold the same elements."""
     cuts = {product(target[:end]): end for end in range(len(target), -1, -1)}
     source_start = target_start = 0
     for end in range(1, len(source)):

@@ -37,7 +37,7 @@ def role_of(op: Operation) -> Role | None:
 
 
 def is_expression_number(op: ConstantOp) -> bool:
-    """ONNX's exporters store the numbers in expressions as scalar weights."""
+    """ONNX's exporters store the numbers in formulas as scalar weights."""
     return role_of(op) == "weight" and not op.shape
 
 

@@ -155,13 +155,8 @@ class _Grid:
             return np.broadcast_to(x, leading + x.shape[len(axes) :])
 
         body = term.body
-        is_contraction = isinstance(body, terms.Apply) and body.function == "mul"
-        if (
-            term.kind == "add"
-            and is_contraction
-            and is_float(body.dtype)
-            and body.dtype.itemsize > 2
-        ):
+        is_product = isinstance(body, terms.Apply) and body.function == "mul"
+        if term.kind == "add" and is_product and is_float(body.dtype) and body.dtype.itemsize > 2:
             return _contract(spread(body.parts[0]), spread(body.parts[1]), len(axes))
         return nn.reduce(term.kind, spread(body), range(len(axes)))
 

@@ -224,7 +224,7 @@ def packed_shape(shape: Shape, width: Index) -> Shape:
 
 @irdl_op_definition
 class PackOp(TensorOp):
-    """Cuts the last axis into panels, padded with zeros: ``[K, N]`` becomes ``[N / W, K, W]``."""
+    """Cuts the last axis into zero-padded packed panels: ``[K, N]`` becomes ``[N / W, K, W]``."""
 
     name = "nn.pack"
     FUSION: ClassVar[FusionKind] = FusionKind.INJECTIVE

@@ -79,7 +79,7 @@ class MultiplyWordsOp(ElementwiseOp, ABC):
 
 
 class _OfWords(SumOfProducts, ABC):
-    def product_type(self) -> DType:
+    def result_dtype(self) -> DType:
         return _checked_packing(self, _by_word(self.MULTIPLY)).accumulator
 
 

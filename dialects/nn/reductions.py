@@ -51,7 +51,7 @@ class SumOfProducts(TensorOp, ABC):
     MULTIPLY: ClassVar[str] = "mul"
     """The scalar function that gives each term."""
 
-    def product_type(self) -> DType:
+    def result_dtype(self) -> DType:
         """Checks the types of the operands, and gives the result's."""
         first, second = map(dtype_of, self.operands)
         fits = first == second and FUNCTIONS["mul"].accepts(first)
@@ -60,8 +60,8 @@ class SumOfProducts(TensorOp, ABC):
 
 
 class _MixedContraction(SumOfProducts, ABC):
-    def product_type(self) -> DType:
-        dtype = super().product_type()
+    def result_dtype(self) -> DType:
+        dtype = super().result_dtype()
         require(working_type(dtype) != dtype, f"the operands must be 16-bit floats, got {dtype}")
         return F32
 
@@ -77,7 +77,7 @@ class Contraction(SumOfProducts, ABC):
             raise VerifyException(f"batch axes must match, got {self.describe_operands()}")
         if lhs[-1] != rhs[-2]:
             raise VerifyException(f"inner dimensions must match, got {self.describe_operands()}")
-        self.require_result((*lhs[:-1], rhs[-1]), self.product_type())
+        self.require_result((*lhs[:-1], rhs[-1]), self.result_dtype())
 
     def indexing_map(self, operand: int) -> IndexingMap:
         reduced = len(self.shape) - 1 - operand
@@ -142,7 +142,7 @@ class Convolution(SumOfProducts, ABC):
                 f"{shape[-1]} input and {weight[-1]} output channels do not form groups of "
                 f"{weight[-2]} inputs"
             )
-        self.require_result((shape[0], *positions, weight[-1]), self.product_type())
+        self.require_result((shape[0], *positions, weight[-1]), self.result_dtype())
 
     def indexing_map(self, operand: int) -> IndexingMap:
         rank = len(self.shape)

@@ -47,7 +47,7 @@ def prefixes(
             delayed = pad_axis(x, axis, 2**doubling, 0, neutral)
             x = join(x, delayed.narrow(axis, 0, extent))
         return x
-    # The number of doublings is open too, so each prefix is a masked reduction.
+    # The number of doublings is symbolic too, so each prefix is a masked reduction.
     square = _repeated(x, axis, extent)
     own, other = (positions(x.graph, square.shape, a) for a in (axis, axis + 1))
     return total(x.graph.where(other <= own, square, neutral), [axis + 1])

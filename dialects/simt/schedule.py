@@ -89,7 +89,7 @@ Lists = tuple[tuple[int, ...], ...]
 class Bound:
     """Loops that were bound by hand. A thread computes whole elements, reductions included.
 
-    ``axes`` are in runs, as in a ``#te.nest``. A loop is a run, and the elements per step.
+    ``axes`` are fused axes, as in a ``#te.nest``. A loop is one of them, and the elements per step.
     """
 
     keyword: ClassVar[str] = "bound"

@@ -60,7 +60,7 @@ def stride_of(offset: Index, name: str) -> Index | None:
 
 
 def panel_width(load: Load, name: str) -> int | None:
-    """The width of the panels that ``load`` walks across as ``name`` grows, if it does."""
+    """The width of the packed panels that ``load`` walks across as ``name`` grows, if it does."""
     last = load.indices[-1] if load.indices else 0
     atom = None if isinstance(last, Term) else as_atom(last)
     if atom and atom.kind == "mod" and stride_of(atom.args[0], name) == 1:

@@ -1,7 +1,7 @@
 """Sums that are computed with zeros in place of the terms that they leave out.
 
-That makes a plain product of them, and is right unless a zero meets NaN or an infinity. The sum is
-then NaN, so only results that are not finite need to be computed again.
+That makes a plain contraction of them, and is right unless a zero meets NaN or an infinity. The sum
+is then NaN, so only results that are not finite need to be computed again.
 """
 
 from __future__ import annotations

@@ -19,11 +19,11 @@ class Nest:
     """How a stage's elements are visited. It changes nothing but the order of reductions."""
 
     axes: tuple[tuple[int, ...], ...] = ()
-    """The stage's axes in runs, each of which is counted as one axis from here on."""
+    """The fused axes: groups of the stage's axes, each of which one loop counts as one axis."""
     tile: tuple[int, ...] = ()
-    """How many elements along each run are computed at once, in registers."""
+    """How many elements along each fused axis are computed at once, in registers."""
     loops: tuple[tuple[int, int], ...] = ()
-    """From the outermost: a run, and the tiles per step. A run's last loop steps by one."""
+    """From the outermost: a fused axis, and the tiles per step. Its last loop steps by one."""
     parallel: int = 0
     """How many of the outer loops make up the kernel's tasks."""
     lanes: int = 1
@@ -35,16 +35,16 @@ class Nest:
     split: int = 1
     """In how many parts a sum is taken. A loop over them goes around the innermost loop."""
     prefetch: int = 0
-    """If not zero, the innermost loop fetches the panel that lies this many ahead."""
+    """If not zero, the innermost loop fetches the packed panel that lies this many ahead."""
     at: tuple[int, ...] = ()
     """A later stage, and inside how many of its loops this one runs. Empty for the top level."""
 
     def verify(self, rank: int) -> None:
-        runs = len(self.axes)
-        in_runs = sorted(axis for run in self.axes for axis in run)
-        require(in_runs == list(range(rank)), f"axes must name each of {rank} axes once")
-        require(all(self.axes), "a run of axes cannot be empty")
-        require(len(self.tile) == runs, f"tile needs {runs} entries")
+        count = len(self.axes)
+        named = sorted(axis for fused in self.axes for axis in fused)
+        require(named == list(range(rank)), f"axes must name each of {rank} axes once")
+        require(all(self.axes), "a fused axis cannot be empty")
+        require(len(self.tile) == count, f"tile needs {count} entries")
         require(
             min((*self.tile, self.lanes, self.unroll, self.split)) > 0, "sizes must be positive"
         )
@@ -52,13 +52,13 @@ class Nest:
         along_last = self.tile[-1] if self.tile else 1
         require(self.across or along_last % self.lanes == 0, "vectors must fill the tile")
         steps: dict[int, int] = {}
-        for run, step in self.loops:
-            require(run < runs and step > 0, f"there is no loop over run {run} by {step}")
-            require(steps.get(run, step) % step == 0, "a step must divide the one outside it")
-            steps[run] = step
-        require(steps == dict.fromkeys(range(runs), 1), "each run's last loop must step by 1")
-        tasks = [run for run, _ in self.loops[: self.parallel]]
-        require(len(set(tasks)) == self.parallel, "parallel loops must be over different runs")
+        for fused, step in self.loops:
+            require(fused < count and step > 0, f"no loop goes over fused axis {fused} by {step}")
+            require(steps.get(fused, step) % step == 0, "a step must divide the one outside it")
+            steps[fused] = step
+        require(steps == dict.fromkeys(range(count), 1), "each fused axis must end with step 1")
+        tasks = [fused for fused, _ in self.loops[: self.parallel]]
+        require(len(set(tasks)) == self.parallel, "parallel loops need different fused axes")
         require(len(self.at) in (0, 2), "at takes a stage and a number of loops")
         require(not (self.at and self.parallel), "only a stage at the top level can be parallel")
 
@@ -89,7 +89,7 @@ class NestAttr(Data[Nest]):
                 if parser.parse_optional_keyword(field.name)
             }
             if any(len(loop) != 2 for loop in given.get("loops", ())):
-                parser.raise_error("a loop is a run and a step")
+                parser.raise_error("a loop is a fused axis and a step")
             return Nest(**given)
 
     def print_parameter(self, printer: Printer) -> None:

@@ -1,4 +1,4 @@
-"""A stage's expression as an immutable expression, which is easier to substitute into than IR.
+"""A stage's expression as immutable terms, which are easier to substitute into than IR.
 
 Terms are interned, so equal ones are one object and an expression shares its common parts. A
 reduction's variables are numbered by how many others enclose them.

@@ -72,7 +72,7 @@ def _pieces(program: StageGraph, target: CpuTarget) -> list[StageGraph]:
 def _is_worth_sharing(program: StageGraph, shared: Stage, target: CpuTarget) -> bool:
     root, size = program.stages[-1], product(shared.shape)
     if not (root.shape and is_static(root.shape) and isinstance(size, int)):
-        return False  # An open size may prove too large to store.
+        return False  # A symbolic size may prove too large to store.
     fits = bytes_of([size], shared.results[0].dtype) <= MOST_CACHES * target.l2_bytes
     if not (fits and operations(shared.expressions)):
         return False

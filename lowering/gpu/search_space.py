@@ -77,10 +77,7 @@ class GpuSearchSpace(SearchSpace[Schedule]):
         require(len(threads) <= 1, "the stages of a kernel need equally many threads")
 
     def cycles(self, schedule: Schedules, sizes: Mapping[str, int]) -> float:
-        """A contraction has a model.
-
-        Other work waits for memory, and is guessed best near default.
-        """
+        """Only a contraction has a model. Other work is guessed to be best near its default."""
         moved = self.operand_bytes(sizes)
         streaming = 1 + moved / len(schedule) / (BYTES_PER_CYCLE * self.target.multiprocessors)
         total = 0.0

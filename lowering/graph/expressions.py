@@ -133,7 +133,7 @@ def pool(op: nn.PoolOp, at: Shape, x: TensorRef) -> Term:
 def winograd(
     program: StageGraph, op: nn.WinogradOp, x: TensorRef, weight: TensorRef, *fallback: TensorRef
 ) -> TensorRef:
-    """Three stages: into the algorithm's domain, a product at each of its points, and back."""
+    """Three stages: into the algorithm's domain, a matmul at each of its points, and back."""
     algorithm = op.algorithm
     side, points = algorithm.outputs, range(algorithm.outputs + 2)
     tiles = (*weight.shape[:2], x.shape[0], *((extent - 2) // side for extent in x.shape[1:3]))

@@ -33,21 +33,21 @@ def moves_data(shape: Shape, perm: Axes) -> bool:
 
 
 @lru_cache(4096)
-def _runs(source: Shape, target: Shape) -> tuple[tuple[Axes, Axes], ...] | None:
-    """The smallest runs of long axes that hold the same elements before and after a reshape."""
+def _reassociation(source: Shape, target: Shape) -> tuple[tuple[Axes, Axes], ...] | None:
+    """The smallest groups of long axes that hold the same elements before and after a reshape."""
     if 0 in source or product(source) != product(target):
         return None
     old, new = long_axes(source), long_axes(target)
-    runs = matching_axes(pick(source, old), pick(target, new))
-    return tuple((old[before], new[after]) for before, after in runs)
+    groups = matching_axes(pick(source, old), pick(target, new))
+    return tuple((old[before], new[after]) for before, after in groups)
 
 
 def reshape_axes(axes: Collection[int], source: Shape, target: Shape) -> Axes | None:
     """What ``axes`` of ``source`` become in ``target``, unless the reshape mixes in others."""
-    if (runs := _runs(source, target)) is None:
+    if (groups := _reassociation(source, target)) is None:
         return None
     result: list[int] = []
-    for old, new in runs:
+    for old, new in groups:
         if all(axis in axes for axis in old):
             result += new
         elif any(axis in axes for axis in old):
@@ -60,9 +60,9 @@ def reshape_first(shape: Shape, perm: Axes, target: Shape) -> tuple[Shape, Axes]
 
     There is none if the reshape merges axes that the transpose brought together.
     """
-    if (runs := _runs(pick(shape, perm), target)) is None:
+    if (groups := _reassociation(pick(shape, perm), target)) is None:
         return None
-    in_memory = sorted((pick(perm, old), new) for old, new in runs)
+    in_memory = sorted((pick(perm, old), new) for old, new in groups)
     if tuple(axis for old, _ in in_memory for axis in old) != long_axes(shape):
         return None
     moved = (axis for _, new in in_memory for axis in new)

@@ -160,7 +160,7 @@ def test_the_specialisations_used_last_are_kept(compiled, caplog):
     for axis in axes:
         model(np.ones([1] * 9, bool), [axis])
     assert compiled == [f"x1 = [{axis}]" for axis in (*range(MOST_SPECIALISATIONS + 1), 1)]
-    assert caplog.text.count("now needs another") == 1
+    assert caplog.text.count("needs another") == 1
 
 
 def test_a_loaded_model_imports_the_compiler_only_for_a_specialisation(tmp_path):

@@ -37,7 +37,7 @@ class ResizedAxis:
     old: Index
     new: Index
     scale: float | None
-    """None stands for ``new / old``, where one of them is open."""
+    """None stands for ``new / old``, where one of them is symbolic."""
     region: tuple[float, float] = (0.0, 1.0)
 
     def sources(self, graph: Graph, transform: str) -> Tensor:

@@ -44,6 +44,6 @@ def default_schedule(program: StageGraph, target: CpuTarget, *, plain: bool = Fa
 
 
 def _in_order(tiled: Tiled) -> Nest:
-    loops = tuple((run, 1) for run in inner_order(tiled))
+    loops = tuple((fused, 1) for fused in inner_order(tiled))
     is_deep = estimate(tiled.depth) >= 64  # Shallower weights are in cache, or not worth it.
     return replace(tiled.nest, loops=loops, prefetch=int(is_deep and streams_panels(tiled)))

@@ -45,23 +45,23 @@ class Placer:
         self.whole_boxes = self.boxes(self.tiles)
         self.whole = self.work(self.whole_boxes)
         self.repeated: list[set[Stage]] = []
-        """For each run, the stages that would cost more if it were taken tile by tile."""
-        for run in range(len(self.tiles)):
-            work = self.work_in_steps(run, 1)
+        """For each fused axis, the stages that would cost more if it were taken tile by tile."""
+        for fused in range(len(self.tiles)):
+            work = self.work_in_steps(fused, 1)
             self.repeated.append({x for x in work if work[x] > self.whole[x] * 1.05})
         if self.tiles:
-            # Narrower than a whole panel, an earlier contraction would lose its vectors.
+            # Narrower than a packed panel, an earlier contraction would lose its vectors.
             self.repeated[-1] |= {x for x in self.earlier if self._unit(x) > 1}
 
-    def work_in_steps(self, run: int, step: int) -> dict[Stage, float]:
-        """The work of all the blocks that one run makes, ``step`` tiles at a time."""
-        extent = self.sizes(product(self.root.shape[axis] for axis in self.nest.axes[run]))
-        blocks = max(extent / (step * self.nest.tile[run]), 1)
-        steps = [step if n == run else count for n, count in enumerate(self.tiles)]
+    def work_in_steps(self, fused: int, step: int) -> dict[Stage, float]:
+        """The work of all the blocks that one fused axis makes, ``step`` tiles at a time."""
+        extent = self.sizes(product(self.root.shape[axis] for axis in self.nest.axes[fused]))
+        blocks = max(extent / (step * self.nest.tile[fused]), 1)
+        steps = [step if n == fused else count for n, count in enumerate(self.tiles)]
         return {stage: work * blocks for stage, work in self.work(self.boxes(steps)).items()}
 
     def _unit(self, stage: Stage) -> int:
-        """The root's tiles along its last run that make whole panels of ``stage``."""
+        """The root's tiles along its last fused axis that make whole panels of ``stage``."""
         tiled = self.tiled[stage]
         if not tiled.operands or stage.shape[-1] != self.root.shape[-1]:
             return 1
@@ -72,12 +72,12 @@ class Placer:
         whole = tuple(map(Span.whole, self.root.shape))
         tilings = tilings_of(self.nest.axes, self.nest.tile, 1, whole, balanced=False)
         spans: dict[int, Span] = {}
-        for run, tiling, step, tiles in zip(
+        for fused, tiling, step, tiles in zip(
             self.nest.axes, tilings, steps, self.tiles, strict=True
         ):
             window = Span(step * (2 * step < tiles), step, step)
             box = tiling.spans if step >= tiles else tiling.box(window, unnamed)
-            spans.update(zip(run, box, strict=True))
+            spans.update(zip(fused, box, strict=True))
         box = tuple(spans[axis] for axis in sorted(spans))
         boxes = needed_boxes(self.program.stages, self.root, box, self.program.inputs)
         boxes[self.root] = box
@@ -112,7 +112,7 @@ class Placer:
         tasks = math.prod(math.ceil(x / step) for x, step in zip(self.tiles, steps, strict=True))
         share = math.prod(x / step for x, step in zip(self.tiles, steps, strict=True))
         task = sum(work * self._slowing(x, boxes[x]) for x, work in self.work(boxes).items())
-        outermost = next((run for run, step in enumerate(steps) if step > 1), None)
+        outermost = next((fused for fused, step in enumerate(steps) if step > 1), None)
         held = sum(
             bytes_of(boxes[stage], stage.results[0].dtype)
             for stage in (self.repeated[outermost] if outermost is not None else boxes)
@@ -123,16 +123,16 @@ class Placer:
         return (task * spilling + 0.05 * SMALLEST_TASK) * rounds + SMALLEST_TASK * (tasks > 1)
 
     def tasks(self) -> Nest:
-        """Halves whichever run gains most, for as long as one does."""
+        """Halves whichever fused axis gains most, for as long as one does."""
         steps, units = list(self.tiles), [1] * len(self.tiles)
         if units:
             units[-1] = math.lcm(*map(self._unit, self.earlier))
         best, chosen = self.cycles(steps), steps
         for _ in range(sum(x.bit_length() for x in self.tiles)):
             halved = [
-                [*steps[:run], half, *steps[run + 1 :]]
-                for run, unit in enumerate(units)
-                if (half := _half(steps[run], self.tiles[run], unit)) < steps[run]
+                [*steps[:fused], half, *steps[fused + 1 :]]
+                for fused, unit in enumerate(units)
+                if (half := _half(steps[fused], self.tiles[fused], unit)) < steps[fused]
             ]
             # Of near equals take the outermost, whose tasks are consecutive in memory.
             scored = [(self.cycles(x), n, x) for n, x in enumerate(halved)]
@@ -143,16 +143,18 @@ class Placer:
                 best, chosen = cycles, steps
             elif cycles > 2 * best:
                 break
-        divided = {run: step for run, step in enumerate(chosen) if self._may_divide(run, step)}
+        divided = {
+            fused: step for fused, step in enumerate(chosen) if self._may_divide(fused, step)
+        }
         nest = with_tasks(self.nest, self.counts, divided, range(len(chosen)))
         return self._with_row_blocks(nest, chosen)
 
-    def _may_divide(self, run: int, step: int) -> bool:
-        """An open run stays whole if, when it is long, blocks of ``step`` would double the work."""
-        if isinstance(self.counts[run], int):
+    def _may_divide(self, fused: int, step: int) -> bool:
+        """A symbolic axis stays whole if, when long, blocks of ``step`` would double the work."""
+        if isinstance(self.counts[fused], int):
             return True
         long = Placer(self.program, self.tiled, self.target, Sizes({}, LONG))
-        return sum(long.work_in_steps(run, step).values()) < 2 * sum(long.whole.values())
+        return sum(long.work_in_steps(fused, step).values()) < 2 * sum(long.whole.values())
 
     def _with_row_blocks(self, nest: Nest, steps: Sequence[int]) -> Nest:
         rows = len(steps) - 2
@@ -174,7 +176,7 @@ class Placer:
             inner = inner[:-1]  # Stay with the block of rows.
         depths: dict[Stage, int] = {}
         for stage in reversed(self.earlier):
-            stops = (n for n, (run, _) in enumerate(inner) if stage in self.repeated[run])
+            stops = (n for n, (fused, _) in enumerate(inner) if stage in self.repeated[fused])
             own = nest.parallel + next(stops, len(inner))
             readers = (x for x in depths if any(y.tensor in stage.results for y in x.loads))
             depths[stage] = min([own, *(depths[x] for x in readers)])

@@ -24,17 +24,14 @@ FEWEST_TASKS = 16
 """With fewer, a contraction would end with one core working and the others waiting."""
 
 MIN_ROW_TILES = 24
-"""Tiles that should use a panel each time it is fetched from memory."""
+"""Tiles that should use a packed panel each time it is fetched from memory."""
 
 TYPICAL_LENGTH = 128
 
 
 @dataclass(frozen=True)
 class Sizes:
-    """Guesses at the symbolic dimensions.
-
-    A batch is taken to be 1, the case with least to share.
-    """
+    """Guesses at the symbolic dimensions. A batch is taken to be 1, which has least to share."""
 
     symbols: Mapping[str, int]
     others: int = TYPICAL_LENGTH
@@ -55,8 +52,8 @@ def cycles_per_element(stage: Stage, nest: Nest, sizes: Sizes) -> float:
 
 
 def tile_counts(shape: Shape, nest: Nest) -> list[Index]:
-    runs = zip(nest.axes, nest.tile, strict=True)
-    return [ceildiv(product(shape[axis] for axis in run), size) for run, size in runs]
+    fused_axes = zip(nest.axes, nest.tile, strict=True)
+    return [ceildiv(product(shape[axis] for axis in fused), size) for fused, size in fused_axes]
 
 
 def even_step(count: int, most: int) -> int:
@@ -67,13 +64,13 @@ def even_step(count: int, most: int) -> int:
 def with_tasks(
     nest: Nest, counts: Sequence[Index], steps: Mapping[int, int], inner: Sequence[int]
 ) -> Nest:
-    """Tasks of ``steps`` tiles along each run, in that order, around loops over ``inner``."""
+    """Tasks of ``steps`` tiles along each fused axis, in order, around loops over ``inner``."""
     tasks = [
-        (run, step)
-        for run, step in steps.items()
-        if not isinstance(count := counts[run], int) or step < count
+        (fused, step)
+        for fused, step in steps.items()
+        if not isinstance(count := counts[fused], int) or step < count
     ]
-    loops = [(run, 1) for run in inner if (run, 1) not in tasks]
+    loops = [(fused, 1) for fused in inner if (fused, 1) not in tasks]
     return replace(nest, loops=(*tasks, *loops), parallel=len(tasks))
 
 
@@ -104,13 +101,13 @@ def _grain(work: float, counts: Sequence[Index], sizes: Sizes) -> float:
 def _steps(
     order: Sequence[int], counts: Sequence[Index], work: float, grain: float, sizes: Sizes
 ) -> dict[int, int]:
-    """Fills a task of about ``grain`` with tiles of ``work``, from the innermost run out."""
+    """Fills a task of about ``grain`` with tiles of ``work``, from the innermost axis out."""
     steps: dict[int, int] = {}
-    for run in reversed(order):
-        count, fitting = counts[run], max(round(grain / work), 1)
-        steps[run] = even_step(count or 1, fitting) if isinstance(count, int) else fitting
+    for fused in reversed(order):
+        count, fitting = counts[fused], max(round(grain / work), 1)
+        steps[fused] = even_step(count or 1, fitting) if isinstance(count, int) else fitting
         work *= sizes(count)
-    return {run: steps[run] for run in order}
+    return {fused: steps[fused] for fused in order}
 
 
 def contraction_tasks(
@@ -122,7 +119,7 @@ def contraction_tasks(
     *batch, rows, columns = range(len(counts))
     work = cycles_per_element(stage, nest, sizes) * math.prod(nest.tile)
     grain = _grain(work, counts, sizes)
-    batches = math.prod(sizes(counts[run]) for run in batch)
+    batches = math.prod(sizes(counts[fused]) for fused in batch)
     left, right = (_bytes(x, sizes) // batches for x in tiled.operands)
     row_tiles, room = sizes(counts[rows]), target.l2_bytes // 2
     cached_rows = max(room * row_tiles // max(left, 1), 1)
@@ -145,7 +142,7 @@ def contraction_tasks(
     # A thread takes consecutive tasks, which then share whichever operand is outermost.
     outer = order if is_one_block and isinstance(counts[rows], int) else [*batch, rows, columns]
     nest = replace(nest, prefetch=int(streams_panels(tiled)), split=_parts(stage, tiled, target))
-    return with_tasks(nest, counts, {run: steps[run] for run in outer}, order)
+    return with_tasks(nest, counts, {fused: steps[fused] for fused in outer}, order)
 
 
 def streams_panels(tiled: Tiled) -> bool:

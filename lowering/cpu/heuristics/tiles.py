@@ -26,7 +26,8 @@ from ....passes.panels import panel_vectors, tile_rows, vector_lanes
 from ...work import INSTRUCTIONS, operations
 from ..loops.memory import step_as_one
 
-Run = tuple[int, ...]
+FusedAxis = tuple[int, ...]
+"""Axes of a stage that one loop counts as one."""
 
 ACCUMULATORS = 8
 """Independent sums that keep two FMA units of latency four busy."""
@@ -53,10 +54,10 @@ def choose_tile(
 ) -> Tiled:
     """``may_fuse`` says that the stage and all that it reads are whole tensors."""
     live = [axis for axis, extent in enumerate(shape) if extent != 1]
-    runs = _fused_runs(shape, live, expressions) if may_fuse else [(axis,) for axis in live]
+    axes = _fuse_axes(shape, live, expressions) if may_fuse else [(axis,) for axis in live]
     heaviest = max(terms.reductions(*expressions), key=_reduction_size, default=None)
     widest = max((x.dtype for x in (*expressions, heaviest) if x), key=lambda dtype: dtype.itemsize)
-    chooser = _Chooser(shape, expressions, runs, target, vector_lanes(target, widest))
+    chooser = _Chooser(shape, expressions, axes, target, vector_lanes(target, widest))
     tiled = chooser.reduction(heaviest) if heaviest else chooser.elementwise()
     nest = tiled.nest
     if plain:
@@ -73,23 +74,23 @@ def _reduction_size(term: Reduce) -> int:
     return estimated_size([extent for _, extent in term.axes])
 
 
-def _fused_runs(shape: Shape, live: Sequence[int], expressions: Sequence[Term]) -> list[Run]:
+def _fuse_axes(shape: Shape, live: Sequence[int], expressions: Sequence[Term]) -> list[FusedAxis]:
     """Joins neighbouring axes that every load steps through as one."""
     parts = list(terms.walk(*expressions))
     offsets = [offset_of(x) for x in parts if isinstance(x, Load)]
     fixed = free_names(*(e for x in parts if not isinstance(x, Load) for e in x.expressions))
-    runs: list[Run] = []
+    axes: list[FusedAxis] = []
     for axis in live:
-        outer, inner = axis_name(runs[-1][-1]) if runs else "", axis_name(axis)
-        if runs and step_as_one(offsets, outer, inner, shape[axis]) and not {outer, inner} & fixed:
-            runs[-1] += (axis,)
+        outer, inner = axis_name(axes[-1][-1]) if axes else "", axis_name(axis)
+        if axes and step_as_one(offsets, outer, inner, shape[axis]) and not {outer, inner} & fixed:
+            axes[-1] += (axis,)
         else:
-            runs.append((axis,))
-    return runs
+            axes.append((axis,))
+    return axes
 
 
-def _depends(term: Term, run: Run) -> bool:
-    return any(axis_name(axis) in term.names for axis in run)
+def _depends(term: Term, fused: FusedAxis) -> bool:
+    return any(axis_name(axis) in term.names for axis in fused)
 
 
 def _divisor_near(count: Index, most: int) -> int:
@@ -107,18 +108,18 @@ def _divisor_near(count: Index, most: int) -> int:
 class _Chooser:
     shape: Shape
     expressions: Sequence[Term]
-    runs: Sequence[Run]
+    axes: Sequence[FusedAxis]
     target: CpuTarget
     lanes: int
 
-    def extents(self, run: Run) -> dict[str, Index]:
-        return {axis_name(axis): self.shape[axis] for axis in run}
+    def extents(self, fused: FusedAxis) -> dict[str, Index]:
+        return {axis_name(axis): self.shape[axis] for axis in fused}
 
-    def extent(self, run: Run) -> Index:
-        return product(self.extents(run).values())
+    def extent(self, fused: FusedAxis) -> Index:
+        return product(self.extents(fused).values())
 
-    def vectors(self, run: Run, lanes: int) -> Index:
-        return (self.extent(run) + lanes - 1) // lanes
+    def vectors(self, fused: FusedAxis, lanes: int) -> Index:
+        return (self.extent(fused) + lanes - 1) // lanes
 
     def best_lanes(self, loads: Sequence[Load], extents: dict[str, Index]) -> tuple[float, int]:
         """Cycles per element to read ``loads`` along some variables, and at what vector length."""
@@ -130,31 +131,31 @@ class _Chooser:
             costs.append((per_vector * math.ceil(extent / lanes) / extent, lanes))
         return min(costs)
 
-    def period(self, run: Run) -> int:
-        """A short tile in which every choice by the position along ``run`` is decided."""
+    def period(self, fused: FusedAxis) -> int:
+        """A short tile in which every choice by the position along ``fused`` is decided."""
         choices = (x for x in terms.walk(*self.expressions) if isinstance(x, terms.Choose))
-        name, extent = axis_name(run[0]), self.extent(run)
+        name, extent = axis_name(fused[0]), self.extent(fused)
         atoms = {atom for choice in choices for atom in atoms_in(choice.index)}
         own = [atom for atom in atoms if name in free_names(atom.expr)]
         period = own[0].args[1] if len(own) == 1 and own[0].kind == "mod" else extent
         return period if own and isinstance(period, int) and 0 < period <= 8 else 1
 
     def elementwise(self) -> Tiled:
-        if not self.runs:
+        if not self.axes:
             return Tiled(Nest())
-        *outer, last = self.runs
+        *outer, last = self.axes
         loads, tile = terms.loads(*self.expressions), [1] * len(outer)
-        periods = [self.period(run) for run in outer]
+        periods = [self.period(fused) for fused in outer]
         if 1 < math.prod(periods) <= MAX_UNROLLED_CHOICES:
-            return Tiled(Nest(tuple(self.runs), (*periods, self.lanes), lanes=self.lanes))
+            return Tiled(Nest(tuple(self.axes), (*periods, self.lanes), lanes=self.lanes))
         for load in loads:
             if _lane_stride(load, self.extents(last), self.lanes) in (0, 1, None):
                 continue
-            for number, run in enumerate(outer):
-                is_square = min(estimate(self.extent(x)) for x in (run, last)) >= self.lanes
-                if is_square and _lane_stride(load, self.extents(run), self.lanes) == 1:
+            for number, fused in enumerate(outer):
+                is_square = min(estimate(self.extent(x)) for x in (fused, last)) >= self.lanes
+                if is_square and _lane_stride(load, self.extents(fused), self.lanes) == 1:
                     tile[number] = self.lanes  # A square of it can be transposed in registers.
-                    return Tiled(Nest(tuple(self.runs), (*tile, self.lanes), lanes=self.lanes))
+                    return Tiled(Nest(tuple(self.axes), (*tile, self.lanes), lanes=self.lanes))
         instructions = estimate(operations(self.expressions, INSTRUCTIONS))
         _, lanes = self.best_lanes(loads, self.extents(last))
         if instructions > 2 * len(loads):  # Arithmetic on whole vectors pays for gathering them.
@@ -162,35 +163,37 @@ class _Chooser:
         has_branch = any(isinstance(x, terms.If) for x in terms.walk(*self.expressions))
         most = 1 if instructions > 60 else 2 if instructions > 16 or has_branch else 4
         vectors = _divisor_near(self.vectors(last, lanes), most)
-        return Tiled(Nest(tuple(self.runs), (*tile, vectors * lanes), lanes=lanes))
+        return Tiled(Nest(tuple(self.axes), (*tile, vectors * lanes), lanes=lanes))
 
     def reduction(self, term: Reduce) -> Tiled:
-        loads, runs = terms.loads(term.body), list(self.runs)
-        while len(runs) > 1 and len(loads) == 2 and _share_panels(loads, runs[-2], runs[-1]):
-            runs[-2:] = [runs[-2] + runs[-1]]
+        loads, axes = terms.loads(term.body), list(self.axes)
+        while len(axes) > 1 and len(loads) == 2 and _share_panels(loads, axes[-2], axes[-1]):
+            axes[-2:] = [axes[-2] + axes[-1]]
         reduced = dict(term.axes)
         cost, lanes = min(self.best_lanes(loads, x) for x in (reduced, dict(term.axes[-1:])))
         cost += 2 * lanes.bit_length() / max(_reduction_size(term), 1)  # To add up the lanes.
-        along = self.best_lanes(loads, self.extents(runs[-1])) if runs else None
+        along = self.best_lanes(loads, self.extents(axes[-1])) if axes else None
         if along is None or (lanes > 1 and cost < along[0]):
-            runs = list(self.runs)
-            is_shared = runs and any(not _depends(load, runs[-1]) for load in loads if load.names)
-            rows = _divisor_near(self.extent(runs[-1]), 4) if is_shared else 1
-            tile = (*[1] * len(runs), rows)[1:]
-            return Tiled(Nest(tuple(runs), tile, lanes=lanes, across=2 if rows > 2 else 4))
-        lanes, columns = along[1], runs[-1]
+            axes = list(self.axes)
+            is_shared = axes and any(not _depends(load, axes[-1]) for load in loads if load.names)
+            rows = _divisor_near(self.extent(axes[-1]), 4) if is_shared else 1
+            tile = (*[1] * len(axes), rows)[1:]
+            return Tiled(Nest(tuple(axes), tile, lanes=lanes, across=2 if rows > 2 else 4))
+        lanes, columns = along[1], axes[-1]
         inside = [x for x in loads if x.names & reduced.keys()]
         wide = [x for x in inside if _lane_stride(x, self.extents(columns), lanes) != 0]
         narrow = [x for x in inside if x not in wide]
         if len(wide) == len(narrow) == 1:
-            return self.product(term, runs, lanes, narrow[0], wide[0])
-        return self.stencil(term, runs, lanes)
+            return self.contraction(term, axes, lanes, narrow[0], wide[0])
+        return self.stencil(term, axes, lanes)
 
-    def product(self, term: Reduce, runs: Sequence[Run], lanes: int, a: Load, b: Load) -> Tiled:
+    def contraction(
+        self, term: Reduce, axes: Sequence[FusedAxis], lanes: int, a: Load, b: Load
+    ) -> Tiled:
         """Broadcasts of ``a`` times vectors of ``b``."""
-        *others, columns = runs
-        batch = [run for run in others if _depends(b, run)]
-        rows = tuple(axis for run in others if run not in batch for axis in run)
+        *others, columns = axes
+        batch = [fused for fused in others if _depends(b, fused)]
+        rows = tuple(axis for fused in others if fused not in batch for axis in fused)
         count = self.vectors(columns, lanes)
         panel = panel_width(b, axis_name(columns[-1]))
         vectors = (panel or 0) // lanes
@@ -210,9 +213,9 @@ class _Chooser:
         nest = Nest((*batch, *[rows] * bool(rows), columns), tile, lanes=lanes, unroll=unroll)
         return Tiled(nest, (a, b) if rows else None, depth)
 
-    def stencil(self, term: Reduce, runs: Sequence[Run], lanes: int) -> Tiled:
+    def stencil(self, term: Reduce, axes: Sequence[FusedAxis], lanes: int) -> Tiled:
         """Neighbours along the last axis but one share their weights, and some of their inputs."""
-        *outer, columns = runs
+        *outer, columns = axes
         tile, count = [1] * len(outer), self.vectors(columns, lanes)
         is_window = len(term.axes) > 1 or any(
             _depends(x, outer[-1]) and len(x.names) < len(term.body.names)
@@ -226,7 +229,7 @@ class _Chooser:
         tile.append(lanes * _divisor_near(count, max(room // max(tile, default=1), 1)))
         *_, window = dict(term.axes).values()
         unroll = window if isinstance(window, int) and window * instructions <= 16 else 1
-        return Tiled(Nest(tuple(runs), tuple(tile), lanes=lanes, unroll=min(unroll, 11)))
+        return Tiled(Nest(tuple(axes), tuple(tile), lanes=lanes, unroll=min(unroll, 11)))
 
 
 def _steps_apart(load: Load, row: str, term: Reduce, height: int) -> int | None:
@@ -240,9 +243,9 @@ def _steps_apart(load: Load, row: str, term: Reduce, height: int) -> int | None:
     return across // common if across and 0 < along // common < height else None
 
 
-def _share_panels(loads: Sequence[Load], outer: Run, inner: Run) -> bool:
-    """Whether two runs are a contraction's columns, which a reshape has cut in two."""
-    readers = [[x for x in loads if _depends(x, run)] for run in (outer, inner)]
+def _share_panels(loads: Sequence[Load], outer: FusedAxis, inner: FusedAxis) -> bool:
+    """Whether two fused axes are a contraction's columns, which a reshape has cut in two."""
+    readers = [[x for x in loads if _depends(x, fused)] for fused in (outer, inner)]
     return readers[0] == readers[1] and 0 < len(readers[0]) < len(loads)
 
 

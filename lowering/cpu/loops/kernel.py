@@ -82,22 +82,21 @@ class _Emitter:
         piece = self.piece(root, root.expressions, _nest(root), tuple(map(Span.whole, root.shape)))
         whole = [Span.whole(tiling.count) for tiling in piece.tilings]
         parallel = piece.nest.loops[: piece.nest.parallel]
-        trips = [ceildiv(whole[run].extent, step) for run, step in parallel]
+        trips = [ceildiv(whole[fused].extent, step) for fused, step in parallel]
         if product(root.shape) == 0:
             return 0
 
         def take(turn: Value) -> None:
             counters, windows = unflatten(self.indices.name(turn, turns), trips), list(whole)
-            for (run, step), counter, count in zip(parallel, counters, trips, strict=True):
+            for (fused, step), counter, count in zip(parallel, counters, trips, strict=True):
                 counter = self.indices.simplified(counter, count)
-                windows[run] = self.narrow(windows[run], step, counter)
+                windows[fused] = self.narrow(windows[fused], step, counter)
             self.descend(piece, len(parallel), windows)
 
         if isinstance(turns := product(trips), int):
             take(self.task)
             return turns
-        # The schedule guessed at the symbolic dimensions. If they prove small, a task takes more
-        # turns.
+        # If the symbolic dimensions prove smaller than was guessed, a task takes more turns.
         tasks = minimum(turns, self.worthwhile_tasks())
         total, divisor = self.indices.value(turns), self.indices.value(maximum(tasks, 1))
         first, end = (task * total / divisor for task in (self.task, self.task + 1))
@@ -196,14 +195,14 @@ class _Emitter:
         elif depth == len(nest.loops):
             self.tile(piece, tuple(window.start for window in windows), turn, [])
         else:
-            run, step = piece.nest.loops[depth]
-            trips = ceildiv(windows[run].extent, step)
+            fused, step = piece.nest.loops[depth]
+            trips = ceildiv(windows[fused].extent, step)
 
             def body(counter: Index) -> None:
                 inner = [
-                    *windows[:run],
-                    self.narrow(windows[run], step, counter),
-                    *windows[run + 1 :],
+                    *windows[:fused],
+                    self.narrow(windows[fused], step, counter),
+                    *windows[fused + 1 :],
                 ]
                 self.descend(piece, depth + 1, inner, (counter, trips))
 
@@ -212,16 +211,16 @@ class _Emitter:
 
     def box(self, piece: _Piece, windows: Sequence[Span]) -> Box:
         spans: dict[int, Span] = {}
-        for run, tiling, window in zip(piece.nest.axes, piece.tilings, windows, strict=True):
-            spans.update(zip(run, tiling.box(window, self.indices.simplified), strict=True))
+        for fused, tiling, window in zip(piece.nest.axes, piece.tilings, windows, strict=True):
+            spans.update(zip(fused, tiling.box(window, self.indices.simplified), strict=True))
         return tuple(spans[axis] for axis in sorted(spans))
 
     def tile(
         self, piece: _Piece, tiles: Shape, turn: tuple[Index, Index], chosen: Sequence[Slots]
     ) -> None:
-        if (run := len(chosen)) < len(tiles):
-            piece.tilings[run].emit(
-                self.indices, tiles[run], lambda x: self.tile(piece, tiles, turn, [*chosen, x])
+        if (fused := len(chosen)) < len(tiles):
+            piece.tilings[fused].emit(
+                self.indices, tiles[fused], lambda x: self.tile(piece, tiles, turn, [*chosen, x])
             )
             return
         for load in terms.loads(*piece.expressions):
@@ -239,8 +238,8 @@ class _Emitter:
 
 def _point(piece: _Piece, slots: Slots) -> Point:
     at: dict[str, Index] = {}
-    for run, tiling, (offset, _) in zip(piece.nest.axes, piece.tilings, slots, strict=True):
-        at.update(zip(map(axis_name, run), tiling.position(offset), strict=True))
+    for fused, tiling, (offset, _) in zip(piece.nest.axes, piece.tilings, slots, strict=True):
+        at.update(zip(map(axis_name, fused), tiling.position(offset), strict=True))
     return Point(at, slots[-1][1] if slots else None)
 
 

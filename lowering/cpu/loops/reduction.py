@@ -178,7 +178,7 @@ class _Reduction:
         return x.first()
 
     def prefetch(self, turn: Index, turns: Index) -> None:
-        """Spreads the fetch of a later panel over every turn of every tile that uses this one."""
+        """Spreads the fetch of a later packed panel over each turn of each tile that uses this."""
         ahead, depth = self.context.nest.prefetch, product(axis.extent for axis in self.axes)
         if not (ahead and isinstance(turns, int) and isinstance(depth, int) and turns):
             return
@@ -197,7 +197,7 @@ class _Reduction:
             self.fetch_lines(buffer, first, ceildiv(share, line), line)
 
     def fetch_lines(self, buffer: Buffer, first: Index, count: Index, line: int) -> None:
-        """An open count is usually 1. It loops only for few rows, which wait for memory anyway."""
+        """A symbolic count is usually 1. It loops only for few rows, which wait for memory."""
         unrolled = count if isinstance(count, int) else 1
         for n in range(unrolled):
             buffer.prefetch(first + n * line)

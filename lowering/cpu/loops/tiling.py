@@ -1,4 +1,4 @@
-"""Cuts a run of axes into register tiles, and deals with what is left at its end."""
+"""Cuts a fused axis into register tiles, and deals with what is left at its end."""
 
 from __future__ import annotations
 
@@ -13,7 +13,7 @@ from .indices import Indices
 from .regions import Box, Namer, Span, range_of, span_within
 
 Slots: TypeAlias = "Sequence[tuple[Index, Value | None]]"
-"""The positions in a run that one tile covers, each with its mask. One may be a vector of them."""
+"""The positions on a fused axis that a tile covers, each with its mask. One may be a vector."""
 
 
 @dataclass(frozen=True)
@@ -40,7 +40,7 @@ class Tiling:
         return missing if missing <= self.count else 0
 
     def position(self, offset: Index) -> Shape:
-        """The index along each axis of the run's element at ``offset``."""
+        """The index along each axis of the fused axis's element at ``offset``."""
         inside = unflatten(offset, [span.extent for span in self.spans])
         return tuple(span.start + index for span, index in zip(self.spans, inside, strict=True))
 
@@ -49,8 +49,8 @@ class Tiling:
         if tiles.extent == self.count:
             return self.spans
         first, end = (self._start(tile) for tile in (tiles.start, tiles.last + 1))
-        run = Span(0, self.extent, product(span.most for span in self.spans))
-        inside = span_within((first, end - 1), run, name)
+        fused = Span(0, self.extent, product(span.most for span in self.spans))
+        inside = span_within((first, end - 1), fused, name)
         steps = {"_step": Span(0, inside.extent, inside.most)}
         position = self.position(inside.start + var("_step", inside.most))
         if len(self.spans) == 1:
@@ -91,7 +91,7 @@ class Tiling:
             elif self.lanes > 1:
                 indices.repeat(ceildiv(self.extent - start, self.lanes), masked_vector)
             elif self.balanced and self.size > 2 and longest == (self.extent, self.extent):
-                # An open batch is often 1, which is worth code of its own.
+                # A symbolic batch is often 1, which is worth code of its own.
                 indices.choose(self.extent - 2, repeated_rows, lambda: body(slots(0, 1)))
             else:
                 repeated_rows()
@@ -112,7 +112,7 @@ def tilings_of(
 ) -> list[Tiling]:
     """A tiling for each run. Vectors of ``lanes`` lie along the last."""
     tilings = [
-        Tiling(tuple(box[axis] for axis in run), size, balanced=balanced)
-        for run, size in zip(axes, tile, strict=True)
+        Tiling(tuple(box[axis] for axis in fused), size, balanced=balanced)
+        for fused, size in zip(axes, tile, strict=True)
     ]
     return [*tilings[:-1], *(Tiling(x.spans, x.size, lanes) for x in tilings[-1:])]

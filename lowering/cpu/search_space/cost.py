@@ -79,13 +79,13 @@ class CostModel:
     def _levels(self, stage: Stage, nest: Nest) -> list[tuple[int, list[float]]]:
         """Inside each number of loops: how often that point is reached, and the box it covers."""
         shape = self.shapes[stage]
-        windows = [float(math.prod(shape[axis] for axis in run)) for run in nest.axes]
+        windows = [float(math.prod(shape[axis] for axis in fused)) for fused in nest.axes]
         levels: list[tuple[int, list[float]]] = [(1, list(shape))]
-        for run, step in nest.loops:
-            trips = math.ceil(windows[run] / (step * nest.tile[run]))
-            left = windows[run] = windows[run] / trips
+        for fused, step in nest.loops:
+            trips = math.ceil(windows[fused] / (step * nest.tile[fused]))
+            left = windows[fused] = windows[fused] / trips
             turns, box = levels[-1][0] * trips, list(levels[-1][1])
-            for axis in reversed(nest.axes[run]):
+            for axis in reversed(nest.axes[fused]):
                 box[axis], left = min(left, shape[axis]), max(left / shape[axis], 1)
             levels.append((turns, box))
         return levels
@@ -110,9 +110,9 @@ class CostModel:
         return total
 
     def _element_cycles(self, stage: Stage, nest: Nest) -> float:
-        extents = [math.prod(self.shapes[stage][axis] for axis in run) for run in nest.axes]
+        extents = [math.prod(self.shapes[stage][axis] for axis in fused) for fused in nest.axes]
         counts = [min(size, extent) for size, extent in zip(nest.tile, extents, strict=True)]
-        # A tile at the end of a run is shorter, which saves about half of what it leaves out.
+        # A tile at the end of an axis is shorter, which saves about half of what it leaves out.
         tiles = math.prod(
             (math.ceil(extent / count) + extent / count) / 2
             for count, extent in zip(counts, extents, strict=True)
@@ -138,8 +138,8 @@ class CostModel:
             ways
             * math.prod(
                 count
-                for run, count in zip(nest.axes, counts, strict=True)
-                if any(axis_name(axis) in load.names for axis in run)
+                for fused, count in zip(nest.axes, counts, strict=True)
+                if any(axis_name(axis) in load.names for axis in fused)
             )
             for load in terms.loads(term.body)
         ]

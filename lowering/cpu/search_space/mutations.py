@@ -21,17 +21,17 @@ Changes = Iterator[tuple[str, Nest]]
 UNROLLS = (1, 2, 4, 8, 16)
 SPLITS = (1, 2, 3, 4, 6, 8)
 OPEN_TILES = 256
-"""What a run of symbolic length is taken to have."""
+"""What a fused axis of symbolic length is taken to have."""
 
 
 def tile_changes(stage: Stage, nest: Nest, target: CpuTarget) -> Changes:
     """What happens in registers."""
     reductions = terms.reductions(*stage.likely_expressions)
-    for run, size in enumerate(nest.tile):
-        unit = nest.lanes if run == len(nest.tile) - 1 and not nest.across else 1
+    for fused, size in enumerate(nest.tile):
+        unit = nest.lanes if fused == len(nest.tile) - 1 and not nest.across else 1
         count = size // unit
         for other in sorted({count - 1, count + 1, count // 2, 2 * count} - {0}):
-            yield from _tiled(f"tile {run}", stage, nest, {run: other * unit})
+            yield from _tiled(f"tile {fused}", stage, nest, {fused: other * unit})
     if not reductions:
         return
     if len(nest.tile) > 1 and not nest.across:
@@ -51,12 +51,12 @@ def tile_changes(stage: Stage, nest: Nest, target: CpuTarget) -> Changes:
 
 def _tiled(name: str, stage: Stage, nest: Nest, sizes: dict[int, int]) -> Changes:
     """Each loop keeps about as many elements to a step."""
-    tile = tuple(sizes.get(run, size) for run, size in enumerate(nest.tile))
+    tile = tuple(sizes.get(fused, size) for fused, size in enumerate(nest.tile))
     counts = _counts(stage, nest)
-    if all(tile[run] < nest.tile[run] or counts[run] > 1 for run in sizes):
+    if all(tile[fused] < nest.tile[fused] or counts[fused] > 1 for fused in sizes):
         loops = [
-            (run, max(round(step * nest.tile[run] / tile[run]), 1) if step > 1 else 1)
-            for run, step in nest.loops
+            (fused, max(round(step * nest.tile[fused] / tile[fused]), 1) if step > 1 else 1)
+            for fused, step in nest.loops
         ]
         retiled = replace(nest, tile=tile)
         yield name, _with_loops(retiled, loops[: nest.parallel], loops[nest.parallel :])
@@ -72,28 +72,28 @@ def loop_changes(stage: Stage, nest: Nest, has_tasks: bool) -> Changes:
         yield "order", _with_loops(nest, tasks, changed)
     if len(nest.axes) < 2:
         return
-    for run, count in enumerate(counts):
-        window = dict(tasks).get(run, count)
-        others = [loop for loop in inner if loop[0] != run or loop[1] == 1]
+    for fused, count in enumerate(counts):
+        window = dict(tasks).get(fused, count)
+        others = [loop for loop in inner if loop[0] != fused or loop[1] == 1]
         yield "blocks", _with_loops(nest, tasks, others)
-        if has_tasks and run in dict(inner):
+        if has_tasks and fused in dict(inner):
             for step in (n for n in (2, 4, 8, 16, 32) if 2 * n <= window):
-                yield "blocks", _with_loops(nest, tasks, [(run, step), *others])
+                yield "blocks", _with_loops(nest, tasks, [(fused, step), *others])
 
 
 def _task_changes(tasks: Loops, counts: Sequence[int]) -> Iterator[tuple[str, Loops]]:
     steps = dict(tasks)
-    for run, count in enumerate(counts):
-        step = min(steps.get(run, count), count)
+    for fused, count in enumerate(counts):
+        step = min(steps.get(fused, count), count)
         for factor in (1 / 8, 1 / 4, 1 / 2, 2 / 3, 3 / 2, 2, 4, math.inf):
             wanted = even_step(count, round(min(step * factor, count)))
-            changed = {n: size for n, size in (steps | {run: wanted}).items() if size < counts[n]}
-            yield f"{'larger' if factor > 1 else 'smaller'} tasks {run}", list(changed.items())
+            changed = {n: size for n, size in (steps | {fused: wanted}).items() if size < counts[n]}
+            yield f"{'larger' if factor > 1 else 'smaller'} tasks {fused}", list(changed.items())
     yield from (("task order", changed) for changed in _swaps(tasks, counts))
 
 
 def _swaps(loops: Loops, counts: Sequence[int]) -> Iterator[Loops]:
-    turning = [n for n, (run, _) in enumerate(loops) if counts[run] > 1]
+    turning = [n for n, (fused, _) in enumerate(loops) if counts[fused] > 1]
     for first, second in pairwise(turning):
         swapped = list(loops)
         swapped[first], swapped[second] = loops[second], loops[first]
@@ -103,12 +103,12 @@ def _swaps(loops: Loops, counts: Sequence[int]) -> Iterator[Loops]:
 def _with_loops(nest: Nest, tasks: Loops, inner: Loops) -> Nest:
     """Mends the serial loops, so that each divides the one outside it and ends at one tile."""
     steps, loops = dict(tasks), list(tasks)
-    for run, step in [*inner, *((run, 1) for run in range(len(nest.axes)))]:
-        outer = steps.get(run)
+    for fused, step in [*inner, *((fused, 1) for fused in range(len(nest.axes)))]:
+        outer = steps.get(fused)
         step = math.gcd(step, outer or step)
         if step != outer:
-            steps[run] = step
-            loops.append((run, step))
+            steps[fused] = step
+            loops.append((fused, step))
     return replace(nest, loops=tuple(loops), parallel=len(tasks))
 
 

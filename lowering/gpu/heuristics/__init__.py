@@ -26,8 +26,8 @@ def default_schedule(
     attention = None if plain else match_attention(part)
     if attention and (tiled := attention_schedule(attention, target, fast_math=fast_math)):
         return tiled
-    if not plain and not part.reduces_inside and (product := match_contraction(part.space)):
-        return contraction_schedule(product, target, fast_math=fast_math, presets=presets)
+    if not plain and not part.reduces_inside and (contraction := match_contraction(part.space)):
+        return contraction_schedule(contraction, target, fast_math=fast_math, presets=presets)
     if (rows := match_rows(part)) and (schedule := rows_schedule(rows, target)):
         return schedule
     space = part.space

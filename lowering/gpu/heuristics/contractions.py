@@ -144,7 +144,7 @@ def contraction_parts(form: ContractionForm, target: GpuTarget, *, fast_math: bo
     """Among how many blocks to divide each sum, so that a small result still fills the GPU."""
     problem, depth = _Problem.of(form, target, fast_math=fast_math), form.depth.size
     if not is_static([depth, form.space.axes.size]):
-        return 1  # An open result may be large, and its parts would multiply its memory.
+        return 1  # A symbolic result may be large, and its parts would multiply its memory.
     if problem.batch * problem.rows * problem.columns > target.multiprocessors * FULL_TILE:
         return 1
     even = [n for n in PARTS if problem.depth % (n * GRAIN) == 0]

@@ -19,11 +19,16 @@ Trips = dict[tuple[int, ...], Index]
 
 def bound_launch(part: Part, schedule: Bound) -> Launch:
     shape, lanes = part.root.shape, schedule.vector
-    in_runs = sorted(axis for run in schedule.axes for axis in run)
-    require(in_runs == list(range(len(shape))), f"axes must name each of {len(shape)} axes once")
-    runs = [Axes(tuple((axis_name(axis), shape[axis]) for axis in run)) for run in schedule.axes]
-    require(lanes == 1 or (runs and runs[-1].size % lanes == 0), "vectors must fill the last run")
-    trips = _trips(schedule, runs)
+    named = sorted(axis for fused in schedule.axes for axis in fused)
+    require(named == list(range(len(shape))), f"axes must name each of {len(shape)} axes once")
+    fused_axes = [
+        Axes(tuple((axis_name(axis), shape[axis]) for axis in fused)) for fused in schedule.axes
+    ]
+    require(
+        lanes == 1 or (fused_axes and fused_axes[-1].size % lanes == 0),
+        "vectors must fill the last fused axis",
+    )
+    trips = _trips(schedule, fused_axes)
     threads = product(trips[loop] for loop in schedule.threads)
     require(isinstance(threads, int), "the number of threads cannot be open")
     assert isinstance(threads, int)
@@ -42,28 +47,30 @@ def bound_launch(part: Part, schedule: Bound) -> Launch:
                 for loop in loops:
                     counters[loop] = stack.enter_context(b.loop("step", trips[loop], unroll))
             at: dict[str, Index] = {}
-            for number, run in enumerate(runs):
-                width = lanes if number == len(runs) - 1 else 1
+            for number, fused in enumerate(fused_axes):
+                width = lanes if number == len(fused_axes) - 1 else 1
                 own = sum(n * (step // width) for (x, step), n in counters.items() if x == number)
-                stack.enter_context(b.when(run.size // width - 1 - own))
-                place = b.let("element", own, run.size // width)
-                at |= run.at(place * width + var(LANE, width))
+                stack.enter_context(b.when(fused.size // width - 1 - own))
+                place = b.let("element", own, fused.size // width)
+                at |= fused.at(place * width + var(LANE, width))
             thread.evaluator.results(space, at, lanes)()
 
     return Launch(product(trips[loop] for loop in schedule.blocks), threads, emit)
 
 
-def _trips(schedule: Bound, runs: list[Axes]) -> Trips:
+def _trips(schedule: Bound, fused_axes: list[Axes]) -> Trips:
     loops: Lists = schedule.blocks + schedule.threads + schedule.serial + schedule.unrolled
-    is_valid = all(len(loop) == 2 and loop[0] < len(runs) and loop[1] > 0 for loop in loops)
-    require(is_valid and len(set(loops)) == len(loops), "loops must be distinct runs and steps")
+    is_valid = all(len(loop) == 2 and loop[0] < len(fused_axes) and loop[1] > 0 for loop in loops)
+    require(
+        is_valid and len(set(loops)) == len(loops), "loops must be distinct fused axes and steps"
+    )
     trips: Trips = {}
-    for number, run in enumerate(runs):
-        span = run.size
+    for number, fused in enumerate(fused_axes):
+        span = fused.size
         steps = sorted((step for x, step in loops if x == number), reverse=True)
         for place, step in enumerate(steps):
             require(place == 0 or span % step == 0, "a step must divide the one outside it")
             trips[number, step], span = ceildiv(span, step), step
-        finest = schedule.vector if number == len(runs) - 1 else 1
-        require(span == finest, f"the last loop over run {number} must step by {finest}")
+        finest = schedule.vector if number == len(fused_axes) - 1 else 1
+        require(span == finest, f"the last loop over fused axis {number} must step by {finest}")
     return trips

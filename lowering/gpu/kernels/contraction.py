@@ -25,7 +25,7 @@ def contraction_launch(form: ContractionForm, schedule: Product, target: GpuTarg
     unit, (height, width, depth) = MULTIPLIERS[schedule.unit], schedule.tile
     lhs, rhs = unit.operands(form.lhs, form.rhs)
     require_multiples(schedule.tile, unit.granule(schedule.workers, lhs.dtype))
-    require(schedule.stages >= 2, "a product needs two stages or more")
+    require(schedule.stages >= 2, "a contraction needs two stages or more")
     down, across = ceildiv(form.rows.size, height), ceildiv(form.columns.size, width)
     steps = ceildiv(form.depth.size, depth)
     band = max(n for n in range(1, BAND + 1) if down % n == 0)

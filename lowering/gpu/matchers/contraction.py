@@ -1,4 +1,4 @@
-"""Sums of contractions, in which each operand is shared by many results: matmul and convolution."""
+"""Sums of products, in which each operand is shared by many results: matmul and convolution."""
 
 from __future__ import annotations
 
@@ -34,12 +34,10 @@ class ContractionForm:
 
 
 def factors(total: terms.Reduce) -> tuple[Term, ...] | None:
-    """The two operands of a sum of contractions."""
+    """The two operands of a sum of products."""
     body = total.body
-    is_contraction = (
-        total.kind == "add" and isinstance(body, terms.Apply) and body.function == "mul"
-    )
-    return tuple(body.parts) if is_contraction else None
+    sums_products = total.kind == "add" and isinstance(body, terms.Apply) and body.function == "mul"
+    return tuple(body.parts) if sums_products else None
 
 
 def narrowed(operand: Term) -> Term:

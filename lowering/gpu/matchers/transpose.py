@@ -10,7 +10,7 @@ from ...outer_terms import outer_terms
 from .space import Axes, Space, largest_load, likely, step_along
 
 LONG_RUN = 256
-"""Elements. A run of axes this long loses little to the tile that its end cuts."""
+"""Elements. A fused axis this long loses little to the tile that its end cuts."""
 
 
 @dataclass(frozen=True)

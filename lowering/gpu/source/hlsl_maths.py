@@ -24,7 +24,7 @@ def _saturating(name: str, function: Saturating) -> str:
 
 
 def _bits_of_one_over_pi() -> str:
-    """As words, after one of zeros. Machin's expression gives pi."""
+    """As words, after one of zeros. Machin's formula gives pi."""
     unit = 1 << 256
 
     def arc_cotangent(x: int) -> int:

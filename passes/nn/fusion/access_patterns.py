@@ -103,14 +103,14 @@ def operand_pattern(op: nn.ValueOp, number: int, pattern: AccessPattern) -> Acce
 
 def _through_reshape(source: Shape, result: Shape, pattern: AccessPattern) -> AccessPattern:
     places: dict[int, int] = {}
-    for source_run, result_run in matching_axes(source, result):
-        parts = [axis for axis in range(len(source))[source_run] if source[axis] != 1]
-        axes = [axis for axis in range(len(result))[result_run] if result[axis] != 1]
+    for before, after in matching_axes(source, result):
+        parts = [axis for axis in range(len(source))[before] if source[axis] != 1]
+        axes = [axis for axis in range(len(result))[after] if result[axis] != 1]
         if len(parts) == 1:
             places |= dict.fromkeys(axes, parts[0])
         elif parts:
             # Behind a merge, an index is a quotient or a remainder, unless this is a plain view.
-            has_columns = product(result[result_run.stop :]) == 1
+            has_columns = product(result[after.stop :]) == 1
             splits_vectors = has_columns and source[parts[-1]] % WIDEST_VECTOR != 0
             if pattern.inner_axis in axes or (splits_vectors and pattern.space is None):
                 pattern = pattern.limited(FusableProducers.NOTHING)

@@ -32,7 +32,7 @@ LONG_SUM = 48
 SMALL = 1 << 15
 """Elements that one core handles faster than a second could be told to help."""
 
-_IN_MEMORY = "its reader needs it in memory, as a product's operand or behind a reshape"
+_IN_MEMORY = "its reader needs it in memory, as a contraction's operand or behind a reshape"
 
 
 @dataclass(frozen=True)
@@ -91,10 +91,9 @@ class Group:
         if kinds.is_view(op):
             if pattern.fusable < FusableProducers.VIEWS:
                 return _IN_MEMORY
-            scatters = self._scatters_rows(op, pattern)
-            return (
-                "each term of the product would lie on its own cache line" if scatters else pattern
-            )
+            if self._scatters_rows(op, pattern):
+                return "each term of the contraction would lie on its own cache line"
+            return pattern
         if self.policy.operand_tiles and pattern.feeds_contraction and self._has_window:
             is_padding = isinstance(op, nn.PadOp) and pattern.fusable >= FusableProducers.VIEWS
             return (
@@ -108,14 +107,14 @@ class Group:
             return _IN_MEMORY
         is_beside_contraction = bool(self.contractions) and not pattern.feeds_contraction
         if kinds.is_reduction(op) and is_beside_contraction:
-            return "a reduction cannot run in a product's epilogue"
+            return "a reduction cannot run in a contraction's epilogue"
         if (
             pattern.reused
             or kinds.normalised_axes(op)
             or (kinds.is_reduction(op) and self.has_reduction)
         ):
             if is_beside_contraction and pattern.inner_axis is None:
-                return "a product's epilogue would read each element more than once"
+                return "a contraction's epilogue would read each element more than once"
             if not self._stays_parallel(op, pattern):
                 return f"the kernel would have fewer than {ENOUGH_ROWS} pieces for its threads"
             pattern = pattern.staged(op) if pattern.reused else pattern
@@ -160,9 +159,9 @@ class Group:
     def _why_no_room(self, op: nn.ValueOp, pattern: AccessPattern) -> str | None:
         """Nothing, if what follows the contraction ``op`` can be applied to its register tiles."""
         if not self.policy.patterns:
-            return "products take no epilogue without pattern_substitution"
+            return "contractions take no epilogue without pattern_substitution"
         if pattern.stage in self.contractions:
-            return "that work is already the epilogue of another product"
+            return "that work is already the epilogue of another contraction"
         if pattern.feeds_contraction:
             # Attention, or a stencil over a contraction's result. A longer chain would recompute.
             (last, *earlier) = self.contractions.values()
@@ -170,11 +169,11 @@ class Group:
                 kinds.is_small_contraction(op) or self.policy.streams(op) or kinds.is_stencil(last)
             )
             if earlier or not fits or kinds.is_stencil(op) or isinstance(op, nn.WinogradOp):
-                return "this chain of products would compute some elements again"
+                return "this chain of contractions would compute some elements again"
         elif pattern.stage is not self.root or self.has_reduction:
             if self.contractions:
-                return "that kernel has a product of its own, and only a left operand adds another"
-            return "it stays with its product, whose tiles do not hold what that kernel reduces"
+                return "that kernel has a contraction of its own; only a left operand adds another"
+            return "it stays with its contraction, whose tiles lack what that kernel reduces"
         return None if _keeps_tiles(op, pattern) else "it is not read in the order of its tiles"
 
 

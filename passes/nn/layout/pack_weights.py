@@ -19,12 +19,12 @@ from ....dialects.settings import cpu_target_of
 from ...panels import panel_vectors, vector_lanes
 from ..rewriting import building_before, graph_blocks
 
-_Product = nn.Contraction | nn.Convolution | nn.WinogradOp
+_Contraction = nn.Contraction | nn.Convolution | nn.WinogradOp
 
 
 @dataclass(frozen=True)
 class PackWeightsPass(ModulePass):
-    """Cuts the constant operand of a matmul or a convolution into panels, when linking.
+    """Cuts the constant operand of a matmul or a convolution into packed panels, when linking.
 
     ``matmul(x, w)`` becomes ``matmul(x, unpack(init { pack(w) }))``. Filters that a call must
     transpose or slice, as a gradient's are, are packed by the kernel that copies them anyway.
@@ -37,7 +37,7 @@ class PackWeightsPass(ModulePass):
         for block in graph_blocks(op):
             packed: dict[tuple[SSAValue, int], SSAValue] = {}
             for user in list(block.ops):
-                if not isinstance(user, _Product) or not (width := panel_width(user, target)):
+                if not isinstance(user, _Contraction) or not (width := panel_width(user, target)):
                     continue
                 if isinstance(user, nn.ConvOp | nn.MixedConvOp) and _is_copy(user.operands[1]):
                     user.operands[1] = _pack_in_call(user, width)
@@ -61,7 +61,7 @@ def _is_copy(value: SSAValue) -> bool:
     return isinstance(value.owner, nn.TransposeOp | nn.SliceOp)
 
 
-def panel_width(op: _Product, target: CpuTarget) -> int | None:
+def panel_width(op: _Contraction, target: CpuTarget) -> int | None:
     shape = shape_of(op.operands[1])
     lanes = vector_lanes(target, op.dtype)
     groups = op.groups if isinstance(op, nn.Convolution) else 1

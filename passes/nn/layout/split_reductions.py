@@ -33,7 +33,7 @@ class SplitReductionsPass(ModulePass):
     """Reduces pieces of a long axis, and then their results.
 
     The pieces can go to different threads, and a sum in two levels loses far less to rounding.
-    Where the length is open, the pieces are the rows along the last axis.
+    Where the length is symbolic, the pieces are the rows along the last axis.
     """
 
     name = "nn-split-reductions"

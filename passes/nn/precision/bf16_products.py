@@ -26,7 +26,7 @@ FEWEST_COLUMNS = 128
 
 @dataclass(frozen=True)
 class Bf16ProductsPass(ModulePass):
-    """Rounds both operands of a float32 product with weights to bf16. Sums stay in float32.
+    """Rounds both operands of a float32 matmul with weights to bf16. Sums stay in float32.
 
     matmul(x, w) -> pair_matmul(pair(x[:, :K/2], x[:, K/2:]), pair(w[:K/2], w[K/2:]))
 

@@ -31,7 +31,7 @@ _MAX_READ = 1 << 16
 
 @dataclass(frozen=True)
 class IntegerProductsPass(ModulePass):
-    """Packs the operands of an i32 product into pairs, if all their values fit 16 bits.
+    """Packs the operands of an i32 contraction into pairs, if all their values fit 16 bits.
 
     matmul(x, w) -> pair_matmul(pair(x[:, :K/2], x[:, K/2:]), pair(w[:K/2], w[K/2:]))
 

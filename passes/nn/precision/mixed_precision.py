@@ -1,4 +1,4 @@
-"""``nn-mixed-precision``: keeps the operands of a float32 product in the 16 bits they came in."""
+"""``nn-mixed-precision``: keeps the operands of a contraction in the 16 bits they came in."""
 
 from __future__ import annotations
 
@@ -23,7 +23,7 @@ _MAX_STEPS = 6
 
 @dataclass(frozen=True)
 class MixedPrecisionPass(ModulePass):
-    """Lets a product read the 16-bit floats that its operands were widened from.
+    """Lets a float32 contraction read the 16-bit floats that its operands were widened from.
 
     matmul(cast(x), cast(w)) -> mixed_matmul(x, w)
 

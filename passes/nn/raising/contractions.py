@@ -1,4 +1,4 @@
-"""Reductions as matrix products, convolutions, pools and scatters."""
+"""Reductions as matmuls, convolutions, pools and scatters."""
 
 from __future__ import annotations
 
@@ -24,7 +24,7 @@ def contraction(build: Build, kind: str, body: Term, axes: Axes, reduced: Axes) 
     if kind == "add" and isinstance(body, terms.Apply) and body.function == "mul":
         a, b = body.operands
         convolutions = (_convolution(build, *pair, axes, reduced) for pair in ((a, b), (b, a)))
-        return next(filter(None, convolutions), None) or _product(build, a, b, axes, reduced)
+        return next(filter(None, convolutions), None) or _matmul(build, a, b, axes, reduced)
     scattered = _scatter(build, body, axes, reduced) if kind == "add" else None
     return scattered or _pool(build, kind, body, axes, reduced)
 
@@ -57,7 +57,7 @@ def _is_read(x: Term) -> bool:
     return all(map(_is_read, x.parts)) if is_cast or isinstance(x, terms.If) else not x.parts
 
 
-def _product(build: Build, a: Term, b: Term, axes: Axes, reduced: Axes) -> nn.Tensor | None:
+def _matmul(build: Build, a: Term, b: Term, axes: Axes, reduced: Axes) -> nn.Tensor | None:
     batch = among(axes, a.names & b.names)
     rows, columns = (without(among(axes, x.names), batch) for x in (a, b))
     if not rows or not columns:

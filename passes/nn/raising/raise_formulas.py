@@ -16,7 +16,7 @@ from .raiser import Raiser
 
 @dataclass(frozen=True)
 class RaiseFormulasPass(ModulePass):
-    """Replaces each ``te.compute`` by views, functions, products, convolutions and reductions.
+    """Replaces each ``te.compute`` by views, functions, matmuls, convolutions and reductions.
 
     Layout, packing and fusion then treat an expression as they treat a model. Any part that is none
     of those, or that would need a tensor larger than its operands, stays a ``te.compute``.

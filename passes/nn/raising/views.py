@@ -31,17 +31,17 @@ def view(x: nn.Tensor, indices: Sequence[Index], axes: Axes) -> nn.Tensor | None
     present: Axes = {}
     starts, sizes, steps = list[Index](), list[Index](), list[int]()
     for index in indices:
-        run = _run(index, axes)
-        if run is None or not present.keys().isdisjoint(run[0]):
+        fused = _fused_axis(index, axes)
+        if fused is None or not present.keys().isdisjoint(fused[0]):
             return None
-        present |= run[0]
-        starts.append(substitute(index, dict.fromkeys(run[0], 0)))
-        sizes.append(size(run[0]))
-        steps.append(run[1])
+        present |= fused[0]
+        starts.append(substitute(index, dict.fromkeys(fused[0], 0)))
+        sizes.append(size(fused[0]))
+        steps.append(fused[1])
     return arranged(x.slice(starts, sizes, steps), present, axes)
 
 
-def _run(index: Index, axes: Axes) -> tuple[Axes, int] | None:
+def _fused_axis(index: Index, axes: Axes) -> tuple[Axes, int] | None:
     """The variables of ``index`` as the digits of one number, and the step between its values."""
     factors = linear_factors(index, axes)
     if not factors:

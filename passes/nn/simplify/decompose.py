@@ -56,7 +56,7 @@ class DecomposePass(ModulePass):
 
 
 def _is_literal(op: nn.StopGradientOp) -> bool:
-    """PyTorch detaches each tensor that is written out in an expression."""
+    """PyTorch detaches each tensor that is written out in a formula."""
     sources = (x.owner for x in op.operands)
     return all(isinstance(x, nn.ConstantOp) and not role_of(x) for x in sources)
 

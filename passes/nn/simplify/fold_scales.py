@@ -47,7 +47,7 @@ class FoldScalesPass(ModulePass):
 
 @dataclass(frozen=True)
 class _Path:
-    """From an operation on ``start`` and ``constant`` back to a product with a weight."""
+    """From an operation on ``start`` and ``constant`` back to a contraction with a weight."""
 
     start: SSAValue
     constant: PerChannel

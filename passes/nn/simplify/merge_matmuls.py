@@ -1,4 +1,4 @@
-"""``nn-merge-matmuls``: several products of one matrix with weights become one."""
+"""``nn-merge-matmuls``: several matmuls of one matrix with weights become one."""
 
 from __future__ import annotations
 
@@ -21,7 +21,7 @@ from ..rewriting import building_before, graph_blocks, remark, replace
 
 @dataclass(frozen=True)
 class MergeMatmulsPass(ModulePass):
-    """Computes attention's queries, keys and values in one product.
+    """Computes attention's queries, keys and values in one matmul.
 
     x @ a + p, x @ b + q -> slices of x @ concat(a, b) + concat(p, q)
     """
@@ -38,7 +38,7 @@ class MergeMatmulsPass(ModulePass):
 
 @dataclass(frozen=True)
 class _Projection:
-    """A product with a weight, and the bias that is added to it, if any."""
+    """A matmul with a weight, and the bias that is added to it, if any."""
 
     matmul: nn.MatmulOp
     bias: Repeated | None

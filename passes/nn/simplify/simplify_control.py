@@ -113,7 +113,7 @@ def _simplify_loop(op: nn.LoopOp) -> None:
     with building_before(op) as graph:
         _hoist_invariants(block, graph)
         if not op.conditional:  # Otherwise most rows may never be read.
-            _batch_products(block, rows, graph)
+            _batch_matmuls(block, rows, graph)
         unused = [x for number, x in enumerate(states) if number not in kept]
         for argument in unused + [x for x in block.args[carried:] if not x.first_use]:
             block.erase_arg(argument)
@@ -171,7 +171,7 @@ def _hoist_invariants(block: Block, graph: Graph) -> None:
             graph.insert(block.detach_op(op))
 
 
-def _batch_products(block: Block, rows: dict[SSAValue, SSAValue], graph: Graph) -> None:
+def _batch_matmuls(block: Block, rows: dict[SSAValue, SSAValue], graph: Graph) -> None:
     """Adds to ``rows``, which gives the scanned tensor of each argument that is a row."""
     for op in list(block.ops):
         if not (isinstance(op, nn.MatmulOp) and len(op.shape) == 2 and _is_outside(op.rhs, block)):

@@ -1,4 +1,4 @@
-"""The gradients of elementwise operations, reductions, products and composites."""
+"""The gradients of elementwise operations, reductions, matmuls and composites."""
 
 from __future__ import annotations
 

@@ -33,7 +33,7 @@ te.kernel @k(%x: tensor<5xf32>) {
 
 // -----
 
-// CHECK: te.stage: each run's last loop must step by 1
+// CHECK: te.stage: each fused axis must end with step 1
 te.kernel @k(%x: tensor<5xf32>) {
   %y = te.stage nest #te.nest<axes [[0]] tile [1] loops [[0, 2]]> {
     %v = te.load %x[i0] : f32

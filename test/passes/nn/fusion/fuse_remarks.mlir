@@ -4,7 +4,7 @@ func.func @around_a_product(%x: tensor<64x512xf32>, %w: tensor<512x512xf32>) -> 
   // expected-remark @below {{not fused: its reader needs it in memory}}
   %a = nn.exp %x : tensor<64x512xf32>
   %b = nn.matmul %a, %w : tensor<64x512xf32>
-  // expected-remark @below {{not fused: it stays with its product}}
+  // expected-remark @below {{not fused: it stays with its contraction}}
   %c = nn.tanh %b : tensor<64x512xf32>
   %d = nn.reduce %c kind "add" axes [1] : tensor<64xf32>
   func.return %d : tensor<64xf32>
@@ -34,7 +34,7 @@ func.func @merged_with_one_reader_of_two(%x: tensor<5x7xf32>) -> (tensor<5x7xf32
 }
 
 func.func @queries_and_keys_from_one_product(%x: tensor<9x7xf32>, %w: tensor<7x10xf32>) -> tensor<9x9xf32> {
-  // expected-remark @below {{not fused: that kernel has a product of its own}}
+  // expected-remark @below {{not fused: that kernel has a contraction of its own}}
   %both = nn.matmul %x, %w : tensor<9x10xf32>
   %q = nn.slice %both starts [0, 0] steps [1, 1] : tensor<9x5xf32>
   %k = nn.slice %both starts [0, 5] steps [1, 1] : tensor<9x5xf32>
