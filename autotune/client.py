@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import json
-import logging
 from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager
 from dataclasses import asdict
@@ -11,6 +10,7 @@ from http import HTTPStatus
 from http.client import HTTPConnection, HTTPException
 from typing import Any
 
+from ..core.log import logger
 from ..errors import InputError, InvalidModelError, LaminaError
 from .benchmark import KernelBenchmark, MeasureContext
 from .protocol import ERROR_PREFIX, MOST_KEYS, RECORDS_ROUTE, TUNE_ROUTE, parse_address, token_for
@@ -21,8 +21,6 @@ from .workload import Workload
 
 CONNECT_SECONDS, FETCH_SECONDS, TUNE_SECONDS = 3, 10, 1800
 MOST_ANSWER_BYTES = 64 << 20
-
-_log = logging.getLogger("lamina")
 
 
 class _KernelRefusedError(LaminaError):
@@ -49,7 +47,7 @@ class Client:
                 for workload, entry in zip(some, entries, strict=True):
                     if entry is not None and (record := self._accepted(workload, entry)):
                         found[workload] = record
-            _log.info(
+            logger.info(
                 "%s has records for %d of %d kernels", self._address, len(found), len(workloads)
             )
         return found
@@ -68,7 +66,7 @@ class Client:
                 try:
                     entry = self._post(TUNE_ROUTE, self._job(workload, budget, share), TUNE_SECONDS)
                 except _KernelRefusedError as error:
-                    _log.warning("%s did not tune @%s: %s", self._address, workload.name, error)
+                    logger.warning("%s did not tune @%s: %s", self._address, workload.name, error)
                     continue
                 if record := self._accepted(workload, entry):
                     found[workload] = record
@@ -96,7 +94,7 @@ class Client:
             if record.choice is not None:
                 self._check(workload, record)
         except LaminaError as error:
-            _log.warning(
+            logger.warning(
                 "%s: its schedule for @%s is ignored: %s", self._address, workload.name, error
             )
             return None
@@ -143,4 +141,4 @@ class Client:
             yield
         except (HTTPException, LaminaError, OSError, RecursionError, ValueError) as error:
             self._has_failed = True
-            _log.warning("carrying on without the tuning server %s: %s", self._address, error)
+            logger.warning("carrying on without the tuning server %s: %s", self._address, error)

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import hashlib
 import json
-import logging
 import math
 import os
 import re
@@ -16,6 +15,7 @@ from pathlib import Path
 from time import time_ns
 from typing import Any
 
+from ..core.log import logger
 from ..errors import InvalidModelError, LaminaError, UnsupportedError
 from ..runtime.system.files import cache_dir, write_atomically
 
@@ -32,7 +32,6 @@ Consulted = dict[str, Any]
 """By key, the choice that each lookup gave."""
 NO_RECORDS: Consulted = {"": True}
 
-_log = logging.getLogger("lamina")
 _consulted: ContextVar[Consulted | None] = ContextVar("consulted", default=None)
 
 
@@ -139,7 +138,7 @@ class Records:
                     raise InvalidModelError(f"{path}: the tuning record belongs elsewhere")
                 self.mark_used(key)
             except LaminaError as error:
-                _log.warning("%s; it is ignored", error)
+                logger.warning("%s; it is ignored", error)
                 record = None
         _note({key: _choice_in(record)})
         return record
@@ -150,7 +149,7 @@ class Records:
         try:
             self.write(record)
         except LaminaError as error:
-            _log.warning("a tuning record is not kept: %s", error)
+            logger.warning("a tuning record is not kept: %s", error)
 
     def write(self, record: Record) -> None:
         path = self._path(record.key)

@@ -8,14 +8,13 @@ from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, nullcontext
 from typing import TYPE_CHECKING, NamedTuple
 
+from ..core.log import logger
 from .records import Record
 
 if TYPE_CHECKING:
     from rich.progress import Progress
 
     from .workload import Workload
-
-_log = logging.getLogger("lamina")
 
 
 class _Row(NamedTuple):
@@ -66,7 +65,7 @@ class Report:
 @contextmanager
 def reporting(heading: str = "kernel") -> Iterator[Report]:
     """To standard error, unless warnings are off. The bar needs that to be a terminal."""
-    is_wanted = _log.isEnabledFor(logging.WARNING)
+    is_wanted = logger.isEnabledFor(logging.WARNING)
     bar = _make_bar() if is_wanted and sys.stderr.isatty() else None
     report = Report(bar)
     try:

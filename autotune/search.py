@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-import logging
 from collections import Counter
 from collections.abc import Iterator
 from functools import partial
 from statistics import median
 
+from ..core.log import logger
 from ..lowering.search_space import Schedule
 from ..runtime.kernel import KernelCode
 from .benchmark import KernelBenchmark, MeasureContext
@@ -16,8 +16,6 @@ from .workload import Workload
 
 DOUBT = 0.04
 """How much slower a change is expected to be, for each time that its kind has lost."""
-
-_log = logging.getLogger("lamina")
 
 
 class Search:
@@ -80,7 +78,7 @@ class Search:
         except Exception as error:  # A mere candidate must never end a compilation or a training.
             verdict = f"failed: {error!r}"
         texts = " ".join(self.space.encode(changed))
-        _log.debug("@%s, %s: %s: %s", self.workload.name, change, texts, verdict)
+        logger.debug("@%s, %s: %s: %s", self.workload.name, change, texts, verdict)
         self._losses[change] += self.best != schedule
 
     def _challenge(self, schedule: Schedule) -> str:

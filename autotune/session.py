@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-import logging
 import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from time import monotonic
 from typing import TypeVar
 
+from ..core.log import logger
 from ..errors import DeviceError, InputError, InvalidModelError
 from .benchmark import MeasureContext
 from .records import Budget, Record, Records
@@ -18,8 +18,6 @@ from .workload import Workload
 
 T = TypeVar("T")
 
-_log = logging.getLogger("lamina")
-
 
 def recorded(workload: Workload, records: Records) -> Record | None:
     """Its record, if that holds a schedule which suits it."""
@@ -27,7 +25,7 @@ def recorded(workload: Workload, records: Records) -> Record | None:
         try:
             workload.space.decode(record.choice)
         except InvalidModelError as error:
-            _log.warning("the tuning record of @%s is ignored: %s", workload.name, error)
+            logger.warning("the tuning record of @%s is ignored: %s", workload.name, error)
             return None
     return record
 
@@ -93,5 +91,5 @@ def _seconds_of(search: Search) -> float:
     try:
         return search.seconds()
     except (DeviceError, InputError, MemoryError) as error:
-        _log.info("@%s is not tuned, since it cannot run alone: %s", search.workload.name, error)
+        logger.info("@%s is not tuned, since it cannot run alone: %s", search.workload.name, error)
         return 0.0

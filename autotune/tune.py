@@ -2,23 +2,21 @@
 
 from __future__ import annotations
 
-import logging
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
 
 from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.passes import ModulePass
 
+from ..core.log import logger
 from ..dialects.settings import target_of
 from ..runtime.settings import RunSettings
+from .benchmark import MeasureContext
 from .machine import Machine
 from .records import DEFAULT_STEPS, Budget, Record, Records
-
-if TYPE_CHECKING:
-    from .workload import Workload
-
-_log = logging.getLogger("lamina")
+from .report import reporting
+from .session import recorded, tune_here
+from .workload import Workload, workloads_of
 
 
 @dataclass(frozen=True)
@@ -55,11 +53,8 @@ class TunePass(TuningPass):
         records = Records(machine.name)
         if not (self.measure or self.server) and records.is_empty():
             return
-        from .session import recorded
-        from .workload import workloads_of
-
         found = {x: recorded(x, records) for x in workloads_of(op, machine)}
-        _log.info(
+        logger.info(
             "%d of %d kernels have tuning records", sum(map(bool, found.values())), len(found)
         )
         if (self.measure or self.server) and self._wanting(found):
@@ -73,10 +68,7 @@ class TunePass(TuningPass):
         return [x for x, record in found.items() if not (record and record.budget.covers(budget))]
 
     def _complete(self, found: dict[Workload, Record | None], machine: Machine) -> None:
-        from .benchmark import MeasureContext
-        from .client import Client
-        from .report import reporting
-        from .session import tune_here
+        from .client import Client  # HTTP is slow to import.
 
         context, budget = MeasureContext(machine), Budget(self.steps, self.seconds)
         client = Client(self.server, context) if self.server else None
@@ -89,6 +81,6 @@ class TunePass(TuningPass):
             found |= remote
             if rest := [x for x in self._wanting(found) if x not in remote]:
                 if machine.why_absent:
-                    _log.warning("the kernels are not tuned: %s", machine.why_absent)
+                    logger.warning("the kernels are not tuned: %s", machine.why_absent)
                 else:
                     found |= tune_here(rest, context, budget, report)

@@ -1,4 +1,4 @@
-"""Gives ``min_log_level`` its effect on the ``lamina`` logger."""
+"""The ``lamina`` logger, and the effect of ``min_log_level`` on it."""
 
 from __future__ import annotations
 

@@ -14,9 +14,8 @@ from dataclasses import dataclass
 from importlib import import_module
 from typing import Any
 
+from ..core.log import logger
 from ..errors import LaminaError, UnsupportedError
-
-logger = logging.getLogger("lamina")
 
 _COLOUR = re.compile(r"\x1b\[[\d;]*m")
 _REASON_CHARACTERS = 400

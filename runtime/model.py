@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import logging
 import os
 import weakref
 from collections.abc import Callable, Mapping, Sequence
@@ -15,6 +14,7 @@ import numpy as np
 
 from ..core.dtypes import DType
 from ..core.guards import Facts
+from ..core.log import logger
 from ..errors import LaminaError, UnsupportedError
 from .formats.model_file import write_model
 from .model_build import Build
@@ -26,8 +26,6 @@ from .specialisations import NoSpecialisationError, Specialisations
 from .state import Weights
 from .tuning_window import WINDOW
 from .written_inputs import destinations, returned, write_back
-
-_log = logging.getLogger("lamina")
 
 _CONTIGUOUS_AND_ALIGNED = 0x101  # Of ndarray.flags.num.
 
@@ -124,7 +122,7 @@ class Model:
                         f"and {error}"
                     ) from None
                 if signature.guards:
-                    _log.warning(
+                    logger.warning(
                         "%s: the saved model cannot compile specialisations: %s", path, error
                     )
         write_model(Path(path), program, build.settings)

@@ -2,19 +2,18 @@
 
 from __future__ import annotations
 
-import logging
 import threading
 from collections import OrderedDict
 from collections.abc import Callable, Mapping
 from typing import Any, Generic, TypeVar
 
 from ..core.guards import BrokenGuardError, Facts
+from ..core.log import logger
 from ..errors import InputError, InvalidModelError
 
 Code = TypeVar("Code")
 T = TypeVar("T")
 
-_log = logging.getLogger("lamina")
 
 MOST_SPECIALISATIONS = 8
 _MOST_ATTEMPTS = 64
@@ -64,7 +63,7 @@ class Specialisations(Generic[Code]):
             return self._kept.get(key)
 
     def _add(self, facts: Facts) -> Code:
-        _log.info("compiling a specialisation for %s", facts)
+        logger.info("compiling a specialisation for %s", facts)
         try:
             code = self._compile(facts)
         except InvalidModelError as error:
@@ -79,7 +78,7 @@ class Specialisations(Generic[Code]):
     def _warn(self, facts: Facts) -> None:
         if not self._has_warned:
             self._has_warned = True
-            _log.warning(
+            logger.warning(
                 "the model keeps %d specialisations, and needs another, for %s: calls may be slow",
                 MOST_SPECIALISATIONS,
                 facts,

@@ -2,15 +2,13 @@
 
 from __future__ import annotations
 
-import logging
 import threading
 from typing import Any, Protocol
 
+from ..core.log import logger
 from .program import Program
 
 DEFAULT_RANGE = (1, 10)
-
-_log = logging.getLogger("lamina")
 
 
 class Tuner(Protocol):
@@ -71,7 +69,7 @@ class TuningWindow:
             rate = (self.hits - hits) / (self.lookups - lookups or 1)
             if self.is_tuning:
                 self.step_hit_rates.append(rate)
-            _log.debug(
+            logger.debug(
                 "step %d: hit rate %.1f%%, cache size %d, this step's hit rate %.1f%%",
                 *(self.step, 100 * self.hit_rate, tuner.choices, 100 * rate),
             )

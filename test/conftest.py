@@ -9,7 +9,7 @@ from lamina.driver.extensions import registry
 from lamina.errors import DeviceError
 from lamina.runtime.gpu.cuda.driver import driver
 from lamina.runtime.gpu.device import first_devices
-from lamina.runtime.gpu.simulator import has_compiler
+from lamina.runtime.gpu.simulator.host_compiler import has_compiler
 
 # A process has one driver. `make gpu` sets this to 0, to test on the hardware.
 os.environ.setdefault(SIMULATOR_VARIABLE, "1")

@@ -4,13 +4,13 @@ from __future__ import annotations
 
 import asyncio
 import hmac
-import logging
 from http import HTTPStatus
 from typing import Any
 
 from aiohttp import web
 from aiohttp.typedefs import Handler
 
+from ...core.log import logger
 from ..protocol import ERROR_PREFIX, MOST_KEYS, RECORDS_ROUTE, TOKEN_VARIABLE, TUNE_ROUTE
 from ..records import HARDWARE_NAME, KEY, Records
 from .child import Child, Limits, RefusalError
@@ -18,8 +18,6 @@ from .child import Child, Limits, RefusalError
 QUEUED = "[Async Task Has Been Put in Background ..]"
 """Antares' own words, which its clients look for."""
 MOST_STEPS = 100_000
-
-_log = logging.getLogger("lamina")
 
 
 class Server:
@@ -56,7 +54,7 @@ class Server:
             status, reason = error.status, str(error)
         except web.HTTPException as error:
             status, reason = error.status, error.text
-        _log.info(
+        logger.info(
             "%s %r from %s: %d %s", request.method, request.path, request.remote, status, reason
         )
         return web.Response(status=status, text=f"{ERROR_PREFIX} {ascii(reason)[1:-1]}\n")
@@ -112,4 +110,4 @@ async def _json_of(request: web.Request) -> dict[str, Any]:
 
 def _log_failure(job: asyncio.Task[Any]) -> None:
     if not job.cancelled() and (error := job.exception()):
-        _log.warning("a queued job failed: %s", error)
+        logger.warning("a queued job failed: %s", error)

@@ -17,6 +17,7 @@ import numpy as np
 
 from ...core.dtypes import I64
 from ...core.index import evaluate
+from ...core.log import logger
 from ...core.targets import CpuTarget, Target
 from ...errors import DeviceError, InputError, LaminaError
 from ..callbacks import CALLBACK_FAILED, take_failure
@@ -33,8 +34,6 @@ from ..timing import Timings, median_timings
 from .calls import Call, Calls
 from .pool import PAUSED, Job, pool_for
 from .table import Table, TableTemplate
-
-_log = logging.getLogger("lamina")
 
 _FIRST_ARGUMENT = int(Region.FIRST_ARGUMENT)
 
@@ -232,9 +231,9 @@ class CpuExecutor:
             seconds = time.perf_counter() - start
             if timings is not None:
                 timings.append((tuple(launch.counted(call.symbols) for launch in step), seconds))
-            if _log.isEnabledFor(logging.DEBUG):
+            if logger.isEnabledFor(logging.DEBUG):
                 launches = " beside ".join(launch.origin for launch in step)
-                _log.debug("launched %s in %.1f us", launches, seconds * 1e6)
+                logger.debug("launched %s in %.1f us", launches, seconds * 1e6)
             position += 1
 
     def _load_kernels(self) -> dict[str, int]:

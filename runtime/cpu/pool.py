@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 import ctypes
-import logging
 import os
 import threading
 from ctypes import CFUNCTYPE, c_int64, c_void_p
 from functools import cache
 from pathlib import Path
 
+from ...core.log import logger
 from ...core.targets.cpu import CpuTarget
 from ...errors import DeviceError
 from ..settings import RunSettings
@@ -17,8 +17,6 @@ from ..system.float_state import float_state_source
 from ..system.jit import Loader, assemble
 from ..system.memory import Memory
 from ..system.topology import allowed_cpus, cpus_by_node, move_to, usable_cores
-
-_log = logging.getLogger("lamina")
 
 PAUSED = -1
 """The status of a job that has run for a while, and can go on from its ``next_step``."""
@@ -126,6 +124,6 @@ def pool_for(settings: RunSettings) -> Pool:
     cores = usable_cores([cpu for node in nodes for cpu in node])
     threads = settings.thread_num_per_node or max(cores // count, 1)
     for number, node in enumerate(nodes):
-        _log.info("node %d: %d threads on CPUs %s", number, threads, node)
+        logger.info("node %d: %d threads on CPUs %s", number, threads, node)
     # A node's threads are neighbours, so they get adjoining tasks and steal from each other first.
     return _shared_pool(tuple(tuple(node) for node in nodes for _ in range(threads)))

@@ -2,17 +2,15 @@
 
 from __future__ import annotations
 
-import logging
 from collections.abc import Iterator, Sequence
 
+from ...core.log import logger
 from ...errors import DeviceError
 from ..program import ALL_REDUCE
 from .binding import Binding
 from .device import Device, DriverError, Event, KernelCall, Stream
 from .schedule import MAIN_LANE, Batch, Lane, Task
 from .variables import Averager
-
-_log = logging.getLogger("lamina")
 
 
 class Streams:
@@ -87,4 +85,4 @@ def _enqueue(task: Task, stream: Stream, binding: Binding) -> None:
             stream.copy(*work)
     except DriverError as error:
         raise DeviceError(f"{origin}: {error}") from None
-    _log.debug("launched %s on GPU %d, stream %d", origin, *task.lane)
+    logger.debug("launched %s on GPU %d, stream %d", origin, *task.lane)

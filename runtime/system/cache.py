@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import hashlib
 import json
-import logging
 import os
 import time
 from collections import Counter
@@ -18,6 +17,7 @@ from typing import Any
 import llvmlite
 import xxhash
 
+from ...core.log import logger
 from ...errors import LaminaError, OptionError
 from .files import cache_dir, write_atomically
 
@@ -27,8 +27,6 @@ DEFAULT_MEGABYTES = 5000
 _SHARDS = 16
 _ABANDONED_SECONDS = 3600
 _BLOCK_BYTES = 4096
-
-logger = logging.getLogger("lamina")
 
 
 @cache

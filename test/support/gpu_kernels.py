@@ -16,7 +16,9 @@ from lamina.dialects.interpreter.core import Interpreter
 from lamina.dialects.settings import gpu_target_of
 from lamina.dialects.simt.schedule import SCHEDULE, Schedule, schedule_of
 from lamina.lowering.gpu.generate import generate_kernel
-from lamina.runtime.gpu.simulator import Counts, has_compiler, run_kernel
+from lamina.runtime.gpu.simulator.host_compiler import has_compiler
+from lamina.runtime.gpu.simulator.native_kernel import Counts
+from simulated_kernels import run_kernel
 
 needs_simulator = pytest.mark.skipif(not has_compiler(), reason="the GPU simulator needs g++")
 

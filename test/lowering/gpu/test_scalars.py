@@ -15,7 +15,7 @@ from lamina.lowering.gpu.generate import generate_kernel
 from lamina.lowering.gpu.source.cuda import CUDA
 from lamina.runtime.gpu.cuda.nvrtc import compile_cuda
 from lamina.runtime.gpu.rocm.hiprtc import compile_hip, has_hiprtc
-from lamina.runtime.gpu.simulator import run_kernel
+from simulated_kernels import run_kernel
 
 APPROXIMATE = ("exp", "log", "tanh", "erf", "sin", "cos", "pow")
 TARGET = GpuTarget.named()

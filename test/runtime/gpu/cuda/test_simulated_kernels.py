@@ -4,8 +4,10 @@ import ml_dtypes
 import numpy as np
 import pytest
 from lamina.errors import DeviceError, UnsupportedError
-from lamina.runtime.gpu.simulator import KernelFault, has_compiler, run_kernel
+from lamina.runtime.gpu.simulator.host_compiler import has_compiler
+from lamina.runtime.gpu.simulator.native_kernel import KernelFault
 from lamina.runtime.gpu_kernel import GpuKernel
+from simulated_kernels import run_kernel
 
 pytestmark = pytest.mark.skipif(not has_compiler(), reason="the GPU simulator needs g++")
 

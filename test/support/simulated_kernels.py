@@ -1,4 +1,4 @@
-"""Runs one kernel on NumPy arrays, with no driver in between."""
+"""Runs one kernel on the simulator and on NumPy arrays, with no driver in between."""
 
 from __future__ import annotations
 
@@ -6,14 +6,13 @@ import struct
 from collections.abc import Mapping, Sequence
 
 import numpy as np
-
-from ....core.index import evaluate
-from ....core.targets.gpu import GpuTarget
-from ....errors import InputError
-from ...gpu_kernel import STATUS_WORDS, GpuKernel
-from ...system.memory import address_of
-from .hardware import poisoned_memory
-from .native_kernel import Buffer, Counts, Geometry, NativeKernel
+from lamina.core.index import evaluate
+from lamina.core.targets.gpu import GpuTarget
+from lamina.errors import InputError
+from lamina.runtime.gpu.simulator.hardware import poisoned_memory
+from lamina.runtime.gpu.simulator.native_kernel import Buffer, Counts, Geometry, NativeKernel
+from lamina.runtime.gpu_kernel import STATUS_WORDS, GpuKernel
+from lamina.runtime.system.memory import address_of
 
 
 def run_kernel(
