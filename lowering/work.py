@@ -6,6 +6,7 @@ from collections.abc import Mapping, Sequence
 
 from ..core.index import Index, estimate, product
 from ..core.targets.matrix_instructions import PACKINGS
+from ..dialects.common.scalar import FUNCTIONS
 from ..dialects.te import terms
 from ..dialects.te.stage_graph import Stage, StageGraph
 from ..dialects.te.terms import Term
@@ -13,12 +14,7 @@ from ..dialects.te.terms import Term
 FLOPS: Mapping[str, int] = {"cast": 0} | {x.multiply: 2 * x.depth - 1 for x in PACKINGS}
 """Counts every other function once."""
 
-INSTRUCTIONS: Mapping[str, int] = {
-    **dict.fromkeys(("exp", "log", "tanh", "erf", "sin", "cos"), 20),
-    **dict.fromkeys(("div", "sqrt"), 6),
-    **dict.fromkeys(("pow", "rem"), 200),
-}
-"""Roughly how many vector instructions each function takes."""
+INSTRUCTIONS: Mapping[str, int] = {name: function.cost for name, function in FUNCTIONS.items()}
 
 INSTRUCTIONS_PER_CYCLE = 4
 

@@ -1,6 +1,9 @@
 """Tensor expressions: operators as expressions for their elements, for ``lamina.build``."""
 
-from . import ops
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any
+
+from . import functions, ops
 from .buffers import decl_buffer
 from .einstein import einstein
 from .expressions import Expr, power
@@ -8,12 +11,7 @@ from .functions import (
     abs,
     all,
     any,
-    ceil,
     const,
-    cos,
-    erf,
-    exp,
-    floor,
     floordiv,
     floormod,
     fmod,
@@ -21,18 +19,13 @@ from .functions import (
     isfinite,
     isinf,
     isnan,
-    log,
     log2,
     log10,
     maximum,
     minimum,
-    round,
     rsqrt,
     sigmoid,
-    sin,
-    sqrt,
     tan,
-    tanh,
     trunc,
     truncdiv,
 )
@@ -49,17 +42,12 @@ __all__ = [
     "abs",
     "all",
     "any",
-    "ceil",
     "comm_reducer",
     "compute",
     "const",
-    "cos",
     "create_schedule",
     "decl_buffer",
     "einstein",
-    "erf",
-    "exp",
-    "floor",
     "floordiv",
     "floormod",
     "fmod",
@@ -67,7 +55,6 @@ __all__ = [
     "isfinite",
     "isinf",
     "isnan",
-    "log",
     "log2",
     "log10",
     "max",
@@ -81,17 +68,20 @@ __all__ = [
     "power",
     "prod",
     "reduce_axis",
-    "round",
     "rsqrt",
     "sigmoid",
-    "sin",
-    "sqrt",
     "sum",
     "tan",
-    "tanh",
     "thread_axis",
     "to_module",
     "trunc",
     "truncdiv",
     "var",
 ]
+
+globals().update(functions.UNARY)
+__all__ += functions.UNARY  # pyright: ignore[reportUnsupportedDunderAll]
+
+if TYPE_CHECKING:  # A type checker cannot see into the table.
+
+    def __getattr__(name: str) -> Callable[[Any], Expr]: ...

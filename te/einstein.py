@@ -56,23 +56,8 @@ _OPERATORS: Mapping[type, Callable[..., Any]] = {
     ast.NotEq: operator.ne,
 }
 
-_UNARY = (
-    "abs",
-    "ceil",
-    "cos",
-    "erf",
-    "exp",
-    "floor",
-    "log",
-    "round",
-    "rsqrt",
-    "sigmoid",
-    "sin",
-    "sqrt",
-    "tan",
-    "tanh",
-)
-_CALLS: Mapping[str, Callable[..., Expr]] = {name: getattr(functions, name) for name in _UNARY} | {
+_UNARY = functions.UNARY | {x: getattr(functions, x) for x in ("abs", "rsqrt", "sigmoid", "tan")}
+_CALLS: Mapping[str, Callable[..., Expr]] = _UNARY | {
     "max": functions.maximum,
     "min": functions.minimum,
     "pow": power,

@@ -9,6 +9,7 @@ from typing import Any
 
 from ..core import index as indices
 from ..core.dtypes import BOOL, I32, is_float
+from ..dialects.common.scalar import FUNCTIONS
 from ..errors import InvalidModelError
 from .conditions import choice
 from .expressions import (
@@ -81,9 +82,8 @@ def _unary(function: str) -> Callable[[Any], Expr]:
     return lambda x: apply(function, x)
 
 
-exp, log, sqrt, tanh, erf, sin, cos, floor, ceil, round = map(
-    _unary, ("exp", "log", "sqrt", "tanh", "erf", "sin", "cos", "floor", "ceil", "round")
-)
+UNARY = {name: _unary(name) for name, x in FUNCTIONS.items() if x.c_name and x.arity == 1}
+"""``exp``, ``sqrt`` and the other functions of one float, under their names in ``nn``."""
 
 
 def abs(x: Any) -> Expr:
@@ -91,27 +91,27 @@ def abs(x: Any) -> Expr:
 
 
 def trunc(x: Any) -> Expr:
-    return if_then_else(as_expr(x) < 0, ceil(x), floor(x))
+    return if_then_else(as_expr(x) < 0, apply("ceil", x), apply("floor", x))
 
 
 def rsqrt(x: Any) -> Expr:
-    return 1 / sqrt(x)
+    return 1 / apply("sqrt", x)
 
 
 def sigmoid(x: Any) -> Expr:
-    return 1 / (1 + exp(-as_float(x)))  # An integer could wrap when it is negated.
+    return 1 / (1 + apply("exp", -as_float(x)))  # An integer could wrap when it is negated.
 
 
 def tan(x: Any) -> Expr:
-    return sin(x) / cos(x)
+    return apply("sin", x) / apply("cos", x)
 
 
 def log2(x: Any) -> Expr:
-    return log(x) * (1 / math.log(2))
+    return apply("log", x) * (1 / math.log(2))
 
 
 def log10(x: Any) -> Expr:
-    return log(x) * (1 / math.log(10))
+    return apply("log", x) * (1 / math.log(10))
 
 
 def isnan(x: Any) -> Expr:

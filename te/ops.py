@@ -5,7 +5,7 @@ from __future__ import annotations
 import builtins
 import operator
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from xdsl.dialects.builtin import FloatAttr, f64
@@ -74,16 +74,6 @@ minimum = _elementwise("minimum", functions.minimum)
 clip = _elementwise("clip", lambda x, low, high: apply("min", apply("max", x, low), high))
 negative = _elementwise("negative", operator.neg)
 abs = _elementwise("abs", operator.abs)
-sqrt = _elementwise("sqrt", functions.sqrt)
-floor = _elementwise("floor", functions.floor)
-ceil = _elementwise("ceil", functions.ceil)
-round = _elementwise("round", functions.round)
-exp = _elementwise("exp", functions.exp)
-log = _elementwise("log", functions.log)
-tanh = _elementwise("tanh", functions.tanh)
-erf = _elementwise("erf", functions.erf)
-sin = _elementwise("sin", functions.sin)
-cos = _elementwise("cos", functions.cos)
 sigmoid = _elementwise("sigmoid", functions.sigmoid)
 equal = _elementwise("equal", operator.eq)
 not_equal = _elementwise("not_equal", operator.ne)
@@ -100,6 +90,11 @@ logical_and = _elementwise("logical_and", _truth(operator.and_))
 logical_or = _elementwise("logical_or", _truth(operator.or_))
 logical_xor = _elementwise("logical_xor", _truth(operator.xor))
 where = _elementwise("where", functions.if_then_else)
+globals().update({name: _elementwise(name, x) for name, x in functions.UNARY.items()})
+
+if TYPE_CHECKING:  # A type checker cannot see into the table.
+
+    def __getattr__(name: str) -> Callable[[Any], Tensor]: ...
 
 
 def astype(x: Tensor, dtype: Any) -> Tensor:

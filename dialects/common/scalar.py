@@ -1,18 +1,20 @@
-"""The scalar functions that ``nn`` and ``te`` share: their types and their meaning."""
+"""The scalar functions that ``nn`` and ``te`` share: one row each, and the casts."""
 
 from __future__ import annotations
 
-import math
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import KW_ONLY, dataclass
+from functools import partial
+from math import erf, inf, pi, sqrt
 from typing import Any
 
 import ml_dtypes
 import numpy as np
+from xdsl.dialects import arith, math
+from xdsl.ir import Operation
 
 from ...core.dtypes import BOOL, F64, I32, I64, DType, is_float, is_float8, is_integer, working_type
-
-Kinds = Callable[[DType], bool]
+from .derivatives import Partial, of_abs, of_base, of_exponent, of_factor, unless_unused
 
 DROPPED_BITS = (1 << 29) - 1
 """Those of a float64's mantissa that a float32 lacks."""
@@ -34,18 +36,28 @@ def _is_bits(dtype: DType) -> bool:
     return not is_float(dtype)
 
 
-def _is_any(dtype: DType) -> bool:
-    return True
-
-
 @dataclass(frozen=True)
 class ScalarFunction:
     """A function of operands of one type, which gives that type or, as a predicate, a bool."""
 
-    arity: int
-    accepts: Kinds
+    summary: str
     numpy: Callable[..., Any]
+    """Its meaning, which the interpreter runs."""
+    upstream: type[Operation] | None = None
+    """MLIR's operation for floats."""
+    c_name: str = ""
+    """In C's maths library, for a function of floats alone. The back ends call that."""
+    partials: tuple[Partial, ...] = ()
+    """One for each operand, or none if it is constant between its jumps."""
+    _: KW_ONLY
+    arity: int = 1
+    accepts: Callable[[DType], bool] = _is_real
     is_predicate: bool = False
+    cost: int = 1
+    """Roughly how many vector instructions it takes."""
+    has_finite_slope: bool = False
+    """Where its operands are finite. Then its partials leave ``unless_unused`` out, and get it
+    only where a select may have discarded the result."""
 
     def __call__(self, *operands: np.ndarray) -> np.ndarray:
         dtype = operands[0].dtype
@@ -67,40 +79,153 @@ def _minimum(a: np.ndarray, b: np.ndarray) -> np.ndarray:
     return np.where((b < a) | (b != b), b, a)
 
 
-def _precisely(function: Callable[..., Any]) -> Callable[..., Any]:
-    """In float64, so that the reference is rounded once."""
-    return lambda *operands: function(*(x.astype(F64) for x in operands))
+def _transcendental(
+    summary: str,
+    numpy: Callable[..., Any],
+    upstream: type[Operation] | None,
+    c_name: str,
+    *partials: Partial,
+    cost: int = 20,
+    has_finite_slope: bool = False,
+) -> ScalarFunction:
+    """Its meaning is computed in float64, so that the reference is rounded once."""
+    return ScalarFunction(
+        summary,
+        lambda *operands: numpy(*(x.astype(F64) for x in operands)),
+        upstream,
+        c_name,
+        partials,
+        arity=len(partials),
+        cost=cost,
+        has_finite_slope=has_finite_slope,
+    )
 
+
+_unary = partial(ScalarFunction, accepts=_is_number)
+_binary = partial(ScalarFunction, arity=2, accepts=_is_number)
+_bitwise = partial(ScalarFunction, arity=2, accepts=_is_bits)
+_predicate = partial(_binary, is_predicate=True)
 
 FUNCTIONS: dict[str, ScalarFunction] = {
-    "neg": ScalarFunction(1, _is_number, np.negative),
-    "abs": ScalarFunction(1, _is_number, np.abs),
-    "not": ScalarFunction(1, _is_bits, np.invert),
-    "sqrt": ScalarFunction(1, _is_real, np.sqrt),
-    "floor": ScalarFunction(1, _is_real, np.floor),
-    "ceil": ScalarFunction(1, _is_real, np.ceil),
-    "round": ScalarFunction(1, _is_real, np.rint),
-    "exp": ScalarFunction(1, _is_real, _precisely(np.exp)),
-    "log": ScalarFunction(1, _is_real, _precisely(np.log)),
-    "tanh": ScalarFunction(1, _is_real, _precisely(np.tanh)),
-    "erf": ScalarFunction(1, _is_real, _precisely(np.vectorize(math.erf, [F64]))),
-    "sin": ScalarFunction(1, _is_real, _precisely(np.sin)),
-    "cos": ScalarFunction(1, _is_real, _precisely(np.cos)),
-    "add": ScalarFunction(2, _is_number, np.add),
-    "sub": ScalarFunction(2, _is_number, np.subtract),
-    "mul": ScalarFunction(2, _is_number, np.multiply),
-    "div": ScalarFunction(2, _is_number, _divide),
-    "rem": ScalarFunction(2, _is_number, np.fmod),
-    "pow": ScalarFunction(2, _is_real, _precisely(np.power)),
-    "max": ScalarFunction(2, _is_ordered, _maximum),
-    "min": ScalarFunction(2, _is_ordered, _minimum),
-    "and": ScalarFunction(2, _is_bits, np.bitwise_and),
-    "or": ScalarFunction(2, _is_bits, np.bitwise_or),
-    "xor": ScalarFunction(2, _is_bits, np.bitwise_xor),
-    "eq": ScalarFunction(2, _is_any, np.equal, is_predicate=True),
-    "lt": ScalarFunction(2, _is_number, np.less, is_predicate=True),
-    "le": ScalarFunction(2, _is_number, np.less_equal, is_predicate=True),
+    "neg": _unary("-x.", np.negative, arith.NegfOp, partials=(lambda g, y, x: -g,)),
+    "abs": _unary("The magnitude of x.", np.abs, math.AbsFOp, partials=(of_abs,)),
+    "not": ScalarFunction("Every bit inverted.", np.invert, accepts=_is_bits),
+    "sqrt": ScalarFunction(
+        "The square root.",
+        np.sqrt,
+        math.SqrtOp,
+        "sqrt",
+        (lambda g, y, x: unless_unused(g, g * 0.5 / y),),
+        cost=6,
+    ),
+    "floor": ScalarFunction("Rounds down.", np.floor, math.FloorOp, "floor"),
+    "ceil": ScalarFunction("Rounds up.", np.ceil, math.CeilOp, "ceil"),
+    "round": ScalarFunction(
+        "Rounds to the nearest integer, and halves to even.", np.rint, math.RoundEvenOp, "rint"
+    ),
+    "exp": _transcendental(
+        "e to the power x.", np.exp, math.ExpOp, "exp", lambda g, y, x: unless_unused(g, g * y)
+    ),
+    "log": _transcendental(
+        "The natural logarithm.", np.log, math.LogOp, "log", lambda g, y, x: unless_unused(g, g / x)
+    ),
+    "tanh": _transcendental(
+        "The hyperbolic tangent.",
+        np.tanh,
+        math.TanhOp,
+        "tanh",
+        lambda g, y, x: g * (1 - y * y),
+        has_finite_slope=True,
+    ),
+    "erf": _transcendental(
+        "The error function.",
+        np.vectorize(erf, [F64]),
+        math.ErfOp,
+        "erf",
+        lambda g, y, x: g * (2 / sqrt(pi)) * (-(x * x)).apply("exp"),
+        has_finite_slope=True,
+    ),
+    "sin": _transcendental(
+        "The sine.",
+        np.sin,
+        math.SinOp,
+        "sin",
+        lambda g, y, x: g * x.apply("cos"),
+        has_finite_slope=True,
+    ),
+    "cos": _transcendental(
+        "The cosine.",
+        np.cos,
+        math.CosOp,
+        "cos",
+        lambda g, y, x: -g * x.apply("sin"),
+        has_finite_slope=True,
+    ),
+    "add": _binary(
+        "a + b. Integers wrap.", np.add, arith.AddfOp, partials=(lambda g, y, a, b: g,) * 2
+    ),
+    "sub": _binary(
+        "a - b. Integers wrap.",
+        np.subtract,
+        arith.SubfOp,
+        partials=(lambda g, y, a, b: g, lambda g, y, a, b: -g),
+    ),
+    "mul": _binary(
+        "a * b. Integers wrap.",
+        np.multiply,
+        arith.MulfOp,
+        partials=(of_factor, lambda g, y, a, b: of_factor(g, y, b, a)),
+        has_finite_slope=True,
+    ),
+    "div": _binary(
+        "a / b. Integers round towards zero, and give 0 when b is 0.",
+        _divide,
+        arith.DivfOp,
+        partials=(
+            lambda g, y, a, b: unless_unused(g, g / b),
+            lambda g, y, a, b: unless_unused(g, -g * y / b),
+        ),
+        cost=6,
+    ),
+    "rem": _binary(
+        "The remainder, with the sign of a. Integers give 0 when b is 0.",
+        np.fmod,
+        partials=(lambda g, y, a, b: g, lambda g, y, a, b: g * ((y - a) / b).apply("round")),
+        cost=200,
+        has_finite_slope=True,
+    ),
+    "pow": _transcendental(
+        "a to the power b.", np.power, math.PowFOp, "pow", of_base, of_exponent, cost=200
+    ),
+    # A tie goes to b. Neither reads a, so a ReLU keeps only its result for the backward pass.
+    "max": _binary(
+        "The larger operand, or NaN if either is.",
+        _maximum,
+        arith.MaximumfOp,
+        partials=(
+            lambda g, y, a, b: y.apply("le", b).select(0, g),
+            lambda g, y, a, b: y.apply("le", b).select(g, 0),
+        ),
+        accepts=_is_ordered,
+    ),
+    "min": _binary(
+        "The smaller operand, or NaN if either is.",
+        _minimum,
+        arith.MinimumfOp,
+        partials=(
+            lambda g, y, a, b: b.apply("le", y).select(0, g),
+            lambda g, y, a, b: b.apply("le", y).select(g, 0),
+        ),
+        accepts=_is_ordered,
+    ),
+    "and": _bitwise("Bitwise and.", np.bitwise_and),
+    "or": _bitwise("Bitwise or.", np.bitwise_or),
+    "xor": _bitwise("Bitwise exclusive or.", np.bitwise_xor),
+    "eq": _predicate("a == b.", np.equal, accepts=lambda dtype: True),
+    "lt": _predicate("a < b.", np.less),
+    "le": _predicate("a <= b.", np.less_equal),
 }
+"""Each is an operation of ``nn``, under its name."""
 
 REDUCERS: dict[str, np.ufunc] = {
     "add": np.add,
@@ -120,7 +245,7 @@ def identity(reducer: str, dtype: DType) -> np.ndarray:
         return np.array(limits.min if reducer == "max" else limits.max, dtype)
     if dtype == BOOL:
         return np.array(reducer == "min")
-    return np.array(-math.inf if reducer == "max" else math.inf, dtype)
+    return np.array(-inf if reducer == "max" else inf, dtype)
 
 
 def saturating_type(dtype: DType) -> DType:

@@ -1,5 +1,7 @@
 """The ``nn`` dialect: a graph of operations on whole tensors."""
 
+from typing import TYPE_CHECKING
+
 from xdsl.ir import Dialect, Operation
 
 from ..common.array_syntax import DataAttr
@@ -10,40 +12,7 @@ from .collectives import AllReduceOp
 from .composites import CompositeOp, GeluOp, LayerNormOp, SoftmaxOp
 from .constants import ConstantOp, ExtentsOp, IotaOp
 from .control import ControlOp, IfOp, LoopOp
-from .elementwise import (
-    AbsOp,
-    AddOp,
-    AndOp,
-    CastOp,
-    CeilOp,
-    CosOp,
-    DivOp,
-    ElementwiseOp,
-    EqOp,
-    ErfOp,
-    ExpOp,
-    FloorOp,
-    FunctionOp,
-    LeOp,
-    LogOp,
-    LtOp,
-    MaxOp,
-    MinOp,
-    MulOp,
-    NegOp,
-    NotOp,
-    OrOp,
-    PowOp,
-    RemOp,
-    RoundOp,
-    SelectOp,
-    SinOp,
-    SqrtOp,
-    StopGradientOp,
-    SubOp,
-    TanhOp,
-    XorOp,
-)
+from .elementwise import FUNCTION_OPS, CastOp, ElementwiseOp, FunctionOp, SelectOp, StopGradientOp
 from .measure import BindingOp, MeasureOp
 from .movement import (
     BitcastOp,
@@ -74,16 +43,12 @@ from .winograd import WinogradOp
 
 __all__ = [
     "NN",
-    "AbsOp",
-    "AddOp",
     "AllReduceOp",
-    "AndOp",
     "ArgsortOp",
     "BindingOp",
     "BitcastOp",
     "BroadcastOp",
     "CastOp",
-    "CeilOp",
     "CompositeOp",
     "ConcatOp",
     "ConstantOp",
@@ -91,15 +56,9 @@ __all__ = [
     "ControlOp",
     "ConvOp",
     "Convolution",
-    "CosOp",
-    "DivOp",
     "DotPairsOp",
     "ElementwiseOp",
-    "EqOp",
-    "ErfOp",
-    "ExpOp",
     "ExtentsOp",
-    "FloorOp",
     "FunctionOp",
     "GatherOp",
     "GeluOp",
@@ -109,51 +68,70 @@ __all__ = [
     "InitOp",
     "IotaOp",
     "LayerNormOp",
-    "LeOp",
-    "LogOp",
     "LoopOp",
-    "LtOp",
     "MatmulOp",
-    "MaxOp",
     "MeasureOp",
-    "MinOp",
     "MixedConvOp",
     "MixedMatmulOp",
-    "MulOp",
-    "NegOp",
-    "NotOp",
-    "OrOp",
     "PackOp",
     "PadOp",
     "PairConvOp",
     "PairMatmulOp",
     "PairOp",
     "PoolOp",
-    "PowOp",
     "ReduceOp",
-    "RemOp",
     "ReshapeOp",
-    "RoundOp",
     "ScanOp",
     "ScatterOp",
     "SelectOp",
     "SequentialOp",
-    "SinOp",
     "SliceOp",
     "SoftmaxOp",
-    "SqrtOp",
     "StopGradientOp",
-    "SubOp",
-    "TanhOp",
     "Tensor",
     "TensorOp",
     "TransposeOp",
     "UnpackOp",
     "ValueOp",
     "WinogradOp",
-    "XorOp",
     "YieldOp",
 ]
+
+globals().update({op.__name__: op for op in FUNCTION_OPS.values()})
+__all__ += [op.__name__ for op in FUNCTION_OPS.values()]  # pyright: ignore[reportUnsupportedDunderAll]
+
+if TYPE_CHECKING:  # Those that passes name, since a type checker cannot see into the table.
+
+    class AddOp(FunctionOp): ...
+
+    class AndOp(FunctionOp): ...
+
+    class DivOp(FunctionOp): ...
+
+    class ErfOp(FunctionOp): ...
+
+    class ExpOp(FunctionOp): ...
+
+    class LeOp(FunctionOp): ...
+
+    class MulOp(FunctionOp): ...
+
+    class NegOp(FunctionOp): ...
+
+    class NotOp(FunctionOp): ...
+
+    class OrOp(FunctionOp): ...
+
+    class PowOp(FunctionOp): ...
+
+    class SqrtOp(FunctionOp): ...
+
+    class SubOp(FunctionOp): ...
+
+    class TanhOp(FunctionOp): ...
+
+    class XorOp(FunctionOp): ...
+
 
 NN = Dialect(
     "nn",

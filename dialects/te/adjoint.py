@@ -10,8 +10,8 @@ from functools import cache, partial, reduce
 from ...core.dtypes import is_float
 from ...core.index import Index, free_names, recombine, substitute, var
 from ...core.shapes import Shape, flatten
-from ..common.derivatives import PARTIALS, PLAIN_PRODUCTS, unless_unused
-from ..common.scalar import identity
+from ..common.derivatives import unless_unused
+from ..common.scalar import FUNCTIONS, identity
 from . import terms
 from .accesses import offset_of
 from .inversion import linear_factors, solve
@@ -174,7 +174,8 @@ def _backward(
             yield term, adjoints[term], conditions
         elif isinstance(term, terms.Apply):
             is_selected |= term.function == "select"
-            needs_guard = is_selected and term.function in PLAIN_PRODUCTS
+            function = FUNCTIONS.get(term.function)
+            needs_guard = is_selected and function and function.has_finite_slope
             for operand, share in _through_function(term, adjoints[term]):
                 share = unless_unused(adjoints[term], share) if needs_guard else share
                 adjoints[operand] = adjoints[operand] + share if operand in adjoints else share
@@ -191,8 +192,8 @@ def _through_function(term: terms.Apply, g: Term) -> Iterator[tuple[Term, Term]]
     elif term.function == "select":
         condition, a, b = term.operands
         yield from ((a, condition.select(g, 0)), (b, condition.select(0, g)))
-    else:
-        for operand, rule in zip(term.operands, PARTIALS.get(term.function, ()), strict=False):
+    elif function := FUNCTIONS.get(term.function):
+        for operand, rule in zip(term.operands, function.partials, strict=False):
             yield operand, rule(g, term, *term.operands)
 
 

@@ -10,6 +10,7 @@ import numpy as np
 
 from ...core.dtypes import BOOL, I64, DType, is_float
 from ...core.index import Index, floordiv, is_nonnegative, maximum, minimum, mod
+from ...dialects.common import scalar
 from ...dialects.te import terms
 from ...dialects.te.terms import Constant, Position, Term, cast
 from ...errors import UnsupportedError
@@ -88,11 +89,13 @@ def _reciprocal(x: Term) -> Term:
     return terms.constant(1, x.dtype) / x
 
 
-_SAME_NAME = ("ceil", "cos", "erf", "exp", "floor", "log", "sin", "sqrt", "tanh", "select")
-
 FUNCTIONS: dict[str, Function] = {
-    **{name: _plain(name) for name in _SAME_NAME},
-    **{f"{name}f": _plain(name) for name in ("abs", "add", "div", "mul", "neg", "pow", "sub")},
+    **{
+        x.upstream.name.partition(".")[2]: _plain(name)
+        for name, x in scalar.FUNCTIONS.items()
+        if x.upstream
+    },
+    "select": _plain("select"),
     **{f"{name}i": _plain(name) for name in ("abs", "and", "or", "xor")},
     **{f"{name}ui": _unsigned(name) for name in ("div", "max", "min", "rem")},
     "addi": _integer("add", operator.add),
@@ -103,8 +106,6 @@ FUNCTIONS: dict[str, Function] = {
     "maxsi": _integer("max", maximum),
     "minsi": _integer("min", minimum),
     "floordivsi": _floor_divide,
-    "maximumf": _plain("max"),
-    "minimumf": _plain("min"),
     "maxnumf": _ignoring_nan("max"),
     "minnumf": _ignoring_nan("min"),
     "remf": _plain("rem"),
@@ -114,7 +115,6 @@ FUNCTIONS: dict[str, Function] = {
     "log2": lambda x: x.apply("log") / math.log(2),
     "log10": lambda x: x.apply("log") / math.log(10),
     "round": _round_away,
-    "roundeven": _plain("round"),
     "rsqrt": lambda x: _reciprocal(x.apply("sqrt")),
     "tan": lambda x: x.apply("sin") / x.apply("cos"),
     "trunc": _truncate,

@@ -9,11 +9,12 @@ from functools import reduce
 from typing import Any
 
 import numpy as np
-from xdsl.dialects import arith, builtin, cf, math, scf, tensor
+from xdsl.dialects import arith, builtin, cf, scf, tensor
 from xdsl.ir import Block, Operation, Region, SSAValue
 
 from ...core.dtypes import BOOL, F32, I64, DType, is_float
 from ...core.index import Atom, Index, maximum, sorted_terms
+from ...dialects.common.scalar import FUNCTIONS
 from ...dialects.common.types import SCALAR_TYPES
 from ...dialects.te import terms
 from ...dialects.te.terms import TensorRef, Term
@@ -22,27 +23,7 @@ from .undefined import without_undefined
 
 INDEX = builtin.IndexType()
 
-_FLOATS: Mapping[str, Any] = {
-    "neg": arith.NegfOp,
-    "abs": math.AbsFOp,
-    "sqrt": math.SqrtOp,
-    "floor": math.FloorOp,
-    "ceil": math.CeilOp,
-    "round": math.RoundEvenOp,
-    "exp": math.ExpOp,
-    "log": math.LogOp,
-    "tanh": math.TanhOp,
-    "erf": math.ErfOp,
-    "sin": math.SinOp,
-    "cos": math.CosOp,
-    "add": arith.AddfOp,
-    "sub": arith.SubfOp,
-    "mul": arith.MulfOp,
-    "div": arith.DivfOp,
-    "pow": math.PowFOp,
-    "max": arith.MaximumfOp,
-    "min": arith.MinimumfOp,
-}
+_FLOATS: Mapping[str, Any] = {name: x.upstream for name, x in FUNCTIONS.items() if x.upstream}
 _INTEGERS: Mapping[str, tuple[Any, ...]] = {
     "add": (arith.AddiOp,),
     "sub": (arith.SubiOp,),

@@ -4,7 +4,6 @@ import numpy as np
 from gradient_checks import H, N, W
 from lamina.core.dtypes import BOOL, I64
 from lamina.dialects import nn
-from lamina.dialects.common.derivatives import PARTIALS
 from lamina.dialects.common.scalar import FUNCTIONS
 from lamina.dialects.nn import tracing
 from xdsl.dialects.builtin import FloatAttr, f64
@@ -28,7 +27,7 @@ def scalar_function(name):
     return function
 
 
-for name in [*PARTIALS, "floor", "ceil", "round"]:
+for name in [*(name for name, f in FUNCTIONS.items() if f.partials), "floor", "ceil", "round"]:
     case(name, scalar_function(name), *[(3, 5)] * FUNCTIONS[name].arity)
 case("negative-base", lambda x: x.apply("pow", 4), (7,))
 case("select", lambda a, b: (a < b).select(a * b, b), (3, 5), (3, 5))

@@ -17,7 +17,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from lamina import InvalidModelError, te
 from lamina.core.index import product
-from lamina.dialects.common.derivatives import PARTIALS
+from lamina.dialects.common.scalar import FUNCTIONS
 from lamina.dialects.te import terms
 from lamina.te.expressions import apply
 
@@ -53,9 +53,9 @@ def check_twice(inputs, output, values=None, **dims):
         check_derivative([*inputs, head], gradient, [*values, seed], **dims)
 
 
-@pytest.mark.parametrize("function", PARTIALS)
+@pytest.mark.parametrize("function", [name for name, f in FUNCTIONS.items() if f.partials])
 def test_every_scalar_rule(function):
-    operands = [real(5, name=name) for name in "ab"[: len(PARTIALS[function])]]
+    operands = [real(5, name=name) for name in "ab"[: FUNCTIONS[function].arity]]
     y = te.compute((5,), lambda i: apply(function, *(x[i] for x in operands)) ** 2)
     is_partial = function in ("log", "sqrt", "pow")
     check_twice(operands, y, [abs(x) + 0.5 if is_partial else x for x in arrays(*operands)])

@@ -13,6 +13,7 @@ from xdsl.ir import Attribute, Block, Operation, Region, SSAValue
 from ....core.targets.cpu import CpuTarget
 from ....dialects import simd
 from ....dialects.common.diagnostics import place_of
+from ....dialects.common.scalar import FUNCTIONS
 from ....dialects.common.xdsl_workarounds import every_op, operands_of, result_of
 from ....dialects.simd.ops import MULTIPLY_ADDS
 from ....dialects.te.ops import IN_PLACE
@@ -59,15 +60,7 @@ _INTRINSICS = {
     math.CopySignOp: "copysign",
     math.FmaOp: "fma",
 }
-_LIBRARY = {
-    math.ExpOp: "exp",
-    math.LogOp: "log",
-    math.TanhOp: "tanh",
-    math.ErfOp: "erf",
-    math.SinOp: "sin",
-    math.CosOp: "cos",
-    math.PowFOp: "pow",
-}
+_LIBRARY = {x.upstream: x.c_name for x in FUNCTIONS.values() if x.upstream and x.c_name}
 
 
 def extents_of(kernel: simd.KernelOp) -> tuple[str, ...]:

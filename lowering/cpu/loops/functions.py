@@ -25,7 +25,7 @@ from ....core.dtypes import (
     working_type,
 )
 from ....core.targets.matrix_instructions import PACKINGS, packing_of
-from ....dialects.common.scalar import saturating_type
+from ....dialects.common import scalar
 from ....dialects.simd.builder import Value
 from ....dialects.simd.ops import MULTIPLY_ADDS
 from . import float8
@@ -70,7 +70,7 @@ def cast(x: Value, dtype: DType) -> Value:
         kind = {"f": "fpext" if grows else "fptrunc", "i": "sitofp"}.get(source.kind, "uitofp")
         return rounded(x.convert(kind, wide), dtype)
     if source.kind == "f":
-        limits = saturating_type(dtype)
+        limits = scalar.saturating_type(dtype)
         return cast(x.convert("fptosi" if limits.kind == "i" else "fptoui", limits), dtype)
     if grows:
         return x.convert("sext" if source.kind == "i" else "zext", dtype)
@@ -123,6 +123,11 @@ def _multiply(function: str, a: Value, b: Value) -> Value:
     return multiply_add(function, a, b, a.builder.constant(0, packing.accumulator))
 
 
+def _call(function: scalar.ScalarFunction, x: Value, *others: Value) -> Value:
+    assert function.upstream is not None
+    return x.apply(function.upstream, *others)
+
+
 def _binary(name: str) -> Callable[[Value, Value], Value]:
     return lambda a, b: a.builder.binary(name, a, b)
 
@@ -131,17 +136,7 @@ FUNCTIONS: dict[str, Callable[..., Value]] = {
     "neg": lambda x: x.apply(arith.NegfOp) if x.dtype.kind == "f" else 0 - x,
     "abs": _absolute,
     "not": lambda x: ~x,
-    "sqrt": lambda x: x.apply(math.SqrtOp),
-    "floor": lambda x: x.apply(math.FloorOp),
-    "ceil": lambda x: x.apply(math.CeilOp),
-    "round": lambda x: x.apply(math.RoundEvenOp),
-    "exp": lambda x: x.apply(math.ExpOp),
-    "log": lambda x: x.apply(math.LogOp),
-    "tanh": lambda x: x.apply(math.TanhOp),
-    "erf": lambda x: x.apply(math.ErfOp),
-    "sin": lambda x: x.apply(math.SinOp),
-    "cos": lambda x: x.apply(math.CosOp),
-    "pow": lambda a, b: a.apply(math.PowFOp, b),
+    **{name: partial(_call, x) for name, x in scalar.FUNCTIONS.items() if x.c_name},
     **{x.pack: partial(_pack, x.pack) for x in PACKINGS if x.pack},
     **{x.multiply: partial(_multiply, x.multiply) for x in PACKINGS if x.pack},
     "div": lambda a, b: _divide("div", a, b),

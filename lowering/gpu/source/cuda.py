@@ -12,7 +12,7 @@ from ....core.dtypes import (
     U64,
     storage_type,
 )
-from ....dialects.common.scalar import DROPPED_BITS
+from ....dialects.common.scalar import DROPPED_BITS, FUNCTIONS, ScalarFunction
 from .float8 import float8_helpers
 from .language import Language
 
@@ -27,13 +27,13 @@ def _arithmetic(operator: str) -> dict[str, str]:
     }
 
 
+def _library_call(function: ScalarFunction) -> dict[str, str]:
+    operands = ", ".join(f"{{{n}}}" for n in range(function.arity))
+    return {"f": f"{function.c_name}{{f}}({operands})"}
+
+
 _FUNCTIONS = {
-    **{
-        name: {"f": f"{name}{{f}}({{0}})"}
-        for name in ("sqrt", "floor", "ceil", "exp", "log", "tanh", "erf", "sin", "cos")
-    },
-    "round": {"f": "rint{f}({0})"},
-    "pow": {"f": "pow{f}({0}, {1})"},
+    **{name: _library_call(x) for name, x in FUNCTIONS.items() if x.c_name},
     "neg": {"f": "(-{0})", "iu": "({T})(0 - ({U}){0})"},
     "abs": {"f": "fabs{f}({0})", "i": "magnitude({0})", "u": "{0}"},
     "not": {"b": "(!{0})", "iu": "({T})~{0}"},

@@ -7,17 +7,8 @@ from __future__ import annotations
 
 from itertools import product
 
-from ....core.dtypes import (
-    ELEMENT_TYPES,
-    F32,
-    F64,
-    I32,
-    I64,
-    U32,
-    U64,
-    DType,
-)
-from ....dialects.common.scalar import DROPPED_BITS
+from ....core.dtypes import ELEMENT_TYPES, F32, F64, I32, I64, U32, U64, DType
+from ....dialects.common.scalar import DROPPED_BITS, FUNCTIONS
 from .cuda import CUDA
 from .float8 import float8_helpers
 from .hlsl_maths import MATHS
@@ -28,11 +19,13 @@ _NATIVE = {x.dtype: x.hlsl for x in ELEMENT_TYPES if x.hlsl}
 _NARROW = {x.dtype: x.name for x in ELEMENT_TYPES if not x.hlsl}
 _TYPES = _NATIVE | _NARROW
 
+_LIBRARY = {name: f"{x.c_name}f" for name, x in FUNCTIONS.items() if x.c_name}
+"""HLSL has no C library. Of its functions, there are only those that ``MATHS`` defines."""
+
 _FUNCTIONS = {
-    **CUDA.functions,
+    **{name: x for name, x in CUDA.functions.items() if name not in _LIBRARY},
+    **{name: CUDA.functions[name] for name, c_name in _LIBRARY.items() if c_name in MATHS},
     **{name: {"f": f"{name}({{0}})"} for name in ("sqrt", "floor", "ceil", "round")},
-    **{name: {"f": f"{name}f({{0}})"} for name in ("exp", "log", "tanh", "erf", "sin", "cos")},
-    "pow": {"f": "powf({0}, {1})"},
     "abs": {"if": "abs({0})", "u": "{0}"},
     "add": {**CUDA.functions["add"], "f": "plus{f}({0}, {1})"},
     "sub": {**CUDA.functions["sub"], "f": "minus{f}({0}, {1})"},
@@ -216,9 +209,7 @@ HLSL = Language(
     helpers=_HELPERS,
     static_shared_bytes=32 << 10,
     wraps={dtype: f"wrap_{name}({{0}})" for dtype, name in _NARROW.items() if dtype.kind in "iu"},
-    float32_only=frozenset(
-        ("sqrt", "floor", "ceil", "round", "exp", "log", "tanh", "erf", "sin", "cos", "pow", "rem")
-    ),
+    float32_only=frozenset([*_LIBRARY, "rem"]),
     extent_type=U32,
     printer=ShaderPrinter,
 )

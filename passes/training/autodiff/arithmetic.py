@@ -8,7 +8,7 @@ from functools import partial
 from ....core.dtypes import working_type
 from ....core.index import product
 from ....dialects import nn
-from ....dialects.common.derivatives import PARTIALS, PLAIN_PRODUCTS, Partial, unless_unused
+from ....dialects.common.derivatives import Partial, unless_unused
 from ....dialects.common.types import dtype_of
 from ....dialects.nn import Tensor
 from ....dialects.nn.axes import flip, pad_axis
@@ -19,12 +19,12 @@ from .flow import Flow, by_decomposition
 
 def function(op: nn.FunctionOp, flow: Flow, g: Tensor) -> None:
     values = [flow.graph(x) for x in (op.result, *op.operands)]
-    needs_guard = op.result in flow.selected and op.function_name in PLAIN_PRODUCTS
+    needs_guard = op.result in flow.selected and op.function.has_finite_slope
 
     def share(rule: Partial) -> Tensor:
         return unless_unused(g, rule(g, *values)) if needs_guard else rule(g, *values)
 
-    for operand, rule in zip(op.operands, PARTIALS.get(op.function_name, ()), strict=False):
+    for operand, rule in zip(op.operands, op.function.partials, strict=False):
         flow.add(operand, partial(share, rule))
 
 

@@ -1,13 +1,22 @@
 """The corners of the scalar functions, which every back end must reproduce."""
 
+import ctypes
+from ctypes.util import find_library
+
 import numpy as np
 import pytest
-from lamina.core.dtypes import DTYPES
+from lamina import te
+from lamina.core.dtypes import DTYPES, F32, I32
 from lamina.dialects import nn
 from lamina.dialects.common.scalar import FUNCTIONS, REDUCERS, cast, identity
 from lamina.dialects.interpreter import RULES
 from lamina.dialects.nn.decomposition import is_decomposable
 from lamina.dialects.nn.elementwise import FUNCTION_OPS
+from lamina.dialects.te import terms
+from lamina.frontend.linalg.scalars import function_named
+from lamina.lowering.cpu.loops import functions as cpu
+from lamina.lowering.gpu.source.cuda import CUDA
+from lamina.lowering.gpu.source.hip import HIP
 
 NAN, INF, LOWEST = np.nan, np.inf, -(2**31)
 
@@ -54,7 +63,27 @@ def test_an_identity_changes_nothing(dtype):
 
 def test_every_function_has_an_operation_and_every_operation_a_meaning():
     assert set(FUNCTION_OPS) == set(FUNCTIONS)
+    for name, op in FUNCTION_OPS.items():
+        assert op is getattr(nn, f"{name.title()}Op") and op in nn.NN.operations
     meaningless = [
         op for op in nn.NN.operations if not (is_decomposable(op) or issubclass(op, tuple(RULES)))
     ]
     assert meaningless == [nn.YieldOp]
+
+
+@pytest.mark.parametrize("name", FUNCTIONS)
+def test_every_consumer_has_the_function(name):
+    function = FUNCTIONS[name]
+    assert name in cpu.FUNCTIONS and name in CUDA.functions and name in HIP.functions
+    if function.upstream:
+        x = [terms.load(terms.TensorRef((), F32), ()) for _ in range(function.arity)]
+        imported = function_named(function.upstream.name.partition(".")[2])
+        assert imported(*x) is terms.apply(name, *x)
+    if function.c_name:
+        assert not function.accepts(I32)
+        for spelling in (function.c_name, f"{function.c_name}f"):
+            assert hasattr(ctypes.CDLL(find_library("m")), spelling)
+    if function.c_name and function.arity == 1:
+        x = te.placeholder((3,), name="x")
+        assert name in te.__all__ and getattr(te, name)(x[0]).term.function == name
+        assert te.einstein(f"y[i] = x[i].call(`{name}`)", {"x": x}).shape == x.shape

@@ -6,7 +6,6 @@ from gradient_cases import CASES
 from gradient_checks import assert_matches_differences, differentiated, random_feeds
 from lamina.core.dtypes import F64
 from lamina.dialects import nn
-from lamina.dialects.common.derivatives import PARTIALS
 from lamina.dialects.common.scalar import FUNCTIONS
 from lamina.dialects.common.types import tensor_type
 from lamina.dialects.entry import make_main
@@ -39,8 +38,8 @@ def test_every_primitive_has_a_rule():
 
 def test_every_float_function_has_a_derivative_or_only_jumps():
     of_floats = {name for name, f in FUNCTIONS.items() if f.accepts(F64) and not f.is_predicate}
-    assert of_floats - PARTIALS.keys() == {"floor", "ceil", "round"}
-    assert all(len(partials) == FUNCTIONS[name].arity for name, partials in PARTIALS.items())
+    assert {x for x in of_floats if not FUNCTIONS[x].partials} == {"floor", "ceil", "round"}
+    assert all(len(f.partials) in (0, f.arity) for f in FUNCTIONS.values())
 
 
 def gradient_at(function, *values):
