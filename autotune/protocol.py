@@ -1,4 +1,4 @@
-"""What the tuning server and its clients agree on. docs/guides/tuning.md describes the routes."""
+"""What the tuning server and its clients agree on. docs/reference/autotune.md has the routes."""
 
 from __future__ import annotations
 

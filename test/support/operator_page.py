@@ -22,8 +22,8 @@ Lamina supports {supported} of the {all} standard operators of opsets {first} to
 
 ## Supported
 
-An operator is imported by a rule in the module of `frontend/onnx/operators/` that is named, or from
-the function that ONNX defines it by.
+The last column names the module of `frontend/onnx/operators/` that has the operator's rule. "ONNX's
+function" means that the operator is imported from its definition in terms of other operators.
 
 | Operator | Opsets | Imported by |
 |---|---|---|

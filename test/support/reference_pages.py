@@ -4,6 +4,7 @@ import inspect
 import re
 from pathlib import Path
 
+from ir_tour import with_listings
 from lamina.backends import backend_for
 from lamina.core.dtypes import BOOL, F32, I32
 from lamina.core.targets import CpuTarget
@@ -18,7 +19,7 @@ from lamina.tools.command_line import format_value
 from operator_page import operator_page
 from xdsl.passes import get_pass_option_infos
 
-DOCS = Path(__file__).parents[2] / "docs/reference"
+DOCS = Path(__file__).parents[2] / "docs"
 GENERATED = "`python test/support/reference_pages.py` writes this page from the code."
 
 
@@ -55,10 +56,10 @@ def properties(op):
 
 def dialects_page():
     parts = [
-        f"# Dialect reference\n\n{GENERATED} [Architecture](../internals/architecture.md) "
-        "says how the dialects fit together."
-        "\nAn operation prints as its name, its operands, each property after its "
-        'own name, and its types:\n`%y = nn.reduce %x kind "add" axes [1] : tensor<3xf32>`.\n'
+        f"# Dialect reference\n\n{GENERATED}\n[One model at every stage](../guides/ir-tour.md) "
+        "shows the dialects in use.\n\n"
+        "An operation prints as its name, its operands, each property after the property's\n"
+        'name, and its types:\n`%y = nn.reduce %x kind "add" axes [1] : tensor<3xf32>`.\n'
     ]
     for name, load in our_dialects().items():
         rows = [
@@ -76,7 +77,8 @@ def passes_page():
         for name, passes in PIPELINE.items()
     ]
     parts = [
-        f"# Pass reference\n\n{GENERATED} These are the stages at O2 on the CPU:\n",
+        f"# Pass reference\n\n{GENERATED}\n[Graph passes](../internals/graph-passes.md) explains "
+        "the main rewrites. These are the stages at O2 on the CPU:\n",
         table(["Stage", "Passes"], stages),
     ]
     for name, load in sorted(our_passes().items()):
@@ -100,15 +102,21 @@ def options_page():
         f"| {x.help} |\n"
         for x in DECLARATIONS.values()
     )
-    old = (DOCS / "options.md").read_text()
+    old = (DOCS / "reference/options.md").read_text()
     return re.sub(r"(?m)(^\| `\w+` \| `-.*\n)+", lambda _: rows, old, count=1)
 
 
+def tour_page():
+    """Only its listings are generated."""
+    return with_listings((DOCS / "guides/ir-tour.md").read_text())
+
+
 PAGES = {
-    "dialects.md": dialects_page,
-    "operators.md": operator_page,
-    "options.md": options_page,
-    "passes.md": passes_page,
+    "guides/ir-tour.md": tour_page,
+    "reference/dialects.md": dialects_page,
+    "reference/operators.md": operator_page,
+    "reference/options.md": options_page,
+    "reference/passes.md": passes_page,
 }
 
 if __name__ == "__main__":
