@@ -4,6 +4,7 @@ from xdsl.ir import Dialect
 
 from .ops import (
     AnyOp,
+    CallOp,
     CheckOp,
     CompareOp,
     ConvertOp,
@@ -23,6 +24,7 @@ from .ops import (
 __all__ = [
     "SIMD",
     "AnyOp",
+    "CallOp",
     "CheckOp",
     "CompareOp",
     "ConvertOp",

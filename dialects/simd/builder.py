@@ -106,10 +106,10 @@ class Value:
     def __invert__(self) -> Value:
         return self ^ -1
 
-    def apply(self, kind: type[Operation], *others: Operand) -> Value:
+    def apply(self, kind: type[Operation], *others: Operand, **properties: Any) -> Value:
         """An operation whose operands and result have one type."""
         operands = self.builder.match(self, *others)
-        return self.builder.emit(kind, operands, self.dtype, operands[0].lanes)
+        return self.builder.emit(kind, operands, self.dtype, operands[0].lanes, **properties)
 
     def muladd(self, factor: Operand, addend: Operand) -> Value:
         return self.apply(ops.MulAddOp, factor, addend)

@@ -24,6 +24,7 @@ from xdsl.irdl import (
     prop_def,
     result_def,
     traits_def,
+    var_operand_def,
 )
 from xdsl.traits import (
     IsolatedFromAbove,
@@ -35,6 +36,7 @@ from xdsl.traits import (
 )
 
 from ...core.index import as_atom
+from ..common.scalar import FUNCTIONS
 from ..common.syntax import IndexAttr, KeywordOp, NamedRegionOp, require
 
 FLOAT_PREDICATES = ("oeq", "olt", "ole", "une", "uno")
@@ -231,6 +233,21 @@ class MulAddOp(FloatOp):
     a = operand_def()
     b = operand_def()
     c = operand_def()
+
+
+@irdl_op_definition
+class CallOp(FloatOp):
+    """A function of C's maths library for which ``math`` has no operation, lane by lane."""
+
+    name = "simd.call"
+    inputs = var_operand_def()
+    callee = prop_def(StringAttr)
+
+    def verify_(self) -> None:
+        super().verify_()
+        known = {(x.c_name, x.arity) for x in FUNCTIONS.values() if x.c_name}
+        name, count = self.callee.data, len(self.inputs)
+        require((name, count) in known, f"there is no function '{name}' of {count} operands")
 
 
 @irdl_op_definition

@@ -182,6 +182,7 @@ _RULES: dict[type, Callable[..., Any]] = {
     arith.NegfOp: lambda t, op, x: t.b.fneg(x),
     scf.ForOp: _Translator.for_loop,
     scf.IfOp: _Translator.branch,
+    simd.CallOp: lambda t, op, *operands: t.b.library_call(op.callee.data, operands),
     simd.CheckOp: _Translator.check,
     simd.LanesOp: _Translator.lanes,
     vector.ExtractOp: _Translator.extract,

@@ -27,7 +27,7 @@ from ....core.dtypes import (
 from ....core.targets.matrix_instructions import PACKINGS, packing_of
 from ....dialects.common import scalar
 from ....dialects.simd.builder import Value
-from ....dialects.simd.ops import MULTIPLY_ADDS
+from ....dialects.simd.ops import MULTIPLY_ADDS, CallOp
 from . import float8
 
 
@@ -124,7 +124,8 @@ def _multiply(function: str, a: Value, b: Value) -> Value:
 
 
 def _call(function: scalar.ScalarFunction, x: Value, *others: Value) -> Value:
-    assert function.upstream is not None
+    if function.upstream is None:
+        return x.apply(CallOp, *others, callee=function.c_name)
     return x.apply(function.upstream, *others)
 
 
