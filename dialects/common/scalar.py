@@ -15,6 +15,7 @@ from xdsl.ir import Operation
 
 from ...core.dtypes import BOOL, F64, I32, I64, DType, is_float, is_float8, is_integer, working_type
 from .derivatives import Partial, of_abs, of_base, of_exponent, of_factor, unless_unused
+from .gamma import digamma, lgamma
 
 DROPPED_BITS = (1 << 29) - 1
 """Those of a float64's mantissa that a float32 lacks."""
@@ -160,6 +161,14 @@ FUNCTIONS: dict[str, ScalarFunction] = {
         "cos",
         lambda g, y, x: -g * x.apply("sin"),
         has_finite_slope=True,
+    ),
+    "lgamma": _transcendental(
+        "The logarithm of the magnitude of the gamma function.",
+        lgamma,
+        None,
+        "lgamma",
+        lambda g, y, x: unless_unused(g, g * digamma(x)),
+        cost=200,
     ),
     "add": _binary(
         "a + b. Integers wrap.", np.add, arith.AddfOp, partials=(lambda g, y, a, b: g,) * 2

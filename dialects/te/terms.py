@@ -74,6 +74,9 @@ class Term(metaclass=_Interned):
         dtype = next(x.dtype for x in (if_true, if_false) if isinstance(x, Term))
         return apply("select", self, _typed(if_true, dtype), _typed(if_false, dtype))
 
+    def astype(self, dtype: DType, /) -> Term:
+        return cast(self, dtype)
+
     def __add__(self, other: Term | float) -> Term:
         return self.apply("add", other)
 
@@ -88,6 +91,9 @@ class Term(metaclass=_Interned):
 
     def __truediv__(self, other: Term | float) -> Term:
         return self.apply("div", other)
+
+    def __rtruediv__(self, other: float) -> Term:
+        return constant(other, self.dtype) / self
 
     def __neg__(self) -> Term:
         return self.apply("neg")

@@ -5,6 +5,7 @@ from lamina.core.dtypes import BOOL, I64, is_float
 from lamina.core.index import ceildiv, evaluate, maximum, product
 from lamina.dialects import nn
 from lamina.dialects.common.scalar import FUNCTIONS, REDUCERS
+from lamina.lowering.gpu.source.hlsl import HLSL
 from xdsl.dialects.builtin import FloatAttr, f64
 
 from .case import NON_FINITE, need
@@ -55,7 +56,8 @@ def source(d):
 
 def function(d):
     x = d.pick()
-    names = [name for name, f in FUNCTIONS.items() if f.accepts(x.dtype)]
+    # The same graphs run on every device.
+    names = [name for name, f in FUNCTIONS.items() if f.accepts(x.dtype) and name in HLSL.functions]
     name = d.random.choice(names + [n for n in ("add", "sub", "mul", "max") if n in names] * 4)
     operands = [x, partner(d, x)] if FUNCTIONS[name].arity == 2 else [x]
     return d.graph.apply(name, *(operands[::-1] if d.chance(0.3) else operands))

@@ -7,6 +7,7 @@ from collections.abc import Callable
 from typing import Any
 
 from ....core.dtypes import F64, is_float
+from ....dialects.common.gamma import digamma
 from ....dialects.nn import ConstantOp, GeluOp, Tensor
 from ....dialects.nn.builder import Operand
 from ....dialects.nn.helpers import transcendental
@@ -33,7 +34,7 @@ def _with_prim(name: str, formula: Callable[..., Tensor]) -> None:
     rule.pointwise(name, f"prims::{name}")(formula)
 
 
-for _name in ("abs", "neg", "sqrt", "exp", "log", "tanh", "erf", "sin", "cos"):
+for _name in ("abs", "neg", "sqrt", "exp", "log", "tanh", "erf", "sin", "cos", "lgamma"):
     _with_prim(_name, _function(_name))
 for _name in ("floor", "ceil", "round"):
     _with_prim(_name, lambda x, name=_name: x.apply(name) if is_float(x.dtype) else x)
@@ -44,6 +45,7 @@ for _name in ("asin", "acos", "atan", "asinh", "acosh", "atanh"):
 _with_prim("maximum", _function("max"))
 _with_prim("minimum", _function("min"))
 _with_prim("exp2", lambda x: x.graph.apply("pow", 2, x))
+_with_prim("digamma", digamma)
 _with_prim("trunc", truncated)
 rule.pointwise("prims::add")(_function("add"))
 rule.pointwise("prims::sub")(_function("sub"))

@@ -52,7 +52,10 @@ class Instructions(ir.Function):
         """A function of C's, lane by lane."""
         type = operands[0].type
         if not type.lanes:
-            return self.call(name + "f" * (type is FLOAT), type, operands)
+            callee = name + "f" * (type is FLOAT)
+            if name == "lgamma":  # The plain one would write a sign to the global ``signgam``.
+                return self.call(f"{callee}_r", type, [*operands, self.alloca(I32)])
+            return self.call(callee, type, operands)
         result = zeros(type)
         for lane in (constant(I32, n) for n in range(type.lanes)):
             scalar = self.library_call(name, [self.extract_element(x, lane) for x in operands])

@@ -203,6 +203,12 @@ class Function:
         instruction = f"getelementptr {element.text}, {base.typed}, {offset.typed}"
         return self._emit(offset.type.of(POINTER), instruction)
 
+    def alloca(self, type: Type) -> Value:
+        """In the first block, so that a loop does not grow the stack."""
+        result = self._register(POINTER)
+        self.blocks[0].lines.insert(0, f"{result.name} = alloca {type.text}")
+        return result
+
     def load(self, type: Type, pointer: Value, alignment: int) -> Value:
         return self._emit(type, f"load {type.text}, {pointer.typed}, align {alignment}")
 

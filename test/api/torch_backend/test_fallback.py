@@ -35,7 +35,7 @@ def test_gradients_pass_through_pytorchs_operators():
 def test_pytorch_gets_images_in_the_layout_that_it_traced():
     class Net(nn.Conv2d):
         def forward(self, x):
-            return torch.lgamma(super().forward(x).exp()).view(2, -1)
+            return torch.special.i0e(super().forward(x).exp()).view(2, -1)
 
     module = Net(3, 5, 3).double()
     assert_same_gradients(compiled(module, fallback=True), module, torch.randn(2, 3, 6, 7).double())

@@ -24,6 +24,7 @@ from sampling import sampled
 
 APPROXIMATE = ("exp", "log", "tanh", "erf", "sin", "cos", "pow", "sqrt", "div")
 """Vulkan and Direct3D allow the last two a few units in the last place as well."""
+REFUSED = {"lgamma"}
 
 
 def elementwise(operations, *inputs):
@@ -46,9 +47,10 @@ def elementwise(operations, *inputs):
 
 def test_the_language_has_every_function_and_type():
     assert set(HLSL.types) == set(DTYPE_NAMES)
+    assert scalar.FUNCTIONS.keys() - HLSL.functions.keys() == REFUSED
     for (name, function), dtype in itertools.product(scalar.FUNCTIONS.items(), DTYPE_NAMES):
-        kinds = "".join(HLSL.functions[name])
-        assert not function.accepts(dtype) or ("f" if is_float(dtype) else dtype.kind) in kinds
+        if name in HLSL.functions and function.accepts(dtype):
+            assert ("f" if is_float(dtype) else dtype.kind) in "".join(HLSL.functions[name])
 
 
 @pytest.mark.parametrize("type_name", ["f32", *sampled(sorted(DTYPES.keys() - {"f32"}), 6)])
@@ -56,7 +58,7 @@ def test_functions_and_casts(type_name, hlsl):
     dtype = DTYPES[type_name]
     values = edge_values(dtype)
     a, b = (np.ascontiguousarray(x.ravel()[1:]) for x in np.meshgrid(values, values))
-    lacking = HLSL.float32_only if dtype == F64 else ()
+    lacking = HLSL.float32_only if dtype == F64 else REFUSED
     functions = {n: f for n, f in scalar.FUNCTIONS.items() if f.accepts(dtype) and n not in lacking}
     operations = [(n, f.arity, BOOL if f.is_predicate else dtype) for n, f in functions.items()]
     results = elementwise(operations + [("cast", 1, other) for other in DTYPE_NAMES], a, b)

@@ -17,7 +17,7 @@ from lamina.runtime.gpu.cuda.nvrtc import compile_cuda
 from lamina.runtime.gpu.rocm.hiprtc import compile_hip, has_hiprtc
 from simulated_kernels import run_kernel
 
-APPROXIMATE = ("exp", "log", "tanh", "erf", "sin", "cos", "pow")
+APPROXIMATE = ("exp", "log", "tanh", "erf", "sin", "cos", "pow", "lgamma")
 TARGET = GpuTarget.named()
 
 

@@ -18,3 +18,11 @@ simd.kernel @k(%task: i64) tasks 1 scratch_bytes 64 flops 0 {
 simd.kernel @k(%task: i64) tasks 1 scratch_bytes 64 flops 0 {
   %v = simd.compare %task, %task predicate "olt" : i1
 }
+
+// -----
+
+// CHECK: simd.call: there is no function 'exit' of 1 operands
+simd.kernel @k(%task: i64) tasks 1 scratch_bytes 64 flops 0 {
+  %x = arith.constant 1.0 : f32
+  %v = simd.call %x callee "exit" : f32
+}
