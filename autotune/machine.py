@@ -5,8 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass, field
 from functools import cached_property
 
-from ..core.targets import Target
-from ..core.targets.cpu import CpuTarget
+from ..core.targets import CpuTarget, Target
 from ..core.targets.gpu import GpuTarget, simulated_arch
 from ..runtime.executors import why_not_runnable
 from ..runtime.settings import RunSettings

@@ -15,10 +15,8 @@ from typing import Any
 from xdsl.dialects.builtin import DictionaryAttr, IntegerAttr, ModuleOp, StringAttr, i1, i64
 from xdsl.ir import Attribute, Operation
 
-from ..core.targets import Target
-from ..core.targets.cpu import CpuTarget
+from ..core.targets import CpuTarget, GpuTarget, Target
 from ..core.targets.cpu_models import USED_FEATURES
-from ..core.targets.gpu import GpuTarget
 from ..errors import InvalidModelError, did_you_mean
 
 VERSION, STAGE = "lamina.version", "lamina.stage"

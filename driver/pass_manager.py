@@ -15,8 +15,7 @@ from xdsl.utils.exceptions import DiagnosticException
 
 from ..backends import backend_for
 from ..core.log import logger
-from ..core.targets import GpuTarget
-from ..core.targets.cpu import CpuTarget
+from ..core.targets import CpuTarget, GpuTarget
 from ..dialects import settings
 from ..dialects.settings import STAGES, completed_stage
 from ..dialects.verification import verify

@@ -5,8 +5,7 @@ from __future__ import annotations
 from functools import cache
 
 from ..core.index import Index, ceildiv
-from ..core.targets import Target
-from ..core.targets.cpu import CpuTarget
+from ..core.targets import CpuTarget, Target
 from .kernel import KERNEL_SYMBOL
 from .program import Kernel, Launch, Place
 from .system.jit import assemble

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import cache
 from typing import Any, Generic, Self, TypeVar
 
@@ -260,3 +260,9 @@ def node_location(name: str) -> NameLoc:
 def node_name(op: Operation) -> str | None:
     """The node of the model that ``op`` came from."""
     return op.location.desc.data if isinstance(op.location, NameLoc) else None
+
+
+def operations_in(namespace: Mapping[str, Any]) -> list[type[Operation]]:
+    """Those that a dialect's package imports, without their abstract bases."""
+    classes = (x for x in namespace.values() if isinstance(x, type))
+    return [x for x in classes if issubclass(x, Operation) and "name" in vars(x)]

@@ -2,10 +2,10 @@
 
 from typing import TYPE_CHECKING
 
-from xdsl.ir import Dialect, Operation
+from xdsl.ir import Dialect
 
 from ..common.array_syntax import DataAttr
-from ..common.syntax import IndexAttr, IndicesAttr
+from ..common.syntax import IndexAttr, IndicesAttr, operations_in
 from .base import TensorOp, ValueOp
 from .builder import Graph, Tensor
 from .collectives import AllReduceOp
@@ -133,12 +133,4 @@ if TYPE_CHECKING:  # Those that passes name, since a type checker cannot see int
     class XorOp(FunctionOp): ...
 
 
-NN = Dialect(
-    "nn",
-    [
-        op
-        for op in list(globals().values())
-        if isinstance(op, type) and issubclass(op, Operation) and "name" in vars(op)
-    ],
-    [DataAttr, IndexAttr, IndicesAttr],
-)
+NN = Dialect("nn", operations_in(globals()), [DataAttr, IndexAttr, IndicesAttr])

@@ -2,6 +2,7 @@
 
 from xdsl.ir import Dialect
 
+from ..common.syntax import operations_in
 from .ops import (
     AnyOp,
     CallOp,
@@ -21,24 +22,4 @@ from .ops import (
     StoreOp,
 )
 
-__all__ = [
-    "SIMD",
-    "AnyOp",
-    "CallOp",
-    "CheckOp",
-    "CompareOp",
-    "ConvertOp",
-    "DotPairsOp",
-    "ExtentOp",
-    "KernelOp",
-    "LanesOp",
-    "LoadOp",
-    "MulAddOp",
-    "PrefetchOp",
-    "RemOp",
-    "ScratchOp",
-    "SelectOp",
-    "StoreOp",
-]
-
-SIMD = Dialect("simd", [globals()[name] for name in __all__ if name.endswith("Op")])
+SIMD = Dialect("simd", operations_in(globals()))

@@ -2,6 +2,7 @@
 
 from xdsl.ir import Dialect
 
+from ..common.syntax import operations_in
 from .ops import (
     AllocOp,
     BarrierOp,
@@ -21,24 +22,4 @@ from .ops import (
 )
 from .schedule import ScheduleAttr
 
-__all__ = [
-    "SIMT",
-    "AllocOp",
-    "BarrierOp",
-    "BlockOp",
-    "CommitOp",
-    "CopyAsyncOp",
-    "IndexOp",
-    "KernelOp",
-    "LoadMatricesOp",
-    "LoadOp",
-    "MmaOp",
-    "ReportOp",
-    "ScheduleAttr",
-    "ShuffleOp",
-    "StoreOp",
-    "ThreadOp",
-    "WaitOp",
-]
-
-SIMT = Dialect("simt", [globals()[name] for name in __all__ if name.endswith("Op")], [ScheduleAttr])
+SIMT = Dialect("simt", operations_in(globals()), [ScheduleAttr])

@@ -2,6 +2,7 @@
 
 from xdsl.ir import Dialect
 
+from ..common.syntax import operations_in
 from . import terms
 from .compute import ComputeOp
 from .nest import Nest, NestAttr
@@ -29,8 +30,4 @@ __all__ = [
     "terms",
 ]
 
-TE = Dialect(
-    "te",
-    [KernelOp, CallOp, ComputeOp, StageOp, IndexOp, ChooseOp, LoadOp, ReduceOp, IfOp, YieldOp],
-    [NestAttr],
-)
+TE = Dialect("te", operations_in(globals()), [NestAttr])

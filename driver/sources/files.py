@@ -11,9 +11,7 @@ from typing import Any
 from ...core.text import tidy
 from ...errors import InvalidModelError, UnsupportedError
 from ...runtime.formats.model_file import MAGIC
-from .conversion import (
-    is_instance_of,
-)
+from .conversion import is_instance_of
 
 _HEAD_BYTES = 4096
 _NOT_TEXT = re.compile(rb"[\x00-\x08\x0e-\x1f]")  # An ONNX file starts with such a byte.

@@ -19,20 +19,9 @@ from ...frontend.converters import InputType
 from ...runtime.system.files import protect
 from ..extensions import extended_context
 from .bind import bind_dimensions
-from .conversion import (
-    TAKE_INPUT_TYPES,
-    convert_file,
-    converted_if_program,
-)
+from .conversion import TAKE_INPUT_TYPES, convert_file, converted_if_program
 from .extra_outputs import add_outputs
-from .files import (
-    decode_text,
-    file_format,
-    is_module,
-    is_onnx_proto,
-    read_file,
-    source_path,
-)
+from .files import decode_text, file_format, is_module, is_onnx_proto, read_file, source_path
 from .recorded_source import record_source, recording, replayed
 from .snapshot import Snapshot
 

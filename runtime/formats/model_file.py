@@ -17,9 +17,7 @@ from ...core.dtypes import dtype_name, dtype_named
 from ...core.guards import Needs
 from ...core.index import Index
 from ...core.index_syntax import parse_index
-from ...core.targets import Target
-from ...core.targets.cpu import CpuTarget
-from ...core.targets.gpu import GpuTarget
+from ...core.targets import CpuTarget, GpuTarget, Target
 from ...errors import DeviceError, InvalidModelError, UnsupportedError
 from ..executors import why_not_runnable
 from ..gpu_kernel import GpuCode, GpuKernel

@@ -8,8 +8,7 @@ from dataclasses import dataclass, field, replace
 from xdsl.dialects.builtin import SymbolRefAttr
 
 from ...core.index_syntax import symbol_name
-from ...core.targets.cpu import CpuTarget
-from ...core.targets.gpu import GpuTarget
+from ...core.targets import CpuTarget, GpuTarget
 from ...dialects import nn, simt, te
 from ...dialects.simt.schedule import SCHEDULE
 from ...dialects.te import stage_graph as programs

@@ -11,14 +11,7 @@ from ....core.shapes import format_shape
 from ....dialects.common.syntax import require
 from ....dialects.nn import Tensor
 from ....dialects.nn.builder import valid_shape
-from ..operands import (
-    Integers,
-    axes_of,
-    axis_of,
-    integers,
-    require_choice,
-    require_rank,
-)
+from ..operands import Integers, axes_of, axis_of, integers, require_choice, require_rank
 from ..rules import RuleTable, Value
 from ..sizes import Numbers, sizes
 

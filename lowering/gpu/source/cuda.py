@@ -2,16 +2,7 @@
 
 from __future__ import annotations
 
-from ....core.dtypes import (
-    ELEMENT_TYPES,
-    F32,
-    F64,
-    I32,
-    I64,
-    U32,
-    U64,
-    storage_type,
-)
+from ....core.dtypes import ELEMENT_TYPES, F32, F64, I32, I64, U32, U64, storage_type
 from ....dialects.common.scalar import DROPPED_BITS, FUNCTIONS, ScalarFunction
 from .float8 import float8_helpers
 from .language import Language

@@ -7,18 +7,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ....core.dtypes import (
-    BOOL,
-    F32,
-    F64,
-    I32,
-    U32,
-    U64,
-    DType,
-    is_float,
-    is_float8,
-    working_type,
-)
+from ....core.dtypes import BOOL, F32, F64, I32, U32, U64, DType, is_float, is_float8, working_type
 from ....core.index import Atom, Index, is_nonnegative, sorted_terms
 from ....dialects.common.scalar import saturating_type
 from ....errors import UnsupportedError

@@ -12,15 +12,7 @@ from ....core.targets.gpu import GpuTarget, targets_for
 from ....errors import DeviceError
 from ...gpu_kernel import GpuCode
 from ...system import dlpack
-from ..device import (
-    WITHOUT_A_GPU,
-    Copy,
-    Device,
-    DeviceGraph,
-    DriverError,
-    Function,
-    KernelCall,
-)
+from ..device import WITHOUT_A_GPU, Copy, Device, DeviceGraph, DriverError, Function, KernelCall
 from ..driver_device import DriverDevice, DriverGraph
 from .bindings import CONSTANTS, KernelNodeParameters
 from .hiprtc import compile_hip, has_hiprtc
