@@ -192,7 +192,7 @@ class Options:
     )
     fast_math: bool = _option(
         False,
-        "Rounds the operands of products: to bf16 on a CPU that is faster for it, to tf32 on a GPU",
+        "Rounds contractions' operands: to bf16 on a CPU that is faster for it, to tf32 on a GPU",
         stage="layout",
     )
     winograd: bool = _option(True, "Allows Winograd convolution", stage="layout")
@@ -221,7 +221,7 @@ class Options:
     )
     rocm_fixed_kernels: bool = _option(
         True,
-        "On ROCm, allows preset product schedules for 64-wide warps",
+        "On ROCm, allows preset contraction schedules for 64-wide warps",
         stage="schedule",
         devices=("rocm",),
     )

@@ -177,7 +177,7 @@ def test_any_index_is_inverted_exactly(data):
 
 
 def terms_summed(tensor):
-    (total,) = terms.reductions(*tensor.op.formulas)
+    (total,) = terms.reductions(*tensor.op.expressions)
     return product(dict(total.axes).values())
 
 

@@ -135,7 +135,7 @@ def test_a_client_with_other_hardware_tunes_for_itself(server, stopwatch, caplog
     stopwatch.rule = lambda *_: 1.0
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(
-            "lamina.autotune.benchmark.Stand.is_right", lambda *_: True
+            "lamina.autotune.benchmark.KernelBenchmark.is_right", lambda *_: True
         )  # No 999 threads.
         lamina.run_pipeline(
             lamina.import_model(SMALL),
@@ -185,7 +185,7 @@ def job(**changes):
     request = {
         "hardware": machine.name,
         "threads": machine.threads,
-        "kernel": space.formulas,
+        "kernel": space.expressions,
         "schedule": space.encode(space.start),
         "usage": {"sizes": [{}], "weights": [], "other_bytes": 0},
         "budget": budget,

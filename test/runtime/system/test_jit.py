@@ -4,10 +4,10 @@ import sys
 CROWDED = """
 import ctypes, mmap
 from lamina.runtime.system.jit import Loader, assemble
-from lamina.core.targets.cpu import Target
+from lamina.core.targets.cpu import CpuTarget
 
 source = "define double @f(double %x) { %y = fmul double %x, 1.5  ret double %y }"
-code, loader = assemble(source, Target.host()), Loader()
+code, loader = assemble(source, CpuTarget.host()), Loader()
 wall, pages = mmap.mmap(-1, 5 << 30, mmap.MAP_PRIVATE, prot=0), []
 for _ in range(30_000):
     pages.append(mmap.mmap(-1, mmap.PAGESIZE, mmap.MAP_PRIVATE))
