@@ -19,7 +19,7 @@ NAMES = {
     "lamina.autotune": "disable enable is_tuning merge_records set_config set_range status update",
     "lamina.onnx_backend": "is_compatible prepare run_model run_node supports_device",
     "lamina.dialects.nn": "ConvOp ErfOp GeluOp Graph MatmulOp Tensor",
-    "lamina.dialects.te": "KernelOp Nest",
+    "lamina.dialects.te": "KernelOp Nest Stage StageGraph read_kernel rewrite_kernel terms.reduce",
     "lamina.dialects.interpreter": "constant_value",
     "lamina.passes.nn.rewriting": "graph_blocks remark rewrite",
 }

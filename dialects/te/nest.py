@@ -27,7 +27,7 @@ class Nest:
     parallel: int = 0
     """How many of the outer loops make up the kernel's tasks."""
     lanes: int = 1
-    """The length of a vector, which lies along the last run."""
+    """The length of a vector, which lies along the last fused axis."""
     across: int = 0
     """If not zero, vectors lie along reductions instead, this many side by side."""
     unroll: int = 1
@@ -45,12 +45,13 @@ class Nest:
         require(named == list(range(rank)), f"axes must name each of {rank} axes once")
         require(all(self.axes), "a fused axis cannot be empty")
         require(len(self.tile) == count, f"tile needs {count} entries")
-        require(
-            min((*self.tile, self.lanes, self.unroll, self.split)) > 0, "sizes must be positive"
-        )
+        for name in ("tile", "lanes", "unroll", "split"):
+            sizes = self.tile if name == "tile" else (getattr(self, name),)
+            require(all(size > 0 for size in sizes), f"{name} must be positive")
         require(self.lanes & (self.lanes - 1) == 0, "lanes must be a power of two")
         along_last = self.tile[-1] if self.tile else 1
-        require(self.across or along_last % self.lanes == 0, "vectors must fill the tile")
+        fills = self.across or along_last % self.lanes == 0
+        require(fills, f"vectors must fill the tile: {along_last} is no multiple of {self.lanes}")
         steps: dict[int, int] = {}
         for fused, step in self.loops:
             require(fused < count and step > 0, f"no loop goes over fused axis {fused} by {step}")

@@ -111,7 +111,8 @@ class KernelOp(NamedRegionOp):
                 nest = stages[host].nest if number < host < len(stages) else None
                 require(
                     nest and nest.data.parallel <= depth <= len(nest.data.loops),
-                    f"stage {number} cannot run inside {depth} loops of stage {host}",
+                    f"stage {number} cannot run inside {depth} loops of stage {host}, "
+                    f"as its 'at' in @{self.sym_name.data} says",
                 )
                 require(not set(stage.results) & set(outputs), "an output is at the top level")
 
@@ -253,7 +254,10 @@ class LoadOp(nn.ValueOp):
     def verify_(self) -> None:
         shape = shape_of(self.tensor)
         require(is_tensor(self.tensor), "can only load from a tensor")
-        require(len(shape) == len(self.subscripts), f"{describe(self.tensor)} needs an index each")
+        if len(shape) != (given := len(self.subscripts)):
+            raise VerifyException(
+                f"{describe(self.tensor)} needs {len(shape)} indices, got {given}"
+            )
         self.require_result((), dtype_of(self.tensor))
         require(all(x.type == SCALAR_TYPES[I64] for x in self.picks), "an index must be i64")
         indices = _bind(self, [0 if isinstance(x, SSAValue) else x for x in self.subscripts])

@@ -12,6 +12,7 @@ from xdsl.ir import Block, Operation, Region, SSAValue
 
 from ...core.index import Index, free_names, substitute, symbol, var
 from ...core.shapes import Shape
+from ...errors import InvalidModelError
 from .. import nn
 from ..common.array_syntax import DataAttr
 from ..common.arrays import Array
@@ -47,6 +48,10 @@ class Stage:
         return self.results[0].shape
 
     @property
+    def variables(self) -> Shape:
+        return axis_variables(self.shape)
+
+    @property
     def likely_expressions(self) -> tuple[Term, ...]:
         return tuple(expression.likely for expression in self.expressions)
 
@@ -69,6 +74,23 @@ class StageGraph:
 
     def producers(self) -> dict[TensorRef, Stage]:
         return {tensor: stage for stage in self.stages for tensor in stage.results}
+
+    def verify(self) -> None:
+        """Refuses the mistakes that the IR could not show, or could not even hold."""
+        known = set(self.inputs)
+        for number, stage in enumerate(self.stages):
+            if not isinstance(stage.expressions, Sequence):
+                raise InvalidModelError(f"stage {number}: expressions must be a tuple of terms")
+            if any(load.tensor not in known for load in stage.loads):
+                raise InvalidModelError(f"stage {number} reads a tensor before it is computed")
+            known.update(stage.results)
+            for outer in terms.reductions(*stage.expressions):
+                inner = {name for x in terms.reductions(outer.body) for name, _ in x.axes}
+                if twice := inner.intersection(dict(outer.axes)):
+                    raise InvalidModelError(
+                        f"stage {number}: two nested reductions bind {min(twice)}: give the inner "
+                        "one, or its Substitution, the number of enclosing variables as depth"
+                    )
 
 
 def read_kernel(kernel: ops.KernelOp) -> StageGraph:
@@ -162,6 +184,7 @@ def write_expressions(
 
 def rewrite_kernel(kernel: ops.KernelOp, program: StageGraph) -> None:
     """Gives ``kernel`` the body of ``program``."""
+    program.verify()
     new = write_kernel(program, kernel.sym_name.data)
     old = kernel.body.block
     for before, after in zip(old.args, new.body.block.args, strict=True):

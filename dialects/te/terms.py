@@ -13,11 +13,16 @@ from typing import Any
 from weakref import WeakValueDictionary
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from ...core.dtypes import BOOL, I64, DType
 from ...core.index import Index, free_names, is_nonnegative, substitute, var
-from ...core.shapes import Shape
+from ...core.shapes import Shape, format_shape
+from ...errors import InvalidModelError
 from ..common.scalar import FUNCTIONS, identity
+
+_PRINTED_LEVELS = 8
+"""Terms share their parts, so a whole one could take for ever to print."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,6 +45,9 @@ class _Interned(type):
 @dataclass(frozen=True, eq=False, repr=False)
 class Term(metaclass=_Interned):
     dtype: DType
+
+    def __repr__(self) -> str:
+        return _text(self, _PRINTED_LEVELS)
 
     @property
     def parts(self) -> Sequence[Term]:
@@ -82,6 +90,12 @@ class Term(metaclass=_Interned):
 
     def __sub__(self, other: Term | float) -> Term:
         return self.apply("sub", other)
+
+    def __radd__(self, other: float) -> Term:
+        return constant(other, self.dtype) + self
+
+    def __rmul__(self, other: float) -> Term:
+        return constant(other, self.dtype) * self
 
     def __rsub__(self, other: float) -> Term:
         return constant(other, self.dtype) - self
@@ -162,6 +176,10 @@ class Reduce(Term):
     def parts(self) -> Sequence[Term]:
         return (self.body,)
 
+    @property
+    def variables(self) -> Shape:
+        return tuple(var(name, extent) for name, extent in self.axes)
+
     @cached_property
     def names(self) -> frozenset[str]:
         return self.body.names - dict(self.axes).keys() | free_names(*dict(self.axes).values())
@@ -196,8 +214,27 @@ class Choose(Term):
         return (self.index,)
 
 
-def constant(value: Any, dtype: DType) -> Term:
-    return Constant(dtype, np.array(value, dtype).tobytes())
+def _text(x: Index | Term, levels: int) -> str:
+    match x:
+        case Term() if not levels:
+            return "..."
+        case Constant():
+            return str(x.value)
+        case Load():
+            indices = ", ".join(_text(index, levels - 1) for index in x.indices)
+            return f"load({x.dtype}{format_shape(x.tensor.shape)}, [{indices}])"
+        case Term():
+            name = x.function if isinstance(x, Apply) else type(x).__name__.lower()
+            axes = [x.kind, *(f"{r} < {n}" for r, n in x.axes)] if isinstance(x, Reduce) else []
+            parts = (_text(part, levels - 1) for part in (*x.expressions, *x.parts))
+            return f"{name}({', '.join([*axes, *parts])})"
+        case _:
+            return str(x)
+
+
+def constant(value: Any, dtype: DTypeLike) -> Term:
+    data = np.array(value, dtype)
+    return Constant(data.dtype, data.tobytes())
 
 
 def _typed(x: Term | float, dtype: DType) -> Term:
@@ -213,6 +250,8 @@ def load(tensor: TensorRef, indices: Iterable[Index | Term]) -> Term:
 
 
 def apply(function: str, *operands: Term) -> Term:
+    if function != "select" and function not in FUNCTIONS:
+        raise InvalidModelError(f"no function is '{function}': there are {', '.join(FUNCTIONS)}")
     is_predicate = function != "select" and FUNCTIONS[function].is_predicate
     return Apply(BOOL if is_predicate else operands[-1].dtype, function, operands)
 

@@ -54,6 +54,6 @@ def test_on_the_gpu(part, gpu):
 
 
 def test_the_exceptions_are_few_and_each_names_a_case():
-    assert len(cases()) >= 1978
+    assert len(cases()) >= 2020
     assert sum(bool(listed(case, EXCEPTIONS)) for case in cases()) <= 0.03 * len(cases())
     assert all(any(listed(case, {name: True}) for case in cases()) for name in EXCEPTIONS)
