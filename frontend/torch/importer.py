@@ -66,11 +66,8 @@ class Importer:
             return
         for name in node.binds:  # A body may be built twice.
             self._extents.pop(name, None)
-        function, takes_node = self._rules.rules[node.operator]
-        traced = [x and self._traced(x) for x in node.results]
-        context = Context(self.graph, traced, self.graph.training, node.binds)
-        keywords = {"node": context} if takes_node else {}
-        made = function(*self._argument(node.arguments), **keywords)
+        context = Context(self.graph, [x and self._traced(x) for x in node.results], node.binds)
+        made = self._rules.rules[node.operator](context, *self._argument(node.arguments))
         made = made if isinstance(made, Sequence) else [made]
         for value, result in zip(node.results, made, strict=True):
             if value is not None:

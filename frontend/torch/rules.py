@@ -19,6 +19,7 @@ from ...core.shapes import Shape
 from ...dialects.common.syntax import require
 from ...dialects.nn import Graph, ReshapeOp, Tensor
 from ...dialects.nn.helpers.functions import saturating_cast
+from ..graph import SourceGraph
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -34,10 +35,8 @@ class Traced(NamedTuple):
 class Context:
     """What a rule gets as ``node``. Its ``shape`` and ``dtype`` are those of the first result."""
 
-    graph: Graph
+    graph: SourceGraph
     results: Sequence[Traced | None]
-    training: bool | None = None
-    """Whether batch norms and dropouts are to train. Nothing leaves that to each node."""
     binds: Sequence[str] = ()
     """The symbols in its results that the data decide, so that the rule must measure them."""
 
@@ -62,6 +61,9 @@ class Context:
 class Rule(NamedTuple):
     function: Callable[..., Any]
     takes_node: bool
+
+    def __call__(self, node: Context, *arguments: Any) -> Any:
+        return self.function(*arguments, **({"node": node} if self.takes_node else {}))
 
 
 class RuleTable:

@@ -1,6 +1,6 @@
 """Operators that ONNX Runtime runs and ONNX does not define, which published files have."""
 
+from ...tables import tables_in
 from ..rules import RuleTable
-from . import fused, quantized, retired
 
-CONTRIB_RULES = RuleTable(fused.rule, quantized.rule, retired.rule)
+CONTRIB_RULES = RuleTable(*tables_in(__name__))

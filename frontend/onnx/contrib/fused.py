@@ -2,17 +2,18 @@
 
 from __future__ import annotations
 
+from functools import partial
+
 from ....dialects.nn import Tensor
 from ....dialects.nn.axes import move_axis
 from ....dialects.nn.helpers.functions import rounded_once, widened
 from ..operands import axis_of
 from ..operators.activations import gelu, swish
 from ..operators.normalization import layer_norm, rms_norm
-from ..rules import Node
+from ..rules import Node, RuleTable
 from ..tensors import TYPE_CODES
-from .table import ContribTable
 
-rule = ContribTable()
+rule = RuleTable(domain="com.microsoft", checks_types=True)
 
 
 def biased(x: Tensor, bias: Tensor | None) -> Tensor:
@@ -31,9 +32,7 @@ def fast_gelu(x: Tensor, bias: Tensor | None = None) -> Tensor:
     return gelu(biased(x, bias), approximate="tanh")
 
 
-@rule("QuickGelu")
-def quick_gelu(x: Tensor, *, alpha: float = 1.702) -> Tensor:
-    return swish(x, alpha=alpha)
+rule("QuickGelu")(partial(swish, alpha=1.702))
 
 
 @rule("FusedMatMul")
@@ -54,11 +53,6 @@ def fused_matmul(
 
     product = arranged(a, transA, transBatchA) @ arranged(b, transB, transBatchB)
     return product if alpha == 1 else product * alpha
-
-
-@rule("::SimplifiedLayerNormalization", ignores=("stash_type",))
-def simplified_norm(x: Tensor, scale: Tensor, *, axis: int = -1, epsilon: float = 1e-5) -> Tensor:
-    return rms_norm(x, scale, axis=axis, epsilon=epsilon)
 
 
 @rule("SkipLayerNormalization")

@@ -13,19 +13,18 @@ from ....core.dtypes import F32, I32
 from ....core.index import ceildiv, product
 from ....dialects.common.syntax import require
 from ....dialects.nn import Tensor
-from ....dialects.nn.axes import move_axis, repeat
-from ....dialects.nn.helpers import transcendental
+from ....dialects.nn.axes import repeat
+from ....dialects.nn.helpers import transcendental, windows
 from ....dialects.nn.helpers.functions import widened
 from ....errors import UnsupportedError
 from ..operands import require_choice, require_rank
 from ..operators import activations, pooling, shapes
 from ..operators.quantization import dequantize, dynamic_quantize, matmul_integer, quantize
 from ..operators.recurrent import lstm
-from ..rules import Node
+from ..rules import Node, RuleTable
 from .fused import biased
-from .table import ContribTable
 
-rule = ContribTable()
+rule = RuleTable(domain="com.microsoft", checks_types=True)
 rule("QuantizeLinear")(quantize)
 rule("DequantizeLinear")(dequantize)
 
@@ -40,53 +39,40 @@ def _through_reals(function: Callable[..., Tensor], *operands: Any) -> Tensor:
     return quantize(result, scale, zero)
 
 
-def _unary(function: Callable[..., Tensor], operands: tuple[Tensor | None, ...]) -> Tensor:
+def _unary(function: Callable[..., Tensor], *operands: Tensor | None) -> Tensor:
     require(len(operands) in (4, 5), f"it must have 4 or 5 inputs, got {len(operands)}")
     return _through_reals(function, *operands)
 
 
-def _binary(function: str, operands: tuple[Tensor | None, ...]) -> Tensor:
+def _binary(function: str, *operands: Tensor | None) -> Tensor:
     require(len(operands) in (7, 8), f"it must have 7 or 8 inputs, got {len(operands)}")
     return _through_reals(lambda a, b: a.apply(function, b), *operands)
 
 
-@rule("QLinearAdd")
-def add(*operands: Tensor | None) -> Tensor:
-    return _binary("add", operands)
-
-
-@rule("QLinearMul")
-def multiply(*operands: Tensor | None) -> Tensor:
-    return _binary("mul", operands)
-
-
-@rule("QLinearSigmoid")
-def sigmoid(*operands: Tensor | None) -> Tensor:
-    return _unary(transcendental.sigmoid, operands)
+rule("QLinearAdd")(partial(_binary, "add"))
+rule("QLinearMul")(partial(_binary, "mul"))
+rule("QLinearSigmoid")(partial(_unary, transcendental.sigmoid))
 
 
 @rule("QLinearLeakyRelu")
 def leaky_relu(*operands: Tensor | None, alpha: float = 0.01) -> Tensor:
-    return _unary(partial(activations.leaky_relu, alpha=alpha), operands)
+    return _unary(partial(activations.leaky_relu, alpha=alpha), *operands)
 
 
 @rule("QLinearSoftmax")
 def softmax(*operands: Tensor | None, opset: int, axis: int = -1, node: Node) -> Tensor:
-    return _unary(
-        partial(activations.softmax, axis=axis, node=replace(node, opset=opset)), operands
-    )
+    function = partial(activations.softmax, axis=axis, node=replace(node, opset=opset))
+    return _unary(function, *operands)
 
 
 def _pooled(pool: Callable[[Tensor], Tensor], channels_last: int, x: Tensor) -> Tensor:
     require_rank(x, "the input", 3, or_more=True)
-    if not channels_last:
-        return pool(x)
-    return move_axis(pool(move_axis(x, x.rank - 1, 1)), 1, x.rank - 1)
+    return windows.channels_last(pool(windows.channels_first(x))) if channels_last else pool(x)
 
 
 @rule("QLinearGlobalAveragePool")
 def global_average_pool(*operands: Tensor | None, channels_last: int = 0) -> Tensor:
-    return _unary(partial(_pooled, pooling.global_average_pool, channels_last), operands)
+    return _unary(partial(_pooled, pooling.global_average_pool, channels_last), *operands)
 
 
 @rule("QLinearAveragePool")
@@ -94,7 +80,7 @@ def average_pool(
     *operands: Tensor | None, kernel_shape: list[int], channels_last: int = 0, **window: Any
 ) -> Tensor:
     pool = partial(pooling.average_pool, kernel_shape=kernel_shape, **window)
-    return _unary(partial(_pooled, pool, channels_last), operands)
+    return _unary(partial(_pooled, pool, channels_last), *operands)
 
 
 @rule("QLinearConcat")

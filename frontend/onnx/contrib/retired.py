@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from functools import partial
 
 import numpy as np
 from onnx import TensorProto
@@ -16,42 +17,41 @@ from ....dialects.nn.helpers.functions import rounded_once, widened
 from ....dialects.nn.helpers.transcendental import softplus
 from ..operands import require_rank
 from ..operators import activations, normalization, slicing
-from ..rules import Node
-from .table import ContribTable
+from ..rules import Node, RuleTable
 
-rule = ContribTable()
+rule = RuleTable(checks_types=True)
+
+rule("ThresholdedRelu")(partial(activations.thresholded_relu, alpha=1.0))
+rule("SimplifiedLayerNormalization", ignores=("stash_type",))(
+    partial(normalization.rms_norm, axis=-1, epsilon=1e-5)
+)
 
 
-@rule("::Affine")
+@rule("Affine")
 @rounded_once
 def affine(x: Tensor, *, alpha: float = 1.0, beta: float = 0.0) -> Tensor:
     return alpha * x + beta
 
 
-@rule("::Scale")
+@rule("Scale")
 @rounded_once
 def scaled(x: Tensor, *, scale: float = 1.0) -> Tensor:
     return scale * x
 
 
-@rule("::ScaledTanh")
+@rule("ScaledTanh")
 @rounded_once
 def scaled_tanh(x: Tensor, *, alpha: float, beta: float) -> Tensor:
     return alpha * (beta * x).apply("tanh")
 
 
-@rule("::ParametricSoftplus")
+@rule("ParametricSoftplus")
 @rounded_once
 def parametric_softplus(x: Tensor, *, alpha: float, beta: float) -> Tensor:
     return alpha * softplus(beta * x)
 
 
-@rule("::ThresholdedRelu")
-def thresholded_relu(x: Tensor, *, alpha: float = 1.0) -> Tensor:
-    return activations.thresholded_relu(x, alpha=alpha)
-
-
-@rule("::ImageScaler")
+@rule("ImageScaler")
 @rounded_once
 def image_scaler(x: Tensor, *, scale: float = 1.0, bias: Sequence[float] = ()) -> Tensor:
     require_rank(x, "the input", 4)
@@ -60,7 +60,7 @@ def image_scaler(x: Tensor, *, scale: float = 1.0, bias: Sequence[float] = ()) -
     return scale * x + along(x.graph.constant(np.array(bias, x.dtype)), 1, x.shape)
 
 
-@rule("::Crop")
+@rule("Crop")
 def crop(x: Tensor, *, border: Sequence[int], scale: Sequence[int] = ()) -> Tensor:
     """``scale`` is the height and the width to keep, in place of the bottom and right borders."""
     require_rank(x, "the input", 4)
@@ -75,14 +75,14 @@ def crop(x: Tensor, *, border: Sequence[int], scale: Sequence[int] = ()) -> Tens
     return x.narrow(2, top, rows).narrow(3, left, columns)
 
 
-@rule("::DynamicSlice")
+@rule("DynamicSlice")
 def dynamic_slice(
     x: Tensor, starts: Tensor, ends: Tensor, axes: Tensor | None = None, *, node: Node
 ) -> Tensor:
     return slicing.slice_(x, starts, ends, axes, node=node)
 
 
-@rule("::MeanVarianceNormalization")
+@rule("MeanVarianceNormalization")
 @rounded_once
 def mean_variance_norm(
     x: Tensor, *, across_channels: int = 0, normalize_variance: int = 1
@@ -94,7 +94,7 @@ def mean_variance_norm(
     return x - x.mean(axes, keepdims=True)
 
 
-@rule("::LayerNormalization")
+@rule("LayerNormalization")
 def layer_norm(
     x: Tensor,
     scale: Tensor,

@@ -1,6 +1,6 @@
 """The operators of ``ai.onnx.ml`` that take and give numbers."""
 
+from ...tables import tables_in
 from ..rules import RuleTable
-from . import features, models
 
-ML_RULES = RuleTable(features.rule, models.rule)
+ML_RULES = RuleTable(*tables_in(__name__))

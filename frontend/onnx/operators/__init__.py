@@ -1,56 +1,6 @@
 """The rules for ONNX's operators. One without a rule is imported from its standard definition."""
 
+from ...tables import tables_in
 from ..rules import RuleTable
-from . import (
-    activations,
-    arithmetic,
-    conditionals,
-    constants,
-    convolution,
-    detection,
-    indexing,
-    linear,
-    loops,
-    normalization,
-    pooling,
-    quantization,
-    random,
-    recurrent,
-    reductions,
-    resize,
-    sampling,
-    scan,
-    scatter,
-    selection,
-    sequences,
-    shapes,
-    signal,
-    slicing,
-)
 
-RULES = RuleTable(
-    activations.rule,
-    arithmetic.rule,
-    conditionals.rule,
-    constants.rule,
-    convolution.rule,
-    detection.rule,
-    indexing.rule,
-    linear.rule,
-    loops.rule,
-    normalization.rule,
-    pooling.rule,
-    quantization.rule,
-    random.rule,
-    recurrent.rule,
-    reductions.rule,
-    resize.rule,
-    sampling.rule,
-    scan.rule,
-    scatter.rule,
-    selection.rule,
-    sequences.rule,
-    shapes.rule,
-    signal.rule,
-    slicing.rule,
-)
+RULES = RuleTable(*tables_in(__name__))

@@ -94,10 +94,8 @@ def _on_each_part(operator: str, node: Context, *arguments: Any) -> Any:
         return x.graph.full(x.shape, 0, x.dtype) if is_data and number else x
 
     require(operator != "constant_pad_nd" or arguments[2] == 0, "it can pad only with zeros")
-    function, takes_node = RULES.rules[operator]
-    results = [x and Traced(x.shape[:-1], x.dtype) for x in node.results]
-    keywords = {"node": replace(node, results=results)} if takes_node else {}
-    real, imaginary = (function(*part([*arguments], number), **keywords) for number in (0, 1))
+    of_part = replace(node, results=[x and Traced(x.shape[:-1], x.dtype) for x in node.results])
+    real, imaginary = (RULES.rules[operator](of_part, *part([*arguments], n)) for n in (0, 1))
     if isinstance(real, Tensor):
         return Complex(real, imaginary)
     return [Complex(*parts) for parts in zip(real, imaginary, strict=True)]

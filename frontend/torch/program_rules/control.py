@@ -9,7 +9,6 @@ from xdsl.utils.exceptions import VerifyException
 
 from ....core.dtypes import BOOL
 from ....dialects.nn import Tensor, tracing
-from ...graph import source_graph
 from ...measures import NotNativeError
 from ..rules import Context, RuleTable
 
@@ -29,7 +28,7 @@ def _like(values: Sequence[Tensor], states: Sequence[Tensor]) -> list[Tensor]:
 @rule("lamina::cond")
 def cond(predicate: Tensor, then: Body, otherwise: Body, *, node: Context) -> list[Tensor]:
     """Where the branches differ in shape or measure one, a specialisation serves the second."""
-    graph, flag = source_graph(node.graph), _flag(predicate)
+    graph, flag = node.graph, _flag(predicate)
     if (known := graph.known(flag)) is not None:
         return then() if known else otherwise()
     guards = len(graph.guards)

@@ -13,17 +13,12 @@ from ....dialects.nn.axes import insert_axis, move_axis, take
 from ....dialects.nn.helpers.indexing import checked, from_start_only, scatter_nd, scatter_rows
 from ... import selection
 from ...graph import measure
-from ..operators import RULES
+from ..operators import indexing, views
 from ..rules import Context, RuleTable, axis_of, tensor_of
 
 rule = RuleTable()
 
 Offset: TypeAlias = "Tensor | Index | None"
-
-
-def _usual(operator: str, *arguments: Any, node: Context) -> Any:
-    function, takes_node = RULES.rules[operator]
-    return function(*arguments, node=node) if takes_node else function(*arguments)
 
 
 def _flat(x: Tensor) -> Tensor:
@@ -55,19 +50,19 @@ def _without_masks(x: Tensor, indices: Sequence[Tensor | None]) -> list[Tensor |
 
 
 @rule("index.Tensor")
-def index(x: Tensor, indices: Sequence[Tensor | None], *, node: Context) -> Tensor:
-    return _usual("index.Tensor", x, _without_masks(x, indices), node=node)
+def index(x: Tensor, indices: Sequence[Tensor | None]) -> Tensor:
+    return indexing.index(x, _without_masks(x, indices))
 
 
 @rule("index_put")
 def index_put(
-    x: Tensor, indices: Sequence[Tensor | None], values: Tensor, accumulate: bool, *, node: Context
+    x: Tensor, indices: Sequence[Tensor | None], values: Tensor, accumulate: bool
 ) -> Tensor:
     """One value under one mask is a select, which measures nothing."""
     given = [index for index in indices if index is not None]
     if len(given) > 1 or given[0].dtype != BOOL or product(values.shape) != 1:
         indices = _without_masks(x, indices)
-    return _usual("index_put", x, indices, values, accumulate, node=node)
+    return indexing.index_put(x, indices, values, accumulate)
 
 
 @rule("repeat_interleave.Tensor")
@@ -135,7 +130,7 @@ def sliced(x: Tensor, dim: int, start: Offset, end: Offset, step: int, *, node: 
     count = node.shape[axis]
     is_traced = free_names(count).isdisjoint(node.binds)
     if is_traced and not isinstance(start, Tensor):
-        return _usual("slice.Tensor", x, dim, start, end, step, node=node)
+        return views.sliced(x, dim, start, end, step, node=node)
     if not is_traced:
         span = _clamped(x, axis, end, x.shape[axis]) - _clamped(x, axis, start, 0)
         count = measure((span.apply("max", 0) + (step - 1)) / step)
@@ -143,10 +138,10 @@ def sliced(x: Tensor, dim: int, start: Offset, end: Offset, step: int, *, node: 
 
 
 @rule("select.int")
-def select(x: Tensor, dim: int, place: Tensor | Index, *, node: Context) -> Tensor:
+def select(x: Tensor, dim: int, place: Tensor | Index) -> Tensor:
     if isinstance(place, Tensor):
         return x.gather(axis_of(dim, x), place)
-    return _usual("select.int", x, dim, place, node=node)
+    return views.select(x, dim, place)
 
 
 def _put(x: Tensor, axis: int, places: Tensor, part: Tensor) -> Tensor:
@@ -156,18 +151,16 @@ def _put(x: Tensor, axis: int, places: Tensor, part: Tensor) -> Tensor:
 
 @rule("slice_scatter")
 def slice_scatter(
-    x: Tensor, part: Tensor, dim: int, start: Offset, end: Offset, step: int, *, node: Context
+    x: Tensor, part: Tensor, dim: int, start: Offset, end: Offset, step: int
 ) -> Tensor:
     if not isinstance(start, Tensor):
-        return _usual("slice_scatter", x, part, dim, start, end, step, node=node)
+        return views.slice_scatter(x, part, dim, start, end, step)
     axis = axis_of(dim, x)
     return _put(x, axis, _places(x, axis, start, part.shape[axis], step), part)
 
 
 @rule("select_scatter")
-def select_scatter(
-    x: Tensor, part: Tensor, dim: int, place: Tensor | Index, *, node: Context
-) -> Tensor:
+def select_scatter(x: Tensor, part: Tensor, dim: int, place: Tensor | Index) -> Tensor:
     if not isinstance(place, Tensor):
-        return _usual("select_scatter", x, part, dim, place, node=node)
+        return views.select_scatter(x, part, dim, place)
     return _put(x, axis := axis_of(dim, x), place.reshape([1]), insert_axis(part, axis))

@@ -108,7 +108,7 @@ def _normalised(
 ) -> tuple[Any, Any, Any]:
     """The result, and the next running mean and variance. One value has no variance to learn."""
     weight, bias, mean, variance = tensors
-    context = Context(x.graph, [Traced(x.shape, x.dtype), None, None])
+    context = Context(source_graph(x.graph), [Traced(x.shape, x.dtype), None, None])
     y, _, _, *new = normalization.batch_norm(
         x, weight, bias, mean, variance, trains, momentum, epsilon, node=context
     )
@@ -125,7 +125,7 @@ def _normalised(
 @rule("_native_batch_norm_legit_functional")
 def batch_norm(*arguments: Any, node: Context) -> tuple[Tensor | None, ...]:
     x, weight, bias, *old, trains, momentum, epsilon = arguments
-    trains, (mean, variance) = trains and node.training is not False, old
+    trains, (mean, variance) = trains and node.graph.training is not False, old
     y, *running = _normalised(
         x, weight, bias, *old, trains=trains, momentum=momentum, epsilon=epsilon
     )
@@ -152,7 +152,7 @@ def _is_buffer(x: Tensor) -> bool:
 @rule("_native_batch_norm_legit_no_training")
 def evaluated_batch_norm(*arguments: Any, node: Context) -> tuple[Tensor | None, ...]:
     *tensors, momentum, epsilon = arguments
-    if not (node.training and all(map(_is_buffer, tensors[3:]))):
+    if not (node.graph.training and all(map(_is_buffer, tensors[3:]))):
         return normalization.batch_norm_in_inference(*arguments, node=node)
     y = _trained_batch_norm(*tensors, momentum=momentum, epsilon=epsilon)
     return y, node.zeros(1), node.zeros(2)
@@ -162,7 +162,7 @@ def evaluated_batch_norm(*arguments: Any, node: Context) -> tuple[Tensor | None,
 def composite_batch_norm(*arguments: Any, node: Context) -> Tensor | None:
     *tensors, trains, momentum, epsilon, _ = arguments
     require(not trains, "it uses the batch's statistics")
-    context = Context(node.graph, [node.results[0], None, None], node.training)
+    context = Context(node.graph, [node.results[0], None, None])
     return evaluated_batch_norm(*tensors, momentum, epsilon, node=context)[0]
 
 
@@ -170,7 +170,7 @@ def composite_batch_norm(*arguments: Any, node: Context) -> Tensor | None:
 def instance_norm(x: Tensor, *arguments: Any, node: Context) -> tuple[Tensor, ...]:
     """One that keeps running statistics: a batch norm in which each sample has its own channels."""
     *tensors, momentum, epsilon = arguments
-    if node.training is False:
+    if node.graph.training is False:
         return _normalised(x, *tensors, trains=False, momentum=momentum, epsilon=epsilon)
     planes, count = x.shape[:2], product(x.shape[:2])
     repeated = (y and y.broadcast_to(planes).reshape([count]) for y in tensors)
