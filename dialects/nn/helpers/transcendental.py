@@ -120,6 +120,10 @@ def atanh(x: Tensor) -> Tensor:
     return _odd(x, 0.5 * log1p(2 * abs(x) / (1 - abs(x))))
 
 
+ELEMENTARY = (expm1, log1p, tan, sinh, cosh, asin, acos, atan, asinh, acosh, atanh)
+"""Functions of one float, which ONNX and ATen know by these names."""
+
+
 @rounded_once
 def sigmoid(x: Tensor) -> Tensor:
     return 1 / (1 + (-x).apply("exp"))

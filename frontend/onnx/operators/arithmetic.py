@@ -3,8 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable
-from functools import reduce
+from functools import partial, reduce
 
 import numpy as np
 
@@ -31,65 +30,39 @@ from ..tensors import element_type
 rule = RuleTable()
 
 _PRIMITIVES = {
-    "Abs": "abs",
-    "Add": "add",
-    "And": "and",
     "BitwiseAnd": "and",
     "BitwiseNot": "not",
     "BitwiseOr": "or",
     "BitwiseXor": "xor",
-    "Ceil": "ceil",
-    "Cos": "cos",
-    "Div": "div",
     "Equal": "eq",
-    "Exp": "exp",
-    "Floor": "floor",
     "Less": "lt",
     "LessOrEqual": "le",
-    "Log": "log",
-    "Mul": "mul",
-    "Neg": "neg",
-    "Not": "not",
-    "Or": "or",
-    "Round": "round",
-    "Sin": "sin",
-    "Sqrt": "sqrt",
-    "Sub": "sub",
-    "Tanh": "tanh",
-    "Xor": "xor",
 }
-_FORMULAS = {
-    "Acos": transcendental.acos,
-    "Acosh": transcendental.acosh,
-    "Asin": transcendental.asin,
-    "Asinh": transcendental.asinh,
-    "Atan": transcendental.atan,
-    "Atanh": transcendental.atanh,
-    "Cosh": transcendental.cosh,
-    "Expm1": transcendental.expm1,
-    "Log1p": transcendental.log1p,
-    "Sinh": transcendental.sinh,
-    "Tan": transcendental.tan,
-}
+"""Those that have another name in ``nn``."""
 
 
-def _primitive(function: str) -> Callable[..., Tensor]:
-    return lambda x, *others: x.apply(function, *others)
+def _primitive(function: str, x: Tensor, *others: Tensor) -> Tensor:
+    return x.apply(function, *others)
 
 
-def _variadic(function: str) -> Callable[..., Tensor]:
-    return lambda *inputs: reduce(_primitive(function), inputs)
+def _variadic(function: str, *inputs: Tensor) -> Tensor:
+    return reduce(partial(_primitive, function), inputs)
 
 
 for _name, _function in _PRIMITIVES.items():
-    rule(_name)(_primitive(_function))
-for _name, _formula in _FORMULAS.items():
-    rule(_name)(_formula)
-rule("Max")(_variadic("max"))
-rule("Min")(_variadic("min"))
-rule("Sum")(rounded_once(_variadic("add")))
-
-
+    rule(_name)(partial(_primitive, _function))
+for _name in ("Add", "Sub", "Mul", "Div", "Neg", "Abs", "And", "Or", "Xor", "Not"):
+    rule(_name)(partial(_primitive, _name.lower()))
+for _name in ("Ceil", "Floor", "Round", "Sqrt", "Exp", "Log", "Sin", "Cos", "Tanh"):
+    rule(_name)(partial(_primitive, _name.lower()))
+for _formula in transcendental.ELEMENTARY:
+    rule(_formula.__name__.capitalize())(_formula)
+rule("Max")(partial(_variadic, "max"))
+rule("Min")(partial(_variadic, "min"))
+rule("Sum")(rounded_once(partial(_variadic, "add")))
+rule("Greater")(Tensor.__gt__)
+rule("GreaterOrEqual")(Tensor.__ge__)
+rule("Reciprocal")(lambda x: 1 / x)
 rule("Where")(where)
 
 
@@ -97,21 +70,6 @@ rule("Where")(where)
 @rounded_once
 def mean(*inputs: Tensor) -> Tensor:
     return reduce(Tensor.__add__, inputs) / len(inputs)
-
-
-@rule("Greater")
-def greater(a: Tensor, b: Tensor) -> Tensor:
-    return a > b
-
-
-@rule("GreaterOrEqual")
-def greater_or_equal(a: Tensor, b: Tensor) -> Tensor:
-    return a >= b
-
-
-@rule("Reciprocal")
-def reciprocal(x: Tensor) -> Tensor:
-    return 1 / x
 
 
 @rule("Erf")

@@ -28,7 +28,7 @@ rule = RuleTable()
 
 
 def conv_window(
-    x: Tensor, weight: Tensor, group: int, kernel_shape: Sequence[int] | None, **geometry: Any
+    x: Tensor, weight: Tensor, group: int, kernel_shape: Sequence[int] = (), **geometry: Any
 ) -> AutoWindow:
     require_rank(weight, "the weight", x.rank)
     require(group > 0, f"group must be positive, got {group}")
@@ -54,15 +54,9 @@ def _biased(y: Tensor, bias: Tensor | None) -> Tensor:
 
 @rule("Conv")
 def conv(
-    x: Tensor,
-    weight: Tensor,
-    bias: Tensor | None = None,
-    *,
-    group: int,
-    kernel_shape: Sequence[int] | None = None,
-    **geometry: Any,
+    x: Tensor, weight: Tensor, bias: Tensor | None = None, *, group: int, **geometry: Any
 ) -> Tensor:
-    window = conv_window(x, weight, group, kernel_shape, **geometry)
+    window = conv_window(x, weight, group, **geometry)
     padded = pad_spatially(_with_channels(x, weight.shape[1] * group), *window.padding(x.shape[2:]))
     taps = weight.transpose([*range(2, x.rank), 1, 0])
     if bias is not None:  # A sum of 16-bit floats is rounded only once it has its bias.
@@ -78,12 +72,11 @@ def conv_transpose(
     bias: Tensor | None = None,
     *,
     group: int,
-    kernel_shape: Sequence[int] | None = None,
     output_padding: Sequence[int] | None = None,
     output_shape: Sequence[int] | None = None,
     **geometry: Any,
 ) -> Tensor:
-    window = conv_window(x, weight, group, kernel_shape, **geometry)
+    window = conv_window(x, weight, group, **geometry)
     rank, spatial = x.rank - 2, x.shape[2:]
     extra = output_padding or [0] * rank
     require_per_axis(rank, output_padding=extra)

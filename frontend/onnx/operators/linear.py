@@ -15,11 +15,7 @@ from ..rules import RuleTable
 rule = RuleTable()
 
 
-@rule("MatMul")
-def matmul(a: Tensor, b: Tensor) -> Tensor:
-    return a @ b
-
-
+rule("MatMul")(Tensor.__matmul__)
 rule("Einsum")(einsum)
 
 

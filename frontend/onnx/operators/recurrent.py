@@ -40,6 +40,9 @@ _ACTIVATIONS: Mapping[str, tuple[Callable[..., Tensor], Mapping[str, float]]] = 
 }
 """Each function, and the defaults of the parameters that it takes."""
 
+_LSTM_INPUTS = 8
+"""Those of ``_recurrence``, the initial cell state and the peepholes."""
+
 
 @dataclass(frozen=True)
 class _Direction:
@@ -87,9 +90,13 @@ def _recurrence(
     cell: Cell,
     gates: int,
     usual_activations: Sequence[str],
-    inputs: tuple[Tensor, Tensor, Tensor, Tensor | None, Tensor | None],
-    initial: Sequence[Tensor | None],
-    *,
+    x: Tensor,
+    weight: Tensor,
+    recurrence: Tensor,
+    bias: Tensor | None = None,
+    lengths: Tensor | None = None,
+    initial_h: Tensor | None = None,
+    *other_states: Tensor | None,
     direction: str,
     hidden_size: int | None = None,
     layout: int = 0,
@@ -103,7 +110,7 @@ def _recurrence(
 
     A quantised layer rounds what it multiplies by its weights, with ``before_contraction``.
     """
-    x, weight, recurrence, bias, lengths = inputs
+    initial = (initial_h, *other_states)
     require_choice("direction", direction, ("forward", "reverse", "bidirectional"))
     require_rank(x, "X", 3)
     require_rank(recurrence, "R", 3)
@@ -168,34 +175,15 @@ def _run(
 
 
 @rule("RNN", since=7)
-def rnn(
-    x: Tensor,
-    weight: Tensor,
-    recurrence: Tensor,
-    bias: Tensor | None = None,
-    lengths: Tensor | None = None,
-    initial_h: Tensor | None = None,
-    **attributes: Any,
-) -> tuple[Tensor, ...]:
+def rnn(*inputs: Any, **attributes: Any) -> tuple[Tensor, ...]:
     def cell(own: _Direction, projected: Tensor, h: Tensor) -> list[Tensor]:
         return [own.activate(0, projected + own.recur(h, range(1)))]
 
-    inputs = (x, weight, recurrence, bias, lengths)
-    return _recurrence(cell, 1, ["Tanh"], inputs, [initial_h], **attributes)
+    return _recurrence(cell, 1, ["Tanh"], *inputs, **attributes)
 
 
 @rule("GRU", since=7)
-def gru(
-    x: Tensor,
-    weight: Tensor,
-    recurrence: Tensor,
-    bias: Tensor | None = None,
-    lengths: Tensor | None = None,
-    initial_h: Tensor | None = None,
-    *,
-    linear_before_reset: int,
-    **attributes: Any,
-) -> tuple[Tensor, ...]:
+def gru(*inputs: Any, linear_before_reset: int, **attributes: Any) -> tuple[Tensor, ...]:
     def cell(own: _Direction, projected: Tensor, h: Tensor) -> list[Tensor]:
         xz, xr, xh = own.gates(projected)
         hz, hr, *hh = own.gates(own.recur(h, range(3 if linear_before_reset else 2)))
@@ -203,24 +191,13 @@ def gru(
         recurred = reset * hh[0] if linear_before_reset else own.recur(reset * h, range(2, 3))
         return [(1 - update) * own.activate(1, xh + recurred) + update * h]
 
-    inputs = (x, weight, recurrence, bias, lengths)
-    return _recurrence(cell, 3, ["Sigmoid", "Tanh"], inputs, [initial_h], **attributes)
+    return _recurrence(cell, 3, ["Sigmoid", "Tanh"], *inputs, **attributes)
 
 
 @rule("LSTM", since=7)
-def lstm(
-    x: Tensor,
-    weight: Tensor,
-    recurrence: Tensor,
-    bias: Tensor | None = None,
-    lengths: Tensor | None = None,
-    initial_h: Tensor | None = None,
-    initial_c: Tensor | None = None,
-    peepholes: Tensor | None = None,
-    *,
-    input_forget: int,
-    **attributes: Any,
-) -> tuple[Tensor, ...]:
+def lstm(*given: Any, input_forget: int, **attributes: Any) -> tuple[Tensor, ...]:
+    *inputs, peepholes = given + (None,) * (_LSTM_INPUTS - len(given))
+
     def cell(own: _Direction, projected: Tensor, h: Tensor, c: Tensor) -> list[Tensor]:
         gates = own.gates(projected + own.recur(h, range(4)))
 
@@ -238,5 +215,4 @@ def lstm(
 
     if peepholes is not None:
         require_rank(peepholes, "P", 2)
-    inputs, usual = (x, weight, recurrence, bias, lengths), ["Sigmoid", "Tanh", "Tanh"]
-    return _recurrence(cell, 4, usual, inputs, [initial_h, initial_c], **attributes)
+    return _recurrence(cell, 4, ["Sigmoid", "Tanh", "Tanh"], *inputs, **attributes)

@@ -39,14 +39,10 @@ def _reduction(name: str) -> Callable[[Formula], Formula]:
     return add
 
 
-def _plain(kind: str) -> Formula:
-    return lambda x, axes: x.reduce(kind, axes)
-
-
-_reduction("ReduceSum")(_plain("add"))
-_reduction("ReduceProd")(_plain("mul"))
-_reduction("ReduceMax")(_plain("max"))
-_reduction("ReduceMin")(_plain("min"))
+_reduction("ReduceSum")(lambda x, axes: x.reduce("add", axes))
+_reduction("ReduceProd")(lambda x, axes: x.reduce("mul", axes))
+_reduction("ReduceMax")(lambda x, axes: x.reduce("max", axes))
+_reduction("ReduceMin")(lambda x, axes: x.reduce("min", axes))
 
 
 def _real(x: Tensor) -> Tensor:

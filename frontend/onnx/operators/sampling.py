@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
 from functools import reduce
 from math import prod
 from typing import Any
@@ -50,10 +49,9 @@ def deformable_conv(
     *,
     group: int,
     offset_group: int,
-    kernel_shape: Sequence[int] | None = None,
     **geometry: Any,
 ) -> Tensor:
-    window = conv_window(x, weight, group, kernel_shape, **geometry)
+    window = conv_window(x, weight, group, **geometry)
     require_rank(offset, "the offsets", x.rank)
     require(offset_group > 0, f"offset_group must be positive, got {offset_group}")
     graph, (batch, channels), rank = x.graph, x.shape[:2], x.rank - 2

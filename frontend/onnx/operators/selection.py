@@ -25,9 +25,7 @@ def top_k(x: Tensor, k: Integers, *, axis: int, largest: int = 1) -> tuple[Tenso
     return gather_elements(x, indices, axis), indices
 
 
-@rule("NonZero")
-def nonzero(x: Tensor) -> Tensor:
-    return selection.nonzero(x)
+rule("NonZero")(selection.nonzero)
 
 
 @rule("Compress")

@@ -25,14 +25,8 @@ def full(_: Any, value: Tensor | float, *__: Any, node: Context) -> Tensor:
     return filled(value, node=node)
 
 
-@rule("new_full")
-def new_full(_: Any, __: Any, value: Tensor | float, *___: Any, node: Context) -> Tensor:
-    return filled(value, node=node)
-
-
-@rule("ones", "ones_like", "new_ones")
-def ones(*_: Any, node: Context) -> Tensor:
-    return filled(1, node=node)
+rule("new_full")(lambda _, __, value, *___, node: filled(value, node=node))
+rule("ones", "ones_like", "new_ones")(lambda *_, node: filled(1, node=node))
 
 
 @rule("zeros", "zeros_like", "new_zeros", "zero", "empty.memory_format", "empty_like", "new_empty")
@@ -53,21 +47,7 @@ def _progression(start: Any, step: Any, node: Context) -> Tensor:
     return steps + tensor_of(graph, start, wide)
 
 
-@rule("arange")
-def arange(*_: Any, node: Context) -> Tensor:
-    return node.graph.iota(node.shape[0])
-
-
-@rule("arange.start")
-def arange_from(start: Any, *_: Any, node: Context) -> Tensor:
-    return _progression(start, 1, node)
-
-
-@rule("arange.start_step")
-def arange_by(start: Any, _: Any, step: Any, *__: Any, node: Context) -> Tensor:
-    return _progression(start, step, node)
-
-
-@rule("prims::iota")
-def iota(_: Any, start: Any, step: Any, *__: Any, node: Context) -> Tensor:
-    return _progression(start, step, node)
+rule("arange")(lambda *_, node: node.graph.iota(node.shape[0]))
+rule("arange.start")(lambda start, *_, node: _progression(start, 1, node))
+rule("arange.start_step")(lambda start, _, step, *__, node: _progression(start, step, node))
+rule("prims::iota")(lambda _, start, step, *__, node: _progression(start, step, node))

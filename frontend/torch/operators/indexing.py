@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any
 
 from ....core.dtypes import BOOL, I64, is_float
@@ -153,9 +154,7 @@ def scatter(
     return _reduced(land, rows, updates.broadcast_to(places.shape), how, counts_x).reshape(x.shape)
 
 
-@rule("scatter_add")
-def scatter_add(x: Tensor, dim: int, indices: Tensor, source: Tensor) -> Tensor:
-    return scatter(x, dim, indices, source, "add")
+rule("scatter_add")(partial(scatter, how="add"))
 
 
 @rule("index_reduce", "index_copy")

@@ -62,9 +62,7 @@ def sort(x: Tensor, dim: int, descending: bool, *, node: Context) -> list[Tensor
     return _shaped(node, gather_elements(x, places, axis), places)
 
 
-@rule("sort.stable")
-def stable_sort(x: Tensor, _: Any, dim: int, descending: bool, *, node: Context) -> list[Tensor]:
-    return sort(x, dim, descending, node=node)
+rule("sort.stable")(lambda x, _, dim, descending, node: sort(x, dim, descending, node=node))
 
 
 def _require_rare_ties(x: Tensor) -> None:

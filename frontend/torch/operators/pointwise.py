@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 from ....core.dtypes import F64, is_float
@@ -38,14 +39,13 @@ for _name in ("abs", "neg", "sqrt", "exp", "log", "tanh", "erf", "sin", "cos", "
     _with_prim(_name, _function(_name))
 for _name in ("floor", "ceil", "round"):
     _with_prim(_name, lambda x, name=_name: x.apply(name) if is_float(x.dtype) else x)
-for _name in ("expm1", "log1p", "tan", "sinh", "cosh"):
-    _with_prim(_name, getattr(transcendental, _name))
-for _name in ("asin", "acos", "atan", "asinh", "acosh", "atanh"):
-    _with_prim(_name, getattr(transcendental, _name))
+for _formula in transcendental.ELEMENTARY:
+    _with_prim(_formula.__name__, _formula)
 _with_prim("maximum", _function("max"))
 _with_prim("minimum", _function("min"))
 _with_prim("exp2", lambda x: x.graph.apply("pow", 2, x))
 _with_prim("digamma", digamma)
+_with_prim("reciprocal", lambda x: 1 / x)
 _with_prim("trunc", truncated)
 rule.pointwise("prims::add")(_function("add"))
 rule.pointwise("prims::sub")(_function("sub"))
@@ -136,21 +136,18 @@ def fmin(a: Tensor, b: Tensor) -> Tensor:
     return (is_nan(b) | (a < b)).select(a, b)
 
 
-def _logarithm(base: int) -> Callable[[Tensor], Tensor]:
-    def formula(x: Tensor) -> Tensor:
-        """A power of the base gives a whole number, since programs round it."""
-        y = x.astype(F64).apply("log") / math.log(base)
-        if x.dtype != F64:
-            return y
-        whole = y.apply("round")
-        is_exact = x.graph.apply("pow", base, whole).apply("eq", x) & (abs(y - whole) < 1e-9)
-        return is_exact.select(whole, y)
-
-    return formula
+def _logarithm(base: int, x: Tensor) -> Tensor:
+    """A power of the base gives a whole number, since programs round it."""
+    y = x.astype(F64).apply("log") / math.log(base)
+    if x.dtype != F64:
+        return y
+    whole = y.apply("round")
+    is_exact = x.graph.apply("pow", base, whole).apply("eq", x) & (abs(y - whole) < 1e-9)
+    return is_exact.select(whole, y)
 
 
-_with_prim("log2", _logarithm(2))
-_with_prim("log10", _logarithm(10))
+_with_prim("log2", partial(_logarithm, 2))
+_with_prim("log10", partial(_logarithm, 10))
 
 
 @rule.pointwise("sign", "prims::sign")
@@ -187,11 +184,6 @@ def add(a: Tensor, b: Operand, alpha: Operand) -> Tensor:
 @rule.pointwise("sub.Tensor", "sub.Scalar")
 def sub(a: Tensor, b: Operand, alpha: Operand) -> Tensor:
     return a - scaled(b, alpha)
-
-
-@rule.pointwise("reciprocal", "prims::reciprocal")
-def reciprocal(x: Tensor) -> Tensor:
-    return 1 / x
 
 
 @rule.pointwise("rsqrt", "prims::rsqrt")

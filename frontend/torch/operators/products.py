@@ -16,9 +16,7 @@ from .pointwise import scaled
 rule = RuleTable()
 
 
-@rule.pointwise("mm", "bmm", "mv", "dot")
-def matmul(a: Tensor, b: Tensor) -> Tensor:
-    return a @ b
+rule.pointwise("mm", "bmm", "mv", "dot")(Tensor.__matmul__)
 
 
 @rule.pointwise("addmm", "baddbmm", "addmv")

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
+from functools import partial
 from typing import Any, cast
 
 import numpy as np
@@ -35,21 +36,12 @@ def mean(x: Tensor, dims: Sequence[int] | None, *_: Any, node: Context) -> Tenso
     return _accumulated(x, node).mean(axes_of(dims, x)).reshape(node.shape)
 
 
-@rule("sum")
-def sum_of_all(x: Tensor, _: Any, *, node: Context) -> Tensor:
-    return sum_over(x, None, node=node)
+rule("sum")(lambda x, _, node: sum_over(x, None, node=node))
+rule("mean")(lambda x, _, node: mean(x, None, node=node))
 
 
-@rule("mean")
-def mean_of_all(x: Tensor, _: Any, *, node: Context) -> Tensor:
-    return mean(x, None, node=node)
-
-
-def _extreme(kind: str) -> Callable[..., Tensor]:
-    def reduce(x: Tensor, dims: Sequence[int] = (), *_: Any, node: Context) -> Tensor:
-        return x.reduce(kind, axes_of(dims, x)).reshape(node.shape)
-
-    return reduce
+def _extreme(kind: str, x: Tensor, dims: Sequence[int] = (), *_: Any, node: Context) -> Tensor:
+    return x.reduce(kind, axes_of(dims, x)).reshape(node.shape)
 
 
 def _listed_axes(dims: Sequence[int] | int | None, x: Tensor) -> list[int]:
@@ -57,26 +49,20 @@ def _listed_axes(dims: Sequence[int] | int | None, x: Tensor) -> list[int]:
     return [] if dims == () else axes_of(dims, x)
 
 
-def _truth(kind: str) -> Callable[..., Tensor]:
-    def reduce(x: Tensor, dims: Any = None, *_: Any, node: Context) -> Tensor:
-        return x.astype(BOOL).reduce(kind, _listed_axes(dims, x)).reshape(node.shape)
-
-    return reduce
+def _truth(kind: str, x: Tensor, dims: Any = None, *_: Any, node: Context) -> Tensor:
+    return x.astype(BOOL).reduce(kind, _listed_axes(dims, x)).reshape(node.shape)
 
 
-def _prim(kind: str) -> Callable[..., Tensor]:
-    def reduce(x: Tensor, dims: Sequence[int] | None, _: Any, *, node: Context) -> Tensor:
-        return _accumulated(x, node).reduce(kind, _listed_axes(dims, x))
-
-    return reduce
+def _prim(kind: str, x: Tensor, dims: Sequence[int] | None, _: Any, *, node: Context) -> Tensor:
+    return _accumulated(x, node).reduce(kind, _listed_axes(dims, x))
 
 
-rule("amax", "max")(_extreme("max"))
-rule("amin", "min")(_extreme("min"))
-rule("any", "any.dim", "any.dims", "_is_any_true")(_truth("max"))
-rule("all", "all.dim", "all.dims", "_is_all_true")(_truth("min"))
+rule("amax", "max")(partial(_extreme, "max"))
+rule("amin", "min")(partial(_extreme, "min"))
+rule("any", "any.dim", "any.dims", "_is_any_true")(partial(_truth, "max"))
+rule("all", "all.dim", "all.dims", "_is_all_true")(partial(_truth, "min"))
 for _name, _kind in {"sum": "add", "prod": "mul", "amax": "max", "amin": "min"}.items():
-    rule(f"prims::{_name}")(_prim(_kind))
+    rule(f"prims::{_name}")(partial(_prim, _kind))
 
 
 @rule.pointwise("prims::var")
@@ -88,18 +74,15 @@ def variance(x: Tensor, dims: Sequence[int] | None, correction: float | None, _:
     return (centred * centred).reduce("add", axes) / freedom.apply("max", 0)
 
 
-def _running(kind: str) -> Callable[..., Tensor]:
-    def scan(x: Tensor, dim: int, _: Any, *, node: Context) -> Tensor:
-        """As in eager, float32 runs in float64, or a long row would drift."""
-        x = _accumulated(x, node)
-        x = x.astype(F64) if node.dtype == F32 else x
-        return x.emit(ScanOp, x.shape, kind=kind, axis=axis_of(dim, x)) if x.rank else x
-
-    return scan
+def _running(kind: str, x: Tensor, dim: int, _: Any, *, node: Context) -> Tensor:
+    """As in eager, float32 runs in float64, or a long row would drift."""
+    x = _accumulated(x, node)
+    x = x.astype(F64) if node.dtype == F32 else x
+    return x.emit(ScanOp, x.shape, kind=kind, axis=axis_of(dim, x)) if x.rank else x
 
 
-rule("cumsum")(_running("add"))
-rule("cumprod")(_running("mul"))
+rule("cumsum")(partial(_running, "add"))
+rule("cumprod")(partial(_running, "mul"))
 
 
 @rule.pointwise("logcumsumexp", "_logcumsumexp")

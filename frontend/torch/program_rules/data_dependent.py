@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Any, TypeAlias
+from typing import TypeAlias
 
 from ....core.dtypes import BOOL, I64
 from ....core.index import Index, free_names, product
@@ -89,21 +89,9 @@ def _unique(x: Tensor, dim: int | None, node: Context, *, only_runs: bool) -> li
     return [values, *(node.zeros(n) if t and t.shape == (0,) else y for n, (y, t) in pairs)]
 
 
-@rule("_unique", "_unique2")
-def unique(x: Tensor, *_: Any, node: Context) -> list[Tensor | None]:
-    return _unique(x, None, node, only_runs=False)
-
-
-@rule("unique_dim")
-def unique_dim(x: Tensor, dim: int, *_: Any, node: Context) -> list[Tensor | None]:
-    return _unique(x, dim, node, only_runs=False)
-
-
-@rule("unique_consecutive")
-def unique_consecutive(
-    x: Tensor, _: bool, __: bool, dim: int | None, *, node: Context
-) -> list[Tensor | None]:
-    return _unique(x, dim, node, only_runs=True)
+rule("_unique", "_unique2")(lambda x, *_, node: _unique(x, None, node, only_runs=False))
+rule("unique_dim")(lambda x, dim, *_, node: _unique(x, dim, node, only_runs=False))
+rule("unique_consecutive")(lambda x, _, __, dim, node: _unique(x, dim, node, only_runs=True))
 
 
 @rule("bincount")

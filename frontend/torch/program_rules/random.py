@@ -19,20 +19,16 @@ rule = RuleTable()
 Number: TypeAlias = "Tensor | Index | float"
 
 
-def _uniform(node: Context) -> Tensor:
-    dtype = node.dtype if is_float(node.dtype) else F64
-    return random_bits.uniform(node.graph, node.shape, dtype, None)
-
-
 @rule("rand", "rand_like", "rand.generator")
 def rand(*_: Any, node: Context) -> Tensor:
-    return _uniform(node)
+    dtype = node.dtype if is_float(node.dtype) else F64
+    return random_bits.uniform(node.graph, node.shape, dtype, None)
 
 
 @rule("uniform", "prims::uniform")
 def uniform(_: Any, low: Number, high: Number, *__: Any, node: Context) -> Tensor:
     low, high = (tensor_of(node.graph, x, working_type(node.dtype)) for x in (low, high))
-    return low + (high - low) * _uniform(node)
+    return low + (high - low) * rand(node=node)
 
 
 @rule("randn", "randn_like", "randn.generator")
@@ -46,9 +42,7 @@ def normal(mean: Number, deviation: Number, *_: Any, node: Context) -> Tensor:
     return tensor_of(x.graph, mean, x.dtype) + tensor_of(x.graph, deviation, x.dtype) * x
 
 
-@rule("normal_functional", "prims::normal")
-def normal_like(_: Any, mean: Number, deviation: Number, *__: Any, node: Context) -> Tensor:
-    return normal(mean, deviation, node=node)
+rule("normal_functional", "prims::normal")(lambda _, *given, node: normal(*given, node=node))
 
 
 @rule("randint.low", "randint.low_generator")
@@ -58,19 +52,9 @@ def randint(low: Number, high: Number, *_: Any, node: Context) -> Tensor:
     return bits.apply("rem", (high - low).astype(U64)).astype(I64) + low
 
 
-@rule("randint", "randint.generator")
-def randint_below(high: Number, *_: Any, node: Context) -> Tensor:
-    return randint(0, high, node=node)
-
-
-@rule("randint_like")
-def randint_like_below(_: Tensor, high: Number, *__: Any, node: Context) -> Tensor:
-    return randint(0, high, node=node)
-
-
-@rule("randint_like.low_dtype")
-def randint_like(_: Tensor, low: Number, high: Number, *__: Any, node: Context) -> Tensor:
-    return randint(low, high, node=node)
+rule("randint", "randint.generator")(lambda *given, node: randint(0, *given, node=node))
+rule("randint_like")(lambda _, *given, node: randint(0, *given, node=node))
+rule("randint_like.low_dtype")(lambda _, *given, node: randint(*given, node=node))
 
 
 @rule("randperm")
@@ -84,9 +68,7 @@ def bernoulli_like(x: Tensor, p: Number, *_: Any) -> Tensor:
     return random_bits.uniform(x.graph, x.shape, dtype, None) < tensor_of(x.graph, p, dtype)
 
 
-@rule("bernoulli")
-def bernoulli(p: Tensor, *_: Any) -> Tensor:
-    return bernoulli_like(p, p)
+rule("bernoulli")(lambda p, *_: bernoulli_like(p, p))
 
 
 @rule("multinomial")
