@@ -5,24 +5,11 @@ from __future__ import annotations
 import numpy as np
 
 from ..core.dtypes import BOOL, I64, is_float
-from ..core.index import Index, maximum, product
-from ..dialects.nn import ScanOp, ScatterOp, Tensor, tracing
-from ..dialects.nn.axes import move_axis, stack
-from ..dialects.nn.helpers.indexing import argsort
+from ..core.index import maximum, product
+from ..dialects.nn import ScanOp, Tensor, tracing
+from ..dialects.nn.axes import flatten, move_axis, stack
+from ..dialects.nn.helpers.indexing import argsort, numbered, scatter_into_zeros
 from .graph import measure, source_graph
-
-
-def _placed(values: Tensor, targets: Tensor, count: Index) -> Tensor:
-    """A vector with ``values[i]`` at ``targets[i]``, unless that is -1."""
-    graph, (length,) = values.graph, values.shape
-    empty = graph.full((1, count, 1), 0, values.dtype)
-    operands = [empty, targets.reshape((1, length)), values.reshape((1, length, 1))]
-    placed = graph.emit(ScatterOp, operands, empty.shape, empty.dtype, kind="replace")
-    return placed.reshape([count])
-
-
-def _trues_so_far(mask: Tensor) -> Tensor:
-    return mask.astype(I64).emit(ScanOp, mask.shape, kind="add", axis=0)
 
 
 def true_positions(mask: Tensor) -> Tensor:
@@ -32,10 +19,9 @@ def true_positions(mask: Tensor) -> Tensor:
         return graph.constant(np.flatnonzero(data).astype(I64))
     found = source_graph(graph).measures.positions
     if mask.value not in found:
-        flat = mask.reshape([length])
-        count = measure(flat.astype(I64).reduce("add", [0]))
-        targets = graph.where(flat, _trues_so_far(flat) - 1, -1)
-        found[mask.value] = _placed(graph.iota(length), targets, count)
+        flat = flatten(mask)
+        count, targets = measure(flat.astype(I64).reduce("add", [0])), numbered(flat)
+        found[mask.value] = scatter_into_zeros(graph.iota(length), targets, count)
     return found[mask.value]
 
 
@@ -73,12 +59,14 @@ def unique(
     is_first = place.apply("eq", 0) | ((~is_equal).astype(I64).reduce("add", [1]) > 0)
     starts = true_positions(is_first)
     (count,) = starts.shape
-    firsts, inverse = order.gather(0, starts), _placed(_trues_so_far(is_first) - 1, order, length)
+    firsts = order.gather(0, starts)
+    runs = is_first.astype(I64).emit(ScanOp, [length], kind="add", axis=0) - 1
+    inverse = scatter_into_zeros(runs, order, length)
     counts = starts.pad([0], [1], length).narrow(0, 1, count) - starts
     if not is_sorted:
         by_appearance = argsort(firsts, 0, count)
         firsts, counts = firsts.gather(0, by_appearance), counts.gather(0, by_appearance)
-        inverse = _placed(graph.iota(count), by_appearance, count).gather(0, inverse)
+        inverse = scatter_into_zeros(graph.iota(count), by_appearance, count).gather(0, inverse)
     return x.gather(axis, firsts), firsts, inverse, counts
 
 

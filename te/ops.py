@@ -8,7 +8,6 @@ from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
-from xdsl.dialects.builtin import FloatAttr, f64
 
 from ..core.dtypes import BOOL, F32, I64, is_float, native
 from ..core.index import Index, ceildiv, product
@@ -16,7 +15,7 @@ from ..dialects import nn
 from ..dialects.common.syntax import require
 from ..dialects.nn import axes as moves
 from ..dialects.nn.helpers import indexing
-from ..dialects.nn.helpers.functions import widened
+from ..dialects.nn.helpers.functions import standardised, widened
 from ..dialects.nn.reductions import require_reducer
 from ..errors import InvalidModelError
 from . import functions
@@ -215,7 +214,7 @@ def stack(arrays: Sequence[nn.Tensor], axis: int = 0) -> nn.Tensor:
 @from_nn
 def take(x: nn.Tensor, indices: nn.Tensor, axis: int | None = None) -> nn.Tensor:
     require(indices.dtype.kind in "iu", "needs integer indices")
-    source = x.reshape([product(x.shape)]) if axis is None else x
+    source = moves.flatten(x) if axis is None else x
     return source.gather(_axis(axis or 0, source.rank), indices)
 
 
@@ -247,7 +246,7 @@ def _reduction(name: str, kind: str) -> Callable[..., Tensor]:
 
 def _scan(name: str, kind: str) -> Callable[..., Tensor]:
     def rule(x: nn.Tensor, axis: int | None = None) -> nn.Tensor:
-        source = _countable(x.reshape([product(x.shape)]) if axis is None else x, kind)
+        source = _countable(moves.flatten(x) if axis is None else x, kind)
         return source.emit(nn.ScanOp, source.shape, kind=kind, axis=_axis(axis or 0, source.rank))
 
     return from_nn(rule, name)
@@ -268,7 +267,7 @@ def mean(x: nn.Tensor, axis: Axes = None, keepdims: bool = False) -> nn.Tensor:
 @from_nn
 def argsort(x: nn.Tensor, axis: int = -1, descending: bool = False) -> nn.Tensor:
     axis = _axis(axis, x.rank)
-    return indexing.argsort(x, axis, x.shape[axis], "descending" if descending else "ascending")
+    return indexing.argsort(x, axis, x.shape[axis], descending)
 
 
 @from_nn
@@ -314,9 +313,7 @@ def softmax(x: nn.Tensor, axis: int = -1) -> nn.Tensor:
 @from_nn
 def layer_norm(x: nn.Tensor, axis: Axes = -1, epsilon: float = 1e-5) -> nn.Tensor:
     """With no scale or shift."""
-    return x.emit(
-        nn.LayerNormOp, x.shape, axes=_axes(axis, x.rank), epsilon=FloatAttr(epsilon, f64)
-    )
+    return standardised(x, _axes(axis, x.rank), epsilon)
 
 
 @from_nn

@@ -3,11 +3,16 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from itertools import accumulate
 
-from ...core.index import Index
+from ...core.index import Index, product
 from ...core.shapes import Shape
 from .builder import Graph, Tensor
 from .movement import replace_extent
+
+
+def flatten(x: Tensor) -> Tensor:
+    return x.reshape([product(x.shape)])
 
 
 def insert_axis(x: Tensor, axis: int) -> Tensor:
@@ -44,6 +49,11 @@ def positions(graph: Graph, shape: Shape, axis: int) -> Tensor:
 def take(x: Tensor, axis: int, index: Index) -> Tensor:
     """``x[..., index, ...]``, without the axis."""
     return x.narrow(axis, index, 1).reshape((*x.shape[:axis], *x.shape[axis + 1 :]))
+
+
+def split(x: Tensor, axis: int, sizes: Sequence[Index]) -> list[Tensor]:
+    starts = accumulate(sizes, initial=0)
+    return [x.narrow(axis, start, size) for start, size in zip(starts, sizes, strict=False)]
 
 
 def stack(parts: Sequence[Tensor], axis: int) -> Tensor:

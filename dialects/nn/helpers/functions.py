@@ -2,15 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import wraps
 from typing import Any, ParamSpec
 
 import ml_dtypes
 import numpy as np
+from xdsl.dialects.builtin import FloatAttr, f64
 
 from ....core.dtypes import F32, F64, DType, is_float, working_type
 from ..builder import Operand, Tensor, small_constant
+from ..composites import GeluOp, LayerNormOp
 
 P = ParamSpec("P")
 
@@ -34,11 +36,37 @@ def rounded_once(formula: Callable[P, Tensor]) -> Callable[P, Tensor]:
 def saturating_cast(x: Tensor, dtype: DType) -> Tensor:
     """To a float, where whatever is beyond the largest number becomes that number."""
     wide, largest = x.astype(F64 if x.dtype == F64 else F32), float(ml_dtypes.finfo(dtype).max)
-    return wide.apply("max", -largest).apply("min", largest).astype(dtype)
+    return clamp(wide, -largest, largest).astype(dtype)
 
 
 def where(condition: Tensor, a: Operand, b: Operand) -> Tensor:
     return condition.graph.where(condition, a, b)
+
+
+def clamp(x: Tensor, low: Operand | None, high: Operand | None = None) -> Tensor:
+    x = x if low is None else x.apply("max", low)
+    return x if high is None else x.apply("min", high)
+
+
+def scaled(x: Any, factor: Any) -> Any:
+    return x if factor == 1 else x * factor
+
+
+def biased(x: Tensor, bias: Tensor | None) -> Tensor:
+    return x if bias is None else x + bias.astype(x.dtype)
+
+
+def relu(x: Tensor) -> Tensor:
+    return x.apply("max", 0)
+
+
+def gelu(x: Tensor, approximate: str = "none") -> Tensor:
+    return x.emit(GeluOp, x.shape, approximate=approximate)
+
+
+def standardised(x: Tensor, axes: Sequence[int], epsilon: float) -> Tensor:
+    """A layer norm with no scale or shift."""
+    return x.emit(LayerNormOp, x.shape, axes=axes, epsilon=FloatAttr(epsilon, f64))
 
 
 def is_nan(x: Tensor) -> Tensor:

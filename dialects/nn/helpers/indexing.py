@@ -9,10 +9,10 @@ import numpy as np
 from ....core.dtypes import BOOL, I64, is_float
 from ....core.index import Index, product
 from ...common.syntax import require
-from ..axes import move_axis, positions
+from ..axes import flatten, move_axis, positions
 from ..builder import Tensor
 from ..movement import replace_extent
-from ..sequential import ArgsortOp, ScatterOp, overwritten
+from ..sequential import ArgsortOp, ScanOp, ScatterOp, overwritten
 from .functions import floor_mod, is_nan, where, widened
 
 
@@ -34,8 +34,9 @@ def gather_elements(x: Tensor, indices: Tensor, axis: int) -> Tensor:
     )
 
 
-def argsort(x: Tensor, axis: int, count: Index, order: str = "ascending") -> Tensor:
+def argsort(x: Tensor, axis: int, count: Index, descending: bool = False) -> Tensor:
     shape = replace_extent(x.shape, axis, count)
+    order = "descending" if descending else "ascending"
     return x.graph.emit(ArgsortOp, [x], shape, I64, axis=axis, order=order)
 
 
@@ -79,6 +80,26 @@ def scatter_rows(x: Tensor, targets: Tensor, updates: Tensor, kind: str) -> Tens
     counts = scatter("add", *ones).astype(result.dtype)
     result = result if is_float(x.dtype) else result - floor_mod(result, counts)
     return (result / counts).astype(x.dtype)
+
+
+def scatter_into_zeros(
+    rows: Tensor, targets: Tensor, count: Index, kind: str = "replace"
+) -> Tensor:
+    """``result[targets[i, j], :] = rows[i, j, :]``, where the result has ``count`` rows."""
+    length, rest = product(targets.shape), rows.shape[targets.rank :]
+    zeros = rows.graph.full((1, count, product(rest)), 0, rows.dtype)
+    targets, rows = targets.reshape((1, length)), rows.reshape((1, length, product(rest)))
+    return scatter_rows(zeros, targets, rows, kind).reshape((count, *rest))
+
+
+def bincount(targets: Tensor, count: Index) -> Tensor:
+    return scatter_into_zeros(targets.graph.full(targets.shape, 1, I64), targets, count, "add")
+
+
+def numbered(mask: Tensor) -> Tensor:
+    """For each element in row-major order, how many before it are true, or -1 if it is false."""
+    flat = flatten(mask)
+    return flat.select(flat.astype(I64).emit(ScanOp, flat.shape, kind="add", axis=0) - 1, -1)
 
 
 def scatter_elements(

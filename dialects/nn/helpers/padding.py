@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from ....core.index import Index, is_nonnegative, maximum
 from ...common.syntax import require
 from ..builder import Graph, Tensor, valid_shape
+from .functions import clamp
 
 
 def _cropped(amount: Index) -> Index:
@@ -39,7 +40,7 @@ def source_indices(graph: Graph, extent: Index, before: Index, after: Index, mod
         graph.assume(amount)
     offsets = graph.iota(before + extent + after) - before
     if mode == "edge":
-        return offsets.apply("max", 0).apply("min", extent - 1)
+        return clamp(offsets, 0, extent - 1)
     if mode == "wrap":
         return offsets.apply("rem", extent)  # A negative index counts from the end.
     folded = abs(offsets).apply("rem", 2 * (extent - 1))

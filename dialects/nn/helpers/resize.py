@@ -13,7 +13,7 @@ from ....core.index import Index
 from ...common.syntax import require
 from ..axes import along, repeat
 from ..builder import Graph, Tensor
-from .functions import where
+from .functions import clamp, where
 
 TRANSFORMS = (
     "half_pixel",
@@ -95,7 +95,7 @@ class Resizer:
             x = where(beyond, self.extrapolation_value, x)
         if x.dtype != dtype and not is_float(dtype):
             limits = np.iinfo(dtype)
-            x = x.apply("round").apply("max", limits.min).apply("min", limits.max)
+            x = clamp(x.apply("round"), limits.min, limits.max)
         return x.astype(dtype)
 
     def _nearest(self, x: Tensor, axis: ResizedAxis, sources: Tensor) -> Tensor:
@@ -153,4 +153,4 @@ def cubic_weight(distance: Tensor, a: float) -> Tensor:
 
 
 def _sample(x: Tensor, axis: ResizedAxis, places: Tensor) -> Tensor:
-    return x.gather(axis.number, places.astype(I64).apply("max", 0).apply("min", axis.old - 1))
+    return x.gather(axis.number, clamp(places.astype(I64), 0, axis.old - 1))

@@ -12,7 +12,7 @@ from ....core.dtypes import I64
 from ....core.index import Index
 from ..axes import insert_axis, positions, take
 from ..builder import Tensor
-from .functions import is_nan, where, widened
+from .functions import clamp, is_nan, where, widened
 from .resize import cubic_weight
 from .windows import channels_first, channels_last
 
@@ -54,7 +54,7 @@ class Sampler:
             if self.padding_mode == "reflection":
                 place = _reflected(place, extent, self.align_corners)
             inside.append((place >= 0) & (place < extent))
-            indices.append(place.astype(I64).apply("max", 0).apply("min", extent - 1))
+            indices.append(clamp(place.astype(I64), 0, extent - 1))
         pixels = self.images.gather(0, self.image_indices, *indices)
         if self.padding_mode != "zeros":
             return pixels

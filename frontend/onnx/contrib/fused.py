@@ -6,18 +6,14 @@ from functools import partial
 
 from ....dialects.nn import Tensor
 from ....dialects.nn.axes import move_axis
-from ....dialects.nn.helpers.functions import rounded_once, widened
+from ....dialects.nn.helpers.functions import biased, gelu, rounded_once, scaled, widened
 from ..operands import axis_of
-from ..operators.activations import gelu, swish
+from ..operators.activations import swish
 from ..operators.normalization import layer_norm, rms_norm
 from ..rules import Node, RuleTable
 from ..tensors import TYPE_CODES
 
 rule = RuleTable(domain="com.microsoft", checks_types=True)
-
-
-def biased(x: Tensor, bias: Tensor | None) -> Tensor:
-    return x if bias is None else x + bias.astype(x.dtype)
 
 
 @rule("Gelu", "BiasGelu")
@@ -51,8 +47,7 @@ def fused_matmul(
         x = move_axis(x, 0, x.rank - 2) if rows_lead and x.rank > 2 else x
         return move_axis(x, x.rank - 1, x.rank - 2) if swaps and x.rank > 1 else x
 
-    product = arranged(a, transA, transBatchA) @ arranged(b, transB, transBatchB)
-    return product if alpha == 1 else product * alpha
+    return scaled(arranged(a, transA, transBatchA) @ arranged(b, transB, transBatchB), alpha)
 
 
 @rule("SkipLayerNormalization")

@@ -15,14 +15,13 @@ from ....dialects.common.syntax import require
 from ....dialects.nn import Tensor
 from ....dialects.nn.axes import repeat
 from ....dialects.nn.helpers import transcendental, windows
-from ....dialects.nn.helpers.functions import widened
+from ....dialects.nn.helpers.functions import biased, widened
 from ....errors import UnsupportedError
 from ..operands import require_choice, require_rank
 from ..operators import activations, pooling, shapes
 from ..operators.quantization import dequantize, dynamic_quantize, matmul_integer, quantize
 from ..operators.recurrent import lstm
 from ..rules import Node, RuleTable
-from .fused import biased
 
 rule = RuleTable(domain="com.microsoft", checks_types=True)
 rule("QuantizeLinear")(quantize)

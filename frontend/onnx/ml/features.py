@@ -11,7 +11,7 @@ from ....core.index import minimum, product
 from ....dialects.common.arrays import Array
 from ....dialects.common.syntax import require
 from ....dialects.nn import Tensor
-from ....dialects.nn.axes import along, insert_axis, pad_axis
+from ....dialects.nn.axes import along, flatten, insert_axis, pad_axis
 from ....dialects.nn.helpers.functions import is_nan, where
 from ..operands import require_choice, require_rank
 from ..rules import RuleTable
@@ -77,7 +77,7 @@ def imputer(
 def extract_features(x: Tensor, indices: Tensor) -> Tensor:
     require_rank(x, "the input", 1, or_more=True)
     rows = insert_axis(x, 0) if x.rank == 1 else x
-    return rows.gather(rows.rank - 1, indices.reshape([product(indices.shape)]))
+    return rows.gather(rows.rank - 1, flatten(indices))
 
 
 def as_rows(x: Tensor) -> Tensor:

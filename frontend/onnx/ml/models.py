@@ -16,7 +16,7 @@ from ....dialects import nn
 from ....dialects.common.syntax import require
 from ....dialects.nn import Tensor, tracing
 from ....dialects.nn.axes import insert_axis, take
-from ....dialects.nn.helpers.functions import where
+from ....dialects.nn.helpers.functions import clamp, where
 from ....dialects.nn.helpers.transcendental import sigmoid
 from ....errors import UnsupportedError
 from ..operands import require_choice
@@ -217,7 +217,7 @@ def _coupled(pairwise: Tensor, pairs: np.ndarray, count: int) -> Tensor:
         graph.constant(np.tri(count, dtype=BOOL).T),
         graph.constant(np.eye(count, dtype=F32)),
     )
-    beats = pairwise.apply("max", 1e-7).apply("min", 1 - 1e-7).gather(1, graph.constant(numbers))
+    beats = clamp(pairwise, 1e-7, 1 - 1e-7).gather(1, graph.constant(numbers))
     beats = where(upper, beats, 1 - beats) * (1 - unit)
     loses = beats.transpose([0, 2, 1])
     diagonal = (loses * loses).reduce("add", [2], keepdims=True)

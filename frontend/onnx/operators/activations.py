@@ -6,19 +6,18 @@ from ....core.index import product
 from ....dialects import nn
 from ....dialects.nn import Tensor
 from ....dialects.nn.axes import positions
-from ....dialects.nn.helpers.functions import rounded_once, where
+from ....dialects.nn.helpers.functions import clamp, gelu, relu, rounded_once, where
 from ....dialects.nn.helpers.transcendental import expm1, log_softmax, sigmoid, softplus
 from ..operands import axis_of
 from ..rules import Node, RuleTable
-from .arithmetic import clip
 from .reductions import arg_max
 
 rule = RuleTable()
 
-
-@rule("Relu")
-def relu(x: Tensor) -> Tensor:
-    return x.apply("max", 0)
+rule("Relu")(relu)
+rule("Gelu")(gelu)
+rule("Sigmoid")(sigmoid)
+rule("Softplus")(softplus)
 
 
 @rule("LeakyRelu")
@@ -56,13 +55,10 @@ def celu(x: Tensor, *, alpha: float) -> Tensor:
     return where(x < 0, alpha * expm1(x / alpha), x)
 
 
-rule("Sigmoid")(sigmoid)
-
-
 @rule("HardSigmoid")
 @rounded_once
 def hard_sigmoid(x: Tensor, *, alpha: float, beta: float) -> Tensor:
-    return clip(alpha * x + beta, 0, 1)
+    return clamp(alpha * x + beta, 0, 1)
 
 
 @rule("HardSwish")
@@ -77,9 +73,6 @@ def swish(x: Tensor, *, alpha: float) -> Tensor:
     return x * sigmoid(alpha * x)
 
 
-rule("Softplus")(softplus)
-
-
 @rule("Softsign")
 @rounded_once
 def softsign(x: Tensor) -> Tensor:
@@ -90,11 +83,6 @@ def softsign(x: Tensor) -> Tensor:
 @rounded_once
 def mish(x: Tensor) -> Tensor:
     return x * softplus(x).apply("tanh")
-
-
-@rule("Gelu")
-def gelu(x: Tensor, *, approximate: str) -> Tensor:
-    return x.emit(nn.GeluOp, x.shape, approximate=approximate)
 
 
 def _rows(x: Tensor, axis: int, node: Node) -> tuple[Tensor, int]:

@@ -13,6 +13,7 @@ from ....dialects.nn import BitcastOp, Tensor
 from ....dialects.nn.builder import small_constant
 from ....dialects.nn.helpers import transcendental
 from ....dialects.nn.helpers.functions import (
+    clamp,
     floor_mod,
     integer_power,
     is_nan,
@@ -117,10 +118,7 @@ def bit_shift(x: Tensor, amount: Tensor, *, direction: str) -> Tensor:
 
 @rule("Clip")
 def clip(x: Tensor, min: Tensor | float | None = None, max: Tensor | float | None = None) -> Tensor:
-    for function, bound in (("max", min), ("min", max)):
-        if bound is not None:
-            x = x.apply(function, scalar(bound, "a bound") if isinstance(bound, Tensor) else bound)
-    return x
+    return clamp(x, *(scalar(n, "a bound") if isinstance(n, Tensor) else n for n in (min, max)))
 
 
 def converted(x: Tensor, dtype: DType, saturate: int) -> Tensor:

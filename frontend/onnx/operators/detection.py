@@ -6,10 +6,10 @@ import math
 from collections.abc import Sequence
 
 from ....core.dtypes import BOOL, I64
-from ....core.index import maximum, product
+from ....core.index import maximum
 from ....dialects.common.syntax import require
 from ....dialects.nn import Tensor, tracing
-from ....dialects.nn.axes import along, insert_axis, positions, stack, take
+from ....dialects.nn.axes import along, flatten, insert_axis, positions, stack, take
 from ....dialects.nn.helpers.functions import rounded_once
 from ....dialects.nn.helpers.indexing import argsort
 from ...graph import measure
@@ -41,7 +41,7 @@ def non_max_suppression(
     passing = passes.astype(I64).reduce("add", [2])
     if score_threshold is not None:
         count = measure(passing.reduce("max", [0, 1]).apply("max", 0))
-    order = argsort(graph.where(passes, scores, -math.inf), 2, count, "descending")
+    order = argsort(graph.where(passes, scores, -math.inf), 2, count, descending=True)
     candidates = boxes.gather(0, positions(graph, order.shape, 0), order)
     kept = _greedy(
         _edges(candidates, is_centred=bool(center_point_box)),
@@ -51,7 +51,7 @@ def non_max_suppression(
     )
     offsets = true_positions(kept)
     row, per_batch = offsets / maximum(count, 1), maximum(classes, 1)
-    chosen = order.reshape([product(order.shape)]).gather(0, offsets)
+    chosen = flatten(order).gather(0, offsets)
     return stack([row / per_batch, row.apply("rem", per_batch), chosen], 1)
 
 

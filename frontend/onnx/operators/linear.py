@@ -7,7 +7,7 @@ from ....dialects.nn import Tensor
 from ....dialects.nn.axes import move_axis
 from ....dialects.nn.helpers.determinant import determinant
 from ....dialects.nn.helpers.einsum import einsum
-from ....dialects.nn.helpers.functions import rounded_once, widened
+from ....dialects.nn.helpers.functions import rounded_once, scaled, widened
 from ..bodies import steps_to_unroll
 from ..operands import require_rank
 from ..rules import RuleTable
@@ -34,14 +34,10 @@ def gemm(
     a = move_axis(a, a.rank - 1, a.rank - 2) if transA and a.rank > 1 else a
     product = widened(a) @ widened(b.transpose([1, 0]) if transB else b)
     dtype = product.dtype if is_float(a.dtype) or alpha == beta == 1 else F64
-    result = _scaled(product.astype(dtype), alpha)
+    result = scaled(product.astype(dtype), alpha)
     if c is not None and beta != 0:  # As in BLAS, a beta of 0 hides even a NaN.
-        result = result + _scaled(c.astype(dtype), beta).broadcast_to(result.shape)
+        result = result + scaled(c.astype(dtype), beta).broadcast_to(result.shape)
     return result.astype(a.dtype)
-
-
-def _scaled(x: Tensor, factor: float) -> Tensor:
-    return x if factor == 1 else x * factor
 
 
 @rule("Det")

@@ -4,14 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from xdsl.dialects.builtin import FloatAttr, f64
-
 from ....core.index import Index, is_nonnegative, maximum, product
-from ....dialects import nn
 from ....dialects.common.syntax import require
 from ....dialects.nn import Tensor
 from ....dialects.nn.axes import along, pad_axis
-from ....dialects.nn.helpers.functions import rounded_once, where, widened
+from ....dialects.nn.helpers.functions import rounded_once, standardised, where, widened
 from ....errors import UnsupportedError
 from ...statistics import mark_statistic
 from ..graph import model_graph
@@ -20,10 +17,6 @@ from ..rules import Node, RuleTable
 from ..tensors import element_type
 
 rule = RuleTable()
-
-
-def _standardised(x: Tensor, axes: Sequence[int], epsilon: float) -> Tensor:
-    return x.emit(nn.LayerNormOp, x.shape, axes=axes, epsilon=FloatAttr(epsilon, f64))
 
 
 def _per_channel(vector: Tensor, x: Tensor) -> Tensor:
@@ -49,7 +42,7 @@ def layer_norm(
 ) -> tuple[Tensor, ...]:
     axes = range(axis_of(axis, x.rank), x.rank)
     wide = widened(x)
-    y = _standardised(wide, axes, epsilon) * widened(scale).broadcast_to(x.shape)
+    y = standardised(wide, axes, epsilon) * widened(scale).broadcast_to(x.shape)
     y = y if shift is None else y + widened(shift).broadcast_to(x.shape)
     if node.outputs == 1:
         return (y.astype(x.dtype),)
@@ -70,7 +63,7 @@ def rms_norm(x: Tensor, scale: Tensor, *, axis: int, epsilon: float) -> Tensor:
 @rounded_once
 def instance_norm(x: Tensor, scale: Tensor, shift: Tensor, *, epsilon: float) -> Tensor:
     require_rank(x, "the input", 3, or_more=True)
-    y = _standardised(x, range(2, x.rank), epsilon)
+    y = standardised(x, range(2, x.rank), epsilon)
     return y * _per_channel(scale, y) + _per_channel(shift, y)
 
 
@@ -82,7 +75,7 @@ def group_norm(
     require_rank(x, "the input", 2, or_more=True)
     require(num_groups > 0, f"num_groups must be positive, got {num_groups}")
     groups = x.reshape((x.shape[0], num_groups, x.shape[1] // num_groups, *x.shape[2:]))
-    y = _standardised(groups, range(2, groups.rank), epsilon).reshape(x.shape)
+    y = standardised(groups, range(2, groups.rank), epsilon).reshape(x.shape)
     return y * _per_channel(scale, y) + _per_channel(shift, y)
 
 
@@ -116,7 +109,7 @@ def batch_norm(
     training, running = model_graph(x.graph).training, [mean, variance]
     if training_mode if training is None else training:
         others = [axis for axis in range(wide.rank) if axis != 1]
-        y = _standardised(wide, others, epsilon)
+        y = standardised(wide, others, epsilon)
         y = y * _per_channel(scale, y) + _per_channel(shift, y)
         count = product(wide.shape[axis] for axis in others)
         centre, spread = (v.reshape([wide.shape[1]]) for v in _moments(wide, others))

@@ -11,11 +11,11 @@ from ....core.index import ceildiv, product
 from ....dialects.common.syntax import require
 from ....dialects.nn import Tensor
 from ....dialects.nn.axes import along, repeat
-from ....dialects.nn.helpers.functions import where
+from ....dialects.nn.helpers.functions import clamp, where
 from ..operands import axis_of
 from ..rules import RuleTable
 from ..tensors import element_type
-from .arithmetic import clip, converted
+from .arithmetic import converted
 from .convolution import conv
 
 rule = RuleTable()
@@ -41,7 +41,7 @@ def _saturated(x: Tensor, zero_point: Tensor | None, dtype: DType, saturate: int
     require(is_integer(dtype), f"it cannot quantise to {dtype}")
     levels = x.astype(F32).apply("round")
     levels = levels if zero_point is None else levels + zero_point.astype(F32)
-    return clip(levels, np.iinfo(dtype).min, np.iinfo(dtype).max).astype(dtype)
+    return clamp(levels, np.iinfo(dtype).min, np.iinfo(dtype).max).astype(dtype)
 
 
 def _centred(x: Tensor, zero_point: Tensor | None) -> Tensor:

@@ -11,11 +11,10 @@ from ....core.dtypes import I64, working_type
 from ....dialects.common.syntax import require
 from ....dialects.nn import Tensor, tracing
 from ....dialects.nn.axes import insert_axis, move_axis, positions, stack, take
-from ....dialects.nn.helpers.functions import where
+from ....dialects.nn.helpers.functions import clamp, where
 from ..operands import fixed, require_choice, require_rank
 from ..rules import RuleTable
 from . import activations as functions
-from .arithmetic import clip
 from .slicing import pieces
 
 rule = RuleTable()
@@ -67,9 +66,8 @@ class _Direction:
         return self.before_contraction(hidden) @ weight + self.recurrence_bias.narrow(0, *columns)
 
     def activate(self, which: int, x: Tensor) -> Tensor:
-        return self.activations[which](
-            x if self.bound is None else clip(x, -self.bound, self.bound)
-        )
+        bounded = x if self.bound is None else clamp(x, -self.bound, self.bound)
+        return self.activations[which](bounded)
 
 
 Cell = Callable[..., Sequence[Tensor]]

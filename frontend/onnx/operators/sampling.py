@@ -11,7 +11,7 @@ from ....dialects.common.scalar import identity
 from ....dialects.common.syntax import require
 from ....dialects.nn import Tensor
 from ....dialects.nn.axes import along, insert_axis, positions, take
-from ....dialects.nn.helpers.functions import rounded_once, where
+from ....dialects.nn.helpers.functions import clamp, rounded_once, where
 from ....dialects.nn.helpers.sampling import Sampler, grid_sample
 from ....dialects.nn.helpers.windows import channels_first, channels_last
 from ...graph import measure
@@ -115,7 +115,7 @@ def roi_align(
         place = start + (cell + (sample + 0.5) / ratio.apply("max", 1)) * step
         inside.append((place >= -1) & (place <= extent))
         wanted.append(sample < ratio)
-        places.append(place.apply("max", 0).apply("min", extent - 1))
+        places.append(clamp(place, 0, extent - 1))
     sampler = Sampler(channels_last(x), along(batch_indices, 0, shape), "border")
     # ONNX takes the maximum over the weighted corners, not over the interpolated samples.
     kind = "add" if mode == "avg" else "max"

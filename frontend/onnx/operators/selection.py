@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
-from ....core.index import is_nonnegative, product
+from ....core.index import is_nonnegative
 from ....dialects.common.syntax import require
 from ....dialects.nn import Tensor
+from ....dialects.nn.axes import flatten
 from ....dialects.nn.helpers.indexing import argsort, gather_elements
 from ... import selection
 from ..operands import Integers, axis_of, require_rank
@@ -21,7 +22,7 @@ def top_k(x: Tensor, k: Integers, *, axis: int, largest: int = 1) -> tuple[Tenso
     count, extent = size(x.graph, k, "k"), x.shape[axis]
     require(not is_nonnegative(count - extent - 1), f"k is {count}, but the axis has {extent}")
     x.graph.assume(extent - count)
-    indices = argsort(x, axis, count, "descending" if largest else "ascending")
+    indices = argsort(x, axis, count, descending=bool(largest))
     return gather_elements(x, indices, axis), indices
 
 
@@ -36,7 +37,7 @@ def compress(x: Tensor, condition: Tensor, *, axis: int | None = None) -> Tensor
 
 
 def _flat_or_along(x: Tensor, axis: int | None) -> tuple[Tensor, int]:
-    return (x.reshape([product(x.shape)]), 0) if axis is None else (x, axis_of(axis, x.rank))
+    return (flatten(x), 0) if axis is None else (x, axis_of(axis, x.rank))
 
 
 @rule("Unique")

@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from itertools import accumulate
 
 from ....core.index import Index, ceildiv, is_nonnegative, maximum, minimum
 from ....core.shapes import format_shape
 from ....dialects.common.syntax import require
 from ....dialects.nn import Graph, Tensor
-from ....dialects.nn.axes import stride
+from ....dialects.nn.axes import split, stride
 from ....dialects.nn.builder import small_constant, valid_shape
+from ....dialects.nn.helpers.functions import clamp
 from ....dialects.nn.helpers.padding import extend, pad_or_crop
 from ...measures import Key
 from ..graph import model_graph
@@ -75,8 +75,7 @@ def _cut_by_data(
     graph, extent, is_backward = x.graph, x.shape[axis], int(step < 0)
 
     def position(bound: Tensor, low: int) -> Tensor:
-        from_start = graph.where(bound < 0, bound + extent, bound)
-        return from_start.apply("max", low).apply("min", extent - is_backward)
+        return clamp(graph.where(bound < 0, bound + extent, bound), low, extent - is_backward)
 
     start, end = position(first, 0), position(last, -is_backward)
     distance = (start - end if is_backward else end - start).apply("max", 0)
@@ -97,7 +96,7 @@ def _window(x: Tensor, axis: int, first: Tensor, width: int) -> Tensor:
     graph, latest = model_graph(x.graph), x.shape[axis] - width
     graph.assume(latest)
     start = graph.where(first < -width, first + x.shape[axis], first)
-    inside = start.apply("max", 0).apply("min", latest)
+    inside = clamp(start, 0, latest)
     graph.checks.append(inside.apply("eq", start))
     return x.gather(axis, inside + graph.iota(width))
 
@@ -144,12 +143,11 @@ def pieces(x: Tensor, axis: int, sizes: Sequence[Index]) -> list[Tensor]:
     valid_shape(x.graph, sizes)
     adds_up = x.graph.unify(sum(sizes), x.shape[axis]) is not None
     require(adds_up, f"cannot split an axis of {x.shape[axis]} into {format_shape(sizes)}")
-    starts = accumulate(sizes, initial=0)
-    return [x.narrow(axis, start, size) for start, size in zip(starts, sizes, strict=False)]
+    return split(x, axis, sizes)
 
 
 @rule("Split")
-def split(
+def split_(
     x: Tensor,
     split: Integers | None = None,
     *,

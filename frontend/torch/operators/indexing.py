@@ -11,15 +11,17 @@ from ....core.index import Index, product
 from ....dialects.common.scalar import identity
 from ....dialects.common.syntax import require
 from ....dialects.nn import ScanOp, Tensor
-from ....dialects.nn.axes import insert_axis, move_axis, pad_axis, take
+from ....dialects.nn.axes import flatten, insert_axis, move_axis, pad_axis, take
 from ....dialects.nn.helpers.functions import widened
 from ....dialects.nn.helpers.indexing import (
+    bincount,
     checked,
     from_start_only,
     gather_elements,
+    numbered,
     scatter_elements,
+    scatter_into_zeros,
     scatter_nd,
-    scatter_rows,
 )
 from ....dialects.nn.helpers.padding import placed
 from ....errors import UnsupportedError
@@ -39,15 +41,13 @@ def embedding(table: Tensor, indices: Tensor, *_: Any) -> Tensor:
 def embedding_backward(
     g: Tensor, indices: Tensor, rows: Index, padding_idx: Index, scale_by_frequency: bool
 ) -> Tensor:
-    count, width, graph = product(indices.shape), g.shape[-1], g.graph
-    targets = indices.astype(I64).reshape((1, count))
+    targets = flatten(indices.astype(I64))
     targets = targets.apply("eq", padding_idx).select(-1, targets)
-    g = widened(g).reshape((1, count, width))
-    total = scatter_rows(graph.full((1, rows, width), 0, g.dtype), targets, g, "add")
-    if scale_by_frequency:
-        none, ones = graph.full((1, rows, 1), 0, I64), graph.full((1, count, 1), 1, I64)
-        total = total / scatter_rows(none, targets, ones, "add").apply("max", 1).astype(g.dtype)
-    return total.reshape((rows, width))
+    g = widened(g).reshape((*targets.shape, g.shape[-1]))
+    total = scatter_into_zeros(g, targets, rows, "add")
+    if not scale_by_frequency:
+        return total
+    return total / insert_axis(bincount(targets, rows), 1).apply("max", 1).astype(g.dtype)
 
 
 def _ranked(x: Tensor) -> Tensor:
@@ -110,7 +110,7 @@ def index_put(
 
 @rule("put")
 def put(x: Tensor, indices: Tensor, values: Tensor, accumulate: bool) -> Tensor:
-    flat, places, updates = (y.reshape([product(y.shape)]) for y in (x, indices, values))
+    flat, places, updates = map(flatten, (x, indices, values))
     return index_put(flat, [places], updates, accumulate).reshape(x.shape)
 
 
@@ -184,17 +184,15 @@ def index_add(x: Tensor, dim: int, indices: Tensor, source: Tensor, alpha: Any) 
     return index_reduce(x, dim, indices, source, "add")
 
 
-def _numbered(mask: Tensor) -> Tensor:
-    """For each element in row-major order, how many before it are true, or -1 if it is false."""
-    flat = mask.reshape([product(mask.shape)])
-    return flat.select(flat.astype(I64).emit(ScanOp, flat.shape, kind="add", axis=0) - 1, -1)
-
-
 @rule("repeat_interleave.Tensor")
 def repeat_positions(counts: Tensor, total: Index | None) -> Tensor:
-    """Each position as often as its count. Counts that do not add up to ``total`` fail the call."""
     if total is None or total == 0:
         raise UnsupportedError("its size depends on data")
+    return repeated(counts, total)
+
+
+def repeated(counts: Tensor, total: Index) -> Tensor:
+    """Each position as often as its count. Counts that do not add up to ``total`` fail the call."""
     counts = counts.astype(I64)
     ends = counts.emit(ScanOp, counts.shape, kind="add", axis=0)
     is_valid = counts.reduce("add", [0]).apply("eq", total) & (counts.reduce("min", [0]) >= 0)
@@ -203,24 +201,21 @@ def repeat_positions(counts: Tensor, total: Index | None) -> Tensor:
 
 def _how_many_reached(marks: Tensor, count: Index) -> Tensor:
     """For each of ``count`` positions, the number of marks that are not beyond it."""
-    none, ones = (marks.graph.full((1, n, 1), v, I64) for n, v in ((count, 0), (*marks.shape, 1)))
-    steps = scatter_rows(none, insert_axis(marks, 0), ones, "add").reshape([count])
-    return steps.emit(ScanOp, [count], kind="add", axis=0)
+    return bincount(marks, count).emit(ScanOp, [count], kind="add", axis=0)
 
 
 @rule("masked_scatter")
 def masked_scatter(x: Tensor, mask: Tensor, source: Tensor, *, node: Context) -> Tensor:
-    mask, flat = mask.broadcast_to(node.shape), source.reshape([product(source.shape)])
+    mask, flat = mask.broadcast_to(node.shape), flatten(source)
     # The false elements read one that is put in front, since the source may be empty.
-    picked = pad_axis(flat, 0, 1, 0).gather(0, _numbered(mask) + 1)
+    picked = pad_axis(flat, 0, 1, 0).gather(0, numbered(mask) + 1)
     return mask.select(picked.reshape(node.shape), x)
 
 
 @rule("masked_scatter_backward")
 def masked_scatter_backward(g: Tensor, mask: Tensor, sizes: Sequence[Index]) -> Tensor:
-    count, zeros = product(g.shape), g.graph.full((1, product(sizes), 1), 0, g.dtype)
-    targets = _numbered(mask.broadcast_to(g.shape)).reshape((1, count))
-    return scatter_rows(zeros, targets, g.reshape((1, count, 1)), "replace").reshape(sizes)
+    targets = numbered(mask.broadcast_to(g.shape))
+    return scatter_into_zeros(flatten(g), targets, product(sizes)).reshape(sizes)
 
 
 @rule("_embedding_bag", "_embedding_bag_forward_only")
@@ -230,23 +225,18 @@ def embedding_bag(*arguments: Any, node: Context) -> list[Tensor | None]:
     PyTorch leaves out those that its gradient will not read.
     """
     table, indices, offsets, _, mode, _, weights, has_end, padding_idx = arguments
-    graph, (bags, _), (count,) = node.graph, node.shape, indices.shape
+    (bags, _), (count,) = node.shape, indices.shape
     require(bags != 0, "it needs a bag")
     owners = _how_many_reached(offsets.astype(I64).narrow(0, 0, bags), count) - 1
     counts = ~indices.apply("eq", padding_idx)
     if has_end:  # Whether what follows the last offset counts depends on PyTorch's kernel.
         counts &= checked(~take(offsets, 0, bags).apply("eq", count), 1).apply("eq", 0)
-    targets = counts.select(owners, -1).reshape((1, count))
-
-    def by_bag(kind: str, rows: Tensor) -> Tensor:
-        empty = graph.full((1, bags, rows.shape[1]), identity(kind, rows.dtype), rows.dtype)
-        return take(scatter_rows(empty, targets, insert_axis(rows, 0), kind), 0, 0)
-
-    rows, sizes = widened(embedding(table, indices)), by_bag("add", graph.full((count, 1), 1, I64))
+    targets = counts.select(owners, -1)
+    rows, sizes = widened(embedding(table, indices)), bincount(targets, bags)
     require(mode in (0, 1), "the mode 'max' is not supported")
-    y = by_bag("add", rows if weights is None else rows * insert_axis(widened(weights), 1))
+    rows = rows if weights is None else rows * insert_axis(widened(weights), 1)
+    y = scatter_into_zeros(rows, targets, bags, "add")
     if mode == 1:
-        y = y / sizes.apply("max", 1).astype(y.dtype)
-    extras = (owners, sizes.reshape([bags]), sizes.reshape([bags]))
-    pairs = zip(extras, node.results[1:], strict=True)
+        y = y / insert_axis(sizes, 1).apply("max", 1).astype(y.dtype)
+    pairs = zip((owners, sizes, sizes), node.results[1:], strict=True)
     return [y, *(traced and placed(x, [0], traced.shape) for x, traced in pairs)]

@@ -10,7 +10,7 @@ from ....core.index import Index, product
 from ....dialects.common.syntax import require
 from ....dialects.nn import SoftmaxOp, Tensor
 from ....dialects.nn.axes import along
-from ....dialects.nn.helpers.functions import widened
+from ....dialects.nn.helpers.functions import biased, widened
 from ..rules import Context, RuleTable, axis_of, tensor_of
 
 rule = RuleTable()
@@ -31,8 +31,7 @@ def safe_softmax(x: Tensor, dim: int, *_: Any) -> Tensor:
 
 
 def _affine(y: Tensor, weight: Tensor | None, bias: Tensor | None) -> Tensor:
-    y = y if weight is None else y * weight.astype(y.dtype)
-    return y if bias is None else y + bias.astype(y.dtype)
+    return biased(y if weight is None else y * weight.astype(y.dtype), bias)
 
 
 @rule("native_layer_norm")
@@ -147,7 +146,7 @@ def _by_running_statistics(
 ) -> Tensor:
     x = widened(x)
     factor = _affine(_inverse_deviation(variance.astype(x.dtype), epsilon), weight, None)
-    shift = _affine(-mean.astype(x.dtype) * factor, None, bias)
+    shift = biased(-mean.astype(x.dtype) * factor, bias)
     return x * _per_channel(factor, x) + _per_channel(shift, x)
 
 
@@ -159,7 +158,7 @@ def _by_batch_statistics(
     centred = x - _per_channel(mean := x.mean(axes), x)
     variance = (centred * centred).mean(axes)
     y = centred * _per_channel(_affine(_inverse_deviation(variance, epsilon), weight, None), x)
-    return _affine(y, None, bias and _per_channel(bias, x)), mean, variance
+    return biased(y, bias and _per_channel(bias, x)), mean, variance
 
 
 @rule("native_batch_norm_backward")

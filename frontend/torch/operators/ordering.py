@@ -5,10 +5,10 @@ from __future__ import annotations
 from typing import Any
 
 from ....core.dtypes import BOOL, F32, F64, I32, I64
-from ....core.index import Index, product
+from ....core.index import Index
 from ....dialects.common.syntax import require
 from ....dialects.nn import ScanOp, Tensor
-from ....dialects.nn.axes import positions
+from ....dialects.nn.axes import flatten, positions
 from ....dialects.nn.helpers.functions import is_nan
 from ....dialects.nn.helpers.indexing import arg_extreme, argsort, from_start_only, gather_elements
 from ....errors import UnsupportedError
@@ -21,7 +21,7 @@ rule = RuleTable()
 def _rows(x: Tensor, dim: int | None) -> tuple[Tensor, int]:
     """With no axis, all the elements make one row."""
     x = x.astype(I32) if x.dtype == BOOL else x
-    return (x.reshape([product(x.shape)]), 0) if dim is None or not x.rank else (x, dim % x.rank)
+    return (flatten(x), 0) if dim is None or not x.rank else (x, dim % x.rank)
 
 
 def _shaped(node: Context, *results: Tensor) -> list[Tensor]:
@@ -51,14 +51,10 @@ _extremes("max")
 _extremes("min")
 
 
-def _first(x: Tensor, axis: int, count: Index, descending: bool) -> Tensor:
-    return argsort(x, axis, count, "descending" if descending else "ascending")
-
-
 @rule("sort")
 def sort(x: Tensor, dim: int, descending: bool, *, node: Context) -> list[Tensor]:
     x, axis = _rows(x, dim)
-    places = _first(x, axis, x.shape[axis], descending)
+    places = argsort(x, axis, x.shape[axis], descending)
     return _shaped(node, gather_elements(x, places, axis), places)
 
 
@@ -78,7 +74,7 @@ def top_k(
     require(is_sorted, "PyTorch has its own order for sorted=False")
     require(x.rank or k == 1, "it needs an axis")
     x, axis = _rows(x, dim)
-    places = _first(x, axis, k, largest)
+    places = argsort(x, axis, k, largest)
     return _shaped(node, gather_elements(x, places, axis), places)
 
 

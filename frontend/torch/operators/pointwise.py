@@ -9,12 +9,16 @@ from typing import Any
 
 from ....core.dtypes import F64, is_float
 from ....dialects.common.gamma import digamma
-from ....dialects.nn import ConstantOp, GeluOp, Tensor
+from ....dialects.nn import ConstantOp, Tensor
 from ....dialects.nn.builder import Operand
 from ....dialects.nn.helpers import transcendental
 from ....dialects.nn.helpers.functions import (
+    clamp,
+    gelu,
     integer_power,
     is_nan,
+    relu,
+    scaled,
     shift_left,
     shift_right,
     truncated,
@@ -52,6 +56,9 @@ rule.pointwise("prims::sub")(_function("sub"))
 rule.pointwise("mul.Tensor", "mul.Scalar", "prims::mul")(_function("mul"))
 rule.pointwise("div.Tensor", "div.Scalar")(_function("div"))
 rule.pointwise("sigmoid")(sigmoid)
+rule.pointwise("relu")(relu)
+rule.pointwise("gelu")(gelu)
+rule.pointwise("clamp", "clamp.Tensor", "clamp_min", "clamp_min.Tensor")(clamp)
 for _name in ("bitwise_and", "bitwise_or", "bitwise_xor"):
     rule.pointwise(f"{_name}.Tensor", f"{_name}.Scalar", f"prims::{_name}")(_function(_name[8:]))
 rule("bitwise_not", "prims::bitwise_not")(_function("not"))
@@ -161,19 +168,9 @@ def angle(x: Tensor) -> Tensor:
     return is_nan(x).select(x, (x < 0).astype(x.dtype) * math.pi)
 
 
-@rule.pointwise("clamp", "clamp.Tensor", "clamp_min", "clamp_min.Tensor")
-def clamp(x: Tensor, low: Operand | None, high: Operand | None = None) -> Tensor:
-    x = x if low is None else x.apply("max", low)
-    return x if high is None else x.apply("min", high)
-
-
 @rule.pointwise("hardshrink_backward", "softshrink_backward")
 def shrink_backward(g: Tensor, x: Tensor, threshold: Operand) -> Tensor:
     return (abs(x) <= threshold).select(0, g)
-
-
-def scaled(x: Any, factor: Any) -> Any:
-    return x if factor == 1 else x * factor
 
 
 @rule.pointwise("add.Tensor", "add.Scalar")
@@ -203,11 +200,6 @@ def power(x: Any, exponent: Any) -> Tensor:
     return tensor.graph.apply("pow", x, exponent)
 
 
-@rule.pointwise("relu")
-def relu(x: Tensor) -> Tensor:
-    return x.apply("max", 0)
-
-
 @rule.pointwise("threshold_backward")
 def threshold_backward(g: Tensor, x: Tensor, threshold: Operand) -> Tensor:
     return (x <= threshold).select(0, g)
@@ -216,11 +208,6 @@ def threshold_backward(g: Tensor, x: Tensor, threshold: Operand) -> Tensor:
 @rule.pointwise("silu")
 def silu(x: Tensor) -> Tensor:
     return x * sigmoid(x)
-
-
-@rule.pointwise("gelu")
-def gelu(x: Tensor, approximate: str) -> Tensor:
-    return x.emit(GeluOp, x.shape, approximate=approximate)
 
 
 @rule.pointwise("native_dropout_backward")

@@ -10,8 +10,8 @@ from ....dialects.nn import Tensor
 from ....dialects.nn.axes import merge_axes
 from ....dialects.nn.builder import Operand
 from ....dialects.nn.helpers.einsum import einsum
+from ....dialects.nn.helpers.functions import scaled
 from ..rules import RuleTable
-from .pointwise import scaled
 
 rule = RuleTable()
 

@@ -3,14 +3,23 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from itertools import accumulate
 from typing import Any
 
 from ....core.dtypes import DType
 from ....core.index import Index, is_nonnegative, maximum, minimum
 from ....dialects.common.syntax import require
 from ....dialects.nn import BitcastOp, Tensor
-from ....dialects.nn.axes import flip, insert_axis, move_axis, pad_axis, positions, stride, take
+from ....dialects.nn.axes import (
+    flip,
+    insert_axis,
+    merge_axes,
+    move_axis,
+    pad_axis,
+    positions,
+    split,
+    stride,
+    take,
+)
 from ....dialects.nn.helpers.functions import widened
 from ....dialects.nn.helpers.padding import extend, placed
 from ..rules import Context, RuleTable, axis_of, per_axis, tensor_of, vjp
@@ -93,11 +102,10 @@ def sliced(x: Tensor, dim: int, start: Index | None, _: Any, step: int, *, node:
 
 @rule("split.Tensor", "split_with_sizes", "unsafe_split.Tensor", "unsafe_split_with_sizes")
 @rule("split_copy.Tensor", "split_with_sizes_copy")
-def split(x: Tensor, _: Any, dim: int, *, node: Context) -> list[Tensor]:
+def split_(x: Tensor, _: Any, dim: int, *, node: Context) -> list[Tensor]:
     axis = axis_of(dim, x)
     sizes = [part.shape[axis] for part in node.results if part]
-    starts = accumulate(sizes, initial=0)
-    return [x.narrow(axis, start, size) for start, size in zip(starts, sizes, strict=False)]
+    return split(x, axis, sizes)
 
 
 @rule("cat", "prims::cat")
@@ -114,11 +122,8 @@ def pad(x: Tensor, amounts: Sequence[Index], fill: float, *, node: Context) -> T
     require(not any(isinstance(n, Tensor) for n in amounts), "its amounts must be sizes")
     untouched = [0] * (x.rank - len(amounts) // 2)
     low, high = ([*untouched, *amounts[side::2][::-1]] for side in (0, 1))
-    padded = x.pad(
-        [maximum(n, 0) for n in low],
-        [maximum(n, 0) for n in high],
-        tensor_of(x.graph, fill, x.dtype),
-    )
+    before, after = ([maximum(n, 0) for n in side] for side in (low, high))
+    padded = x.pad(before, after, tensor_of(x.graph, fill, x.dtype))
     return padded.slice([maximum(-n, 0) for n in low], node.shape)
 
 
@@ -147,8 +152,7 @@ def select_scatter(x: Tensor, part: Tensor, dim: int, index: Index) -> Tensor:
 def _spread(part: Tensor, axis: int, first: Index, extent: Index, step: int) -> Tensor:
     """Zeros along ``extent``, with the part's elements ``step`` apart from ``first`` on."""
     count = part.shape[axis]
-    apart = pad_axis(insert_axis(part, axis + 1), axis + 1, 0, step - 1)
-    apart = apart.reshape((*part.shape[:axis], count * step, *part.shape[axis + 1 :]))
+    apart = merge_axes(pad_axis(insert_axis(part, axis + 1), axis + 1, 0, step - 1), axis)
     after = maximum(extent - first - count * step, 0)
     return pad_axis(apart, axis, first, after).narrow(axis, 0, extent)
 

@@ -8,9 +8,10 @@ from typing import TypeAlias
 from ....core.dtypes import BOOL, I64
 from ....core.index import Index, free_names, product
 from ....dialects.common.syntax import require
-from ....dialects.nn import ScanOp, Tensor
-from ....dialects.nn.axes import insert_axis, move_axis, take
-from ....dialects.nn.helpers.indexing import checked, from_start_only, scatter_nd, scatter_rows
+from ....dialects.nn import Tensor
+from ....dialects.nn.axes import flatten, insert_axis, move_axis, take
+from ....dialects.nn.helpers.functions import clamp
+from ....dialects.nn.helpers.indexing import from_start_only, scatter_nd
 from ... import selection
 from ...graph import measure
 from ..operators import indexing, views
@@ -19,10 +20,6 @@ from ..rules import Context, RuleTable, axis_of, tensor_of
 rule = RuleTable()
 
 Offset: TypeAlias = "Tensor | Index | None"
-
-
-def _flat(x: Tensor) -> Tensor:
-    return x.reshape([product(x.shape)])
 
 
 @rule("nonzero")
@@ -34,7 +31,7 @@ def nonzero(x: Tensor) -> Tensor:
 def masked_select(x: Tensor, mask: Tensor) -> Tensor:
     shape = x.graph.broadcast_shapes(x.shape, mask.shape)
     places = selection.true_positions(mask.broadcast_to(shape))
-    return _flat(x.broadcast_to(shape)).gather(0, places)
+    return flatten(x.broadcast_to(shape)).gather(0, places)
 
 
 def _without_masks(x: Tensor, indices: Sequence[Tensor | None]) -> list[Tensor | None]:
@@ -67,20 +64,13 @@ def index_put(
 
 @rule("repeat_interleave.Tensor")
 def repeat_interleave(repeats: Tensor, size: Index | None) -> Tensor:
-    """Each index as often as ``repeats`` says. A mark stands where each run ends."""
-    graph, (count,), repeats = repeats.graph, repeats.shape, repeats.astype(I64)
-    total = repeats.reduce("add", [0])
-    size = measure(total) if size is None else size
-    is_wrong = (repeats < 0) | ~total.apply("eq", size)
-    ends = repeats.emit(ScanOp, [count], kind="add", axis=0) + checked(is_wrong.astype(I64), 1)
-    none, ones = graph.full((1, size, 1), 0, I64), graph.full((1, count, 1), 1, I64)
-    marks = scatter_rows(none, ends.reshape((1, count)), ones, "add").reshape([size])
-    return marks.emit(ScanOp, [size], kind="add", axis=0)
+    size = measure(repeats.astype(I64).reduce("add", [0])) if size is None else size
+    return indexing.repeated(repeats, size)
 
 
 def _unique(x: Tensor, dim: int | None, node: Context, *, only_runs: bool) -> list[Tensor | None]:
     """A result that was not asked for is empty."""
-    rows, axis = (_flat(x), 0) if dim is None else (x, axis_of(dim, x))
+    rows, axis = (flatten(x), 0) if dim is None else (x, axis_of(dim, x))
     values, _, inverse, counts = selection.unique(
         rows, axis, merges_nans=False, only_runs=only_runs
     )
@@ -105,7 +95,7 @@ def bincount(x: Tensor, weights: Tensor | None, least: Index, *, node: Context) 
 def _clamped(x: Tensor, axis: int, offset: Offset, default: Index) -> Tensor:
     extent = x.shape[axis]
     number = tensor_of(x.graph, default if offset is None else offset, I64)
-    return (number < 0).select(number + extent, number).apply("max", 0).apply("min", extent)
+    return clamp((number < 0).select(number + extent, number), 0, extent)
 
 
 def _places(x: Tensor, axis: int, start: Offset, count: Index, step: int) -> Tensor:

@@ -78,7 +78,7 @@ def multinomial(weights: Tensor, count: Index, replaces: bool, *_: Any, node: Co
     if not replaces:  # The first to finish, in a race whose times are exponential.
         times = -(1 - random_bits.uniform(x.graph, x.shape, x.dtype, None)).apply("log")
         x.graph.assume(x.shape[last] - count)
-        return argsort((x > 0).select(x / times, -1), last, count, "descending")
+        return argsort((x > 0).select(x / times, -1), last, count, descending=True)
     sums = insert_axis(x.emit(ScanOp, x.shape, kind="add", axis=last), last)
     levels = random_bits.uniform(x.graph, (*node.shape, 1), x.dtype, None)
     is_passed = sums <= levels * sums.reduce("max", [last + 1], keepdims=True)

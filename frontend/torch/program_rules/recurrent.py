@@ -7,9 +7,9 @@ from functools import partial
 from typing import Any
 
 from ....dialects.nn import Tensor, tracing
-from ....dialects.nn.axes import stack, take
-from ....dialects.nn.helpers.functions import widened
-from ..operators.pointwise import sigmoid
+from ....dialects.nn.axes import split, stack, take
+from ....dialects.nn.helpers.functions import biased, widened
+from ....dialects.nn.helpers.transcendental import sigmoid
 from ..rules import RuleTable
 from .training import dropout
 
@@ -20,8 +20,7 @@ Cell = Callable[..., list[Tensor]]
 
 
 def _gates(x: Tensor, count: int) -> list[Tensor]:
-    size = x.shape[1] // count
-    return [x.narrow(1, number * size, size) for number in range(count)]
+    return split(x, 1, [x.shape[1] // count] * count)
 
 
 def _lstm(given: Tensor, own: Tensor, _: Tensor, memory: Tensor) -> list[Tensor]:
@@ -37,8 +36,7 @@ def _gru(given: Tensor, own: Tensor, hidden: Tensor) -> list[Tensor]:
 
 
 def _linear(x: Tensor, matrix: Tensor, bias: Tensor | None = None) -> Tensor:
-    y = x @ matrix.transpose([1, 0])
-    return y if bias is None else y + bias
+    return biased(x @ matrix.transpose([1, 0]), bias)
 
 
 def _direction(

@@ -8,10 +8,10 @@ from collections.abc import Sequence
 from ....core.dtypes import F64, I64
 from ....core.index import Index, product
 from ....dialects.nn import Tensor
-from ....dialects.nn.axes import positions
+from ....dialects.nn.axes import flatten, positions
 from ....dialects.nn.helpers.determinant import determinant
 from ....dialects.nn.helpers.functions import widened
-from ....dialects.nn.helpers.indexing import scatter_rows
+from ....dialects.nn.helpers.indexing import bincount
 from ....errors import UnsupportedError
 from ..rules import RuleTable, tensor_of
 
@@ -31,7 +31,7 @@ def as_strided(
     places = x.graph.full(sizes, offset or 0, I64)
     for axis, stride in enumerate(strides):
         places += positions(x.graph, tuple(sizes), axis) * stride
-    return x.reshape([product(x.shape)]).gather(0, places)
+    return flatten(x).gather(0, places)
 
 
 def _determinant(x: Tensor) -> Tensor:
@@ -70,6 +70,4 @@ def histc(x: Tensor, bins: int, least: float, most: float) -> Tensor:
         margin = low.apply("eq", high).astype(x.dtype)
         low, high = low - margin, high + margin
     places = ((x - low) * bins / (high - low)).astype(I64).apply("min", bins - 1)
-    zeros, ones = graph.full((1, bins, 1), 0, I64), graph.full((*x.shape, 1), 1, I64)
-    counts = scatter_rows(zeros, ((x >= low) & (x <= high)).select(places, -1), ones, "add")
-    return counts.reshape([bins])
+    return bincount(((x >= low) & (x <= high)).select(places, -1), bins)

@@ -11,7 +11,7 @@ from ....dialects.common.syntax import node_name, require
 from ....dialects.nn import ConstantOp, Tensor
 from ....dialects.nn.axes import positions, repeat
 from ....dialects.nn.helpers.functions import widened
-from ....dialects.nn.helpers.indexing import scatter_nd
+from ....dialects.nn.helpers.indexing import bincount
 from ...graph import source_graph
 from ...random_bits import uniform
 from ..operators import indexing, normalization
@@ -39,10 +39,9 @@ def embedding(table: Tensor, indices: Tensor, padding_idx: Index, scales: bool, 
     rows = source = indexing.embedding(table, indices)
     if not is_float(rows.dtype):
         return rows
-    graph, indices, own = rows.graph, indices.astype(I64), range(indices.rank)
+    indices, own = indices.astype(I64), range(indices.rank)
     if scales:
-        zeros, ones = graph.full(table.shape[:1], 0, I64), graph.full(indices.shape, 1, I64)
-        counts = scatter_nd(zeros, [indices], ones, "add").gather(0, indices)
+        counts = bincount(indices, table.shape[0]).gather(0, indices)
         source = source / counts.astype(rows.dtype).broadcast_to(rows.shape, own)
     if is_nonnegative(padding_idx):
         source = indices.apply("eq", padding_idx).broadcast_to(rows.shape, own).select(0, source)
