@@ -80,5 +80,4 @@ def _lexical_order(rows: Tensor) -> Tensor:
         return [order.gather(0, argsort(column.gather(0, order), 0, length))]
 
     initial, columns = [graph.iota(length)], [rows.transpose([1, 0])]
-    step = tracing.trace_step(graph, sort_by, initial, columns)
-    return tracing.loop(graph, step, width, initial, columns, backward=True)[0]
+    return tracing.loop(graph, sort_by, width, initial, columns, backward=True)[0]

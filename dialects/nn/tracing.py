@@ -48,7 +48,7 @@ def isolate(block: Block) -> list[SSAValue]:
 
 def loop(
     graph: Graph,
-    step: Block,
+    step: Body | Block,
     count: Index | None,
     initial: Sequence[Tensor],
     scanned: Sequence[Tensor] = (),
@@ -56,7 +56,8 @@ def loop(
     backward: bool = False,
     conditional: bool = False,
 ) -> list[Tensor]:
-    """An ``nn.loop`` around what ``trace_step`` made."""
+    """An ``nn.loop`` around a function that ``trace_step`` takes, or the block that it made."""
+    step = step if isinstance(step, Block) else trace_step(graph, step, initial, scanned)
     operands = ([x.value for x in initial], [x.value for x in scanned], isolate(step))
     op = LoopOp.around(step, operands, count, backward=backward, conditional=conditional)
     return _emit(graph, op)

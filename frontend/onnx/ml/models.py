@@ -233,10 +233,8 @@ def _coupled(pairwise: Tensor, pairs: np.ndarray, count: int) -> Tensor:
 
     def sweep(_: Tensor, p: Tensor) -> list[Tensor]:
         is_far = abs(residuals(p)).reduce("max", [1], keepdims=True) >= 0.005 / count
-        step = tracing.trace_step(graph, descend, [p], [unit])
-        (better,) = tracing.loop(graph, step, count, [p], [unit])
+        (better,) = tracing.loop(graph, descend, count, [p], [unit])
         return [is_far.reduce("max", [0, 1]), where(is_far, better, p)]
 
     initial = [graph.full((), True, BOOL), graph.full((examples, count), 1 / count, F32)]
-    step = tracing.trace_step(graph, sweep, initial)
-    return tracing.loop(graph, step, _MOST_SWEEPS, initial, conditional=True)[1]
+    return tracing.loop(graph, sweep, _MOST_SWEEPS, initial, conditional=True)[1]

@@ -91,8 +91,7 @@ def _greedy(
 
     start = graph.full((), 0, I64)
     initial = [goes_on(alive, start), start, alive, graph.full(shape, False, BOOL)]
-    step = tracing.trace_step(graph, keep_best, initial)
-    return tracing.loop(graph, step, None, initial, conditional=True)[3]
+    return tracing.loop(graph, keep_best, None, initial, conditional=True)[3]
 
 
 @rule("MaxRoiPool")

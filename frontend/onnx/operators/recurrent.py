@@ -167,8 +167,7 @@ def _run(
     scanned = [inputs]
     if lengths is not None:
         scanned.append(positions(graph, (count, *lengths.shape), 0) < lengths.astype(I64))
-    body = tracing.trace_step(graph, step, initial, scanned)
-    *last, every_step = tracing.loop(graph, body, count, initial, scanned, backward=backward)
+    *last, every_step = tracing.loop(graph, step, count, initial, scanned, backward=backward)
     return [every_step, *last]
 
 

@@ -43,9 +43,10 @@ def while_loop(goes_on: Body, body: Body, *states: Tensor, node: Context) -> lis
     def flagged(values: Sequence[Tensor]) -> list[Tensor]:
         return [_flag(goes_on(*values)[0]), *values]
 
-    initial = flagged(states)
-    step = tracing.trace_step(node.graph, lambda _, *xs: flagged(_like(body(*xs), xs)), initial)
-    return tracing.loop(node.graph, step, None, initial, conditional=True)[1:]
+    def step(_: Tensor, *values: Tensor) -> list[Tensor]:
+        return flagged(_like(body(*values), values))
+
+    return tracing.loop(node.graph, step, None, flagged(states), conditional=True)[1:]
 
 
 @rule("lamina::scan")
@@ -58,5 +59,4 @@ def scan(body: Body, carried: int, *operands: Tensor, node: Context) -> list[Ten
         results = body(*values)
         return [*_like(results[:carried], initial), *results[carried:]]
 
-    block = tracing.trace_step(node.graph, step, initial, scanned)
-    return tracing.loop(node.graph, block, count, initial, scanned)
+    return tracing.loop(node.graph, step, count, initial, scanned)

@@ -53,8 +53,7 @@ def _direction(
         hidden = hidden if projection is None else _linear(hidden, projection)
         return [hidden, *others, hidden]
 
-    body = tracing.trace_step(x.graph, step, states, scanned)
-    return tracing.loop(x.graph, body, x.shape[0], states, scanned, backward=backward)
+    return tracing.loop(x.graph, step, x.shape[0], states, scanned, backward=backward)
 
 
 def _layers(cell: Cell, x: Tensor, first: Tensor | Sequence[Tensor], *rest: Any) -> list[Tensor]:

@@ -103,8 +103,7 @@ class _BackwardLoop:
             )
             return [*following, *stacked]
 
-        body = tracing.trace_step(graph, step, initial, scanned)
-        return tracing.loop(graph, body, op.count.data, initial, scanned, backward=not op.backward)
+        return tracing.loop(graph, step, op.count.data, initial, scanned, backward=not op.backward)
 
     def _record_history(self) -> list[Tensor]:
         op, forward = self.op, self.flow.forward_graph(self.op)
@@ -114,9 +113,8 @@ class _BackwardLoop:
         def step(*values: Tensor) -> list[Tensor]:
             return [*_inlined(forward, op.body.block, [*values, *read]), *values[: len(initial)]]
 
-        body = tracing.trace_step(forward, step, initial, scanned)
         results = tracing.loop(
-            forward, body, op.count.data, initial, scanned, backward=bool(op.backward)
+            forward, step, op.count.data, initial, scanned, backward=bool(op.backward)
         )
         for old, new in zip(op.results, results, strict=False):
             old.replace_all_uses_with(new.value)
@@ -137,8 +135,7 @@ class _BackwardLoop:
                 following.append(is_here.select(row.broadcast_to(earlier.shape), earlier))
             return [number > 0, number - 1, *following]
 
-        body = tracing.trace_step(graph, step, initial)
-        return tracing.loop(graph, body, None, initial, conditional=True)[2:]
+        return tracing.loop(graph, step, None, initial, conditional=True)[2:]
 
     def _replay(self, limit: Tensor | None) -> list[Tensor]:
         """Runs at most ``limit`` steps, and gives their number and the states after them."""
@@ -152,8 +149,8 @@ class _BackwardLoop:
             return starting(number + 1, following)
 
         initial = starting(graph.full((), 0, I64), [graph(x) for x in op.initial])
-        body, count = tracing.trace_step(graph, step, initial), op.count and op.count.data
-        return tracing.loop(graph, body, count, initial, conditional=True)[1:]
+        count = op.count and op.count.data
+        return tracing.loop(graph, step, count, initial, conditional=True)[1:]
 
     def _row(self, number: Tensor) -> Tensor:
         count = self.op.count
