@@ -50,9 +50,8 @@ def convert_frozen_graph(path: Path, inputs: Sequence[InputType]) -> ModelProto:
                 tensors_to_rename={name: name.removesuffix(":0") for name in sources + outputs},
             )
     _check_converted(records)
-    for (
-        value
-    ) in model.graph.input:  # tf2onnx numbers the symbolic dimensions across the whole graph.
+    # tf2onnx numbers the symbolic dimensions across the whole graph.
+    for value in model.graph.input:
         dimensions = value.type.tensor_type.shape.dim
         for dimension, extent in zip(dimensions, shapes.get(value.name, ()), strict=False):
             if isinstance(extent, str):

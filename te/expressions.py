@@ -50,7 +50,7 @@ def as_expr(x: Any) -> Expr:
     if isinstance(x, int | np.integer) and not isinstance(x, bool) and -(2**63) <= x < 2**63:
         return IndexExpr(int(x))
     if isinstance(x, bool | int | float | np.generic):
-        return Expr(number(x, _own_type(x)))
+        return Expr(number(x, F32 if type(x) is float else as_dtype(np.asarray(x).dtype)))
     if hasattr(x, "_as_element"):
         return x._as_element()
     raise InvalidModelError(f"expected a number or an expression, got {x!r}")
@@ -60,10 +60,6 @@ def as_float(x: Any) -> Expr:
     """Integers and bools become float32."""
     given = as_expr(x)
     return given if is_float(given.dtype) else given.astype(F32)
-
-
-def _own_type(x: Any) -> DType:
-    return F32 if type(x) is float else as_dtype(np.asarray(x).dtype)
 
 
 def number(value: Any, dtype: DType) -> Term:

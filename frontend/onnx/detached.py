@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from contextlib import suppress
+from copy import deepcopy
 from math import prod
 from pathlib import Path
 from typing import NamedTuple
@@ -32,7 +33,7 @@ class Detached(NamedTuple):
 def detach(source: Path | ModelProto) -> Detached:
     """A tensor that cannot be read stays as it is, for the importer to report if it is used."""
     path = None if isinstance(source, ModelProto) else source
-    model = _copy(source) if isinstance(source, ModelProto) else read_model(source)
+    model = deepcopy(source) if isinstance(source, ModelProto) else read_model(source)
     reader, arrays = TensorReader(path), dict[str, Array]()
     for number, tensor in enumerate(tensors_in(model)):
         if tensor.data_location != TensorProto.EXTERNAL and prod(tensor.dims) <= INLINE_ELEMENTS:
@@ -53,9 +54,3 @@ def detach(source: Path | ModelProto) -> Detached:
         node.ClearField("doc_string")
         node.ClearField("metadata_props")
     return Detached(model.SerializeToString(), arrays, path)
-
-
-def _copy(model: ModelProto) -> ModelProto:
-    copy = ModelProto()
-    copy.CopyFrom(model)
-    return copy

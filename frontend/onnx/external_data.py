@@ -6,7 +6,7 @@ import os
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
-from onnx import AttributeProto, GraphProto, ModelProto, NodeProto, TensorProto
+from onnx import AttributeProto, GraphProto, ModelProto, TensorProto
 
 from ...errors import InvalidModelError
 from .files import check_text, read_model
@@ -47,7 +47,7 @@ def tensors_in(model: ModelProto) -> Iterator[TensorProto]:
     """The initializers of the main graph come first."""
     yield from _tensors_in_graph(model.graph)
     for function in model.functions:
-        yield from _tensors_in_nodes(function.node)
+        yield from _tensors_in_attributes(x for node in function.node for x in node.attribute)
         yield from _tensors_in_attributes(function.attribute_proto)
 
 
@@ -55,11 +55,7 @@ def _tensors_in_graph(graph: GraphProto) -> Iterator[TensorProto]:
     yield from graph.initializer
     for sparse in graph.sparse_initializer:
         yield from (sparse.values, sparse.indices)
-    yield from _tensors_in_nodes(graph.node)
-
-
-def _tensors_in_nodes(nodes: Iterable[NodeProto]) -> Iterator[TensorProto]:
-    return _tensors_in_attributes(attribute for node in nodes for attribute in node.attribute)
+    yield from _tensors_in_attributes(x for node in graph.node for x in node.attribute)
 
 
 def _tensors_in_attributes(attributes: Iterable[AttributeProto]) -> Iterator[TensorProto]:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from itertools import count
 
 from onnx import ValueInfoProto
@@ -25,22 +25,15 @@ class InputTypes:
     """Gives each symbolic dimension its value in ``dims``, or else a symbol."""
 
     def __init__(
-        self,
-        dims: Mapping[str, int],
-        shapes: Mapping[str, Sequence[int | str]],
-        facts: Facts,
+        self, dims: Mapping[str, int], shapes: Mapping[str, Sequence[int | str]], facts: Facts
     ) -> None:
         self._dims, self._shapes, self._facts = dims, shapes, facts
-        self._symbols: dict[str | tuple[str, int], str] = {}
+        self._named: dict[str | tuple[str, int], str] = {}
         """For each name in the model, or the input and axis of a dimension without one."""
-        self._taken: set[str] = set()
+        self.symbols: set[str] = set()
         self._inputs: list[str] = []
         self._axes = Counter[str]()
         """For each symbol, the axes that have it only because the model gave them one name."""
-
-    @property
-    def symbols(self) -> Collection[str]:
-        return self._taken
 
     @property
     def repeated(self) -> frozenset[str]:
@@ -86,18 +79,18 @@ class InputTypes:
         return symbol(name) if bound is None else _nonnegative(f"dimension '{name}'", bound)
 
     def _symbol(self, key: str | tuple[str, int]) -> str:
-        if key not in self._symbols:
+        if key not in self._named:
             wanted = symbol_name(key if isinstance(key, str) else f"{key[0]}_dim{key[1]}")
             candidates = (f"{wanted}_{number}" if number else wanted for number in count())
-            self._symbols[key] = next(c for c in candidates if c not in self._taken)
-            self._taken.add(self._symbols[key])
-        return self._symbols[key]
+            self._named[key] = next(c for c in candidates if c not in self.symbols)
+            self.symbols.add(self._named[key])
+        return self._named[key]
 
     def check_all_used(self) -> None:
         """A misspelt name would otherwise leave a dimension open without a word."""
-        names = {key if isinstance(key, str) else name for key, name in self._symbols.items()}
+        names = {key if isinstance(key, str) else name for key, name in self._named.items()}
         for name in self._dims:
-            if name not in names and name not in self._taken:
+            if name not in names and name not in self.symbols:
                 listed = ", ".join(f"'{name}'" for name in sorted(names)) or "none"
                 raise InputError(
                     f"no symbolic dimension '{name}': the model has {listed}"

@@ -17,10 +17,10 @@ from ....dialects.common.syntax import require
 from ....dialects.nn import Tensor, tracing
 from ....dialects.nn.axes import insert_axis, take
 from ....dialects.nn.helpers.functions import clamp, where
+from ....dialects.nn.helpers.indexing import arg_extreme
 from ....dialects.nn.helpers.transcendental import sigmoid
 from ....errors import UnsupportedError
 from ..operands import require_choice
-from ..operators.reductions import arg_max
 from ..rules import RuleTable
 from .features import as_rows
 
@@ -79,10 +79,6 @@ def _labels(labels: Sequence[int], chosen: Tensor) -> Tensor:
     return chosen.graph.constant(np.array(labels, I64)).gather(0, chosen)
 
 
-def _best(scores: Tensor) -> Tensor:
-    return arg_max(scores, axis=1, keepdims=0)
-
-
 @rule("LinearRegressor")
 def linear_regressor(
     x: Tensor,
@@ -109,7 +105,7 @@ def linear_classifier(
     scores = _linear(as_rows(x), _matrix(coefficients, count, "coefficients"), intercepts)
     if count > 1:
         require(len(labels) == count, f"it needs {count} labels, got {len(labels)}")
-        return _labels(labels, _best(scores)), _transformed(scores, post_transform)
+        return _labels(labels, arg_extreme("max", scores, 1)), _transformed(scores, post_transform)
     require(len(labels) == 2, f"one score needs 2 labels, got {len(labels)}")
     return _labels(labels, take(scores, 1, 0) > 0), _two_scores(1 - scores, scores, post_transform)
 
@@ -169,7 +165,7 @@ def svm_classifier(
     x, graph, labels, count = as_rows(x), x.graph, classlabels_ints, len(classlabels_ints)
     if not sum(vectors_per_class):
         scores = _linear(x, _matrix(coefficients, count, "coefficients"), [*rho[:1]] * count)
-        chosen, most = _labels(labels, _best(scores)), scores.reduce("max", [1])
+        chosen, most = _labels(labels, arg_extreme("max", scores, 1)), scores.reduce("max", [1])
         if len(rho) == 1 and count == 2:
             chosen = where(most >= 0.5 if min(coefficients) >= 0 else most > 0, labels[1], chosen)
         return chosen, _transformed(scores, post_transform)
@@ -181,7 +177,7 @@ def svm_classifier(
     scores = _linear(_kernel(x, vectors, kernel_type, kernel_params), weights, rho)
     wins = (scores > 0).astype(F32)
     first, second = (graph.constant(np.eye(count, dtype=F32)[side]) for side in pairs.T)
-    chosen = _labels(labels, _best(wins @ first + (1 - wins) @ second))
+    chosen = _labels(labels, arg_extreme("max", wins @ first + (1 - wins) @ second, 1))
     if prob_a:
         is_valid = len(prob_a) == len(prob_b) == len(pairs)
         require(is_valid, f"prob_a and prob_b need {len(pairs)} entries")

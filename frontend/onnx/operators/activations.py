@@ -7,10 +7,10 @@ from ....dialects import nn
 from ....dialects.nn import Tensor
 from ....dialects.nn.axes import positions
 from ....dialects.nn.helpers.functions import clamp, gelu, relu, rounded_once, where
+from ....dialects.nn.helpers.indexing import arg_extreme
 from ....dialects.nn.helpers.transcendental import expm1, log_softmax, sigmoid, softplus
 from ..operands import axis_of
 from ..rules import Node, RuleTable
-from .reductions import arg_max
 
 rule = RuleTable()
 
@@ -105,5 +105,6 @@ def log_softmax_(x: Tensor, *, axis: int, node: Node) -> Tensor:
 @rule("Hardmax")
 def hardmax(x: Tensor, *, axis: int, node: Node) -> Tensor:
     rows, axis = _rows(x, axis, node)
-    is_first_maximum = positions(x.graph, rows.shape, axis).apply("eq", arg_max(rows, axis=axis))
+    places = positions(x.graph, rows.shape, axis)
+    is_first_maximum = places.apply("eq", arg_extreme("max", rows, axis, keepdims=1))
     return is_first_maximum.astype(x.dtype).reshape(x.shape)

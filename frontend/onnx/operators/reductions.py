@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from functools import partial
 
 from ....core.dtypes import F64, is_float
 from ....dialects.common.scalar import identity
@@ -83,31 +84,26 @@ def log_sum_of_exponentials(x: Tensor, axes: Sequence[int]) -> Tensor:
     return log_sum_exp(_real(x), axes).astype(x.dtype)
 
 
-@rule("ArgMax")
-def arg_max(x: Tensor, *, axis: int, keepdims: int = 1, select_last_index: int = 0) -> Tensor:
-    return arg_extreme("max", x, axis_of(axis, x.rank), keepdims=keepdims, last=select_last_index)
+def _arg_extreme(
+    kind: str, x: Tensor, *, axis: int, keepdims: int, select_last_index: int = 0
+) -> Tensor:
+    return arg_extreme(kind, x, axis_of(axis, x.rank), keepdims=keepdims, last=select_last_index)
 
 
-@rule("ArgMin")
-def arg_min(x: Tensor, *, axis: int, keepdims: int = 1, select_last_index: int = 0) -> Tensor:
-    return arg_extreme("min", x, axis_of(axis, x.rank), keepdims=keepdims, last=select_last_index)
+@rounded_once
+def _cumulative(x: Tensor, axis: Tensor, *, kind: str, exclusive: int, reverse: int) -> Tensor:
+    number, neutral = axis_of(integer(axis, "axis"), x.rank), identity(kind, x.dtype).item()
+    x = flip(x, number) if reverse else x
+    if exclusive:
+        x = pad_axis(x, number, 1, 0, neutral).narrow(number, 0, x.shape[number])
+    x = x.emit(ScanOp, x.shape, kind=kind, axis=number)
+    return flip(x, number) if reverse else x
 
 
-def _cumulative(kind: str) -> Callable[..., Tensor]:
-    @rounded_once
-    def accumulate(x: Tensor, axis: Tensor, *, exclusive: int, reverse: int) -> Tensor:
-        number, neutral = axis_of(integer(axis, "axis"), x.rank), identity(kind, x.dtype).item()
-        x = flip(x, number) if reverse else x
-        if exclusive:
-            x = pad_axis(x, number, 1, 0, neutral).narrow(number, 0, x.shape[number])
-        x = x.emit(ScanOp, x.shape, kind=kind, axis=number)
-        return flip(x, number) if reverse else x
-
-    return accumulate
-
-
-rule("CumSum")(_cumulative("add"))
-rule("CumProd")(_cumulative("mul"))
+rule("ArgMax")(partial(_arg_extreme, "max"))
+rule("ArgMin")(partial(_arg_extreme, "min"))
+rule("CumSum")(partial(_cumulative, kind="add"))
+rule("CumProd")(partial(_cumulative, kind="mul"))
 
 
 @rule("LogCumSumExp")

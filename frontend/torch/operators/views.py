@@ -12,7 +12,6 @@ from ....dialects.nn import BitcastOp, Tensor
 from ....dialects.nn.axes import (
     flip,
     insert_axis,
-    merge_axes,
     move_axis,
     pad_axis,
     positions,
@@ -152,7 +151,8 @@ def select_scatter(x: Tensor, part: Tensor, dim: int, index: Index) -> Tensor:
 def _spread(part: Tensor, axis: int, first: Index, extent: Index, step: int) -> Tensor:
     """Zeros along ``extent``, with the part's elements ``step`` apart from ``first`` on."""
     count = part.shape[axis]
-    apart = merge_axes(pad_axis(insert_axis(part, axis + 1), axis + 1, 0, step - 1), axis)
+    apart = pad_axis(insert_axis(part, axis + 1), axis + 1, 0, step - 1)
+    apart = apart.reshape((*part.shape[:axis], count * step, *part.shape[axis + 1 :]))
     after = maximum(extent - first - count * step, 0)
     return pad_axis(apart, axis, first, after).narrow(axis, 0, extent)
 
