@@ -205,3 +205,11 @@ def test_random_operators_have_their_distributions():
         spread = theirs.double().std().item()
         assert mine.mean() == pytest.approx(theirs.double().mean().item(), abs=spread / 10)
         assert mine.std() == pytest.approx(spread, rel=0.1)
+
+
+@pytest.mark.parametrize("counts", [[], [1, 1], [6, -1]])
+def test_repeats_must_add_up_to_the_output_size(counts):
+    counts = torch.tensor(counts, dtype=torch.int64)
+    program = exported(lambda x: torch.repeat_interleave(x, output_size=5), counts)
+    with pytest.raises(lamina.LaminaError, match="out of range"):
+        lamina.interpret(program, {"inputs_0": counts})
