@@ -59,31 +59,21 @@ __all__ = [
     "te",
 ]
 
-_HOMES = {
-    "JitConfig": ".driver.jit_config",
-    "Model": ".runtime.model",
-    "Trainer": ".api.trainer",
-    "build": ".api.build",
-    "build_config": ".api.build_config",
-    "build_to_func": ".api.build",
-    "compile": ".api.models",
-    "differentiate": ".autodiff",
-    "dump_cuda_meta": ".api.cuda_meta",
-    "get_variables": ".autodiff",
-    "grad": ".api.models",
-    "import_model": ".api.models",
-    "interpret": ".api.models",
-    "load": ".api.loading",
-    "load_extension": ".driver.extensions",
-    "lower": ".api.build",
-    "print_module": ".dialects.text",
-    "register_kernel": ".backends.hand_written.registration",
-    "register_op": ".driver.extensions",
-    "register_variables": ".autodiff",
-    "run_pipeline": ".api.models",
-    "save_module": ".dialects.text",
-    "schedule": ".api.build",
+_NAMES_BY_MODULE = {
+    ".api.build": ("build", "build_to_func", "lower", "schedule"),
+    ".api.build_config": ("build_config",),
+    ".api.cuda_meta": ("dump_cuda_meta",),
+    ".api.loading": ("load",),
+    ".api.models": ("compile", "grad", "import_model", "interpret", "run_pipeline"),
+    ".api.trainer": ("Trainer",),
+    ".autodiff": ("differentiate", "get_variables", "register_variables"),
+    ".backends.hand_written.registration": ("register_kernel",),
+    ".dialects.text": ("print_module", "save_module"),
+    ".driver.extensions": ("load_extension", "register_op"),
+    ".driver.jit_config": ("JitConfig",),
+    ".runtime.model": ("Model",),
 }
+_HOMES = {name: module for module, names in _NAMES_BY_MODULE.items() for name in names}
 
 _watch_for_failure()
 

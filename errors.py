@@ -33,3 +33,12 @@ def did_you_mean(name: str, known: Iterable[str]) -> str:
 
     nearest = get_close_matches(name, list(known), n=1)
     return f"; did you mean '{nearest[0]}'?" if nearest else ""
+
+
+def require_known_version(what: str, version: int, newest: int) -> None:
+    """``what`` names the stored thing, with its place."""
+    if version > newest:
+        raise UnsupportedError(
+            f"{what} has format version {version}, and this Lamina reads up to {newest}: "
+            "upgrade Lamina"
+        )

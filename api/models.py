@@ -43,15 +43,9 @@ def compile(
     return compilation_of(source, **keywords, **options).run()
 
 
-def compilation_of(
-    source: Any,
-    *,
-    config: JitConfig | None = None,
-    device: str = "cpu",
-    params: Params = None,
-    passes: Mapping[str, Pipeline] | None = None,
-    **options: Any,
-) -> Compilation:
+def compilation_of(source: Any, *, device: str = "cpu", **options: Any) -> Compilation:
+    """Takes the arguments of ``compile``."""
+    config, params, passes = (options.pop(name, None) for name in ("config", "params", "passes"))
     return Compilation(
         # Recompiling must not see later edits.
         source.clone() if is_module(source) else converted_if_program(source),

@@ -16,7 +16,7 @@ from time import time_ns
 from typing import Any
 
 from ..core.log import logger
-from ..errors import InvalidModelError, LaminaError, UnsupportedError
+from ..errors import InvalidModelError, LaminaError, require_known_version
 from ..runtime.system.files import cache_dir, write_atomically
 
 FORMAT_VERSION = 1
@@ -75,12 +75,9 @@ class Record:
 
     @staticmethod
     def from_json(entry: Any) -> Record:
+        if isinstance(entry, dict) and isinstance(version := entry.get("version"), int):
+            require_known_version("the tuning record", version, FORMAT_VERSION)
         match entry:
-            case {"version": int(version)} if version > FORMAT_VERSION:
-                raise UnsupportedError(
-                    f"the tuning record has format version {version}, and this Lamina reads up "
-                    f"to {FORMAT_VERSION}: upgrade Lamina"
-                )
             case {
                 "version": 1,
                 "hardware": str(hardware),

@@ -28,10 +28,7 @@ MOST_TRIAL_BYTES = 1 << 28
 @dataclass(frozen=True)
 class Usage:
     sizes: Sequence[Mapping[str, int]]
-    """Values of the symbolic dimensions.
-
-    A winner is faster at the first, and no slower at the rest.
-    """
+    """Values of the dimensions. A winner is faster at the first, and no slower at the rest."""
     weights: Sequence[int] = ()
     """Which inputs are weights, and so were last read a whole call ago."""
     other_bytes: int = 0

@@ -78,7 +78,7 @@ class CpuBackend(Backend):
     ) -> Iterator[tuple[Job, CpuCode]]:
         def compile_here(job: Job) -> CpuCode:
             with blamed_on(kernel := kernels[job]):
-                return llvm.compile_kernel(_own(kernel), None, self.target, optimise=optimise)
+                return llvm.compile_kernel(_own(kernel), self.target, optimise=optimise)
 
         with helpers:
             for job, code in helpers.run(list(kernels), self.target, optimise, compile_here):

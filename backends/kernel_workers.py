@@ -144,7 +144,7 @@ def _serve() -> None:
         target = CpuTarget(features=tuple(fields.pop("features")), **fields)
         # Unverified, like the kernels that the parent compiles.
         kernel: Any = LocatingParser(context, text, "<kernel>").parse_operation()
-        data, metadata = code_to_entry(compile_kernel(kernel, None, target, optimise=optimise))
+        data, metadata = code_to_entry(compile_kernel(kernel, target, optimise=optimise))
         print(json.dumps([b64encode(data).decode(), metadata]), flush=True)
 
 

@@ -30,7 +30,7 @@ HEADER = ["Benchmark", "Lamina, ms", "Peer", "Peer, ms", "Speed vs peer", "Goal"
 
 
 @dataclass(frozen=True)
-class Contest:
+class Comparison:
     name: str
     ours: Callable[[], object]
     peer: str
@@ -51,7 +51,7 @@ def entry(source: Any, feeds: models.Feeds, level: str) -> tuple[Callable[[], An
     return lambda: model.run(on_gpu), max(map(relative_error, outputs, expected)), moved
 
 
-def against_a_copy(name: str, source: Any, level: str) -> Contest:
+def against_a_copy(name: str, source: Any, level: str) -> Comparison:
     """The copy reads and writes as many bytes as the graph's inputs and outputs have."""
     ours, error, moved = entry(source, graphs.feeds_of(source), level)
     (device,), size = first_devices(1), math.ceil(moved / 2)
@@ -63,7 +63,7 @@ def against_a_copy(name: str, source: Any, level: str) -> Contest:
             stream.copy(second._address, first._address, size, device)
             stream.synchronize()
 
-    return Contest(name, ours, "a device copy", copy, 0.8, error)
+    return Comparison(name, ours, "a device copy", copy, 0.8, error)
 
 
 def torch_call(function: Callable[..., object], level: str, **inputs: np.ndarray) -> Any:
@@ -81,23 +81,23 @@ def torch_call(function: Callable[..., object], level: str, **inputs: np.ndarray
     return call
 
 
-def against_cublas(level: str) -> Contest:
+def against_cublas(level: str) -> Comparison:
     source = graphs.graph(dict.fromkeys("ab", (GEMM_SIDE, GEMM_SIDE)), "y = MatMul(a, b)")
     feeds = graphs.feeds_of(source)
     ours, error, _ = entry(source, feeds, level)
-    return Contest(
+    return Comparison(
         "gemm", ours, "cuBLAS", torch_call(lambda a, b: a @ b, level, **feeds), 0.7, error
     )
 
 
-def against_eager(name: str, level: str) -> Contest:
+def against_eager(name: str, level: str) -> Comparison:
     benchmark = models.MODELS[name]
     ours, error, _ = entry(models.export(name), benchmark.feeds(), level)
     theirs = torch_call(models.network_of(benchmark).cuda(), level, **benchmark.feeds())
-    return Contest(name, ours, "eager PyTorch", theirs, 2.0, error)
+    return Comparison(name, ours, "eager PyTorch", theirs, 2.0, error)
 
 
-def contests(names: Sequence[str], level: str) -> Iterator[Contest]:
+def comparisons(names: Sequence[str], level: str) -> Iterator[Comparison]:
     for name in names:
         if name in graphs.FUSION:
             yield against_a_copy(name, graphs.FUSION[name](), level)
@@ -105,15 +105,15 @@ def contests(names: Sequence[str], level: str) -> Iterator[Contest]:
             yield against_cublas(level) if name == "gemm" else against_eager(name, level)
 
 
-def row(contest: Contest, rounds: int, seconds: float) -> list[str]:
+def row(comparison: Comparison, rounds: int, seconds: float) -> list[str]:
     """The sides take turns, and the first round only warms them up."""
-    calls = contest.ours, contest.theirs
+    calls = comparison.ours, comparison.theirs
     times = [[median_seconds(call, seconds) for call in calls] for _ in range(1 + rounds)][1:]
     ratio = median(theirs / ours for ours, theirs in times)
     ours, theirs = (f"{median(side) * 1e3:.4g}" for side in zip(*times, strict=True))
-    verdict = f"{contest.goal:.2f}, {'met' if ratio >= contest.goal else 'missed'}"
-    error = f"{contest.error:.0e}"
-    return [contest.name, ours, contest.peer, theirs, f"{ratio:.2f}", verdict, error]
+    verdict = f"{comparison.goal:.2f}, {'met' if ratio >= comparison.goal else 'missed'}"
+    error = f"{comparison.error:.0e}"
+    return [comparison.name, ours, comparison.peer, theirs, f"{ratio:.2f}", verdict, error]
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -129,8 +129,8 @@ def main(argv: Sequence[str] | None = None) -> int:
         print(error, file=sys.stderr)
         return 1
     print_header(HEADER)
-    for contest in contests(arguments.names, f"O{arguments.level}"):
-        print_row(row(contest, arguments.rounds, arguments.seconds))
+    for comparison in comparisons(arguments.names, f"O{arguments.level}"):
+        print_row(row(comparison, arguments.rounds, arguments.seconds))
     return 0
 
 

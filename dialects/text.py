@@ -19,7 +19,7 @@ from xdsl.utils.exceptions import DiagnosticException, ParseError
 
 from ..core.dtypes import type_info
 from ..core.text import tidy
-from ..errors import InvalidModelError, LaminaError, UnsupportedError
+from ..errors import InvalidModelError, LaminaError, require_known_version
 from ..runtime.system.files import write_atomically
 from .common.array_syntax import WeightPrinter, arrays_in
 from .common.arrays import Array, as_bytes
@@ -97,12 +97,8 @@ def parse_module(text: str, name: str = "<text>", context: Context | None = None
         raise InvalidModelError(
             _point_at(text, name, parser.pos if parser else 0, reason)
         ) from None
-    version = module.attributes.get(VERSION)
-    if isinstance(version, IntegerAttr) and version.value.data > FORMAT_VERSION:
-        raise UnsupportedError(
-            f"{name}: the text has format version {version.value.data}, and this Lamina reads "
-            f"up to {FORMAT_VERSION}: upgrade Lamina"
-        )
+    if isinstance(version := module.attributes.get(VERSION), IntegerAttr):
+        require_known_version(f"{name}: the text", version.value.data, FORMAT_VERSION)
     verify(module)
     return module
 

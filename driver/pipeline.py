@@ -114,7 +114,7 @@ def layout(options: PipelineOptions, backend: Backend) -> Iterator[ModulePass]:
 
 
 def fuse(options: PipelineOptions, backend: Backend) -> Iterator[ModulePass]:
-    yield from backend.passes("fuse", options)
+    return backend.passes("fuse", options)
 
 
 def kernels(options: PipelineOptions, backend: Backend) -> Iterator[ModulePass]:
@@ -148,7 +148,7 @@ def plan(options: PipelineOptions, backend: Backend) -> Iterator[ModulePass]:
 
 
 def loops(options: PipelineOptions, backend: Backend) -> Iterator[ModulePass]:
-    yield from backend.passes("loops", options)
+    return backend.passes("loops", options)
 
 
 PIPELINE: Mapping[str, Callable[[PipelineOptions, Backend], Iterator[ModulePass]]] = {

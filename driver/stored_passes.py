@@ -1,7 +1,4 @@
-"""Passes as JSON, for a specialisation to run them again.
-
-No code is stored, and none is imported.
-"""
+"""Passes as JSON, for a specialisation to run them again. No code is stored or imported."""
 
 from __future__ import annotations
 

@@ -8,7 +8,7 @@ from typing import NamedTuple, cast
 from ..core.targets import GpuTarget
 from ..lowering.gpu.generate import Kernel, emit_source
 from ..runtime.gpu.loaded_program import weights_read_by
-from ..runtime.program import Program, launches_in
+from ..runtime.program import Program
 from . import c_syntax as c
 from .host_program import WeightRange
 from .library import DevicePart, library_files, listed
@@ -41,7 +41,7 @@ def gpu_files(project: Project) -> Files:
         text = render(f"gpu/{name}", api_header=platform.header)
         return re.sub(r"\bgpu(?=[A-Z])", platform.prefix, text)
 
-    weights, launches = WeightFile(program), launches_in(program.setup + program.steps)
+    weights, launches = WeightFile(program), program.all_launches
     part = DevicePart(
         {name: spelled(name) for name in names_in("gpu")},
         "const void *KernelFunction(void)",

@@ -7,7 +7,7 @@ from collections.abc import Iterable
 from ..core.dtypes import bytes_of
 from ..core.index import free_names, product
 from ..runtime.phases import phases_of
-from ..runtime.program import Program, Variable, launches_in
+from ..runtime.program import Program, Variable
 from ..runtime.signature import TensorSpec
 from . import c_syntax as c
 from .interface import symbolic_dimensions
@@ -44,7 +44,7 @@ def _body(*parts: Iterable[str]) -> str:
 
 def _kernels(project: Project) -> Lines:
     program = project.program
-    extents = {x.kernel: len(x.extents) for x in launches_in(program.setup + program.steps)}
+    extents = {x.kernel: len(x.extents) for x in program.all_launches}
     for symbol, (inputs, _, dtypes) in project.operands.items():
         name, code = project.kernel_names[symbol], program.gpu_codes.get(symbol)
         function = f"{name}_address" if code else name

@@ -8,7 +8,6 @@ from dataclasses import dataclass
 import xxhash
 
 from ..core.log import logger
-from ..runtime.program import launches_in
 from ..runtime.state import RANK
 from . import c_syntax as c
 from . import interface, weight_file
@@ -104,7 +103,7 @@ def _settings(project: Project) -> dict[str, object]:
 
 def _facts(project: Project, weights: WeightFile) -> dict[str, object]:
     program = project.program
-    launches = launches_in(program.setup + program.steps)
+    launches = program.all_launches
     return {
         "WEIGHT_FILE_VERSION": weight_file.VERSION,
         "WEIGHT_FILE_BYTES": weights.size,

@@ -92,10 +92,7 @@ class Measures:
         return extents
 
     def assume(self, key: str, flag: nn.Tensor, *, likely: bool) -> bool:
-        """Takes a flag to have its ``likely`` value.
-
-        The other value is left to a specialisation.
-        """
+        """Takes a flag to have its ``likely`` value. A specialisation serves the other."""
         return self.measure({key: flag}, {key: int(likely)})[key] == 1
 
     def _new_name(self, key: Key) -> str:

@@ -245,12 +245,17 @@ class Program:
     def launches(self) -> list[Launch]:
         return launches_in(self.steps)
 
+    @property
+    def all_launches(self) -> list[Launch]:
+        """With those of the setup."""
+        return launches_in(self.setup + self.steps)
+
     @cached_property
     def gpu_codes(self) -> dict[str, GpuCode]:
         return {name: x.code for name, x in self.kernels.items() if isinstance(x.code, GpuCode)}
 
     def require_storable(self, action: str) -> None:
-        for launch in launches_in(self.setup + self.steps):
+        for launch in self.all_launches:
             if callable(self.kernels[launch.kernel].code):
                 raise UnsupportedError(
                     f"{action} {launch.origin}: its hand-written kernel is a function of this "

@@ -11,7 +11,7 @@ from ..errors import OptionError
 from .command_line import CommandLine
 
 if TYPE_CHECKING:
-    from .report import Recorder
+    from .report.recorder import Recorder
 
 
 def add_html_flag(line: CommandLine) -> None:
@@ -27,6 +27,6 @@ def html_report(
     for other in filter(None, (arguments.file, *files)):
         if Path(other).resolve() == path.resolve():
             raise OptionError(f"{path}: the report would replace a file that this command uses")
-    from .report import recording
+    from .report.recorder import recording
 
     return recording(path, "<stdin>" if str(arguments.file) == "-" else str(arguments.file))

@@ -152,7 +152,7 @@ def _load(arguments: Namespace) -> Model:
 
 
 def _check(source: Any, feeds: Feeds, outputs: Sequence[np.ndarray], arguments: Namespace) -> str:
-    from ..driver.check import check_outputs
+    from ..driver.check.blame import check_outputs
 
     worst = check_outputs(compilation_for(source, arguments), feeds, outputs)
     return f"check: agrees with the interpreter to {worst:.1e} of the largest value"

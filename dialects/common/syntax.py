@@ -186,6 +186,12 @@ class KeywordOp(TypeComparingOp, ABC):
                 )
         return properties
 
+    def print_body_and_tail(self, printer: Printer) -> None:
+        """For an operation that has printed its region's arguments itself."""
+        printer.print_string(" ")
+        printer.print_region(self.regions[0], print_entry_block_args=False)
+        self.print_tail(printer)
+
     def print_tail(self, printer: Printer) -> None:
         printer.print_op_attributes(self.attributes, print_keyword=True)
         if self.results:
@@ -234,9 +240,7 @@ class NamedRegionOp(KeywordOp, ABC):
         printer.print_symbol_name(self.sym_name.data)
         print_arguments(printer, self.body.block)
         self.print_properties(printer, skip=["sym_name"])
-        printer.print_string(" ")
-        printer.print_region(self.body, print_entry_block_args=False)
-        self.print_tail(printer)
+        self.print_body_and_tail(printer)
 
     @classmethod
     def parse(cls, parser: Parser) -> Self:

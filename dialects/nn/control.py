@@ -147,9 +147,7 @@ class LoopOp(KeywordOp):
             if values:
                 printer.print_string(f" {keyword} ")
                 print_bindings(printer, arguments, values)
-        printer.print_string(" ")
-        printer.print_region(self.body, print_entry_block_args=False)
-        self.print_tail(printer)
+        self.print_body_and_tail(printer)
 
     @classmethod
     def parse(cls, parser: Parser) -> Self:

@@ -126,9 +126,7 @@ class WrappingOp(KeywordOp, ABC):
     def print(self, printer: Printer) -> None:
         printer.print_string(" ")
         print_bindings(printer, self.body.block.args, self.inputs)
-        printer.print_string(" ")
-        printer.print_region(self.body, print_entry_block_args=False)
-        self.print_tail(printer)
+        self.print_body_and_tail(printer)
 
     @classmethod
     def parse(cls, parser: Parser) -> Self:

@@ -61,9 +61,7 @@ class LoopOp(ControlOp):
         printer.print_string(" ")
         printer.print_operand(self.body.block.args[0])
         self.print_properties(printer)
-        printer.print_string(" ")
-        printer.print_region(self.body, print_entry_block_args=False)
-        self.print_tail(printer)
+        self.print_body_and_tail(printer)
 
     @classmethod
     def parse(cls, parser: Parser) -> Self:

@@ -219,12 +219,12 @@ class BarrierOp(KeywordOp):
     name = "simt.barrier"
 
 
-class WaveOp(KeywordOp, ABC):
+class WarpOp(KeywordOp, ABC):
     """Every thread of a warp must reach it together, so no pass may move or merge it."""
 
 
 @irdl_op_definition
-class ShuffleOp(WaveOp):
+class ShuffleOp(WarpOp):
     """The value of the thread whose number differs from this one's in the bits of ``mask``."""
 
     name = "simt.shuffle"
@@ -247,7 +247,7 @@ def fragment_type(element: DType) -> DType:
 
 
 @irdl_op_definition
-class LoadMatricesOp(WaveOp):
+class LoadMatricesOp(WarpOp):
     """PTX's ``ldmatrix.x4``: thread ``8 * m + r`` points at row ``r`` of matrix ``m``."""
 
     name = "simt.load_matrices"
@@ -268,7 +268,7 @@ class LoadMatricesOp(WaveOp):
 
 
 @irdl_op_definition
-class MmaOp(WaveOp):
+class MmaOp(WarpOp):
     """PTX's ``mma.sync``: four fragments of A and two of B, added to four sums of a 16 x 8 tile."""
 
     name = "simt.mma"

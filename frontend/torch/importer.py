@@ -170,10 +170,7 @@ def import_aten(
     training: bool | None = None,
     extra_outputs: Sequence[str] = (),
 ) -> ModuleOp:
-    """The graph in ``nn``.
-
-    ``arrays`` holds its weights, and ``facts`` are those of a specialisation.
-    """
+    """The graph in ``nn``. ``arrays`` holds its weights, and ``facts`` a specialisation's."""
     facts = facts or Facts()
     _check_dimensions(source, dims, facts)
     rules = PROGRAM_RULES if source.is_program else RULES

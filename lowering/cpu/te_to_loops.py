@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 
 from xdsl.context import Context
@@ -28,20 +27,16 @@ class TeToLoopsPass(ModulePass):
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         for kernel in [x for x in op.ops if isinstance(x, te.KernelOp)]:
-            Rewriter.replace_op(kernel, kernel_to_loops(kernel, None, cpu_target_of(op)))
+            Rewriter.replace_op(kernel, kernel_to_loops(kernel, cpu_target_of(op)))
         for routine in [x for x in op.ops if isinstance(x, plan.RoutineOp)]:
             Rewriter.replace_op(routine, routine_to_loops(routine))
 
 
-def kernel_to_loops(
-    kernel: te.KernelOp, schedule: Sequence[te.Nest] | None, target: CpuTarget
-) -> simd.KernelOp:
-    """With no ``schedule``, the kernel's own is used, or else the default."""
+def kernel_to_loops(kernel: te.KernelOp, target: CpuTarget) -> simd.KernelOp:
+    """By the kernel's own schedule, or else the default."""
     program = read_kernel(kernel)
-    if schedule is None and not all(stage.nest for stage in program.stages):
-        schedule = default_schedule(program, target)
-    if schedule is not None:
-        for stage, nest in zip(program.stages, schedule, strict=True):
+    if not all(stage.nest for stage in program.stages):
+        for stage, nest in zip(program.stages, default_schedule(program, target), strict=True):
             stage.nest = nest
     for stage in program.stages:
         assert stage.nest is not None

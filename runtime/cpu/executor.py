@@ -24,7 +24,7 @@ from ..callbacks import CALLBACK_FAILED, take_failure
 from ..control import COMMIT, Control
 from ..kernel import INDEX_OUT_OF_RANGE, KERNEL_SYMBOL
 from ..mpi import all_reduce_callback
-from ..program import ALL_REDUCE, Launch, Measure, Program, Region, Step, launches_in, map_steps
+from ..program import ALL_REDUCE, Launch, Measure, Program, Region, Step, map_steps
 from ..settings import RunSettings
 from ..state import HostStore
 from ..system.interrupts import deferred_interrupts
@@ -238,7 +238,7 @@ class CpuExecutor:
 
     def _load_kernels(self) -> dict[str, int]:
         addresses: dict[str, int] = {}
-        for launch in launches_in(self._program.setup + self._program.steps):
+        for launch in self._program.all_launches:
             if launch.kernel not in addresses:
                 addresses[launch.kernel] = self._load_kernel(launch)
         return addresses

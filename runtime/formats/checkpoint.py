@@ -14,7 +14,7 @@ from numpy.lib.format import read_array, write_array
 
 from ...core.dtypes import dtype_name, dtype_named, portable_type
 from ...core.training import ACCUMULATED, INTERNAL, MASTER, PENDING, RANK
-from ...errors import InputError, InvalidModelError, UnsupportedError
+from ...errors import InputError, InvalidModelError, require_known_version
 from ..state import State
 from ..system.files import write_atomically
 from ..system.interrupts import deferred_interrupts
@@ -74,11 +74,7 @@ def _read_values(path: Path, is_wanted: Callable[[str], bool]) -> tuple[int, dic
             if _MANIFEST not in archive.namelist():
                 raise InvalidModelError(f"{path}: not a Lamina checkpoint: it has no {_MANIFEST}")
             manifest = json.loads(archive.read(_MANIFEST))
-            if manifest["version"] > FORMAT_VERSION:
-                raise UnsupportedError(
-                    f"{path}: the checkpoint has format version {manifest['version']}, and this "
-                    f"Lamina reads up to {FORMAT_VERSION}: upgrade Lamina"
-                )
+            require_known_version(f"{path}: the checkpoint", manifest["version"], FORMAT_VERSION)
             types = manifest["types"].items()
             values = {name: _read(archive, name, kind) for name, kind in types if is_wanted(name)}
             return manifest["version"], values

@@ -18,7 +18,7 @@ from ...core.guards import Needs
 from ...core.index import Index
 from ...core.index_syntax import parse_index
 from ...core.targets import CpuTarget, GpuTarget, Target
-from ...errors import DeviceError, InvalidModelError, UnsupportedError
+from ...errors import DeviceError, InvalidModelError, require_known_version
 from ..executors import why_not_runnable
 from ..gpu_kernel import GpuCode, GpuKernel
 from ..program import (
@@ -98,11 +98,7 @@ def _read_header(path: Path, file: BinaryIO) -> tuple[Sequence[int], Sequence[in
             f"{path}: not a saved Lamina model; lamina.compile opens the others"
         )
     _, version, *summary = _HEADER.unpack(header.ljust(_HEADER.size, b"\0"))
-    if version > FORMAT_VERSION:
-        raise UnsupportedError(
-            f"{path}: the model has format version {version}, and this Lamina reads up to "
-            f"{FORMAT_VERSION}: upgrade Lamina"
-        )
+    require_known_version(f"{path}: the model", version, FORMAT_VERSION)
     start = _HEADER.size
     if version < _LAST_SECTION_SINCE:
         start, summary[-2:] = start - _SUMMARY_BYTES, (0, xxhash.xxh3_64_intdigest(b""))

@@ -67,9 +67,7 @@ class GpuExecutor:
         return None
 
     def _checked_launches(self) -> list[Launch]:
-        program = self._program
-        launches = [*(launch for step in program.setup for launch in step), *program.launches]
-        codes = ((launch, program.gpu_codes.get(launch.kernel)) for launch in launches)
+        codes = ((x, self._program.gpu_codes.get(x.kernel)) for x in self._program.all_launches)
         return list({status_key(x): x for x, c in codes if c and c.kernel.checks_indices}.values())
 
     def _set_up(self, streams: Sequence[Stream]) -> None:

@@ -13,7 +13,7 @@ from ...core.index import evaluate
 from ...core.targets import GpuTarget
 from ...errors import DeviceError
 from ..copy_kernel import BLOCK_BYTES
-from ..program import ALL_REDUCE, Launch, Program, Region, Slot, launches_in, walk
+from ..program import ALL_REDUCE, Launch, Program, Region, Slot, walk
 from ..system.memory import ALIGNMENT, Memory
 from .device import Device, DeviceMemory, DriverError, Function, Stream
 
@@ -24,8 +24,7 @@ class LoadedProgram:
     def __init__(self, program: Program, device: Device, stream: Stream) -> None:
         assert isinstance(program.target, GpuTarget)
         self.device, self._target = device, program.target
-        launches = launches_in(program.setup + program.steps)
-        launches = [launch for launch in launches if launch.device == device.ordinal]
+        launches = [launch for launch in program.all_launches if launch.device == device.ordinal]
         self.functions: dict[str, Function] = {}
         for launch in launches:
             code = program.gpu_codes.get(launch.kernel)
@@ -100,7 +99,7 @@ def _upload(
 
 def weights_read_by(program: Program, device: int) -> list[tuple[int, int]]:
     """The start and end of each range, in order."""
-    launches = [x for x in launches_in(program.setup + program.steps) if x.device == device]
+    launches = [x for x in program.all_launches if x.device == device]
     return _merged(_weight_ranges(program, launches))
 
 

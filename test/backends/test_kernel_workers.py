@@ -36,7 +36,7 @@ def wait_until(condition):
 def test_a_helper_gives_the_same_code_as_the_parent(kernels, caplog):
     caplog.set_level(logging.DEBUG, "lamina")
     target = CpuTarget.host()
-    expected = {name: compile_kernel(kernel, None, target) for name, kernel in kernels.items()}
+    expected = {name: compile_kernel(kernel, target) for name, kernel in kernels.items()}
 
     def leave_it_to_the_helper(job):
         wait_until(lambda: caplog.text.count("compiled a kernel") >= len(kernels) - 1)

@@ -89,10 +89,7 @@ def _cut_by_data(
 
 
 def _window(x: Tensor, axis: int, first: Tensor, width: int) -> Tensor:
-    """``x[first : first + width]``.
-
-    A specialisation serves the calls where that has another size.
-    """
+    """``x[first : first + width]``. A specialisation serves where that has another size."""
     graph, latest = model_graph(x.graph), x.shape[axis] - width
     graph.assume(latest)
     start = graph.where(first < -width, first + x.shape[axis], first)

@@ -31,10 +31,7 @@ def on_numbers(function: str, is_negated: bool, *numbers: Number, node: Context)
 
 @rule("lamina::assume")
 def assume(margin: Index, message: str, *values: Index, node: Context) -> tuple[()]:
-    """A call with a negative margin breaks a guard.
-
-    Importing its specialisation then gives the error.
-    """
+    """A negative margin breaks a guard. Importing the specialisation then gives the error."""
     if isinstance(margin, int) and margin < 0:
         raise InputError(", got ".join([message, *map(str, values)]))
     node.graph.assume(margin)

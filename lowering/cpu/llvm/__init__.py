@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from functools import cache
 
@@ -23,11 +23,9 @@ _machine = cache(CpuTarget.machine)
 """Its first kernel fills its tables, which takes longer than a small kernel does."""
 
 
-def compile_kernel(
-    kernel: Kernel, schedule: Sequence[te.Nest] | None, target: CpuTarget, *, optimise: bool = True
-) -> CpuCode:
-    """Native code for ``kernel``, which is left as it is. ``schedule`` has a nest per stage."""
-    loops = _as_loops(kernel, schedule, target)
+def compile_kernel(kernel: Kernel, target: CpuTarget, *, optimise: bool = True) -> CpuCode:
+    """Native code for ``kernel``, which is left as it is."""
+    loops = _as_loops(kernel, target)
     with _llvm_module({KERNEL_SYMBOL: loops}, target, optimise) as module:
         return describe_kernel(loops, _machine(target, optimise).emit_object(module))
 
@@ -39,7 +37,7 @@ def describe_kernel(loops: simd.KernelOp, code: bytes) -> CpuCode:
 
 def compile_together(kernels: Mapping[str, Kernel], target: CpuTarget) -> tuple[str, bytes]:
     """One module that exports the kernels under these names: its LLVM IR, and its object."""
-    loops = {name: _as_loops(kernel, None, target) for name, kernel in kernels.items()}
+    loops = {name: _as_loops(kernel, target) for name, kernel in kernels.items()}
     with _llvm_module(loops, target) as module:
         return str(module), _machine(target, True).emit_object(module)
 
@@ -56,17 +54,15 @@ def emit_assembly(kernels: Iterable[Kernel], target: CpuTarget) -> str:
 
 def _by_name(kernels: Iterable[Kernel], target: CpuTarget) -> dict[str, simd.KernelOp]:
     # Prefixed, since a kernel may be named after the C function that it calls.
-    return {f"lamina_{x.sym_name.data}": _as_loops(x, None, target) for x in kernels}
+    return {f"lamina_{x.sym_name.data}": _as_loops(x, target) for x in kernels}
 
 
-def _as_loops(
-    kernel: Kernel, schedule: Sequence[te.Nest] | None, target: CpuTarget
-) -> simd.KernelOp:
+def _as_loops(kernel: Kernel, target: CpuTarget) -> simd.KernelOp:
     if isinstance(kernel, simd.KernelOp):
         return kernel
     if isinstance(kernel, plan.RoutineOp):
         return routine_to_loops(kernel)
-    loops = kernel_to_loops(kernel, schedule, target)
+    loops = kernel_to_loops(kernel, target)
     expand_math(loops)
     return loops
 

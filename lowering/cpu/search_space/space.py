@@ -108,7 +108,7 @@ class CpuSearchSpace(SearchSpace[Nest]):
         return self._models[key].cycles(schedule)
 
     def compile(self, schedule: Nests) -> CpuCode:
-        return compile_kernel(self.kernel, schedule, self.target)
+        return compile_kernel(self.scheduled(schedule), self.target)
 
 
 def _with_nest(schedule: Nests, number: int, nest: Nest) -> Nests:

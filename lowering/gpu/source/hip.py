@@ -1,4 +1,4 @@
-"""HIP: CUDA C without NVIDIA's instructions, and with waves of any width."""
+"""HIP: CUDA C without NVIDIA's instructions, and with warps of any width."""
 
 from __future__ import annotations
 

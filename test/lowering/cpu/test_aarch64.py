@@ -51,7 +51,7 @@ class Emulator:
     folder: Path
 
     def __call__(self, interpreter, call, *inputs):
-        code = compile_kernel(SymbolTable.lookup_symbol(call, call.callee), None, self.target)
+        code = compile_kernel(SymbolTable.lookup_symbol(call, call.callee), self.target)
         arrays = [*inputs, *(np.zeros(*decode_type(type)) for type in call.result_types)]
         chunks = [x.tobytes() + bytes(-x.nbytes % 8) for x in arrays]
         starts = np.cumsum([0, *map(len, chunks)])

@@ -32,7 +32,7 @@ def fenced(data, at_end):
 
 
 def assert_stays_inside(kernel):
-    program, code = read_kernel(kernel), compile_kernel(kernel, None, CpuTarget.host())
+    program, code = read_kernel(kernel), compile_kernel(kernel, CpuTarget.host())
     loader, rng = Loader(), np.random.default_rng(0)
     function = KERNEL(*loader.load(code.code, [KERNEL_SYMBOL]))
     inputs = [rng.integers(1, 3, x.shape).astype(x.dtype) for x in program.inputs]

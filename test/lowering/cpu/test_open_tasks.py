@@ -17,7 +17,7 @@ def product():
 def test_a_small_call_has_few_tasks(product):
     module = lamina.import_model(product[0])
     lamina.run_pipeline(module, "lamina-schedule", mcpu="haswell")
-    tasks = compile_kernel(module.ops.first, None, CpuTarget.named("haswell", None)).tasks
+    tasks = compile_kernel(module.ops.first, CpuTarget.named("haswell", None)).tasks
     assert [evaluate(tasks, {"rows": rows}) for rows in (0, 1, 3, 6)] == [0, 1, 2, 4]
     assert evaluate(tasks, {"rows": 128}) >= 16
 
