@@ -56,11 +56,11 @@ class KernelBenchmark:
             sizes,
             reference,
         )
-        program = workload.space.program
-        self._inputs = len(program.inputs)
+        graph = workload.space.graph
+        self._inputs = len(graph.inputs)
         self._specs = [
             TensorSpec(workload.name, concrete(tensor.shape, sizes), tensor.dtype)
-            for tensor in (*program.inputs, *program.outputs)
+            for tensor in (*graph.inputs, *graph.outputs)
         ]
         self._bytes = [bytes_of(concrete(x.extents), x.dtype) for x in self._specs]
         self._strides = [-(-size // ALIGNMENT) * ALIGNMENT for size in self._bytes]

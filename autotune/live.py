@@ -163,7 +163,7 @@ class _LiveBuild:
         for name, space in self._spaces.items():
             if symbols.keys() >= set(space.symbolic_dimensions):
                 sizes = {dimension: symbols[dimension] for dimension in space.symbolic_dimensions}
-                places = self._launches[name].buffers[: len(space.program.inputs)]
+                places = self._launches[name].buffers[: len(space.graph.inputs)]
                 kept = (Region.WEIGHTS, Region.STATE)
                 weights = [n for n, place in enumerate(places) if place.region in kept]
                 others = max(total - space.operand_bytes(sizes), 0)

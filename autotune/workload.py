@@ -88,11 +88,11 @@ def _weights_among(sources: Sequence[SSAValue]) -> Iterator[int]:
 
 
 def _trial_sizes(space: SearchSpace[Any], guards: Iterable[Index]) -> list[dict[str, int]]:
-    names, root = space.symbolic_dimensions, space.program.stages[-1]
+    names, root = space.symbolic_dimensions, space.graph.stages[-1]
     if not names:
         return [{}]
     batches = Sizes.guess(root.shape).symbols
-    tensors = [*space.program.inputs, *(stage.results[0] for stage in space.program.stages)]
+    tensors = [*space.graph.inputs, *(stage.results[0] for stage in space.graph.stages)]
     conditions = [guard for guard in guards if free_names(guard).issubset(names)]
     conditions += [extent - 1 for tensor in tensors for extent in tensor.shape]
     found: list[dict[str, int]] = []

@@ -111,7 +111,7 @@ class Compilation:
         contents = self.contents_of(path) if path else self.contents
         again = replace(self, source=path.absolute() if path else self.source, contents=contents)
         cached = self._cached_model(contents, options) if contents else None
-        seeks = options.kernel_tuning or options.layout_tuning or options.antares_codegen_server
+        seeks = options.tunes_kernels or options.layout_tuning
         if cached and not seeks and (program := cached.load()):
             if program.origin:
                 snapshot, kept = source_in(program.origin, program.weights)

@@ -334,6 +334,10 @@ class Options:
         False, "The project prints each kernel's time", only_projects=True
     )
 
+    @property
+    def tunes_kernels(self) -> bool:
+        return self.kernel_tuning or bool(self.antares_codegen_server)
+
 
 DECLARATIONS = {f.name: Declaration(f.name, f.default, **f.metadata) for f in fields(Options)}
 RECORDED = tuple(name for name, d in DECLARATIONS.items() if d.stage and not d.only_reports)

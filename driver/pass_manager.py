@@ -55,7 +55,7 @@ class PassManager:
         self.options = _adopt_options(module, requested)
         self.pending = _check_insertions(inserted or {}, completed_stage(module))
         """The user's passes that have yet to run, by their place."""
-        if self.options.kernel_tuning or self.options.antares_codegen_server:
+        if self.options.tunes_kernels:
             self._tune_scheduled()
         self.observer.starting_on(module)
 

@@ -34,7 +34,7 @@ class SearchSpace(ABC, Generic[Entry]):
     attribute: ClassVar[type[Data[Any]]]
 
     def __init__(self, kernel: te.KernelOp) -> None:
-        self.kernel, self.program = kernel, read_kernel(kernel)
+        self.kernel, self.graph = kernel, read_kernel(kernel)
 
     @cached_property
     def start(self) -> tuple[Entry, ...]:
@@ -84,22 +84,22 @@ class SearchSpace(ABC, Generic[Entry]):
         return found
 
     def operand_bytes(self, sizes: Mapping[str, int]) -> int:
-        tensors = [*self.program.inputs, *self.program.outputs]
+        tensors = [*self.graph.inputs, *self.graph.outputs]
         return sum(evaluate(bytes_of(x.shape, x.dtype), sizes) for x in tensors)
 
     @cached_property
     def symbolic_dimensions(self) -> list[str]:
-        tensors = [*self.program.inputs, *(x for s in self.program.stages for x in s.results)]
+        tensors = [*self.graph.inputs, *(x for s in self.graph.stages for x in s.results)]
         names = free_names(*(extent for tensor in tensors for extent in tensor.shape))
-        for stage in self.program.stages:
+        for stage in self.graph.stages:
             names.update(name for expression in stage.expressions for name in expression.names)
         return sorted(name for name in names if not te.ops.is_variable(name))
 
     @cached_property
     def expressions(self) -> str:
         """The kernel's text with no names and no schedule."""
-        stages = [Stage(stage.results, stage.expressions) for stage in self.program.stages]
-        bare = StageGraph(self.program.inputs, stages, self.program.outputs)
+        stages = [Stage(stage.results, stage.expressions) for stage in self.graph.stages]
+        bare = StageGraph(self.graph.inputs, stages, self.graph.outputs)
         return print_module(write_kernel(bare, KERNEL_SYMBOL))
 
     @cached_property

@@ -22,8 +22,8 @@ SMALLEST_TASK = 6000
 """Cycles. Handing out a task, and moving its data to another core, must be small beside it."""
 
 
-def flops_of(program: StageGraph) -> Index:
-    return sum(product(x.shape) * operations(x.likely_expressions) for x in program.stages)
+def flops_of(graph: StageGraph) -> Index:
+    return sum(product(x.shape) * operations(x.likely_expressions) for x in graph.stages)
 
 
 def instructions_per_vector(stage: Stage) -> Index:

@@ -132,10 +132,10 @@ class _Sweep:
             return [pair for pair in zip(sources, parts, strict=True) if pair[0] in wanted]
         if self.fdiff:
             return [(x, self.fdiff(tensor, x, head, *self.extras)) for x in wanted]
-        program, expression = StageGraph([]), tensor.op.expressions[tensor.op.outputs.index(tensor)]
-        found = add_adjoints(program, tensor.node, expression, head.node, [x.node for x in wanted])
+        graph, expression = StageGraph([]), tensor.op.expressions[tensor.op.outputs.index(tensor)]
+        found = add_adjoints(graph, tensor.node, expression, head.node, [x.node for x in wanted])
         names = {found[x.node]: f"{x.name}.grad" for x in wanted if x.node in found}
-        made = adopt(program, names, f"{tensor.name}.backward")
+        made = adopt(graph, names, f"{tensor.name}.backward")
         for gradient in made.values():
             gradient.op.guards += tensor.op.guards
         return [(x, made[found[x.node]]) for x in wanted if x.node in found]

@@ -233,12 +233,12 @@ def _depth(term: Term) -> int:
 
 
 def adopt(
-    program: StageGraph, names: Mapping[terms.TensorRef, str], stem: str
+    graph: StageGraph, names: Mapping[terms.TensorRef, str], stem: str
 ) -> dict[terms.TensorRef, Tensor]:
     """A tensor for the result of each stage. Whatever else they read must be a ``Node``."""
     made: dict[terms.TensorRef, Tensor] = {}
     linked = Substitution({}, lambda x, at, _: terms.load(made[x].node if x in made else x, at))
-    for number, stage in enumerate(program.stages):
+    for number, stage in enumerate(graph.stages):
         own = names.get(stage.results[0], f"{stem}.{number}")
         dtypes = [x.dtype for x in stage.results]
         op = Operation(own, stage.shape, dtypes, list(map(linked, stage.expressions)))

@@ -36,13 +36,13 @@ _ON_ARRAYS = {
 def run_kernel(
     run: Interpreter, kernel: te.KernelOp, inputs: Sequence[np.ndarray]
 ) -> list[np.ndarray]:
-    program = read_kernel(kernel)
-    arrays = dict(zip(program.inputs, inputs, strict=True))
-    for stage in program.stages:
+    graph = read_kernel(kernel)
+    arrays = dict(zip(graph.inputs, inputs, strict=True))
+    for stage in graph.stages:
         shape = concrete(stage.shape, run.symbols)
         for tensor, expression in zip(stage.results, stage.expressions, strict=True):
             arrays[tensor] = _evaluate(expression, shape, arrays, run.symbols)
-    return [arrays[tensor] for tensor in program.outputs]
+    return [arrays[tensor] for tensor in graph.outputs]
 
 
 def _evaluate(

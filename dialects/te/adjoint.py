@@ -38,7 +38,7 @@ class _Share:
 
 
 def add_adjoints(
-    program: StageGraph,
+    graph: StageGraph,
     result: TensorRef,
     expression: Term,
     head: TensorRef,
@@ -49,9 +49,9 @@ def add_adjoints(
     ``head`` has the shape ``prefix + result.shape``, and each gradient has that prefix too.
     """
     prefix = head.shape[: len(head.shape) - len(result.shape)]
-    first = len(program.stages)
-    last = _with_reductions_apart(program, result.shape, expression)
-    pieces = {x.results[0]: x.expressions[0] for x in program.stages[first:]} | {result: last}
+    first = len(graph.stages)
+    last = _with_reductions_apart(graph, result.shape, expression)
+    pieces = {x.results[0]: x.expressions[0] for x in graph.stages[first:]} | {result: last}
     wanted = set(wrt)
     for tensor, piece in pieces.items():
         if any(load.tensor in wanted for load in terms.loads(piece)):
@@ -60,19 +60,19 @@ def add_adjoints(
 
     def gathered(tensor: TensorRef) -> TensorRef:
         def element(at: Shape) -> Term:
-            return reduce(Term.__add__, (_summed(program, share, at) for share in shares[tensor]))
+            return reduce(Term.__add__, (_summed(graph, share, at) for share in shares[tensor]))
 
-        return program.compute(prefix + tensor.shape, element)
+        return graph.compute(prefix + tensor.shape, element)
 
     for tensor, piece in reversed(pieces.items()):
         if (tensor is result or shares[tensor]) and 0 not in prefix + tensor.shape:
             own = head if tensor is result else gathered(tensor)
-            for share in _shares(program, tensor, piece, own, wanted):
+            for share in _shares(graph, tensor, piece, own, wanted):
                 shares[share.load.tensor].append(share)
     return {tensor: gathered(tensor) for tensor in wrt if shares[tensor]}
 
 
-def _with_reductions_apart(program: StageGraph, shape: Shape, expression: Term) -> Term:
+def _with_reductions_apart(graph: StageGraph, shape: Shape, expression: Term) -> Term:
     """Gives each inner reduction a stage, or a gradient would compute it again for every term."""
 
     @cache
@@ -93,7 +93,7 @@ def _with_reductions_apart(program: StageGraph, shape: Shape, expression: Term) 
             )
         whole = terms.with_parts(term, [body])
         own = {name: extent for name, extent in scope if name in whole.names}
-        stage = program.compute(
+        stage = graph.compute(
             tuple(own.values()), lambda at: Substitution(dict(zip(own, at, strict=True)))(whole)
         )
         return terms.load(stage, (var(*pair) for pair in own.items()))
@@ -102,7 +102,7 @@ def _with_reductions_apart(program: StageGraph, shape: Shape, expression: Term) 
 
 
 def _shares(
-    program: StageGraph,
+    graph: StageGraph,
     result: TensorRef,
     expression: Term,
     head: TensorRef,
@@ -122,19 +122,19 @@ def _shares(
     body = Substitution(values)(body)
     is_reduction = isinstance(expression, terms.Reduce)
     if isinstance(expression, terms.Reduce) and is_float(expression.dtype):
-        g = _into_reduction(program, result, expression, at, body, g)
+        g = _into_reduction(graph, result, expression, at, body, g)
     for load, value, conditions in _backward(body, g, (), wanted, is_selected=not is_reduction):
         yield _Share(load, value, conditions, variables, prefix)
 
 
 def _into_reduction(
-    program: StageGraph, result: TensorRef, total: terms.Reduce, at: Shape, body: Term, g: Term
+    graph: StageGraph, result: TensorRef, total: terms.Reduce, at: Shape, body: Term, g: Term
 ) -> Term:
     """The adjoint of one of the terms, ``body``, of the reduction at ``at``."""
 
     def over_terms(kind: str, element: Term) -> Term:
         whole = terms.Reduce(element.dtype, kind, total.axes, element)
-        return terms.load(program.compute(result.shape, lambda _: whole), at)
+        return terms.load(graph.compute(result.shape, lambda _: whole), at)
 
     if total.kind == "add":
         return g
@@ -204,14 +204,14 @@ def _cases(term: Term) -> Iterator[tuple[Term, Conditions]]:
     return sides(term)
 
 
-def _summed(program: StageGraph, share: _Share, at: Shape) -> Term:
+def _summed(graph: StageGraph, share: _Share, at: Shape) -> Term:
     """The sum of a share over the positions at which its load reads the element ``at``."""
     load, value, element = share.load, share.value, at[len(share.prefix) :]
     zeros = [own - wanted for own, wanted in zip(share.prefix, at, strict=False)]
     for index, wanted, extent in zip(load.indices, element, load.tensor.shape, strict=True):
         if isinstance(index, Term):
             # The load checks the index, and counts a negative one from the end.
-            place = terms.load(program.compute((extent,), lambda at: terms.position(*at)), [index])
+            place = terms.load(graph.compute((extent,), lambda at: terms.position(*at)), [index])
             value = place.apply("eq", terms.position(wanted)).select(value, 0)
     solution = solve(zeros + _equations(load, element, share.variables), share.variables)
 

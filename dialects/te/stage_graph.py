@@ -96,14 +96,14 @@ class StageGraph:
 def read_kernel(kernel: ops.KernelOp) -> StageGraph:
     block = kernel.body.block
     tensors: dict[SSAValue, TensorRef] = {x: TensorRef(*decode_type(x.type)) for x in block.args}
-    program = StageGraph(list(tensors.values()))
+    graph = StageGraph(list(tensors.values()))
     for op in kernel.stages:
         expressions = read_expressions(op.body.block, tensors, shape_of(op.outputs[0]))
         results = tuple(TensorRef(*decode_type(x.type)) for x in op.outputs)
         tensors.update(zip(op.outputs, results, strict=True))
-        program.stages.append(Stage(results, expressions, op.nest.data if op.nest else None))
-    program.outputs = [tensors[value] for value in yielded(block)]
-    return program
+        graph.stages.append(Stage(results, expressions, op.nest.data if op.nest else None))
+    graph.outputs = [tensors[value] for value in yielded(block)]
+    return graph
 
 
 def read_expressions(
@@ -160,10 +160,10 @@ class _Reader:
                 )
 
 
-def write_kernel(program: StageGraph, name: str) -> ops.KernelOp:
-    block = Block(arg_types=[tensor_type(x.shape, x.dtype) for x in program.inputs])
-    values: dict[TensorRef, SSAValue] = dict(zip(program.inputs, block.args, strict=True))
-    for stage in program.stages:
+def write_kernel(graph: StageGraph, name: str) -> ops.KernelOp:
+    block = Block(arg_types=[tensor_type(x.shape, x.dtype) for x in graph.inputs])
+    values: dict[TensorRef, SSAValue] = dict(zip(graph.inputs, block.args, strict=True))
+    for stage in graph.stages:
         op = ops.StageOp.of(
             [],
             *(tensor_type(x.shape, x.dtype) for x in stage.results),
@@ -172,7 +172,7 @@ def write_kernel(program: StageGraph, name: str) -> ops.KernelOp:
         )
         block.add_op(op)
         values.update(zip(stage.results, op.results, strict=True))
-    block.add_op(ops.YieldOp.of([values[tensor] for tensor in program.outputs]))
+    block.add_op(ops.YieldOp.of([values[tensor] for tensor in graph.outputs]))
     return ops.KernelOp.of(body=block, sym_name=name)
 
 
@@ -182,10 +182,10 @@ def write_expressions(
     return _Writer(tensors, ChainMap(), into).finish(*expressions)
 
 
-def rewrite_kernel(kernel: ops.KernelOp, program: StageGraph) -> None:
-    """Gives ``kernel`` the body of ``program``."""
-    program.verify()
-    new = write_kernel(program, kernel.sym_name.data)
+def rewrite_kernel(kernel: ops.KernelOp, graph: StageGraph) -> None:
+    """Gives ``kernel`` the body of ``graph``."""
+    graph.verify()
+    new = write_kernel(graph, kernel.sym_name.data)
     old = kernel.body.block
     for before, after in zip(old.args, new.body.block.args, strict=True):
         after.name_hint = before.name_hint

@@ -54,23 +54,23 @@ class ShareStagesPass(ModulePass):
         cut_kernels(op, kernels, partial(_pieces, target=cpu_target_of(op)))
 
 
-def _pieces(program: StageGraph, target: CpuTarget) -> list[StageGraph]:
-    stages, inputs = program.stages, program.inputs
+def _pieces(graph: StageGraph, target: CpuTarget) -> list[StageGraph]:
+    stages, inputs = graph.stages, graph.inputs
     count = next((n for n, x in enumerate(stages) if terms.reductions(*x.expressions)), 0)
-    if not 0 < count < len(stages) - 1 or list(stages[-1].results) != program.outputs:
+    if not 0 < count < len(stages) - 1 or list(stages[-1].results) != graph.outputs:
         return []
     *earlier, shared = stages[:count]
     is_only_link = {*inputs, *shared.results[:1]}.issuperset(
         piece_of(stages[count:], inputs).inputs
     )
-    if not (is_only_link and _is_worth_sharing(program, shared, target)):
+    if not (is_only_link and _is_worth_sharing(graph, shared, target)):
         return []
     shared, *later = _with_near_choices(shared, stages[count:])
     return [piece_of([*earlier, shared], inputs), piece_of(later, inputs)]
 
 
-def _is_worth_sharing(program: StageGraph, shared: Stage, target: CpuTarget) -> bool:
-    root, size = program.stages[-1], product(shared.shape)
+def _is_worth_sharing(graph: StageGraph, shared: Stage, target: CpuTarget) -> bool:
+    root, size = graph.stages[-1], product(shared.shape)
     if not (root.shape and is_static(root.shape) and isinstance(size, int)):
         return False  # A symbolic size may prove too large to store.
     fits = bytes_of([size], shared.results[0].dtype) <= MOST_CACHES * target.l2_bytes
@@ -78,12 +78,12 @@ def _is_worth_sharing(program: StageGraph, shared: Stage, target: CpuTarget) -> 
         return False
     whole = tuple(map(Span.whole, root.shape))
     for_all, for_one_column = (
-        needed_boxes(program.stages, root, box, program.inputs).get(shared)
+        needed_boxes(graph.stages, root, box, graph.inputs).get(shared)
         for box in (whole, (*whole[:-1], Span(0, 1, 1)))
     )
     if for_all != for_one_column:
         return False
-    nests = dict(zip(program.stages, default_schedule(program, target), strict=True))
+    nests = dict(zip(graph.stages, default_schedule(graph, target), strict=True))
     sizes = Sizes({})
     tiles, steps = tile_counts(root.shape, nests[root]), nests[root].loops[: nests[root].parallel]
     repeats = math.ceil(sizes(tiles[-1]) / dict(steps).get(len(tiles) - 1, math.inf))

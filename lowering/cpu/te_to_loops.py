@@ -34,14 +34,14 @@ class TeToLoopsPass(ModulePass):
 
 def kernel_to_loops(kernel: te.KernelOp, target: CpuTarget) -> simd.KernelOp:
     """By the kernel's own schedule, or else the default."""
-    program = read_kernel(kernel)
-    if not all(stage.nest for stage in program.stages):
-        for stage, nest in zip(program.stages, default_schedule(program, target), strict=True):
+    graph = read_kernel(kernel)
+    if not all(stage.nest for stage in graph.stages):
+        for stage, nest in zip(graph.stages, default_schedule(graph, target), strict=True):
             stage.nest = nest
-    for stage in program.stages:
+    for stage in graph.stages:
         assert stage.nest is not None
         stage.nest.verify(len(stage.shape))
-    loops = emit_kernel(program, kernel.sym_name.data)
+    loops = emit_kernel(graph, kernel.sym_name.data)
     loops.location = kernel.location
     loops.attributes |= in_place_mark(kernel)
     return loops

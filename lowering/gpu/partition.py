@@ -52,11 +52,11 @@ class GpuPartitionPass(ModulePass):
 
 
 class _Cutter:
-    def __init__(self, options: GpuPartitionPass, target: GpuTarget, program: StageGraph) -> None:
+    def __init__(self, options: GpuPartitionPass, target: GpuTarget, graph: StageGraph) -> None:
         self.options, self.target = options, target
-        self.inputs = program.inputs
-        self.in_memory = {*program.outputs, *picked_from(program.stages)}
-        self.earlier = _without_copies(program.stages, self.in_memory)
+        self.inputs = graph.inputs
+        self.in_memory = {*graph.outputs, *picked_from(graph.stages)}
+        self.earlier = _without_copies(graph.stages, self.in_memory)
 
     def pieces(self) -> list[StageGraph]:
         """From the last stage back, since what a piece leaves out must be computed before it."""

@@ -45,16 +45,16 @@ def restricted(stage: Stage, wanted: Container[TensorRef]) -> Stage | None:
     return Stage(tuple(kept), tuple(kept.values())) if kept else None
 
 
-def parts_of(kernel: te.KernelOp, program: StageGraph) -> dict[te.StageOp, Part]:
-    if not picked_from(program.stages).issubset(program.inputs):
+def parts_of(kernel: te.KernelOp, graph: StageGraph) -> dict[te.StageOp, Part]:
+    if not picked_from(graph.stages).issubset(graph.inputs):
         raise InvalidModelError(
             f"{place_of(kernel)} @{kernel.sym_name.data}: data indexes one of its stages, "
             "so one launch cannot compute it: run gpu-partition first"
         )
     parts: dict[te.StageOp, Part] = {}
-    for op, stage in zip(kernel.stages, program.stages, strict=True):
-        if root := restricted(stage, program.outputs):
-            parts[op] = Part(root, upstream(root, program.stages))
+    for op, stage in zip(kernel.stages, graph.stages, strict=True):
+        if root := restricted(stage, graph.outputs):
+            parts[op] = Part(root, upstream(root, graph.stages))
         elif schedule_of(op):
             raise InvalidModelError(f"{place_of(op)}: only an output stage has a GPU schedule")
     return parts

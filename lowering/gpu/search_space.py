@@ -39,7 +39,7 @@ class GpuSearchSpace(SearchSpace[Schedule]):
     ) -> None:
         super().__init__(kernel)
         self._compile = compile
-        self.target, parts = target, parts_of(kernel, self.program)
+        self.target, parts = target, parts_of(kernel, self.graph)
         self.parts = {kernel.stages.index(stage): part for stage, part in parts.items()}
 
     def own(self) -> Schedules | None:

@@ -32,8 +32,8 @@ def split_reduction(stage: Stage, total: terms.Reduce, parts: int) -> tuple[Stag
 
         return terms.reduce(total.kind, [length], element)
 
-    program = StageGraph([])
-    partials, at = program.compute((count, *stage.shape), partial), axis_variables(stage.shape)
+    graph = StageGraph([])
+    partials, at = graph.compute((count, *stage.shape), partial), axis_variables(stage.shape)
     joined = terms.reduce(total.kind, [count], lambda part: terms.load(partials, (part, *at)))
     expressions = tuple(map(Replacement({total: joined}), stage.expressions))
-    return program.stages[0], Stage(stage.results, expressions)
+    return graph.stages[0], Stage(stage.results, expressions)

@@ -57,9 +57,9 @@ class TeToSimtPass(ModulePass):
 
 def kernel_to_simt(kernel: te.KernelOp, target: GpuTarget) -> simt.KernelOp:
     """A stage with no schedule gets the default."""
-    program = read_kernel(kernel)
+    graph = read_kernel(kernel)
     launches: list[Launch] = []
-    for stage, part in parts_of(kernel, program).items():
+    for stage, part in parts_of(kernel, graph).items():
         if product(part.root.shape) != 0:
             try:
                 launches.append(launch_of(part, schedules.schedule_of(stage), target))
@@ -67,7 +67,7 @@ def kernel_to_simt(kernel: te.KernelOp, target: GpuTarget) -> simt.KernelOp:
                 require(len(threads) == 1, "the stages of a kernel need equally many threads")
             except VerifyException as error:
                 raise InvalidModelError(f"{place_of(stage)}: {error}") from None
-    tensors = [*program.inputs, *program.outputs]
+    tensors = [*graph.inputs, *graph.outputs]
     body = Block(arg_types=[memref_type(tensor.dtype) for tensor in tensors])
     b = Builder(body)
     evaluator = Evaluator(b, {x: Array(b, y) for x, y in zip(tensors, body.args, strict=True)})
@@ -81,7 +81,7 @@ def kernel_to_simt(kernel: te.KernelOp, target: GpuTarget) -> simt.KernelOp:
             launch.emit(Thread(target, b, evaluator, own, number, threads))
         first += launch.blocks
     result = simt.KernelOp.of(
-        body=body, sym_name=kernel.sym_name, blocks=blocks, threads=threads, flops=flops_of(program)
+        body=body, sym_name=kernel.sym_name, blocks=blocks, threads=threads, flops=flops_of(graph)
     )
     result.location = kernel.location
     result.attributes |= in_place_mark(kernel)

@@ -131,7 +131,7 @@ def pool(op: nn.PoolOp, at: Shape, x: TensorRef) -> Term:
 
 
 def winograd(
-    program: StageGraph, op: nn.WinogradOp, x: TensorRef, weight: TensorRef, *fallback: TensorRef
+    graph: StageGraph, op: nn.WinogradOp, x: TensorRef, weight: TensorRef, *fallback: TensorRef
 ) -> TensorRef:
     """Three stages: into the algorithm's domain, a matmul at each of its points, and back."""
     algorithm = op.algorithm
@@ -178,13 +178,13 @@ def winograd(
 
     def pixel(at: Shape) -> Term:
         """Padding is inlined here, so that its stage serves the transform alone."""
-        if (stage := program.producers().get(x)) and isinstance(stage.expressions[0], terms.If):
+        if (stage := graph.producers().get(x)) and isinstance(stage.expressions[0], terms.If):
             return terms.Substitution(at_position(at), depth=3)(stage.expressions[0])
         return load(x, at)
 
-    inputs = program.compute((*tiles, x.shape[-1]), transformed)
-    products = program.compute((*tiles, op.shape[-1]), multiplied)
-    return program.compute(op.shape, result)
+    inputs = graph.compute((*tiles, x.shape[-1]), transformed)
+    products = graph.compute((*tiles, op.shape[-1]), multiplied)
+    return graph.compute(op.shape, result)
 
 
 EXPRESSIONS: dict[type, Callable[..., Term]] = {
@@ -210,11 +210,11 @@ EXPRESSIONS: dict[type, Callable[..., Term]] = {
 """Each takes the operation, an element's position and the operands."""
 
 
-def add_stages(program: StageGraph, op: nn.ValueOp, operands: Sequence[TensorRef]) -> TensorRef:
+def add_stages(graph: StageGraph, op: nn.ValueOp, operands: Sequence[TensorRef]) -> TensorRef:
     """Adds what computes ``op``, and returns its result."""
     if product(op.shape) == 0:
-        return program.compute(op.shape, lambda at: terms.constant(0, op.dtype))
+        return graph.compute(op.shape, lambda at: terms.constant(0, op.dtype))
     if isinstance(op, nn.WinogradOp):
-        return winograd(program, op, *operands)
+        return winograd(graph, op, *operands)
     expression = next(EXPRESSIONS[kind] for kind in type(op).__mro__ if kind in EXPRESSIONS)
-    return program.compute(op.shape, lambda at: expression(op, at, *operands))
+    return graph.compute(op.shape, lambda at: expression(op, at, *operands))

@@ -85,31 +85,29 @@ def _call(group: nn.GroupOp, kernel: str) -> te.CallOp:
 
 
 def _program(group: nn.GroupOp) -> StageGraph:
-    program = StageGraph([TensorRef(*decode_type(x.type)) for x in group.inputs])
-    for result in lower_block(program, group.body.block, program.inputs):
-        is_fresh = result not in program.inputs and result not in program.outputs
-        program.outputs.append(result if is_fresh else _copy(program, result))
-    return program
+    graph = StageGraph([TensorRef(*decode_type(x.type)) for x in group.inputs])
+    for result in lower_block(graph, group.body.block, graph.inputs):
+        is_fresh = result not in graph.inputs and result not in graph.outputs
+        graph.outputs.append(result if is_fresh else _copy(graph, result))
+    return graph
 
 
-def lower_block(
-    program: StageGraph, block: Block, arguments: Sequence[TensorRef]
-) -> list[TensorRef]:
+def lower_block(graph: StageGraph, block: Block, arguments: Sequence[TensorRef]) -> list[TensorRef]:
     tensors: dict[SSAValue, TensorRef] = dict(zip(block.args, arguments, strict=True))
     for op in list(block.ops)[:-1]:
         operands = [tensors[x] for x in op.operands]
         if is_decomposable(op):
             parts = Block(arg_types=op.operand_types)
             parts.add_op(nn.YieldOp.of(decompose(op, nn.Graph(parts.add_op), parts.args)))
-            tensors.update(zip(op.results, lower_block(program, parts, operands), strict=True))
+            tensors.update(zip(op.results, lower_block(graph, parts, operands), strict=True))
             continue
         if not kinds.is_fusable(op):
             raise UnsupportedError(f"{place_of(op)}: it cannot be part of a kernel")
-        if kinds.is_contraction(op) and not kinds.is_stencil(op) and operands[1] in program.inputs:
-            operands[1] = _copy(program, operands[1])  # Inlined again unless packing it pays.
-        tensors[op.result] = add_stages(program, op, operands)
+        if kinds.is_contraction(op) and not kinds.is_stencil(op) and operands[1] in graph.inputs:
+            operands[1] = _copy(graph, operands[1])  # Inlined again unless packing it pays.
+        tensors[op.result] = add_stages(graph, op, operands)
     return [tensors[x] for x in yielded(block)]
 
 
-def _copy(program: StageGraph, tensor: TensorRef) -> TensorRef:
-    return program.compute(tensor.shape, lambda at: load(tensor, at))
+def _copy(graph: StageGraph, tensor: TensorRef) -> TensorRef:
+    return graph.compute(tensor.shape, lambda at: load(tensor, at))

@@ -121,12 +121,12 @@ class _Exporter:
         return x
 
     def _call(self, kernel: te.KernelOp, operands: Sequence[SSAValue]) -> Sequence[SSAValue]:
-        program = read_kernel(kernel)
-        writer = StageWriter(self.scalars, dict(zip(program.inputs, operands, strict=True)))
-        for stage in program.stages:
+        graph = read_kernel(kernel)
+        writer = StageWriter(self.scalars, dict(zip(graph.inputs, operands, strict=True)))
+        for stage in graph.stages:
             for result, expression in zip(stage.results, stage.expressions, strict=True):
                 writer.tensors[result] = writer.stage(stage.shape, expression)
-        return [writer.tensors[output] for output in program.outputs]
+        return [writer.tensors[output] for output in graph.outputs]
 
 
 def _regroup(x: SSAValue, type: builtin.TensorType, rank: int, collapses: bool) -> Operation:

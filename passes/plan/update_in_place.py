@@ -161,25 +161,25 @@ class _Updater:
             return None
         if kernel not in self.programs:
             self.programs[kernel] = read_kernel(kernel)
-        program = self.programs[kernel]
-        inputs = zip(work.reads, program.inputs, strict=True)
+        graph = self.programs[kernel]
+        inputs = zip(work.reads, graph.inputs, strict=True)
         old = [tensor for buffer, tensor in inputs if plan.memory_of(buffer) is variable]
-        new = program.outputs[list(map(plan.memory_of, work.writes)).index(following)]
+        new = graph.outputs[list(map(plan.memory_of, work.writes)).index(following)]
         is_whole = all(
             plan.bytes_of(x) == plan.bytes_of(variable)
             for x in work.operands
             if plan.memory_of(x) in (variable, following)
         )
-        return kernel if is_whole and _reads_in_place(program, old, new) else None
+        return kernel if is_whole and _reads_in_place(graph, old, new) else None
 
 
-def _reads_in_place(program: StageGraph, old: Sequence[TensorRef], new: TensorRef) -> bool:
-    own, writer = flatten(axis_variables(new.shape), new.shape), program.producers()[new]
-    if any(load.tensor in writer.results for stage in program.stages for load in stage.loads):
+def _reads_in_place(graph: StageGraph, old: Sequence[TensorRef], new: TensorRef) -> bool:
+    own, writer = flatten(axis_variables(new.shape), new.shape), graph.producers()[new]
+    if any(load.tensor in writer.results for stage in graph.stages for load in stage.loads):
         return False  # A GPU may compute the stage again, in place of reading its result.
     return all(
         stage is writer and not access.reduced and offset_of(access.load) == own
-        for stage in program.stages
+        for stage in graph.stages
         for access in accesses(*stage.expressions)
         if access.load.tensor in old
     )

@@ -52,8 +52,8 @@ def _is_scheduled(stage: te.StageOp) -> bool:
     return bool(stage.nest or stage.attributes)
 
 
-def inline(program: StageGraph) -> StageGraph:
-    stages, outputs = list(program.stages), program.outputs
+def inline(graph: StageGraph) -> StageGraph:
+    stages, outputs = list(graph.stages), graph.outputs
     if len(outputs) > 1 and len({x.shape for x in outputs}) == 1:
         at = axis_variables(outputs[0].shape)
         expressions = tuple(terms.load(x, at) for x in outputs)
@@ -72,7 +72,7 @@ def inline(program: StageGraph) -> StageGraph:
 
     expand = Substitution({}, element)
     stages = [Stage(stage.results, tuple(map(expand, stage.expressions))) for stage in kept]
-    return StageGraph(program.inputs, stages, outputs)
+    return StageGraph(graph.inputs, stages, outputs)
 
 
 @dataclass(frozen=True)

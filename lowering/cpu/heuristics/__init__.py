@@ -14,10 +14,10 @@ from .tasks import Sizes, contraction_tasks, inner_order, plain_tasks, streams_p
 from .tiles import Tiled, choose_tile
 
 
-def default_schedule(program: StageGraph, target: CpuTarget, *, plain: bool = False) -> list[Nest]:
+def default_schedule(graph: StageGraph, target: CpuTarget, *, plain: bool = False) -> list[Nest]:
     """A nest for each stage. A ``plain`` one computes a single vector at a time."""
-    *earlier, root = program.stages
-    is_serial = not set(program.outputs) <= set(root.results)
+    *earlier, root = graph.stages
+    is_serial = not set(graph.outputs) <= set(root.results)
 
     def tile(stage: Stage) -> Tiled:
         # The borders of padding get loops of their own, so only its inside decides the tile.
@@ -25,17 +25,17 @@ def default_schedule(program: StageGraph, target: CpuTarget, *, plain: bool = Fa
         expressions = stage.expressions[0].parts[:1] if is_cut else stage.likely_expressions
         return choose_tile(stage.shape, expressions, target, may_fuse=not earlier, plain=plain)
 
-    tiled = {stage: tile(stage) for stage in program.stages}
+    tiled = {stage: tile(stage) for stage in graph.stages}
     if is_serial:
-        return [_in_order(tiled[stage]) for stage in program.stages]
+        return [_in_order(tiled[stage]) for stage in graph.stages]
     sizes, operands = Sizes.guess(root.shape), tiled[root].operands
     if not earlier and operands:
         return [contraction_tasks(root, tiled[root], target, sizes, copies_columns=False)]
     if not earlier:
         return [plain_tasks(root, tiled[root], sizes)]
-    placer = Placer(program, tiled, target, sizes)
-    if operands and operands[0].tensor in program.inputs:
-        copies = operands[1].tensor not in program.inputs
+    placer = Placer(graph, tiled, target, sizes)
+    if operands and operands[0].tensor in graph.inputs:
+        copies = operands[1].tensor not in graph.inputs
         nest = contraction_tasks(root, tiled[root], target, sizes, copies_columns=copies)
     else:
         nest = placer.tasks()

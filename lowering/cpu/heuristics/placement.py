@@ -34,14 +34,14 @@ ROW_BLOCK = 2048
 
 class Placer:
     def __init__(
-        self, program: StageGraph, tiled: Mapping[Stage, Tiled], target: CpuTarget, sizes: Sizes
+        self, graph: StageGraph, tiled: Mapping[Stage, Tiled], target: CpuTarget, sizes: Sizes
     ) -> None:
-        self.program, self.tiled, self.target, self.sizes = program, tiled, target, sizes
-        *self.earlier, self.root = program.stages
+        self.graph, self.tiled, self.target, self.sizes = graph, tiled, target, sizes
+        *self.earlier, self.root = graph.stages
         self.nest = tiled[self.root].nest
         self.counts = tile_counts(self.root.shape, self.nest)
         self.tiles = [sizes(count) for count in self.counts]
-        self.costs = {x: cycles_per_element(x, tiled[x].nest, sizes) for x in program.stages}
+        self.costs = {x: cycles_per_element(x, tiled[x].nest, sizes) for x in graph.stages}
         self.whole_boxes = self.boxes(self.tiles)
         self.whole = self.work(self.whole_boxes)
         self.repeated: list[set[Stage]] = []
@@ -79,7 +79,7 @@ class Placer:
             box = tiling.spans if step >= tiles else tiling.box(window, unnamed)
             spans.update(zip(fused, box, strict=True))
         box = tuple(spans[axis] for axis in sorted(spans))
-        boxes = needed_boxes(self.program.stages, self.root, box, self.program.inputs)
+        boxes = needed_boxes(self.graph.stages, self.root, box, self.graph.inputs)
         boxes[self.root] = box
         return {stage: [self.sizes(span.extent) for span in box] for stage, box in boxes.items()}
 
@@ -95,7 +95,7 @@ class Placer:
     def _rows_per_fetch(self, columns: Load) -> float:
         """How many rows could use a vector of ``columns`` in the time that it takes to arrive."""
         size = self.sizes(bytes_of(columns.tensor.shape, columns.dtype))
-        is_far = columns.tensor in self.program.inputs and size > self.target.l2_bytes
+        is_far = columns.tensor in self.graph.inputs and size > self.target.l2_bytes
         return 2 * self.target.vector_bytes / MEMORY_BYTES_PER_CYCLE if is_far else 0
 
     def _slowing(self, stage: Stage, box: Sequence[int]) -> float:
@@ -153,7 +153,7 @@ class Placer:
         """A symbolic axis stays whole if, when long, blocks of ``step`` would double the work."""
         if isinstance(self.counts[fused], int):
             return True
-        long = Placer(self.program, self.tiled, self.target, Sizes({}, LONG))
+        long = Placer(self.graph, self.tiled, self.target, Sizes({}, LONG))
         return sum(long.work_in_steps(fused, step).values()) < 2 * sum(long.whole.values())
 
     def _with_row_blocks(self, nest: Nest, steps: Sequence[int]) -> Nest:

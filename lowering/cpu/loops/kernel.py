@@ -30,17 +30,17 @@ from .tile import Context, Point, Tile
 from .tiling import Slots, Tiling, tilings_of
 
 
-def emit_kernel(program: StageGraph, name: str) -> simd.KernelOp:
-    tensors = [*program.inputs, *program.outputs]
+def emit_kernel(graph: StageGraph, name: str) -> simd.KernelOp:
+    tensors = [*graph.inputs, *graph.outputs]
     block = Block(arg_types=[i64, *(memref_type(x.dtype) for x in tensors)])
-    emitter = _Emitter(program, name, block)
+    emitter = _Emitter(graph, name, block)
     tasks = emitter.emit()
     return simd.KernelOp.of(
         body=block,
         sym_name=name,
         tasks=tasks,
         scratch_bytes=emitter.scratch_bytes,
-        flops=flops_of(program),
+        flops=flops_of(graph),
     )
 
 
@@ -56,24 +56,24 @@ class _Piece:
 
 
 class _Emitter:
-    def __init__(self, program: StageGraph, name: str, block: Block) -> None:
-        self.program, self.name = program, name
+    def __init__(self, graph: StageGraph, name: str, block: Block) -> None:
+        self.graph, self.name = graph, name
         self.indices = Indices(builder := Builder(block))
         self.task = builder.wrap(block.args[0], I64)
         self.scratch_bytes: Index = MIN_SCRATCH_BYTES
         self.buffers: dict[TensorRef, Buffer] = {}
-        for x, memref in zip([*program.inputs, *program.outputs], block.args[1:], strict=True):
+        for x, memref in zip([*graph.inputs, *graph.outputs], block.args[1:], strict=True):
             strides, origin = row_major(x.shape, x.dtype)[1:], (0,) * len(x.shape)
             memory = builder.wrap(memref, I64)
             self.buffers[x] = Buffer(self.indices, memory, x.dtype, strides, origin)
         self.guests: dict[tuple[Stage, int], list[Stage]] = {}
-        for stage in program.stages:
+        for stage in graph.stages:
             if at := _nest(stage).at:
-                self.guests.setdefault((program.stages[at[0]], at[1]), []).append(stage)
+                self.guests.setdefault((graph.stages[at[0]], at[1]), []).append(stage)
 
     def emit(self) -> Index:
         """Returns the number of tasks. Several stages at the top level make one task."""
-        roots = [stage for stage in self.program.stages if not _nest(stage).at]
+        roots = [stage for stage in self.graph.stages if not _nest(stage).at]
         if len(roots) > 1:
             for stage in roots:
                 self.compute(stage, tuple(map(Span.whole, stage.shape)))
@@ -109,7 +109,7 @@ class _Emitter:
             product(stage.shape)
             * instructions_per_vector(stage)
             // (INSTRUCTIONS_PER_CYCLE * _nest(stage).lanes)
-            for stage in self.program.stages
+            for stage in self.graph.stages
         )
         return maximum(cycles // (2 * SMALLEST_TASK) * 2, 1)
 
@@ -123,7 +123,7 @@ class _Emitter:
 
     def compute(self, stage: Stage, box: Box) -> None:
         for tensor in stage.results:
-            if tensor not in self.program.outputs:
+            if tensor not in self.graph.outputs:
                 self.buffers[tensor] = self.allocate(tensor, box)
         for piece in self.pieces(stage, box):
             if all(tiling.extent != 0 for tiling in piece.tilings):
@@ -177,7 +177,7 @@ class _Emitter:
     ) -> None:
         outside = dict(self.buffers)
         if guests := self.guests.get((piece.stage, depth)):
-            stages, name = self.program.stages, self.indices.simplified
+            stages, name = self.graph.stages, self.indices.simplified
             boxes = needed_boxes(stages, piece.stage, self.box(piece, windows), outside, name)
             for guest in guests:
                 if guest in boxes:
@@ -225,7 +225,7 @@ class _Emitter:
             return
         for load in terms.loads(*piece.expressions):
             if load.tensor not in self.buffers:
-                number = self.program.stages.index(self.program.producers()[load.tensor])
+                number = self.graph.stages.index(self.graph.producers()[load.tensor])
                 raise InvalidModelError(
                     f"@{self.name}: the schedule computes stage {number} inside a loop, "
                     "but it is read outside that loop"

@@ -42,18 +42,18 @@ class _Data:
 
 class CostModel:
     def __init__(
-        self, program: StageGraph, target: CpuTarget, threads: int, sizes: Mapping[str, int]
+        self, graph: StageGraph, target: CpuTarget, threads: int, sizes: Mapping[str, int]
     ) -> None:
-        self.program, self.target, self.threads, self.sizes = program, target, threads, sizes
-        self.shapes = {stage: list(map(self.size, stage.shape)) for stage in program.stages}
-        self.operands = {stage: self._operands(stage) for stage in program.stages}
+        self.graph, self.target, self.threads, self.sizes = graph, target, threads, sizes
+        self.shapes = {stage: list(map(self.size, stage.shape)) for stage in graph.stages}
+        self.operands = {stage: self._operands(stage) for stage in graph.stages}
         self._needs: dict[Stage, dict[Stage, _Data]] = {}
 
     def size(self, index: Index) -> int:
         return max(evaluate(index, self.sizes), 1)
 
     def cycles(self, nests: Sequence[Nest]) -> float:
-        stages = self.program.stages
+        stages = self.graph.stages
         roots = [number for number, nest in enumerate(nests) if not nest.at]
         work = sum(self._root_cycles(number, nests) for number in roots)
         nest = nests[roots[0]]
@@ -64,11 +64,11 @@ class CostModel:
         return rounds * (work / tasks + TASK_CYCLES) + HANDOVER_CYCLES
 
     def _root_cycles(self, number: int, nests: Sequence[Nest]) -> float:
-        root, nest = self.program.stages[number], nests[number]
+        root, nest = self.graph.stages[number], nests[number]
         shape, levels = self.shapes[root], self._levels(root, nest)
         total = math.prod(shape) * self._element_cycles(root, nest) + self._fetching(root, nest)
         held = 0.0
-        for stage, guest in zip(self.program.stages, nests, strict=True):
+        for stage, guest in zip(self.graph.stages, nests, strict=True):
             if guest.at[:1] == (number,) and (needed := self._needed_by(root).get(stage)):
                 turns, box = levels[guest.at[1]]
                 elements = needed.within(box, shape)
@@ -169,7 +169,7 @@ class CostModel:
         """In elements, from bounds inference on one slice along each axis."""
 
         def elements(box: Sequence[Span]) -> dict[Stage, int]:
-            stages, inputs = self.program.stages, self.program.inputs
+            stages, inputs = self.graph.stages, self.graph.inputs
             boxes = needed_boxes(stages, root, tuple(box), inputs)
             return {x: math.prod(self.size(span.extent) for span in y) for x, y in boxes.items()}
 

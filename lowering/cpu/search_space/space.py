@@ -41,11 +41,11 @@ class CpuSearchSpace(SearchSpace[Nest]):
         self._models: dict[tuple[tuple[str, int], ...], CostModel] = {}
 
     def own(self) -> Nests | None:
-        nests = tuple(stage.nest for stage in self.program.stages if stage.nest)
-        return nests if len(nests) == len(self.program.stages) else None
+        nests = tuple(stage.nest for stage in self.graph.stages if stage.nest)
+        return nests if len(nests) == len(self.graph.stages) else None
 
     def derive(self) -> Nests:
-        return tuple(default_schedule(self.program, self.target))
+        return tuple(default_schedule(self.graph, self.target))
 
     def attach(self, kernel: te.KernelOp, schedule: Nests) -> None:
         for stage, nest in zip(kernel.stages, schedule, strict=True):
@@ -53,10 +53,8 @@ class CpuSearchSpace(SearchSpace[Nest]):
 
     def changes(self, schedule: Nests) -> Iterator[tuple[str, Nests]]:
         is_serial = sum(not nest.at for nest in schedule) > 1
-        work = [
-            estimate(product(x.shape) * instructions_per_vector(x)) for x in self.program.stages
-        ]
-        for number, (stage, nest) in enumerate(zip(self.program.stages, schedule, strict=True)):
+        work = [estimate(product(x.shape) * instructions_per_vector(x)) for x in self.graph.stages]
+        for number, (stage, nest) in enumerate(zip(self.graph.stages, schedule, strict=True)):
             has_tasks, is_light = not (nest.at or is_serial), work[number] < LIGHT * sum(work)
             tiles = () if is_light else tile_changes(stage, nest, self.target)
             loops = () if is_light and not has_tasks else loop_changes(stage, nest, has_tasks)
@@ -70,7 +68,7 @@ class CpuSearchSpace(SearchSpace[Nest]):
             yield "places", tuple(moved)
 
     def verify(self, schedule: Nests) -> None:
-        stages = self.program.stages
+        stages = self.graph.stages
         for number, (stage, nest) in enumerate(zip(stages, schedule, strict=True)):
             nest.verify(len(stage.shape))
             vectors = math.prod(nest.tile) * nest.across or math.prod(nest.tile) // nest.lanes
@@ -89,14 +87,14 @@ class CpuSearchSpace(SearchSpace[Nest]):
                 self._verify_place(schedule, number)
 
     def _verify_place(self, schedule: Nests, number: int) -> None:
-        stages, (host, depth) = self.program.stages, schedule[number].at
+        stages, (host, depth) = self.graph.stages, schedule[number].at
         results = set(stages[number].results)
         require(number < host < len(stages), f"stage {number} cannot run inside stage {host}")
         require(
             schedule[host].parallel <= depth <= len(schedule[host].loops),
             f"stage {number} cannot run inside {depth} loops of stage {host}",
         )
-        require(results.isdisjoint(self.program.outputs), "an output is at the top level")
+        require(results.isdisjoint(self.graph.outputs), "an output is at the top level")
         for reader, (stage, nest) in enumerate(zip(stages, schedule, strict=True)):
             if reader != host and any(load.tensor in results for load in stage.loads):
                 is_inside = nest.at and (nest.at[0] != host or nest.at[1] >= depth)
@@ -104,7 +102,7 @@ class CpuSearchSpace(SearchSpace[Nest]):
 
     def cycles(self, schedule: Nests, sizes: Mapping[str, int]) -> float:
         if (key := tuple(sizes.items())) not in self._models:
-            self._models[key] = CostModel(self.program, self.target, self.threads, sizes)
+            self._models[key] = CostModel(self.graph, self.target, self.threads, sizes)
         return self._models[key].cycles(schedule)
 
     def compile(self, schedule: Nests) -> CpuCode:

@@ -32,11 +32,11 @@ def fenced(data, at_end):
 
 
 def assert_stays_inside(kernel):
-    program, code = read_kernel(kernel), compile_kernel(kernel, CpuTarget.host())
+    graph, code = read_kernel(kernel), compile_kernel(kernel, CpuTarget.host())
     loader, rng = Loader(), np.random.default_rng(0)
     function = KERNEL(*loader.load(code.code, [KERNEL_SYMBOL]))
-    inputs = [rng.integers(1, 3, x.shape).astype(x.dtype) for x in program.inputs]
-    sizes = [math.prod(x.shape) * x.dtype.itemsize for x in program.outputs]
+    inputs = [rng.integers(1, 3, x.shape).astype(x.dtype) for x in graph.inputs]
+    sizes = [math.prod(x.shape) * x.dtype.itemsize for x in graph.outputs]
 
     def run(garbage, at_end):
         written = [np.full(size, garbage, np.uint8) for size in (*sizes, code.scratch_bytes)]

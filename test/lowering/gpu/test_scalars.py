@@ -26,8 +26,8 @@ def run(expressions_of, *inputs, shape=None, target=TARGET):
     shape, tensors = shape or inputs[0].shape, [terms.TensorRef(x.shape, x.dtype) for x in inputs]
     expressions = tuple(expressions_of(axis_variables(shape), *tensors))
     results = [terms.TensorRef(shape, expression.dtype) for expression in expressions]
-    program = StageGraph(tensors, [Stage(tuple(results), expressions)], results)
-    kernel = generate_kernel(write_kernel(program, "scalars"), target)
+    graph = StageGraph(tensors, [Stage(tuple(results), expressions)], results)
+    kernel = generate_kernel(write_kernel(graph, "scalars"), target)
     if target.device == "cuda":
         assert compile_cuda(kernel.source, target.arch).cubin
     elif has_hiprtc():
