@@ -142,8 +142,8 @@ class Store:
             for file in listing:
                 with suppress(OSError):
                     if not file.name.endswith(".partial"):
-                        key = file.name.partition(".")[0]
-                        entries.setdefault(key, []).append((file.path, file.stat()))
+                        key, status = file.name.partition(".")[0], file.stat()  # It may be gone.
+                        entries.setdefault(key, []).append((file.path, status))
                     elif time.time() - file.stat().st_mtime > _ABANDONED_SECONDS:
                         os.unlink(file.path)
         room = self.max_bytes - spare

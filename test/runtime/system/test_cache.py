@@ -117,3 +117,10 @@ def test_a_folder_is_listed_only_now_and_then_and_stays_within_its_bound(tmp_pat
         assert len(os.listdir(tmp_path)) <= 2 * 64
     assert len(listings) == 40
     assert store.read("199", ".o")
+
+
+def test_trimming_passes_over_a_file_that_another_process_has_removed(tmp_path):
+    (tmp_path / "gone.o").symlink_to(tmp_path / "nothing")  # Listed, but without a status.
+    (tmp_path / "large.o").write_bytes(bytes(1 << 16))
+    Store(tmp_path, 1 << 15).trim()
+    assert not (tmp_path / "large.o").exists()
