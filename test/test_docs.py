@@ -25,7 +25,7 @@ PAGES = [
     *(ROOT / f"{x}.md" for x in ("README", "CHANGELOG", "CONTRIBUTING", "docs/README")),
     *MANUAL,
 ]
-QUICK = ["README", "api", "builder", "options", "tensor-expressions", "terms"]
+QUICK = ["README", "api", "builder", "terms"]
 """The others start many processes."""
 
 BLOCK = re.compile(r"^(?:<!-- from: (\S+) -->\n)?```(\w*)\n(.*?)^```", re.MULTILINE | re.DOTALL)

@@ -97,7 +97,7 @@ def test_a_control_group_bounds_the_memory(tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("first", "count"), [(0, 25), pytest.param(25, 75, marks=pytest.mark.slow)]
+    ("first", "count"), [(0, 10), pytest.param(10, 90, marks=pytest.mark.slow)]
 )
 @pytest.mark.parametrize("kind", mutations.KINDS)
 def test_mutations_give_a_result_or_an_error(kind, first, count):

@@ -13,7 +13,6 @@ from lamina.dialects.settings import STAGES, completed_stage
 from lamina.driver.passes import PASSES, available_passes
 from lamina.tools.demo import DEMOS, onnx_model
 from sample_models import ADD_EXP, assert_close, feeds_for, perceptron, rows, saved
-from sampling import sampled
 from xdsl.passes import ModulePass
 
 
@@ -109,7 +108,8 @@ def test_recompiling_never_mixes_two_versions_of_a_file(tmp_path):
     assert model.run(rows(2))[0].shape == (2, 7)
 
 
-@pytest.mark.parametrize("name", sampled(DEMOS, 2))
+@pytest.mark.slow
+@pytest.mark.parametrize("name", DEMOS)
 def test_every_stage_prints_parses_interprets_and_resumes(name):
     direct = lamina.compile(DEMOS[name]())
     feeds, module = feeds_for(direct), lamina.import_model(DEMOS[name]())

@@ -191,6 +191,7 @@ def test_a_gpu_trains_like_the_cpu(regularised, two_gpus, options):
     assert_trains_alike(regularised, {"device": "cuda", **options})
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("device", ["rocm", "hlsl"])
 def test_other_gpus_keep_their_weights_between_steps(device, request):
     request.getfixturevalue(device)

@@ -98,6 +98,7 @@ def test_disabling_and_enabling(stopwatch, cache_dir):
     assert {sizes["batch"] for _, sizes in stopwatch.timed} == {17}
 
 
+@pytest.mark.slow
 def test_only_shapes_first_seen_inside_the_window_are_tuned(stopwatch, cache_dir):
     model = lamina.compile(perceptron())
     start(1, 3)
@@ -147,12 +148,14 @@ def test_a_later_compilation_has_the_winner_and_counts_it_a_hit(stopwatch):
     assert (autotune.status()["cache_hit_rate"], stopwatch.timed) == (1, [])
 
 
+@pytest.mark.slow
 def test_a_loaded_model_is_tuned(stopwatch, tmp_path):
     lamina.compile(perceptron()).save(tmp_path / "model.lamina")
     start()
     assert follow(lamina.load(tmp_path / "model.lamina"), [9] * 3)[-1] == (True, 2, 2 / 6)
 
 
+@pytest.mark.slow
 def test_a_trainer_keeps_its_weights_through_a_swap(stopwatch, cache_dir):
     def losses():
         trainer = lamina.Trainer(perceptron(), loss="mse", params={"batch": 9})

@@ -75,6 +75,7 @@ def test_a_helper_that_started_early_ends_with_a_failed_compilation(monkeypatch)
     assert [helper.poll() is None for helper in helpers] == [False]
 
 
+@pytest.mark.slow
 def test_a_script_needs_no_main_guard(tmp_path, cache_dir):
     script = tmp_path / "script.py"
     script.write_text(

@@ -17,7 +17,7 @@ WAYS = {
 
 
 @pytest.mark.parametrize("way", WAYS)
-@pytest.mark.parametrize("name", sampled(CASES, 2))
+@pytest.mark.parametrize("name", sampled(CASES, 4))
 def test_every_level_agrees_with_onnx_runtime(name, way, tmp_path):
     source, all_feeds = CASES[name]()
     expected = [run_onnxruntime(source, feeds) for feeds in all_feeds]

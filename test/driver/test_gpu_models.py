@@ -29,7 +29,7 @@ def every_way(source, gpu, **options):
             yield lamina.compile(source, device="cuda", **way, **options)
 
 
-@pytest.mark.parametrize("name", sampled(corner_cases.CASES, 6))
+@pytest.mark.parametrize("name", sampled(corner_cases.CASES, 19))
 def test_corner_cases(name, gpu):
     source, feeds = corner_cases.CASES[name]()
     expected = run_onnxruntime(source, feeds)
@@ -46,7 +46,7 @@ def test_corner_cases_unfused(name, level):
     assert_outputs_agree(model.run(feeds), run_onnxruntime(source, feeds))
 
 
-@pytest.mark.parametrize("name", sampled(control_models.CASES, 3))
+@pytest.mark.parametrize("name", sampled(control_models.CASES, 6))
 def test_loops_and_conditionals(name, gpu):
     source, all_feeds = control_models.CASES[name]()
     expected = [run_onnxruntime(source, feeds) for feeds in all_feeds]

@@ -21,21 +21,21 @@ def device(request):
     return request.getfixturevalue(request.param).kind
 
 
-@pytest.mark.parametrize("name", DEMOS)
+@pytest.mark.parametrize("name", sampled(DEMOS, 2))
 def test_a_conv_net_and_a_transformer_block(name, device):
     model = lamina.compile(source := DEMOS[name](), device=device)
     feeds = feeds_for(model)
     assert_close(model.run(feeds), run_onnxruntime(source, feeds))
 
 
-@pytest.mark.parametrize("name", sampled(corner_cases.CASES, 8))
+@pytest.mark.parametrize("name", sampled(corner_cases.CASES, 25))
 def test_corner_cases(name, device):
     source, feeds = corner_cases.CASES[name]()
     model = lamina.compile(source, device=device)
     assert_outputs_agree(model.run(feeds), run_onnxruntime(source, feeds))
 
 
-@pytest.mark.parametrize("name", sampled(control_models.CASES, 6))
+@pytest.mark.parametrize("name", sampled(control_models.CASES, 11))
 def test_loops_and_conditionals(name, device):
     source, all_feeds = control_models.CASES[name]()
     model = lamina.compile(source, device=device)

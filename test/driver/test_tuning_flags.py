@@ -31,6 +31,7 @@ def test_kernel_tuning(flag, check, stopwatch, cache_dir, capsys):
     assert [bool(record["choice"]) for record in records_in(cache_dir)] == [True]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("device", ["cuda", "rocm"])
 def test_kernel_tuning_on_a_gpu(device, check, cache_dir, monkeypatch, request):
     request.getfixturevalue("gpu" if device == "cuda" else device)

@@ -142,6 +142,7 @@ def test_training_matches_the_jit(load, more):
             library.variable("bias", ())
 
 
+@pytest.mark.slow
 def test_a_failed_step_changes_no_variable(load):
     trainer, good = lamina.Trainer(embedding(), "Adam", "cross_entropy"), np.array([3, 1])
     flags = "-ftraining_mode", "-fautodiff", '-ftraining_optimizer={"optimizer": "Adam"}'

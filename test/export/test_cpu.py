@@ -137,6 +137,7 @@ def test_every_feature_is_checked():
     assert sorted(listed) == sorted(name for names in USED_FEATURES.values() for name in names)
 
 
+@pytest.mark.slow
 @x86_only
 @needs("cmake", "aarch64-linux-gnu-gcc", "qemu-aarch64")
 def test_aarch64_under_qemu(tmp_path):
@@ -148,6 +149,7 @@ def test_aarch64_under_qemu(tmp_path):
     assert "lacks dotprod" in run(*qemu, "-cpu", "cortex-a53", folder / "main_test", status=1)
 
 
+@pytest.mark.slow
 @needs("cmake", "c++")
 def test_one_program_calls_two_models_from_four_threads(tmp_path):
     graph = "other (float[batch, 19] x) => (float[batch, 7] y) { p = MatMul(x, w) y = Tanh(p) }"

@@ -14,7 +14,7 @@ BATCH = 10
 @pytest.mark.parametrize(
     ("level", "first"),
     [
-        pytest.param(level, first, marks=pytest.mark.slow if first >= count / 2 else ())
+        pytest.param(level, first, marks=pytest.mark.slow if first >= count / 4 else ())
         for level, count in {"graph": 200, "O0": 10, "O1": 10, "O2": 30, "flags": 10}.items()
         for first in range(0, count, BATCH)
     ],

@@ -109,6 +109,7 @@ def resident_bytes():
 on_linux = pytest.mark.skipif(not Path("/proc/self/statm").exists(), reason="reads /proc")
 
 
+@pytest.mark.slow
 @on_linux
 def test_memory_stays_flat_over_calls_of_ever_new_shapes(model):
     x = np.arange(21_000)

@@ -92,6 +92,7 @@ world()
 """
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("imports", ["", "import mpi4py.MPI"])
 def test_an_error_before_the_ranks_meet_stops_the_job(imports):
     job = launch(LAUNCHER, "-c", FAILS_EARLY.format(imports=imports))

@@ -120,6 +120,7 @@ def test_convolutions(geometry):
     check_twice([x, w], y)
 
 
+@pytest.mark.slow
 def test_open_extents():
     rows, depth = te.var("rows"), te.var("depth")
     x, gain, y = layer_norm(rows, depth, "float64")

@@ -160,6 +160,7 @@ def test_antares_request_gives_llvm_and_queues_trials(server):
     assert len(records_in(server.cache)) == known + 1
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(not shutil.which("curl"), reason="it needs curl")
 def test_curl_gets_cuda_that_compiles_with_the_token_only(tmp_path, monkeypatch, caplog):
     def curl(*flags):

@@ -71,6 +71,7 @@ def test_a_transposed_convolution_with_more_output_padding_than_stride():
     assert_same_gradients(compiled(module), module, torch.randn(2, 2, 5))
 
 
+@pytest.mark.slow
 def test_a_transformer_layer():
     module = nn.TransformerEncoderLayer(12, 3, 20, activation="gelu", batch_first=True).double()
     x = torch.randn(2, 5, 12).double()

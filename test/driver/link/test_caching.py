@@ -142,6 +142,7 @@ def test_writes_that_fail_half_way_as_on_a_full_disk(path, cache_dir):
     assert compiled(path).stats.cache_hits == 0
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("suffix", [".o", ".lamina"])
 def test_a_process_killed_while_writing(suffix, path, cache_dir):
     die = f"""
@@ -179,11 +180,13 @@ cache.write_model = lambda *args, **keywords: (time.sleep(0.5), write(*args, **k
 """
 
 
+@pytest.mark.slow
 def test_a_model_that_is_still_being_written_at_exit_is_cached(path):
     finish(start(path, IN_BACKGROUND), path)
     assert finish(start(path), path) == "[]"
 
 
+@pytest.mark.slow
 def test_a_second_compilation_waits_for_the_model_that_is_being_written(path):
     without_linker = "lamina.compile(sys.argv[1]); sys.modules['lamina.driver.link.program'] = None"
     finish(start(path, IN_BACKGROUND + without_linker), path)

@@ -65,6 +65,7 @@ def test_a_variant_takes_the_time_of_its_launches(monkeypatch, cache_dir):
     assert [record["before"] for record in records_in(cache_dir)] == [launches]
 
 
+@pytest.mark.slow
 def test_a_live_model_changes_its_layout_in_the_window(monkeypatch, cache_dir):
     source, feeds = network()
     favour(monkeypatch, lambda text: "f2x2" in text)

@@ -11,6 +11,7 @@ from conformance import (
     listed,
     with_open_dimensions,
 )
+from sampling import sampled
 
 PARTS = 16
 EXCEPTIONS = conformance.REFUSED | conformance.RANDOM | conformance.ROUNDED | conformance.DISPUTED
@@ -31,9 +32,10 @@ def share(part):
     return others[len(others) * part // PARTS : len(others) * (part + 1) // PARTS]
 
 
+@pytest.mark.parametrize("start", sampled(range(4), one_in=4))
 @in_parts
-def test_through_compiled_code(part):
-    assert failures(share(part), compiled_for("CPU")) == {}
+def test_through_compiled_code(part, start):
+    assert failures(share(part)[start::4], compiled_for("CPU")) == {}
 
 
 @in_parts

@@ -38,6 +38,7 @@ def test_any_length(length):
     assert_near(run_interpreter(model, feeds), expected, 1e-13)
 
 
+@pytest.mark.slow
 def test_an_open_length():
     model, case = transforms("n")
     for feeds, expected in map(case, (2, 33, 2500)):

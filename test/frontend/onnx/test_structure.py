@@ -101,6 +101,7 @@ def test_a_loop_stops_at_its_limit_or_its_condition(limit, condition):
     assert_imports_like_onnxruntime(g, *outputs)
 
 
+@pytest.mark.slow
 def test_a_loop_without_an_end_is_refused():
     g = OnnxGraph()
     body = loop_body(g, lambda body, step, state: body.Identity("going"))

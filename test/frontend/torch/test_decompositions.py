@@ -8,6 +8,7 @@ PADDING = torch.tensor([[False] * 3 + [True] * 2, [False] * 5])
 CAUSAL = torch.ones(5, 5, dtype=torch.bool).triu(1)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("settings", "masks"),
     [({}, (None, PADDING)), ({"norm_first": True, "activation": "gelu"}, (CAUSAL, PADDING))],

@@ -108,7 +108,7 @@ def tally():
 
 
 @pytest.mark.parametrize("part", sampled(range(PARTS), one_in=PARTS))
-@pytest.mark.parametrize("case", CASES)
+@pytest.mark.parametrize("case", sampled(CASES, one_in=4))
 def test_operators_match_eager(case, part, tally):
     faults = {}
     for info in operators()[part::PARTS]:

@@ -65,7 +65,8 @@ CASES = {
 }
 
 
-@pytest.mark.parametrize("name", sampled(list(CASES), 3))
+@pytest.mark.slow
+@pytest.mark.parametrize("name", CASES)
 def test_control_flow_and_measured_sizes(name):
     model = lamina.compile(exported(CASES[name], torch.ones(5, 3), open=[0]))
     torch.manual_seed(0)

@@ -56,6 +56,7 @@ def applying(module, names):
     return lambda *xs: {name: function(*xs) for name, function in functions.items()}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("dtype", sampled([torch.float32, torch.float64], one_in=2), ids=str)
 def test_extreme_values(dtype):
     x = torch.tensor(EXTREMES, dtype=dtype)

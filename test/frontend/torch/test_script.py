@@ -87,6 +87,7 @@ def test_gradients_stop_where_the_source_says(scripted):
     np.testing.assert_allclose(results, [y.detach(), x.grad], rtol=1e-6)
 
 
+@pytest.mark.slow
 def test_dropouts_are_kept_for_training_only(scripted):
     path, params = scripted(Dropouts()), "10,100,2,2:float"
     assert_drops_like_pytorch(lamina.compile(path, params=params, training_mode=True))

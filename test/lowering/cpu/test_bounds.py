@@ -50,7 +50,7 @@ def assert_stays_inside(kernel):
 
 
 @pytest.mark.parametrize("is_wide", [False, True], ids=["host", "avx512"])
-@pytest.mark.parametrize("name", sampled(GRAPHS, 3))
+@pytest.mark.parametrize("name", sampled(GRAPHS, 6))
 def test_a_kernel_touches_only_its_own_memory(name, is_wide, monkeypatch):
     """A stray access ends the process, with this test's name in the trace."""
     if is_wide:

@@ -15,6 +15,7 @@ from lamina.lowering.gpu.generate import generate_kernel
 from lamina.lowering.gpu.source.cuda import CUDA
 from lamina.runtime.gpu.cuda.nvrtc import compile_cuda
 from lamina.runtime.gpu.rocm.hiprtc import compile_hip, has_hiprtc
+from sampling import sampled
 from simulated_kernels import run_kernel
 
 APPROXIMATE = ("exp", "log", "tanh", "erf", "sin", "cos", "pow", "lgamma")
@@ -47,7 +48,13 @@ def test_the_language_has_every_function_and_type():
 @needs_simulator
 @pytest.mark.parametrize(
     ("arch", "type_name"),
-    [*itertools.product(["sm_80"], DTYPES), *itertools.product(["gfx90a"], ["f16", "bf16", "i64"])],
+    sampled(
+        [
+            *itertools.product(["sm_80"], DTYPES),
+            *itertools.product(["gfx90a"], ["f16", "bf16", "i64"]),
+        ],
+        3,
+    ),
 )
 def test_functions_casts_and_constants(arch, type_name):
     values = edge_values(dtype := DTYPES[type_name])

@@ -28,6 +28,7 @@ def test_on_the_gpu(name, gpu):
     check(*CASES[name], device="cuda")
 
 
+@pytest.mark.slow
 def test_both_gradients_of_a_large_convolution_use_packed_panels():
     shapes = [(3, 22, 19, 40), (3, 3, 40, 56)]
     module = differentiated(conv([1, 1], [1, 1], [1, 1], [1, 1]), shapes, 1, F32)

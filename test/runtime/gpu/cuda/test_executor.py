@@ -161,6 +161,7 @@ def test_a_fill_of_any_size_and_a_repeated_output():
         assert_close(model.run(rows(size)), lamina.interpret(source, rows(size)))
 
 
+@pytest.mark.slow
 def test_weights_are_uploaded_once_and_everything_is_released(simulator):
     gc.collect()
     before = len(simulator.objects), [gpu.used_bytes for gpu in simulator.gpus]

@@ -17,6 +17,7 @@ from lamina.runtime.registry import KERNELS
 from lamina.runtime.system import dlpack
 from onnx_graphs import OnnxGraph
 from sample_models import assert_close, perceptron, rows
+from sampling import sampled
 
 needs_hiprtc = pytest.mark.skipif(not has_hiprtc(), reason="it needs hiprtc")
 
@@ -34,7 +35,7 @@ def two_branches():
     return g.model(g.Mul(g.Sin(x), g.Cos(x)), x)
 
 
-@pytest.mark.parametrize("mode", ["sink", "no_sink"])
+@pytest.mark.parametrize("mode", sampled(["sink", "no_sink"], 2))
 def test_streams_graphs_and_several_gpus(mode, simulation):
     gc.collect()
     before, source = len(simulation.objects), two_branches()
