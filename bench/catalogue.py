@@ -19,7 +19,7 @@ GROUPS = {
     "fusion": graphs.FUSION,
     "sweep": graphs.SWEEP,
 }
-NETWORKS = models.MODELS | models.SPECIALISATIONS
+NETWORKS = models.MODELS | models.VARIANTS
 GRAPHS = graphs.FUSION | graphs.SWEEP
 NAMES = [*GROUPS, *NETWORKS, *PUBLISHED, *generation.GENERATORS, *GRAPHS]
 

@@ -67,7 +67,7 @@ MODELS = {
     "vit-base": Benchmark("google/vit-base-patch16-224", "AutoModelForImageClassification", image),
 }
 
-SPECIALISATIONS = {
+VARIANTS = {
     "resnet-50-legacy": Benchmark(*_RESNET, legacy_exporter=True),
     "bert-base-legacy": Benchmark(*_BERT, legacy_exporter=True),
     "bert-base-open-legacy": Benchmark(*_BERT, symbolic_dimensions=True, legacy_exporter=True),
@@ -115,7 +115,7 @@ def network_of(benchmark: Benchmark) -> Any:
 
 def export(name: str) -> Path:
     """Downloads and exports the model, unless an earlier run did."""
-    return export_once(name, lambda path: write_onnx((MODELS | SPECIALISATIONS)[name], path))
+    return export_once(name, lambda path: write_onnx((MODELS | VARIANTS)[name], path))
 
 
 def export_once(name: str, write: Callable[[Path], None]) -> Path:

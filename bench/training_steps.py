@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from models import MODELS, SPECIALISATIONS, Benchmark, Feeds, export_once, image, network_of
+from models import MODELS, VARIANTS, Benchmark, Feeds, export_once, image, network_of
 
 Step = Callable[[Feeds], Sequence[np.ndarray]]
 BATCH = 8
@@ -30,7 +30,7 @@ class Task:
 
 TASKS = {
     "resnet-18": Task(
-        replace(SPECIALISATIONS["resnet-18-small"], feeds=lambda: image(batch=BATCH)),
+        replace(VARIANTS["resnet-18-small"], feeds=lambda: image(batch=BATCH)),
         {"optimizer": "SGD", "learning_rate": 1e-3, "momentum": 0.9},
     ),
     "minilm": Task(

@@ -3,7 +3,7 @@
 import lamina
 import numpy as np
 import pytest
-from models import MODELS, SPECIALISATIONS, network_of, tokens
+from models import MODELS, VARIANTS, network_of, tokens
 
 pytestmark = [pytest.mark.slow, pytest.mark.filterwarnings("ignore::DeprecationWarning")]
 
@@ -85,7 +85,7 @@ def test_minilm(tmp_path):
 @pytest.mark.parametrize("training", [False, True], ids=["frozen-norms", "batch-statistics"])
 def test_resnet_18(training, dtype, batch, tmp_path):
     """In float64 no unit lies within rounding of a kink, so PyTorch decides for itself."""
-    network = network_of(SPECIALISATIONS["resnet-18-small"]).train(training)
+    network = network_of(VARIANTS["resnet-18-small"]).train(training)
     with torch.no_grad():
         for weight in network.parameters():
             if weight.ndim == 1:  # The exporter would store equal ones once.

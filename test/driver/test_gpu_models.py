@@ -78,7 +78,7 @@ def test_tensor_cores(dtype, gpu, simulator):
 @pytest.mark.slow
 @pytest.mark.parametrize("name", ["minilm-short", "resnet-18-small"])
 def test_real_models(name, gpu):
-    path, feeds = models.export(name), models.SPECIALISATIONS[name].feeds()
+    path, feeds = models.export(name), models.VARIANTS[name].feeds()
     expected = run_onnxruntime(path, feeds)
     for model in every_way(path, gpu):
         assert_close(model.run(feeds), expected)

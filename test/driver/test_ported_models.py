@@ -92,5 +92,5 @@ def test_threads_share_a_model(device):
 @pytest.mark.slow
 @pytest.mark.parametrize("name", ["minilm-short", "resnet-18-small"])
 def test_real_models(name, device):
-    path, feeds = models.export(name), models.SPECIALISATIONS[name].feeds()
+    path, feeds = models.export(name), models.VARIANTS[name].feeds()
     assert_close(lamina.compile(path, device=device).run(feeds), run_onnxruntime(path, feeds))

@@ -4,13 +4,13 @@ import lamina
 import numpy as np
 import pytest
 from lamina.dialects.settings import STAGES
-from models import MODELS, SPECIALISATIONS, export, tokens
+from models import MODELS, VARIANTS, export, tokens
 from onnx_graphs import run_onnxruntime
 from sample_models import assert_close
 
 pytestmark = pytest.mark.slow
 
-NETWORKS = MODELS | SPECIALISATIONS
+NETWORKS = MODELS | VARIANTS
 
 
 @pytest.mark.parametrize("name", NETWORKS)

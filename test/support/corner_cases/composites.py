@@ -98,11 +98,8 @@ def norms_of_rows_far_from_zero(g):
 
 
 def near_misses_of_layer_norm(g):
-    specialisations = [{}, {"keepdims": 0}, {"axis": 0}, {"spread_axis": 1}, {"power": 4.0}]
-    norms = [
-        _spelled_norm(g, g.random_input(3, 3, 3), **specialisation)
-        for specialisation in specialisations
-    ]
+    variants = [{}, {"keepdims": 0}, {"axis": 0}, {"spread_axis": 1}, {"power": 4.0}]
+    norms = [_spelled_norm(g, g.random_input(3, 3, 3), **variant) for variant in variants]
     return [g.Add(g.Mul(norm, g.normal(3)), g.normal(3, 1)) for norm in norms]
 
 
