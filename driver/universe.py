@@ -12,7 +12,7 @@ from xdsl.passes import ModulePass
 from xdsl.universe import Universe
 
 from ..dialects.context import our_dialects
-from .passes import STAGE_PIPELINES, our_passes
+from .passes import PASSES, STAGE_PIPELINES, our_passes
 
 
 def _stage_pass(pipeline: str) -> type[ModulePass]:
@@ -41,7 +41,10 @@ def _with_compiler(load: Callable[[], type[ModulePass]]) -> type[ModulePass]:
     return type(load().__name__, (load(),), {"apply": apply, "__doc__": load().__doc__})
 
 
-_PASSES = {name: partial(_with_compiler, load) for name, load in our_passes().items()}
+_PASSES = {
+    name: partial(_with_compiler, load) if PASSES[name].startswith("driver.tuning.") else load
+    for name, load in our_passes().items()
+}
 UNIVERSE = Universe(
     all_dialects=our_dialects(),
     all_passes=_PASSES | {name: partial(_stage_pass, name) for name in STAGE_PIPELINES},

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import SSAValue
 
-from ...backends import backend_for
+from ...backends import DEVICES, backend_for
 from ...backends.kernels import blamed_on, kernels_of
 from ...core.dtypes import bytes_of
 from ...core.index import Index, evaluate, free_names, product
@@ -66,6 +66,8 @@ def describe_kernels(
     module: ModuleOp, expressions: Mapping[str, ComputeExpressions]
 ) -> list[KernelRecord]:
     records: dict[str, KernelRecord] = {}
+    forms = DEVICES[(target := target_of(module)).device].forms
+    form = "asm" if "asm" in forms else forms[0]
     for kernel in kernels_of(module):
         name = kernel.sym_name.data
         known = expressions.get(name) or ComputeExpressions(text_of(kernel), "", [])
@@ -75,7 +77,7 @@ def describe_kernels(
             continue
         try:
             with blamed_on(kernel):
-                record.code = backend_for(target_of(module)).emit([kernel], "asm")
+                record.code = backend_for(target).emit([kernel], form)
         except LaminaError as error:
             record.why_no_code = str(error)
     for op in module.ops:

@@ -1,5 +1,6 @@
 // RUN: lamina-opt %s -p 'nn-fuse{level=0},nn-to-te,plan-build,plan-time-kernels' | filecheck %s
 // RUN: lamina-opt %s -p 'nn-fuse{level=0},nn-to-te,plan-build,plan-time-kernels{merge=true}' | filecheck %s
+// RUN: xdsl-opt %s -p 'nn-fuse{level=0},nn-to-te,plan-build,plan-time-kernels' | filecheck %s
 
 // CHECK-LABEL: @main
 // CHECK: plan.launch @tanh{{.*}} nanoseconds [[TIME:[0-9]+]]
