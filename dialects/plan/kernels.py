@@ -4,18 +4,36 @@ from __future__ import annotations
 
 from abc import ABC
 from collections.abc import Sequence
+from typing import TypeGuard
 
-from xdsl.dialects.builtin import SymbolRefAttr
+from xdsl.dialects.builtin import MemRefType, SymbolRefAttr
+from xdsl.dialects.func import FuncOp
 from xdsl.ir import Operation, SSAValue
 from xdsl.irdl import irdl_op_definition, prop_def, traits_def, var_operand_def, var_result_def
 from xdsl.traits import IsolatedFromAbove, Pure, SymbolOpInterface
 from xdsl.utils.exceptions import VerifyException
 
+from ...core.shapes import Shape
 from .. import nn, te
-from ..common.syntax import KeywordOp, NamedRegionOp, find_symbol, require
+from ..common.syntax import IndicesAttr, KeywordOp, NamedRegionOp, find_symbol, require
 from ..common.types import describe_type
 from ..nn.regions import yielded
 from .buffers import layout_of
+
+LOOP_KERNEL, SHAPE = "plan.kernel", "nn.shape"
+
+
+def is_loop_kernel(op: Operation | None) -> TypeGuard[FuncOp]:
+    """Whether it is a function of loops over memrefs, which takes its inputs and its outputs."""
+    return isinstance(op, FuncOp) and LOOP_KERNEL in op.attributes
+
+
+def argument_shape(kernel: FuncOp, number: int) -> Shape:
+    """Of a loop kernel's argument, with the symbolic dimensions that its type leaves unnamed."""
+    type = kernel.args[number].type
+    assert isinstance(type, MemRefType)
+    named = kernel.arg_attrs.data[number].data.get(SHAPE) if kernel.arg_attrs else None
+    return named.data if isinstance(named, IndicesAttr) else type.get_shape()
 
 
 class OutlinedOp(NamedRegionOp, ABC):
