@@ -2,8 +2,8 @@
 func.func @main(%L: memref<${M}x${M}xf64>, %B: memref<${M}x${N}xf64>) {
   affine.for %j = 0 to ${N} {
     affine.for %i = 0 to ${M} {
-      %x = affine.load %B[%i, %j] : memref<${M}x${N}xf64>
-      %0 = affine.for %k = 0 to affine_map<(i) -> (i)>(%i) iter_args(%x = %x) -> (f64) {
+      %b = affine.load %B[%i, %j] : memref<${M}x${N}xf64>
+      %0 = affine.for %k = 0 to affine_map<(i) -> (i)>(%i) iter_args(%x = %b) -> (f64) {
         %1 = affine.load %L[%i, %k] : memref<${M}x${M}xf64>
         %2 = affine.load %B[%k, %j] : memref<${M}x${N}xf64>
         %3 = arith.mulf %1, %2 : f64
