@@ -106,6 +106,13 @@ def output_name(function: func.FuncOp, number: int) -> str:
     return _name(entries_of(function.res_attrs, number), f"out{number}")
 
 
+def output_names(function: func.FuncOp) -> list[str]:
+    """Without those of the state."""
+    numbers = range(len(function.function_type.outputs))
+    attributes = function.res_attrs
+    return [output_name(function, n) for n in numbers if STATE not in entries_of(attributes, n)]
+
+
 def function_signature(function: func.FuncOp) -> Signature:
     block = function.body.block
     inputs = []

@@ -16,10 +16,11 @@ from xdsl.utils.exceptions import DiagnosticException
 from ..backends import backend_for
 from ..core.log import logger
 from ..core.targets import CpuTarget, GpuTarget
-from ..dialects import settings
+from ..dialects import plan, settings
+from ..dialects.common.diagnostics import place_of
 from ..dialects.settings import STAGES, completed_stage
 from ..dialects.verification import verify
-from ..errors import InvalidModelError, OptionError, did_you_mean
+from ..errors import InvalidModelError, OptionError, UnsupportedError, did_you_mean
 from ..runtime.kernel import KernelCode
 from ..runtime.model import Model
 from ..runtime.settings import RunSettings
@@ -159,7 +160,8 @@ def _is_ours(step: ModulePass) -> bool:
 def is_plain_graph(module: ModuleOp) -> bool:
     """False once a pass that was run by hand has fused it: graph rewrites would break groups."""
     lowered = ("nn.group", "te.kernel", "te.call", "simd.", "simt.", "plan.")
-    return not any(op.name.startswith(lowered) for op in module.walk())
+    names = (op.name for op in module.walk())
+    return not any(name.startswith(lowered) and name != "plan.call" for name in names)
 
 
 def _check_insertions(inserted: Mapping[str, Pipeline], done: str) -> dict[str, list[ModulePass]]:
@@ -228,4 +230,6 @@ def _adopt_gpu(module: ModuleOp, options: Options) -> None:
     foreign, device = ("simd.kernel", "the CPU") if new else ("simt.kernel", "a GPU")
     if any(op.name == foreign for op in module.ops):
         raise OptionError(f"the module has a {foreign}, which is only for {device}")
+    if new and (kernel := next(filter(plan.is_loop_kernel, module.ops), None)):
+        raise UnsupportedError(f"{place_of(kernel)}: a loop kernel runs only on the CPU")
     settings.record_gpu_target(module, new)

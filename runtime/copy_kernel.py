@@ -14,6 +14,7 @@ COPY_KERNEL = "plan.copy"
 BLOCK_BYTES = 256 << 10
 
 # A task copies one block. Its source lies `stride` after the last one's, and 0 repeats one block.
+# An input that is written in place is its own output, and needs no copy.
 _SOURCE = f"""
 define i32 @{KERNEL_SYMBOL}(ptr %buffers, ptr %extents, ptr %scratch, i64 %first, i64 %last) {{
 entry:
@@ -23,7 +24,8 @@ entry:
   %sizes = load [2 x i64], ptr %extents
   %bytes = extractvalue [2 x i64] %sizes, 0
   %stride = extractvalue [2 x i64] %sizes, 1
-  br label %block
+  %is_in_place = icmp eq ptr %source, %destination
+  br i1 %is_in_place, label %done, label %block
 block:
   %task = phi i64 [ %first, %entry ], [ %next, %block ]
   %read = mul i64 %task, %stride

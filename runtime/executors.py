@@ -39,7 +39,10 @@ class Executor(Protocol):
         ...
 
     def run(self, call: Any, inputs: list[Any], /, *, into: Sequence[Any] = ()) -> list[Any]:
-        """The outputs. ``into`` may give their memory, on the device and apart from the inputs'."""
+        """The outputs. ``into`` may give their memory, on the device and apart from the inputs'.
+
+        Only an output that ``written_inputs.aliases`` lists may be its input.
+        """
         ...
 
     def time_launches(self, symbols: Mapping[str, int], inputs: list[Any]) -> Timings:

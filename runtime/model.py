@@ -71,8 +71,8 @@ class Model:
         build = self._build
         inputs = _ready_inputs(feeds, build.input_types) or build.executor.convert(feeds)
         targets = build.written and destinations(build.program.signature, feeds)
-        tuner = WINDOW.tuner
-        outputs = build.serve(Build.run, inputs) if tuner is None else tuner.run(self, inputs)
+        tuner, action = WINDOW.tuner, Build.run_in_place if targets else Build.run
+        outputs = build.serve(action, inputs) if tuner is None else tuner.run(self, inputs)
         WINDOW.update()
         return write_back(outputs, targets) if targets else outputs
 
@@ -94,14 +94,14 @@ class Model:
         return returned(self._build.program.signature, outputs)
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
-        """Takes inputs by position or by name, and gives one array or a tuple of them."""
+        """Takes inputs by position or by name, and gives one array, a tuple of them, or None."""
         build = self._build
         if kwargs or len(args) > len(build.input_types):
             feeds = build.program.signature.name_arguments(args, kwargs)
         else:
             feeds = dict(zip(build.input_types, args, strict=False))
         outputs = self.run(feeds)
-        return outputs[0] if len(outputs) == 1 else tuple(outputs)
+        return outputs[0] if len(outputs) == 1 else tuple(outputs) or None
 
     def profile(self, feeds: Mapping[str, Any]) -> Profile:
         """Runs the model several times, launch by launch, and gives each kernel's median time."""

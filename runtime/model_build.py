@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections import OrderedDict, defaultdict
 from collections.abc import Callable, Sequence
+from contextlib import nullcontext
 from dataclasses import replace
 from typing import Any, TypeAlias, TypeVar
 
@@ -16,7 +17,7 @@ from .settings import RunSettings
 from .specialisations import Specialisations
 from .state import State, without_values
 from .tuning_window import WINDOW
-from .written_inputs import is_written
+from .written_inputs import aliases, is_written
 
 Shapes: TypeAlias = tuple[tuple[int, ...], ...]
 T = TypeVar("T")
@@ -36,6 +37,7 @@ class Build:
         self._executor = None if is_foreign else make_executor(program, settings)
         self.input_types = {spec.name: spec.dtype for spec in program.signature.inputs}
         self.written = any(is_written(spec.name) for spec in program.signature.outputs)
+        self.aliases = aliases(program)
         self.calls: OrderedDict[Shapes, tuple[Executor, Any]] = OrderedDict()
         self.specialisations: Specialisations[Build] | None = None
         self.arena_bytes = evaluate(program.arena_bytes, defaultdict(lambda: 1))
@@ -67,6 +69,18 @@ class Build:
         shapes = tuple([array.shape for array in inputs])
         executor, call = self.calls.get(shapes) or self.prepare(shapes)
         return self.execute(executor, call, inputs)
+
+    def run_in_place(self, inputs: list[Any]) -> list[Any]:
+        """``run``, where an input that the model writes may be overwritten."""
+        if not self.aliases:
+            return self.run(inputs)
+        shapes = tuple([array.shape for array in inputs])
+        executor, call = self.calls.get(shapes) or self.prepare(shapes)
+        into: list[Any] = [None] * len(self.program.signature.outputs)
+        for output, source in self.aliases.items():
+            into[output] = inputs[source]
+        with self.state.lent_to(executor.store) if executor.store else nullcontext():
+            return executor.run(call, inputs, into=into)
 
     def run_into(self, inputs: list[Any], outputs: Sequence[Any]) -> list[Any]:
         """For a model that has no state and measures no extents."""

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from ..core.dtypes import F32, F64, DType, is_integer, native
+from ..core.dtypes import F32, F64, DType, is_float, is_integer, native
 from ..core.guards import BrokenGuardError, Needs, check_guards
 from ..core.index import Index, as_atom, evaluate, free_names
 from ..core.shapes import concrete, format_shape
@@ -164,12 +164,20 @@ def convert_input(spec: TensorSpec, value: Any) -> np.ndarray:
                     raise InputError(
                         f"input '{spec.name}' must be {spec.dtype}, and {extreme} does not fit"
                     )
-    elif given != spec.dtype and (given, spec.dtype) != (F64, F32):
+    elif given != spec.dtype and not _is_rounded(value, given, spec.dtype):
         raise InputError(f"input '{spec.name}' must be {spec.dtype}, got {given}")
     elif given != spec.dtype:
         with np.errstate(over="ignore"), default_float_state():
             array = array.astype(spec.dtype, order="C")
     return np.require(array, spec.dtype, ["C_CONTIGUOUS", "ALIGNED", "ENSUREARRAY"])
+
+
+def _is_rounded(value: Any, given: DType, wanted: DType) -> bool:
+    """A number suits any float type. An array must have the type, or be NumPy's default."""
+    is_number = isinstance(value, int | float | np.generic) and (
+        is_integer(given) or is_float(given)
+    )
+    return is_float(wanted) if is_number else (given, wanted) == (F64, F32)
 
 
 def as_array(name: str, value: Any) -> np.ndarray:

@@ -1,14 +1,21 @@
-"""A model that writes to an input gives its new value as an output, which is copied back here."""
+"""A model that writes to an input gives its new value as an output.
+
+The caller's array serves as that output where the plan allows. Otherwise the value is copied back.
+"""
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from typing import Any, TypeVar
 
 import numpy as np
 
+from ..core.targets import CpuTarget
 from ..errors import InputError
+from .copy_kernel import COPY_KERNEL
+from .program import Branch, Break, Command, Measure, Place, Program, Region, Slot, walk
 from .signature import Signature, TensorSpec, as_array
 
 T = TypeVar("T")
@@ -28,16 +35,57 @@ def returned(signature: Signature, outputs: Sequence[T]) -> list[T]:
     return [output for spec, output in pairs if not is_written(spec.name)]
 
 
+def written_names(signature: Signature) -> list[str]:
+    """Of the inputs that the model writes."""
+    return [x.name.removeprefix(WRITTEN) for x in signature.outputs if is_written(x.name)]
+
+
+def aliases(program: Program) -> dict[int, int]:
+    """For each output that may lie in the memory of its input, that input's number.
+
+    Such an output starts as a copy of the input, which is not read once the output has changed.
+    """
+    signature, found = program.signature, {}
+    if not isinstance(program.target, CpuTarget) or not written_names(signature):
+        return found
+    numbers = {WRITTEN + spec.name: number for number, spec in enumerate(signature.inputs)}
+    users: dict[int, list[int]] = defaultdict(list)
+    for position, command in enumerate(program.steps):
+        for place in _places(command):
+            users[place.region].append(position)
+    for number, spec in enumerate(signature.outputs):
+        output = Region.FIRST_ARGUMENT + len(signature.inputs) + number
+        if spec.name not in numbers or not users[output]:
+            continue
+        source, (first, *later) = Region.FIRST_ARGUMENT + numbers[spec.name], users[output]
+        step, copy = program.steps[first], (COPY_KERNEL, (Place(source), Place(output)))
+        is_copy = isinstance(step, tuple) and any((x.kernel, x.buffers) == copy for x in step)
+        if is_copy and (not later or users[source][-1] < later[0]):
+            found[number] = numbers[spec.name]
+    return found
+
+
+def _places(command: Command) -> Iterator[Place]:
+    for inner in walk([command]):
+        match inner:
+            case tuple():
+                yield from (place for launch in inner for place in launch.buffers)
+            case Slot(source=at) | Measure(source=at) | Break(unless=at) | Branch(condition=at):
+                yield at
+            case _:
+                pass
+
+
 def destinations(signature: Signature, feeds: Mapping[str, Any]) -> dict[int, np.ndarray]:
     """The caller's memory, by the number of the output that goes there. Ask before the call."""
     inputs, arrays, found = {spec.name: spec for spec in signature.inputs}, {}, {}
     for name, value in feeds.items():
         with suppress(InputError):
-            if _is_on_host(value):
+            if _is_on_host(value) or not hasattr(value, "__dlpack_device__"):
                 arrays[name] = as_array(name, value)
     for number, output in enumerate(signature.outputs):
         if is_written(output.name) and (name := output.name.removeprefix(WRITTEN)) in inputs:
-            if reason := _why_unwritable(inputs[name], arrays):
+            if reason := _why_unwritable(inputs[name], feeds.get(name), arrays):
                 raise InputError(f"the model writes to input '{name}', so it {reason}")
             found[number] = arrays[name]
     return found
@@ -49,8 +97,8 @@ def _is_on_host(value: Any) -> bool:
     return hasattr(value, "__dlpack_device__") and value.__dlpack_device__()[0] in _HOST
 
 
-def _why_unwritable(spec: TensorSpec, arrays: Mapping[str, np.ndarray]) -> str | None:
-    if (array := arrays.get(spec.name)) is None:
+def _why_unwritable(spec: TensorSpec, value: Any, arrays: Mapping[str, np.ndarray]) -> str | None:
+    if (array := arrays.get(spec.name)) is None or not _is_on_host(value):
         return "must be an array or a tensor in the host's memory"
     if array.dtype != spec.dtype:
         return f"must be {spec.dtype}, got {array.dtype}"
@@ -64,7 +112,7 @@ def _why_unwritable(spec: TensorSpec, arrays: Mapping[str, np.ndarray]) -> str |
 
 
 def write_back(outputs: Sequence[Any], targets: Mapping[int, np.ndarray]) -> list[Any]:
-    """Gives the other outputs."""
+    """Gives the other outputs. NumPy skips the copy of an array to itself."""
     for number, target in targets.items():
         np.copyto(target, np.asarray(outputs[number]))
     return [output for number, output in enumerate(outputs) if number not in targets]

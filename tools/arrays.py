@@ -14,7 +14,7 @@ import numpy as np
 
 from ..core.accuracy import relative_error as relative_error
 from ..core.accuracy import tolerance as tolerance
-from ..core.dtypes import is_float, portable_type
+from ..core.dtypes import is_float, is_integer, portable_type
 from ..core.index import evaluate
 from ..core.shapes import format_shape
 from ..errors import InputError
@@ -62,8 +62,14 @@ def write_archive(path: Path, arrays: Mapping[str, np.ndarray]) -> None:
                 np.save(member, array if is_portable else array.astype(np.float32))
 
 
-def random_feeds(inputs: Sequence[TensorSpec], dims: Mapping[str, int]) -> dict[str, np.ndarray]:
-    """Seeded. Integers are 0 or 1, which suits masks and indices. Unbound dimensions are 1."""
+def random_feeds(
+    inputs: Sequence[TensorSpec], dims: Mapping[str, int], *, scalars_are_sizes: bool = False
+) -> dict[str, np.ndarray]:
+    """Seeded. Integers are 0 or 1, which suits masks and indices. Unbound dimensions are 1.
+
+    If ``scalars_are_sizes``, an integer scalar is the last index of the shortest axis, which suits
+    a loop's bound as well as an index.
+    """
     random, sizes = np.random.default_rng(0), defaultdict(lambda: 1, dims)
     feeds = {}
     for spec in inputs:
@@ -76,6 +82,10 @@ def random_feeds(inputs: Sequence[TensorSpec], dims: Mapping[str, int]) -> dict[
                 random.normal(size=shape) if is_float(spec.dtype) else random.integers(0, 2, shape)
             )
             feeds[spec.name] = np.asarray(drawn).astype(spec.dtype)
+    extents = [extent for array in feeds.values() for extent in array.shape]
+    for array in feeds.values() if scalars_are_sizes and extents else ():
+        if not array.ndim and is_integer(array.dtype):
+            array[...] = np.clip(min(extents) - 1, 0, np.iinfo(array.dtype).max)
     return feeds
 
 

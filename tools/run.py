@@ -22,6 +22,7 @@ from ..driver.sources.params import parse_params
 from ..errors import OptionError
 from ..runtime.model import Model
 from ..runtime.settings import RunSettings
+from ..runtime.written_inputs import WRITTEN, written_names
 from . import arrays
 from .command_line import CommandLine, compilation_for, run_tool
 from .html_flag import add_html_flag, html_report
@@ -99,15 +100,18 @@ def _run_once(arguments: Namespace, witness: Observer | None) -> tuple[Model, Fe
     model = _load(arguments) if is_saved else _compile(source, arguments, witness)
     if arguments.save:
         model.save(arguments.save)
-    feeds = given or arrays.random_feeds(model.inputs, parse_params(arguments.params))
-    results = model.run({name: np.array(x) for name, x in feeds.items()})  # It may write to them.
+    written, dims = written_names(model._build.program.signature), parse_params(arguments.params)
+    feeds = given or arrays.random_feeds(model.inputs, dims, scalars_are_sizes=bool(written))
+    copies = {name: np.array(x) for name, x in feeds.items()}
+    results = model.run(copies)
     outputs = dict(zip((spec.name for spec in model.outputs), results, strict=True))
+    outputs |= {WRITTEN * (name in outputs) + name: copies[name] for name in written}
     for name, array in outputs.items():
         print(arrays.summary(name, array))
     if arguments.output:
         arrays.write_archive(arguments.output, outputs)
     if arguments.check:
-        print(_check(source, feeds, list(outputs.values()), arguments))
+        print(_check(source, feeds, results, arguments, {x: copies[x] for x in written}))
     return model, feeds
 
 
@@ -151,10 +155,16 @@ def _load(arguments: Namespace) -> Model:
     return load(arguments.file, **settings)
 
 
-def _check(source: Any, feeds: Feeds, outputs: Sequence[np.ndarray], arguments: Namespace) -> str:
+def _check(
+    source: Any,
+    feeds: Feeds,
+    outputs: Sequence[np.ndarray],
+    arguments: Namespace,
+    written: Feeds | None = None,
+) -> str:
     from ..driver.check.blame import check_outputs
 
-    worst = check_outputs(compilation_for(source, arguments), feeds, outputs)
+    worst = check_outputs(compilation_for(source, arguments), feeds, outputs, written)
     return f"check: agrees with the interpreter to {worst:.1e} of the largest value"
 
 

@@ -11,12 +11,12 @@ from collections.abc import Mapping, Sequence
 from functools import lru_cache
 
 from xdsl.context import Context
-from xdsl.dialects.builtin import DYNAMIC_INDEX, NoneAttr, TensorType
+from xdsl.dialects.builtin import DYNAMIC_INDEX, ContainerType, IndexType, NoneAttr, TensorType
 from xdsl.ir import Attribute, SSAValue
 from xdsl.parser import Parser
 from xdsl.utils.exceptions import VerifyException
 
-from ...core.dtypes import DTYPE_NAMES, ELEMENT_TYPES, DType
+from ...core.dtypes import DTYPE_NAMES, ELEMENT_TYPES, I64, DType
 from ...core.index import Index
 from ...core.limits import MAX_ELEMENTS, MAX_RANK
 from ...core.shapes import Shape, format_shape
@@ -66,6 +66,14 @@ def _decode(type: Attribute) -> tuple[Shape, DType]:
         )
     shape = tuple(symbolic.pop(0) if d == DYNAMIC_INDEX else d for d in dimensions)
     return shape, _DTYPES[element]
+
+
+def element_dtype(type: Attribute) -> DType:
+    """Of a scalar or of any shaped type, in upstream's dialects. An ``index`` has 64 bits."""
+    element = type.get_element_type() if isinstance(type, ContainerType) else type
+    if not isinstance(element, IndexType) and element not in _DTYPES:
+        raise VerifyException(f"the type {type} is not supported")
+    return _DTYPES.get(element, I64)
 
 
 def is_tensor(value: SSAValue) -> bool:

@@ -3,22 +3,31 @@
 from __future__ import annotations
 
 from abc import ABC
-from collections.abc import Sequence
-from typing import TypeGuard
+from collections.abc import Sequence, Set
+from typing import Self, TypeGuard
 
-from xdsl.dialects.builtin import MemRefType, SymbolRefAttr
+from xdsl.dialects.builtin import DYNAMIC_INDEX, MemRefType, NoneAttr, SymbolRefAttr
 from xdsl.dialects.func import FuncOp
-from xdsl.ir import Operation, SSAValue
-from xdsl.irdl import irdl_op_definition, prop_def, traits_def, var_operand_def, var_result_def
-from xdsl.traits import IsolatedFromAbove, Pure, SymbolOpInterface
+from xdsl.ir import Attribute, Operation, Region, SSAValue
+from xdsl.irdl import (
+    irdl_op_definition,
+    opt_prop_def,
+    prop_def,
+    traits_def,
+    var_operand_def,
+    var_result_def,
+)
+from xdsl.parser import Parser
+from xdsl.traits import EffectInstance, IsolatedFromAbove, MemoryEffect, SymbolOpInterface
 from xdsl.utils.exceptions import VerifyException
 
+from ...core.dtypes import DType
 from ...core.shapes import Shape
 from .. import nn, te
-from ..common.syntax import IndicesAttr, KeywordOp, NamedRegionOp, find_symbol, require
-from ..common.types import describe_type
+from ..common.syntax import IndexAttr, IndicesAttr, KeywordOp, NamedRegionOp, find_symbol, require
+from ..common.types import describe_type, element_dtype
 from ..nn.regions import yielded
-from .buffers import layout_of
+from .buffers import layout_of, require_same_layout
 
 LOOP_KERNEL, SHAPE = "plan.kernel", "nn.shape"
 
@@ -73,18 +82,64 @@ class RoutineOp(OutlinedOp):
         require(is_whole, "its operation must take its arguments and give its result")
 
 
+class _EffectsOfCallee(MemoryEffect):
+    """A loop kernel may fail or print, so its call is never dropped or merged with another."""
+
+    @classmethod
+    def get_effects(cls, op: Operation) -> Set[EffectInstance] | None:
+        assert isinstance(op, CallOp)
+        return None if is_loop_kernel(find_symbol(op, op.callee)) else frozenset()
+
+
 @irdl_op_definition
 class CallOp(KeywordOp):
-    """Runs an outlined kernel on tensors, until ``plan-build`` makes it a launch."""
+    """Runs an outlined kernel on tensors, until ``plan-build`` makes it a launch.
+
+    With ``tied N``, the last N operands are the first values of the first N results. Only a loop
+    kernel can have such results. It takes the other operands, and then all the results.
+    """
 
     name = "plan.call"
     sources = var_operand_def()
     callee = prop_def(SymbolRefAttr)
+    tied = opt_prop_def(IndexAttr)
     outputs = var_result_def()
-    traits = traits_def(Pure())
+    traits = traits_def(_EffectsOfCallee())
+
+    @property
+    def inputs(self) -> Sequence[SSAValue]:
+        return self.sources[: len(self.sources) - (self.tied.int if self.tied else 0)]
+
+    @property
+    def initial(self) -> Sequence[SSAValue]:
+        """The first values of the first results."""
+        return self.sources[len(self.inputs) :]
 
     def verify_(self) -> None:
-        require_fit(self, self.callee, self.sources, self.outputs)
+        if self.tied:
+            most = min(len(self.sources), len(self.outputs))
+            require(0 <= self.tied.int <= most, f"it can tie up to {most}, got {self.tied.int}")
+            can_tie = is_loop_kernel(find_symbol(self, self.callee))
+            require(can_tie, f"{self.callee} must be a loop kernel, to have tied results")
+            for first, result in zip(self.initial, self.outputs, strict=False):
+                require_same_layout(first, result)
+        require_fit(self, self.callee, self.inputs, self.outputs)
+
+    @classmethod
+    def parse_tail(
+        cls,
+        parser: Parser,
+        operands: Sequence[SSAValue],
+        properties: dict[str, Attribute],
+        regions: Sequence[Region] = (),
+    ) -> Self:
+        """It may have no results."""
+        attributes, types = parser.parse_optional_attr_dict_with_keyword(), []
+        if parser.parse_optional_punctuation(":"):
+            types = parser.parse_comma_separated_list(parser.Delimiter.NONE, parser.parse_type)
+        op = cls.of(operands, *types, **properties)
+        op.attributes.update(attributes.data if attributes else {})
+        return op
 
 
 def require_fit(
@@ -102,6 +157,31 @@ def require_fit(
                 raise VerifyException(
                     f"{callee} {role} {_describe(wanted)}, got {_describe(given)}"
                 )
+    elif is_loop_kernel(kernel):
+        taken, values = _argument_layouts(kernel), [*inputs, *outputs]
+        if list(map(_signless, taken)) != [_signless(layout_of(x)) for x in values]:
+            listed = ", ".join(describe_type(*layout) for layout in taken)
+            raise VerifyException(f"{callee} takes ({listed}), got {_describe(values)}")
+
+
+def _argument_layouts(kernel: FuncOp) -> list[tuple[Shape, DType]]:
+    name, layouts = f"@{kernel.sym_name.data}", []
+    require(kernel.body.blocks, f"{name} must have a body")
+    require(not kernel.function_type.outputs.data, f"{name} must have no results")
+    for number, type in enumerate(kernel.function_type.inputs):
+        if not isinstance(type, MemRefType) or not isinstance(type.layout, NoneAttr):
+            raise VerifyException(f"{name} must take memrefs with the identity layout, got {type}")
+        shape, sizes = argument_shape(kernel, number), type.get_shape()
+        pairs = zip(sizes, shape, strict=False)
+        fits = len(shape) == len(sizes) and all(a in (b, DYNAMIC_INDEX) for a, b in pairs)
+        require(fits and DYNAMIC_INDEX not in shape, f"{name} needs an {SHAPE} that fits {type}")
+        layouts.append((shape, element_dtype(type)))
+    return layouts
+
+
+def _signless(layout: tuple[Shape, DType]) -> tuple[Shape, str]:
+    """``arith`` has no unsigned types."""
+    return layout[0], layout[1].name.removeprefix("u")
 
 
 def _describe(values: Sequence[SSAValue]) -> str:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from bisect import bisect_left
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -13,10 +13,10 @@ from xdsl.passes import ModulePass
 
 from ...core.accuracy import relative_error, tolerance
 from ...dialects import te
-from ...dialects.entry import function_signature, main_function
+from ...dialects.entry import main_function, output_names
 from ...errors import LaminaError
 from ...runtime.system.float_state import default_float_state
-from ...runtime.written_inputs import returned
+from ...runtime.written_inputs import WRITTEN, is_written
 from ..compilation import Compilation
 from ..interpretation import interpret_source
 from ..observer import Observer
@@ -32,21 +32,29 @@ _ADD_MEANING = (
 
 
 def check_outputs(
-    compilation: Compilation, feeds: Mapping[str, Any], outputs: Sequence[np.ndarray]
+    compilation: Compilation,
+    feeds: Mapping[str, Any],
+    outputs: Sequence[np.ndarray],
+    written: Mapping[str, np.ndarray] | None = None,
 ) -> float:
-    """The largest relative error of a first call's ``outputs``. Past the limit, it raises."""
+    """The largest relative error of a first call's ``outputs``. Past the limit, it raises.
+
+    ``written`` holds the inputs that the call wrote, and ``feeds`` their values before it.
+    """
     reference = _reference(compilation)
     fast_math = compilation.requested.get("fast_math", False)
-    judge = _Judge(Trial(feeds, fast_math), _outputs(reference, feeds))
-    pairs = list(zip(judge.expected.items(), outputs, strict=True))
+    written = written or {}
+    judge = _Judge(Trial(feeds, fast_math), _outputs(reference, feeds, written), list(written))
+    pairs = list(zip(judge.expected.items(), [*outputs, *written.values()], strict=True))
     for (name, expected), actual in pairs:
         if not judge.trial.agree(actual, expected):
             error, limit = (
                 relative_error(actual, expected),
                 tolerance(expected, fast_math=fast_math),
             )
+            what = f"{'input' if is_written(name) else 'output'} '{name.removeprefix(WRITTEN)}'"
             raise LaminaError(
-                f"output '{name}' differs from the interpreter's by {error:.1e} of its largest "
+                f"{what} differs from the interpreter's by {error:.1e} of its largest "
                 f"value, and the limit is {limit:.0e}\n{_explain(compilation, reference, judge)}"
             )
     return max((relative_error(actual, expected) for (_, expected), actual in pairs), default=0.0)
@@ -60,21 +68,25 @@ def _reference(compilation: Compilation) -> ModuleOp:
 
 
 @default_float_state()
-def _outputs(module: ModuleOp, feeds: Mapping[str, Any]) -> dict[str, np.ndarray]:
-    signature = function_signature(main_function(module))
-    names = (spec.name for spec in returned(signature, signature.outputs))
-    return dict(zip(names, interpret_source(module, feeds), strict=True))
+def _outputs(
+    module: ModuleOp, feeds: Mapping[str, Any], written: Iterable[str]
+) -> dict[str, np.ndarray]:
+    copies = {name: np.array(feeds[name]) for name in written}
+    names = [name for name in output_names(main_function(module)) if not is_written(name)]
+    results = dict(zip(names, interpret_source(module, {**feeds, **copies}), strict=True))
+    return results | {WRITTEN + name: array for name, array in copies.items()}
 
 
 @dataclass(frozen=True)
 class _Judge:
     trial: Trial
     expected: Mapping[str, np.ndarray]
+    written: Sequence[str]
 
     def is_wrong(self, module: ModuleOp) -> bool:
         """By the outputs that it has: gradients are appended only along the way."""
         try:
-            outputs = _outputs(module, self.trial.feeds)
+            outputs = _outputs(module, self.trial.feeds, self.written)
         except LaminaError:
             return True
         shared = outputs.keys() & self.expected.keys()

@@ -15,7 +15,7 @@ from xdsl.ir import Operation, SSAValue
 from ...core.accuracy import relative_error, tolerance
 from ...core.shapes import concrete
 from ...dialects import plan, te
-from ...dialects.common.syntax import node_name
+from ...dialects.common.syntax import find_symbol, node_name
 from ...dialects.entry import main_function
 from ...dialects.interpreter import RULES, Interpreter, interpret_module
 from ...dialects.nn.regions import yielded
@@ -39,6 +39,10 @@ class Trial:
 
     feeds: Mapping[str, Any]
     fast_math: bool
+
+    def copies(self) -> dict[str, np.ndarray]:
+        """Of the feeds, since a model may write them."""
+        return {name: np.array(x) for name, x in self.feeds.items()}
 
     def agree(self, actual: np.ndarray, expected: np.ndarray) -> bool:
         return relative_error(actual, expected) <= tolerance(expected, fast_math=self.fast_math)
@@ -68,7 +72,7 @@ class Trial:
         def may_be_wrong(op: Operation) -> bool:
             return not all(is_right.get(value) for value in op.results)
 
-        interpret_module(reference, self.feeds, watch=compare)
+        interpret_module(reference, self.copies(), watch=compare)
         main = main_function(graph)
         reaching = ancestors(yielded(main.body.block), may_be_wrong)
         suspects = {inner for op in reaching for inner in op.walk()}
@@ -89,7 +93,8 @@ class Trial:
         codes, wrong = compile_kernels(planned).codes, list[Call]()
 
         def launch(run: Interpreter, op: plan.KernelWorkOp, *buffers: np.ndarray) -> Arrays:
-            if (code := codes.get(op.callee.string_value())) is None:
+            code = codes.get(op.callee.string_value())
+            if code is None or plan.is_loop_kernel(find_symbol(op, op.callee)):
                 return RULES[plan.KernelWorkOp](run, op, *buffers)
             results = _run_alone(op, code, buffers[: len(op.inputs)], run.symbols)
             waiting = expected[_key(op)]
@@ -101,7 +106,7 @@ class Trial:
             return []
 
         with suppress(LaminaError):  # A wrong kernel may give a later one a bad index.
-            interpret_module(planned, self.feeds, rules={plan.KernelWorkOp: launch})
+            interpret_module(planned, self.copies(), rules={plan.KernelWorkOp: launch})
         return _describe(wrong[0]) if wrong else None
 
     def _calls(self, graph: ModuleOp) -> list[tuple[te.CallOp, Arrays]]:
@@ -112,7 +117,7 @@ class Trial:
                 calls.append((op, arrays))
 
         with suppress(LaminaError):
-            interpret_module(graph, self.feeds, watch=note)
+            interpret_module(graph, self.copies(), watch=note)
         return calls
 
 

@@ -182,7 +182,7 @@ class _Linker:
                     region, source, self.counters[op.counter], op.first, op.step, rows, size
                 )
             case plan.MeasureOp():
-                origin = f"node '{name}'" if (name := node_name(op)) else op.name
+                origin = f"node '{name}'" if (name := node_name(op)) else place_of(op)
                 arena = self.arenas[op]
                 return Measure(op.bound, self.places[op.sizes], arena, self.sizes[arena], origin)
             case plan.CommitOp():

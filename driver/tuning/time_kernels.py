@@ -54,8 +54,10 @@ class TimeKernelsPass(ModulePass):
             return
         codes = compiler_in(ctx).compile(op)
         launches = [x for x in main.walk() if isinstance(x, plan.LaunchOp)]
+        # On made-up data, a user's loops may print or never end.
+        timed = codes.keys() - {x.sym_name.data for x in op.ops if plan.is_loop_kernel(x)}
         distinct = list(
-            {x.callee: x for x in launches if x.callee.string_value() in codes}.values()
+            {x.callee: x for x in launches if x.callee.string_value() in timed}.values()
         )
         timer = _Timer(codes, target, symbols)
         for group in [distinct] if self.merge and distinct else [[x] for x in distinct]:

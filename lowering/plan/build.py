@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
@@ -33,6 +34,7 @@ class PlanBuildPass(ModulePass):
                                                  plan.launch @k(%0) into (%1)
                                                  %y = plan.result %1 : tensor<4xf32>
 
+    A loop kernel updates a tied operand in place if nothing reads it later, and otherwise a copy.
     With ``fold_constants``, a call that depends only on constants runs once, at loading.
     """
 
@@ -82,6 +84,27 @@ class _Builder:
                 self.wholes[op.result] = self.whole(op.input)
         for number, value in enumerate(self.end.operands):
             self.homes.setdefault(self.whole(value), number)
+        self.writable: set[SSAValue] = set()
+        """The tensors that have memory of their own."""
+        self.donated: set[SSAValue] = set()
+        """The tied results whose first values nothing else reads, then or later."""
+        if any(isinstance(op, plan.CallOp) and op.tied for op in self.body):
+            self.find_donations()
+
+    def find_donations(self) -> None:
+        """A tensor that becomes an output by updates in place is computed in that output."""
+        read_later = set(map(self.whole, self.end.operands))
+        for op in reversed(self.body):
+            if isinstance(op, nn.ReshapeOp):
+                continue
+            read = Counter(map(self.whole, op.operands))
+            firsts = map(self.whole, op.initial if isinstance(op, plan.CallOp) else ())
+            for first, result in zip(firsts, op.results, strict=False):
+                if first not in read_later and read[first] == 1:
+                    self.donated.add(result)
+                    if result in self.homes:
+                        self.homes[first] = self.homes[result]
+            read_later.update(read)
 
     def build_function(self) -> None:
         self.lower_body()
@@ -162,6 +185,7 @@ class _Builder:
     def destination(self, tensor: SSAValue) -> SSAValue:
         """Where a tensor is to be written: straight into an output, if it is returned."""
         number = self.homes.get(tensor)
+        self.writable.add(tensor)
         # A later reshape may give the output a shape that is not known yet.
         if number is None or self.unmeasured & free_names(*shape_of(self.end.operands[number])):
             self.buffers[tensor] = self.new(plan.AllocOp, tensor)
@@ -177,15 +201,27 @@ class _Builder:
         return self.outputs[number]
 
     def lower_call(self, call: te.CallOp | plan.CallOp) -> None:
-        inputs = list(map(self.buffer, call.sources))
+        firsts = call.initial if isinstance(call, plan.CallOp) else ()
+        inputs = list(map(self.buffer, call.sources[: len(call.sources) - len(firsts)]))
         if call.callee.root_reference in self.foldable and all(map(plan.is_fixed, inputs)):
             kind, outputs = plan.SetupOp, [self.new(plan.StateOp, x) for x in call.outputs]
             self.buffers.update(zip(call.outputs, outputs, strict=True))
         else:
-            kind, outputs = plan.LaunchOp, list(map(self.destination, call.outputs))
+            kind, outputs = plan.LaunchOp, list(map(self.tied_destination, firsts, call.outputs))
+            outputs += map(self.destination, call.outputs[len(firsts) :])
         self.emit(
             kind.on(inputs, outputs, callee=call.callee, covers=call.properties.get("covers"))
         )
+
+    def tied_destination(self, first: SSAValue, result: SSAValue) -> SSAValue:
+        """Where ``result`` is to be written, which holds ``first``."""
+        source = self.buffer(first)
+        if result in self.donated and self.whole(first) in self.writable:
+            self.writable.add(result)
+            self.buffers[result] = source
+        else:
+            self.emit(plan.CopyOp.of([source, self.destination(result)]))
+        return self.buffers[result]
 
     def lower_loop(self, op: nn.LoopOp) -> None:
         inner, memory = _Builder(op.body.block, self.foldable), LoopMemory(op, self.emit)

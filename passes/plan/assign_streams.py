@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 import heapq
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Sequence, Set
 from dataclasses import dataclass
 from typing import Literal
 
 from xdsl.context import Context
-from xdsl.dialects.builtin import ModuleOp
+from xdsl.dialects.builtin import ModuleOp, StringAttr
 from xdsl.ir import Block, Operation, SSAValue
 from xdsl.passes import ModulePass
 from xdsl.rewriter import InsertPoint, Rewriter
@@ -39,16 +39,17 @@ class AssignStreamsPass(ModulePass):
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         if self.streams < 1:
             raise OptionError(f"{self.name}: streams must be 1 or more, got {self.streams}")
+        in_order = {x.sym_name for x in op.ops if plan.is_loop_kernel(x)}
         for function in functions(op):
             for ops, end in list(_stretches(function.body.block)):
                 work = [x for x in ops if isinstance(x, plan.WorkOp)]
                 work = [item for item in work if not isinstance(item, plan.SetupOp)]
-                schedule = self._schedule(work)
+                schedule = self._schedule(work, in_order)
                 if any(len(step) > 1 for step in schedule):
                     _rearrange(ops, end, work, schedule)
 
-    def _schedule(self, work: Sequence[plan.WorkOp]) -> Schedule:
-        needs = _dependencies(work)
+    def _schedule(self, work: Sequence[plan.WorkOp], in_order: Set[StringAttr]) -> Schedule:
+        needs = _dependencies(work, in_order)
         if self.policy == "naive":
             return _by_chains(needs, self.streams)
         times = [item.nanoseconds.int if item.nanoseconds else 1 for item in work]
@@ -69,17 +70,22 @@ def _stretches(block: Block) -> Iterator[tuple[list[Operation], InsertPoint]]:
     yield ops, InsertPoint.at_end(block)
 
 
-def _dependencies(work: Sequence[plan.WorkOp]) -> list[list[int]]:
-    """For each, the earlier work that must be over before it starts."""
+def _dependencies(work: Sequence[plan.WorkOp], in_order: Set[StringAttr]) -> list[list[int]]:
+    """For each, the earlier work that must be over before it starts.
+
+    The kernels ``in_order`` may print or fail, so they follow one another.
+    """
     writer: dict[SSAValue, int] = {}
     readers: dict[SSAValue, list[int]] = {}
-    needs, collective = [], []
+    needs, collective, ordered = [], [], []
     for number, item in enumerate(work):
         reads, writes = ([plan.memory_of(x) for x in side] for side in (item.reads, item.writes))
         earlier = [writer[memory] for memory in (*reads, *writes) if memory in writer]
         earlier += (reader for memory in writes for reader in readers.pop(memory, ()))
         if isinstance(item, plan.AllReduceOp):  # Every rank must make them in one order.
             earlier, collective = earlier + collective, [number]
+        if isinstance(item, plan.LaunchOp) and item.callee.root_reference in in_order:
+            earlier, ordered = earlier + ordered, [number]
         needs.append(list(dict.fromkeys(earlier)))
         for memory in reads:
             readers.setdefault(memory, []).append(number)

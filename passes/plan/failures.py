@@ -20,6 +20,7 @@ class Failures:
             for op in module.ops
             if (isinstance(op, te.KernelOp) and _checks_indices(op))
             or (isinstance(op, plan.HandWrittenOp) and is_on_host)  # It may be Python that raises.
+            or plan.is_loop_kernel(op)
         }
 
     def can_fail(self, op: Operation) -> bool:

@@ -141,7 +141,7 @@ class CpuExecutor:
             for region, array in enumerate(inputs, _FIRST_ARGUMENT):
                 bases[region] = address_of(array)
             if call.sequel:
-                return self._run_phases(workspace, call, timings)
+                return self._run_phases(workspace, call, timings, into)
             return self._run_phase(workspace, call, self._output_regions, timings, into)
         except BaseException:
             workspace.call = None  # Its job may have stopped inside a step.
@@ -185,12 +185,17 @@ class CpuExecutor:
             raise _failure(job, table)
 
     def _run_phases(
-        self, workspace: _Workspace, call: Call, timings: StepTimings | None
+        self,
+        workspace: _Workspace,
+        call: Call,
+        timings: StepTimings | None,
+        into: Sequence[np.ndarray | None],
     ) -> list[np.ndarray]:
         phase, outputs = self._calls.phases[0], dict[int, np.ndarray]()
         while True:
             regions = [self._output_regions[number] for number in phase.outputs]
-            made = self._run_phase(workspace, call, regions, timings)
+            given = [into[number] for number in phase.outputs] if into else ()
+            made = self._run_phase(workspace, call, regions, timings, given)
             outputs.update(zip(phase.outputs, made, strict=True))
             if call.sequel is None:
                 return [outputs[number] for number in range(len(outputs))]
