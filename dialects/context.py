@@ -10,14 +10,17 @@ from xdsl.context import Context
 from xdsl.dialects import get_all_dialects
 from xdsl.ir import Dialect
 
+from . import upstream
+
 DIALECTS = ("nn", "te", "simd", "simt", "plan")
 
 
 def make_context(*replacements: Dialect) -> Context:
-    """Ours and xDSL's, each of which loads when it is first named."""
+    """Ours, upstream's and xDSL's others, each of which loads when it is first named."""
     context = Context()
+    extended = {name: partial(upstream.load, name) for name in upstream.DIALECTS}
     given = {dialect.name: lambda dialect=dialect: dialect for dialect in replacements}
-    for name, load in (get_all_dialects() | our_dialects() | given).items():
+    for name, load in (get_all_dialects() | extended | our_dialects() | given).items():
         context.register_dialect(name, load)
     return context
 

@@ -13,8 +13,9 @@ from typing import BinaryIO
 
 import xxhash
 from xdsl.context import Context
-from xdsl.dialects.builtin import IntegerAttr, ModuleOp
-from xdsl.ir import Operation
+from xdsl.dialects.builtin import IntegerAttr, LocationAttr, ModuleOp
+from xdsl.dialects.func import FuncOp
+from xdsl.ir import BlockArgument, Operation, Region
 from xdsl.utils.exceptions import DiagnosticException, ParseError
 
 from ..core.dtypes import type_info
@@ -23,20 +24,25 @@ from ..errors import InvalidModelError, LaminaError, require_known_version
 from ..runtime.system.files import write_atomically
 from .common.array_syntax import WeightPrinter, arrays_in
 from .common.arrays import Array, as_bytes
-from .common.syntax import node_name
-from .common.xdsl_workarounds import LocatingParser
+from .common.locations import is_spelled
+from .common.xdsl_workarounds import FaithfulPrinter, LocatingParser
 from .context import make_context
 from .settings import FORMAT_VERSION, SOURCE, VERSION
 from .verification import verify
 
 
-class ModulePrinter(WeightPrinter):
-    """Prints the model's node after each operation, and leaves other locations out."""
+class ModulePrinter(WeightPrinter, FaithfulPrinter):
+    """Prints the locations that a text or a front end gave, and with ``debuginfo`` all of them."""
 
-    def __init__(self, generic: bool, places: Mapping[Array, tuple[Path, int]] | None) -> None:
+    def __init__(
+        self,
+        generic: bool,
+        places: Mapping[Array, tuple[Path, int]] | None,
+        debuginfo: bool = False,
+    ) -> None:
         self.text = StringIO()
         super().__init__(self.text, print_generic_format=generic)
-        self.places = places
+        self.places, self.debuginfo = places, debuginfo
         self.weights: list[Array] = []
 
     def locate(self, array: Array) -> tuple[Path, int]:
@@ -45,18 +51,33 @@ class ModulePrinter(WeightPrinter):
 
     def print_op(self, op: Operation) -> None:
         super().print_op(op)
-        if node_name(op) is not None:
+        self._print_location(op.location)
+
+    def print_block_argument(self, arg: BlockArgument, print_type: bool = True) -> None:
+        super().print_block_argument(arg, print_type)
+        if print_type:
+            self._print_location(arg.location)
+        elif isinstance(arg.block.parent_op(), FuncOp):
+            # xDSL prints the type, the attributes and then, under this flag, the location.
+            self.print_debuginfo = self.debuginfo or is_spelled(arg.location)
+
+    def print_region(self, region: Region, *flags: bool, **named_flags: bool) -> None:
+        self.print_debuginfo = False
+        super().print_region(region, *flags, **named_flags)
+
+    def _print_location(self, location: LocationAttr) -> None:
+        if self.debuginfo or is_spelled(location):
             self.print_string(" ")
-            self.print_attribute(op.location)
+            self.print_attribute(location)
 
     def render(self, op: Operation) -> str:
         self.print_op(op)
         return self.text.getvalue() + "\n"
 
 
-def print_module(module: Operation, *, generic: bool = False) -> str:
+def print_module(module: Operation, *, generic: bool = False, debuginfo: bool = False) -> str:
     """The text of ``module``. It refers to weights where they now lie, by absolute paths."""
-    return ModulePrinter(generic, None).render(_with_usable_source(module, Array.locate))
+    return ModulePrinter(generic, None, debuginfo).render(_with_usable_source(module, Array.locate))
 
 
 def _with_usable_source(module: Operation, use: Callable[[Array], object]) -> Operation:
@@ -70,7 +91,7 @@ def _with_usable_source(module: Operation, use: Callable[[Array], object]) -> Op
     return module
 
 
-class _ContentPrinter(WeightPrinter):
+class _ContentPrinter(WeightPrinter, FaithfulPrinter):
     def locate(self, array: Array) -> tuple[Path, int]:
         return Path(), 0
 
@@ -112,15 +133,20 @@ def _point_at(text: str, name: str, position: int, reason: object) -> str:
 
 
 def save_module(
-    module: ModuleOp, path: str | os.PathLike[str], *, generic: bool = False, comment: str = ""
+    module: ModuleOp,
+    path: str | os.PathLike[str],
+    *,
+    generic: bool = False,
+    debuginfo: bool = False,
+    comment: str = "",
 ) -> None:
     """Writes the text to ``path``, under ``comment``, and any weights to ``<path>.safetensors``."""
     path, root = Path(path), _with_usable_source(module, Array.read)
     weights_path = path.with_name(f"{path.name}.safetensors")
-    collector = ModulePrinter(generic, {})
+    collector = ModulePrinter(generic, {}, debuginfo)
     text = collector.render(root)
     if collector.weights and path.exists() and not path.is_file():
-        text, collector.weights = print_module(root, generic=generic), []
+        text, collector.weights = print_module(root, generic=generic, debuginfo=debuginfo), []
     # Both are written before either takes its place, so a full disk leaves the old pair.
     with write_atomically(path, role="IR text") as text_file, ExitStack() as stack:
         offsets: dict[Array, int] = {}
@@ -128,7 +154,7 @@ def save_module(
             file = stack.enter_context(write_atomically(weights_path, role="IR weights"))
             offsets = _write_safetensors(file, list(dict.fromkeys(collector.weights)))
             places = {array: (Path(weights_path.name), at) for array, at in offsets.items()}
-            text = ModulePrinter(generic, places).render(root)
+            text = ModulePrinter(generic, places, debuginfo).render(root)
         header = "".join(f"// {line}\n" for line in comment.splitlines())
         text_file.write((header + text).encode())
         text_file.flush()

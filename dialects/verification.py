@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
-from xdsl.dialects.builtin import TensorType
+from xdsl.dialects.builtin import TensorType, UnregisteredOp
 from xdsl.dialects.func import FuncOp
-from xdsl.ir import Block, Operation, SSAValue
+from xdsl.ir import Block, Operation, Region, SSAValue
 from xdsl.traits import IsolatedFromAbove
 from xdsl.utils.exceptions import DiagnosticException
 
@@ -15,15 +15,19 @@ from ..core.limits import MAX_NESTING
 from ..errors import InvalidModelError, UnsupportedError
 from . import nn, plan
 from .common.diagnostics import place_of
+from .common.dominance import dominator_tree
 from .common.syntax import property_indices
-from .common.xdsl_workarounds import verify_shallowly
+from .common.xdsl_workarounds import raised_by_xdsl, reason_of, verify_shallowly
 
 _DEEPEST = 2 * MAX_NESTING
 """Lowering adds levels: a module, a function, a group, the loops of a kernel."""
 
+_GRAPHS = ("builtin.module", "equivalence.graph", "hw.module")
+"""The operations in whose regions a use may come before its definition."""
+
 
 def verify(op: Operation) -> None:
-    """xDSL's verification, and that every value and extent is defined before it is used."""
+    """xDSL's verification, and that the definition of every value and extent dominates its uses."""
     _verify(op, set(), 0)
 
 
@@ -32,20 +36,55 @@ def _verify(op: Operation, defined: set[SSAValue], depth: int) -> None:
         raise UnsupportedError(f"{place_of(op)}: regions nest more than {_DEEPEST} deep")
     if not all(operand in defined for operand in op.operands):
         raise InvalidModelError(f"{place_of(op)}: an operand is not defined before this use")
-    inside = set() if op.regions and op.has_trait(IsolatedFromAbove) else defined
-    for block in (block for region in op.regions for block in region.blocks):
-        inside.update(block.args)
-        for child in block.ops:
-            _verify(child, inside, depth + 1)
-        inside.difference_update(block.args, *(child.results for child in block.ops))
+    for region in op.regions:
+        is_isolated = op.has_trait(IsolatedFromAbove, value_if_unregistered=False)
+        _verify_region(op, region, set() if is_isolated else defined, depth + 1)
     try:
         verify_shallowly(op)
-    except DiagnosticException as error:
-        reason = ": ".join(line.strip() for line in str(error).splitlines() if line.strip())
-        raise InvalidModelError(f"{place_of(op)}: {reason.replace('::', ':')}") from None
+    except Exception as error:
+        if not isinstance(error, DiagnosticException) and not raised_by_xdsl(error):
+            raise
+        raise InvalidModelError(f"{place_of(op)}: {reason_of(error)}") from None
     if isinstance(op, FuncOp):
         verify_measures(op)
-    defined.update(op.results)
+
+
+def _verify_region(op: Operation, region: Region, defined: set[SSAValue], depth: int) -> None:
+    """Walks the dominator tree, so that ``defined`` holds the values that dominate each use."""
+    unordered = list(region.blocks)
+    if len(unordered) > 1 or (unordered and not _has_graph_regions(op)):
+        entry = unordered[0]
+        children = dominator_tree(entry)
+        pending = [(entry, True)]
+        while pending:
+            block, is_entering = pending.pop()
+            if not is_entering:
+                defined.difference_update(*_values(block))
+                continue
+            defined.update(block.args)
+            for child in block.ops:
+                _verify(child, defined, depth)
+                defined.update(child.results)
+            if block.last_op is not None and entry in block.last_op.successors:
+                raise InvalidModelError(
+                    f"{place_of(block.last_op)}: it branches to the entry block"
+                )
+            pending += [(block, False), *((child, True) for child in reversed(children[block]))]
+        unordered = [block for block in unordered if block not in children]
+    if unordered:  # A graph has no order, and neither have blocks that never run.
+        values = [group for block in region.blocks for group in _values(block)]
+        defined.update(*values)
+        for child in (child for block in unordered for child in block.ops):
+            _verify(child, defined, depth)
+        defined.difference_update(*values)
+
+
+def _has_graph_regions(op: Operation) -> bool:
+    return op.name in _GRAPHS or isinstance(op, UnregisteredOp)
+
+
+def _values(block: Block) -> list[Sequence[SSAValue]]:
+    return [block.args, *(op.results for op in block.ops)]
 
 
 def verify_measures(function: FuncOp) -> None:

@@ -5,6 +5,7 @@ from __future__ import annotations
 from xdsl.dialects.builtin import FileLineColLoc
 from xdsl.ir import Operation
 
+from .locations import position_of
 from .syntax import node_name
 
 
@@ -13,11 +14,24 @@ def place_of(op: Operation) -> str:
     located: Operation | None = op
     place = op.name
     while located is not None:
-        if (name := node_name(located)) is not None:
-            return f"node '{name}': {op.name}"
-        if isinstance(at := located.location, FileLineColLoc):
-            return f"{at.filename.data}:{at.line.data}:{at.column.data}: {op.name}"
+        if parts := _parts(located):
+            return ": ".join([*parts, op.name])
         if located is not op and located.name.endswith(".kernel"):
             place = f"@{getattr(located.properties.get('sym_name'), 'data', '')}: {op.name}"
         located = located.parent_op()
     return place
+
+
+def _parts(op: Operation) -> list[str]:
+    """The position in the parsed text, and then the node or the file that the location names."""
+    position = position_of(location := op.location)
+    parts = [] if position is None else [_line(position)]
+    if (name := node_name(op)) is not None:
+        parts.append(f"node '{name}'")
+    elif isinstance(location, FileLineColLoc) and location != position:
+        parts.append(f"from {_line(location)}" if parts else _line(location))
+    return parts
+
+
+def _line(at: FileLineColLoc) -> str:
+    return f"{at.filename.data}:{at.line.data}:{at.column.data}"

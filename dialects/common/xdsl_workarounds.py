@@ -8,26 +8,40 @@ from abc import ABC
 from bisect import bisect_right
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from copy import copy
+from difflib import get_close_matches
 from functools import cache
+from traceback import walk_tb
 from typing import Any, NoReturn, TypeVar
 
 from xdsl.context import Context
 from xdsl.dialect_interfaces.op_asm import OpAsmDialectInterface
 from xdsl.dialects.builtin import (
     UNKNOWN_LOC,
+    AffineMapAttr,
+    AffineSetAttr,
     AnyFloat,
     Builtin,
+    DenseIntOrFPElementsAttr,
+    DenseResourceAttr,
     FileLineColLoc,
     IntAttr,
     StringAttr,
-    UnknownLoc,
+    TensorType,
+    i1,
 )
 from xdsl.ir import Attribute, Block, Operation, OpResult, SSAValue, SSAValues, Use
+from xdsl.ir.affine import AffineMap, AffineSet
 from xdsl.irdl import IRDLOperation
 from xdsl.parser import AttrParser, Parser
+from xdsl.printer import Printer
+from xdsl.utils.exceptions import DiagnosticException, ParseError
 from xdsl.utils.mlir_lexer import MLIRLexer, MLIRToken, MLIRTokenKind
 
 from ...core.limits import MAX_NODES
+from ...errors import did_you_mean
+from .affine_syntax import SemiAffineParser, print_map_or_set
+from .locations import LocationParser, noted, print_file_location
 
 OpT = TypeVar("OpT", bound=Operation)
 
@@ -129,7 +143,7 @@ class _UnicodeLexer(MLIRLexer):
         return token
 
 
-class LocatingParser(Parser):
+class LocatingParser(LocationParser):
     """Reads non-ASCII strings, and gives each operation the place in the text that it came from."""
 
     class _TensorLiteralElement(Parser._TensorLiteralElement):
@@ -145,7 +159,7 @@ class LocatingParser(Parser):
         super().__init__(context, text, name)
         self._parser_state.lexer = _UnicodeLexer(self.lexer.input)
         resume_at(self, 0)
-        self._operations = 0
+        self._operations, self._name = 0, ""
         self._file = StringAttr(name)
         self._line_starts = [0, *(match.end() for match in re.finditer("\n", text))]
 
@@ -154,14 +168,121 @@ class LocatingParser(Parser):
         return line, position - self._line_starts[line - 1] + 1
 
     def parse_operation(self) -> Operation:
-        line, column = self.line_and_column(self.pos)
+        start, outer = self.pos, self._name
         self._operations += 1
         if self._operations > MAX_NODES:
             self.raise_error(f"the text has more than {MAX_NODES:,} operations")
-        op = super().parse_operation()
-        if isinstance(op.location, UnknownLoc):
-            op.location = FileLineColLoc(self._file, IntAttr(line), IntAttr(column))
+        try:
+            op = super().parse_operation()
+        except (ParseError, RecursionError):
+            raise
+        except Exception as error:
+            if not isinstance(error, DiagnosticException) and not raised_by_xdsl(error):
+                raise
+            self.raise_error(f"{self._name}: {reason_of(error)}", start)
+        self._name = outer
+        position = FileLineColLoc(self._file, *map(IntAttr, self.line_and_column(start)))
+        op.location = noted(None if op.location is UNKNOWN_LOC else op.location, position)
+        for region in op.regions:
+            for inner in (inner for block in region.blocks for inner in block.ops):
+                if inner.location is UNKNOWN_LOC:  # The custom form has implied it.
+                    inner.location = noted(None, copy(position))
         return op
+
+    def _get_op_by_name(self, name: str) -> type[Operation]:
+        stack = self._parser_state.dialect_stack
+        if (kind := self.ctx.get_optional_op(name, dialect_stack=stack)) is None:
+            start = self.lexer.input.content.rfind(name, 0, self.pos)
+            self.raise_error(unknown_operation(self.ctx, name), start if start >= 0 else self.pos)
+        self._name = kind.name
+        return kind
+
+    def parse_affine_map(self) -> AffineMap:
+        return SemiAffineParser(self).parse_affine_map()
+
+    def parse_affine_set(self) -> AffineSet:
+        return SemiAffineParser(self).parse_affine_set()
+
+
+def unknown_operation(context: Context, name: str) -> str:
+    """The message, with the nearest name in the dialect, or in the dialect that was meant."""
+    dialect, dot, stem = name.partition(".")
+    dialects = list(context.registered_dialect_names)
+    if not dot:
+        names = {kind.name.partition(".")[2]: kind.name for kind in context.loaded_ops}
+        known = [names[near] for near in get_close_matches(name, names, n=1)]
+        return f"unknown operation '{name}'" + "".join(did_you_mean(x, [x]) for x in known)
+    near = [dialect] if dialect in dialects else get_close_matches(dialect, dialects)
+    known = [kind.name for x in near for kind in context.get_dialect(x).operations]
+    elsewhere = [kind.name for kind in context.loaded_ops if kind.name.partition(".")[2] == stem]
+    return f"unknown operation '{name}'{did_you_mean(name, known + elsewhere)}"
+
+
+def raised_by_xdsl(error: Exception) -> bool:
+    """Its parsers and verifiers meet much ill-formed IR with an assertion, or a bare Exception."""
+    *_, (frame, _) = walk_tb(error.__traceback__)
+    return frame.f_globals["__name__"].startswith("xdsl.")
+
+
+def reason_of(error: Exception) -> str:
+    lines = [line.strip() for line in str(error).splitlines() if line.strip()]
+    is_worded = lines and not isinstance(error, LookupError | AttributeError)
+    return ": ".join(lines).replace("::", ":") if is_worded else "the operation is malformed"
+
+
+def parse_elements(parser: Parser, type: TensorType) -> Attribute:
+    """``dense<...>`` or ``dense_resource<...>``, whose type is not spelled."""
+    if not parser.parse_optional_keyword("dense_resource"):
+        parser.parse_keyword("dense")
+        return parser.parse_dense_int_or_fp_elements_attr(type)
+    resources: Any = Builtin.get_interface(OpAsmDialectInterface)
+    with parser.in_angle_brackets():
+        handle = parser._parse_dialect_resource_handle("builtin", resources)
+    return DenseResourceAttr.from_params(handle, type)
+
+
+def print_elements(
+    printer: Printer, elements: DenseIntOrFPElementsAttr | DenseResourceAttr
+) -> None:
+    """Without the type. xDSL takes ``[0.0, -0.0]`` for a splat, and MLIR packs booleans in hex."""
+    if isinstance(elements, DenseResourceAttr):
+        printer.print_string(f"dense_resource<{elements.resource_handle.data}>")
+        return
+    data, count, type = elements.data.data, len(elements), elements.get_element_type()
+    with printer.delimited("dense<", ">"):
+        if count and data == data[: len(data) // count] * count:
+            elements._print_one_elem(next(elements.iter_values()), printer)
+        elif count > 100 and type != i1:
+            printer.print_string(f'"0x{data.hex().upper()}"')
+        elif count:
+            elements._print_dense_list(elements.get_values(), elements.get_shape(), printer)
+
+
+class FaithfulPrinter(Printer):
+    """Prints dense elements, affine maps, ranges in files and ``linalg.map`` as MLIR does."""
+
+    def print_attribute(self, attribute: Any) -> None:
+        kind = type(attribute)
+        if kind is DenseIntOrFPElementsAttr:
+            print_elements(self, attribute)
+            self.print_string(" : ")
+            self.print_attribute(attribute.type)
+        elif kind is AffineMapAttr or kind is AffineSetAttr:
+            print_map_or_set(self, attribute.data)
+        elif kind is FileLineColLoc:
+            print_file_location(self, attribute)
+        else:
+            super().print_attribute(attribute)
+
+    def print_op_with_default_format(self, op: Operation) -> None:
+        if op.name != "linalg.map":
+            return super().print_op_with_default_format(op)
+        arguments = (block := op.regions[0].block)._args
+        block._args = arguments[:-1]  # MLIR 21 has none for the output.
+        try:
+            super().print_op_with_default_format(op)
+        finally:
+            block._args = arguments
 
 
 @contextmanager
