@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from abc import ABC
 from dataclasses import dataclass
 from typing import Any, Self
@@ -35,6 +36,7 @@ from xdsl.printer import Printer
 from xdsl.traits import MemoryWriteEffect, OpTrait
 
 from ...common.syntax import require, segment_sizes
+from ...common.xdsl_workarounds import raw_text
 from .. import forms
 from ..checks import (
     ReadsMemrefs,
@@ -164,11 +166,19 @@ class _PrintOp(IRDLOperation):
     )
 
 
+_RESULTS = re.compile(r"%[\w$.-]+\s*(?:[=,]|:\s*\d)")
+
+
 class PrintOp(_PrintOp):
+    """On its own it is a new line, and the next operation's results look like its operand."""
+
     name = _PrintOp.name
+
+    @classmethod
+    def parse(cls, parser: Parser) -> Self:
+        return cls.create() if _RESULTS.match(*raw_text(parser)) else super().parse(parser)
 
     def print(self, printer: Printer) -> None:
         if not self.operands and self.properties == {"punctuation": PunctuationAttr("newline")}:
-            # On its own it would take the next operation's result for its operand.
             printer.print_string(" punctuation <newline>")
         super().print(printer)
