@@ -11,7 +11,7 @@ import numpy as np
 from xdsl.ir import Block, Operation, SSAValue
 from xdsl.traits import IsTerminator
 
-from ...core.dtypes import bytes_of
+from ...core.dtypes import DType, bytes_of
 from ...core.guards import BrokenGuardError
 from ...core.shapes import concrete
 from ...errors import DeviceError, InputError, UnsupportedError
@@ -28,20 +28,47 @@ Rule = Callable[..., Any]
 Watcher = Callable[[Operation, Sequence[np.ndarray]], None]
 """Is shown each operation of a block that runs, with its results."""
 
+UNWRITTEN = 0xFF
+
 _VIEWS = BroadcastOp | ConstantOp | SliceOp | TransposeOp
 
 
-class _PlacedInputError(InputError):
+class PlacedInputError(InputError):
     """An error whose message already names the operation."""
+
+
+class TooMuchWorkError(Exception):
+    """Loops would run more operations than the ``Budget`` allows."""
+
+
+@dataclass
+class Budget:
+    """How many more scalar operations loops may run."""
+
+    operations: float
+
+    def spend(self, operations: float) -> None:
+        self.operations -= operations
+        if self.operations < 0:
+            raise TooMuchWorkError
+
+
+def unwritten(shape: Sequence[int], dtype: DType) -> np.ndarray:
+    """Fresh memory, in which every float is NaN."""
+    return np.full(bytes_of(shape, dtype), UNWRITTEN, np.uint8).view(dtype).reshape(shape)
 
 
 @dataclass(frozen=True)
 class Interpreter:
-    rules: Mapping[type, Rule]
+    rules: Mapping[Any, Rule]
+    """By the class of an operation, or else by the name of its dialect."""
     symbols: Mapping[str, int]
     given: Mapping[SSAValue, np.ndarray] = field(default_factory=dict)
     """Values from outside the block to be run, and those of its own that are already known."""
     watch: Watcher | None = None
+    budget: Budget | None = None
+    kept: dict[Any, Any] = field(default_factory=dict)
+    """What rules make once for a whole run: the translations of loops, and globals."""
 
     def shape(self, op: Operation) -> tuple[int, ...]:
         return concrete(shape_of(op.results[0]), self.symbols)
@@ -88,18 +115,19 @@ class Interpreter:
         return replace(self, given=known)
 
     def op(self, op: Operation, operands: Sequence[np.ndarray]) -> list[np.ndarray]:
-        rule = next((self.rules[kind] for kind in type(op).__mro__ if kind in self.rules), None)
+        kinds = (*type(op).__mro__, op.dialect_name())
+        rule = next((self.rules[kind] for kind in kinds if kind in self.rules), None)
         if rule is None:
             return self.block(_decomposed(op), operands)
         try:
             with np.errstate(all="ignore"):
                 results = rule(self, op, *operands)
-        except (_PlacedInputError, BrokenGuardError):
+        except (PlacedInputError, BrokenGuardError):
             raise
         except MemoryError as error:
             raise DeviceError(f"{place_of(op)}: out of memory: {error}") from None
         except InputError as error:
-            raise _PlacedInputError(f"{place_of(op)}: {error}") from None
+            raise PlacedInputError(f"{place_of(op)}: {error}") from None
         return results if isinstance(results, list) else [np.asarray(results)]
 
 

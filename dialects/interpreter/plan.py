@@ -6,25 +6,24 @@ from collections.abc import Sequence
 
 import numpy as np
 from xdsl.dialects.builtin import SymbolRefAttr
+from xdsl.dialects.func import FuncOp
 from xdsl.ir import Operation
 
-from ...core.index import evaluate
 from ...core.shapes import concrete
 from ...errors import UnsupportedError
 from .. import nn, plan, te
 from ..common.diagnostics import place_of
 from ..common.syntax import find_symbol
+from ..common.types import dtype_of, shape_of
 from ..state import first_value
-from .core import Interpreter, Rule
+from .core import UNWRITTEN, Interpreter, Rule, unwritten
 from .te import run_kernel
 
-_UNWRITTEN = 0xFF  # As a float, NaN.
 
 
 def new_buffer(run: Interpreter, op: Operation) -> np.ndarray:
     shape, dtype = plan.layout_of(op.results[0])
-    memory = np.full(evaluate(plan.bytes_of(op.results[0]), run.symbols), _UNWRITTEN, np.uint8)
-    return memory.view(dtype).reshape(concrete(shape, run.symbols))
+    return unwritten(concrete(shape, run.symbols), dtype)
 
 
 def variable(run: Interpreter, op: plan.VariableOp) -> np.ndarray:
@@ -53,15 +52,32 @@ def call(
 def call_on_tensors(
     run: Interpreter, op: plan.CallOp | te.CallOp, *inputs: np.ndarray
 ) -> list[np.ndarray]:
-    return call(run, op, op.callee, inputs)
+    if not plan.is_loop_kernel(kernel := find_symbol(op, op.callee)):
+        return call(run, op, op.callee, inputs)
+    tied = op.properties.get("tied")
+    read = len(inputs) - (tied.data if tied else 0)
+    outputs = [np.array(x, order="C") for x in inputs[read:]]
+    for result in op.results[len(outputs) :]:
+        outputs.append(unwritten(concrete(shape_of(result), run.symbols), dtype_of(result)))
+    _run_loops(run, kernel, [*inputs[:read], *outputs])
+    return outputs
+
+
+def _run_loops(run: Interpreter, kernel: FuncOp, buffers: Sequence[np.ndarray]) -> None:
+    from .upstream import run_function
+
+    run_function(run, kernel, buffers)
 
 
 def launch(run: Interpreter, op: plan.KernelWorkOp, *buffers: np.ndarray) -> list[np.ndarray]:
+    if plan.is_loop_kernel(kernel := find_symbol(op, op.callee)):
+        _run_loops(run, kernel, buffers)
+        return []
     inputs, outputs = buffers[: len(op.inputs)], buffers[len(op.inputs) :]
     if op.is_in_place:
         inputs = [array.copy() for array in inputs]
     for output in outputs:  # A real kernel may write before it has read everything.
-        output.reshape(-1).view(np.uint8).fill(_UNWRITTEN)
+        output.reshape(-1).view(np.uint8).fill(UNWRITTEN)
     for output, result in zip(outputs, call(run, op, op.callee, inputs), strict=True):
         store(output, result)
     return []

@@ -51,7 +51,9 @@ def captured(op: Operation) -> list[SSAValue]:
     """What the regions of ``op`` use from outside."""
     if not op.regions or op.has_trait(IsolatedFromAbove):
         return []
-    return [x for region in op.regions for block in region.blocks for x in free_values(block)]
+    used = (x for region in op.regions for block in region.blocks for x in free_values(block))
+    # One block of a region may use the values of another.
+    return [x for x in used if not op.is_ancestor(x.owner)]
 
 
 def copy_body(
