@@ -19,6 +19,8 @@ from .nn.regions import yielded
 
 NAME, DEFAULT, GUARDS, STATE = "nn.name", "nn.default", "nn.guards", "nn.state"
 
+MEMREF = "nn.memref"
+
 Entries = dict[str, Attribute]
 
 
@@ -92,8 +94,8 @@ def _name(entries: Mapping[str, Attribute], fallback: str) -> str:
 def input_name(function: func.FuncOp, number: int) -> str:
     if isinstance(name := entries_of(function.arg_attrs, number).get(NAME), StringAttr):
         return name.data
-    hint = function.body.block.args[number].name_hint
-    unique = [arg.name_hint for arg in function.body.block.args].count(hint) == 1
+    hint = function.args[number].name_hint
+    unique = [arg.name_hint for arg in function.args].count(hint) == 1
     return hint if hint and unique else f"arg{number}"
 
 
@@ -111,6 +113,15 @@ def output_names(function: func.FuncOp) -> list[str]:
     numbers = range(len(function.function_type.outputs))
     attributes = function.res_attrs
     return [output_name(function, n) for n in numbers if STATE not in entries_of(attributes, n)]
+
+
+def memref_inputs(function: func.FuncOp) -> list[str]:
+    """The names of the arguments that are memrefs, or were before they became tensors."""
+    return [
+        input_name(function, number)
+        for number, argument in enumerate(function.args)
+        if argument.type.name == "memref" or MEMREF in entries_of(function.arg_attrs, number)
+    ]
 
 
 def function_signature(function: func.FuncOp) -> Signature:

@@ -164,8 +164,7 @@ def _check(
 ) -> str:
     from ..driver.check.blame import check_outputs
 
-    worst = check_outputs(compilation_for(source, arguments), feeds, outputs, written)
-    return f"check: agrees with the interpreter to {worst:.1e} of the largest value"
+    return f"check: {check_outputs(compilation_for(source, arguments), feeds, outputs, written)}"
 
 
 def _bench(model: Model, feeds: Feeds) -> str:

@@ -1,25 +1,51 @@
-"""The NumPy interpreter, which defines what ``nn``, ``te`` and ``plan`` mean."""
+"""The NumPy interpreter, which defines ``nn``, ``te``, ``plan`` and upstream's dialects."""
 
 from __future__ import annotations
 
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 from xdsl.dialects.builtin import ModuleOp
+from xdsl.dialects.func import FuncOp
+from xdsl.ir import Operation
+from xdsl.utils.exceptions import VerifyException
 
 from ...core.shapes import concrete
+from ...runtime.signature import Signature
 from ...runtime.written_inputs import returned
-from ..common.types import shape_of
+from ..common.types import decode_type, shape_of
 from ..entry import function_signature, main_function
 from ..state import first_value, states_of
 from . import control, nn, plan, te
-from .core import Interpreter, Rule, Watcher
+from .core import Budget, Interpreter, Rule, TooMuchWorkError, Watcher
 from .known import KnownValues, constant_value, splat_value
 
-__all__ = ["KnownValues", "constant_value", "interpret_module", "splat_value"]
+__all__ = [
+    "Budget",
+    "KnownValues",
+    "TooMuchWorkError",
+    "constant_value",
+    "interpret_main",
+    "interpret_module",
+    "splat_value",
+]
 
-RULES = nn.RULES | te.RULES | plan.RULES | control.RULES
+UPSTREAM = (
+    *("affine", "arith", "bufferization", "cf", "func", "linalg"),
+    *("math", "memref", "scf", "tensor", "vector"),
+)
+
+
+def _upstream(run: Interpreter, op: Operation, *operands: np.ndarray) -> Any:
+    from .upstream import apply_rule
+
+    return apply_rule(run, op, *operands)
+
+
+RULES: dict[Any, Rule] = nn.RULES | te.RULES | plan.RULES | control.RULES
+RULES |= dict.fromkeys(UPSTREAM, _upstream)
 
 
 def interpret_module(
@@ -29,19 +55,50 @@ def interpret_module(
     rules: Mapping[type, Rule] | None = None,
     watch: Watcher | None = None,
 ) -> list[np.ndarray]:
-    """``rules`` replace the usual ones for their operations."""
+    """The outputs that a caller gets. ``rules`` replace the usual ones for their operations."""
+    run = Interpreter({**RULES, **(rules or {})}, {}, watch=watch)
+    return returned(*interpret_main(module, feeds, run))
+
+
+def interpret_main(
+    module: ModuleOp, feeds: Mapping[str, Any], run: Interpreter | None = None
+) -> tuple[Signature, list[np.ndarray]]:
+    """Every output, with the new values of written inputs. The feeds stay as they are."""
     main = main_function(module)
-    signature = function_signature(main)
+    if is_graph := _has_graph_signature(main):
+        signature = function_signature(main)
+    else:
+        from .upstream.entry import signature_of
+
+        signature = signature_of(main, feeds)
     inputs = signature.convert(feeds)
     symbols = signature.bind_symbols([array.shape for array in inputs])
     signature.check(symbols)
+    run = replace(run, symbols=symbols) if run else Interpreter(RULES, symbols)
+    if is_graph:
+        outputs = _run_graph(run, main, inputs)
+    else:
+        from .upstream.entry import run_main
+
+        outputs = run_main(run, main, signature, inputs)
+    return signature, [np.array(x, order="C") for x in outputs]
+
+
+def _has_graph_signature(main: FuncOp) -> bool:
+    try:
+        for type in (*main.function_type.inputs, *main.function_type.outputs):
+            decode_type(type)
+    except VerifyException:
+        return False
+    return len(main.body.blocks) == 1
+
+
+def _run_graph(run: Interpreter, main: FuncOp, inputs: list[np.ndarray]) -> list[np.ndarray]:
     block, states = main.body.block, states_of(main)
     first = {
         x.argument: first_value(x.initial, x.axes, concrete(shape_of(x.argument))) for x in states
     }
     given = iter(inputs)
     arguments = [first[x] if x in first else next(given) for x in block.args]
-    run = Interpreter({**RULES, **(rules or {})}, symbols, watch=watch)
     results, tied = run.block(block, arguments), {x.result for x in states}
-    outputs = [np.array(x, order="C") for number, x in enumerate(results) if number not in tied]
-    return returned(signature, outputs)
+    return [x for number, x in enumerate(results) if number not in tied]

@@ -20,7 +20,6 @@ from .core import UNWRITTEN, Interpreter, Rule, unwritten
 from .te import run_kernel
 
 
-
 def new_buffer(run: Interpreter, op: Operation) -> np.ndarray:
     shape, dtype = plan.layout_of(op.results[0])
     return unwritten(concrete(shape, run.symbols), dtype)
@@ -49,13 +48,10 @@ def call(
     return run_kernel(run, kernel, inputs)
 
 
-def call_on_tensors(
-    run: Interpreter, op: plan.CallOp | te.CallOp, *inputs: np.ndarray
-) -> list[np.ndarray]:
+def call_on_tensors(run: Interpreter, op: plan.CallOp, *inputs: np.ndarray) -> list[np.ndarray]:
     if not plan.is_loop_kernel(kernel := find_symbol(op, op.callee)):
         return call(run, op, op.callee, inputs)
-    tied = op.properties.get("tied")
-    read = len(inputs) - (tied.data if tied else 0)
+    read = len(op.inputs)
     outputs = [np.array(x, order="C") for x in inputs[read:]]
     for result in op.results[len(outputs) :]:
         outputs.append(unwritten(concrete(shape_of(result), run.symbols), dtype_of(result)))
@@ -64,9 +60,9 @@ def call_on_tensors(
 
 
 def _run_loops(run: Interpreter, kernel: FuncOp, buffers: Sequence[np.ndarray]) -> None:
-    from .upstream import run_function
+    from .upstream.entry import run_loop_kernel
 
-    run_function(run, kernel, buffers)
+    run_loop_kernel(run, kernel, buffers)
 
 
 def launch(run: Interpreter, op: plan.KernelWorkOp, *buffers: np.ndarray) -> list[np.ndarray]:
@@ -103,5 +99,5 @@ RULES: dict[type, Rule] = {
     plan.AllReduceOp: lambda run, op, bucket: [],
     plan.BarrierOp: lambda run, op: [],
     plan.CallOp: call_on_tensors,
-    te.CallOp: call_on_tensors,
+    te.CallOp: lambda run, op, *inputs: call(run, op, op.callee, inputs),
 }

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from bisect import bisect_left
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -13,15 +13,18 @@ from xdsl.passes import ModulePass
 
 from ...core.accuracy import relative_error, tolerance
 from ...dialects import te
-from ...dialects.entry import main_function, output_names
+from ...dialects.entry import main_function
+from ...dialects.interpreter import Budget, TooMuchWorkError
+from ...dialects.settings import STAGES, completed_stage
 from ...errors import LaminaError
 from ...runtime.system.float_state import default_float_state
 from ...runtime.written_inputs import WRITTEN, is_written
 from ..compilation import Compilation
-from ..interpretation import interpret_source
+from ..interpretation import all_outputs, compiled_outputs
 from ..observer import Observer
-from ..options import LEVELS
+from ..options import DECLARATIONS, LEVELS
 from ..pass_manager import PassManager
+from ..sources.reading import load_module
 from .kernels import Trial
 
 _ADD_MEANING = (
@@ -30,34 +33,47 @@ _ADD_MEANING = (
 )
 """The options that change what a model computes, and not only how."""
 
+MOST_INTERPRETED = 10**7
+"""The scalar operations of loops, which take the interpreter a few seconds."""
+
 
 def check_outputs(
     compilation: Compilation,
     feeds: Mapping[str, Any],
     outputs: Sequence[np.ndarray],
     written: Mapping[str, np.ndarray] | None = None,
-) -> float:
-    """The largest relative error of a first call's ``outputs``. Past the limit, it raises.
+) -> str:
+    """Says how closely a first call's ``outputs`` agree. Past the limit, it raises.
 
     ``written`` holds the inputs that the call wrote, and ``feeds`` their values before it.
     """
     reference = _reference(compilation)
-    fast_math = compilation.requested.get("fast_math", False)
-    written = written or {}
-    judge = _Judge(Trial(feeds, fast_math), _outputs(reference, feeds, written), list(written))
-    pairs = list(zip(judge.expected.items(), [*outputs, *written.values()], strict=True))
-    for (name, expected), actual in pairs:
-        if not judge.trial.agree(actual, expected):
-            error, limit = (
-                relative_error(actual, expected),
-                tolerance(expected, fast_math=fast_math),
-            )
+    feeds = {name: np.array(x) for name, x in feeds.items()}  # Writable, as the model's were.
+    trial = Trial(feeds, compilation.requested.get("fast_math", False))
+    try:
+        judge = _Judge(trial, _outputs(reference, feeds, budget=Budget(MOST_INTERPRETED)))
+    except TooMuchWorkError:
+        judge = _Judge(trial, _outputs(reference, feeds, compiles=True), compiles=True)
+    names = (name for name in judge.expected if not is_written(name))
+    actual = dict(zip(names, outputs, strict=True))
+    # An input that the model leaves alone is wrong if the reference changes it.
+    after = {**feeds, **(written or {})}
+    for name in filter(is_written, judge.expected):
+        actual[name] = np.asarray(after[name.removeprefix(WRITTEN)])
+    errors = {name: relative_error(actual[name], x) for name, x in judge.expected.items()}
+    for name, expected in judge.expected.items():
+        if not trial.agree(actual[name], expected):
             what = f"{'input' if is_written(name) else 'output'} '{name.removeprefix(WRITTEN)}'"
+            whose = "its value at O0" if judge.compiles else "the interpreter's"
             raise LaminaError(
-                f"{what} differs from the interpreter's by {error:.1e} of its largest "
-                f"value, and the limit is {limit:.0e}\n{_explain(compilation, reference, judge)}"
+                f"{what} differs from {whose} by {errors[name]:.1e} of its largest value, and the "
+                f"limit is {tolerance(expected, fast_math=trial.fast_math):.0e}\n"
+                f"{_explain(compilation, reference, judge)}"
             )
-    return max((relative_error(actual, expected) for (_, expected), actual in pairs), default=0.0)
+    closeness = f"to {max(errors.values(), default=0):.1e} of the largest value"
+    if judge.compiles:
+        return f"agrees with the loops compiled at O0 {closeness}; they are too long to interpret"
+    return f"agrees with the interpreter {closeness}"
 
 
 def _reference(compilation: Compilation) -> ModuleOp:
@@ -69,24 +85,33 @@ def _reference(compilation: Compilation) -> ModuleOp:
 
 @default_float_state()
 def _outputs(
-    module: ModuleOp, feeds: Mapping[str, Any], written: Iterable[str]
+    module: ModuleOp,
+    feeds: Mapping[str, Any],
+    *,
+    budget: Budget | None = None,
+    compiles: bool = False,
 ) -> dict[str, np.ndarray]:
-    copies = {name: np.array(feeds[name]) for name in written}
-    names = [name for name in output_names(main_function(module)) if not is_written(name)]
-    results = dict(zip(names, interpret_source(module, {**feeds, **copies}), strict=True))
-    return results | {WRITTEN + name: array for name, array in copies.items()}
+    module = load_module(module, {})
+    if compiles:
+        done = STAGES[: STAGES.index(completed_stage(module)) + 1]
+        options = {k: v for k, v in LEVELS["O0"].items() if DECLARATIONS[k].stage not in done}
+        signature, outputs = compiled_outputs(module, feeds, options, optimise=True)
+    else:
+        signature, outputs = all_outputs(module, feeds, budget)
+    return {spec.name: x for spec, x in zip(signature.outputs, outputs, strict=True)}
 
 
 @dataclass(frozen=True)
 class _Judge:
     trial: Trial
     expected: Mapping[str, np.ndarray]
-    written: Sequence[str]
+    compiles: bool = False
+    """Whether modules run as O0 compiles them, with their loops in the order that they have."""
 
     def is_wrong(self, module: ModuleOp) -> bool:
         """By the outputs that it has: gradients are appended only along the way."""
         try:
-            outputs = _outputs(module, self.trial.feeds, self.written)
+            outputs = _outputs(module, self.trial.feeds, compiles=self.compiles)
         except LaminaError:
             return True
         shared = outputs.keys() & self.expected.keys()
@@ -110,11 +135,15 @@ def _explain(compilation: Compilation, reference: ModuleOp, judge: _Judge) -> st
     first = bisect_left(history.modules, True, key=judge.is_wrong)
     if first < len(history.steps):
         lines = [f"first wrong pass: {history.steps[first].spec()}"]
+    elif judge.compiles:
+        lines = ["every pass leaves a module that is right at O0, so its lowering is at fault"]
     else:
         lines = ["the interpreter agrees after every pass, so the compiled code is at fault"]
     graphs = [n for n, module in enumerate(history.modules) if _calls_kernels(module)]
     graph = history.modules[graphs[-1]] if graphs else reference
-    if graphs and first <= graphs[-1]:
+    if judge.compiles:
+        kernel = None  # Only the interpreter shows what each kernel should give.
+    elif graphs and first <= graphs[-1]:
         kernel = judge.trial.first_wrong_call(graph, reference)
     else:
         kernel = judge.trial.first_wrong_launch(final, graph)

@@ -40,10 +40,6 @@ class Trial:
     feeds: Mapping[str, Any]
     fast_math: bool
 
-    def copies(self) -> dict[str, np.ndarray]:
-        """Of the feeds, since a model may write them."""
-        return {name: np.array(x) for name, x in self.feeds.items()}
-
     def agree(self, actual: np.ndarray, expected: np.ndarray) -> bool:
         return relative_error(actual, expected) <= tolerance(expected, fast_math=self.fast_math)
 
@@ -72,7 +68,7 @@ class Trial:
         def may_be_wrong(op: Operation) -> bool:
             return not all(is_right.get(value) for value in op.results)
 
-        interpret_module(reference, self.copies(), watch=compare)
+        interpret_module(reference, self.feeds, watch=compare)
         main = main_function(graph)
         reaching = ancestors(yielded(main.body.block), may_be_wrong)
         suspects = {inner for op in reaching for inner in op.walk()}
@@ -106,7 +102,7 @@ class Trial:
             return []
 
         with suppress(LaminaError):  # A wrong kernel may give a later one a bad index.
-            interpret_module(planned, self.copies(), rules={plan.KernelWorkOp: launch})
+            interpret_module(planned, self.feeds, rules={plan.KernelWorkOp: launch})
         return _describe(wrong[0]) if wrong else None
 
     def _calls(self, graph: ModuleOp) -> list[tuple[te.CallOp, Arrays]]:
@@ -117,7 +113,7 @@ class Trial:
                 calls.append((op, arrays))
 
         with suppress(LaminaError):
-            interpret_module(graph, self.copies(), watch=note)
+            interpret_module(graph, self.feeds, watch=note)
         return calls
 
 

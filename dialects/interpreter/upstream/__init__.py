@@ -11,13 +11,10 @@ from ....errors import InputError, UnsupportedError
 from ...common.diagnostics import place_of
 from ..core import Interpreter, Rule
 from . import scalars, shaped, structured, vector
-from .control import CONTROL, run_function, run_operation
-from .shaped import as_allocation
+from .control import CONTROL, run_operation
 from .source import READ_ONLY
 from .translation import emitter_for
 from .values import element_dtype, require_same_shapes
-
-__all__ = ["apply_rule", "as_allocation", "run_function"]
 
 
 def _elementwise(run: Interpreter, op: Operation, *operands: np.ndarray) -> list[np.ndarray]:
@@ -58,6 +55,6 @@ def apply_rule(run: Interpreter, op: Operation, *operands: np.ndarray) -> Any:
     try:
         return _rule_for(op)(run, op, *operands)
     except ValueError as error:
-        if isinstance(error, InputError) or "read-only" not in str(error):
+        if "read-only" not in str(error):
             raise
         raise InputError(READ_ONLY) from None

@@ -246,7 +246,9 @@ def _if(code: Translator, op: Operation, condition: str) -> None:
 def _affine_if(code: Translator, op: Any) -> None:
     within, operands = op.properties["condition"].data, code.names(op.operands)
     tests = [
-        f" {x.kind.value} ".join(affine_source(y, operands, within.num_dims) for y in (x.lhs, x.rhs))
+        f" {x.kind.value} ".join(
+            affine_source(y, operands, within.num_dims) for y in (x.lhs, x.rhs)
+        )
         for x in within.constraints
     ]
     _if(code, op, " and ".join(tests) or "True")

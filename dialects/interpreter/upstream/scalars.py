@@ -21,6 +21,7 @@ from xdsl.ir import Operation
 from ....core.dtypes import BOOL, F32, F64, I8, U8, U64, DType, is_float, is_float8, working_type
 from ...common import scalar
 from ...common.types import SCALAR_TYPES
+from ...upstream.arith import ATOMIC_KINDS
 
 _ROUNDS_AWAY = "a % b != 0 and (a < 0) != (b < 0)"
 _SIGNS = "a < b or a == b and signbit(a)"
@@ -219,15 +220,10 @@ def on_arrays(row: str, operands: Sequence[np.ndarray], *results: DType) -> list
     return [scalar.cast(result, dtype)]
 
 
-_ATOMIC_KINDS = (
-    "addf addi assign maximumf maxs maxu minimumf mins minu mulf muli ori andi maxnumf minnumf"
-)
-
-
 def combiner(kind: Any, dtype: DType) -> str:
     """The name of the operation for a ``vector.kind`` or an ``arith::AtomicRMWKind``."""
     if hasattr(kind, "value"):
-        name = _ATOMIC_KINDS.split()[kind.value.data]
+        name = ATOMIC_KINDS[kind.value.data]
     else:
         name = getattr(kind.data, "value", kind.data)
     if name in ("add", "mul"):

@@ -126,7 +126,6 @@ def _gather(x: Array, indices: Sequence[Any]) -> Array:
     return np.asarray(x[tuple(indices)])
 
 
-
 def _block_on_arrays(
     run: Interpreter, block: Block, position: Sequence[Any], arguments: Sequence[Array]
 ) -> list[Array]:

@@ -12,16 +12,13 @@ from typing import Any
 
 import numpy as np
 from xdsl.dialects import builtin
-from xdsl.dialects.builtin import DYNAMIC_INDEX, IndexType
+from xdsl.dialects.builtin import DYNAMIC_INDEX
 from xdsl.ir import Attribute, Operation, SSAValue
+from xdsl.utils.exceptions import VerifyException
 
-from ....core.dtypes import BOOL, I64, DType, is_float
+from ....core.dtypes import BOOL, DType, is_float
 from ....errors import InputError, UnsupportedError
-from ...common.types import SCALAR_TYPES
-
-_DTYPES = {type: dtype for dtype, type in SCALAR_TYPES.items()} | {IndexType(): I64}
-_DYNAMIC = -(2**63)
-"""In a static list of offsets, sizes or strides, the place of an operand."""
+from ...common import types
 
 
 def is_scalar(value: SSAValue) -> bool:
@@ -29,10 +26,10 @@ def is_scalar(value: SSAValue) -> bool:
 
 
 def element_dtype(type: Attribute) -> DType:
-    element = getattr(type, "element_type", type)
-    if element not in _DTYPES:
-        raise UnsupportedError(f"the element type {element} is not supported")
-    return _DTYPES[element]
+    try:
+        return types.element_dtype(type)
+    except VerifyException as error:
+        raise UnsupportedError(str(error)) from None
 
 
 def static_shape(value: SSAValue) -> tuple[int, ...]:
@@ -44,7 +41,9 @@ def static_shape(value: SSAValue) -> tuple[int, ...]:
 def result_shape(op: Operation, sizes: Sequence[Any] = ()) -> tuple[int, ...]:
     """``sizes`` are those of its ``?`` axes."""
     given = iter(sizes)
-    shape = tuple(int(next(given)) if n == DYNAMIC_INDEX else n for n in static_shape(op.results[0]))
+    shape = tuple(
+        int(next(given)) if n == DYNAMIC_INDEX else n for n in static_shape(op.results[0])
+    )
     if min(shape, default=0) < 0:
         raise InputError(f"a size must not be negative, got {list(shape)}")
     return shape
@@ -60,7 +59,7 @@ def integers(attribute: Any) -> list[int]:
 
 def filled(op: Operation, name: str, dynamic: Iterator[Any]) -> list[Any]:
     """The static list of that name, with the next of ``dynamic`` in each open place."""
-    return [next(dynamic) if x == _DYNAMIC else x for x in integers(op.properties[name])]
+    return [next(dynamic) if x == DYNAMIC_INDEX else x for x in integers(op.properties[name])]
 
 
 def constant_array(data: Any) -> np.ndarray:

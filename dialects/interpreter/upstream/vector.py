@@ -19,10 +19,10 @@ from .values import element_dtype, filled, integers, require_indices, result_sha
 
 Array = np.ndarray
 
+_PUNCTUATION = {"no_punctuation": "", "newline": "\n", "comma": ", ", "open": "( ", "close": " )"}
 
-def _lanes(
-    starts: Sequence[Any], shape: Sequence[int], axes: Sequence[int | None]
-) -> list[Array]:
+
+def _lanes(starts: Sequence[Any], shape: Sequence[int], axes: Sequence[int | None]) -> list[Array]:
     """Each lane's subscripts, where ``axes`` has the memory's axis for each of the vector's."""
     indices = [np.full(shape, int(start)) for start in starts]
     for axis, steps in zip(axes, np.indices(shape), strict=True):
@@ -215,7 +215,7 @@ def _print(run: Interpreter, op: Any, *values: Array) -> list[Array]:
     if (literal := op.properties.get("stringLiteral")) is not None:
         print(literal.data, end="")
     else:
-        print(*map(_shown, values))
+        print(*map(_shown, values), end=_PUNCTUATION[op.properties["punctuation"].data])
     return []
 
 
