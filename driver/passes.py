@@ -21,6 +21,7 @@ PASSES = {
     "gpu-pack-launches": "lowering.gpu.pack_launches.GpuPackLaunchesPass",
     "gpu-partition": "lowering.gpu.partition.GpuPartitionPass",
     "gpu-schedule": "lowering.gpu.schedule.GpuSchedulePass",
+    "lower-affine": "lowering.lower_affine.LowerAffinePass",
     "nn-add-all-reduce": "passes.training.add_all_reduce.AddAllReducePass",
     "nn-add-loss": "passes.training.add_loss.AddLossPass",
     "nn-apply-optimizer": "passes.training.apply_optimizer.ApplyOptimizerPass",

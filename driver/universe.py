@@ -9,6 +9,7 @@ from functools import partial
 from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.passes import ModulePass
+from xdsl.transforms import get_all_passes
 from xdsl.universe import Universe
 
 from ..dialects.context import our_dialects
@@ -44,6 +45,7 @@ def _with_compiler(load: Callable[[], type[ModulePass]]) -> type[ModulePass]:
 _PASSES = {
     name: partial(_with_compiler, load) if PASSES[name].startswith("driver.tuning.") else load
     for name, load in our_passes().items()
+    if name not in get_all_passes()  # xDSL refuses a second pass of one name.
 }
 UNIVERSE = Universe(
     all_dialects=our_dialects(),

@@ -11,9 +11,11 @@ from contextlib import contextmanager
 from copy import copy
 from difflib import get_close_matches
 from functools import cache
+from math import prod
 from traceback import walk_tb
 from typing import Any, NoReturn, TypeVar
 
+import numpy as np
 from xdsl.context import Context
 from xdsl.dialect_interfaces.op_asm import OpAsmDialectInterface
 from xdsl.dialects.builtin import (
@@ -22,10 +24,12 @@ from xdsl.dialects.builtin import (
     AffineSetAttr,
     AnyFloat,
     Builtin,
+    BytesAttr,
     DenseIntOrFPElementsAttr,
     DenseResourceAttr,
     FileLineColLoc,
     IntAttr,
+    ModuleOp,
     StringAttr,
     TensorType,
     i1,
@@ -46,6 +50,7 @@ from .locations import LocationParser, noted, print_file_location
 OpT = TypeVar("OpT", bound=Operation)
 
 _RESOURCES_LOCK = threading.RLock()
+_HEXADECIMAL = re.compile(r'<\s*"0x([0-9A-Fa-f]*+)"\s*>')
 
 
 def raw_text(parser: AttrParser) -> tuple[str, int]:
@@ -167,6 +172,19 @@ class LocatingParser(LocationParser):
         line = bisect_right(self._line_starts, position)
         return line, position - self._line_starts[line - 1] + 1
 
+    def parse_module(self, allow_implicit_module: bool = True) -> ModuleOp:
+        """A ``dense_resource`` becomes ``dense``, so that the module holds its own data."""
+        if "dense_resource" not in self.lexer.input.content:
+            return super().parse_module(allow_implicit_module)
+        with own_resources() as blobs:
+            module = super().parse_module(allow_implicit_module)
+        for entries in (x for op in module.walk() for x in (op.properties, op.attributes)):
+            for key, value in entries.items():
+                if isinstance(value, DenseResourceAttr):
+                    blob = blobs.get(value.resource_handle.data)
+                    entries[key] = _with_data(value, blob) if blob else value
+        return module
+
     def parse_operation(self) -> Operation:
         start, outer = self.pos, self._name
         self._operations += 1
@@ -197,11 +215,35 @@ class LocatingParser(LocationParser):
         self._name = kind.name
         return kind
 
+    def parse_dense_int_or_fp_elements_attr(self, type: Any) -> DenseIntOrFPElementsAttr:
+        """In hexadecimal MLIR packs eight booleans into a byte, and xDSL expects one."""
+        if found := _HEXADECIMAL.match(*raw_text(self)):
+            resume_at(self, found.end())
+            if type is None:
+                self.parse_punctuation(":")
+            shaped: Any = type or self._parse_dense_literal_type()
+            size = -(-(count := prod(shaped.get_shape())) // 8)
+            if shaped.element_type == i1 and len(found[1]) == 2 * size:
+                packed = np.frombuffer(bytes.fromhex(found[1]), np.uint8)
+                bits = np.unpackbits(packed, count=count, bitorder="little")
+                return DenseIntOrFPElementsAttr.from_list(shaped, bits.tolist())
+            resume_at(self, found.start())
+        return super().parse_dense_int_or_fp_elements_attr(type)
+
     def parse_affine_map(self) -> AffineMap:
         return SemiAffineParser(self).parse_affine_map()
 
     def parse_affine_set(self) -> AffineSet:
         return SemiAffineParser(self).parse_affine_set()
+
+
+def _with_data(resource: DenseResourceAttr, blob: str) -> Attribute:
+    type: Any = resource.type
+    data = bytes.fromhex(blob.removeprefix("0x"))[4:]  # It starts with its alignment.
+    if len(data) != (size := prod(type.get_shape()) * type.element_type.compile_time_size):
+        name = resource.resource_handle.data
+        raise ValueError(f"the resource '{name}' has {len(data)} bytes, but {type} needs {size}")
+    return DenseIntOrFPElementsAttr(type, BytesAttr(data))
 
 
 def unknown_operation(context: Context, name: str) -> str:
@@ -286,13 +328,13 @@ class FaithfulPrinter(Printer):
 
 
 @contextmanager
-def own_resources() -> Iterator[None]:
+def own_resources() -> Iterator[dict[str, str]]:
     """xDSL keeps ``dense_resource`` data for ever, and loses that of a name which it has met."""
     resources: Any = Builtin.get_interface(OpAsmDialectInterface)
     with _RESOURCES_LOCK:
         others, resources._blob_storage = resources._blob_storage, {}
         try:
-            yield
+            yield resources._blob_storage
         finally:
             resources._blob_storage = others
 

@@ -9,6 +9,7 @@ from typing import Any, TypeVar
 from xdsl.ir import Attribute, Dialect, Operation, OpTraits
 from xdsl.irdl import IRDLOperation, irdl_op_definition
 from xdsl.irdl.declarative_assembly_format import FormatProgram
+from xdsl.irdl.operations import BaseAccessor
 from xdsl.traits import OpTrait
 
 from ..common.syntax import operations_in
@@ -57,6 +58,9 @@ def redefines(base: type[IRDLOperation]) -> Callable[[type[OpT]], type[OpT]]:
 def derive(name: str, first: type[OpT], *others: type, **members: Any) -> type[OpT]:
     """A subclass with the fields of ``first``."""
     members |= {"name": name, "__module__": first.__module__, "__doc__": first.__doc__}
+    inherited = {key: value for kind in first.__mro__[::-1] for key, value in vars(kind).items()}
+    # Assembly formats look for these in the class itself.
+    members |= {key: value for key, value in inherited.items() if isinstance(value, BaseAccessor)}
     metaclass: Any = type(first)
     return metaclass(first.__name__, (first, *others), members)
 

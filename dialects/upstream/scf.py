@@ -114,6 +114,14 @@ class ExecuteRegionOp(scf.ExecuteRegionOp):
             if isinstance(last := block.last_op, scf.YieldOp):
                 require_types("the operands of scf.yield", last.operand_types, self.result_types)
 
+    @classmethod
+    def parse(cls, parser: Parser) -> Self:
+        return cls.create(
+            result_types=forms.parse_result_types(parser),
+            regions=[parser.parse_region()],
+            attributes=parser.parse_optional_attr_dict(),
+        )
+
     def print(self, printer: Printer) -> None:
         """Its terminators are never implicit."""
         forms.print_result_types(printer, self)
