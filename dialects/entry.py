@@ -5,19 +5,39 @@ from __future__ import annotations
 from collections.abc import Iterator, Mapping, Sequence
 
 from xdsl.dialects import func
-from xdsl.dialects.builtin import ArrayAttr, DictionaryAttr, ModuleOp, StringAttr
+from xdsl.dialects.builtin import (
+    DYNAMIC_INDEX,
+    ArrayAttr,
+    DictionaryAttr,
+    ModuleOp,
+    ShapedType,
+    StringAttr,
+    TensorType,
+)
 from xdsl.ir import Attribute, Block, Operation, Region, SSAValue
+from xdsl.utils.exceptions import VerifyException
 
-from ..core.index import Index
+from ..core.index import Index, symbol
+from ..core.index_syntax import symbol_name
+from ..core.shapes import Shape
 from ..errors import InvalidModelError
 from ..runtime.signature import Signature, TensorSpec
 from .common.array_syntax import DataAttr
 from .common.arrays import Array
+from .common.diagnostics import place_of
 from .common.syntax import IndicesAttr
 from .common.types import decode_type
 from .nn.regions import yielded
 
 NAME, DEFAULT, GUARDS, STATE = "nn.name", "nn.default", "nn.guards", "nn.state"
+SHAPE = "nn.shape"
+"""An argument's whole shape, where its type has a ``?`` without a name."""
+
+UPSTREAM_DIALECTS = frozenset(
+    ("affine", "arith", "bufferization", "cf", "func", "linalg")
+    + ("math", "memref", "scf", "tensor", "ub", "vector")
+)
+"""Those that ``upstream-to-nn`` takes."""
 
 MEMREF = "nn.memref"
 
@@ -72,6 +92,26 @@ def main_function(module: ModuleOp) -> func.FuncOp:
     return mains[0]
 
 
+def is_upstream(function: func.FuncOp) -> bool:
+    """Whether it needs ``upstream-to-nn`` to become a graph."""
+    if len(function.body.blocks) > 1 or not all(map(_is_graph_type, function.function_type.inputs)):
+        return True
+    pending = list(function.body.block.ops)[:-1]
+    for op in pending:
+        if op.name.partition(".")[0] in UPSTREAM_DIALECTS:
+            return True
+        if op.name in ("nn.if", "nn.loop"):
+            pending += (inner for region in op.regions for inner in region.block.ops)
+    return False
+
+
+def _is_graph_type(type: Attribute) -> bool:
+    try:
+        return isinstance(type, TensorType) and bool(decode_type(type))
+    except VerifyException:
+        return False
+
+
 def guards_of(op: Operation) -> tuple[Index, ...]:
     guards = op.attributes.get(GUARDS)
     return guards.data if isinstance(guards, IndicesAttr) else ()
@@ -97,6 +137,25 @@ def input_name(function: func.FuncOp, number: int) -> str:
     hint = function.args[number].name_hint
     unique = [arg.name_hint for arg in function.args].count(hint) == 1
     return hint if hint and unique else f"arg{number}"
+
+
+def input_shape(function: func.FuncOp, number: int) -> Shape:
+    """Of an argument of any type. Axis 1 of ``%x``, if it is open and unnamed, is ``x_dim1``."""
+    type, name = function.args[number].type, input_name(function, number)
+    sizes = type.get_shape() if isinstance(type, ShapedType) else ()
+    if isinstance(given := entries_of(function.arg_attrs, number).get(SHAPE), IndicesAttr):
+        pairs = zip(sizes, given.data, strict=False)
+        if len(sizes) != len(given.data) or any(a not in (b, DYNAMIC_INDEX) for a, b in pairs):
+            raise InvalidModelError(
+                f"{place_of(function)}: input '{name}': {given} does not fit {type}"
+            )
+        return given.data
+    if _is_graph_type(type):
+        return decode_type(type)[0]
+    return tuple(
+        symbol(symbol_name(f"{name}_dim{axis}")) if size == DYNAMIC_INDEX else size
+        for axis, size in enumerate(sizes)
+    )
 
 
 def input_default(function: func.FuncOp, number: int) -> DataAttr | None:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from ..backends import DEVICES, backend_for
 from ..backends.kernels import kernels_of
-from ..dialects.settings import STAGES, target_of
+from ..dialects.settings import STAGES, completed_stage, target_of
 from ..errors import OptionError
 from .pass_manager import PassManager
 
@@ -16,7 +16,10 @@ def list_code(manager: PassManager, form: str = "") -> str:
         raise OptionError(f"the device '{device}' has no code in '{form}'")
     if form == "linalg":
         from ..lowering.linalg import emit_linalg  # xDSL's linalg is slow to import.
+        from .pipeline import converted
 
+        if completed_stage(module) == "import":
+            manager.run(converted(loop_kernels=False))
         manager.run_through("kernels")
         return emit_linalg(module)
     if manager.pending or not any(op.name.endswith(".kernel") for op in module.ops):

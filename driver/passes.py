@@ -18,6 +18,7 @@ from ..errors import OptionError, did_you_mean
 from .extensions import registry
 
 PASSES = {
+    "func-inline": "lowering.upstream.inline.FuncInlinePass",
     "gpu-pack-launches": "lowering.gpu.pack_launches.GpuPackLaunchesPass",
     "gpu-partition": "lowering.gpu.partition.GpuPartitionPass",
     "gpu-schedule": "lowering.gpu.schedule.GpuSchedulePass",
@@ -68,6 +69,7 @@ PASSES = {
     "te-to-simt": "lowering.gpu.te_to_simt.TeToSimtPass",
     "te-tune": "autotune.tune.TunePass",
     "te-user-schedules": "driver.tuning.user_schedules.UserSchedulesPass",
+    "upstream-to-nn": "lowering.upstream.to_nn.UpstreamToNnPass",
 }
 
 STAGE_PIPELINES = {f"lamina-{stage}": stage for stage in STAGES}

@@ -4,15 +4,21 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Mapping
 
+from xdsl.context import Context
+from xdsl.dialects.builtin import ModuleOp
 from xdsl.passes import ModulePass
-from xdsl.transforms.common_subexpression_elimination import CommonSubexpressionElimination
+from xdsl.transforms.common_subexpression_elimination import CommonSubexpressionElimination, cse
 
 from ..autotune.tune import TunePass
 from ..backends.options import PipelineOptions
 from ..backends.protocol import Backend
+from ..core.targets import CpuTarget
 from ..core.training import LOSS
+from ..dialects.entry import functions
 from ..lowering.graph.nn_to_te import NnToTePass
 from ..lowering.plan.build import PlanBuildPass
+from ..lowering.upstream.inline import FuncInlinePass
+from ..lowering.upstream.to_nn import UpstreamToNnPass
 from ..passes.nn.layout.layout import LayoutPass
 from ..passes.nn.layout.transpose_vecdot import TransposeVecdotPass
 from ..passes.nn.layout.winograd import WinogradPass
@@ -42,7 +48,18 @@ from .tuning.tune_graph import TuneLayoutPass, TuneWinogradPass
 from .tuning.user_schedules import UserSchedulesPass
 
 
+class _GraphCse(CommonSubexpressionElimination):
+    """Leaves loop kernels alone, where it would drop a load that is out of bounds and unused."""
+
+    def apply(self, ctx: Context, op: ModuleOp) -> None:
+        for function in functions(op):
+            cse(function)
+
+
 def simplify(options: PipelineOptions, backend: Backend) -> Iterator[ModulePass]:
+    yield from converted(
+        loop_kernels=not options.autodiff and isinstance(backend.target, CpuTarget)
+    )
     # These three must see the weights before anything folds them.
     if options.random_seed:
         yield SeedRandomPass(options.random_seed)
@@ -60,6 +77,11 @@ def simplify(options: PipelineOptions, backend: Backend) -> Iterator[ModulePass]
     if options.patterns:
         yield FoldScalesPass()  # After the composites are recognised by their scale factors.
         yield MergeMatmulsPass()
+
+
+def converted(*, loop_kernels: bool) -> Iterator[ModulePass]:
+    yield FuncInlinePass()
+    yield UpstreamToNnPass(loop_kernels)
 
 
 def canonical(options: PipelineOptions) -> Iterator[ModulePass]:
@@ -95,7 +117,7 @@ def _tidied(options: PipelineOptions) -> Iterator[ModulePass]:
     yield FoldConstantsPass(shapes_only=not options.fold_constants)
     yield CanonicalizePass(fold_reshapes=options.fold_reshapes)
     if options.cse:
-        yield CommonSubexpressionElimination()
+        yield _GraphCse()
 
 
 def layout(options: PipelineOptions, backend: Backend) -> Iterator[ModulePass]:

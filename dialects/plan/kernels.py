@@ -26,10 +26,11 @@ from ...core.shapes import Shape
 from .. import nn, te
 from ..common.syntax import IndexAttr, IndicesAttr, KeywordOp, NamedRegionOp, find_symbol, require
 from ..common.types import describe_type, element_dtype
+from ..entry import SHAPE
 from ..nn.regions import yielded
 from .buffers import layout_of, require_same_layout
 
-LOOP_KERNEL, SHAPE = "plan.kernel", "nn.shape"
+LOOP_KERNEL = "plan.kernel"
 
 
 def is_loop_kernel(op: Operation | None) -> TypeGuard[FuncOp]:

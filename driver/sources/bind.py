@@ -2,26 +2,40 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
-from xdsl.dialects.builtin import ModuleOp
+from xdsl.dialects.builtin import ArrayAttr, DictionaryAttr, FunctionType, ModuleOp, TensorType
+from xdsl.dialects.func import FuncOp
 from xdsl.ir import Attribute
 from xdsl.rewriter import Rewriter
 
 from ...core.index import free_names, substitute
+from ...core.shapes import Shape
+from ...dialects import plan
 from ...dialects.common.syntax import IndexAttr, IndicesAttr
 from ...dialects.common.types import decode_type, is_tensor, tensor_type
-from ...dialects.entry import GUARDS, add_guards, function_signature, guards_of, main_function
+from ...dialects.entry import (
+    GUARDS,
+    SHAPE,
+    add_guards,
+    entries_of,
+    guards_of,
+    input_shape,
+    is_upstream,
+    main_function,
+)
 from ...errors import InputError, OptionError, did_you_mean
 from ..pass_manager import is_plain_graph
 
 
 def bind_dimensions(module: ModuleOp, dims: Mapping[str, int]) -> None:
+    if any(map(plan.is_loop_kernel, module.ops)):
+        raise OptionError("params must be given before upstream-to-nn has outlined loop kernels")
     if not is_plain_graph(module):
         raise OptionError("params must be given before the stage 'fuse', which this module is past")
     main = main_function(module)
-    inputs = function_signature(main).inputs
-    names = sorted(free_names(*(extent for spec in inputs for extent in spec.extents)))
+    shapes = [input_shape(main, number) for number in range(len(main.args))]
+    names = sorted(free_names(*(extent for shape in shapes for extent in shape)))
     for name in dims:
         if name not in names:
             hint = did_you_mean(name, names)
@@ -37,14 +51,33 @@ def bind_dimensions(module: ModuleOp, dims: Mapping[str, int]) -> None:
     main.attributes.pop(GUARDS, None)
     add_guards(main, [bound for bound in guards.values() if not isinstance(bound, int)])
 
-    for op in main.walk():
+    if keeps_types := is_upstream(main):
+        _note_shapes(main, [tuple(substitute(n, dims) for n in shape) for shape in shapes])
+
+    def bound_type(type: Attribute) -> Attribute:
+        if not isinstance(type, TensorType):
+            return type
+        if keeps_types:  # Upstream's operations have an operand for each ``?``.
+            return TensorType(type.element_type, type.shape, _bind(type.encoding, dims))
+        shape, dtype = decode_type(type)
+        return tensor_type([substitute(extent, dims) for extent in shape], dtype)
+
+    for op in (module if keeps_types else main).walk():
         op.properties.update({name: _bind(value, dims) for name, value in op.properties.items()})
         arguments = [arg for region in op.regions for block in region.blocks for arg in block.args]
         for value in filter(is_tensor, (*op.results, *arguments)):
-            shape, dtype = decode_type(value.type)
-            bound = tensor_type([substitute(extent, dims) for extent in shape], dtype)
-            Rewriter.replace_value_with_new_type(value, bound)
-    main.update_function_type()
+            Rewriter.replace_value_with_new_type(value, bound_type(value.type))
+        if isinstance(op, FuncOp):
+            sides = op.function_type.inputs, op.function_type.outputs
+            op.function_type = FunctionType.from_lists(*([*map(bound_type, x)] for x in sides))
+
+
+def _note_shapes(main: FuncOp, shapes: Sequence[Shape]) -> None:
+    entries = [dict(entries_of(main.arg_attrs, number)) for number in range(len(shapes))]
+    for number, shape in enumerate(shapes):
+        if shape != input_shape(main, number):
+            entries[number][SHAPE] = IndicesAttr(shape)
+    main.arg_attrs = ArrayAttr(map(DictionaryAttr, entries))
 
 
 def _bind(attribute: Attribute, dims: Mapping[str, int]) -> Attribute:

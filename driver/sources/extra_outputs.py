@@ -17,6 +17,8 @@ from ...errors import OptionError, did_you_mean
 def add_outputs(module: ModuleOp, names: Sequence[str]) -> None:
     """A name is that of a value, without its ``%``, or that of the node which it is the last of."""
     main = main_function(module)
+    if len(main.body.blocks) > 1:
+        raise OptionError("extra_outputs: the main function must have one block")
     block, (arguments, results) = main.body.block, attributes_of(main)
     tensors = [(op, x) for op in block.ops for x in op.results if is_tensor(x)]
     known: dict[str | None, SSAValue] = {node_name(op): x for op, x in tensors}

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -24,9 +23,6 @@ from .extra_outputs import add_outputs
 from .files import decode_text, file_format, is_module, is_onnx_proto, read_file, source_path
 from .recorded_source import record_source, recording, replayed
 from .snapshot import Snapshot
-
-_UPSTREAM = ("arith", "linalg", "math", "tensor")
-_LINALG_ON_TENSORS = re.compile(r'=\s*"?linalg\.(?!index)')
 
 
 @rare_collections()
@@ -105,20 +101,11 @@ def parse_text(
 ) -> ModuleOp:
     if not text.strip():
         raise InvalidModelError(f"{name}: the text is empty")
-    dialects = []
-    if _LINALG_ON_TENSORS.search(text):
-        from ...frontend.linalg import upstream_dialect
-
-        dialects.append(upstream_dialect())
     with own_resources():
-        return _adapted(parse_module(text, name, extended_context(*dialects)), dims, extra_outputs)
+        return _adapted(parse_module(text, name, extended_context()), dims, extra_outputs)
 
 
 def _adapted(module: ModuleOp, dims: Mapping[str, int], extra_outputs: Sequence[str]) -> ModuleOp:
-    if _is_upstream(module):
-        from ...frontend.linalg import import_linalg
-
-        module = import_linalg(module)
     if extra_outputs or dims:
         with recording(module, lambda: {"dims": dict(dims), "extra_outputs": list(extra_outputs)}):
             if extra_outputs:
@@ -126,14 +113,3 @@ def _adapted(module: ModuleOp, dims: Mapping[str, int], extra_outputs: Sequence[
             if dims:
                 bind_dimensions(module, dims)
     return module
-
-
-def _is_upstream(module: ModuleOp) -> bool:
-    """Whether a function computes on tensors in upstream's dialects."""
-    bodies = (op.regions[0] for op in module.ops if op.name == "func.func")
-    return any(
-        op.dialect_name() in _UPSTREAM and any(x.name == "tensor" for x in op.result_types)
-        for body in bodies
-        for block in body.blocks
-        for op in block.ops
-    )

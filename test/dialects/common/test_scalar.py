@@ -13,10 +13,10 @@ from lamina.dialects.interpreter import RULES
 from lamina.dialects.nn.decomposition import is_decomposable
 from lamina.dialects.nn.elementwise import FUNCTION_OPS
 from lamina.dialects.te import terms
-from lamina.frontend.linalg.scalars import function_named
 from lamina.lowering.cpu.loops import functions as cpu
 from lamina.lowering.gpu.source.cuda import CUDA
 from lamina.lowering.gpu.source.hip import HIP
+from lamina.lowering.upstream.graph.scalars import function_named
 
 NAN, INF, LOWEST = np.nan, np.inf, -(2**31)
 

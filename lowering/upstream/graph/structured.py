@@ -16,14 +16,14 @@ from xdsl.ir.affine import (
     AffineSymExpr,
 )
 
-from ...core.dtypes import BOOL
-from ...core.index import Index, ceildiv, is_nonnegative
-from ...dialects.common.scalar import REDUCERS, identity
-from ...dialects.common.syntax import require
-from ...dialects.te import terms
-from ...dialects.te.stage_graph import axis_variables
-from ...dialects.te.terms import TensorRef, Term
-from ...errors import UnsupportedError
+from ....core.dtypes import BOOL
+from ....core.index import Index, ceildiv, is_nonnegative
+from ....dialects.common.scalar import REDUCERS, identity
+from ....dialects.common.syntax import require
+from ....dialects.te import terms
+from ....dialects.te.stage_graph import axis_variables
+from ....dialects.te.terms import TensorRef, Term
+from ....errors import UnsupportedError
 from .scalars import FUNCTIONS
 from .values import Value, Values
 
@@ -136,4 +136,6 @@ def _split(step: Term, totals: Sequence[Term], number: int) -> tuple[str, Term]:
         if (skipping := FUNCTIONS.get(f"{kind}numf")) and step is skipping(*inner.parts):
             neutral = terms.constant(identity(kind, term.dtype), term.dtype)
             return kind, term.apply("eq", term).select(term, neutral)
-    raise UnsupportedError("a reduction must add, multiply, or take the largest or the least")
+    raise UnsupportedError(
+        "a graph's reduction must add, multiply, or take the largest or the least"
+    )

@@ -8,12 +8,12 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from ...core.dtypes import BOOL, I64, DType, is_float
-from ...core.index import Index, floordiv, is_nonnegative, maximum, minimum, mod
-from ...dialects.common import scalar
-from ...dialects.te import terms
-from ...dialects.te.terms import Constant, Position, Term, cast
-from ...errors import UnsupportedError
+from ....core.dtypes import BOOL, I64, DType
+from ....core.index import Index, floordiv, is_nonnegative, maximum, minimum, mod
+from ....dialects.common import scalar
+from ....dialects.te import terms
+from ....dialects.te.terms import Constant, Position, Term, cast
+from ....errors import UnsupportedError
 
 Function = Callable[..., Term]
 
@@ -124,25 +124,12 @@ FUNCTIONS: dict[str, Function] = {
 
 def function_named(name: str) -> Function:
     if name not in FUNCTIONS:
-        raise UnsupportedError(f"the function '{name}' is not supported")
+        raise UnsupportedError(f"a graph has no function '{name}'")
     return FUNCTIONS[name]
 
 
-def untyped_function(name: str, dtype: DType) -> Function:
-    """Of ``linalg.add`` and its kind, whose names leave the type out."""
-    suffixes = ("", "f", "imumf") if is_float(dtype) else ("", "i", "si")
-    own: dict[str, Function] = {
-        "copy": lambda x: cast(x, dtype),
-        "reciprocal": _reciprocal,
-        "square": lambda x: x * x,
-    }
-    stem = name.removesuffix("_signed").replace("_unsigned", "ui")
-    typed = next((stem + suffix for suffix in suffixes if stem + suffix in FUNCTIONS), name)
-    return own.get(name) or function_named(typed)
-
-
 SIGNED_CASTS = ("extf", "extsi", "fptosi", "index_cast", "sitofp", "truncf", "trunci")
-UNSIGNED_CASTS = ("extui", "fptoui", "uitofp")
+UNSIGNED_CASTS = ("extui", "fptoui", "index_castui", "uitofp")
 
 
 def convert(name: str, x: Term, dtype: DType) -> Term:

@@ -1,4 +1,4 @@
-"""What an upstream value is while it is imported: a tensor of the new graph, or a scalar's term."""
+"""What an upstream value is while it is converted: a tensor of the new graph, or a scalar's term."""
 
 from __future__ import annotations
 
@@ -11,17 +11,17 @@ from xdsl.dialects import builtin
 from xdsl.ir import Attribute
 from xdsl.utils.exceptions import VerifyException
 
-from ...core.dtypes import BOOL, I64, DType, bytes_of
-from ...core.index import Index, bounds
-from ...core.shapes import Shape
-from ...dialects import nn
-from ...dialects.common.syntax import require
-from ...dialects.common.types import decode_type
-from ...dialects.interpreter import splat_value
-from ...dialects.te import terms
-from ...dialects.te.compute import emit_expression
-from ...dialects.te.terms import TensorRef, Term
-from ...errors import UnsupportedError
+from ....core.dtypes import BOOL, DType, bytes_of
+from ....core.index import Index, bounds
+from ....core.shapes import Shape
+from ....dialects import nn
+from ....dialects.common.syntax import require
+from ....dialects.common.types import element_dtype
+from ....dialects.interpreter import splat_value
+from ....dialects.te import terms
+from ....dialects.te.compute import emit_expression
+from ....dialects.te.terms import TensorRef, Term
+from ....errors import UnsupportedError
 
 Value: TypeAlias = TensorRef | Term
 
@@ -30,8 +30,9 @@ _ALIGNMENT_BYTES = 4
 
 
 class Values:
-    def __init__(self, graph: nn.Graph) -> None:
-        self.graph = graph
+    def __init__(self, graph: nn.Graph, has_fallback: bool) -> None:
+        self.graph, self.has_fallback = graph, has_fallback
+        """Whether a loop kernel may take what the graph would check less strictly, or run slower."""
         self._tensors: dict[TensorRef, nn.Tensor] = {}
 
     def of(self, x: nn.Tensor) -> TensorRef:
@@ -40,6 +41,8 @@ class Values:
 
     def tensor(self, x: Value) -> nn.Tensor:
         """A scalar becomes a tensor of no axes."""
+        if isinstance(x, terms.Load) and not x.indices:
+            return self._tensors[x.tensor]
         return self._tensors[x if isinstance(x, TensorRef) else self.compute((), x)]
 
     def compute(self, shape: Shape, expression: Term) -> TensorRef:
@@ -65,9 +68,10 @@ class Values:
 
 
 def element_type(type: Attribute) -> DType:
-    type = type.element_type if isinstance(type, builtin.TensorType) else type
+    if isinstance(type, builtin.MemRefType | builtin.VectorType):
+        raise UnsupportedError("it works on memrefs or vectors")
     try:
-        return I64 if isinstance(type, builtin.IndexType) else decode_type(type)[1]
+        return element_dtype(type)
     except VerifyException:
         raise UnsupportedError(f"the type {type} is not supported") from None
 
