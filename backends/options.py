@@ -8,6 +8,8 @@ from typing import Literal
 
 @dataclass(frozen=True, kw_only=True)
 class PipelineOptions:
+    loop_kernels: bool
+    """Whether what no graph can express may become loops, which need a CPU and have no gradient."""
     cse: bool
     fold_constants: bool
     fold_reshapes: bool

@@ -22,6 +22,7 @@ from ..core.index_syntax import symbol_name
 from ..core.shapes import Shape
 from ..errors import InvalidModelError
 from ..runtime.signature import Signature, TensorSpec
+from . import upstream
 from .common.array_syntax import DataAttr
 from .common.arrays import Array
 from .common.diagnostics import place_of
@@ -33,10 +34,7 @@ NAME, DEFAULT, GUARDS, STATE = "nn.name", "nn.default", "nn.guards", "nn.state"
 SHAPE = "nn.shape"
 """An argument's whole shape, where its type has a ``?`` without a name."""
 
-UPSTREAM_DIALECTS = frozenset(
-    ("affine", "arith", "bufferization", "cf", "func", "linalg")
-    + ("math", "memref", "scf", "tensor", "ub", "vector")
-)
+UPSTREAM_DIALECTS = frozenset((*upstream.DIALECTS, "func", "ub"))
 """Those that ``upstream-to-nn`` takes."""
 
 MEMREF = "nn.memref"

@@ -12,7 +12,6 @@ from xdsl.transforms.common_subexpression_elimination import CommonSubexpression
 from ..autotune.tune import TunePass
 from ..backends.options import PipelineOptions
 from ..backends.protocol import Backend
-from ..core.targets import CpuTarget
 from ..core.training import LOSS
 from ..dialects.entry import functions
 from ..lowering.graph.nn_to_te import NnToTePass
@@ -57,9 +56,7 @@ class _GraphCse(CommonSubexpressionElimination):
 
 
 def simplify(options: PipelineOptions, backend: Backend) -> Iterator[ModulePass]:
-    yield from converted(
-        loop_kernels=not options.autodiff and isinstance(backend.target, CpuTarget)
-    )
+    yield from converted(loop_kernels=options.loop_kernels)
     # These three must see the weights before anything folds them.
     if options.random_seed:
         yield SeedRandomPass(options.random_seed)

@@ -84,9 +84,9 @@ class _Partition:
 
     def graph_function(self) -> FuncOp:
         self.keep_from_freeing([x for x in self.main.args if is_memref(x)])
-        for self.position, op in enumerate(self.ops):
+        for position, op in enumerate(self.ops):
             if op.parent is not None:
-                self.graph.location = op.location
+                self.position, self.graph.location = position, op.location
                 self.place(op)
         self.position = len(self.ops)
         return self.interface.finish(self.results())

@@ -58,9 +58,9 @@ cf.assert %is_number, "NaN"
 @pytest.mark.parametrize(
     ("body", "message"),
     [
-        (SUBTRACTING, "2:1: linalg.reduce: a reduction must add"),
-        (ASSERTING, "cf.assert: it must compare sizes"),
-        ("%r = math.atan %y : T3", "2:1: math.atan: the function 'atan' is not supported"),
+        (SUBTRACTING, "2:1: linalg.reduce: a graph's reduction must add.* needs a loop kernel"),
+        (ASSERTING, "5:1: cf.assert: a graph can assert only on sizes"),
+        ("%r = math.atan %y : T3", "2:1: math.atan: a graph has no function 'atan'"),
         ("%r = linalg.matvec ins(%x, %y : T3x5, T3) outs(%y : T3) -> T3", "runs to both 5 and 3"),
         (
             "%r = linalg.conv_1d ins(%y, %y : T3, T3) outs(%y : T3) -> T3",
@@ -70,4 +70,4 @@ cf.assert %is_number, "NaN"
 )
 def test_errors_name_the_place(body, message):
     with pytest.raises(lamina.LaminaError, match=message):
-        lamina.compile(function("(%x: T3x5, %y: T3) -> T3", body))
+        lamina.grad(function("(%x: T3x5, %y: T3) -> T3", body), "y")
