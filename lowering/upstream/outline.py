@@ -56,6 +56,10 @@ class Outliner:
         self._copies: dict[SSAValue, SSAValue] = {}
         self._scalars = Scalars(self._body, {}, self._dimension)
         self._written = scope.aliases.writers(ops)
+        inside = set(ops)
+        # The arguments first, so that sizes are read from them.
+        used = (x for op in ops for x in used_values(op) if x.owner not in inside)
+        self._provide(x for x in used if _is_argument(scope, x))
         for op in ops:
             self._provide(used_values(op))
             self._body.add_op(op.clone(self._copies))
@@ -182,6 +186,10 @@ class Outliner:
                 return argument.stand_in, argument.shape.index(extent)
         type = MemRefType(builtin.i1, [DYNAMIC_INDEX, 0])
         return self._argument(type, (extent, 0), None, is_output=True), 0
+
+
+def _is_argument(scope: Scope, value: SSAValue) -> bool:
+    return value in scope.contents or (value in scope.known and value.owner not in scope.rebuilt)
 
 
 def _travelling_type(value: SSAValue) -> MemRefType:
