@@ -61,10 +61,13 @@ cf.assert %is_number, "NaN"
         (SUBTRACTING, "2:1: linalg.reduce: a graph's reduction must add.* needs a loop kernel"),
         (ASSERTING, "5:1: cf.assert: a graph can assert only on sizes"),
         ("%r = math.atan %y : T3", "2:1: math.atan: a graph has no function 'atan'"),
-        ("%r = linalg.matvec ins(%x, %y : T3x5, T3) outs(%y : T3) -> T3", "runs to both 5 and 3"),
+        (
+            "%r = linalg.matvec ins(%x, %y : T3x5, T3) outs(%y : T3) -> T3",
+            "2:1: linalg.matvec: .* to be 5, but found 3",
+        ),
         (
             "%r = linalg.conv_1d ins(%y, %y : T3, T3) outs(%y : T3) -> T3",
-            "an index from 0 to 4 leaves an axis of 3",
+            "2:1: linalg.conv_1d: .* 5, but found 3",
         ),
     ],
 )
