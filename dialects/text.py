@@ -55,9 +55,10 @@ class ModulePrinter(WeightPrinter, FaithfulPrinter):
 
     def print_block_argument(self, arg: BlockArgument, print_type: bool = True) -> None:
         super().print_block_argument(arg, print_type)
-        if print_type:
+        owner = arg.block.parent_op()
+        if print_type or (getattr(owner, "name", "") == "affine.for" and arg.index == 0):
             self._print_location(arg.location)
-        elif isinstance(arg.block.parent_op(), FuncOp):
+        elif isinstance(owner, FuncOp):
             # xDSL prints the type, the attributes and then, under this flag, the location.
             self.print_debuginfo = self.debuginfo or is_spelled(arg.location)
 

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import re
 from copy import copy
+from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
@@ -55,6 +56,20 @@ def print_file_location(printer: Printer, location: FileLineColLoc) -> None:
 
 class LocationParser(Parser):
     """Also reads ranges, the metadata of a fused location, and aliases that are defined later."""
+
+    @dataclass
+    class _LocatedArgument(Parser.UnresolvedArgument):
+        location: LocationAttr | None
+
+        def resolve(self, type: Attribute) -> Parser.Argument:
+            return Parser.Argument(self.name, type, self.location)
+
+    def parse_optional_argument(self, expect_type: bool = True) -> Any:
+        """One without a type is an induction variable, which its location follows at once."""
+        argument = super().parse_optional_argument(expect_type)
+        if argument is None or expect_type:
+            return argument
+        return self._LocatedArgument(argument.name, self.parse_optional_location())
 
     def _parse_location(self) -> LocationAttr:
         token = self._current_token

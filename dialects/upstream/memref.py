@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from typing import Any, ClassVar, Self
 
 from xdsl.dialects import memref
@@ -37,7 +38,16 @@ from ..common.syntax import require
 from ..common.xdsl_workarounds import parse_elements, print_elements
 from . import forms
 from .arith import ATOMIC_KINDS, require_atomic_kind
-from .checks import Compatible, Reassociates, Subscripted, require_compatible, require_types
+from .checks import (
+    Compatible,
+    Reassociates,
+    Subscripted,
+    element_of,
+    may_be_equal,
+    require_compatible,
+    require_types,
+    shape_of,
+)
 from .definition import amended, amends, extended_dialect, redefines
 from .slices import verify_slice
 
@@ -147,11 +157,20 @@ class ReshapeOp(IRDLOperation):
     traits = traits_def(*memref.LoadOp.traits)
     assembly_format = "$source `(` $shape `)` attr-dict `:` functional-type(operands, results)"
 
+    def verify_(self) -> None:
+        require_compatible(element_of(self.source.type), element_of(type := self.result.type))
+        rank = type.get_num_dims() if isinstance(type, MemRefType) else DYNAMIC_INDEX
+        is_listed = may_be_equal(shape_of(self.shape.type), [rank])
+        require(is_listed, f"{self.shape.type} does not hold the shape of {type}")
+
 
 def _layout(type: Any) -> list[int | None] | None:
     """The offset and the strides, of which a dynamic one is None. None if it has no such form."""
     strides = type.get_strides() if isinstance(type, MemRefType) else None
-    return None if strides is None else [type.get_offset(), *strides]
+    if strides is None:
+        return None
+    require(len(strides) == type.get_num_dims(), f"{type} needs a stride for each axis")
+    return [type.get_offset(), *strides]
 
 
 def _product(a: int | None, b: int | None) -> int | None:
@@ -165,21 +184,38 @@ class SubviewOp(memref.SubviewOp):
     def verify_(self) -> None:
         super().verify_()
         verify_slice(self, self.source.type, self.result.type)
-        source, claimed = _layout(self.source.type), _layout(self.result.type)
-        if source is None or claimed is None:
-            return
-        terms: list[Any] = [source[0], *map(_product, self.static_offsets.get_values(), source[1:])]
-        offset = None if None in terms else sum(terms)
-        strides = map(_product, self.static_strides.get_values(), source[1:])
-        axes = list(zip(self.static_sizes.get_values(), strides, strict=True))
-        # An axis of one element has no stride to speak of, and may have been dropped.
-        actual = [offset, *(stride for size, stride in axes if size != 1)]
-        kept = zip(self.result.type.get_shape(), claimed[1:], strict=True)
-        stated = [claimed[0], *(stride for size, stride in kept if size != 1)]
-        first, *rest = ("?" if x is None else str(x) for x in (offset, *(x for _, x in axes)))
-        layout = f"strided<[{', '.join(rest)}], offset: {first}>"
-        is_true = all(a is None or a == b for a, b in zip(stated, actual, strict=True))
-        require(is_true, f"the layout is {layout}, not that of {self.result.type}")
+        if (source := _layout(self.source.type)) is not None:
+            start, *strides = source
+            terms: list[Any] = [start, *map(_product, self.static_offsets.get_values(), strides)]
+            strides = map(_product, self.static_strides.get_values(), strides)
+            _require_layout(self, None if None in terms else sum(terms), strides)
+
+
+@amends
+class ReinterpretCastOp(memref.ReinterpretCastOp):
+    def verify_(self) -> None:
+        super().verify_()
+        require_compatible(element_of(self.source.type), element_of(self.result.type))
+        counts = len(self.static_offsets), len(self.static_strides)
+        require(counts == (1, len(self.static_sizes)), "it takes one offset, and a stride per size")
+        given = *self.static_offsets.get_values(), *self.static_strides.get_values()
+        offset, *strides = (None if x == DYNAMIC_INDEX else x for x in given)
+        _require_layout(self, offset, strides)
+
+
+def _require_layout(op: Any, offset: int | None, strides: Iterable[int | None]) -> None:
+    """The result's type may say less than this, but nothing else."""
+    if (claimed := _layout(type := op.result.type)) is None:
+        return
+    axes = list(zip(op.static_sizes.get_values(), strides, strict=True))
+    # An axis of one element has no stride to speak of, and may have been dropped.
+    actual = [offset, *(stride for size, stride in axes if size != 1)]
+    kept = zip(type.get_shape(), claimed[1:], strict=True)
+    stated = [claimed[0], *(stride for size, stride in kept if size != 1)]
+    first, *rest = ("?" if x is None else str(x) for x in (offset, *(x for _, x in axes)))
+    layout = f"strided<[{', '.join(rest)}], offset: {first}>"
+    is_true = all(a is None or a == b for a, b in zip(stated, actual, strict=True))
+    require(is_true, f"the layout is {layout}, not that of {type}")
 
 
 @amends
@@ -211,7 +247,6 @@ MEMREF = extended_dialect(
         amended(memref.LoadOp, Subscripted("memref")),
         amended(memref.MemorySpaceCastOp, assembly_format=CastOp.assembly_format),
         amended(memref.RankOp, assembly_format="$source attr-dict `:` type($source)"),
-        amended(memref.ReinterpretCastOp),
         amended(memref.StoreOp, Subscripted("memref")),
     ],
 )
