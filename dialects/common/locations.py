@@ -34,7 +34,7 @@ def noted(spelled: LocationAttr | None, position: FileLineColLoc) -> LocationAtt
     return location
 
 
-def position_of(location: LocationAttr) -> FileLineColLoc | None:
+def position_of(location: Any) -> FileLineColLoc | None:
     """Where its operation stands in the parsed text."""
     known = vars(location)
     return (known["position"] or location) if "position" in known else None
@@ -112,7 +112,9 @@ class LocationParser(Parser):
         if isinstance(found, int):
             position = self.pos
             self._resume_from(found)
-            found = self.parse_optional_location()
+            self.parse_keyword("loc")
+            with self.in_parens():
+                found = self._parse_location()
             self._resume_from(position)
         self._later_aliases[token.text] = found
         return found

@@ -272,7 +272,7 @@ def reason_of(error: Exception) -> str:
     return ": ".join(lines).replace("::", ":") if is_worded else "the operation is malformed"
 
 
-def parse_elements(parser: Parser, type: TensorType) -> Attribute:
+def parse_elements(parser: Parser, type: TensorType[Any]) -> Attribute:
     """``dense<...>`` or ``dense_resource<...>``, whose type is not spelled."""
     if not parser.parse_optional_keyword("dense_resource"):
         parser.parse_keyword("dense")

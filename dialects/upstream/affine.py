@@ -63,7 +63,7 @@ def _require_operands(count: int, operands: Sequence[SSAValue]) -> None:
 def _parse_applied(parser: Parser, kind: type[Any]) -> tuple[Any, list[SSAValue]]:
     """``#map(%i)[%n]``, or the same of a set."""
     position, space = parser.pos, parser.parse_attribute()
-    if not isinstance(space, kind):
+    if not isinstance(space, AffineMapAttr | AffineSetAttr) or type(space) is not kind:
         parser.raise_error(f"expected an {kind.name}", position)
     dimensions = forms.parse_indices(parser, parser.Delimiter.PAREN)
     symbols = parser.parse_optional_comma_separated_list(
@@ -171,6 +171,12 @@ class ForOp(affine.ForOp):
         require(self.lowerBoundMap.data.results, "the lower bound's map has no result")
         require(self.upperBoundMap.data.results, "the upper bound's map has no result")
         require(self.step.value.data > 0, f"the step must be positive, got {self.step.value.data}")
+
+    @classmethod
+    def parse(cls, parser: Parser) -> Self:
+        op = super().parse(parser)
+        op.__class__ = cls  # xDSL's parser builds its own class.
+        return op
 
 
 @amends

@@ -10,6 +10,7 @@ from xdsl.ir import Attribute, Dialect, Operation, OpTraits
 from xdsl.irdl import IRDLOperation, irdl_op_definition
 from xdsl.irdl.declarative_assembly_format import FormatProgram
 from xdsl.irdl.operations import BaseAccessor
+from xdsl.parser import Parser
 from xdsl.traits import OpTrait
 
 from ..common.syntax import operations_in
@@ -35,7 +36,11 @@ def amends(kind: type[OpT]) -> type[OpT]:
     if text := vars(kind).get("assembly_format"):
         directives = {directive.__name__: directive for directive in kind.custom_directives}
         program = FormatProgram.from_str(text, replace(definition, custom_directives=directives))
-        members["parse"] = classmethod(lambda cls, parser: program.parse(parser, cls))
+
+        def parse(cls: type[OpT], parser: Parser) -> OpT:
+            return program.parse(parser, cls)
+
+        members["parse"] = classmethod(parse)
         members["print"] = lambda self, printer: program.print(printer, self)
     return derive(kind.name, kind, TypeComparingOp, **members)
 

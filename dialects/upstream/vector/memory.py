@@ -64,11 +64,12 @@ class Masked(OpTrait):
         require_types("the result", op.result_types, [type] * len(op.results))
 
 
-def _require_offsets(op: Any) -> None:
-    type = op.index_vec.type
-    is_integer = isinstance(element_of(type), IntegerType | IndexType)
-    require(is_integer, f"the offsets must be integers, got {type}")
-    require_types("the offsets", [type], [with_element(op.mask.type, element_of(type))])
+class _HasOffsets(OpTrait):
+    def verify(self, op: Any) -> None:
+        type = op.index_vec.type
+        is_integer = isinstance(element_of(type), IntegerType | IndexType)
+        require(is_integer, f"the offsets must be integers, got {type}")
+        require_types("the offsets", [type], [with_element(op.mask.type, element_of(type))])
 
 
 _INDEXED = "$base `[` $indices `]` ` ` `[` $index_vec `]` `,` $mask `,`"
@@ -84,11 +85,10 @@ class GatherOp(IRDLOperation):
     mask = operand_def(VectorType)
     pass_thru = operand_def(VectorType)
     result = result_def(VectorType)
-    traits = traits_def(ReadsMemrefs(), Subscripted("base"), Masked("pass_thru"))
+    traits = traits_def(ReadsMemrefs(), Subscripted("base"), _HasOffsets(), Masked("pass_thru"))
     assembly_format = (
         f"{_INDEXED} $pass_thru {_INDEXED_TYPES} type($pass_thru) `into` type($result)"
     )
-    verify_ = _require_offsets
 
 
 @irdl_op_definition
@@ -99,9 +99,10 @@ class ScatterOp(IRDLOperation):
     index_vec = operand_def(VectorType)
     mask = operand_def(VectorType)
     value_to_store = operand_def(VectorType)
-    traits = traits_def(MemoryWriteEffect(), Subscripted("base"), Masked("value_to_store"))
+    traits = traits_def(
+        MemoryWriteEffect(), Subscripted("base"), _HasOffsets(), Masked("value_to_store")
+    )
     assembly_format = f"{_INDEXED} $value_to_store {_INDEXED_TYPES} type($value_to_store)"
-    verify_ = _require_offsets
 
 
 class _Transfer(IRDLOperation, ABC):
@@ -126,7 +127,8 @@ class _Transfer(IRDLOperation, ABC):
         )
         others = [element_of(source)] if is_read else []
         map = entries["permutation_map"]
-        if is_masked := len(trailing) > len(others) and isinstance(map, AffineMapAttr):
+        is_masked = len(trailing) > len(others)
+        if is_masked and isinstance(map, AffineMapAttr):
             others.append(transfer.infer_transfer_op_mask_type(moved, map.data))
         sizes = (1, len(indices), 1) if is_read else (1, 1, len(indices))
         entries["operandSegmentSizes"] = segment_sizes(*sizes, int(is_masked))

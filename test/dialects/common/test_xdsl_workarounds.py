@@ -11,7 +11,7 @@ from lamina.dialects.common.xdsl_workarounds import (
 )
 from lamina.dialects.context import make_context
 from lamina.dialects.entry import main_function
-from lamina.dialects.text import parse_module
+from lamina.dialects.text import parse_module, print_module
 from xdsl.dialects import arith
 from xdsl.dialects.builtin import StringAttr, UnknownLoc, f32
 from xdsl.ir import Block, Operation
@@ -89,3 +89,18 @@ def test_the_quick_ways_build_what_xdsl_builds():
         op.verify()
         assert op.parent is quick and list(operands_of(op)) == list(op.operands)
     assert [use.index for use in quick.args[0].uses] == [use.index for use in usual.args[0].uses]
+
+
+def constant(text):
+    return parse_module(print_module(parse_module(text))).body.block.first_op.value.get_values()
+
+
+def test_a_module_holds_the_data_of_its_resources():
+    text = """arith.constant dense_resource<w> : tensor<2xi16>
+      {-# dialect_resources: {builtin: {w: "0x02000000%s"}} #-}"""
+    assert (constant(text % "01000200"), constant(text % "03000400")) == ((1, 2), (3, 4))
+
+
+def test_booleans_in_hexadecimal_are_packed():
+    values = constant('arith.constant dense<"0x0302"> : tensor<10xi1>')
+    assert [axis for axis, value in enumerate(values) if value] == [0, 1, 9]

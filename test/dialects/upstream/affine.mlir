@@ -1,3 +1,12 @@
+// RUN: lamina-opt %s | filecheck %s
+
+// CHECK: affine.for %i = -1 to %n step 2 {
+// CHECK: %k = affine.apply affine_map<(d0)[s0] -> (s0 - d0 - 1)>(%i)[%n] {note = "apply"}
+// CHECK: affine_map<(d0)[s0] -> (d0 ceildiv s0, d0 * s0, -(d0 floordiv 2))>
+// CHECK: affine.load %a[%k * 2 + symbol(%n), (%j - 3) mod 8] {note = "load"}
+// CHECK: affine.if affine_set<(d0, d1)[s0] : (d1 - d0 >= 0, -d0 - d1 + s0 >= 0, d0 mod 2 == 0)>(%i, %j)[%n] {
+// CHECK: = (max(0, %i_2 - 2), 1) to (8, min(%i_2 + 4, symbol(%n))) step (1, 2) reduce ("addf", "maximumf") -> (f32, f32) {
+
 #shift = affine_map<(i)[n] -> (n - i - 1)>
 #upper = affine_set<(i, j)[n] : (j >= i, i + j <= n, i mod 2 == 0)>
 func.func @loops(%a: memref<?x8xf32>, %n: index, %x: f32, %cell: memref<f32>) -> f32 {

@@ -1,3 +1,13 @@
+// RUN: lamina-opt %s | filecheck %s
+
+// CHECK: arith.select %less, %i, %i : vector<4xi1>, vector<4xi32>
+// CHECK: arith.constant -0.000000e+00 : f32
+// CHECK: arith.constant 0xff800000 : f32
+// CHECK: dense<[0.000000e+00, -0.000000e+00]>
+// CHECK: dense<0xfc00> : tensor<2xf16>
+// CHECK: dense<0x7fc00000> : tensor<200xf32>
+// CHECK: dense<[0x7f800000, 0x4B800000, -1.500000e+00, 0x4CEB79A3]>
+
 func.func @shaped(%f: vector<4xf32>, %i: vector<4xi32>, %t: tensor<?xf32>, %c: i1, %n: index) {
   %less = arith.cmpf olt, %f, %f fastmath<nnan> {note = "cmpf"} : vector<4xf32>
   %same = arith.cmpi eq, %i, %i : vector<4xi32>

@@ -1,3 +1,12 @@
+// RUN: lamina-opt %s | filecheck %s
+
+// CHECK: scf.execute_region {
+// CHECK: scf.yield
+// CHECK: } {note = "region"}
+// CHECK: init (%x, %w) -> (f32, i32) {
+// CHECK: in (4, %n) shared_outs(%o = %t) -> (tensor<4x8xf32>) {
+// CHECK: arith.addi %v, %later
+
 func.func private @external(index) -> index
 func.func @structured(%n: index, %c: i1, %x: f32, %w: i32, %t: tensor<4x8xf32>, %row: tensor<8xf32>) {
   %sum = scf.for %i = %w to %w step %w iter_args(%s = %x) -> f32 : i32 {

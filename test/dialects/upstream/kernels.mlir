@@ -1,3 +1,9 @@
+// RUN: lamina-opt %s | filecheck %s
+
+// CHECK: linalg.matmul ins(%x, %w :
+// CHECK: math.tanh %sum : tensor<16x64xf32>
+// CHECK: linalg.conv_2d ins(%image, %taps :
+
 func.func @layer(%x: tensor<16x32xf32>, %w: tensor<32x64xf32>, %bias: tensor<64xf32>) -> tensor<16x64xf32> {
   %empty = tensor.empty() : tensor<16x64xf32>
   %start = linalg.broadcast ins(%bias : tensor<64xf32>) outs(%empty : tensor<16x64xf32>) dimensions = [0]

@@ -1,3 +1,11 @@
+// RUN: lamina-opt %s | filecheck %s
+
+// CHECK: iterator_types = ["parallel", "reduction"], doc = "rows"}
+// CHECK: linalg.map { arith.subf {fastmath = #arith.fastmath<fast>} }
+// CHECK: linalg.reduce { arith.subf }
+// CHECK: dimensions = [1] (%in_2: f32, %total: f32) {
+// CHECK: linalg.fill ins(%x : f64) outs(%a : memref<?x4xf32>)
+
 #same = affine_map<(i, j) -> (i, j)>
 #rows = {indexing_maps = [#same, affine_map<(i, j) -> (i)>, affine_map<(i, j) -> (i)>], iterator_types = ["parallel", "reduction"], doc = "rows"}
 !matrix = tensor<4x4xf32>

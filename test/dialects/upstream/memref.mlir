@@ -1,3 +1,9 @@
+// RUN: lamina-opt %s | filecheck %s
+
+// CHECK: memref.global "private" constant @table : memref<3xf32> = dense<[0.000000e+00, -0.000000e+00, 0.000000e+00]>
+// CHECK: memref.alloc(%n) {e = 1 : i64, alignment = 64 : i64}
+// CHECK: memref.atomic_rmw maxnumf %x, %a[%n, %n]
+
 memref.global "private" constant @table : memref<3xf32> = dense<[0.0, -0.0, 0.0]> {alignment = 16}
 memref.global @state : memref<2xi32> = uninitialized
 memref.global @external : memref<f32>

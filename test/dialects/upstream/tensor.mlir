@@ -1,3 +1,9 @@
+// RUN: lamina-opt %s | filecheck %s
+
+// CHECK: tensor.empty(%n) {note = "empty"}
+// CHECK: tensor.generate %n {
+// CHECK: tensor.rank %t
+
 func.func @tensors(%t: tensor<4x?xf32>, %n: index, %x: f32, %sizes: tensor<1xindex>) {
   %empty = tensor.empty(%n) {note = "empty"} : tensor<?xf32>
   %made = tensor.generate %n {

@@ -1,20 +1,24 @@
-"""The programs beside this file keep their meaning, through Lamina's text and through upstream's."""
+"""The programs beside this file keep their meaning through Lamina's text and upstream's."""
 
+import re
 import subprocess
 from pathlib import Path
 
 import pytest
-from upstream_mlir import upstream_tool
-from xdsl.dialects import get_all_dialects
-from xdsl.ir.affine import AffineExpr
-
 from lamina.dialects import upstream
+from lamina.dialects.context import make_context
 from lamina.dialects.text import parse_module, print_module
 from lamina.dialects.upstream.linalg import structured
 from lamina.dialects.upstream.linalg.scalars import FUNCTIONS
 from lamina.dialects.upstream.linalg.subscripts import SUBSCRIPTS, maps_of, spatial_rank
+from upstream_mlir import upstream_tool
+from xdsl.dialects import get_all_dialects
+from xdsl.ir.affine import AffineExpr
 
-PROGRAMS = {path.stem: path.read_text() for path in sorted(Path(__file__).parent.glob("*.mlir"))}
+PROGRAMS = {
+    path.stem: re.sub("//.*", "", path.read_text())
+    for path in sorted(Path(__file__).parent.glob("*.mlir"))
+}
 GENERIC = "--mlir-print-op-generic"
 
 
@@ -40,9 +44,10 @@ def assert_both_forms_agree_with_upstream(text):
 
 @pytest.mark.parametrize("name", PROGRAMS)
 def test_both_forms_parse_to_the_same_module(name):
-    module = parse_module(PROGRAMS[name])
+    module, context = parse_module(PROGRAMS[name]), make_context()
     custom, generic = print_module(module), print_module(module, generic=True)
     assert '"(' not in custom
+    assert all(type(op) is context.get_op(op.name) for op in module.walk())
     assert print_module(parse_module(custom), generic=True) == generic
     assert print_module(parse_module(generic)) == custom
     assert print_module(module.clone()).count("\n") == custom.count("\n")
@@ -70,7 +75,7 @@ PLAIN = f"{BUFFERS}=true|function-boundary-type-conversion=identity-layout-map"
 PIPELINES = [
     "--convert-elementwise-to-linalg --one-shot-bufferize --linalg-generalize-named-ops",
     f"{BUFFERS} --buffer-deallocation-pipeline",
-    f"{BUFFERS} --convert-linalg-to-parallel-loops --scf-parallel-loop-tiling=parallel-loop-tile-sizes=5",
+    f"{BUFFERS} --convert-linalg-to-parallel-loops --scf-parallel-loop-fusion",
     f"{BUFFERS} --convert-linalg-to-loops --expand-strided-metadata --convert-scf-to-cf",
     f"{AFFINE} --affine-loop-tile=tile-size=7 --affine-parallelize=parallel-reductions",
     f"{AFFINE} --affine-loop-tile=tile-size=7 --affine-loop-normalize",
@@ -116,7 +121,9 @@ def named_operations():
         for types in (("i8", "i32"), ("i8", "f32"), ("f32", "f16")):
             yield named_operation(name, ranks, *types, settings)
     for name, (count, on_floats, on_integers) in FUNCTIONS.items():
-        types = ["f32"] * (bool(on_floats) and "unsigned" not in name) + ["i32"] * (bool(on_integers) and name != "abs")
+        types = ["f32"] * (bool(on_floats) and "unsigned" not in name) + ["i32"] * (
+            bool(on_integers) and count > 1
+        )
         for type in types if name != "select" else ["i1"]:
             kind = f"kind=#linalg.elementwise_kind<{name}>"
             text = named_operation("elementwise", [2] * (count + 1), type, type, kind)
@@ -129,7 +136,7 @@ def test_each_named_operation_stands_for_upstreams_generic():
     assert_both_forms_agree_with_upstream(text)
     modules = parse_module(text), parse_module(mlir_opt(text, "--linalg-generalize-named-ops"))
     for pair in zip(*(module.ops for module in modules), strict=True):
-        ours, theirs = (structured(function.body.block.first_op) for function in pair)
+        ours, theirs = (structured(function.body.block.last_op.prev_op) for function in pair)
         # The parallel loops may come in any order, but a sum's order decides its rounding.
         assert in_order(ours) == in_order(theirs), pair[0].sym_name
 

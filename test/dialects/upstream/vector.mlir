@@ -1,3 +1,9 @@
+// RUN: lamina-opt %s | filecheck %s
+
+// CHECK: vector.multi_reduction <add>, %outer, %v [1]
+// CHECK: vector.transfer_write %v, %a[%n, %n], %mask {note = "write"}
+// CHECK: vector.print punctuation <newline>
+
 #matvec = {indexing_maps = [affine_map<(m, k) -> (m, k)>, affine_map<(m, k) -> (k)>, affine_map<(m, k) -> (m)>], iterator_types = ["parallel", "reduction"]}
 func.func @vectors(%a: memref<?x?xf32>, %t: tensor<8xf32>, %n: index, %x: f32) {
   %v = vector.splat %x : vector<4xf32>
