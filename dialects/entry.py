@@ -37,7 +37,8 @@ SHAPE = "nn.shape"
 UPSTREAM_DIALECTS = frozenset((*upstream.DIALECTS, "func", "ub"))
 """Those that ``upstream-to-nn`` takes."""
 
-MEMREF = "nn.memref"
+MEMREFS = "nn.memrefs"
+"""On a function whose written inputs were memrefs, which even the interpreter writes."""
 
 Entries = dict[str, Attribute]
 
@@ -172,13 +173,9 @@ def output_names(function: func.FuncOp) -> list[str]:
     return [output_name(function, n) for n in numbers if STATE not in entries_of(attributes, n)]
 
 
-def memref_inputs(function: func.FuncOp) -> list[str]:
-    """The names of the arguments that are memrefs, or were before they became tensors."""
-    return [
-        input_name(function, number)
-        for number, argument in enumerate(function.args)
-        if argument.type.name == "memref" or MEMREF in entries_of(function.arg_attrs, number)
-    ]
+def takes_memrefs(function: func.FuncOp) -> bool:
+    """Or did, before they became tensors."""
+    return MEMREFS in function.attributes or any(x.type.name == "memref" for x in function.args)
 
 
 def function_signature(function: func.FuncOp) -> Signature:

@@ -3,20 +3,19 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
 from xdsl.dialects.builtin import ModuleOp
 
 from ..core.guards import BrokenGuardError, Facts
-from ..dialects.entry import function_signature, main_function, memref_inputs
+from ..dialects.entry import function_signature, main_function, takes_memrefs
 from ..dialects.interpreter import RULES, Budget, Interpreter, interpret_main, interpret_module
 from ..runtime.model_build import Build
 from ..runtime.settings import RunSettings
 from ..runtime.signature import Signature, UndecidedError
 from ..runtime.specialisations import Specialisations
-from ..runtime.written_inputs import WRITTEN, destinations, is_written, returned, write_back
+from ..runtime.written_inputs import destinations, returned, write_back
 from .link.kernels import compile_kernels
 from .pass_manager import PassManager
 from .sources.conversion import converted_if_program
@@ -33,16 +32,10 @@ def interpret_source(module: Any, feeds: Mapping[str, Any]) -> list[np.ndarray]:
         or (path and file_format(path) != "mlir")
     ):
         return interpret_specialisations(lambda facts: load_module(source, {}, facts=facts), feeds)
-    memrefs = memref_inputs(main_function(module := load_module(source, {})))
+    writes = takes_memrefs(main_function(module := load_module(source, {})))
     signature, outputs = all_outputs(module, feeds)
-    pairs = zip(signature.outputs, outputs, strict=True)
-    written = [
-        (x, array)
-        for x, array in pairs
-        if x.name.removeprefix(WRITTEN) in memrefs and is_written(x.name)
-    ]
-    targets = destinations(replace(signature, outputs=tuple(x for x, _ in written)), feeds)
-    write_back([array for _, array in written], targets)
+    if writes:
+        return write_back(outputs, destinations(signature, feeds))
     return returned(signature, outputs)
 
 

@@ -16,7 +16,7 @@ from ...core.shapes import concrete
 from ...runtime.signature import Signature
 from ...runtime.written_inputs import returned
 from ..common.types import decode_type, shape_of
-from ..entry import function_signature, main_function
+from ..entry import UPSTREAM_DIALECTS, function_signature, main_function
 from ..state import first_value, states_of
 from . import control, nn, plan, te
 from .core import Budget, Interpreter, Rule, TooMuchWorkError, Watcher
@@ -32,11 +32,6 @@ __all__ = [
     "splat_value",
 ]
 
-UPSTREAM = (
-    *("affine", "arith", "bufferization", "cf", "func", "linalg"),
-    *("math", "memref", "scf", "tensor", "vector"),
-)
-
 
 def _upstream(run: Interpreter, op: Operation, *operands: np.ndarray) -> Any:
     from .upstream import apply_rule
@@ -45,7 +40,7 @@ def _upstream(run: Interpreter, op: Operation, *operands: np.ndarray) -> Any:
 
 
 RULES: dict[Any, Rule] = nn.RULES | te.RULES | plan.RULES | control.RULES
-RULES |= dict.fromkeys(UPSTREAM, _upstream)
+RULES |= dict.fromkeys(UPSTREAM_DIALECTS, _upstream)
 
 
 def interpret_module(
@@ -75,13 +70,12 @@ def interpret_main(
     symbols = signature.bind_symbols([array.shape for array in inputs])
     signature.check(symbols)
     run = replace(run, symbols=symbols) if run else Interpreter(RULES, symbols)
-    if is_graph:
-        outputs = _run_graph(run, main, inputs)
-    else:
-        from .upstream.entry import run_main
+    written: list[np.ndarray] = []
+    if not is_graph:
+        from .upstream.entry import own_memory
 
-        outputs = run_main(run, main, signature, inputs)
-    return signature, [np.array(x, order="C") for x in outputs]
+        inputs, written = own_memory(signature, inputs)
+    return signature, [*(np.array(x, order="C") for x in _results(run, main, inputs)), *written]
 
 
 def _has_graph_signature(main: FuncOp) -> bool:
@@ -93,7 +87,11 @@ def _has_graph_signature(main: FuncOp) -> bool:
     return len(main.body.blocks) == 1
 
 
-def _run_graph(run: Interpreter, main: FuncOp, inputs: list[np.ndarray]) -> list[np.ndarray]:
+def _results(run: Interpreter, main: FuncOp, inputs: list[np.ndarray]) -> list[np.ndarray]:
+    if len(main.body.blocks) > 1:
+        from .upstream.control import run_function
+
+        return run_function(run, main, inputs)
     block, states = main.body.block, states_of(main)
     first = {
         x.argument: first_value(x.initial, x.axes, concrete(shape_of(x.argument))) for x in states

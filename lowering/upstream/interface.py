@@ -18,6 +18,7 @@ from ...dialects.common.diagnostics import place_of
 from ...dialects.common.syntax import find_symbol
 from ...dialects.common.types import element_dtype, tensor_type
 from ...dialects.entry import (
+    MEMREFS,
     NAME,
     SHAPE,
     STATE,
@@ -90,6 +91,8 @@ class Interface:
             if is_memref(x) and x in self._writers
         }
         add_outputs(main, written)
+        if written:
+            main.attributes[MEMREFS] = UnitAttr()
         return main
 
     def _last_value(self, root: SSAValue) -> SSAValue:

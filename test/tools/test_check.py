@@ -71,3 +71,20 @@ def test_wrong_machine_code(model, capsys, monkeypatch, tmp_path):
 def test_gradients_are_checked_too(model, capsys):
     assert run.main([model, "--check", "-fautodiff"]) == 0
     assert "x0.grad" in capsys.readouterr().out
+
+
+DIFFERENCES = """func.func @main(%x: memref<9xf32>, %y: memref<9xf32>) {
+  linalg.sub ins(%x, %y : memref<9xf32>, memref<9xf32>) outs(%x : memref<9xf32>)
+  return }"""
+
+
+@pytest.mark.parametrize(
+    ("limit", "reference"), [(1000, "the interpreter"), (10, "the loops compiled at O0")]
+)
+def test_a_written_memref(tmp_path, capsys, monkeypatch, limit, reference):
+    monkeypatch.setattr("lamina.driver.check.blame.MOST_INTERPRETED", limit)
+    (path := tmp_path / "loops.mlir").write_text(DIFFERENCES)
+    assert run.main([str(path), "--check"]) == 0
+    assert f"check: agrees with {reference} to 0.0e+00" in capsys.readouterr().out
+    flags = "--load", FAULTY, "--insert-pass", "after:import=swap-subtractions"
+    assert blame(capsys, str(path), *flags) == ["first wrong pass: swap-subtractions"]

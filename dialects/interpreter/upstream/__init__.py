@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
+import ml_dtypes
 import numpy as np
 from xdsl.ir import Operation
 
@@ -14,7 +15,7 @@ from . import scalars, shaped, structured, vector
 from .control import CONTROL, run_operation
 from .source import READ_ONLY
 from .translation import emitter_for
-from .values import element_dtype, require_same_shapes
+from .values import element_dtype, require_same_shapes, result_shape
 
 
 def _elementwise(run: Interpreter, op: Operation, *operands: np.ndarray) -> list[np.ndarray]:
@@ -28,10 +29,16 @@ def _bitcast(run: Interpreter, op: Operation, x: np.ndarray) -> np.ndarray:
     return x.view(element_dtype(op.result_types[0]))
 
 
+def _is_normal(run: Interpreter, op: Operation, x: np.ndarray) -> np.ndarray:
+    return np.isfinite(x) & (abs(x) >= ml_dtypes.finfo(x.dtype).smallest_normal)
+
+
 RULES: dict[str, Rule] = {
     "arith.select": _elementwise,
     "arith.bitcast": _bitcast,
     "tensor.bitcast": _bitcast,
+    "math.isnormal": _is_normal,
+    "ub.poison": lambda run, op: np.zeros(result_shape(op), element_dtype(op.result_types[0])),
     **shaped.RULES,
     **structured.RULES,
     **vector.RULES,

@@ -6,45 +6,45 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
-import numpy as np
-from xdsl.dialects.builtin import DYNAMIC_INDEX, MemRefType
+from xdsl.dialects.builtin import MemRefType
 from xdsl.dialects.func import FuncOp
 
-from ....core.index import symbol
 from ....errors import InputError
 from ....runtime.signature import Signature, TensorSpec
 from ....runtime.written_inputs import WRITTEN, destinations
-from ...common.syntax import IndicesAttr
-from ...common.types import shape_of
-from ...entry import guards_of, input_name, output_name
+from ...entry import (
+    STATE,
+    entries_of,
+    guards_of,
+    input_default,
+    input_name,
+    input_shape,
+    output_name,
+)
 from ..core import Interpreter
 from .control import run_function
-from .shaped import as_allocation
-from .values import element_dtype, static_shape
+from .shaped import Array, as_allocation
+from .values import element_dtype
 
 
 def signature_of(main: FuncOp, feeds: Mapping[str, Any]) -> Signature:
     """Each memref that can be written is also a hidden output. Outputs' shapes are left open."""
-    inputs = []
+    inputs, written = [], []
     for number, argument in enumerate(main.args):
-        name = input_name(main, number)
-        if isinstance(getattr(argument.type, "encoding", None), IndicesAttr):
-            shape = shape_of(argument)
-        else:
-            sizes = enumerate(static_shape(argument))
-            shape = tuple(
-                symbol(f"arg{number}_dim{k}") if n == DYNAMIC_INDEX else n for k, n in sizes
-            )
-        inputs.append(TensorSpec(name, shape, element_dtype(argument.type)))
+        if STATE not in entries_of(main.arg_attrs, number):
+            name, default = input_name(main, number), input_default(main, number)
+            data = default.data.read() if default else None
+            spec = TensorSpec(name, input_shape(main, number), element_dtype(argument.type), data)
+            inputs.append(spec)
+            hidden = replace(spec, name=WRITTEN + name)
+            if isinstance(argument.type, MemRefType) and _is_writable(spec, hidden, feeds):
+                written.append(hidden)
     outputs = [
         TensorSpec(output_name(main, number), (), element_dtype(type), is_ranked=False)
         for number, type in enumerate(main.function_type.outputs)
+        if STATE not in entries_of(main.res_attrs, number)
     ]
-    for spec, argument in zip(inputs, main.args, strict=True):
-        written = replace(spec, name=WRITTEN + spec.name)
-        if isinstance(argument.type, MemRefType) and _is_writable(spec, written, feeds):
-            outputs.append(written)
-    return Signature(tuple(inputs), tuple(outputs), guards_of(main))
+    return Signature(tuple(inputs), (*outputs, *written), guards_of(main))
 
 
 def _is_writable(spec: TensorSpec, written: TensorSpec, feeds: Mapping[str, Any]) -> bool:
@@ -56,10 +56,8 @@ def _is_writable(spec: TensorSpec, written: TensorSpec, feeds: Mapping[str, Any]
         return False
 
 
-def run_main(
-    run: Interpreter, main: FuncOp, signature: Signature, inputs: Sequence[np.ndarray]
-) -> list[np.ndarray]:
-    """The outputs of ``signature_of``. The inputs stay as they are."""
+def own_memory(signature: Signature, inputs: Sequence[Array]) -> tuple[list[Array], list[Array]]:
+    """The arguments, and those of them that are hidden outputs. The inputs cannot be changed."""
     outputs, arguments, written = {x.name for x in signature.outputs}, [], []
     for spec, x in zip(signature.inputs, inputs, strict=True):
         if WRITTEN + spec.name in outputs:
@@ -67,10 +65,10 @@ def run_main(
         else:
             (x := x.view()).flags.writeable = False
         arguments.append(as_allocation(x))
-    return [*run_function(run, main, arguments), *written]
+    return arguments, written
 
 
-def run_loop_kernel(run: Interpreter, kernel: FuncOp, buffers: Sequence[np.ndarray]) -> None:
+def run_loop_kernel(run: Interpreter, kernel: FuncOp, buffers: Sequence[Array]) -> None:
     """Its integers are signless, whatever the buffers' are."""
     pairs = zip(buffers, kernel.function_type.inputs, strict=True)
     run_function(run, kernel, [as_allocation(x).view(element_dtype(type)) for x, type in pairs])

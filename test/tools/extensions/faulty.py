@@ -52,3 +52,12 @@ class InvertDivisions(ModulePass):
 def register(registry):
     for kind in (Crash, DropTanh, OverlapBuffers, InvertDivisions):
         registry.add_pass(kind)
+
+
+@dataclass(frozen=True)
+class SwapSubtractions(ModulePass):
+    name = "swap-subtractions"
+
+    def apply(self, ctx, op):
+        for subtract in [x for x in op.walk() if isinstance(x, arith.SubfOp)]:
+            subtract.operands = subtract.operands[::-1]
