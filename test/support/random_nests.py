@@ -12,12 +12,12 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 DTYPES = {"f32": np.float32, "f64": np.float64, "i32": np.int32, "i64": np.int64}
-INSTANCES = 12_000
+INSTANCES = 40_000
 """The most iterations of any one innermost loop."""
 SIZES = {
-    2: [3, 8, 15, 16, 17, 31, 33, 40, 64, 65, 70, 100],
-    3: [3, 5, 8, 9, 13, 16, 17, 19, 22, 22, 33, 37],
-    4: [2, 3, 4, 5, 7, 8, 9, 10, 10, 17],
+    2: [5, 16, 17, 31, 33, 47, 64, 65, 70, 100, 131],
+    3: [3, 8, 13, 16, 17, 19, 25, 32, 33, 34, 37, 67],
+    4: [3, 5, 8, 9, 11, 13, 14, 17, 33],
 }
 """By the depth of the deepest nest."""
 

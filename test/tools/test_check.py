@@ -73,8 +73,12 @@ def test_gradients_are_checked_too(model, capsys):
     assert "x0.grad" in capsys.readouterr().out
 
 
-DIFFERENCES = """func.func @main(%x: memref<9xf32>, %y: memref<9xf32>) {
-  linalg.sub ins(%x, %y : memref<9xf32>, memref<9xf32>) outs(%x : memref<9xf32>)
+DIFFERENCES = """func.func @main(%x: memref<9xf32>, %y: tensor<9xf32>) {
+  %old = bufferization.to_tensor %x restrict : memref<9xf32> to tensor<9xf32>
+  %new = linalg.sub ins(%old, %y : tensor<9xf32>, tensor<9xf32>) outs(%y : tensor<9xf32>)
+    -> tensor<9xf32>
+  bufferization.materialize_in_destination %new in writable %x
+    : (tensor<9xf32>, memref<9xf32>) -> ()
   return }"""
 
 
