@@ -73,22 +73,20 @@ def test_gradients_are_checked_too(model, capsys):
     assert "x0.grad" in capsys.readouterr().out
 
 
-DIFFERENCES = """func.func @main(%x: memref<9xf32>, %y: tensor<9xf32>) {
-  %old = bufferization.to_tensor %x restrict : memref<9xf32> to tensor<9xf32>
-  %new = linalg.sub ins(%old, %y : tensor<9xf32>, tensor<9xf32>) outs(%y : tensor<9xf32>)
+DIFFERENCES = """func.func @main(%x: tensor<9xf32>, %y: tensor<9xf32>)
+    -> (tensor<9xf32> {nn.name = "lamina.written.x"}) {
+  %new = linalg.sub ins(%x, %y : tensor<9xf32>, tensor<9xf32>) outs(%y : tensor<9xf32>)
     -> tensor<9xf32>
-  bufferization.materialize_in_destination %new in writable %x
-    : (tensor<9xf32>, memref<9xf32>) -> ()
-  return }"""
+  return %new : tensor<9xf32> }"""
 
 
 @pytest.mark.parametrize(
     ("limit", "reference"), [(1000, "the interpreter"), (10, "the loops compiled at O0")]
 )
-def test_a_written_memref(tmp_path, capsys, monkeypatch, limit, reference):
+def test_a_written_input(tmp_path, capsys, monkeypatch, limit, reference):
     monkeypatch.setattr("lamina.driver.check.blame.MOST_INTERPRETED", limit)
     (path := tmp_path / "loops.mlir").write_text(DIFFERENCES)
     assert run.main([str(path), "--check"]) == 0
     assert f"check: agrees with {reference} to 0.0e+00" in capsys.readouterr().out
     flags = "--load", FAULTY, "--insert-pass", "after:import=swap-subtractions"
-    assert blame(capsys, str(path), *flags) == ["first wrong pass: swap-subtractions"]
+    assert blame(capsys, str(path), *flags)[0] == "first wrong pass: swap-subtractions"

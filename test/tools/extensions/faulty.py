@@ -49,11 +49,6 @@ class InvertDivisions(ModulePass):
             divide.operands = divide.operands[::-1]
 
 
-def register(registry):
-    for kind in (Crash, DropTanh, OverlapBuffers, InvertDivisions):
-        registry.add_pass(kind)
-
-
 @dataclass(frozen=True)
 class SwapSubtractions(ModulePass):
     name = "swap-subtractions"
@@ -61,3 +56,8 @@ class SwapSubtractions(ModulePass):
     def apply(self, ctx, op):
         for subtract in [x for x in op.walk() if isinstance(x, arith.SubfOp)]:
             subtract.operands = subtract.operands[::-1]
+
+
+def register(registry):
+    for kind in (Crash, DropTanh, OverlapBuffers, InvertDivisions, SwapSubtractions):
+        registry.add_pass(kind)
