@@ -18,6 +18,7 @@ from typing import Any, NoReturn, TypeVar
 import numpy as np
 from xdsl.context import Context
 from xdsl.dialect_interfaces.op_asm import OpAsmDialectInterface
+from xdsl.dialects import get_all_dialects
 from xdsl.dialects.builtin import (
     UNKNOWN_LOC,
     AffineMapAttr,
@@ -34,7 +35,7 @@ from xdsl.dialects.builtin import (
     TensorType,
     i1,
 )
-from xdsl.ir import Attribute, Block, Operation, OpResult, SSAValue, SSAValues, Use
+from xdsl.ir import Attribute, Block, Operation, OpResult, Region, SSAValue, SSAValues, Use
 from xdsl.ir.affine import AffineMap, AffineSet
 from xdsl.irdl import IRDLOperation
 from xdsl.parser import AttrParser, Parser
@@ -209,7 +210,9 @@ class LocatingParser(LocationParser):
 
     def _get_op_by_name(self, name: str) -> type[Operation]:
         stack = self._parser_state.dialect_stack
-        if (kind := self.ctx.get_optional_op(name, dialect_stack=stack)) is None:
+        # A CPU kernel is built of xDSL's own classes, and its translation looks them up exactly.
+        kind = _xdsl_operations(name.partition(".")[0]).get(name) if "simd" in stack else None
+        if (kind := kind or self.ctx.get_optional_op(name, dialect_stack=stack)) is None:
             start = self.lexer.input.content.rfind(name, 0, self.pos)
             self.raise_error(unknown_operation(self.ctx, name), start if start >= 0 else self.pos)
         self._name = kind.name
@@ -235,6 +238,12 @@ class LocatingParser(LocationParser):
 
     def parse_affine_set(self) -> AffineSet:
         return SemiAffineParser(self).parse_affine_set()
+
+
+@cache
+def _xdsl_operations(dialect: str) -> dict[str, type[Operation]]:
+    load = get_all_dialects().get(dialect)
+    return {} if load is None else {kind.name: kind for kind in load().operations}
 
 
 def _with_data(resource: DenseResourceAttr, blob: str) -> Attribute:
@@ -315,6 +324,18 @@ class FaithfulPrinter(Printer):
             print_file_location(self, attribute)
         else:
             super().print_attribute(attribute)
+
+    def print_region(
+        self,
+        region: Region,
+        print_entry_block_args: bool = True,
+        print_empty_block: bool = True,
+        print_block_terminators: bool = True,
+    ) -> None:
+        """xDSL's ``scf.execute_region`` leaves out all its terminators, unless it has results."""
+        print_block_terminators |= getattr(region.parent, "name", "") == "scf.execute_region"
+        flags = print_entry_block_args, print_empty_block, print_block_terminators
+        super().print_region(region, *flags)
 
     def print_op_with_default_format(self, op: Operation) -> None:
         if op.name != "linalg.map":

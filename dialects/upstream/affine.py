@@ -174,9 +174,33 @@ class ForOp(affine.ForOp):
 
     @classmethod
     def parse(cls, parser: Parser) -> Self:
-        op = super().parse(parser)
-        op.__class__ = cls  # xDSL's parser builds its own class.
-        return op
+        variable = parser.parse_argument(expect_type=False).resolve(INDEX)
+        parser.parse_punctuation("=")
+        lower_map, lower = _parse_bound(parser, "max")
+        parser.parse_keyword("to")
+        upper_map, upper = _parse_bound(parser, "min")
+        step = parser.parse_integer(False) if parser.parse_optional_keyword("step") else 1
+        arguments, initial = forms.parse_carried(parser, "iter_args")
+        maps = {"lowerBoundMap": lower_map, "upperBoundMap": upper_map}
+        return cls.build(
+            operands=[lower, upper, initial],
+            result_types=[[x.type for x in initial]],
+            properties={**maps, "step": IntegerAttr(step, INDEX)},
+            regions=[forms.parse_body(parser, YieldOp.create, [variable, *arguments])],
+            attributes=parser.parse_optional_attr_dict(),
+        )
+
+
+def _parse_bound(parser: Parser, keyword: str) -> tuple[AffineMapAttr, list[SSAValue]]:
+    position, has_keyword = parser.pos, parser.parse_optional_keyword(keyword)
+    if (value := parser.parse_optional_operand(INDEX)) is not None:
+        return AffineMapAttr(AffineMap(0, 1, (AffineExpr.symbol(0),))), [value]
+    if (number := parser.parse_optional_integer(False)) is not None:
+        return AffineMapAttr(AffineMap.constant_map(number)), []
+    map, operands = _parse_applied(parser, AffineMapAttr)
+    if len(map.data.results) > 1 and not has_keyword:
+        parser.raise_error(f"a bound with several results needs '{keyword}' before it", position)
+    return map, operands
 
 
 @amends

@@ -12,9 +12,9 @@ from lamina.dialects.common.xdsl_workarounds import (
 from lamina.dialects.context import make_context
 from lamina.dialects.entry import main_function
 from lamina.dialects.text import parse_module, print_module
-from xdsl.dialects import arith
+from xdsl.dialects import arith, scf
 from xdsl.dialects.builtin import StringAttr, UnknownLoc, f32
-from xdsl.ir import Block, Operation
+from xdsl.ir import Block, Operation, Region
 from xdsl.parser import Parser
 from xdsl.transforms.common_subexpression_elimination import cse
 from xdsl.utils.exceptions import VerifyException
@@ -89,6 +89,12 @@ def test_the_quick_ways_build_what_xdsl_builds():
         op.verify()
         assert op.parent is quick and list(operands_of(op)) == list(op.operands)
     assert [use.index for use in quick.args[0].uses] == [use.index for use in usual.args[0].uses]
+
+
+def test_a_region_that_a_pass_built_keeps_its_terminator():
+    op = scf.ExecuteRegionOp([], Region(Block([scf.YieldOp()])))
+    assert "scf.yield" in print_module(op)
+    assert "scf.yield" not in str(op)
 
 
 def constant(text):
