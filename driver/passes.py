@@ -18,11 +18,13 @@ from ..errors import OptionError, did_you_mean
 from .extensions import registry
 
 PASSES = {
+    "bufferize": "lowering.upstream.kernel_passes.BufferizePass",
     "func-inline": "lowering.upstream.inline.FuncInlinePass",
     "gpu-pack-launches": "lowering.gpu.pack_launches.GpuPackLaunchesPass",
     "gpu-partition": "lowering.gpu.partition.GpuPartitionPass",
     "gpu-schedule": "lowering.gpu.schedule.GpuSchedulePass",
     "lower-affine": "lowering.lower_affine.LowerAffinePass",
+    "linalg-to-affine": "lowering.upstream.kernel_passes.LinalgToAffinePass",
     "nn-add-all-reduce": "passes.training.add_all_reduce.AddAllReducePass",
     "nn-add-loss": "passes.training.add_loss.AddLossPass",
     "nn-apply-optimizer": "passes.training.apply_optimizer.ApplyOptimizerPass",
@@ -46,6 +48,7 @@ PASSES = {
     "nn-seed-random": "passes.training.seed_random.SeedRandomPass",
     "nn-simplify-control": "passes.nn.simplify.simplify_control.SimplifyControlPass",
     "nn-split-reductions": "passes.nn.layout.split_reductions.SplitReductionsPass",
+    "nn-to-linalg": "lowering.upstream.kernel_passes.NnToLinalgPass",
     "nn-to-routines": "lowering.cpu.nn_to_routines.NnToRoutinesPass",
     "nn-to-te": "lowering.graph.nn_to_te.NnToTePass",
     "nn-transpose-vecdot": "passes.nn.layout.transpose_vecdot.TransposeVecdotPass",

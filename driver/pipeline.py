@@ -17,6 +17,7 @@ from ..dialects.entry import functions
 from ..lowering.graph.nn_to_te import NnToTePass
 from ..lowering.plan.build import PlanBuildPass
 from ..lowering.upstream.inline import FuncInlinePass
+from ..lowering.upstream.kernel_passes import BufferizePass, LinalgToAffinePass, NnToLinalgPass
 from ..lowering.upstream.to_nn import UpstreamToNnPass
 from ..passes.nn.layout.layout import LayoutPass
 from ..passes.nn.layout.transpose_vecdot import TransposeVecdotPass
@@ -137,7 +138,12 @@ def fuse(options: PipelineOptions, backend: Backend) -> Iterator[ModulePass]:
 
 
 def kernels(options: PipelineOptions, backend: Backend) -> Iterator[ModulePass]:
-    yield from backend.passes("kernels", options)  # First, to take what it has other code for.
+    yield NnToLinalgPass()  # These three leave only loops on memrefs, for the back end's passes.
+    yield BufferizePass()
+    yield LinalgToAffinePass()
+    yield from backend.passes(
+        "kernels", options
+    )  # Before nn-to-te, to take what it has other code for.
     yield NnToTePass()
     yield InlinePass()
 

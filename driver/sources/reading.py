@@ -9,7 +9,6 @@ from xdsl.dialects.builtin import ModuleOp
 
 from ...core.garbage import rare_collections
 from ...core.guards import Facts
-from ...dialects.common.xdsl_workarounds import own_resources
 from ...dialects.settings import SOURCE
 from ...dialects.text import parse_module
 from ...dialects.verification import verify
@@ -101,8 +100,7 @@ def parse_text(
 ) -> ModuleOp:
     if not text.strip():
         raise InvalidModelError(f"{name}: the text is empty")
-    with own_resources():
-        return _adapted(parse_module(text, name, extended_context()), dims, extra_outputs)
+    return _adapted(parse_module(text, name, extended_context()), dims, extra_outputs)
 
 
 def _adapted(module: ModuleOp, dims: Mapping[str, int], extra_outputs: Sequence[str]) -> ModuleOp:

@@ -126,11 +126,13 @@ class Builder:
     def store(self, x: SSAValue, memref: SSAValue, at: Iterable[Size]) -> None:
         self.op("memref.store", [x, memref, *map(self.index, at)])
 
-    def require(self, a: Size, predicate: str, b: Size, message: str) -> None:
+    def compare(self, a: Size, predicate: str, b: Size) -> SSAValue:
         number = IntegerAttr(arith.CMPI_COMPARISON_OPERATIONS.index(predicate), 64)
         pair = [self.index(a), self.index(b)]
-        holds = self.value("arith.cmpi", pair, builtin.i1, predicate=number)
-        self.op("cf.assert", [holds], msg=builtin.StringAttr(message))
+        return self.value("arith.cmpi", pair, builtin.i1, predicate=number)
+
+    def require(self, a: Size, predicate: str, b: Size, message: str) -> None:
+        self.op("cf.assert", [self.compare(a, predicate, b)], msg=builtin.StringAttr(message))
 
     def require_equal(self, first: Sequence[Size], second: Sequence[Size], what: str) -> None:
         for axis, (a, b) in enumerate(zip(first, second, strict=True)):

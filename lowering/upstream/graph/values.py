@@ -6,7 +6,6 @@ from collections.abc import Sequence
 from typing import TypeAlias
 
 import numpy as np
-from xdsl.dialect_interfaces.op_asm import OpAsmDialectInterface
 from xdsl.dialects import builtin
 from xdsl.ir import Attribute
 from xdsl.utils.exceptions import VerifyException
@@ -24,9 +23,6 @@ from ....dialects.te.terms import TensorRef, Term
 from ....errors import UnsupportedError
 
 Value: TypeAlias = TensorRef | Term
-
-_ALIGNMENT_BYTES = 4
-"""A resource starts with its alignment."""
 
 
 class Values:
@@ -83,15 +79,11 @@ def array_of(data: Attribute) -> np.ndarray:
         require(number.dtype != object, f"{data} does not fit 64 bits")
         return number.astype(element_type(data.type))
     if isinstance(data, builtin.DenseResourceAttr):
-        resources = builtin.Builtin.get_interface(OpAsmDialectInterface)
-        blob = resources and resources.lookup(data.resource_handle.data)
-        require(bool(blob), f"the text does not hold the resource '{data.resource_handle.data}'")
-        raw = bytes.fromhex(str(blob).removeprefix("0x"))[_ALIGNMENT_BYTES:]
-    elif isinstance(data, builtin.DenseIntOrFPElementsAttr):
-        raw = data.data.data
-    else:
-        raise UnsupportedError(f"a constant of {data.name} is not supported")
-    dtype, shape = element_type(data.type), data.type.get_shape()
+        raise VerifyException(f"the text does not hold the resource '{data.resource_handle.data}'")
+    if not isinstance(data, builtin.DenseIntOrFPElementsAttr):
+        raise VerifyException(f"a constant of {data.name} is not supported")
+    raw, shape = data.data.data, data.type.get_shape()
+    dtype = element_dtype(data.type)
     require(len(raw) == bytes_of(shape, dtype), f"its data do not fill {data.type}")
     array = np.frombuffer(raw, np.uint8 if dtype == BOOL else dtype).reshape(shape)
     return array.astype(dtype, copy=False)

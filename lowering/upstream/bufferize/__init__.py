@@ -1,0 +1,1 @@
+"""From tensors to memrefs, inside loop kernels."""
