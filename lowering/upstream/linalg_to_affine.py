@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 from xdsl.dialects import arith
 from xdsl.dialects.builtin import AffineMapAttr, UnknownLoc
-from xdsl.ir import Block, BlockArgument, Operation, SSAValue
+from xdsl.ir import Block, Operation, SSAValue
 from xdsl.ir.affine import AffineDimExpr, AffineExpr, AffineMap
 from xdsl.rewriter import Rewriter
 
@@ -72,9 +72,8 @@ def _extents(op: Operation, parts: Structured, b: Builder) -> list[Size]:
 def _identity(memref: SSAValue, axis: int) -> Index | tuple[SSAValue, int]:
     """Equal for axes that are known to have one extent."""
     function = memref.owner.parent_op()
-    if isinstance(memref, BlockArgument) and plan.is_loop_kernel(function):
-        if memref.block is function.body.first_block:
-            return plan.argument_shape(function, memref.index)[axis]
+    if plan.is_loop_kernel(function) and memref in function.args:
+        return plan.argument_shape(function, function.args.index(memref))[axis]
     return memref, axis
 
 

@@ -40,9 +40,8 @@ _CONDITIONALS = ("affine.if", "scf.if", "scf.index_switch")
 
 def bufferize(function: FuncOp, module: ModuleOp) -> None:
     ops = list(function.walk())
-    if not any(tensors_among((*op.operands, *op.results)) for op in ops):
-        if not tensors_among(function.args):
-            return
+    if not tensors_among([*function.args, *(x for op in ops for x in op.results)]):
+        return
     for op in ops:
         if op.name == "arith.select" and is_scalar(op.operands[0]) and is_tensor(op.results[0]):
             _select_as_conditional(op)

@@ -293,6 +293,7 @@ def _computes_in(s: Site, source: SSAValue, output: SSAValue) -> bool:
     b, sizes = Builder.before(alloc), mixed(sizes_of(source.type), alloc.operands)
     b.require_equal(sizes, b.dims(output), "the source and the destination")
     s.buffers.given_up(source).name_hint = None
+    s.buffers.memrefs.update({x: output for x, y in s.buffers.memrefs.items() if y is source})
     Rewriter.replace_op(alloc, [], [output])
     return True
 
