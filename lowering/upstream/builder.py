@@ -148,7 +148,7 @@ class Builder:
             if dialect == "affine":
                 inner._affine_for(extent, body)
             else:
-                inner.op("scf.for", list(map(self.index, (0, extent, 1))), (), [Region(body)])
+                inner.op("scf.for", list(map(inner.index, (0, extent, 1))), (), [Region(body)])
             inner = inner.inside(body)
         yield inner, [body.args[0] for body in bodies]
         for body in bodies:

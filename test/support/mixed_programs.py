@@ -28,12 +28,11 @@ class Case(NamedTuple):
     reference: object
 
 
+CASES, _RANDOM = {}, np.random.default_rng(0)
+
+
 def floats(*shape):
-    return np.random.default_rng(sum(shape) + floats.calls.__next__()).normal(size=shape).astype("f")
-
-
-floats.calls = iter(range(1 << 30))
-CASES = {}
+    return _RANDOM.normal(size=shape).astype("f")
 
 
 def case(text, *arguments):
@@ -387,8 +386,7 @@ def callee_of_several_blocks(m, t):
     %x = vector.transfer_read %t[%c2], %pad : T8, vector<4xf32>
     %u = vector.transfer_write %x, %t[%c0] : vector<4xf32>, T8
     %mask = vector.create_mask %c1 : vector<4xi1>
-    %s = vector.mask %mask { vector.transfer_write %x, %u[%c4] : vector<4xf32>, T8 }
-      : vector<4xi1> -> T8
+    %s = vector.transfer_write %x, %u[%c4], %mask : vector<4xf32>, T8
     return %w, %s : vector<2x4xf32>, T8 }""",
     floats(2, 4),
     floats(8),

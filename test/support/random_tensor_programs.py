@@ -49,7 +49,15 @@ class _Writer:
 
     def block(self, tensors, indices, steps, results, depth):
         tensors = list(tensors)
-        plain = [self.insert, self.insert, self.add, self.reverse, self.slices, self.views, self.select]
+        plain = [
+            self.insert,
+            self.insert,
+            self.add,
+            self.reverse,
+            self.slices,
+            self.views,
+            self.select,
+        ]
         nested = [self.for_loop, self.while_loop, self.conditional, self.branches] * (depth < 3)
         for _ in range(self.rng.randint(depth == 0, steps + 2 * (depth == 0))):
             tensors += self.rng.choice(plain + nested)(tensors, indices, depth + 1)
@@ -65,7 +73,9 @@ class _Writer:
         return self.emit(f"arith.cmpi sle, {x}, {y} : i32")
 
     def insert(self, tensors, indices, depth):
-        x = self.emit(f"arith.addi {self.element(tensors, indices)}, {self.element(tensors, indices)} : i32")
+        x = self.emit(
+            f"arith.addi {self.element(tensors, indices)}, {self.element(tensors, indices)} : i32"
+        )
         at = self.rng.choice(indices)
         return [self.emit(f"tensor.insert {x} into {self.pick(tensors)}[{at}] : {self.type}")]
 
@@ -90,9 +100,15 @@ class _Writer:
 
     def slices(self, tensors, indices, depth):
         t, (a, b) = self.type, (self.rng.randrange(3) for _ in range(2))
-        part = self.emit(f"tensor.extract_slice {self.pick(tensors)}[{a}] [2] [1] : {t} to tensor<2xi32>")
+        part = self.emit(
+            f"tensor.extract_slice {self.pick(tensors)}[{a}] [2] [1] : {t} to tensor<2xi32>"
+        )
         whole = self.pick(tensors)
-        return [self.emit(f"tensor.insert_slice {part} into {whole}[{b}] [2] [1] : tensor<2xi32> into {t}")]
+        return [
+            self.emit(
+                f"tensor.insert_slice {part} into {whole}[{b}] [2] [1] : tensor<2xi32> into {t}"
+            )
+        ]
 
     def views(self, tensors, indices, depth):
         other = "tensor<4xi32>" if "?" in self.type else "tensor<?xi32>"
@@ -123,7 +139,9 @@ class _Writer:
         results = self.opened(len(later) + 1, f"scf.while ({i} = %k0, {given}) : {types} {{")
         passed = self.block(tensors + states, indices, 1, len(later), depth)
         more = self.emit(f"arith.cmpi ult, {i}, %k{self.rng.randrange(3)} : index")
-        self.lines.append(f"scf.condition({more}) {i}, {', '.join(passed)} : index, {self.types(later)}")
+        self.lines.append(
+            f"scf.condition({more}) {i}, {', '.join(passed)} : index, {self.types(later)}"
+        )
         self.lines.append(f"}} do {{ ^bb0({j}: index, {self.arguments(later)}):")
         following = self.block(tensors + later, [*indices, j], 2, len(states), depth)
         k = self.emit(f"arith.addi {j}, %k1 : index")

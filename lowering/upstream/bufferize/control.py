@@ -101,8 +101,6 @@ class _Bufferizer:
             self.conditional(op, b, buffers)
         elif op.name == "scf.forall":
             self.forall(op, b, buffers)
-        elif op.name == "vector.mask":
-            self.masked_write(op, b, buffers)
         elif op.name in ("func.call", "memref.alloca_scope", "scf.execute_region"):
             self.regions(op, buffers)
             new = b.like(op, [buffers[x] for x in op.operands], _buffer_types(op.result_types))
@@ -283,14 +281,6 @@ class _Bufferizer:
         for argument in shared:
             _erase_argument(argument)
         b.like(op, op.operands[: len(op.operands) - count], (), **_with_last_segment(op, 0))
-
-    def masked_write(self, op: Operation, b: Builder, buffers: Buffers) -> None:
-        write, end = op.regions[0].block.ops
-        buffers.define(op.results[0], memref := buffers.to_update(b, write.operands[1], op))
-        Builder.before(write).like(write, [write.operands[0], memref, *write.operands[2:]], ())
-        end.operands = []
-        Rewriter.erase_op(write)
-        b.like(op, op.operands, ())
 
 
 def _receive(buffers: Buffers, old: Sequence[SSAValue], new: Sequence[SSAValue]) -> None:
