@@ -40,7 +40,8 @@ from xdsl.ir.affine import AffineMap, AffineSet
 from xdsl.irdl import IRDLOperation
 from xdsl.parser import AttrParser, Parser
 from xdsl.printer import Printer
-from xdsl.utils.exceptions import DiagnosticException, ParseError
+from xdsl.traits import IsTerminator
+from xdsl.utils.exceptions import DiagnosticException, ParseError, VerifyException
 from xdsl.utils.mlir_lexer import MLIRLexer, MLIRToken, MLIRTokenKind
 
 from ...core.limits import MAX_NODES
@@ -362,12 +363,24 @@ def own_resources() -> Iterator[dict[str, str]]:
 
 def verify_shallowly(op: Operation) -> None:
     """Verifies ``op`` but not its regions. On failure, xDSL would print the whole module."""
-    with _plain_errors(op):
-        op.verify(verify_nested_ops=False)
+    if op._next_op is None and (block := op.parent) and (block.next_block or block.prev_block):
+        _verify_end_of_block(op, block)
+    else:
+        with _plain_errors(op):
+            op.verify(verify_nested_ops=False)
     for region in op.regions:
         for block in region.blocks:
             if block.first_op is None:
                 block.verify()
+
+
+def _verify_end_of_block(op: Operation, block: Block) -> None:
+    """xDSL counts the region's blocks for each one, which takes quadratic time."""
+    if not op.has_trait(IsTerminator):
+        raise VerifyException("it ends a block, but is not a terminator")
+    if any(successor.parent is not block.parent for successor in op.successors):
+        raise VerifyException("it branches to a block of another region")
+    op.verify_()
 
 
 @contextmanager

@@ -1,9 +1,12 @@
+import cProfile
+import pstats
 import random
 
 import pytest
 from lamina import InvalidModelError
 from lamina.dialects.common.dominance import dominator_tree
 from lamina.dialects.text import parse_module
+from lamina.dialects.verification import verify
 from xdsl.dialects.test import TestTermOp as Branch
 from xdsl.ir import Block, Region
 
@@ -58,3 +61,13 @@ def test_a_definition_must_dominate_its_uses(body):
 )
 def test_graphs_and_unreachable_blocks_have_no_order(text):
     assert "arith.andi" in {op.name for op in parse_module(text).walk()}
+
+
+def test_verification_is_linear_in_the_blocks():
+    def calls(count):
+        exits = (f"^b{n}: cf.cond_br %c, ^b{n + 1}, ^b{count}\n" for n in range(count))
+        module = parse_module(function(f"cf.br ^b0 {''.join(exits)} ^b{count}: return %c : i1"))
+        (profile := cProfile.Profile()).runcall(verify, module)
+        return pstats.Stats(profile).total_calls
+
+    assert calls(200) < 4.1 * calls(50)

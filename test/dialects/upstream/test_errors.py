@@ -29,6 +29,7 @@ CASES = [
     ("scf.execute_region -> f32 { scf.yield }", "scf.yield must be (f32), got ()"),
     ("scf.forall (%i) = (0) to (4) step (0) {}", "each step must be positive"),
     ("cf.br ^next(%x : f32) ^next(%i: index):", "a branch must be (index), got (f32)"),
+    ("arith.negf %x : f32 ^next:", "it ends a block, but is not a terminator"),
     ("arith.extf %v : vector<4xf32> to f64", "differ in shape"),
     ("arith.extf %x : f32 to f16", "a float to a wider one, not f32 to f16"),
     ("arith.cmpf lt, %x, %x : f32", "unknown keyword 'lt'; did you mean"),
