@@ -138,7 +138,7 @@ class CallOp(KeywordOp):
         attributes, types = parser.parse_optional_attr_dict_with_keyword(), []
         if parser.parse_optional_punctuation(":"):
             types = parser.parse_comma_separated_list(parser.Delimiter.NONE, parser.parse_type)
-        op = cls.of(operands, *types, **properties)
+        op = cls.create(operands=operands, result_types=types, properties=properties)
         op.attributes.update(attributes.data if attributes else {})
         return op
 

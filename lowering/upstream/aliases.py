@@ -47,7 +47,7 @@ class Aliases:
                     followers[source] += made
             elif not op.regions and op.name != "func.call":
                 roots += made
-        pending = [(root, root) for root in roots]
+        pending: list[tuple[SSAValue, SSAValue]] = [(root, root) for root in roots]
         for value, root in pending:
             if root not in self._roots[value]:
                 self._roots[value].add(root)

@@ -50,12 +50,12 @@ class Builder:
         types: Sequence[Attribute] = (),
         regions: Sequence[Region] = (),
         successors: Sequence[Block] = (),
-        **properties: Attribute,
+        **properties: Any,
     ) -> Operation:
         return self.add(upstream.create(name, operands, types, properties, regions, successors))
 
     def value(
-        self, name: str, operands: Sequence[SSAValue], type: Attribute, **properties: Attribute
+        self, name: str, operands: Sequence[SSAValue], type: Attribute, **properties: Any
     ) -> SSAValue:
         return self.op(name, operands, [type], **properties).results[0]
 
@@ -65,7 +65,7 @@ class Builder:
         operands: Sequence[SSAValue],
         types: Sequence[Attribute],
         successors: Sequence[Block] = (),
-        **changes: Attribute,
+        **changes: Any,
     ) -> Operation:
         """The same kind of operation, which takes over the regions of ``op``."""
         regions = [op.detach_region(region) for region in op.regions]

@@ -21,7 +21,7 @@ def inline_calls(module: ModuleOp) -> None:
     functions = functions_by_name(module)
     entries = [x for x in functions.values() if not is_private(x) or plan.is_loop_kernel(x)]
     called = callees(entries, functions)
-    recursive = [x for x in called if x in callees([x], functions)]
+    recursive = _recursive(called)
     inlined = {x.sym_name.data: x for x in called if x.body.blocks and x not in recursive}
     callers = list(dict.fromkeys([*entries, *recursive]))
     _require_small(callers, inlined)
@@ -45,12 +45,25 @@ def erase_idle_functions(module: ModuleOp, kept: list[FuncOp]) -> None:
         Rewriter.erase_op(function)
 
 
+def _recursive(functions: list[FuncOp]) -> list[FuncOp]:
+    calls = {x.sym_name.data: set(map(callee_name, x.walk())) for x in functions}
+
+    def reaches_itself(name: str) -> bool:
+        seen, frontier = set[str](), calls[name]
+        while frontier and name not in frontier:
+            seen |= frontier
+            frontier = {x for caller in frontier for x in calls.get(caller, ())} - seen
+        return name in frontier
+
+    return [x for x in functions if reaches_itself(x.sym_name.data)]
+
+
 def _require_small(callers: list[FuncOp], inlined: Functions) -> None:
     """Counts first, since each level of calls may double the size."""
     sizes: dict[FuncOp, int] = {}
     pending = list(callers)
     while pending:
-        inside = [inlined.get(callee_name(op) or "") for op in pending[-1].walk()]
+        inside = [inlined.get(callee_name(op)) for op in pending[-1].walk()]
         if missing := [x for x in dict.fromkeys(inside) if x and x not in sizes]:
             pending += missing
         else:

@@ -42,7 +42,7 @@ class NnToLinalgPass(ModulePass):
 
 @dataclass(frozen=True)
 class BufferizePass(ModulePass):
-    """Gives each tensor of a loop kernel a memref, and updates it in place if its old value is dead.
+    """Gives each tensor of a loop kernel a memref, which is updated in place once it is dead.
 
         %u = tensor.insert %x into %t[%i]   ->   memref.store %x, %t[%i]
 

@@ -210,6 +210,11 @@ def _use_upstream_types(function: FuncOp) -> None:
         for value in (*op.results, *arguments):
             if (type := _upstream_type(value.type)) != value.type:
                 Rewriter.replace_value_with_new_type(value, type)
+        data = op.properties.get("value") if op.name == "arith.constant" else None
+        if isinstance(data, builtin.DenseIntOrFPElementsAttr) and data.type != op.results[0].type:
+            op.properties["value"] = builtin.DenseIntOrFPElementsAttr(
+                _upstream_type(data.type), data.data
+            )
     for op in [x for x in function.walk() if x.name == "tensor.cast"]:
         if op.operand_types == op.result_types:
             Rewriter.replace_op(op, [], op.operands)

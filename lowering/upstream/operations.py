@@ -3,12 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from typing import Any, TypeVar
+from itertools import islice
+from typing import Any, TypeVar, cast
 
 from xdsl.dialects import builtin
 from xdsl.dialects.builtin import DYNAMIC_INDEX, MemRefType, TensorType
 from xdsl.dialects.func import FuncOp
 from xdsl.ir import Attribute, Operation, SSAValue
+
+from ...dialects import upstream
 
 T = TypeVar("T")
 
@@ -56,10 +59,10 @@ def integers(op: Operation, name: str) -> list[int]:
     return [x.value.data for x in (given if isinstance(given, builtin.ArrayAttr) else [given])]
 
 
-def mixed(static: Iterable[int], dynamic: Iterable[T]) -> list[int | T]:
-    """``static``, with the next of ``dynamic`` in place of each ``?``."""
-    rest = iter(dynamic)
-    return [next(rest) if size == DYNAMIC_INDEX else size for size in static]
+def mixed(static: Sequence[int], dynamic: Iterable[T]) -> list[int | T]:
+    """``static``, with the next of ``dynamic`` for each ``?``. They may stand for the operands."""
+    given: Any = list(islice(dynamic, static.count(DYNAMIC_INDEX)))
+    return cast("list[int | T]", upstream.mixed(static, given))
 
 
 def window(op: Operation, operands: Sequence[T]) -> list[list[int | T]]:
@@ -117,8 +120,9 @@ def functions_by_name(module: builtin.ModuleOp) -> dict[str, FuncOp]:
     return {op.sym_name.data: op for op in module.ops if isinstance(op, FuncOp)}
 
 
-def callee_name(op: Operation) -> str | None:
-    return setting(op, "callee").string_value() if op.name == "func.call" else None
+def callee_name(op: Operation) -> str:
+    """Empty, unless it is a call."""
+    return setting(op, "callee").string_value() if op.name == "func.call" else ""
 
 
 def reached(ops: Iterable[Operation], functions: Functions) -> Iterator[Operation]:

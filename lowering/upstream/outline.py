@@ -102,7 +102,8 @@ class Outliner:
         signature = self._body.arg_types, ()
         kernel = func.FuncOp(name, signature, Region(self._body), "private")
         kernel.attributes[LOOP_KERNEL], kernel.location = UnitAttr(), self._location
-        if any(entries := list(map(_attributes, arguments))):
+        entries = list(map(_attributes, arguments))
+        if any(entries):
             kernel.arg_attrs = builtin.ArrayAttr(map(builtin.DictionaryAttr, entries))
         outputs = [x for x in arguments if x.is_output]
         call = plan.CallOp.of(
@@ -149,7 +150,8 @@ class Outliner:
     def _loaded(self, value: SSAValue) -> SSAValue:
         scope, b = self._scope, self._b
         x = scope.contents.get(value) or scope.values.tensor(scope.known[value])
-        if is_tensor(value) and (number := splat_value(x.value)) is not None:
+        number = splat_value(x.value)
+        if number is not None and is_tensor(value) and x.dtype.kind != "u":  # As arith can say it.
             pairs = zip(sizes_of(value.type), x.shape, strict=True)
             sizes = [self._scalars.index(extent) for size, extent in pairs if size == DYNAMIC_INDEX]
             element = b.constant(np.array(number), element_of(value.type))

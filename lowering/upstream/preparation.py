@@ -1,4 +1,4 @@
-"""Brings a function to one block, whose start holds all the data that loops read from the module."""
+"""Brings a function to one block, which starts with the constants and globals of its loops."""
 
 from __future__ import annotations
 

@@ -10,7 +10,7 @@ import numpy as np
 
 
 def mlir(text):
-    """``T3x?`` is a tensor of f32, ``M3`` a memref, ``I3`` a tensor of i32, and ``%c2`` an index."""
+    """``T3x?`` is a tensor of f32, ``M3`` a memref, ``I3`` a tensor of i32, ``%c2`` an index."""
     kinds = {"T": "tensor<{}f32>", "M": "memref<{}f32>", "I": "tensor<{}i32>"}
     text = re.sub(
         r"\b([TMI])((?:(?:\d+|\?)x?)*)(?![\w?])",

@@ -126,7 +126,8 @@ class _Writer:
 
     def for_loop(self, tensors, indices, depth):
         (states, given), i, trips = self.states(tensors), self.name(), self.rng.randrange(4)
-        head = f"scf.for {i} = %k0 to %k{trips} step %k1 iter_args({given}) -> ({self.types(states)}) {{"
+        bounds = f"{i} = %k0 to %k{trips} step %k1"
+        head = f"scf.for {bounds} iter_args({given}) -> ({self.types(states)}) {{"
         results = self.opened(len(states), head)
         following = self.block(tensors + states, [*indices, i], 3, len(states), depth)
         self.lines.append(f"scf.yield {self.typed(following)} }}")

@@ -1,4 +1,4 @@
-"""Which memref holds each tensor of a block, which of them may be overwritten, and who frees them."""
+"""Which memref holds each tensor of a block, when it may be overwritten, and who frees it."""
 
 from __future__ import annotations
 

@@ -7,6 +7,7 @@ that leaves a tensor in the memref that it came in does not carry that memref at
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
 
 from xdsl.dialects import builtin
 from xdsl.dialects.builtin import DYNAMIC_INDEX, ModuleOp
@@ -158,7 +159,7 @@ class _Bufferizer:
             b.op("cf.br", buffers.forked().leave(b, values), successors=[target])
             edges.append(edge)
         region.insert_block_after(edges, end.parent)
-        changes: dict[str, Attribute] = {SEGMENTS: segment_sizes(1, 0, 0)} if own else {}
+        changes: dict[str, Any] = {SEGMENTS: segment_sizes(1, 0, 0)} if own else {}
         if end.name == "cf.switch":
             changes["case_operand_segments"] = segment_sizes(*[0] * (len(edges) - 1))
         Builder.before(end).like(end, end.operands[:own], (), edges, **changes)
@@ -302,7 +303,7 @@ def _erase_argument(argument: SSAValue) -> None:
     argument.block.erase_arg(argument, safe_erase=False)
 
 
-def _with_last_segment(op: Operation, size: int) -> dict[str, Attribute]:
+def _with_last_segment(op: Operation, size: int) -> dict[str, Any]:
     if SEGMENTS not in op.properties:
         return {}
     return {SEGMENTS: segment_sizes(*integers(op, SEGMENTS)[:-1], size)}
@@ -315,7 +316,7 @@ def _storage(memref: SSAValue) -> SSAValue:
 
 
 def _live_tensors(region: Region) -> dict[Block, list[SSAValue]]:
-    """For each block, the tensors that other blocks of the region make and that it must be given."""
+    """For each block, the tensors from other blocks of the region that it must be given."""
     live: dict[Block, dict[SSAValue, None]] = {block: {} for block in region.blocks}
     pending = [
         (block, x)

@@ -8,10 +8,11 @@ from typing import Any
 
 import numpy as np
 from xdsl.dialects import arith, builtin
+from xdsl.dialects.utils import FastMathFlag
 from xdsl.ir import Block, Operation, SSAValue
 from xdsl.rewriter import Rewriter
 
-from ....dialects import plan
+from ....dialects import plan, upstream
 from ....dialects.upstream.linalg import Structured, structured
 from ....errors import UnsupportedError
 from ..builder import Builder, Size
@@ -36,9 +37,7 @@ from .buffers import Buffers
 _MOST_LISTED = 4096
 """Elements of a constant that is written by a store for each. Most are arguments instead."""
 
-_REORDERED = arith.FastMathFlagsAttr(
-    [arith.FastMathFlag.REASSOC, arith.FastMathFlag.ALLOW_CONTRACT]
-)
+_REORDERED = arith.FastMathFlagsAttr([FastMathFlag.REASSOC, FastMathFlag.ALLOW_CONTRACT])
 
 
 @dataclass(frozen=True)
@@ -228,7 +227,7 @@ def _elementwise(s: Site) -> None:
     with b.nest(sizes) as (inner, at):
         elements = [inner.load(x, at) if is_memref(x) else x for x in s.operands]
         name, types = op.name.replace("tensor.", "arith."), map(element_of, op.result_types)
-        values = inner.op(name, elements, list(types), **op.properties).results
+        values = inner.add(upstream.create(name, elements, list(types), op.properties)).results
         for value, output in zip(values, outputs, strict=True):
             inner.store(value, output, at)
 

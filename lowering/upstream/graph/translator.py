@@ -33,6 +33,8 @@ from .control import CONTROL_FLOW, Control
 from .structured import ComputeExpression, Structured, affine_value
 from .values import Value, Values, array_of, element_type
 
+_GIVING_BOOL = ("andi", "isinf", "isnan", "maxui", "minui", "ori", "select", "xori")
+
 
 class _PlacedError(Exception):
     """Carries an error that names its operation past the operations around that."""
@@ -179,29 +181,22 @@ class Translator:
             for guard in guards:
                 graph.assume(guard)
             return
-        is_bound = (
-            isinstance(test, Operation) and test.name == "arith.cmpi" and _predicate(test) == "ult"
-        )
-        if (
-            is_bound
-            and isinstance(test, Operation)
-            and (self.loops is not None or not self.values.has_fallback)
-        ):
-            lhs = test.operands[0]
+        may_delay = self.loops is not None or not self.values.has_fallback
+        if may_delay and isinstance(test, arith.CmpiOp) and _predicate(test) == "ult":
             index, limit = (self.known[x] for x in test.operands)
-            later = (use.operation for use in lhs.uses if use.operation.parent is op.parent)
+            later = (use.operation for use in test.lhs.uses if use.operation.parent is op.parent)
             is_used = any(map(op.is_before_in_block, later))
             assert isinstance(index, Term) and isinstance(limit, Term)
             if is_used and (extent := scalars.index_of(limit)) is not None:
                 graph.assume(extent)
                 # A load would count a negative index from the end.
                 index = index.apply("lt", 0).select(index - limit, index)
-                self.known[lhs] = terms.load(self.values.of(graph.iota(extent)), [index])
+                self.known[test.lhs] = terms.load(self.values.of(graph.iota(extent)), [index])
                 return
         raise UnsupportedError("a graph can assert only on sizes, or on an index that is then used")
 
     def _extract(self, x: TensorRef, at: Sequence[Term]) -> Term:
-        """Upstream leaves an index outside undefined. In an expression, one from loops is clamped."""
+        """In an expression, an index from loops is clamped: upstream leaves it undefined."""
         if self.loops is None and self.values.has_fallback:
             pairs = zip(tensors.indices(at), x.shape, strict=True)
             margins = terms.undecided(m for i, extent in pairs for m in (i, extent - 1 - i))
@@ -264,13 +259,6 @@ def _scalar_function(op: Operation) -> Callable[..., Term]:
         return lambda a, b: scalars.compare_floats(_predicate(op), a, b)
     if name in scalars.SIGNED_CASTS + scalars.UNSIGNED_CASTS:
         return lambda x: scalars.convert(name, x, element_type(op.results[0].type))
-    if element_type(op.results[0].type) == BOOL and name not in (
-        "andi",
-        "ori",
-        "select",
-        "xori",
-        "isinf",
-        "isnan",
-    ):
+    if element_type(op.results[0].type) == BOOL and name not in _GIVING_BOOL:
         raise UnsupportedError("a graph has no arithmetic on i1")
     return scalars.function_named(name)

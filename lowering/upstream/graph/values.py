@@ -1,4 +1,4 @@
-"""What an upstream value is while it is converted: a tensor of the new graph, or a scalar's term."""
+"""What an upstream value becomes: a tensor of the new graph, or a scalar's term."""
 
 from __future__ import annotations
 
@@ -28,7 +28,7 @@ Value: TypeAlias = TensorRef | Term
 class Values:
     def __init__(self, graph: nn.Graph, has_fallback: bool) -> None:
         self.graph, self.has_fallback = graph, has_fallback
-        """Whether a loop kernel may take what the graph would check less strictly, or run slower."""
+        """Whether a loop kernel may take what a graph would check less strictly, or run slower."""
         self._tensors: dict[TensorRef, nn.Tensor] = {}
 
     def of(self, x: nn.Tensor) -> TensorRef:
