@@ -19,7 +19,7 @@ from ...core.dtypes import bytes_of
 from ...core.index import estimate, free_names
 from ...core.log import logger
 from ...core.shapes import concrete
-from ...dialects import nn
+from ...dialects import nn, plan
 from ...dialects.entry import function_signature, main_function
 from ...errors import LaminaError
 from ..compiler import Compiler
@@ -39,6 +39,9 @@ def select_variant(
     context, others = MeasureContext(machine), _weight_bytes(model)
     (_, first), *challengers = variants.items()
     record = Record(machine.name, subject, None, 0, 0, Budget(len(challengers)))
+    if any(map(plan.is_loop_kernel, first.ops)):
+        logger.info("%s is not tuned: on made-up data, its loops may print or never end", subject)
+        return record
     try:
         best = incumbent = _Variant(first, compiler, context, others)
         record = replace(record, before=(seconds := best.seconds()), after=seconds)

@@ -20,7 +20,7 @@ func.func @main(%x: tensor<4xi32>) -> tensor<4xi32> {
 
 // What is written is tied, an allocation is a further result, and sizes are rebuilt inside.
 // CHECK-LABEL: func.func private @loops(%table: memref<2xf32>, %a: memref<?xf32> {nn.shape = #nn.indices<[a_dim0]>}, %t: memref<?xf32> {nn.shape = #nn.indices<[a_dim0]>})
-// CHECK: %[[N:.*]] = memref.dim %a
+// CHECK: %[[N:.*]] = memref.dim %t
 // CHECK: affine.for %i = 0 to %[[N]]
 // CHECK-NOT: memref.dealloc
 // CHECK-NOT: memref.global
