@@ -112,3 +112,25 @@ func.func @main(%x: tensor<4xf32>) {
   plan.setup @zero(%a) into (%b)
   func.return
 }
+
+// -----
+
+// CHECK: plan.call: @loops takes (f32[n]), got (f32[4])
+func.func private @loops(%a: memref<?xf32> {nn.shape = #nn.indices<[n]>}) attributes {plan.kernel} {
+  return
+}
+func.func @main(%x: tensor<4xf32>) -> tensor<4xf32> {
+  %y = plan.call %x callee @loops tied 1 : tensor<4xf32>
+  return %y : tensor<4xf32>
+}
+
+// -----
+
+// CHECK: plan.call: it can tie up to 0, got 1
+func.func private @loops(%a: memref<4xf32>) attributes {plan.kernel} {
+  return
+}
+func.func @main(%x: tensor<4xf32>) {
+  plan.call %x callee @loops tied 1
+  return
+}
