@@ -200,8 +200,6 @@ class _Partition:
         if not all(x in scope.known or x in self.pending for x in used):
             return f"{place_of(op)}: it works on memrefs or vectors"
         is_scalar_work = all(map(is_scalar, op.results)) and (op.results or op.name == "cf.assert")
-        if op.name == "cf.assert" and self.values.has_fallback and not self.has_tensors:
-            return f"{place_of(op)}: it is checked among the loops"
         if waiting and (is_scalar_work or self.position <= self.open_until):
             return f"{place_of(op)}: it needs the result of a loop kernel"
         if waiting:

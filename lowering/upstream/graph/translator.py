@@ -48,6 +48,8 @@ class Translator:
     """The variables of the structured operation whose body this is."""
     is_conditional: bool = False
     """Whether it is inside a loop or a conditional, and so may not run."""
+    holding: Sequence[Index] = ()
+    """What the conditions around it make zero or more."""
 
     def outermost(self, op: Operation) -> None:
         """Raises ``UnsupportedError`` for what a graph cannot express."""
@@ -164,8 +166,13 @@ class Translator:
         return [values.of(graph(x)) for x in new.results]
 
     def _branch(self, op: Operation, condition: Term) -> list[Term]:
-        then, otherwise = (self.block(region.block, ()) for region in op.regions)
-        if (conditions := scalars.conditions_of(condition)) is None:
+        conditions = scalars.conditions_of(condition)
+        opposite = [-conditions[0] - 1] if conditions and len(conditions) == 1 else []
+        then, otherwise = (
+            replace(self, holding=(*self.holding, *facts)).block(region.block, ())
+            for region, facts in zip(op.regions, (conditions or (), opposite), strict=True)
+        )
+        if conditions is None:
             if self.values.has_fallback and any(x.parts for x in terms.loads(*then, *otherwise)):
                 raise UnsupportedError("a graph would check an index on the side that is not taken")
             return list(map(condition.select, then, otherwise))
@@ -173,11 +180,14 @@ class Translator:
         return [terms.branch(conditions, lambda a=a: a, lambda b=b: b) for a, b in pairs]
 
     def _assert(self, op: Operation, condition: Term) -> None:
-        """One on sizes becomes a guard. One on an index is checked wherever that is used next."""
+        """One on an index is checked wherever that is used next.
+
+        One on sizes becomes a guard, unless a loop kernel can check it and give its message.
+        """
         graph, test = self.values.graph, op.operands[0].owner
         is_outermost = self.loops is None and not self.is_conditional
         guards = scalars.conditions_of(condition) if is_outermost else None
-        if guards is not None and terms.undecided(guards) is not None:
+        if guards is not None and not (self.values.has_fallback and terms.undecided(guards) != ()):
             for guard in guards:
                 graph.assume(guard)
             return
@@ -189,30 +199,32 @@ class Translator:
             assert isinstance(index, Term) and isinstance(limit, Term)
             if is_used and (extent := scalars.index_of(limit)) is not None:
                 graph.assume(extent)
-                # A load would count a negative index from the end.
-                index = index.apply("lt", 0).select(index - limit, index)
+                index = _not_from_the_end(index, limit)
                 self.known[test.lhs] = terms.load(self.values.of(graph.iota(extent)), [index])
                 return
         raise UnsupportedError("a graph can assert only on sizes, or on an index that is then used")
 
     def _extract(self, x: TensorRef, at: Sequence[Term]) -> Term:
-        """In an expression, an index from loops is clamped: upstream leaves it undefined."""
-        if self.loops is None and self.values.has_fallback:
-            pairs = zip(tensors.indices(at), x.shape, strict=True)
-            margins = terms.undecided(m for i, extent in pairs for m in (i, extent - 1 - i))
-            if margins is None:
-                raise UnsupportedError("an index is out of range")
+        return self.values.element(x, list(map(self._subscript, at, x.shape)))
+
+    def _subscript(self, term: Term, extent: Index) -> Index | Term:
+        """Without a loop kernel to check it, an index from loops alone is clamped."""
+        index, values = scalars.index_of(term), self.values
+        if index is None:
+            if self.loops is None and values.has_fallback:
+                raise UnsupportedError("its index depends on data")
+            return _not_from_the_end(term, terms.position(extent))
+        if (margins := terms.undecided([index, extent - 1 - index])) == ():
+            return index
+        if margins and self.loops is None and not self.is_conditional:
             for margin in margins:
-                self.values.graph.assume(margin)
-
-        def subscript(term: Term, extent: Index) -> Index | Term:
-            index = scalars.index_of(term)
-            if index is None:
-                return term
-            is_inside = is_nonnegative(index) and is_nonnegative(extent - 1 - index)
-            return index if is_inside else maximum(minimum(index, extent - 1), 0)
-
-        return self.values.element(x, list(map(subscript, at, x.shape)))
+                values.graph.assume(margin)
+            return index
+        facts = (*self.holding, *values.graph.guards)
+        is_inside = margins and all(any(is_nonnegative(x - y) for y in facts) for x in margins)
+        if values.has_fallback and not is_inside:
+            raise UnsupportedError("its index must be checked as it runs")
+        return maximum(minimum(index, extent - 1), 0)
 
     def _elementwise(self, op: Operation, operands: Sequence[Value]) -> Sequence[Value]:
         """On scalars, or on whole tensors."""
@@ -231,6 +243,11 @@ class Translator:
 
     def _body(self, block: Block) -> ComputeExpression:
         return lambda loops, xs: replace(self, loops=loops).block(block, xs[: len(block.args)])
+
+
+def _not_from_the_end(index: Term, extent: Term) -> Term:
+    """A load would count a negative index from the end, so that one is moved out of range."""
+    return index.apply("lt", 0).select(index - extent, index)
 
 
 def _checked(value: Value, result: SSAValue) -> Value:

@@ -112,6 +112,24 @@ def test_a_kernel_without_results_still_runs(body, message):
         model(np.zeros(2, "f"), 2)
 
 
+@pytest.mark.parametrize(
+    ("index", "message"),
+    [
+        ("arith.addi %i, %c1 : index", "4:.* index 4 is out of range"),
+        ("arith.addi %i, %by : index", "is out of range for an axis of 4"),
+    ],
+)
+def test_an_index_in_an_expression_is_checked(index, message):
+    text = mlir(f"""func.func @main(%a: T4, %by: index) -> T4 {{
+      %g = tensor.generate {{ ^bb0(%i: index):
+        %j = {index}
+        %v = tensor.extract %a[%j] : T4
+        tensor.yield %v : f32 }} : T4
+      return %g : T4 }}""")
+    with pytest.raises(lamina.InputError, match=message):
+        lamina.compile(text)(np.zeros(4, "f"), -1)
+
+
 def test_extents_that_disagree_are_an_error():
     model = lamina.compile(CASES["linalg_on_open_memrefs"].text)
     with pytest.raises(
