@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 from xdsl.ir import Block, Operation, SSAValue
@@ -25,13 +25,19 @@ class Control:
     values: Values
     block: Callable[[Block, Sequence[Value]], list[Any]]
     """Translates a block, and gives what it yields."""
+    _traced: list[Block] = field(default_factory=list[Block])
 
     def results(self, op: Operation, operands: Sequence[Any]) -> list[Value]:
         graph = self.values.graph
         if not op.results or (self.values.has_fallback and not tensors_among(op.results)):
             raise UnsupportedError("it gives no tensor")
         guards, rule = len(graph.guards), _RULES[op.name]
-        results, always_runs = rule(self, op, operands)
+        try:
+            results, always_runs = rule(self, op, operands)
+        except Exception:
+            for block in self._traced:  # Or the graph's values would still count them as users.
+                block.drop_all_references()
+            raise
         if self.values.has_fallback and len(graph.guards) > guards and not always_runs:
             raise UnsupportedError("its extents must be checked only if its body runs")
         return self._unpacked(results, op.results)
@@ -43,12 +49,16 @@ class Control:
     def _packed(self, values: Sequence[Value]) -> list[nn.Tensor]:
         return list(map(self.values.tensor, values))
 
+    def _trace(self, body: tracing.Body, arguments: Sequence[nn.Tensor] = ()) -> Block:
+        self._traced.append(block := tracing.trace_step(self.values.graph, body, arguments))
+        return block
+
     def _loop(
         self, op: Operation, step: tracing.Body, initial: Sequence[Value], count: Any
     ) -> list[nn.Tensor]:
         """Without a ``count``, the first state says whether to go on."""
         graph, states = self.values.graph, self._packed(initial)
-        body = tracing.trace_step(graph, step, states)
+        body = self._trace(step, states)
         _require_same_types(body, body.args, "a tensor's shape changes from step to step")
         graph.location = op.location
         return tracing.loop(graph, body, count, states, conditional=count is None)
@@ -85,7 +95,7 @@ class Control:
     def branch(self, op: Operation, operands: Sequence[Any]) -> tuple[list[nn.Tensor], bool]:
         graph, condition = self.values.graph, self.values.tensor(operands[0])
         then, otherwise = (
-            tracing.trace(graph, lambda r=region: self._packed(self.block(r.block, ())))
+            self._trace(lambda r=region: self._packed(self.block(r.block, ())))
             for region in op.regions
         )
         _require_same_types(then, yielded(otherwise), "its branches give different shapes")

@@ -151,6 +151,7 @@ class Translator:
         }
         is_control = isinstance(op, nn.ControlOp)
         new = op.clone_without_regions(given) if is_control else op.clone(given)
+        graph.insert(new)
         for old, region in zip(op.regions, new.regions, strict=True) if is_control else ():
 
             def body(*xs: nn.Tensor, block: Block = old.block) -> list[nn.Tensor]:
@@ -162,7 +163,6 @@ class Translator:
             for x in (*inner.results, *(x for r in inner.regions for x in r.block.args)):
                 if is_tensor(x) and (type := tensor_type(*decode_type(x.type))) != x.type:
                     Rewriter.replace_value_with_new_type(x, type)
-        graph.insert(new)
         return [values.of(graph(x)) for x in new.results]
 
     def _branch(self, op: Operation, condition: Term) -> list[Term]:

@@ -51,7 +51,7 @@ def test_a_saved_model_writes_in_place(scale, tmp_path):
         (lambda x: (x, memoryview(x)), "cannot share memory with input 'b'"),
         (lambda x: (x.astype("d"), x), "must be float32, got float64"),
         (lambda x: (x.tolist(), x), "must be an array"),
-        (lambda x: (x, np.ones(3, "f")), "4:10: affine.load: index 3 is out of range"),
+        (lambda x: (x, np.ones(3, "f")), "4:5: affine.load: index 3 is out of range"),
     ],
 )
 def test_unsuitable_arrays_are_refused(scale, arguments, message):
@@ -149,7 +149,7 @@ def test_the_tool_shows_saves_and_checks_what_is_written(tmp_path, capsys):
 @pytest.mark.parametrize("options", [{"default_device": "cuda"}, {"autodiff": True}])
 def test_only_inference_on_the_cpu_has_loop_kernels(options):
     module = lamina.import_model(CASES["running_sum_by_inserts"].text)
-    with pytest.raises(lamina.UnsupportedError, match=r"8:12: tensor.insert: .* a loop kernel"):
+    with pytest.raises(lamina.UnsupportedError, match=r"8:7: tensor.insert: .* a loop kernel"):
         lamina.run_pipeline(module, "lamina-simplify", **options)
 
 

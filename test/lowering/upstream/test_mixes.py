@@ -8,6 +8,7 @@ from mixed_programs import CASES
 from random_tensor_programs import random_program
 
 QUICK = ("argmax_between_graphs", "branches_on_tensors", "memref_through_the_graph")
+QUICK_SEEDS = (0, 1, 38)
 
 
 def copied(arguments):
@@ -47,7 +48,7 @@ class TestMix:
 
 
 @pytest.mark.parametrize(
-    "seed", [n if n < 3 else pytest.param(n, marks=pytest.mark.slow) for n in range(60)]
+    "seed", [n if n in QUICK_SEEDS else pytest.param(n, marks=pytest.mark.slow) for n in range(60)]
 )
 def test_tensors_keep_their_values_in_place(seed):
     text, feeds = random_program(seed)
