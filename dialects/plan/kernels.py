@@ -89,7 +89,9 @@ class _EffectsOfCallee(MemoryEffect):
     @classmethod
     def get_effects(cls, op: Operation) -> Set[EffectInstance] | None:
         assert isinstance(op, CallOp)
-        return None if is_loop_kernel(find_symbol(op, op.callee)) else frozenset()
+        # A pass may have taken the region of an nn.loop, which is pure, out of its module.
+        is_outermost = isinstance(op.parent_op(), FuncOp)
+        return None if is_outermost and is_loop_kernel(find_symbol(op, op.callee)) else frozenset()
 
 
 @irdl_op_definition

@@ -67,6 +67,14 @@ def test_params_bind_open_sizes():
 
 
 @pytest.mark.slow
+def test_arguments_may_name_their_dimensions():
+    model = lamina.compile(SCALE.replace("xf32>, ", "xf32> {nn.shape = #nn.indices<[n]>}, "))
+    assert [x.shape for x in model.inputs] == [("n",), ("n",), ()]
+    model(a := np.zeros(2, "f"), np.ones(2, "f"), 3)
+    assert a.tolist() == [3, 3]
+
+
+@pytest.mark.slow
 def test_params_bind_the_names_in_types():
     text, (x, m), _ = CASES["named_dimensions_inside_loops"]
     lamina.compile(text, params={"batch": 3})(x, m := m.copy())
