@@ -50,8 +50,18 @@ _ACCESSES = {
     "affine.vector_store": "vector.store",
 }
 _IDENTITIES = {
-    "addf": 0.0, "mulf": 1.0, "maximumf": -inf, "minimumf": inf, "maxnumf": nan, "minnumf": nan,
-    "addi": 0, "muli": 1, "ori": 0, "andi": -1, "maxu": 0, "minu": -1,
+    "addf": 0.0,
+    "mulf": 1.0,
+    "maximumf": -inf,
+    "minimumf": inf,
+    "maxnumf": nan,
+    "minnumf": nan,
+    "addi": 0,
+    "muli": 1,
+    "ori": 0,
+    "andi": -1,
+    "maxu": 0,
+    "minu": -1,
 }
 
 

@@ -11,7 +11,9 @@ from ..dialects.te import terms
 from ..dialects.te.stage_graph import Stage, StageGraph
 from ..dialects.te.terms import Term
 
-FLOPS: Mapping[str, int] = {"cast": 0} | {x.multiply: 2 * x.depth - 1 for x in PACKINGS}
+FLOPS: Mapping[str, int] = {"cast": 0, "bitcast": 0} | {
+    x.multiply: 2 * x.depth - 1 for x in PACKINGS
+}
 """Counts every other function once."""
 
 INSTRUCTIONS: Mapping[str, int] = {name: function.cost for name, function in FUNCTIONS.items()}

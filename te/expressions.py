@@ -2,17 +2,20 @@
 
 from __future__ import annotations
 
+import operator
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Collection, Sequence
 from functools import reduce
 from typing import Any
 
 import numpy as np
+from xdsl.utils.exceptions import VerifyException
 
 from ..core import index as indices
-from ..core.dtypes import BOOL, DTYPE_NAMES, F32, I64, DType, is_float, working_type
+from ..core.dtypes import BOOL, F32, I64, DType, is_float, working_type
 from ..core.index import Index, is_nonnegative
 from ..dialects.common.scalar import FUNCTIONS
+from ..dialects.nn.vocabulary.arguments import dtype_from
 from ..dialects.te import terms
 from ..dialects.te.terms import Term
 from ..errors import InvalidModelError
@@ -21,13 +24,9 @@ from .conditions import choice, holds
 
 def as_dtype(given: Any) -> DType:
     try:
-        dtype = np.dtype(given)
-    except TypeError:
-        dtype = None
-    if given is None or dtype is None or dtype not in DTYPE_NAMES:
-        known = ", ".join(map(str, DTYPE_NAMES))
-        raise InvalidModelError(f"a type must be one of {known}, got {given!r}")
-    return dtype
+        return dtype_from(given)
+    except VerifyException as error:
+        raise InvalidModelError(str(error)) from None
 
 
 def _operator(function: Callable[[Any, Any], Expr], *, swapped: bool = False) -> Any:
@@ -70,22 +69,22 @@ def number(value: Any, dtype: DType) -> Term:
         raise InvalidModelError(f"{value!r} is not a value of {dtype}") from None
 
 
-def common_type(*operands: Any) -> DType:
+def common_type(strong: Collection[DType], weak: Sequence[Any]) -> DType:
     """As in PyTorch: any float beats any integer, and numbers and indices take the others' type."""
-    weak = [x for x in operands if isinstance(x, int | float | IndexExpr)]
-    strong = {x.dtype for x in operands if not any(x is y for y in weak)}
     if floats := {dtype for dtype in strong if is_float(dtype)}:
         return reduce(np.promote_types, map(working_type, floats) if len(floats) > 1 else floats)
     if any(isinstance(x, float) for x in weak):
         return F32
-    if strong <= {BOOL}:
+    if all(dtype == BOOL for dtype in strong):
         return BOOL if all(isinstance(x, bool) for x in weak) else I64
     return reduce(np.promote_types, strong)
 
 
 def promoted(*operands: Any) -> list[Term]:
     given = [x if isinstance(x, int | float) else as_expr(x) for x in operands]
-    dtype = common_type(*given)
+    weak = [x for x in given if isinstance(x, int | float | IndexExpr)]
+    strong = {x.dtype for x in given if not isinstance(x, int | float | IndexExpr)}
+    dtype = common_type(strong, weak)
     return [terms.cast(x.term, dtype) if isinstance(x, Expr) else number(x, dtype) for x in given]
 
 
@@ -131,6 +130,17 @@ def _logical(function: str) -> Callable[..., Expr]:
         return Expr(choice(x, decided, y) if function == "or" else choice(x, y, decided))
 
     return combined
+
+
+def _shift(function: str, rule: Callable[[Index, int], Index]) -> Callable[..., Expr]:
+    """An index stays one, if it is shifted by a number that is far from its width."""
+
+    def shifted(a: Any, b: Any) -> Expr:
+        if (pair := _index_pair(a, b)) and isinstance(count := pair[1], int) and 0 <= count < 32:
+            return IndexExpr(rule(pair[0], 1 << count))
+        return apply(function, a, b)
+
+    return shifted
 
 
 def _true_divide(a: Any, b: Any) -> Expr:
@@ -189,6 +199,13 @@ class Expr:
     def astype(self, dtype: Any) -> Expr:
         return Expr(terms.cast(self.term, as_dtype(dtype)))
 
+    def view(self, dtype: Any) -> Expr:
+        """The same bits, as another type of that width."""
+        dtype = as_dtype(dtype)
+        if dtype.itemsize != self.dtype.itemsize or BOOL in (dtype, self.dtype):
+            raise InvalidModelError(f"cannot view {self!r}, which is {self.dtype}, as {dtype}")
+        return Expr(terms.bitcast(self.term, dtype))
+
     __add__, __radd__ = _both_ways(on_indices("add", lambda a, b: a + b))
     __sub__, __rsub__ = _both_ways(on_indices("sub", lambda a, b: a - b))
     __mul__, __rmul__ = _both_ways(_multiply)
@@ -199,6 +216,8 @@ class Expr:
     __and__, __rand__ = _both_ways(_logical("and"))
     __or__, __ror__ = _both_ways(_logical("or"))
     __xor__, __rxor__ = _both_ways(lambda a, b: apply("xor", a, b))
+    __lshift__, __rlshift__ = _both_ways(_shift("shl", operator.mul))
+    __rshift__, __rrshift__ = _both_ways(_shift("shr", indices.floordiv))
     __lt__, __gt__ = _both_ways(_less)
     __le__, __ge__ = _both_ways(_less_equal)
     __eq__, __ne__ = _operator(_equal), _operator(lambda a, b: ~_equal(a, b))

@@ -164,6 +164,13 @@ def on_graph(function: Callable[..., Any]) -> Callable[..., Any]:
     return rule
 
 
+def emit_constant(graph: nn.Graph, tensor: Tensor) -> nn.Tensor:
+    """A tensor that reads no placeholder, as a value of the graph."""
+    values: Values = {}
+    _emit_from(graph, [tensor], values, _emit_in_place)
+    return values[tensor.node]
+
+
 def _emit_in_place(graph: nn.Graph, ops: Sequence[Operation], values: Values) -> None:
     """With the location of the node that they define."""
     emit_stages(graph, [checked_stage(graph, op) for op in ops], values)

@@ -11,8 +11,9 @@ from typing import Any
 import numpy as np
 
 from ..core.dtypes import I64, DType, is_integer
-from ..core.index import Index
+from ..core.index import Index, product
 from ..core.shapes import Shape, format_shape
+from ..dialects.nn.array_methods import ArrayMethods
 from ..dialects.te import terms
 from ..dialects.te.stage_graph import Stage, StageGraph, axis_variables
 from ..dialects.te.terms import Substitution, Term
@@ -33,22 +34,8 @@ class Node(terms.TensorRef):
     owner: Tensor
 
 
-def _whole(name: str, *, swapped: bool = False) -> Callable[..., Any]:
-    """An operator on whole tensors. Beside an element, a tensor of no axes is its one element."""
-
-    def method(self: Tensor, *others: Any) -> Any:
-        if not self.shape and any(isinstance(x, Expr) for x in others):
-            return NotImplemented
-        function = getattr(import_module(".ops", __package__), name)  # It is built on this module.
-        return function(*others, self) if swapped else function(self, *others)
-
-    return method
-
-
-class Tensor:
-    """``tensor[i, j]`` is an element, and arithmetic on whole tensors is that of ``te.ops``."""
-
-    __array_ufunc__ = None
+class Tensor(ArrayMethods):
+    """``tensor[i, j]`` is an element, and NumPy's operators and methods are those of ``te.ops``."""
 
     def __init__(self, op: Operation, shape: Shape, dtype: DType, name: str) -> None:
         self.op, self.dtype, self.name = op, dtype, name
@@ -59,7 +46,21 @@ class Tensor:
     def ndim(self) -> int:
         return len(self.shape)
 
+    @property
+    def size(self) -> int | IndexExpr:
+        return public_shape((product(self.node.shape),))[0]
+
+    def _call(self, name: str, /, *args: Any, **kwargs: Any) -> Any:
+        whole = import_module(".whole", __package__)  # It is built on this module.
+        return whole.call(name, *args, **kwargs)
+
+    def _takes(self, other: object) -> bool:
+        """Beside an element, a tensor of no axes is its one element."""
+        return bool(self.shape) or not isinstance(other, Expr)
+
     def __getitem__(self, indices: Any) -> Any:
+        if any(map(_picks_several, indices if type(indices) is tuple else (indices,))):
+            return self._call("getitem", self, indices)
         return _Subscripts(self, ())[indices]
 
     def __call__(self, *indices: Any) -> Any:
@@ -71,18 +72,14 @@ class Tensor:
     def _as_element(self) -> Expr:
         return _Subscripts(self, ())._as_element()
 
-    __add__, __radd__ = _whole("add"), _whole("add", swapped=True)
-    __sub__, __rsub__ = _whole("subtract"), _whole("subtract", swapped=True)
-    __mul__, __rmul__ = _whole("multiply"), _whole("multiply", swapped=True)
-    __truediv__, __rtruediv__ = _whole("divide"), _whole("divide", swapped=True)
-    __lt__, __le__ = _whole("less"), _whole("less_equal")
-    __gt__, __ge__ = _whole("greater"), _whole("greater_equal")
-    __pow__, __rpow__ = _whole("power"), _whole("power", swapped=True)
-    __neg__, __abs__ = _whole("negative"), _whole("abs")
-    __matmul__, astype = _whole("matmul"), _whole("astype")
-
     def __repr__(self) -> str:
         return f"Tensor({self.name!r}, shape={format_shape(self.node.shape)}, dtype={self.dtype})"
+
+
+def _picks_several(index: Any) -> bool:
+    if isinstance(index, Tensor | np.ndarray):
+        return index.ndim > 0
+    return index is None or index is ... or isinstance(index, slice | list)
 
 
 @dataclass(frozen=True, eq=False)

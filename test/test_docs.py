@@ -147,7 +147,7 @@ def test_the_builders_reference_lists_every_public_name():
     graph = nn.Graph(print)
     for section, instance in zip(sections, [graph(None), graph], strict=True):
         cells = " ".join(re.findall(r"(?m)^\| (`.*?`) \|", section))
-        listed = set(re.findall(r"`([a-z_]+)[(`]", cells)) - {"abs"}
+        listed = set(re.findall(r"`([a-z_T]+)[(`]", cells)) - {"abs"}
         assert listed == {name for name in dir(instance) if not name.startswith("_")}
 
 

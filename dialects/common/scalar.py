@@ -105,6 +105,7 @@ def _transcendental(
 _unary = partial(ScalarFunction, accepts=_is_number)
 _binary = partial(ScalarFunction, arity=2, accepts=_is_number)
 _bitwise = partial(ScalarFunction, arity=2, accepts=_is_bits)
+_shift = partial(ScalarFunction, arity=2, accepts=is_integer, cost=2)
 _predicate = partial(_binary, is_predicate=True)
 
 FUNCTIONS: dict[str, ScalarFunction] = {
@@ -230,6 +231,15 @@ FUNCTIONS: dict[str, ScalarFunction] = {
     "and": _bitwise("Bitwise and.", np.bitwise_and),
     "or": _bitwise("Bitwise or.", np.bitwise_or),
     "xor": _bitwise("Bitwise exclusive or.", np.bitwise_xor),
+    "shl": _shift(
+        "a shifted left by b bits. A negative b, or one of the width or more, gives 0.",
+        np.left_shift,
+    ),
+    "shr": _shift(
+        "a shifted right by b bits, filled with its sign. A negative b, or one of the width or "
+        "more, leaves only that fill.",
+        np.right_shift,
+    ),
     "eq": _predicate("a == b.", np.equal, accepts=lambda dtype: True),
     "lt": _predicate("a < b.", np.less),
     "le": _predicate("a <= b.", np.less_equal),

@@ -110,6 +110,8 @@ class _Grid:
                 return np.where(holds, needed.value(rare), self.value(usual))
             case terms.Apply(function="cast"):
                 return scalar.cast(self.value(term.operands[0]), term.dtype)
+            case terms.Apply(function="bitcast"):
+                return self.value(term.operands[0]).view(term.dtype)
             case terms.Apply():
                 return _FUNCTIONS[term.function](*map(self.value, term.operands))
             case terms.Choose():

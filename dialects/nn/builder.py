@@ -5,8 +5,10 @@ A rule that is broken raises ``VerifyException``, whose message gives the values
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
+from functools import cached_property
+from importlib import import_module
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -23,13 +25,17 @@ from ..common.scalar import FUNCTIONS
 from ..common.syntax import require
 from ..common.types import dtype_of, shape_of, tensor_type
 from . import constants, elementwise, movement, reductions
+from .array_methods import ArrayMethods
 from .base import ValueOp, provably_differ, require_axes
+from .promotion import Promotion
 
 Operand: TypeAlias = "Tensor | Index | float"
 
 
 class Graph:
     """Makes operations, and hands each to ``insert`` with the current ``location``."""
+
+    promotion = Promotion()
 
     def __init__(
         self, insert: Callable[[Operation], object], location: LocationAttr | None = None
@@ -160,16 +166,38 @@ def small_constant(x: Tensor) -> np.ndarray | None:
     return x.graph.known(x) if isinstance(size, int) and size <= INLINE_ELEMENTS else None
 
 
-def _operator(function: str, *, swapped: bool = False) -> Callable[[Tensor, Operand], Tensor]:
+def _operator(function: str, name: str, *, swapped: bool = False) -> Callable[..., Tensor]:
+    """Operands of one type go straight to the scalar ``function``, and others are promoted."""
+
     def method(self: Tensor, other: Operand) -> Tensor:
-        return self.graph.apply(function, *((other, self) if swapped else (self, other)))
+        operands = (other, self) if swapped else (self, other)
+        if _has_type(other, dtype := self.dtype) and FUNCTIONS[function].accepts(dtype):
+            return self.graph.apply(function, *operands)
+        return self._call(name, *operands) if self._takes(other) else NotImplemented
 
     return method
 
 
-@dataclass(frozen=True)
-class Tensor:
-    """A value in a graph under construction. Axes count from zero, and are never negative."""
+def _both_ways(function: str, name: str) -> tuple[Callable[..., Tensor], Callable[..., Tensor]]:
+    return _operator(function, name), _operator(function, name, swapped=True)
+
+
+def _has_type(x: object, dtype: DType) -> bool:
+    if isinstance(x, Tensor):
+        return x.dtype == dtype
+    if isinstance(x, np.ndarray):
+        return not x.ndim and x.dtype == dtype
+    if isinstance(x, float | np.floating):
+        return is_float(dtype) or float(x).is_integer()
+    return isinstance(x, int | Expr | np.generic)
+
+
+@dataclass(frozen=True, eq=False)
+class Tensor(ArrayMethods):
+    """A value in a graph under construction, with the operators and methods of a NumPy array.
+
+    Only the methods that NumPy has take negative axes.
+    """
 
     graph: Graph
     value: SSAValue
@@ -186,13 +214,41 @@ class Tensor:
     def rank(self) -> int:
         return len(self.shape)
 
-    __add__, __radd__ = _operator("add"), _operator("add", swapped=True)
-    __sub__, __rsub__ = _operator("sub"), _operator("sub", swapped=True)
-    __mul__, __rmul__ = _operator("mul"), _operator("mul", swapped=True)
-    __truediv__, __rtruediv__ = _operator("div"), _operator("div", swapped=True)
-    __lt__, __gt__ = _operator("lt"), _operator("lt", swapped=True)
-    __le__, __ge__ = _operator("le"), _operator("le", swapped=True)
-    __and__, __or__, __xor__ = _operator("and"), _operator("or"), _operator("xor")
+    ndim = rank
+
+    @property
+    def size(self) -> Index:
+        return product(self.shape)
+
+    def _call(self, name: str, /, *args: Any, **kwargs: Any) -> Tensor:
+        vocabulary = import_module(".vocabulary", __package__)  # It is built on this module.
+        return vocabulary.call(self.graph, name, *args, **kwargs)
+
+    def _takes(self, other: object) -> bool:
+        return isinstance(other, Tensor | Expr | int | float | np.generic | np.ndarray)
+
+    __add__, __radd__ = _both_ways("add", "add")
+    __sub__, __rsub__ = _both_ways("sub", "subtract")
+    __mul__, __rmul__ = _both_ways("mul", "multiply")
+    __truediv__, __rtruediv__ = _both_ways("div", "divide")
+    __lt__, __gt__ = _both_ways("lt", "less")
+    __le__, __ge__ = _both_ways("le", "less_equal")
+    __and__, __rand__ = _both_ways("and", "bitwise_and")
+    __or__, __ror__ = _both_ways("or", "bitwise_or")
+    __xor__, __rxor__ = _both_ways("xor", "bitwise_xor")
+    __iter__ = None  # Or Python would count up through __getitem__.
+
+    def __getitem__(self, key: Any) -> Tensor:
+        return self._call("getitem", self, key)
+
+    def __eq__(self, other: object) -> Any:
+        return _Comparison(self, other, "equal") if self._takes(other) else NotImplemented
+
+    def __ne__(self, other: object) -> Any:
+        return _Comparison(self, other, "not_equal") if self._takes(other) else NotImplemented
+
+    def __hash__(self) -> int:
+        return hash(self.value)
 
     def __neg__(self) -> Tensor:
         return self.apply("neg")
@@ -213,7 +269,9 @@ class Tensor:
         """An operation on this tensor alone that keeps its element type."""
         return self.graph.emit(kind, [self], shape, self.dtype, **properties)
 
-    def astype(self, dtype: DType) -> Tensor:
+    def astype(self, dtype: Any) -> Tensor:
+        if not isinstance(dtype, np.dtype):
+            return super().astype(dtype)
         if dtype == self.dtype:
             return self
         return self.graph.emit(elementwise.CastOp, [self], self.shape, dtype)
@@ -225,14 +283,24 @@ class Tensor:
         operands = [self] if instead is None else [self, instead]
         return self.graph.emit(elementwise.StopGradientOp, operands, self.shape, self.dtype)
 
-    def reshape(self, shape: Sequence[Index]) -> Tensor:
-        if tuple(shape) == self.shape:
+    def reshape(self, *extents: Any) -> Tensor:
+        """One extent may be -1."""
+        shape = tuple(extents[0]) if extents and isinstance(extents[0], Iterable) else extents
+        if -1 in shape:
+            require(shape.count(-1) == 1, "only one extent can be -1")
+            require(0 not in shape, "-1 could be any extent beside a 0")
+            rest = self.size // product(extent for extent in shape if extent != -1)
+            shape = tuple(rest if extent == -1 else extent for extent in shape)
+        if shape == self.shape:
             return self
         result = self.emit(movement.ReshapeOp, shape)
         self.graph.unify(product(shape), product(self.shape))
         return result
 
-    def transpose(self, perm: Sequence[int]) -> Tensor:
+    def transpose(self, *axes: Any) -> Tensor:
+        given = axes[0] if len(axes) == 1 and not isinstance(axes[0], int) else axes or None
+        order = range(self.rank)[::-1] if given is None else given
+        perm = [axis + self.rank if -self.rank <= axis < 0 else axis for axis in order]
         shape = movement.permute(self.shape, tuple(perm))
         if list(perm) == sorted(perm):
             return self
@@ -297,12 +365,10 @@ class Tensor:
         with_ones = [1 if axis in axes else extent for axis, extent in enumerate(self.shape)]
         return result.reshape(with_ones) if keepdims else result
 
-    def mean(self, axes: Sequence[int], *, keepdims: bool = False) -> Tensor:
-        total = self.reduce("add", axes, keepdims=keepdims)
-        return total / product(self.shape[axis] for axis in axes)
-
     def __matmul__(self, other: Tensor) -> Tensor:
         """NumPy's ``matmul``. Against a plain matrix, all leading axes become rows."""
+        if not isinstance(other, Tensor) or other.dtype != self.dtype:
+            return super().__matmul__(other)
         require(self.rank and other.rank, "a scalar is not a matrix")
         rhs = other.reshape((*other.shape, 1)) if other.rank == 1 else other
         lhs = self.reshape((1, *self.shape)) if self.rank == 1 else self
@@ -346,3 +412,30 @@ class Tensor:
         return self.emit(
             reductions.PoolOp, shape, kind=kind, window=window, strides=strides, dilations=dilations
         )
+
+
+class _Comparison(Tensor):
+    """``a == b``, which is built only if it is used as a tensor, as in TVM.
+
+    As a truth value it says whether both are the same value, which lists and dicts rely on.
+    """
+
+    def __init__(self, a: Tensor, b: object, function: str) -> None:
+        vars(self).update(graph=a.graph, _parts=(a, b, function, a.graph.insert))
+
+    _parts: tuple[Tensor, object, str, Callable[[Operation], object]]
+
+    @cached_property
+    def value(self) -> SSAValue:  # pyright: ignore[reportIncompatibleVariableOverride]
+        a, b, function, insert = self._parts
+        # Its first use may be inside a loop that began after it.
+        current, self.graph.insert = self.graph.insert, insert
+        try:
+            return a._call(function, a, b).value
+        finally:
+            self.graph.insert = current
+
+    def __bool__(self) -> bool:
+        a, b, function, _ = self._parts
+        is_same = isinstance(b, Tensor) and a.graph is b.graph and a.value is b.value
+        return is_same == (function == "equal")

@@ -12,8 +12,8 @@ from ...core.dtypes import BOOL, I64
 from ...core.index import Index, ceildiv, is_nonnegative, product
 from ...core.shapes import Shape, format_shape
 from ..common.syntax import IndexAttr, IndicesAttr, require
-from ..common.types import describe, dtype_of, shape_of
-from .base import TensorOp, provably_differ, require_axes, require_per_axis
+from ..common.types import describe, dtype_of, is_tensor, shape_of
+from .base import TensorOp, ValueOp, provably_differ, require_axes, require_per_axis
 from .fusion import FusableProducers, FusionKind, IndexingMap, same_axes
 
 
@@ -39,13 +39,15 @@ class ReshapeOp(MovementOp):
 
 
 @irdl_op_definition
-class BitcastOp(TensorOp):
-    """The same bits, as another type of that width. It is a copy, and is never fused."""
+class BitcastOp(ValueOp):
+    """The same bits, as another type of that width. On tensors it is a copy, and is never fused."""
 
     name = "nn.bitcast"
     input = operand_def()
 
-    def verify_shapes(self) -> None:
+    def verify_(self) -> None:
+        require(is_tensor(self.input) == is_tensor(self.result), "needs two tensors or two scalars")
+        require(is_tensor(self.input) or dtype_of(self.input) != BOOL, "cannot read one bool")
         self.require_result(shape_of(self.input), self.dtype)
         fits = dtype_of(self.input).itemsize == self.dtype.itemsize and self.dtype != BOOL
         require(fits, f"cannot read {describe(self.input)} as {describe(self.result)}")

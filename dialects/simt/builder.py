@@ -147,6 +147,9 @@ class Builder:
     def cast(self, x: SSAValue, dtype: DType) -> SSAValue:
         return x if dtype_of(x) == dtype else self._pure(nn.CastOp, [x], dtype)
 
+    def bitcast(self, x: SSAValue, dtype: DType) -> SSAValue:
+        return self._pure(nn.BitcastOp, [x], dtype)
+
     def allocate(self, name: str, dtype: DType, size: int, space: str = ops.PRIVATE) -> Array:
         op = ops.AllocOp.of([], ops.memref_type(dtype, size, space))
         op.result.name_hint = name

@@ -335,6 +335,7 @@ class IfOp(nn.ValueOp):
 
 _IN_EXPRESSIONS = (
     nn.ElementwiseOp,
+    nn.BitcastOp,
     nn.ConstantOp,
     IndexOp,
     ChooseOp,

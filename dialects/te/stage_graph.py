@@ -132,6 +132,8 @@ class _Reader:
             case nn.ElementwiseOp():
                 operands = tuple(self.terms[value] for value in op.operands)
                 return terms.Apply(op.dtype, op.function_name, operands)
+            case nn.BitcastOp():
+                return terms.bitcast(self.terms[op.input], op.dtype)
             case ops.IndexOp():
                 return terms.position(substitute(op.value.data, scope))
             case ops.ChooseOp():
@@ -199,7 +201,9 @@ def _without_ranges(index: Index) -> Index:
 
 
 _ELEMENTWISE = {
-    op.name.removeprefix("nn."): op for op in nn.NN.operations if issubclass(op, nn.ElementwiseOp)
+    op.name.removeprefix("nn."): op
+    for op in nn.NN.operations
+    if issubclass(op, nn.ElementwiseOp | nn.BitcastOp)
 }
 
 

@@ -15,7 +15,7 @@ from weakref import WeakValueDictionary
 import numpy as np
 from numpy.typing import DTypeLike
 
-from ...core.dtypes import BOOL, I64, DType
+from ...core.dtypes import BOOL, I64, DType, is_float
 from ...core.index import Index, free_names, is_nonnegative, substitute, var
 from ...core.shapes import Shape, format_shape
 from ...errors import InvalidModelError
@@ -268,6 +268,12 @@ def choose(index: Index, options: Sequence[Term]) -> Term:
 
 def cast(x: Term, dtype: DType) -> Term:
     return x if x.dtype == dtype else Apply(dtype, "cast", (x,))
+
+
+def bitcast(x: Term, dtype: DType) -> Term:
+    """The same bits as another type of that width. Between integers, a cast does that."""
+    is_cast = x.dtype == dtype or not (is_float(x.dtype) or is_float(dtype))
+    return cast(x, dtype) if is_cast else Apply(dtype, "bitcast", (x,))
 
 
 def reduce(

@@ -192,6 +192,7 @@ EXPRESSIONS: dict[type, Callable[..., Term]] = {
     nn.ExtentsOp: extents,
     nn.IotaOp: lambda op, at: terms.position(at[0]),
     nn.ElementwiseOp: elementwise,
+    nn.BitcastOp: lambda op, at, x: terms.bitcast(load(x, at), op.dtype),
     nn.ReshapeOp: lambda op, at, x: load(x, reshape_indices(at, op.shape, x.shape)),
     nn.TransposeOp: transpose,
     nn.BroadcastOp: broadcast,

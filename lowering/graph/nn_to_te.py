@@ -101,7 +101,7 @@ def lower_block(graph: StageGraph, block: Block, arguments: Sequence[TensorRef])
             parts.add_op(nn.YieldOp.of(decompose(op, nn.Graph(parts.add_op), parts.args)))
             tensors.update(zip(op.results, lower_block(graph, parts, operands), strict=True))
             continue
-        if not kinds.is_fusable(op):
+        if not (kinds.is_fusable(op) or isinstance(op, nn.BitcastOp)):
             raise UnsupportedError(f"{place_of(op)}: it cannot be part of a kernel")
         if kinds.is_contraction(op) and not kinds.is_stencil(op) and operands[1] in graph.inputs:
             operands[1] = _copy(graph, operands[1])  # Inlined again unless packing it pays.

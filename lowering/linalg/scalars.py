@@ -31,6 +31,8 @@ _INTEGERS: Mapping[str, tuple[Any, ...]] = {
     "and": (arith.AndIOp,),
     "or": (arith.OrIOp,),
     "xor": (arith.XOrIOp,),
+    "shl": (arith.ShLIOp,),
+    "shr": (arith.ShRSIOp, arith.ShRUIOp),
     "div": (arith.DivSIOp, arith.DivUIOp),
     "rem": (arith.RemSIOp, arith.RemUIOp),
     "max": (arith.MaxSIOp, arith.MaxUIOp),
@@ -180,6 +182,8 @@ def _operation(term: terms.Apply, operands: Sequence[Any]) -> Operation:
         return arith.SelectOp(operands[0], operands[1], operands[2])
     if name == "cast":
         return _conversion(operands[0], dtype, term.dtype)
+    if name == "bitcast":
+        return arith.BitcastOp(operands[0], scalar_type(term.dtype))
     if name in ("eq", "le", "lt"):
         if is_float(dtype):
             return arith.CmpfOp(operands[0], operands[1], f"o{name}")

@@ -24,6 +24,8 @@ def without_undefined(term: terms.Apply) -> Term | None:
         return None
     if term.function in ("div", "rem"):
         return _divided(term.function, *term.operands)
+    if term.function in ("shl", "shr"):
+        return _shifted(term.function, *term.operands)
     return _saturated(x, term.dtype) if term.function == "cast" and is_float(x.dtype) else None
 
 
@@ -36,6 +38,15 @@ def _divided(function: str, a: Term, b: Term) -> Term | None:
     result = _Defined(a.dtype, function, (a, is_special.select(1, b)))
     # For both divisors the quotient is the product, which wraps.
     return is_special.select(a * b, result) if function == "div" else result
+
+
+def _shifted(function: str, a: Term, count: Term) -> Term | None:
+    last = 8 * a.dtype.itemsize - 1
+    if isinstance(count, terms.Constant) and 0 <= int(count.value) <= last:
+        return None
+    fits = terms.cast(count, np.dtype(f"u{a.dtype.itemsize}")).apply("le", last)
+    result = _Defined(a.dtype, function, (a, fits.select(count, last)))
+    return result if function == "shr" and a.dtype.kind == "i" else fits.select(result, 0)
 
 
 def _saturated(x: Term, dtype: DType) -> Term:

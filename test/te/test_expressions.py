@@ -257,3 +257,28 @@ def test_a_module_needs_an_input_for_each_open_dimension():
     x = te.placeholder((2 * te.var("n"),))
     with pytest.raises(InvalidModelError, match="'n' is the extent of no input's axis"):
         te.to_module([x], x + 1)
+
+
+@pytest.mark.parametrize("target", ["cpu", "cuda"])
+def test_shifts_and_bit_casts_of_elements(target, request):
+    if target == "cuda":
+        request.getfixturevalue("gpu")
+    x, n = te.placeholder((9,), "float32"), te.placeholder((9,), "int16")
+
+    def elements(i):
+        bits = x[i].view("uint32")
+        high = (bits >> 16).astype("uint16")
+        halves = (high.view("bfloat16").astype("float32"), high.view("float16").view("int16"))
+        return (bits << 1).view("float32"), *halves, -300 >> n[i], n[i] << n[i >> 1], high >> 3
+
+    results = te.compute((9,), elements)
+    X = np.array([1.5, -2, 0, -0.0, 3e30, 1e-40, 7, -9.25, 100], np.float32)
+    N = np.array([0, 1, 15, 16, 17, -1, 300, -32768, 4], np.int16)
+    high = (X.view("uint32") >> 16).astype("uint16")
+    wanted = [(X.view("uint32") << 1).view("f"), (high.astype("uint32") << 16).view("f")]
+    wanted += [high.view("int16"), -300 >> N, N << N[np.arange(9) >> 1], high >> 3]
+    found = [np.empty_like(y) for y in wanted]
+    schedule = te.create_schedule(results[0].op)
+    lamina.build(schedule, [x, n, *results], target, polyhedral=True)(X, N, *found)
+    for got in (found, interpreted([x, n], results, [X, N])):
+        assert [y.tobytes() for y in got] == [y.tobytes() for y in wanted]

@@ -51,6 +51,9 @@ CASES |= {
     "partial reductions": lambda m, x, y: (
         m.sum(x, (0, 2), keepdims=True) + m.max(x, 0) + m.cumsum(y, 0)
     ),
+    "methods": lambda m, x, y: x.T[1:, ::-2, None].sum(-1).reshape(-1) // y.max() + np.exp(y[0, :]),
+    "integer tensors": lambda m, x, y: x[:, m.asarray(PICKS), [0, 2, 1]],
+    "shifts": lambda m, x, y: ((x.view("int32") >> 23) << m.arange(3, dtype="int32")) % 7,
     "matmul": lambda m, x, y: m.matmul(m.transpose(y), x),
 }
 
@@ -103,6 +106,14 @@ def test_the_sigmoid_of_integers_does_not_wrap(dtype):
     assert_close(found, 1 / (1 + np.exp(-values.astype(float))))
 
 
+def test_an_elementwise_function_is_one_stage_in_the_type_of_its_elements():
+    counts = te.placeholder((3,), "int32")
+    for result in (X % counts, te.ops.where(counts, X, X.shape[0]), te.ops.hypot(counts, X)):
+        assert (result.dtype, set(result.op.input_tensors)) == (np.float32, {X, counts})
+    assert [x.dtype for x in (counts / 2, counts * 0.5, counts.mean())] == [np.float32] * 3
+    assert (counts.sum().dtype, (counts * te.const(2, "int64")).dtype) == (np.int32, np.int64)
+
+
 def test_a_running_sum_counts_bools():
     check(te.ops.cumsum(X > 0, 1), np.cumsum(arrays(X, Y)[0] > 0, 1))
 
@@ -130,6 +141,7 @@ def test_every_scalar_function_has_an_operation():
     }
     renamed |= {"rem": "fmod", "pow": "power", "eq": "equal", "lt": "less", "le": "less_equal"}
     renamed |= {name: f"bitwise_{name}" for name in ("and", "or", "xor")}
+    renamed |= {"shl": "left_shift", "shr": "right_shift"}
     assert [name for name in FUNCTIONS if not hasattr(te.ops, renamed.get(name, name))] == []
 
 
@@ -149,13 +161,13 @@ def test_a_product_is_one_stage_and_raises_to_what_it_was():
         ("te.ops.sum: no axis 3 among 3", lambda: te.ops.sum(X, 3)),
         ("te.ops.reshape: cannot reshape", lambda: te.ops.reshape(X, (4, -1))),
         ("te.ops.reshape: -1 could be any extent", lambda: te.ops.reshape(X, (0, -1))),
-        ("te.ops.softmax: x must be a te tensor, got 3.0", lambda: te.ops.softmax(3.0)),
-        ("te.ops.matmul: b must be a te tensor, got 2", lambda: X @ 2),
-        ("te.ops.conv: weight must be a te tensor", lambda: te.ops.conv(X, weight=np.ones(3))),
-        ("te.ops.scatter: indices must be a te tensor", lambda: te.ops.scatter(Y, [1], Y)),
-        ("te.ops.stack: arrays must be a list of te tensors", lambda: te.ops.stack([Y, 1])),
-        ("te.ops.stack: arrays must be a list of te tensors", lambda: te.ops.stack([])),
-        ("te.ops.stack: arrays must be a list of te tensors", lambda: te.ops.stack(Y)),
+        ("te.ops.softmax: x must be a tensor, got 3.0", lambda: te.ops.softmax(3.0)),
+        ("te.ops.matmul: b must be a tensor, got 2", lambda: X @ 2),
+        ("te.ops.conv: weight must be a tensor", lambda: te.ops.conv(X, weight=1)),
+        ("te.ops.scatter: indices must be a tensor", lambda: te.ops.scatter(Y, [1], Y)),
+        ("te.ops.stack: arrays must be a list of tensors", lambda: te.ops.stack([Y, 1])),
+        ("te.ops.stack: arrays must be a list of tensors", lambda: te.ops.stack([])),
+        ("te.ops.stack: arrays must be a list of tensors", lambda: te.ops.stack(Y)),
     ],
 )
 def test_a_wrong_call_is_named(message, call):

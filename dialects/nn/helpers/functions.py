@@ -7,7 +7,6 @@ from functools import wraps
 from typing import Any, ParamSpec
 
 import ml_dtypes
-import numpy as np
 from xdsl.dialects.builtin import FloatAttr, f64
 
 from ....core.dtypes import F32, F64, DType, is_float, working_type
@@ -103,28 +102,6 @@ def integer_power(base: Tensor, exponent: Tensor) -> Tensor:
         result = where((exponent & (1 << bit)).apply("eq", 0), result, result * square)
         square = square * square
     return where((exponent < 0) & ~abs(base).apply("eq", 1), 0, result)
-
-
-def _shift_factor(x: Tensor, amount: Tensor) -> Tensor:
-    """A shift by the whole width or more has the factor 0, and dividing by that gives 0 too."""
-    bits = x.dtype.itemsize * 8
-    unsigned = np.dtype(f"uint{bits}")
-    factors = x.graph.constant(np.array([*(1 << n for n in range(bits)), 0], unsigned))
-    return factors.gather(0, amount.astype(unsigned).apply("min", bits))
-
-
-def shift_left(x: Tensor, amount: Tensor) -> Tensor:
-    factor = _shift_factor(x, amount)
-    return (x.astype(factor.dtype) * factor).astype(x.dtype)
-
-
-def shift_right(x: Tensor, amount: Tensor) -> Tensor:
-    """A signed integer keeps its sign."""
-    factor = _shift_factor(x, amount)
-    if x.dtype == factor.dtype:
-        return x / factor
-    signs = -(x < 0).astype(x.dtype)
-    return ((x ^ signs).astype(factor.dtype) / factor).astype(x.dtype) ^ signs
 
 
 def truncated(x: Tensor) -> Tensor:

@@ -9,7 +9,7 @@ import numpy as np
 
 from ....core.dtypes import F64, DType, is_float, is_float8, is_integer, working_type
 from ....dialects.common.syntax import require
-from ....dialects.nn import BitcastOp, Tensor
+from ....dialects.nn import Tensor
 from ....dialects.nn.builder import small_constant
 from ....dialects.nn.helpers import transcendental
 from ....dialects.nn.helpers.functions import (
@@ -19,8 +19,6 @@ from ....dialects.nn.helpers.functions import (
     is_nan,
     rounded_once,
     saturating_cast,
-    shift_left,
-    shift_right,
     sign,
     where,
 )
@@ -113,7 +111,7 @@ def power(base: Tensor, exponent: Tensor) -> Tensor:
 @rule("BitShift")
 def bit_shift(x: Tensor, amount: Tensor, *, direction: str) -> Tensor:
     require_choice("direction", direction, ("LEFT", "RIGHT"))
-    return (shift_left if direction == "LEFT" else shift_right)(x, amount)
+    return x.apply("shl" if direction == "LEFT" else "shr", amount)
 
 
 @rule("Clip")
@@ -135,9 +133,7 @@ def cast(x: Tensor, *, to: int, saturate: int = 1) -> Tensor:
 def bit_cast(x: Tensor, *, to: int) -> Tensor:
     dtype = element_type(to)
     require(dtype.itemsize == x.dtype.itemsize, f"{x.dtype} and {dtype} differ in width")
-    if dtype != x.dtype and (is_float(dtype) or is_float(x.dtype)):
-        return x.graph.emit(BitcastOp, [x], x.shape, dtype)
-    return x.astype(dtype)
+    return x.view(dtype)
 
 
 @rule("CastLike", ignores=("round_mode",))

@@ -6,6 +6,7 @@ from collections.abc import Callable, Sequence
 from functools import partial
 
 from ....core.dtypes import F64, is_float
+from ....core.index import product
 from ....dialects.common.scalar import identity
 from ....dialects.nn import ScanOp, Tensor
 from ....dialects.nn.axes import flip, pad_axis
@@ -53,7 +54,8 @@ def _real(x: Tensor) -> Tensor:
 @_reduction("ReduceMean")
 @rounded_once
 def mean(x: Tensor, axes: Sequence[int]) -> Tensor:
-    return x.mean(axes) if axes else x
+    """Of integers, it is an integer."""
+    return x.reduce("add", axes) / product(x.shape[axis] for axis in axes) if axes else x
 
 
 @_reduction("ReduceL1")

@@ -19,8 +19,6 @@ from ....dialects.nn.helpers.functions import (
     is_nan,
     relu,
     scaled,
-    shift_left,
-    shift_right,
     truncated,
 )
 from ....dialects.nn.helpers.indexing import checked
@@ -80,8 +78,8 @@ def _binary(*operators: str) -> Callable[[Callable[..., Tensor]], Callable[..., 
 
 _binary("atan2", "prims::atan2")(transcendental.atan2)
 _binary("hypot", "prims::hypot")(transcendental.hypot)
-_binary("prims::shift_left", "__lshift__.Tensor", "__lshift__.Scalar")(shift_left)
-_binary("prims::shift_right_arithmetic", "__rshift__.Tensor", "__rshift__.Scalar")(shift_right)
+_binary("prims::shift_left", "__lshift__.Tensor", "__lshift__.Scalar")(_function("shl"))
+_binary("prims::shift_right_arithmetic", "__rshift__.Tensor", "__rshift__.Scalar")(_function("shr"))
 
 
 def _divisor(b: Tensor) -> Tensor:

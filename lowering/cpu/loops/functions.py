@@ -8,6 +8,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from functools import partial
 
+import numpy as np
 from xdsl.dialects import arith, math
 
 from ....core.dtypes import (
@@ -21,6 +22,7 @@ from ....core.dtypes import (
     U32,
     DType,
     is_float8,
+    storage_type,
     type_info,
     working_type,
 )
@@ -86,6 +88,14 @@ def _divide(name: str, a: Value, b: Value) -> Value:
     return traps.select(a * b if name == "div" else 0, result)
 
 
+def shift(name: str, a: Value, count: Value) -> Value:
+    """LLVM leaves a shift by the width or more undefined."""
+    last, unsigned = 8 * a.dtype.itemsize - 1, count.view(np.dtype(f"u{a.dtype.itemsize}"))
+    shifted = a.builder.binary(name, a, a.builder.binary("min", unsigned, last).view(a.dtype))
+    keeps_sign = name == "shr" and a.dtype.kind == "i"
+    return shifted if keeps_sign else (unsigned <= last).select(shifted, 0)
+
+
 def _extreme(name: str, a: Value, b: Value) -> Value:
     if a.dtype.kind != "f":
         return a.builder.binary(name, a, b)
@@ -142,10 +152,16 @@ FUNCTIONS: dict[str, Callable[..., Value]] = {
     **{x.multiply: partial(_multiply, x.multiply) for x in PACKINGS if x.pack},
     "div": lambda a, b: _divide("div", a, b),
     "rem": lambda a, b: _divide("rem", a, b),
+    "shl": partial(shift, "shl"),
+    "shr": partial(shift, "shr"),
     "max": lambda a, b: _extreme("max", a, b),
     "min": lambda a, b: _extreme("min", a, b),
     **{name: _binary(name) for name in ("add", "sub", "mul", "and", "or", "xor", "eq", "lt", "le")},
 }
+
+
+def bitcast(x: Value, source: DType, dtype: DType) -> Value:
+    return from_storage(to_storage(x, source).view(storage_type(dtype)), dtype)
 
 
 def apply(function: str, dtype: DType, *operands: Value) -> Value:

@@ -77,6 +77,8 @@ class Tile:
             case terms.Unlikely():
                 self._unlikely(term, self._companions(term, path), path)
                 result = self.known[key]
+            case terms.Apply(function="bitcast", operands=(x,)):
+                result = functions.bitcast(self.value(x, point, path), x.dtype, term.dtype)
             case terms.Apply():
                 operands = [self.value(operand, point, path) for operand in term.operands]
                 result = functions.apply(term.function, term.dtype, *operands)

@@ -119,6 +119,8 @@ class Evaluator:
     def _apply(self, term: terms.Apply, operands: Values) -> SSAValue:
         if term.function == "cast":
             return self.builder.cast(operands[0], term.dtype)
+        if term.function == "bitcast":
+            return self.builder.bitcast(operands[0], term.dtype)
         if term.function != "select" and term.function not in FUNCTIONS:
             raise UnsupportedError(f"nn.{term.function} is only for the CPU")
         return self.builder.apply(term.function, *operands)

@@ -38,6 +38,11 @@ _FUNCTIONS = {
     "and": {"b": "({0} && {1})", "iu": "({T})({0} & {1})"},
     "or": {"b": "({0} || {1})", "iu": "({T})({0} | {1})"},
     "xor": {"b": "({0} != {1})", "iu": "({T})({0} ^ {1})"},
+    "shl": {"iu": "({T})(({U}){1} < {bits} ? ({U}){0} << {1} : 0)"},
+    "shr": {
+        "i": "({T})({0} >> (({U}){1} < {bits} ? {1} : {bits} - 1))",
+        "u": "({T})({1} < {bits} ? {0} >> {1} : 0)",
+    },
     "eq": {"biuf": "({0} == {1})"},
     "lt": {"iuf": "({0} < {1})"},
     "le": {"iuf": "({0} <= {1})"},
@@ -49,6 +54,7 @@ _FUNCTIONS = {
 _CASTS = {
     "plain": "({T}){0}",
     "to_bool": "(bool){0}",
+    "bits": "same_bits<{T}, {S}>({0})",
     "saturating": "saturate<{T}>({0}, {low}, {high})",
     "widening": "from_{T}({0})",
     "narrowing": "to_{T}({0})",
@@ -134,6 +140,10 @@ _HELPERS = {
         if x.format
     },
     "Pack": "template <class T, int N> struct alignas(sizeof(T) * N) Pack { T at[N]; };",
+    "same_bits": f"""template <class T, class S> {DEVICE} T same_bits(S x) {{
+  union {{ S from; T to; }} both = {{x}};
+  return both.to;
+}}""",
     "store_pack": f"""template <class P> {DEVICE} void store_pack(void* to, const P& values) {{
   *(P*)to = values;
 }}""",

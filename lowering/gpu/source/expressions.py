@@ -79,6 +79,9 @@ class Expressions:
         names = {"low": low, "high": high, "S": self.language.types[source]}
         return self.cast(self._fill(casts["saturating"], [x], wide, **names), wide, target)
 
+    def bitcast(self, x: str, source: DType, target: DType) -> str:
+        return self._fill(self.language.casts["bits"], [x], target, S=self.language.types[source])
+
     def index(self, index: Index, dtype: DType, name: Callable[[str], str]) -> str:
         """``name`` gives a variable or a symbolic dimension, in ``dtype``."""
 
@@ -114,6 +117,7 @@ class Expressions:
             *(bare(x) if is_call else x for x in operands),
             T=types[dtype],
             U=types[U64 if dtype.itemsize == 8 else U32],
+            bits=8 * dtype.itemsize,
             f="f" * (dtype == F32),
             **others,
         )

@@ -203,6 +203,7 @@ HLSL = Language(
     casts={
         **CUDA.casts,
         "to_bool": "({0} != ({T})0)",
+        "bits": "read_{T}(words_of_{S}({0}))",
         "saturating": "{S}_to_{T}({0}, {low}, {high})",
     },
     syntax=_SYNTAX,

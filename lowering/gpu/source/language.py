@@ -11,10 +11,10 @@ from ....core.dtypes import I64, DType
 
 @dataclass(frozen=True)
 class Language:
-    """Templates are for ``str.format``. Those of functions and casts have three more fields:
+    """Templates are for ``str.format``. Those of functions and casts have four more fields:
 
-    ``T`` is the result's type, ``U`` the unsigned one that its arithmetic wraps in, and ``f`` the
-    suffix of the maths library.
+    ``T`` is the result's type, ``U`` the unsigned one that its arithmetic wraps in, ``bits`` its
+    width, and ``f`` the suffix of the maths library.
     """
 
     name: str
@@ -26,7 +26,7 @@ class Language:
     functions: Mapping[str, Mapping[str, str]]
     """By function, and then by the kinds of operand that it serves: b, i, u and f."""
     casts: Mapping[str, str]
-    """``plain``, ``saturating`` from ``S``, ``to_bool``, ``widening`` and ``narrowing``."""
+    """``plain``, ``to_bool``, ``widening``, ``narrowing``; from ``S``, ``saturating``, ``bits``."""
     syntax: Mapping[str, str]
     """Declarations, memory accesses, and the operations of ``simt`` by their names."""
     helpers: Mapping[str, str]

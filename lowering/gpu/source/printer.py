@@ -174,6 +174,8 @@ class Printer:
                 self.pure(
                     op.result, expressions.cast(operands[0], dtype_of(op.inputs[0]), op.dtype)
                 )
+            case nn.BitcastOp():
+                self.pure(op.result, expressions.bitcast(operands[0], dtype_of(op.input), op.dtype))
             case nn.ElementwiseOp() if op.function_name in self.language.functions:
                 dtype = dtype_of(op.inputs[-1])
                 self.pure(

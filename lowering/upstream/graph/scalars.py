@@ -96,8 +96,9 @@ FUNCTIONS: dict[str, Function] = {
         if x.upstream
     },
     "select": _plain("select"),
-    **{f"{name}i": _plain(name) for name in ("abs", "and", "or", "xor")},
-    **{f"{name}ui": _unsigned(name) for name in ("div", "max", "min", "rem")},
+    **{f"{name}i": _plain(name) for name in ("abs", "and", "or", "xor", "shl")},
+    "shrsi": _plain("shr"),
+    **{f"{name}ui": _unsigned(name) for name in ("div", "max", "min", "rem", "shr")},
     "addi": _integer("add", operator.add),
     "subi": _integer("sub", operator.sub),
     "muli": _integer("mul", operator.mul),

@@ -49,6 +49,8 @@ class Raiser:
         match term:
             case terms.Unlikely():
                 return None  # Whole tensors would compute both sides.
+            case terms.Apply(function="bitcast"):
+                return None  # On whole tensors it would be a copy.
             case terms.Apply():
                 return self._function(term, axes)
             case terms.Load() if term.parts:

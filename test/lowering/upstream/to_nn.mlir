@@ -2,16 +2,16 @@
 
 // A run goes on past graph operations that do not need it, and ends before one that does.
 // CHECK-LABEL: func.func private @loops(%x: memref<4xi32>, %b: memref<4xi32>) attributes {plan.kernel}
-// CHECK: arith.shli
-// CHECK: arith.shrui
+// CHECK: arith.ceildivsi
+// CHECK: arith.ceildivui
 // CHECK-LABEL: func.func @main
 // CHECK-NEXT: %[[SUM:.*]] = te.compute
-// CHECK: %[[SHIFTED:.*]] = plan.call %x callee @loops : tensor<4xi32>
-// CHECK-NEXT: te.compute ({{.*}} = %[[SHIFTED]], {{.*}} = %[[SUM]])
+// CHECK: %[[DIVIDED:.*]] = plan.call %x callee @loops : tensor<4xi32>
+// CHECK-NEXT: te.compute ({{.*}} = %[[DIVIDED]], {{.*}} = %[[SUM]])
 func.func @main(%x: tensor<4xi32>) -> tensor<4xi32> {
-  %a = arith.shli %x, %x : tensor<4xi32>
+  %a = arith.ceildivsi %x, %x : tensor<4xi32>
   %sum = arith.addi %x, %x : tensor<4xi32>
-  %b = arith.shrui %a, %x : tensor<4xi32>
+  %b = arith.ceildivui %a, %x : tensor<4xi32>
   %r = arith.muli %b, %sum : tensor<4xi32>
   return %r : tensor<4xi32>
 }
