@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass
+from itertools import chain
 
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.passes import ModulePass
@@ -43,6 +44,10 @@ class CpuBackend(Backend):
     target: CpuTarget
 
     def passes(self, stage: Stage, options: PipelineOptions) -> Iterator[ModulePass]:
+        if options.has_loops:
+            from .loop_kernels import loop_passes
+
+            yield from loop_passes(stage, options)
         match stage:
             case "layout":
                 yield from _layout(options)
@@ -80,8 +85,12 @@ class CpuBackend(Backend):
             with blamed_on(kernel := kernels[job]):
                 return llvm.compile_kernel(_own(kernel), self.target, optimise=optimise)
 
+        # The text of a loop kernel lacks the locations that its messages show.
+        own = [job for job, kernel in kernels.items() if plan.is_loop_kernel(kernel)]
         with helpers:
-            for job, code in helpers.run(list(kernels), self.target, optimise, compile_here):
+            shared = [job for job in kernels if job not in own]
+            compiled = helpers.run(shared, self.target, optimise, compile_here)
+            for job, code in chain(compiled, zip(own, map(compile_here, own), strict=True)):
                 Store.for_kernel(job.key).write(job.key, ".o", *code_to_entry(code))
                 yield job, code
 

@@ -41,12 +41,13 @@ _SIZES = ("tasks", "scratch_bytes", "flops")
 def code_to_entry(code: CpuCode) -> tuple[bytes, dict[str, Any]]:
     """The object file, and the rest in a form that JSON holds."""
     assert isinstance(code.code, bytes)
-    return code.code, {"extents": list(code.extents)} | {n: str(getattr(code, n)) for n in _SIZES}
+    sizes = {name: str(getattr(code, name)) for name in _SIZES}
+    return code.code, {"extents": list(code.extents), "forks": code.forks} | sizes
 
 
 def code_from_entry(data: bytes, metadata: Mapping[str, Any]) -> CpuCode:
     sizes: dict[str, Any] = {name: parse_index(metadata[name])[0] for name in _SIZES}
-    return CpuCode(data, tuple(metadata["extents"]), **sizes)
+    return CpuCode(data, tuple(metadata["extents"]), **sizes, forks=metadata["forks"])
 
 
 class Helpers(ExitStack):

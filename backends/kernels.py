@@ -8,14 +8,17 @@ from io import StringIO
 from typing import NamedTuple
 
 from xdsl.dialects.builtin import ModuleOp
+from xdsl.dialects.func import CallOp, FuncOp
+from xdsl.ir import Operation
 
 from ..dialects import plan, simd, simt, te
 from ..dialects.common.array_syntax import WeightPrinter
 from ..dialects.common.diagnostics import place_of
+from ..dialects.common.syntax import find_symbol
 from ..errors import LaminaError
 from ..runtime.kernel import KERNEL_SYMBOL
 
-Kernel = te.KernelOp | plan.RoutineOp | simd.KernelOp | simt.KernelOp
+Kernel = te.KernelOp | plan.RoutineOp | FuncOp | simd.KernelOp | simt.KernelOp
 
 
 class Job(NamedTuple):
@@ -26,14 +29,27 @@ class Job(NamedTuple):
 
 
 def kernels_of(module: ModuleOp) -> list[Kernel]:
-    return [op for op in module.ops if isinstance(op, Kernel)]
+    kernels = (op for op in module.ops if isinstance(op, Kernel))
+    return [op for op in kernels if not isinstance(op, FuncOp) or plan.is_loop_kernel(op)]
 
 
 def anonymous_text(kernel: Kernel) -> str:
     """Without its name or its locations, so that models share their equal kernels."""
     text = StringIO()
     WeightPrinter(text).print_op(kernel)
+    if isinstance(kernel, FuncOp):  # Its code holds the functions that it calls, and its messages.
+        for function in (functions := _reachable(kernel))[1:]:
+            WeightPrinter(text).print_op(function)
+        text.writelines(f"\n// {place_of(op)}" for x in functions for op in x.walk())
     return text.getvalue().replace(f"@{kernel.sym_name.data}", f"@{KERNEL_SYMBOL}", 1)
+
+
+def _reachable(kernel: FuncOp) -> list[Operation]:
+    found: list[Operation] = [kernel]
+    for function in found:
+        called = (find_symbol(op, op.callee) for op in function.walk() if isinstance(op, CallOp))
+        found += (x for x in dict.fromkeys(called) if x and x not in found)
+    return found
 
 
 @contextmanager

@@ -31,6 +31,9 @@ class PipelineOptions:
 
     plain: bool
     """Whether each kernel takes the simplest schedule, with no packing or splitting."""
+    polyhedral: bool
+    has_loops: bool
+    """Whether the module has a loop kernel. Any other is spared the passes on those, and isl."""
     hand_written: bool
     builtin_kernels: bool
     """Whether a back end may use hand-written kernels of its own."""

@@ -16,7 +16,9 @@ from .kernel_workers import Helpers
 from .kernels import Job, Kernel
 from .options import PipelineOptions
 
-Stage: TypeAlias = Literal["layout", "fuse", "kernels", "schedule", "after:schedule", "loops"]
+Stage: TypeAlias = Literal[
+    "layout", "fuse", "kernels", "schedule", "after:schedule", "plan", "loops"
+]
 """Where ``driver/pipeline.py`` runs a back end's passes."""
 
 

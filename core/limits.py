@@ -9,3 +9,6 @@ MAX_NESTING = 32
 
 MAX_NODES = 1_000_000
 """Operations in IR, and nodes in ONNX once its functions are inlined and its loops unrolled."""
+
+MAX_CALL_DEPTH = 10_000
+"""Of recursive functions in loops, whose frames must fit in a thread's stack."""

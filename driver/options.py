@@ -210,6 +210,12 @@ class Options:
     fuse_reductions: bool = _option(
         True, "From fusion level 2, fuses reductions with their neighbours", stage="fuse"
     )
+    polyhedral_scheduling: bool = _option(
+        True,
+        "Reorders, tiles, threads and vectorises affine loops that a user wrote",
+        stage="schedule",
+        devices=_CPU,
+    )
     antares_mode: bool = _option(
         False, "Generates every kernel, and ignores hand-written ones", stage="simplify"
     )
@@ -348,7 +354,7 @@ def without_reports(options: Mapping[str, Any]) -> dict[str, Any]:
     return {name: value for name, value in options.items() if not DECLARATIONS[name].only_reports}
 
 
-_O1 = {"kernel_fusion_level": 0, "fuse_reductions": False}
+_O1 = {"kernel_fusion_level": 0, "fuse_reductions": False, "polyhedral_scheduling": False}
 _O0 = _O1 | {
     "cse": False,
     "fold_reshape_op": False,

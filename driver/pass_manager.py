@@ -89,7 +89,9 @@ class PassManager:
                 settings.record_target(self.module, settings.cpu_target_of(self.module))
             if stage not in ("simplify", "layout") or is_plain_graph(self.module):
                 backend = backend_for(settings.target_of(self.module))
-                for step in PIPELINE[stage](pipeline_options(self.options), backend):
+                has_loops = any(map(plan.is_loop_kernel, self.module.ops))
+                options = pipeline_options(self.options, has_loops=has_loops)
+                for step in PIPELINE[stage](options, backend):
                     self._apply(step, verify_result=self.verify_each)
             settings.record_stage(self.module, stage)
             self.run(self.pending.pop(f"after:{stage}", []))

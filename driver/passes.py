@@ -18,6 +18,9 @@ from ..errors import OptionError, did_you_mean
 from .extensions import registry
 
 PASSES = {
+    "affine-mark-loops": "passes.affine.mark_loops.MarkLoopsPass",
+    "affine-raise-loops": "passes.affine.raise_loops.RaiseLoopsPass",
+    "affine-scalrep": "passes.affine.scalrep.ScalrepPass",
     "bufferize": "lowering.upstream.kernel_passes.BufferizePass",
     "func-inline": "lowering.upstream.inline.FuncInlinePass",
     "gpu-pack-launches": "lowering.gpu.pack_launches.GpuPackLaunchesPass",
@@ -63,6 +66,14 @@ PASSES = {
     "plan-select-kernels": "passes.plan.select_kernels.SelectKernelsPass",
     "plan-time-kernels": "driver.tuning.time_kernels.TimeKernelsPass",
     "plan-update-in-place": "passes.plan.update_in_place.UpdateInPlacePass",
+    "polyhedral-codegen": "passes.polyhedral.codegen.CodegenPass",
+    "polyhedral-contractions": "passes.polyhedral.contractions.ContractionsPass",
+    "polyhedral-detect": "passes.polyhedral.detect.DetectPass",
+    "polyhedral-parallelize": "passes.polyhedral.parallelize.ParallelizePass",
+    "polyhedral-print": "passes.polyhedral.print_schedule.PrintSchedulePass",
+    "polyhedral-schedule": "passes.polyhedral.schedule.SchedulePass",
+    "polyhedral-tile": "passes.polyhedral.tile.TilePass",
+    "polyhedral-vectorize": "passes.polyhedral.vectorize.VectorizePass",
     "simd-expand-math": "passes.simd.expand_math.ExpandMathPass",
     "te-inline": "passes.te.inline.InlinePass",
     "te-limit-schedules": "passes.te.limit_schedules.LimitSchedulesPass",

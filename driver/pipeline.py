@@ -162,6 +162,7 @@ def tuning_pass(options: PipelineOptions) -> ModulePass:
 
 
 def plan(options: PipelineOptions, backend: Backend) -> Iterator[ModulePass]:
+    yield from backend.passes("plan", options)
     yield PlanBuildPass(fold_constants=options.setup_launches)
     yield UpdateInPlacePass()  # While the launches still stand in one line.
     if options.time_kernels:

@@ -7,7 +7,7 @@ from ..errors import OptionError
 from .options import Options, names_in
 
 
-def pipeline_options(flags: Options) -> PipelineOptions:
+def pipeline_options(flags: Options, *, has_loops: bool = False) -> PipelineOptions:
     for name in ("training_optimizer", "add_allreduce"):
         if getattr(flags, name) and not flags.autodiff:
             raise OptionError(f"{name} works on gradients, so it needs autodiff")
@@ -35,6 +35,8 @@ def pipeline_options(flags: Options) -> PipelineOptions:
         all_reduce=flags.add_allreduce,
         random_seed=flags.random_seed,
         plain=not flags.kernel_selection,
+        polyhedral=flags.polyhedral_scheduling,
+        has_loops=has_loops,
         hand_written=hand_written,
         builtin_kernels=hand_written and flags.rocm_candidate_kernels,
         preset_schedules=flags.rocm_fixed_kernels,

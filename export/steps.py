@@ -134,6 +134,8 @@ class Statements:
         fields = _cpu_fields(launch) if is_on_host else self._gpu_fields(launch)
         if is_beside_last and is_on_host:
             fields.append(".beside_last = true")
+        if launch.forks:
+            fields.append(".forks = true")
         if launch.extents:
             fields.append(f"EXTENTS({', '.join(map(c.expression, launch.extents))})")
         spans = (f"{{{self._span(*buffer)}}}" for buffer in zip(launch.buffers, sizes, strict=True))

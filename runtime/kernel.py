@@ -15,10 +15,15 @@ KERNEL_SYMBOL = "kernel"
 ``buffers`` points to the addresses of the inputs and then the outputs, and ``extents`` to 64-bit
 integers. The call runs the tasks in ``range(first_task, last_task)``. Tasks may run in any order
 and at once. An output overlaps no other buffer. Each thread needs its own 64-byte aligned scratch.
+A kernel that ``forks`` takes a sixth argument, which ``cpu/fork.ll`` describes.
 """
 
 INDEX_OUT_OF_RANGE = 1
 """A status. The scratch then starts with two 64-bit integers: the index, and the axis's extent."""
+
+CHECK_FAILED = 3
+"""A status. The scratch then starts with two 64-bit integers, and the address of a message. That is
+a format for C's ``printf``, which takes the first of them, both or neither, each as ``%lld``."""
 
 MIN_SCRATCH_BYTES = 64
 
@@ -35,6 +40,8 @@ class CpuCode:
     tasks: Index = 1
     scratch_bytes: Index = 0
     flops: Index = 0
+    forks: bool = False
+    """Whether its one task runs parallel loops of its own."""
     text: str = field(default="", compare=False)
     """As ``Kernel.text``."""
 

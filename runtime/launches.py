@@ -49,4 +49,4 @@ def _fitted(launch: Launch, code: KernelCode) -> Launch:
         extents = tuple(map(symbol, code.kernel.extents))
         return replace(launch, extents=extents, flops=code.kernel.flops)
     sizes = {"tasks": code.tasks, "scratch_bytes": code.scratch_bytes, "flops": code.flops}
-    return replace(launch, extents=tuple(map(symbol, code.extents)), **sizes)
+    return replace(launch, extents=tuple(map(symbol, code.extents)), forks=code.forks, **sizes)

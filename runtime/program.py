@@ -65,6 +65,8 @@ class Launch:
     device: int = 0
     stream: int = 0
     """Which GPU runs it, and on which stream. The CPU uses neither."""
+    forks: bool = False
+    """As ``CpuCode.forks``."""
 
     def counted(self, symbols: Mapping[str, int]) -> Launch:
         """With a number for ``flops``, which may depend on extents that only a call can tell."""

@@ -139,9 +139,15 @@ class Value:
         mask = DenseArrayBase.from_list(i64, list(picks))
         return self.builder.emit(vector.ShuffleOp, [self, other], self.dtype, len(picks), mask=mask)
 
-    def first(self) -> Value:
-        position = DenseArrayBase.from_list(i64, [0])
-        return self.builder.emit(vector.ExtractOp, [self], self.dtype, 0, static_position=position)
+    def extract(self, lane: int) -> Value:
+        at = DenseArrayBase.from_list(i64, [lane])
+        return self.builder.emit(vector.ExtractOp, [self], self.dtype, 0, static_position=at)
+
+    def insert(self, element: Value, lane: int) -> Value:
+        at, operands = DenseArrayBase.from_list(i64, [lane]), [element, self]
+        return self.builder.emit(
+            vector.InsertOp, operands, self.dtype, self.lanes, static_position=at
+        )
 
 
 @dataclass
@@ -291,6 +297,13 @@ class Builder:
         return [self.wrap(new, old.dtype) for new, old in zip(op.results, results, strict=True)]
 
     @contextmanager
+    def inside(self, block: Block) -> Iterator[None]:
+        """Builds in ``block``, which the caller ends and places. Only constants leave it."""
+        self._scopes.append(_Scope(block, len(self._scopes)))
+        yield
+        self._leave()
+
+    @contextmanager
     def outermost(self) -> Iterator[None]:
         """Builds before every loop and branch that is open, so that any later code may use it."""
         scopes, self._scopes = self._scopes, self._scopes[:1]
@@ -303,10 +316,8 @@ class Builder:
         self, function: Callable[[Value], Value], x: SSAValue, dtype: DType
     ) -> tuple[list[Operation], Value]:
         """Builds ``function(x)`` for the caller to place. Constants go to the outermost block."""
-        block = Block()
-        self._scopes.append(_Scope(block, len(self._scopes)))
-        result = function(self.wrap(x, dtype))
-        self._leave()
+        with self.inside(block := Block()):
+            result = function(self.wrap(x, dtype))
         return [block.detach_op(op) for op in list(block.ops)], result
 
     def _fill(

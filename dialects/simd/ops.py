@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import re
 from abc import ABC
+from collections.abc import Sequence
 
 from xdsl.dialects.builtin import (
     AnyFloat,
@@ -11,23 +13,28 @@ from xdsl.dialects.builtin import (
     StringAttr,
     VectorType,
     f32,
+    f64,
     i1,
     i16,
     i32,
     i64,
 )
-from xdsl.ir import Attribute, SSAValue
+from xdsl.ir import Attribute, Operation, SSAValue
 from xdsl.irdl import (
     irdl_op_definition,
     operand_def,
     opt_operand_def,
     prop_def,
+    region_def,
     result_def,
     traits_def,
     var_operand_def,
+    var_result_def,
 )
 from xdsl.traits import (
+    HasParent,
     IsolatedFromAbove,
+    IsTerminator,
     MemoryReadEffect,
     MemoryWriteEffect,
     NoTerminator,
@@ -39,8 +46,22 @@ from ...core.index import as_atom
 from ..common.scalar import FUNCTIONS
 from ..common.syntax import IndexAttr, KeywordOp, NamedRegionOp, require
 
+MAX_ALLOCA_BYTES = 4096
+
 FLOAT_PREDICATES = ("oeq", "olt", "ole", "une", "uno")
 INTEGER_PREDICATES = ("eq", "ne", "slt", "sle", "ult", "ule")
+
+LIBRARY = {x.upstream.name: x.c_name for x in FUNCTIONS.values() if x.upstream and x.c_name} | {
+    f"math.{name}": name
+    for name in (
+        *("acos", "acosh", "asin", "asinh", "atan", "atan2", "atanh", "cosh", "sinh", "tan"),
+        *("cbrt", "erfc", "exp2", "expm1", "log10", "log1p", "log2", "round"),
+    )
+}
+"""The function in C's maths library for each operation of ``math`` that has one."""
+
+OPTIMIZE = "simd.optimize"
+"""Marks a kernel of loops that a user wrote, which needs LLVM's scalar optimisations."""
 
 
 def element_of(type: Attribute) -> Attribute:
@@ -71,6 +92,51 @@ class KernelOp(NamedRegionOp):
         task, *buffers = self.body.block.arg_types or [None]
         require(task == i64, "the first argument must be the task's number, an i64")
         require(all(isinstance(x, MemRefType) for x in buffers), "buffers must be memrefs")
+
+
+@irdl_op_definition
+class FuncOp(NamedRegionOp):
+    """A function inside a kernel, for ``simd.invoke``. It ends with ``simd.return``."""
+
+    name = "simd.func"
+    traits = traits_def(IsolatedFromAbove(), HasParent(KernelOp))
+
+    @property
+    def returned(self) -> Sequence[Attribute]:
+        end = self.body.block.last_op
+        require(isinstance(end, ReturnOp), "it must end with simd.return")
+        return end.operand_types if end else ()
+
+
+@irdl_op_definition
+class ReturnOp(KeywordOp):
+    """Gives the results of a ``simd.func``."""
+
+    name = "simd.return"
+    values = var_operand_def()
+    traits = traits_def(IsTerminator(), HasParent(FuncOp))
+
+
+@irdl_op_definition
+class InvokeOp(KeywordOp):
+    """Calls a ``simd.func`` of the same kernel. If that fails, so does the caller."""
+
+    name = "simd.invoke"
+    arguments = var_operand_def()
+    callee = prop_def(StringAttr)
+    outputs = var_result_def()
+
+    def verify_(self) -> None:
+        kernel: Operation | None = self
+        while kernel is not None and not isinstance(kernel, KernelOp):
+            kernel = kernel.parent_op()
+        signatures = (
+            (x.sym_name, tuple(x.body.block.arg_types), tuple(x.returned))
+            for x in (kernel.body.block.ops if kernel else ())
+            if isinstance(x, FuncOp)
+        )
+        wanted = self.callee, tuple(self.operand_types), tuple(self.result_types)
+        require(wanted in signatures, f"the kernel has no function {self.callee} of these types")
 
 
 class PureOp(KeywordOp, ABC):
@@ -174,6 +240,92 @@ class CheckOp(KeywordOp):
     def verify_(self) -> None:
         require(element_of(self.index.type) == i64, "an index is an i64")
         _require_mask(self.failed, self.index)
+
+
+@irdl_op_definition
+class AssertOp(KeywordOp):
+    """Ends the kernel with ``message`` if any lane of ``failed`` is set.
+
+    As in C, each ``%lld`` shows one of ``values``, and ``%%`` is a percent sign.
+    """
+
+    name = "simd.assert"
+    failed = operand_def()
+    values = var_operand_def()
+    message = prop_def(StringAttr)
+
+    def verify_(self) -> None:
+        require(element_of(self.failed.type) == i1, "the condition must be an i1")
+        for x in self.values:
+            fits = element_of(x.type) == i64 and lanes_of(x.type) in (0, lanes_of(self.failed.type))
+            require(fits, "a value is an i64, or one for each lane")
+        require(len(self.values) <= 2, "it can show two values at most")
+        _require_fields(self.message.data, ["%lld"] * len(self.values))
+
+
+def _require_fields(template: str, fields: Sequence[str]) -> None:
+    found = [x for x in re.findall("%(?:%|lld|llu|g|)", template) if x != "%%"]
+    require(found == list(fields), f"the text's fields must be [{', '.join(fields)}]")
+
+
+@irdl_op_definition
+class PrintOp(KeywordOp):
+    """Writes to standard output, with ``%lld`` or ``%llu`` for an i64 and ``%g`` for an f64."""
+
+    name = "simd.print"
+    values = var_operand_def()
+    format = prop_def(StringAttr)
+
+    def verify_(self) -> None:
+        require(all(x.type in (i64, f64) for x in self.values), "it takes i64 and f64")
+        fields = ["%g" if x.type == f64 else "%lld" for x in self.values]
+        _require_fields(self.format.data.replace("%llu", "%lld"), fields)
+
+
+@irdl_op_definition
+class AllocaOp(KeywordOp):
+    """Memory on the stack, which is the same each time that the operation runs."""
+
+    name = "simd.alloca"
+    size = prop_def(IndexAttr, prop_name="bytes")
+    result = result_def(MemRefType)
+
+    def verify_(self) -> None:
+        require(0 <= self.size.int <= MAX_ALLOCA_BYTES, f"it gives up to {MAX_ALLOCA_BYTES} bytes")
+
+
+@irdl_op_definition
+class AllocOp(KeywordOp):
+    """So many bytes of the heap, which last until ``simd.free`` or the end of the task.
+
+    The second result says whether there was room.
+    """
+
+    name = "simd.alloc"
+    size = operand_def(i64)
+    memory = result_def(MemRefType)
+    succeeded = result_def(i1)
+
+
+@irdl_op_definition
+class FreeOp(KeywordOp):
+    """Frees the memory of a ``simd.alloc`` of the same task. On any other, it does nothing."""
+
+    name = "simd.free"
+    memory = operand_def(MemRefType)
+
+
+@irdl_op_definition
+class ParallelOp(KeywordOp):
+    """Runs its region for each number below ``tasks``, on all threads if the kernel has one task."""
+
+    name = "simd.parallel"
+    tasks = operand_def(i64)
+    body = region_def("single_block")
+    traits = traits_def(NoTerminator())
+
+    def verify_(self) -> None:
+        require(list(self.body.block.arg_types) == [i64], "the region takes the task's number")
 
 
 @irdl_op_definition

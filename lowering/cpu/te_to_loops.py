@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
+from xdsl.dialects.func import FuncOp
 from xdsl.passes import ModulePass
 from xdsl.rewriter import Rewriter
 
@@ -21,15 +22,24 @@ from .routines import routine_to_loops
 
 @dataclass(frozen=True)
 class TeToLoopsPass(ModulePass):
-    """Replaces each ``te.kernel`` and ``plan.routine`` by loops: a ``simd.kernel``."""
+    """Replaces each ``te.kernel``, ``plan.routine`` and loop kernel by a ``simd.kernel``."""
 
     name = "te-to-loops"
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
-        for kernel in [x for x in op.ops if isinstance(x, te.KernelOp)]:
-            Rewriter.replace_op(kernel, kernel_to_loops(kernel, cpu_target_of(op)))
-        for routine in [x for x in op.ops if isinstance(x, plan.RoutineOp)]:
-            Rewriter.replace_op(routine, routine_to_loops(routine))
+        for kernel in list(op.ops):
+            if isinstance(kernel, te.KernelOp | plan.RoutineOp) or plan.is_loop_kernel(kernel):
+                Rewriter.replace_op(kernel, lower_kernel(kernel, cpu_target_of(op)))
+
+
+def lower_kernel(kernel: te.KernelOp | plan.RoutineOp | FuncOp, target: CpuTarget) -> simd.KernelOp:
+    if isinstance(kernel, FuncOp):
+        from .upstream import function_to_loops  # Few modules need all those dialects.
+
+        return function_to_loops(kernel, target)
+    if isinstance(kernel, plan.RoutineOp):
+        return routine_to_loops(kernel)
+    return kernel_to_loops(kernel, target)
 
 
 def kernel_to_loops(kernel: te.KernelOp, target: CpuTarget) -> simd.KernelOp:

@@ -43,7 +43,10 @@ class ExpandMathPass(ModulePass):
                 expand_math(kernel)
 
 
-def expand_math(kernel: simd.KernelOp) -> None:
+def expand_math(kernel: simd.KernelOp | simd.FuncOp) -> None:
+    for function in kernel.body.block.ops:
+        if isinstance(function, simd.FuncOp):  # It cannot use the kernel's constants.
+            expand_math(function)
     builder = Builder(constants := Block())
     for op in every_op(kernel):
         if type(op) in _EXPANSIONS and element_of(op.results[0].type) == f32:

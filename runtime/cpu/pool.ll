@@ -15,16 +15,22 @@
 ; A step's tasks are those of as many consecutive launches as it takes to reach `tasks`.
 ; With -1 tasks it points to a %Control instead (see control.ll), which says what step comes next.
 ; A long step runs as several slices of its tasks, one after another (see pauses.ll).
+; A step of one task may run parallel loops of its own (see fork.ll).
 %Step = type { ptr, i64, i64 }                    ; first launch, tasks, flops
 %Job = type {
   ptr, ptr,                                       ; 0: first step, 1: end of the steps
   ptr,                                            ; 2: bases
   ptr, i64,                                       ; 3: scratch, 4: scratch bytes per thread
-  i64, ptr, [2 x i64],                            ; 5: status, 6: failed launch, 7: its details
+  i64, ptr, [3 x i64],                            ; 5: status, 6: failed launch, 7: its details
   ptr, ptr,                                       ; 8: end of the steps that may pause, 9: next step
   i64, i64,                                       ; 10: first task of the slice, 11: its tasks
-  i64, i64                                        ; 12: first time read, 13: flops since the last
+  i64, i64,                                       ; 12: first time read, 13: flops since the last
+  ptr, ptr,                                       ; 14: pool, 15: board, while it holds one
+  i64, i64                                        ; 16: the thread that waits for it, 17: is over
 }
+
+; A kernel's sixth argument. It is null while other tasks of the job may run.
+%Forker = type { ptr, ptr, i64 }                  ; @fork, job, thread
 
 ; What different threads write is 128 bytes apart, since CPUs fetch cache lines in pairs.
 %Line = type [16 x i64]
@@ -34,7 +40,7 @@
   %Line, %Line                                    ; 6: pthread_mutex_t, 7: pthread_cond_t
 }                                                 ; The boards follow.
 %Board = type {
-  ptr, ptr, i64, [13 x i64],                      ; 0: job, 1: step (null when over), 2: tasks left
+  ptr, ptr, i64, [13 x i64],                      ; 0: job, 1: step, 2: tasks left
   [0 x %Line]                                     ; 4: each thread's range: end << 32 | first
 }
 
@@ -114,56 +120,84 @@ define void @lamina_pool_stop(ptr %pool) {
 
 ; Runs a job to its end, its first failure or a pause, and returns its status.
 define i64 @lamina_run_job(ptr %pool, ptr %job) {
-entry:
   %status.at = getelementptr %Job, ptr %job, i32 0, i32 5
   store i64 0, ptr %status.at
   %clock.at = getelementptr %Job, ptr %job, i32 0, i32 12
-  store [2 x i64] zeroinitializer, ptr %clock.at
+  store [6 x i64] zeroinitializer, ptr %clock.at  ; With the fields that follow.
+  %pool.at = getelementptr %Job, ptr %job, i32 0, i32 14
+  store ptr %pool, ptr %pool.at
   %callers_state = call i64 @lamina_reset_float_state()
+  call void @run_steps(ptr %job)
+  call i64 @lamina_swap_float_state(i64 %callers_state)
+  %status = load i64, ptr %status.at
+  ret i64 %status
+}
+
+; Takes a board for the job, unless it has one, once a step is worth sharing.
+define internal void @run_steps(ptr %job) {
+entry:
+  %pool.at = getelementptr %Job, ptr %job, i32 0, i32 14
+  %pool = load ptr, ptr %pool.at
+  %board.at = getelementptr %Job, ptr %job, i32 0, i32 15
+  %thread.at = getelementptr %Job, ptr %job, i32 0, i32 16
+  %thread = load i64, ptr %thread.at
   %threads = load i64, ptr %pool
   %first = load ptr, ptr %job
-  %step = call ptr @run_alone(ptr %job, ptr %first, i64 0, i64 %threads)
+  %step = call ptr @run_alone(ptr %job, ptr %first, i64 %thread, i64 %threads)
   %finished = icmp eq ptr %step, null
-  br i1 %finished, label %done, label %find_board
+  br i1 %finished, label %done, label %look
+look:
+  %held = load ptr, ptr %board.at
+  %has_none = icmp eq ptr %held, null
+  br i1 %has_none, label %find_board, label %use_board
+use_board:
+  call void @share(ptr %pool, ptr %held, ptr %job, ptr %step, i64 %thread)
+  br label %done
 find_board:
-  %number = phi i64 [ 0, %entry ], [ %following, %occupied ]
+  %number = phi i64 [ 0, %look ], [ %following, %occupied ]
   %bit = shl i64 1, %number
   %taken.at = getelementptr %Pool, ptr %pool, i32 0, i32 4
   %taken = atomicrmw or ptr %taken.at, i64 %bit acquire
   %clash = and i64 %taken, %bit
   %free = icmp eq i64 %clash, 0
-  br i1 %free, label %share, label %occupied
+  br i1 %free, label %take_board, label %occupied
 occupied:
   %following = add i64 %number, 1
   %boards = load i64, ptr @boards
   %more = icmp ult i64 %following, %boards
   br i1 %more, label %find_board, label %no_board
 no_board:
-  call ptr @run_alone(ptr %job, ptr %step, i64 0, i64 1)
+  call ptr @run_alone(ptr %job, ptr %step, i64 %thread, i64 1)
   br label %done
-share:
+take_board:
   %board = call ptr @board_at(ptr %pool, i64 %threads, i64 %number)
-  %step.at = getelementptr %Board, ptr %board, i32 0, i32 1
+  store ptr %board, ptr %board.at
+  call void @share(ptr %pool, ptr %board, ptr %job, ptr %step, i64 %thread)
+  atomicrmw xor ptr %taken.at, i64 %bit release
+  br label %done
+done:
+  ret void
+}
+
+; Posts a step, and works on the board until the job is over.
+define internal void @share(ptr %pool, ptr %board, ptr %job, ptr %step, i64 %thread) {
+entry:
   %epoch.at = getelementptr %Pool, ptr %pool, i32 0, i32 2
+  %over.at = getelementptr %Job, ptr %job, i32 0, i32 17
   store ptr %job, ptr %board
   call void @post(ptr %pool, ptr %board, ptr %step)
   br label %work
 work:
   %epoch = load atomic i64, ptr %epoch.at acquire, align 8
-  call void @help(ptr %pool, ptr %board, i64 0)
-  %current = load atomic ptr, ptr %step.at acquire, align 8
-  %over = icmp eq ptr %current, null
-  br i1 %over, label %release, label %idle
+  call void @help(ptr %pool, ptr %board, i64 %thread)
+  %over = load atomic i64, ptr %over.at acquire, align 8
+  %goes_on = icmp eq i64 %over, 0
+  br i1 %goes_on, label %idle, label %done
 idle:
   call void @wait(ptr %pool, i64 %epoch)
   br label %work
-release:
-  atomicrmw xor ptr %taken.at, i64 %bit release
-  br label %done
 done:
-  call i64 @lamina_swap_float_state(i64 %callers_state)
-  %status = load i64, ptr %status.at
-  ret i64 %status
+  ret void
 }
 
 define internal ptr @board_at(ptr %pool, i64 %threads, i64 %number) {
@@ -177,6 +211,7 @@ define internal ptr @board_at(ptr %pool, i64 %threads, i64 %number) {
 ; Runs steps on this thread. Returns the first that is worth sharing, or null when the job is over.
 define internal ptr @run_alone(ptr %job, ptr %from, i64 %thread, i64 %threads) {
 entry:
+  %forker = alloca %Forker
   %end.at = getelementptr %Job, ptr %job, i32 0, i32 1
   %end = load ptr, ptr %end.at
   %status.at = getelementptr %Job, ptr %job, i32 0, i32 5
@@ -209,7 +244,10 @@ size_up:
   %keep = icmp ult i64 %takers, 2
   br i1 %keep, label %run, label %share
 run:
-  call void @run_tasks(ptr %job, ptr %step, i64 %thread, i64 0, i64 %count)
+  %forker.0 = insertvalue %Forker { ptr @fork, ptr null, i64 0 }, ptr %job, 1
+  %forker.1 = insertvalue %Forker %forker.0, i64 %thread, 2
+  store %Forker %forker.1, ptr %forker
+  call void @run_tasks(ptr %job, ptr %step, i64 %thread, i64 0, i64 %count, ptr %forker)
   %following = call ptr @close_slice(ptr %job, ptr %step)
   br label %next
 share:
@@ -282,8 +320,11 @@ post:
   call void @post(ptr %pool, ptr %board, ptr %shared)
   br label %visit
 finish:
-  store atomic ptr null, ptr %step.at release, align 8
-  %is_caller = icmp eq i64 %thread, 0
+  %caller.at = getelementptr %Job, ptr %job, i32 0, i32 16
+  %caller = load i64, ptr %caller.at
+  %over.at = getelementptr %Job, ptr %job, i32 0, i32 17
+  store atomic i64 1, ptr %over.at release, align 8
+  %is_caller = icmp eq i64 %thread, %caller
   br i1 %is_caller, label %leave, label %tell_caller
 tell_caller:
   call void @signal(ptr %pool)
@@ -325,7 +366,7 @@ run:
   %back = sub i64 %end, %count
   %from = select i1 %is_own, i64 %first, i64 %back
   %to = add i64 %from, %count
-  call void @run_tasks(ptr %job, ptr %step, i64 %thread, i64 %from, i64 %to)
+  call void @run_tasks(ptr %job, ptr %step, i64 %thread, i64 %from, i64 %to, ptr null)
   %total = add i64 %done, %count
   br label %look
 leave:
@@ -333,7 +374,7 @@ leave:
 }
 
 ; Gives each launch of a step its part of the slice's tasks `from` up to `to`.
-define internal void @run_tasks(ptr %job, ptr %step, i64 %thread, i64 %from, i64 %to) {
+define internal void @run_tasks(ptr %job, ptr %step, i64 %thread, i64 %from, i64 %to, ptr %forker) {
 entry:
   %first_launch = load ptr, ptr %step
   %done.at = getelementptr %Job, ptr %job, i32 0, i32 10
@@ -351,7 +392,7 @@ next:
   %any = icmp ult i64 %first, %last
   br i1 %any, label %run, label %move_on
 run:
-  call void @call_kernel(ptr %job, ptr %launch, i64 %thread, i64 %first, i64 %last)
+  call void @call_kernel(ptr %job, ptr %launch, i64 %thread, i64 %first, i64 %last, ptr %forker)
   br label %move_on
 move_on:
   %following = getelementptr %Launch, ptr %launch, i64 1
@@ -363,7 +404,8 @@ done:
   ret void
 }
 
-define internal void @call_kernel(ptr %job, ptr %launch, i64 %thread, i64 %first, i64 %last) {
+define internal void @call_kernel(
+    ptr %job, ptr %launch, i64 %thread, i64 %first, i64 %last, ptr %forker) {
 entry:
   %fields = load %Launch, ptr %launch
   %kernel = extractvalue %Launch %fields, 0
@@ -392,7 +434,8 @@ run:
   %stride = load i64, ptr %stride.at
   %skipped = mul i64 %stride, %thread
   %scratch = getelementptr i8, ptr %scratches, i64 %skipped
-  %result = call i32 %kernel(ptr %buffers, ptr %extents, ptr %scratch, i64 %first, i64 %last)
+  %result = call i32 %kernel(
+      ptr %buffers, ptr %extents, ptr %scratch, i64 %first, i64 %last, ptr %forker)
   %failed = icmp ne i32 %result, 0
   br i1 %failed, label %report, label %done
 report:
@@ -405,8 +448,8 @@ record:
   %launch.at = getelementptr %Job, ptr %job, i32 0, i32 6
   store ptr %launch, ptr %launch.at
   %details.at = getelementptr %Job, ptr %job, i32 0, i32 7
-  %details = load [2 x i64], ptr %scratch
-  store [2 x i64] %details, ptr %details.at
+  %details = load [3 x i64], ptr %scratch
+  store [3 x i64] %details, ptr %details.at
   br label %done
 done:
   ret void

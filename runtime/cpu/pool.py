@@ -21,7 +21,7 @@ from ..system.topology import allowed_cpus, cpus_by_node, move_to, usable_cores
 PAUSED = -1
 """The status of a job that has run for a while, and can go on from its ``next_step``."""
 
-_SOURCES = ("pool.ll", "control.ll", "pauses.ll")
+_SOURCES = ("pool.ll", "control.ll", "pauses.ll", "fork.ll")
 _SPIN_HINTS = {"x86_64": "@llvm.x86.sse2.pause()", "aarch64": "@llvm.aarch64.isb(i32 15)"}
 _FUNCTIONS = {
     "lamina_pool_bytes": CFUNCTYPE(c_int64, c_int64),
@@ -43,12 +43,13 @@ class Job(ctypes.Structure):
         ("scratch_stride", c_int64),
         ("status", c_int64),
         ("failed_launch", c_void_p),
-        ("details", c_int64 * 2),
+        ("details", c_int64 * 3),
         ("end_of_pauses", c_void_p),
         ("next_step", c_void_p),
         ("first_task", c_int64),
         ("slice_tasks", c_int64),
         ("clock", c_int64 * 2),
+        ("sharing", c_int64 * 4),
     )
 
 

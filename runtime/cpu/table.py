@@ -52,6 +52,7 @@ class TableTemplate:
         self._commit = next((n for n, step in enumerate(steps) if step is COMMIT), len(steps))
         launches = _launches(steps)
         self._scratch = {launch.scratch_bytes for launch in launches}
+        self._forks = any(launch.forks for launch in launches)
         step_words: list[Index] = []
         launch_words: list[Index] = []
         data: list[Index] = []
@@ -97,5 +98,5 @@ class TableTemplate:
             range(start, start + step_words * _WORD, _STEP_WORDS * _WORD),
             start + self._commit * _STEP_WORDS * _WORD,
             scratch + -scratch % _SCRATCH_ALIGNMENT,
-            bool((words[1:step_words:_STEP_WORDS] > 1).any()),
+            self._forks or bool((words[1:step_words:_STEP_WORDS] > 1).any()),
         )

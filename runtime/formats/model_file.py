@@ -272,7 +272,7 @@ class _Encoder:
             "scratch_bytes": _encode_index(launch.scratch_bytes),
             "flops": _encode_index(launch.flops),
             "nodes": launch.nodes,
-        } | {name: n for name, n in (("device", launch.device), ("stream", launch.stream)) if n}
+        } | {name: n for name in ("device", "stream", "forks") if (n := getattr(launch, name))}
 
 
 class _Decoder:
@@ -385,6 +385,7 @@ class _Decoder:
                 tuple(entry["nodes"]),
                 entry.get("device", 0),
                 entry.get("stream", 0),
+                entry.get("forks", False),
             )
             for entry in entries
         )

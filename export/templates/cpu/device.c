@@ -11,6 +11,7 @@
 #define HUGE_PAGE (INT64_C(2) << 20)
 #define LINE_PAIR 128 /* CPUs fetch cache lines in pairs, so threads keep this far apart. */
 #define INDEX_OUT_OF_RANGE 1
+#define CHECK_FAILED 3
 #define TABLE_LAUNCHES 1024
 #define TABLE_WORDS (16 * TABLE_LAUNCHES + 2 * MAX_OPERANDS)
 
@@ -122,6 +123,9 @@ static void report(const Workspace *workspace, const Job *job) {
   if (job->status == INDEX_OUT_OF_RANGE)
     fail(BAD_INPUT, "%s: index %" PRId64 " is out of range for an axis of %" PRId64, origin,
          job->details[0], job->details[1]);
+  else if (job->status == CHECK_FAILED)
+    fail(BAD_INPUT, (const char *)(intptr_t)job->details[2], (long long)job->details[0],
+         (long long)job->details[1]);
   else
     fail(FAILED, "%s: the kernel failed with status %" PRId64, origin, job->status);
 }
@@ -168,7 +172,7 @@ void enqueue(Workspace *workspace, const Launch *launch) {
     workspace->steps[workspace->step_count++] = (PoolStep){entry, 0, 0};
   PoolStep *step = &workspace->steps[workspace->step_count - 1];
   step->tasks += launch->tasks;
-  workspace->needs_workers |= step->tasks > 1;
+  workspace->needs_workers |= step->tasks > 1 || launch->forks;
   const int64_t scratch = (launch->scratch_bytes + LINE_PAIR - 1) / LINE_PAIR * LINE_PAIR;
   workspace->scratch_stride = max(workspace->scratch_stride, scratch);
 }

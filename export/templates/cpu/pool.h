@@ -24,9 +24,9 @@ typedef struct {
   char *scratch;
   int64_t scratch_stride, status;
   const PoolLaunch *failed_launch;
-  int64_t details[2];
+  int64_t details[3];
   const PoolStep *end_of_pauses, *next_step; /* Null, since only Python's calls pause. */
-  int64_t slice[2], clock[2];
+  int64_t slice[2], clock[2], sharing[4];
 } Job;
 
 /* The library's models share one pool, which lasts as long as any has joined it. */

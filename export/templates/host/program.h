@@ -33,6 +33,7 @@ typedef struct {
   /* On the CPU: */
   int64_t tasks, scratch_bytes;
   bool beside_last; /* Whether it may run at once with the launch before it. */
+  bool forks;       /* Whether its one task runs parallel loops. */
   /* On a GPU: */
   int64_t grid[3];
   int gpu, stream;

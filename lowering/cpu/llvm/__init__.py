@@ -7,17 +7,18 @@ from contextlib import contextmanager
 from functools import cache
 
 import llvmlite.binding as llvm
+from xdsl.dialects.func import FuncOp
 
 from ....core.targets.cpu import CpuTarget
 from ....dialects import plan, simd, te
+from ....dialects.simd.ops import OPTIMIZE
 from ....passes.simd.expand_math import expand_math
 from ....runtime.kernel import KERNEL_SYMBOL, CpuCode
-from ..routines import routine_to_loops
-from ..te_to_loops import kernel_to_loops
+from ..te_to_loops import lower_kernel
 from . import ir
-from .translate import add_kernel, extents_of
+from .translate import add_kernel, extents_of, forks
 
-Kernel = te.KernelOp | plan.RoutineOp | simd.KernelOp
+Kernel = te.KernelOp | plan.RoutineOp | FuncOp | simd.KernelOp
 
 _machine = cache(CpuTarget.machine)
 """Its first kernel fills its tables, which takes longer than a small kernel does."""
@@ -32,7 +33,7 @@ def compile_kernel(kernel: Kernel, target: CpuTarget, *, optimise: bool = True) 
 
 def describe_kernel(loops: simd.KernelOp, code: bytes) -> CpuCode:
     sizes = loops.tasks.data, loops.scratch_bytes.data, loops.flops.data
-    return CpuCode(code, extents_of(loops), *sizes)
+    return CpuCode(code, extents_of(loops), *sizes, forks(loops))
 
 
 def compile_together(kernels: Mapping[str, Kernel], target: CpuTarget) -> tuple[str, bytes]:
@@ -60,10 +61,7 @@ def _by_name(kernels: Iterable[Kernel], target: CpuTarget) -> dict[str, simd.Ker
 def _as_loops(kernel: Kernel, target: CpuTarget) -> simd.KernelOp:
     if isinstance(kernel, simd.KernelOp):
         return kernel
-    if isinstance(kernel, plan.RoutineOp):
-        return routine_to_loops(kernel)
-    loops = kernel_to_loops(kernel, target)
-    expand_math(loops)
+    expand_math(loops := lower_kernel(kernel, target))
     return loops
 
 
@@ -78,14 +76,17 @@ def _llvm_module(
     # The global context only grows. The collector might free this one before its module.
     with llvm.create_context() as context, llvm.parse_assembly(str(source), context) as module:
         if optimise:
-            _tidy(module, machine)
+            _optimise(module, machine, any(OPTIMIZE in x.attributes for x in kernels.values()))
         yield module
 
 
-def _tidy(module: llvm.ModuleRef, machine: llvm.TargetMachine) -> None:
-    """The code is already tiled, unrolled and vectorised, so most of LLVM's -O2 would only cost."""
-    builder = llvm.create_pass_builder(machine, llvm.create_pipeline_tuning_options(speed_level=2))
-    _tidying_passes().run(module, builder)
+def _optimise(module: llvm.ModuleRef, machine: llvm.TargetMachine, fully: bool) -> None:
+    """The code is already tiled and vectorised. Only a user's loops gain from the rest of -O2."""
+    tuning = llvm.create_pipeline_tuning_options(speed_level=2)
+    tuning.loop_vectorization = tuning.slp_vectorization = tuning.loop_interleaving = False
+    tuning.loop_unrolling = False
+    builder = llvm.create_pass_builder(machine, tuning)
+    (builder.getModulePassManager() if fully else _tidying_passes()).run(module, builder)
 
 
 @cache

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from functools import cache
+from itertools import accumulate
 
 from xdsl.dialects import builtin
 from xdsl.ir import Attribute
@@ -11,7 +12,7 @@ from xdsl.ir import Attribute
 from ....dialects.simd.ops import element_of, lanes_of
 from ....errors import UnsupportedError
 from . import ir
-from .ir import DOUBLE, FLOAT, HALF, I1, I32, I64, POINTER, VOID, Type, Value, constant, zeros
+from .ir import DOUBLE, FLOAT, HALF, I1, I8, I32, I64, POINTER, VOID, Type, Value, constant, zeros
 
 _FIRST_LANE = constant(I64, 0)
 _PREFETCH_FLAGS = [constant(I32, n) for n in (0, 2, 1)]
@@ -30,6 +31,8 @@ def element_type(type: Attribute) -> Type:
 
 
 def llvm_type(type: Attribute) -> Type:
+    if isinstance(type, builtin.MemRefType):
+        return POINTER
     element = element_type(type)
     return ir.vector(element, lanes_of(type)) if lanes_of(type) else element
 
@@ -54,7 +57,7 @@ class Instructions(ir.Function):
         if not type.lanes:
             callee = name + "f" * (type is FLOAT)
             if name == "lgamma":  # The plain one would write a sign to the global ``signgam``.
-                return self.call(f"{callee}_r", type, [*operands, self.alloca(I32)])
+                return self.call(f"{callee}_r", type, [*operands, self.alloca(4)])
             return self.call(callee, type, operands)
         result = zeros(type)
         for lane in (constant(I32, n) for n in range(type.lanes)):
@@ -115,6 +118,18 @@ class Instructions(ir.Function):
         operands = [value, pointer, constant(I32, _alignment(type)), _mask(type, mask)]
         self.intrinsic(name, VOID, operands, type, pointer.type)
 
+    def record(self, types: Sequence[Type]) -> Value:
+        """Room on the stack for one value of each type."""
+        return self.alloca(_offsets(types)[-1])
+
+    def pack(self, values: Sequence[Value], record: Value) -> None:
+        for x, offset in zip(values, _offsets([x.type for x in values]), strict=False):
+            self.store(x, self.address(I8, record, constant(I64, offset)), 1)
+
+    def unpack(self, types: Sequence[Type], record: Value) -> list[Value]:
+        places = (self.address(I8, record, constant(I64, offset)) for offset in _offsets(types))
+        return [self.load(type, place, 1) for type, place in zip(types, places, strict=False)]
+
     def prefetch(self, element: Type, base: Value, offset: Value) -> None:
         operands = [self.address(element, base, offset), *_PREFETCH_FLAGS]
         self.intrinsic("prefetch", VOID, operands, POINTER)
@@ -140,6 +155,25 @@ class Instructions(ir.Function):
         self.block = after
         return self.merge([(carried, before), (updated, bottom)])
 
+    def while_loop(
+        self,
+        carried: Sequence[Value],
+        before: Callable[[Sequence[Value]], Sequence[Value]],
+        after: Callable[[Sequence[Value]], Sequence[Value]],
+    ) -> list[Value]:
+        """``before`` gives whether to go on, and then what ``after`` takes or the loop gives."""
+        start, top, body, end = self.block, *(self.new_block() for _ in range(3))
+        self.jump(top)
+        self.block = top
+        condition, *passed = before(self.merge([(carried, start)]))
+        self.branch(condition, body, end)
+        self.block = body
+        for phi, value in zip(top.phis, after(passed), strict=True):
+            phi.incoming.append((value, self.block))
+        self.jump(top)
+        self.block = end
+        return passed
+
     def if_else(self, condition: Value, *sides: Callable[[], Sequence[Value]]) -> list[Value]:
         *starts, after = (self.new_block() for _ in range(3))
         self.branch(condition, *starts)
@@ -150,6 +184,11 @@ class Instructions(ir.Function):
             self.jump(after)
         self.block = after
         return self.merge(ends)
+
+
+def _offsets(types: Sequence[Type]) -> list[int]:
+    """Of each value in a record, and then its size."""
+    return list(accumulate((8 * max(x.lanes, 1) for x in types), initial=0))
 
 
 def _mask(type: Type, mask: Value | None) -> Value:

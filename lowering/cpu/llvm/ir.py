@@ -107,10 +107,17 @@ def _listed(values: Iterable[Value]) -> str:
     return ", ".join([x.typed for x in values])
 
 
+def _escaped(data: bytes) -> str:
+    return re.sub(rb"[^\w.]", lambda match: b"\\%02X" % ord(match[0]), data).decode()
+
+
 @cache
 def _global(name: str) -> str:
-    escaped = re.sub(rb"[^\w.]", lambda match: b"\\%02X" % ord(match[0]), name.encode())
-    return f'@"{escaped.decode()}"'
+    return f'@"{_escaped(name.encode())}"'
+
+
+def address_of(name: str) -> Value:
+    return Value(POINTER, _global(name))
 
 
 @dataclass(eq=False)
@@ -135,6 +142,13 @@ class Module:
         self.header = f'target triple = "{triple}"', f'target datalayout = "{data_layout}"'
         self.globals: dict[str, Function | str] = {}
         """By name: a definition, or the line of a declaration."""
+
+    def string(self, text: str) -> Value:
+        """The address of a constant string of C's."""
+        name, data = f"string.{len(self.globals)}", text.encode() + b"\0"
+        constant = f'private constant [{len(data)} x i8] c"{_escaped(data)}"'
+        self.globals[name] = f"{_global(name)} = {constant}"
+        return address_of(name)
 
     def __str__(self) -> str:
         return "\n".join([*self.header, *map(str, self.globals.values()), ""])
@@ -180,7 +194,7 @@ class Function:
         return self._emit(x.type, f"fneg {x.typed}")
 
     def compare(self, predicate: str, x: Value, y: Value) -> Value:
-        opcode = "icmp" if x.type.is_integer else "fcmp"
+        opcode = "icmp" if x.type.is_integer or x.type is POINTER else "fcmp"
         return self._emit(x.type.of(I1), f"{opcode} {predicate} {x.typed}, {y.name}")
 
     def select(self, condition: Value, x: Value, y: Value) -> Value:
@@ -203,10 +217,10 @@ class Function:
         instruction = f"getelementptr {element.text}, {base.typed}, {offset.typed}"
         return self._emit(offset.type.of(POINTER), instruction)
 
-    def alloca(self, type: Type) -> Value:
+    def alloca(self, size: int, alignment: int = 8) -> Value:
         """In the first block, so that a loop does not grow the stack."""
         result = self._register(POINTER)
-        self.blocks[0].lines.insert(0, f"{result.name} = alloca {type.text}")
+        self.blocks[0].lines.insert(0, f"{result.name} = alloca [{size} x i8], align {alignment}")
         return result
 
     def load(self, type: Type, pointer: Value, alignment: int) -> Value:
@@ -226,6 +240,10 @@ class Function:
         self.block.lines.append(f"call {callee}({_listed(operands)})")
         return Value(VOID, "")
 
+    def call_through(self, callee: Value, type: str, operands: Sequence[Value]) -> Value:
+        """A call by address, of a function that gives an i32 and may take any operands."""
+        return self._emit(I32, f"call {type} {callee.name}({_listed(operands)})")
+
     def new_block(self) -> Block:
         self.blocks.append(block := Block(f"b{len(self.blocks)}"))
         return block
@@ -235,6 +253,11 @@ class Function:
         columns = zip(*([(x, block) for x in values] for values, block in ends), strict=True)
         phis = [Phi(self._register(column[0][0].type), list(column)) for column in columns]
         self.block.phis += phis
+        return [phi.result for phi in phis]
+
+    def phis(self, types: Sequence[Type]) -> list[Value]:
+        """Values that will arrive from blocks that are yet to be built."""
+        self.block.phis += (phis := [Phi(self._register(type), []) for type in types])
         return [phi.result for phi in phis]
 
     def jump(self, target: Block) -> None:

@@ -55,10 +55,12 @@ class Buffer:
     dtype: DType
     strides: Shape
     origin: Shape
+    start: Index = 0
+    """The offset of that first element."""
 
     def offset(self, at: Sequence[Index]) -> Index:
         axes = zip(at, self.origin, self.strides, strict=True)
-        return recombine(total(starmap(_distance, axes)))
+        return recombine(total(starmap(_distance, axes))) + self.start
 
     def stride(self, offset: Index) -> Index | None:
         """How far apart the lanes' elements lie: 0 if they are one, ``None`` if it varies."""

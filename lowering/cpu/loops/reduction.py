@@ -41,14 +41,14 @@ class _Axis:
 
 
 def emit_reduction(tile: Tile, term: terms.Reduce, points: Sequence[Point]) -> Totals:
-    reduction = _Reduction(tile, term, points)
+    reduction = Reduction(tile, term, points)
     is_inside_vectors = any(p.mask or tile.lanes(term, p) for p in points)
     across = tile.context.nest.across and tile.context.nest.lanes > 1 and not is_inside_vectors
     totals = reduction.across() if across else reduction.along()
     return [functions.rounded(total, term.dtype) for total in totals]
 
 
-class _Reduction:
+class Reduction:
     def __init__(self, tile: Tile, term: terms.Reduce, points: Sequence[Point]) -> None:
         self.tile, self.term, self.points = tile, term, points
         self.context, self.indices = tile.context, tile.context.indices
@@ -57,6 +57,9 @@ class _Reduction:
     def start(self, lanes: int) -> Value:
         dtype = working_type(self.term.dtype)
         return self.indices.builder.constant(identity(self.term.kind, dtype), dtype, lanes)
+
+    def starts(self) -> list[Value]:
+        return [self.start(self.tile.lanes(self.term, p)) for p in self.points]
 
     def combine(self, a: Value, b: Value) -> Value:
         return functions.FUNCTIONS[self.term.kind](a, b)
@@ -126,8 +129,7 @@ class _Reduction:
                 rest, lambda n, ts: steps(bound, trips * room + n, 1, ts), totals
             )
 
-        starts = [self.start(self.tile.lanes(self.term, p)) for p in self.points]
-        totals = self.outer_loops(looped, starts * ways, inner)
+        totals = self.outer_loops(looped, self.starts() * ways, inner)
         return [reduce(self.combine, totals[n::width]) for n in range(width)]
 
     def across(self) -> Totals:
@@ -175,7 +177,7 @@ class _Reduction:
         while x.lanes > 1:
             low, high = range(x.lanes // 2), range(x.lanes // 2, x.lanes)
             x = self.combine(x.shuffle(x, low), x.shuffle(x, high))
-        return x.first()
+        return x.extract(0)
 
     def prefetch(self, turn: Index, turns: Index) -> None:
         """Spreads the fetch of a later packed panel over each turn of each tile that uses this."""

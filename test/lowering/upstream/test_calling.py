@@ -110,7 +110,7 @@ def test_a_written_global_is_state():
             '%no = arith.cmpi ult, %i, %c2 : index\ncf.assert %no, "too far"',
             "3:1: cf.assert: too far",
         ),
-        ("%unused = memref.load %m[%i] : M2", "2:1: memref.load: index 2 is out of range"),
+        ("%unused = memref.load %m[%i] : M2", "2:1: affine.load: index 2 is out of range"),
     ],
 )
 def test_a_kernel_without_results_still_runs(body, message):

@@ -1,0 +1,1 @@
+"""Passes on loops over memrefs, and what they share."""

@@ -1,0 +1,190 @@
+"""Cuts bands into tiles whose data stay in the cache, and that give the threads enough tasks."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import partial
+
+from ...core.targets.cpu import CpuTarget
+from ...dialects.settings import cpu_target_of
+from ...errors import OptionError
+from ..affine.work import SMALLEST_FORK
+from ..nn.rewriting import remark
+from . import tree
+from .base import ScopPass
+from .contractions import contraction_dims
+from .geometry import Geometry, Stride, element_bytes, geometries, heaviest
+from .parallelize import work_per_entry
+from .scop import Scop
+from .tree import TILE, Band, Mark, Node, Scope
+
+_TIME_STEPS = 32
+"""Along a loop that revisits the same data. Memory's share of the time is then small."""
+_SHORTEST, _SHORTEST_ROW_BYTES = 8, 512
+_STREAM_BYTES = 4096
+"""A row is not cut shorter only to make tasks: hardware prefetches within a page."""
+_TASKS = 16
+
+
+@dataclass(frozen=True)
+class TilePass(ScopPass):
+    """Tiles the outermost bands that are permutable, or parallel.
+
+    ``sizes`` go with a band's loops from the outermost, and the last one serves for the rest. A
+    size of 0 leaves a loop whole. Without any, they are derived from the target's caches.
+    """
+
+    name = "polyhedral-tile"
+    sizes: tuple[int, ...] = ()
+
+    def run(self, scop: Scop) -> None:
+        if any(size < 0 for size in self.sizes):
+            raise OptionError(f"{self.name}: a size cannot be negative, got {min(self.sizes)}")
+        if not tree.has_mark(node := scop.schedule):
+            scop.schedule = self.tiled(scop, scop.scope, node)
+
+    def tiled(self, scop: Scop, scope: Scope, node: Node) -> Node:
+        if not isinstance(node, Band):
+            return scope.descend(node, partial(self.tiled, scop))
+        members, rest = list(node.members), node.child
+        while len(members) > 1 or isinstance(rest, Band):
+            if not isinstance(rest, Band) or not all(map(scope.allows, rest.members)):
+                break
+            members, rest = [*members, *rest.members], rest.child
+        count = next((n for n, x in enumerate(members) if not scope.allows(x)), len(members))
+        members, rest = members[:count], tree.band(members[count:], rest)
+        if len(members) == 1 and not scope.is_parallel(members[0]):
+            if rest is not None:
+                inner = (
+                    x for band in tree.nodes(rest) if isinstance(band, Band) for x in band.members
+                )
+                blame = scop.blame(
+                    next(filter(_is_filled, map(scope.reversed_by, inner)), scope.dependences)
+                )
+                remark(_loop_of(scop, scope), f"not tiled with the loops inside it, for {blame}")
+            return scope.descend(Band(members, rest), partial(self.tiled, scop))
+        band = Band(members, rest, is_permutable=True)
+        given = [*self.sizes, *self.sizes[-1:] * len(members)] or _sizes(scop, scope, band)
+        tiles = [tree.tiled(x, size) for x, size in zip(members, given, strict=False) if size]
+        return tree.band(tiles, Mark(TILE, band), is_permutable=True)
+
+
+def _is_filled(pairs: object) -> bool:
+    return not pairs.is_empty()  # pyright: ignore[reportAttributeAccessIssue]
+
+
+def _loop_of(scop: Scop, scope: Scope):  # noqa: ANN202
+    return heaviest(geometries(scop, scope)).statement.op
+
+
+def _sizes(scop: Scop, scope: Scope, band: Band) -> list[int]:
+    group, target = geometries(scop, scope), cpu_target_of(scop.op)
+    main = heaviest(group)
+    dims = main.dims_of(band.members)
+    extents = [1 if dim is None else main.extents[dim] for dim in dims]
+    parallel = [n for n, x in enumerate(band.members) if scope.is_parallel(x)]
+    if (roles := contraction_dims(main)) and set(roles) <= set(dims):
+        sizes = _contraction_sizes(
+            main, roles, dims, target, is_box=len(group) == 1 and len(parallel) > 1
+        )
+    else:
+        sizes = _Sizer(group, band, target).sizes(parallel, work_per_entry(scop, scope))
+    is_known = not main.instances.dim(tree.isl.dim_type.param)
+    return [
+        0 if (is_known and size >= n) or not size else size
+        for size, n in zip(sizes, extents, strict=True)
+    ]
+
+
+def _contraction_sizes(
+    main: Geometry,
+    roles: Sequence[int],
+    dims: Sequence[int | None],
+    target: CpuTarget,
+    *,
+    is_box: bool,
+) -> list[int]:
+    """Multiples of the register tile. Slow tiles lie along a diagonal, so there they are small."""
+    size = min(element_bytes(x.memref) for x in main.statement.accesses if x.is_write)
+    side = 96 if 4 * target.vector_bytes <= 32 * max(size, 4) else 128
+    is_box &= main.instances.is_box()
+    sizes = dict(zip(roles, (96, 512, 512) if is_box else (side,) * 3, strict=True))
+    return [0 if dim is None else sizes.get(dim, 1) for dim in dims]
+
+
+class _Sizer:
+    """Halves the loops of a band, rows last, until the data of a tile fit in half the cache."""
+
+    def __init__(self, group: Sequence[Geometry], band: Band, target: CpuTarget) -> None:
+        self.main, self.budget = heaviest(group), target.l2_bytes // 2
+        self.dims = {x: x.dims_of(band.members) for x in group}
+        self.own = self.dims[self.main]
+        self.extents = [1 if dim is None else self.main.extents[dim] for dim in self.own]
+        self.bytes = max((element_bytes(x.memref) for x in self.main.statement.accesses), default=8)
+
+    def footprint(self, sizes: Sequence[int]) -> int:
+        arrays: dict[object, int] = {}
+        for x, dims in self.dims.items():
+            spans = {dim: x.extents[dim] for dim in x.free_dims}
+            spans |= {
+                dim: min(n, x.extents[dim])
+                for dim, n in zip(dims, sizes, strict=True)
+                if dim is not None
+            }
+            for access in x.statement.accesses:
+                count = math.prod(n for dim, n in spans.items() if x.uses(access, dim))
+                arrays[access.memref] = max(
+                    arrays.get(access.memref, 0), count * element_bytes(access.memref)
+                )
+        return sum(arrays.values())
+
+    def is_time(self, place: int) -> bool:
+        dim = self.own[place]
+        return dim is not None and not any(self.main.strides(dim))
+
+    def is_row(self, place: int) -> bool:
+        return self.own[place] is not None and self.own[place] == self.main.contiguous_dim
+
+    def has_reuse(self) -> bool:
+        """Whether much is read again later, and not only a vector beside a stream."""
+        uses = [
+            [self.main.uses(x, dim) for dim in self.main.free_dims]
+            for x in self.main.statement.accesses
+        ]
+        is_transposed = self.main.contiguous_dim is None or Stride.LONG in self.main.strides(
+            self.main.contiguous_dim
+        )
+        return len(self.dims) > 1 or is_transposed or not any(map(all, uses))
+
+    def sizes(self, parallel: Sequence[int], work: int) -> list[int]:
+        sizes = list(self.extents)
+        least = [
+            _SHORTEST_ROW_BYTES // self.bytes if self.is_row(n) else _SHORTEST
+            for n in range(len(sizes))
+        ]
+        spills = self.has_reuse() and self.footprint(sizes) > self.budget
+        while spills and self.footprint(sizes) > self.budget:
+            places = [n for n, size in enumerate(sizes) if size > least[n] and not self.is_time(n)]
+            if not places:
+                break
+            place = max(places, key=lambda n: sizes[n] / (128 if self.is_row(n) else 1))
+            sizes[place] = _half(sizes[place])
+        for place in filter(self.is_time, range(len(sizes))) if spills else ():
+            sizes[place] = _TIME_STEPS
+        shared = parallel[:1] or (range(2) if spills or not self.is_time(0) else ())
+        for place in shared if work >= SMALLEST_FORK * (1 if parallel else _TASKS * 4) else ():
+            is_stream = self.is_row(place) and len(self.main.free_dims) > 1
+            shortest = _STREAM_BYTES // self.bytes if is_stream else least[place]
+            while sizes[place] * _TASKS > self.extents[place] and sizes[place] > shortest:
+                sizes[place] = _half(sizes[place])
+            if is_stream and sizes[place] == self.extents[place] > 2 * least[place]:
+                sizes[place] = _half(sizes[place])
+        return [0 if size == n else size for size, n in zip(sizes, self.extents, strict=True)]
+
+
+def _half(size: int) -> int:
+    """A multiple of the vectors' length, where it is long enough."""
+    unit = 16 if size > 32 else 8 if size > 8 else 1
+    return -(-size // (2 * unit)) * unit
