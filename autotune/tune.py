@@ -9,6 +9,7 @@ from xdsl.dialects.builtin import ModuleOp
 from xdsl.passes import ModulePass
 
 from ..core.log import logger
+from ..dialects import te
 from ..dialects.settings import target_of
 from ..runtime.settings import RunSettings
 from .benchmark import MeasureContext
@@ -77,7 +78,9 @@ class TunePass(TuningPass):
         if not (self.measure and self._wanting(found)):
             return
         with reporting() as report:
-            remote = client.tune(self._wanting(found), budget, report) if client else {}
+            # A server takes only expressions, since it would have to run any loops that it is sent.
+            sent = [x for x in self._wanting(found) if isinstance(x.space.kernel, te.KernelOp)]
+            remote = client.tune(sent, budget, report) if client else {}
             found |= remote
             if rest := [x for x in self._wanting(found) if x not in remote]:
                 if machine.why_absent:

@@ -8,11 +8,13 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from xdsl.dialects.builtin import ModuleOp
+from xdsl.dialects.func import FuncOp
 from xdsl.ir import SSAValue
 
 from ..backends import backend_for
 from ..core.index import Index, evaluate, free_names
-from ..dialects import nn, te
+from ..dialects import nn, plan, te
+from ..dialects.common.syntax import find_symbol
 from ..dialects.common.types import shape_of
 from ..dialects.entry import guards_of, main_function
 from ..lowering.cpu.heuristics.tasks import TYPICAL_LENGTH, Sizes
@@ -22,6 +24,8 @@ from .records import key_of
 
 TRIAL_SIZES = ((1, TYPICAL_LENGTH), (1, 4), (4, 2 * TYPICAL_LENGTH))
 """A batch, and every other symbolic dimension: what the heuristics guess, then less, then more."""
+LOOP_EXTENTS = 1024, 128, 32
+"""For each symbolic dimension of a loop kernel: the first at which its operands fit."""
 MOST_TRIAL_BYTES = 1 << 28
 
 
@@ -76,7 +80,20 @@ def workloads_of(module: ModuleOp, machine: Machine) -> list[Workload]:
     return [
         Workload(space, Usage(tried[space], weights[name], total - own[space], counts[name]))
         for space, name in names.items()
-    ]
+    ] + list(_loop_workloads(main, machine, known))
+
+
+def _loop_workloads(main: FuncOp, machine: Machine, known: set[str]) -> Iterator[Workload]:
+    for call in main.walk():
+        if isinstance(call, plan.CallOp) and plan.is_loop_kernel(
+            kernel := find_symbol(call, call.callee)
+        ):
+            inputs = len(kernel.args) - len(call.outputs)
+            space = backend_for(machine.target).loop_search_space(kernel, inputs)
+            if space and known.issuperset(names := space.symbolic_dimensions):
+                trials = (dict.fromkeys(names, extent) for extent in LOOP_EXTENTS)
+                fitting = (x for x in trials if space.operand_bytes(x) <= MOST_TRIAL_BYTES)
+                yield Workload(space, Usage([next(fitting, dict.fromkeys(names, 1))]))
 
 
 def _weights_among(sources: Sequence[SSAValue]) -> Iterator[int]:

@@ -5,8 +5,10 @@ from __future__ import annotations
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass
 from itertools import chain
+from typing import Any
 
 from xdsl.dialects.builtin import ModuleOp
+from xdsl.dialects.func import FuncOp
 from xdsl.passes import ModulePass
 
 from ..core.index import Index
@@ -19,6 +21,7 @@ from ..lowering.cpu.schedule import SchedulePass
 from ..lowering.cpu.search_space.space import CpuSearchSpace
 from ..lowering.cpu.share_stages import ShareStagesPass
 from ..lowering.cpu.te_to_loops import TeToLoopsPass
+from ..lowering.search_space import SearchSpace
 from ..passes.nn.fusion.fuse import FusePass
 from ..passes.nn.layout.hoist_constants import HoistConstantsPass
 from ..passes.nn.layout.pack_weights import PackWeightsPass
@@ -66,6 +69,11 @@ class CpuBackend(Backend):
 
     def search_space(self, kernel: te.KernelOp, threads: int) -> CpuSearchSpace:
         return CpuSearchSpace(kernel, self.target, threads)
+
+    def loop_search_space(self, kernel: FuncOp, inputs: int) -> SearchSpace[Any] | None:
+        from .loop_search_space import LoopSearchSpace, can_run_alone
+
+        return LoopSearchSpace(kernel, inputs, self.target) if can_run_alone(kernel) else None
 
     def start_helpers(self, module: ModuleOp, helpers: Helpers) -> None:
         # A graph has about a kernel for every two types in it.

@@ -25,13 +25,13 @@ def loop_passes(stage: Stage, options: PipelineOptions) -> Iterator[ModulePass]:
         yield RaiseLoopsPass()
         yield DetectPass()
         yield SchedulePass()
-        yield from tiling()
+        yield TilePass()
+        yield from after_tiling()
     elif stage == "plan":  # So that the text of the stage before has schedules to edit.
         yield from generating(plain=options.plain)
 
 
-def tiling(sizes: tuple[int, ...] = ()) -> Iterator[ModulePass]:
-    yield TilePass(sizes=sizes)
+def after_tiling() -> Iterator[ModulePass]:
     yield ParallelizePass()  # Over the tiles, before anything splits their points.
     yield ContractionsPass()
     yield VectorizePass()  # Last, for what is no contraction.

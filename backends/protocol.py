@@ -6,6 +6,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, Literal, Protocol, TypeAlias
 
 from xdsl.dialects.builtin import ModuleOp
+from xdsl.dialects.func import FuncOp
 from xdsl.passes import ModulePass
 
 from ..core.index import Index
@@ -30,6 +31,10 @@ class Backend(Protocol):
     def search_space(self, kernel: te.KernelOp, threads: int) -> SearchSpace[Any]:
         """The schedules that the tuner may try."""
         ...
+
+    def loop_search_space(self, kernel: FuncOp, inputs: int) -> SearchSpace[Any] | None:
+        """The same for a loop kernel with so many inputs, if it can be tuned."""
+        return None
 
     def start_helpers(self, module: ModuleOp, helpers: Helpers) -> None:
         """Called before the passes, so that helper processes can do their imports meanwhile."""

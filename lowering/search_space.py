@@ -32,6 +32,8 @@ class SearchSpace(ABC, Generic[Entry]):
     """The schedules of one kernel. A schedule has an entry for each stage that takes one."""
 
     attribute: ClassVar[type[Data[Any]]]
+    kernel: Any
+    """A ``te.kernel``, unless a subclass serves another kind."""
 
     def __init__(self, kernel: te.KernelOp) -> None:
         self.kernel, self.graph = kernel, read_kernel(kernel)
@@ -53,7 +55,7 @@ class SearchSpace(ABC, Generic[Entry]):
         """What the heuristics choose."""
 
     @abstractmethod
-    def attach(self, kernel: te.KernelOp, schedule: tuple[Entry, ...]) -> None:
+    def attach(self, kernel: Any, schedule: tuple[Entry, ...]) -> None:
         """Writes a schedule on the kernel, or on a copy of it."""
 
     @abstractmethod

@@ -317,7 +317,7 @@ class FreeOp(KeywordOp):
 
 @irdl_op_definition
 class ParallelOp(KeywordOp):
-    """Runs its region for each number below ``tasks``, on all threads if the kernel has one task."""
+    """Runs its region for each number below ``tasks``, on all the threads that are idle."""
 
     name = "simd.parallel"
     tasks = operand_def(i64)

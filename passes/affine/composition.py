@@ -132,9 +132,9 @@ def extent_key(memref: SSAValue, axis: int) -> Hashable:
     """Equal for axes whose extents are."""
     while isinstance(op := memref.owner, Operation) and op.name == "memref.cast":
         memref = op.operands[0]
-    if isinstance(op, Block) and plan.is_loop_kernel(kernel := op.parent_op()):
-        if op is kernel.body.blocks[0]:
-            return plan.argument_shape(kernel, op.args.index(memref))[axis]
+    kernel = op.parent_op() if isinstance(op, Block) else None
+    if plan.is_loop_kernel(kernel) and memref in kernel.args:
+        return plan.argument_shape(kernel, kernel.args.index(memref))[axis]
     return memref, axis
 
 
@@ -156,19 +156,22 @@ def through_views(
         "memref.subview",
     ):
         if op.name == "memref.subview":
-            names = ("static_offsets", "static_sizes", "static_strides")
-            offsets, sizes, steps = map(
-                upstream.mixed, map(op.properties.get, names), segments(op)[1:]
+            (offsets, _, steps), own = (
+                layout_of(op),
+                dict(zip(kept_axes(op), subscripts, strict=True)),
             )
-            own = dict(zip(kept_axes(op), subscripts, strict=True))
+            given = (own.get(axis, Affine()) for axis in range(len(offsets)))
             subscripts = [
-                None
-                if (x := own.get(axis, Affine())) is None
-                else compose(x * Affine.of(step) + Affine.of(offset))
-                for axis, (offset, step) in enumerate(zip(offsets, steps, strict=True))
+                x and compose(x * n + at) for x, at, n in zip(given, offsets, steps, strict=True)
             ]
         memref = op.operands[0]
     return memref, subscripts
+
+
+def layout_of(view: Operation) -> list[list[Affine]]:
+    """Its offsets, sizes and strides."""
+    static: Any = (view.properties[f"static_{x}"] for x in ("offsets", "sizes", "strides"))
+    return [list(map(Affine.of, x)) for x in map(upstream.mixed, static, segments(view)[1:])]
 
 
 def kept_axes(subview: Any) -> list[int]:

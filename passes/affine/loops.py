@@ -71,6 +71,11 @@ def body_of(op: Operation) -> Block:
     return op.regions[0].blocks[0]
 
 
+def terminator(block: Block) -> Operation:
+    assert block.last_op is not None
+    return block.last_op
+
+
 def ranges_of(loop: Any) -> list[Range]:
     variables = body_of(loop).args
     if loop.name == "affine.for":
@@ -123,6 +128,14 @@ class Constraint(NamedTuple):
     expression: Affine
     is_equality: bool = False
     """Whether it must be zero, and not only at least zero."""
+
+
+SIGNED_PREDICATES = ("eq", "sge", "sgt", "sle", "slt")
+
+
+def comparison(predicate: str, a: Affine, b: Affine) -> Constraint:
+    excess = b - a if "l" in predicate else a - b
+    return Constraint(excess - predicate.endswith("t"), predicate == "eq")
 
 
 def constraints_of(op: Any) -> list[Constraint]:

@@ -23,10 +23,12 @@ from .loops import (
     LOADS,
     LOOPS,
     PARALLEL_LOOPS,
+    SIGNED_PREDICATES,
     STORES,
     Constraint,
     Range,
     ancestors,
+    comparison,
     constraints_of,
     initial_values,
     is_induction_variable,
@@ -166,7 +168,6 @@ def _constraints(condition: SSAValue) -> Sequence[Constraint] | None:
         return first and second and [*first, *second]
     if not isinstance(op, arith.CmpiOp) or not isinstance(op.lhs.type, IndexType):
         return None
-    excess = Affine.of(op.lhs) - Affine.of(op.rhs)
-    forms = {"eq": excess, "sge": excess, "sgt": excess - 1, "sle": -excess, "slt": -excess - 1}
     predicate = arith.CMPI_COMPARISON_OPERATIONS[op.predicate.value.data]
-    return [Constraint(forms[predicate], predicate == "eq")] if predicate in forms else None
+    sides = map(Affine.of, op.operands)
+    return [comparison(predicate, *sides)] if predicate in SIGNED_PREDICATES else None

@@ -6,7 +6,6 @@ import math
 from collections.abc import Sequence
 from typing import Any
 
-from xdsl.dialects.arith import FastMathFlag
 from xdsl.ir import Operation, SSAValue
 
 from .loops import body_of
@@ -35,9 +34,9 @@ def atomic_kind(attribute: Any) -> str:
     return _KINDS[attribute.value.data]
 
 
-def allows(op: Operation, flag: FastMathFlag) -> bool:
+def allows(op: Operation, flag: str) -> bool:
     flags: Any = op.properties.get("fastmath")
-    return flags is not None and flag in flags.data
+    return flags is not None and any(x.value == flag for x in flags.data)
 
 
 def reducers_of(loop: Any) -> list[str] | None:
@@ -61,5 +60,5 @@ def _combiner(new: SSAValue, operands: Sequence[SSAValue], is_promised: bool = F
     if any(x.get_user_of_unique_use() is not op for x in operands):
         return ""
     rounds = op.name in ("arith.addf", "arith.mulf")
-    is_free = is_promised or not rounds or allows(op, FastMathFlag.REASSOC)
+    is_free = is_promised or not rounds or allows(op, "reassoc")
     return op.name.removeprefix("arith.") if is_free else ""

@@ -41,6 +41,7 @@ from .loops import (
     memref_of,
     ranges_of,
     subscripts_of,
+    terminator,
 )
 
 
@@ -109,7 +110,7 @@ def _guard(loop: Operation) -> list[Constraint]:
 
 def _promote(loop: Operation, groups: Sequence[Sequence[Operation]]) -> None:
     (x,), body, guard = ranges_of(loop), body_of(loop), _guard(loop)
-    assert (end := body.last_op) is not None
+    end = terminator(body)
     places = [(memref_of(group[0]), subscripts_of(group[0])) for group in groups]
     loads = [like(make_load(*place), group[0]) for place, group in zip(places, groups, strict=True)]
     news = list(end.operands)

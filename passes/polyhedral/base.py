@@ -19,7 +19,7 @@ from .scop import Scop
 @dataclass(frozen=True)
 class ScopPass(ModulePass, ABC):
     max_operations: int = sets.MAX_OPERATIONS
-    """How much work isl may do on one SCoP, by its own count. Past that, the SCoP stays as it is."""
+    """How much isl may do on one SCoP, by its own count. Past that, the SCoP stays as it is."""
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         if self.max_operations < 1:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import operator
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from typing import Any
 
 import islpy as isl
 from xdsl.dialects import arith
@@ -19,6 +20,7 @@ from ..affine.functions import is_pure
 from ..affine.loops import (
     IN_BOUNDS,
     Constraint,
+    comparison,
     like,
     make_apply,
     make_for,
@@ -39,17 +41,16 @@ from .regions import contents
 from .scop import Scop
 from .tree import Band, Filters, Mark, Node
 
-_OPS, _NODES = isl.ast_expr_op_type, isl.ast_node_type
-_ARITHMETIC: Mapping[object, Callable[..., Affine]] = {
-    _OPS.add: operator.add,
-    _OPS.sub: operator.sub,
-    _OPS.mul: operator.mul,
-    _OPS.minus: operator.neg,
-    **dict.fromkeys((_OPS.div, _OPS.fdiv_q, _OPS.pdiv_q), operator.floordiv),
-    **dict.fromkeys((_OPS.pdiv_r, _OPS.zdiv_r), operator.mod),  # The second is only compared to 0.
+_ARITHMETIC: Mapping[str, Callable[..., Any]] = {
+    "add": operator.add,
+    "sub": operator.sub,
+    "mul": operator.mul,
+    "minus": operator.neg,
+    **dict.fromkeys(("div", "fdiv_q", "pdiv_q"), operator.floordiv),
+    **dict.fromkeys(("pdiv_r", "zdiv_r"), operator.mod),  # The second is only compared to 0.
 }
-_COMPARISONS = {_OPS.eq: "eq", _OPS.le: "sle", _OPS.lt: "slt", _OPS.ge: "sge", _OPS.gt: "sgt"}
-_BOTH, _EITHER = (_OPS.and_, _OPS.and_then), (_OPS.or_, _OPS.or_else)
+_COMPARISONS = {"eq": "eq", "le": "sle", "lt": "slt", "ge": "sge", "gt": "sgt"}
+_BOTH, _EITHER = ("and", "and_then"), ("or", "or_else")
 _MARKS = {tree.THREADS: loops.THREADS, tree.LANES: loops.LANES, tree.CONTRACTION: loops.CONTRACTION}
 
 
@@ -64,14 +65,14 @@ class CodegenPass(ScopPass):
     name = "polyhedral-codegen"
 
     def run(self, scop: Scop) -> None:
-        check_schedule(scop, scop.scope, node := scop.schedule)
+        check_schedule(scop, scop.scope, scop.schedule)
         bounds = Bounds(scop)
         if bounds.possible.is_subset(bounds.unsafe):
             remark(scop.op, "kept as written: an access is out of bounds")
             return
-        build = ast_build(bounds.possible)
-        unsafe = None if bounds.unsafe.is_empty() else build.expr_from_set(bounds.unsafe)
-        ast = build.node_from_schedule(tree.to_isl(scop.domain, _annotated(node, 0)))
+        is_safe, build = bounds.unsafe.is_empty(), isl.AstBuild.from_context(bounds.possible)
+        unsafe = None if is_safe else build.expr_from_set(bounds.unsafe)
+        ast = syntax_tree(scop, bounds.possible)
         context().set_max_operations(0)
         generator = _Generator(
             scop, bounds, {name: Affine.of(x) for name, x in scop.names.parameters.items()}
@@ -82,9 +83,10 @@ class CodegenPass(ScopPass):
         Rewriter.replace_op(scop.op, [*bounds.new_ops, *ops])
 
 
-def ast_build(parameters: isl.Set) -> isl.AstBuild:
+def syntax_tree(scop: Scop, parameters: isl.Set) -> isl.AstNode:
     context().set_ast_build_detect_min_max(True)
-    return isl.AstBuild.from_context(parameters)
+    schedule = tree.to_isl(scop.domain, _annotated(scop.schedule, 0))
+    return isl.AstBuild.from_context(parameters).node_from_schedule(schedule)
 
 
 def _annotated(node: Node, depth: int) -> Node:
@@ -95,18 +97,20 @@ def _annotated(node: Node, depth: int) -> Node:
             return replace(node, child=child, is_atomic=tree.has_mark(node, tree.TILE))
         case Filters():
             return Filters([(x, _annotated(y, depth)) for x, y in node.children])
-        case Mark():
-            return Mark(f"c{depth} {node.kind}", _annotated(node.child, depth), node.size)
-        case None:
-            return None
+        case Mark() if node.kind in _MARKS:
+            return Mark(f"c{depth}: {node.kind}", _annotated(node.child, depth), node.size)
+        case _:
+            return node and _annotated(node.child, depth)
 
 
 def _arguments(x: isl.AstExpr) -> list[isl.AstExpr]:
     return list(map(x.op_get_arg, range(x.op_get_n_arg())))
 
 
-def _kind(x: isl.AstExpr) -> object:
-    return x.op_get_type() if x.get_type() == isl.ast_expr_type.op else None
+def _kind(x: isl.AstExpr) -> str:
+    """``id``, ``int``, or the name of its operation."""
+    kind = x.op_get_type() if x.get_type() == isl.ast_expr_type.op else x.get_type()
+    return kind.name.rstrip("_")
 
 
 def _region(ops: Sequence[Operation], end: str = "affine.yield") -> Region:
@@ -137,21 +141,21 @@ class _Generator:
         return self.built
 
     def node(self, node: isl.AstNode) -> None:
-        kind = node.get_type()
-        if kind == _NODES.block:
+        kind = node.get_type().name.rstrip("_")
+        if kind == "block":
             children = node.block_get_children()
             for number in range(children.n_ast_node()):
                 self.node(children.get_at(number))
-        elif kind == _NODES.mark:
+        elif kind == "mark":
             counter, name, *size = node.mark_get_id().get_name().split()
             self.marks.append(
                 (counter, name, IntegerAttr(int(size[0]), i64) if size else UnitAttr())
             )
             self.node(node.mark_get_node())
             self.marks.pop()
-        elif kind == _NODES.for_:
+        elif kind == "for":
             self.loop(node)
-        elif kind == _NODES.if_:
+        elif kind == "if":
             self.conditional(node)
         else:
             self.statement(*_arguments(node.user_get_expr()))
@@ -159,23 +163,19 @@ class _Generator:
     def loop(self, node: isl.AstNode) -> None:
         name, lower = (
             node.for_get_iterator().get_id().get_name(),
-            self.extreme(node.for_get_init(), _OPS.max),
+            self.extreme(node.for_get_init(), "max"),
         )
         if node.for_is_degenerate():
             self.values[name] = self.affine(node.for_get_init())
             self.node(node.for_get_body())
             return
         limit = node.for_get_cond()
-        upper = [
-            x + (_kind(limit) == _OPS.le) for x in self.extreme(_arguments(limit)[1], _OPS.min)
-        ]
+        upper = [x + (_kind(limit) == "le") for x in self.extreme(_arguments(limit)[1], "min")]
         body = Block(arg_types=[IndexType()])
         loop = self.emit(
             make_for(lower, upper, node.for_get_inc().get_val().to_python(), Region(body))
         )
-        loop.attributes.update(
-            (_MARKS[x], size) for at, x, size in self.marks if at == name and x in _MARKS
-        )
+        loop.attributes.update((_MARKS[x], size) for at, x, size in self.marks if at == f"{name}:")
         self.values[name] = Affine.of(body.args[0])
         body.add_ops([*self.ops(node.for_get_body()), make_yield()])
 
@@ -197,29 +197,22 @@ class _Generator:
             self.emit(upstream.create("scf.if", [self.truth(condition)], regions=regions))
 
     def constraint(self, x: isl.AstExpr) -> Constraint:
-        excess = operator.sub(*map(self.affine, _arguments(x)))
-        forms = {"eq": excess, "sge": excess, "sgt": excess - 1, "sle": -excess, "slt": -excess - 1}
-        return Constraint(forms[_COMPARISONS[_kind(x)]], _kind(x) == _OPS.eq)
+        return comparison(_COMPARISONS[_kind(x)], *map(self.affine, _arguments(x)))
 
-    def extreme(self, x: isl.AstExpr, kind: object) -> list[Affine]:
+    def extreme(self, x: isl.AstExpr, kind: str) -> list[Affine]:
         if _kind(x) == kind:
             return [part for y in _arguments(x) for part in self.extreme(y, kind)]
         return [self.affine(x)]
 
     def affine(self, x: isl.AstExpr) -> Affine:
-        if (kind := _kind(x)) is None:
-            is_name = x.get_type() == isl.ast_expr_type.id
-            return (
-                self.values[x.get_id().get_name()]
-                if is_name
-                else Affine.of(x.get_val().to_python())
-            )
+        if (kind := _kind(x)) == "id":
+            return self.values[x.get_id().get_name()]
+        if kind == "int":
+            return Affine.of(x.get_val().to_python())
         if kind in _ARITHMETIC:
             return _ARITHMETIC[kind](*map(self.affine, _arguments(x)))
-        if kind in (_OPS.min, _OPS.max):
-            op = make_apply(
-                self.extreme(x, kind), "affine.min" if kind == _OPS.min else "affine.max"
-            )
+        if kind in ("min", "max"):
+            op = make_apply(self.extreme(x, kind), f"affine.{kind}")
         else:
             condition, *choices = _arguments(x)
             operands = [self.truth(condition), *(self.value(self.affine(y)) for y in choices)]

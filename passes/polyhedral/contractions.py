@@ -47,8 +47,6 @@ def contraction_dims(x: Geometry, least_extent: int = 4) -> tuple[int, int, int]
     is_linear = all(y and y.is_linear for access in accesses for y in access.subscripts)
     if not is_linear or any(not variables.isdisjoint(op.operands) for op in computing):
         return None
-    if any(y.memref is not store.memref and may_alias(y.memref, store.memref) for y in accesses):
-        return None
     alone = [variables.intersection(y.values()) for y in filter(None, store.subscripts)]
     kept = [dim for dim in x.free_dims if {x.statement.variables[dim]} in alone]
     column = next((dim for dim in kept if x.stride(store, x.unit(dim)) == Stride.UNIT), None)
@@ -105,22 +103,21 @@ def _same_tile(x: Geometry, instances: isl.UnionSet) -> isl.UnionSet:
 def reading_own_stores(x: Geometry) -> isl.UnionSet:
     """The instances with an operand that the statement also stores within the same outer loops."""
     scop, statement = x.scop, x.statement
-    (store,) = (y for y in statement.accesses if y.is_write)
 
-    def elements(*subscripts: object) -> isl.UnionMap:
-        equal = [f"o{n} = {scop.names.text(y)}" for n, y in enumerate(subscripts)]  # pyright: ignore[reportArgumentType]
-        element = ", ".join(f"o{n}" for n in range(len(equal)))
-        text = scop.names.declared(
-            [f"{scop.tuple_of(statement)} -> [{element}] : {conjunction(equal)}"]
-        )
+    def elements(access: Access) -> isl.UnionMap:
+        at = enumerate(access.subscripts)
+        equal = conjunction([f"o{n} = {scop.names.text(y)}" for n, y in at if y is not None])
+        element = ", ".join(f"o{n}" for n in range(len(access.subscripts)))
+        text = scop.names.declared([f"{scop.tuple_of(statement)} -> [{element}] : {equal}"])
         return isl.UnionMap(text, context()).intersect_domain_union_set(x.scope.domain)
 
     pairs = isl.UnionMap("{ }", context())
-    for y in statement.accesses:
-        if y.memref is store.memref and y.subscripts != store.subscripts:
-            pairs = pairs.union(
-                elements(*y.subscripts).apply_range(elements(*store.subscripts).reverse())
-            )
+    for store, y in product(statement.accesses, repeat=2):
+        if store.is_write and may_alias(y.memref, store.memref):
+            if y.memref is not store.memref:
+                return x.scope.domain
+            if y.subscripts != store.subscripts:
+                pairs = pairs.union(elements(y).apply_range(elements(store).reverse()))
     return Scope(x.scope.domain, pairs).inside(*x.scope.outer).dependences.domain()
 
 

@@ -41,12 +41,9 @@ class Dependences:
         for kind, array, own in self.each:
             for found in maps_in(own.intersect(pairs)):
                 sides = isl.dim_type.in_, isl.dim_type.out
-                source, sink = map(found.get_tuple_name, sides)
-                lines = " to ".join(
-                    dict.fromkeys(place(x).rpartition(": ")[0] for x in (source, sink))
-                )
-                pairs_text = str(found.gist_domain(found.domain()).gist_range(found.range()))
-                return f"the {kind} dependence on {array}, {pairs_text} ({lines})"
+                lines = " to ".join(dict.fromkeys(place(found.get_tuple_name(x)) for x in sides))
+                relation = found.gist_domain(found.domain()).gist_range(found.range())
+                return f"the {kind} dependence on {array}, {relation} ({lines})"
         return "a dependence"
 
 

@@ -23,10 +23,10 @@ from ..affine.loops import (
     THREADS,
     VIEWS,
     Constraint,
-    ancestors,
     body_of,
     constraints_of,
     initial_values,
+    is_induction_variable,
     is_inside,
     like,
     make_apply,
@@ -35,6 +35,7 @@ from ..affine.loops import (
     make_yield,
     ranges_of,
     subscripts_of,
+    terminator,
 )
 from ..nn.rewriting import remark
 from .regions import SCHEDULE, STATEMENT, blocks_of, contents, wrap
@@ -63,7 +64,7 @@ class DetectPass(ModulePass):
 def _detect_in(holder: Operation) -> None:
     for block in blocks_of(holder):
         for run in list(_runs(block)):
-            assert (place := run[-1].next_op) is not None
+            place = run[-1].next_op or terminator(block)
             scop = wrap(list(map(block.detach_op, run)), SCHEDULE, "")
             Rewriter.insert_op(scop, InsertPoint.before(place))
             _Normaliser(scop).run()
@@ -156,7 +157,7 @@ class _Normaliser:
                         self.block(inner)
 
     def must_stay_whole(self, holder: Operation, block: Block) -> bool:
-        """If it has buffers of its own, or only the user knows that its iterations are independent."""
+        """If it has buffers of its own, or only the user knows that its iterations are apart."""
         if any(x.name in (*ALLOCATIONS, *VIEWS) and not is_scalar_buffer(x) for x in block.ops):
             return True
         if PARALLEL not in holder.attributes:
@@ -200,7 +201,4 @@ class _Normaliser:
 
 
 def _is_inner_variable(value: SSAValue, loop: Operation) -> bool:
-    owner = value.owner
-    return (
-        isinstance(owner, Block) and loop in ancestors(owner.parent_op()) and value is owner.args[0]
-    )
+    return is_induction_variable(value) and is_inside(value, loop)

@@ -71,6 +71,10 @@ class Geometry:
     def extents(self) -> list[int]:
         return extents_of(self.instances)
 
+    @property
+    def is_static(self) -> bool:
+        return not self.instances.involves_dims(_DIMS.param, 0, self.instances.dim(_DIMS.param))
+
     @cached_property
     def work(self) -> int:
         sizes = (

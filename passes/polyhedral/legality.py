@@ -7,7 +7,7 @@ import islpy as isl
 from ...dialects.common.diagnostics import place_of
 from ...errors import InvalidModelError
 from ..affine.sets import context
-from .contractions import contraction_dims, reading_own_stores
+from .contractions import reading_own_stores
 from .geometry import geometries
 from .scop import Scop
 from .tree import CONTRACTION, LANES, THREADS, Band, Filters, Mark, Node, Scope
@@ -49,7 +49,7 @@ def check_schedule(scop: Scop, scope: Scope, node: Node) -> None:
                 done = done.union(instances)
             require(scope.domain.is_subset(done), "has a sequence that leaves out instances")
         case Mark():
-            members = node.child.members if isinstance(node.child, Band) else ()
+            members = node.child.members if isinstance(node.child, Band) else []
             if node.kind in (THREADS, LANES):
                 require(
                     members and node.size, f"needs a number and a band for the mark '{node.kind}'"
@@ -58,10 +58,9 @@ def check_schedule(scop: Scop, scope: Scope, node: Node) -> None:
                     scope.carried_by(members[0]), f"marks '{node.kind}' a loop that carries"
                 )
             elif node.kind == CONTRACTION:
-                for x in geometries(scop, scope):
-                    roles = contraction_dims(x, least_extent=1)
-                    is_one = roles and [x.row(y) for y in members] == list(map(x.unit, roles))
-                    require(
-                        is_one and reading_own_stores(x).is_empty(), "marks what is no contraction"
-                    )
+                require(len(members) == 3, "needs a band of three loops for a contraction")
+                for member in members[:2]:
+                    require_none(scope.carried_by(member), "has a contraction that carries")
+                is_apart = all(reading_own_stores(x).is_empty() for x in geometries(scop, scope))
+                require(is_apart, "has a contraction that stores its own operands")
             check_schedule(scop, scope, node.child)

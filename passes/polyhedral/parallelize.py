@@ -9,10 +9,9 @@ from functools import partial
 import islpy as isl
 
 from ..affine.work import SMALLEST_FORK, SMALLEST_TASK
-from ..nn.rewriting import remark
 from . import tree
 from .base import ScopPass
-from .geometry import extents_of, geometries, heaviest
+from .geometry import extents_of, geometries
 from .scop import Scop
 from .tree import THREADS, TILE, Band, Mark, Member, Node, Scope
 
@@ -54,11 +53,7 @@ class ParallelizePass(ScopPass):
                 [front], Mark(THREADS, Band(members[1:], node.child, is_permutable=True), 1)
             )
         if not trips:
-            blame = scop.blame(scope.carried_by(members[0]))
-            remark(
-                heaviest(geometries(scop, scope)).statement.op,
-                f"a loop is not threaded, for {blame}",
-            )
+            scop.remark(scope, "a loop is not threaded", scope.carried_by(members[0]))
         rest = tree.band(members[1:], node.child, is_permutable=node.is_permutable)
         inside = self.threaded(scop, scope.inside(members[0]), rest)
         return Band(members[:1], inside) if tree.has_mark(inside, THREADS) else node

@@ -2,17 +2,19 @@
 
 from __future__ import annotations
 
+from contextlib import suppress
 from dataclasses import dataclass
 
 import islpy as isl
+from xdsl.ir import Operation
 
-from ...dialects.common.diagnostics import place_of
-from ..affine.sets import context
+from ..affine.sets import MAX_OPERATIONS, TooMuchWorkError, bounded, context
 from . import tree
 from .base import ScopPass
-from .codegen import ast_build
+from .codegen import syntax_tree
 from .dependences import maps_in
-from .scop import Scop
+from .regions import SCHEDULE
+from .scop import Scop, line_of
 
 
 @dataclass(frozen=True)
@@ -27,19 +29,29 @@ class PrintSchedulePass(ScopPass):
     schedule: bool = True
 
     def run(self, scop: Scop) -> None:
-        lines = [
-            f"{x.name}: {place_of(x.op).rpartition(': ')[0]}" for x in scop.statements.values()
-        ]
+        lines = _statements(scop)
         for kind, array, pairs in scop.dependences.each if self.dependences else ():
             within = pairs.gist_domain(scop.domain).gist_range(scop.domain)
             lines += (f"{kind} dependence on {array}: {x}" for x in maps_in(within))
         if self.schedule:
-            lines += describe(scop).splitlines()
-        print("\n".join(f"// {line}" for line in lines))
+            printer = isl.Printer.to_str(context()).set_yaml_style(isl.yaml_style.BLOCK)
+            text = printer.print_schedule(tree.to_isl(scop.domain, scop.schedule)).get_str()
+            lines += [*text.splitlines(), *_loops(scop)]
+        print("\n".join(f"// {line}" for line in "\n".join(lines).splitlines()))
 
 
-def describe(scop: Scop) -> str:
-    schedule = tree.to_isl(scop.domain, scop.schedule)
-    printer = isl.Printer.to_str(context()).set_yaml_style(isl.yaml_style.BLOCK)
-    loops = ast_build(isl.Set("{ : }", context())).node_from_schedule(schedule)
-    return f"{printer.print_schedule(schedule).get_str().rstrip()}\n{loops.to_C_str()}"
+def scheduled_loops(kernel: Operation) -> str:
+    lines: list[str] = []
+    for region in (op for op in kernel.walk() if SCHEDULE in op.attributes):
+        with suppress(TooMuchWorkError), bounded(MAX_OPERATIONS):
+            scop = Scop(region)
+            lines += [*(f"// {x}" for x in _statements(scop)), *_loops(scop)]
+    return "\n".join(lines)
+
+
+def _statements(scop: Scop) -> list[str]:
+    return [f"{scop.tuple_of(x)}: {line_of(x.op)}" for x in scop.statements.values()]
+
+
+def _loops(scop: Scop) -> list[str]:
+    return syntax_tree(scop, isl.Set("{ : }", context())).to_C_str().splitlines()

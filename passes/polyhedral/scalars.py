@@ -33,6 +33,7 @@ from ..affine.loops import (
     ranges_of,
     shape_of,
     subscripts_of,
+    terminator,
 )
 from .regions import blocks_of
 
@@ -69,7 +70,7 @@ def put(op: Operation, place: InsertPoint, like: Operation) -> Operation:
 def demote_carried(loop: Operation, scop: Operation) -> Operation:
     """The same loop, with a scalar in memory for each value that it carried."""
     (x,), body = ranges_of(loop), body_of(loop)
-    assert (end := body.last_op) is not None
+    end = terminator(body)
     after = InsertPoint.after(scop if loop.parent is body_of(scop) else loop)
     for number, first in enumerate(initial_values(loop)):
         buffer, old, result = new_buffer(first.type, scop), body.args[1], loop.results[number]
@@ -139,7 +140,7 @@ def _webs(buffer: Operation) -> list[list[Operation]]:
 
     assert buffer.parent is not None
     if not all(_follows(buffer, x) for x in users):
-        return [list(users)] * 0
+        return []
     flow(buffer.parent, frozenset())
     ordered = [op for op in buffer.parent.walk() if op in users]
     return list({id(webs[op]): [x for x in ordered if x in webs[op]] for op in ordered}.values())

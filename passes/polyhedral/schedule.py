@@ -10,7 +10,6 @@ import islpy as isl
 
 from ..affine.loops import shape_of
 from ..affine.sets import context, is_spent
-from ..nn.rewriting import remark
 from . import tree
 from .base import ScopPass
 from .components import components
@@ -59,7 +58,7 @@ def _scheduled(scop: Scop, scope: Scope) -> Node:
     except isl.Error:
         if is_spent():
             raise
-        remark(scop.op, f"kept as written, for {scop.blame(scope.dependences)}")
+        scop.remark(scope, "kept as written", scope.dependences)
         return _restricted(scop, scop.written_order, scope.domain)
     return _ordered(scop, scope, tree.from_isl(found.get_root()))
 
@@ -138,9 +137,7 @@ def _fusion(scop: Scop, scope: Scope, first: Child, second: Child) -> Child | No
         Member.union_add, (y.members[0].intersect_domain_union_set(x) for x, y in sides)
     )
     if not (carried := scope.among(instances).carried_by(member)).is_empty():
-        remark(
-            groups[1][0].statement.op, f"not fused with the nest before, for {scop.blame(carried)}"
-        )
+        scop.remark(scope.among(second[0]), "not fused with the nest before", carried)
         return None
     children: list[Child] = []
     for x, band in sides:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import logging
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -30,6 +31,7 @@ from ..affine.loops import (
     subscripts_of,
 )
 from ..affine.sets import Names, conjunction, context
+from ..nn.rewriting import REMARKS, remark
 from . import tree
 from .dependences import Array, Dependences, dependences_of
 from .regions import SCHEDULE, STATEMENT, blocks_of, contents
@@ -67,6 +69,10 @@ class Statement:
     @property
     def variables(self) -> list[SSAValue]:
         return [body_of(loop).args[0] for loop in self.loops]
+
+
+def line_of(op: Operation) -> str:
+    return place_of(op).removesuffix(op.name).removesuffix(": ")
 
 
 class Scop:
@@ -151,8 +157,9 @@ class Scop:
             own = [self.names[x] for x in statement.variables]
             for depth, loop in enumerate(statement.loops):
                 if PARALLEL in loop.attributes and len(contents(loop)) == 1:
-                    other = ", ".join([*own[:depth], *(f"{x}'" for x in own[depth:])])
-                    yield f"{self.tuple_of(statement)} -> {statement.name}[{other}] : {own[depth]} != {own[depth]}'"
+                    other = [*own[:depth], *(f"other_{x}" for x in own[depth:])]
+                    pair = f"{self.tuple_of(statement)} -> {statement.name}[{', '.join(other)}]"
+                    yield f"{pair} : {own[depth]} != {other[depth]}"
 
     @cached_property
     def dependences(self) -> Dependences:
@@ -213,4 +220,13 @@ class Scop:
 
     def blame(self, pairs: isl.UnionMap) -> str:
         """One of these dependences, for a message."""
-        return self.dependences.describe(pairs, lambda name: place_of(self.statements[name].op))
+        return self.dependences.describe(pairs, lambda name: line_of(self.statements[name].op))
+
+    def remark(self, scope: Scope, what: str, pairs: isl.UnionMap) -> None:
+        """Says at the deepest statement in the scope that these dependences stopped something."""
+        if REMARKS.isEnabledFor(logging.DEBUG):
+            deepest = max(self.statements_in(scope.domain), key=lambda x: len(x.loops))
+            remark(
+                deepest.accesses[-1].op if deepest.accesses else deepest.op,
+                f"{what}, for {self.blame(pairs)}",
+            )

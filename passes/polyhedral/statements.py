@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator, Sequence
 from itertools import groupby
 
-from xdsl.ir import Block, Operation, SSAValue
+from xdsl.ir import Block, Operation, OpResult, SSAValue
 from xdsl.rewriter import InsertPoint, Rewriter
 
 from ...dialects.nn.regions import captured
@@ -57,17 +57,17 @@ class Statements:
             for inner in (x for op in ops for x in blocks_of(op)):
                 yield from self._segments(inner)
 
-    def inputs(self, op: Operation) -> list[SSAValue]:
+    def inputs(self, op: Operation) -> list[OpResult]:
         used = dict.fromkeys((*op.operands, *captured(op)))
-        return [x for x in used if x.owner in self.places]
+        return [x for x in used if isinstance(x, OpResult) and x.op in self.places]
 
     def slice(self, *ops: Operation) -> list[Operation]:
         """They, and all that they use."""
-        found = dict.fromkeys(ops)
-        for op in (pending := list(ops)):
-            new = [x.owner for x in self.inputs(op) if x.owner not in found]
-            found.update(dict.fromkeys(new))  # pyright: ignore[reportArgumentType]
-            pending += new  # pyright: ignore[reportOperatorIssue]
+        found, pending = set(ops), list(ops)
+        while pending:
+            new = {x.op for x in self.inputs(pending.pop())} - found
+            found |= new
+            pending += new
         return sorted(found, key=self.places.__getitem__)
 
     def clobbering(self, load: Operation, user: Operation) -> list[Operation]:
@@ -93,7 +93,7 @@ class Statements:
         buffers: dict[SSAValue, SSAValue] = {}
         for user in list(self.places):
             for value in self.inputs(user):
-                assert isinstance(source := value.owner, Operation)
+                source = value.op
                 if self.segment_of[source] == self.segment_of[user]:
                     continue
                 ops = self.slice(source)
@@ -103,9 +103,8 @@ class Statements:
                     buffers[value] = new_buffer(value.type, self.scop)
                     put(make_store(value, buffers[value]), InsertPoint.after(source), source)
                 load = put(make_load(buffers[value]), InsertPoint.before(user), source)
-                value.replace_uses_with_if(
-                    load.results[0], lambda use: user.is_ancestor(use.operation)
-                )
+                for use in [x for x in value.uses if user.is_ancestor(x.operation)]:
+                    use.operation.operands[use.index] = load.results[0]
                 self._index()
 
     def groups(self, segment: Sequence[Operation]) -> list[list[Operation]]:

@@ -3,15 +3,14 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import partial
+from itertools import takewhile
 
 from ...core.targets.cpu import CpuTarget
 from ...dialects.settings import cpu_target_of
 from ...errors import OptionError
 from ..affine.work import SMALLEST_FORK
-from ..nn.rewriting import remark
 from . import tree
 from .base import ScopPass
 from .contractions import contraction_dims
@@ -19,6 +18,9 @@ from .geometry import Geometry, Stride, element_bytes, geometries, heaviest
 from .parallelize import work_per_entry
 from .scop import Scop
 from .tree import TILE, Band, Mark, Node, Scope
+
+Sizes = tuple[int, ...]
+"""Of a tile, along each loop of a band. A loop with 0 stays whole."""
 
 _TIME_STEPS = 32
 """Along a loop that revisits the same data. Memory's share of the time is then small."""
@@ -42,44 +44,51 @@ class TilePass(ScopPass):
     def run(self, scop: Scop) -> None:
         if any(size < 0 for size in self.sizes):
             raise OptionError(f"{self.name}: a size cannot be negative, got {min(self.sizes)}")
-        if not tree.has_mark(node := scop.schedule):
-            scop.schedule = self.tiled(scop, scop.scope, node)
 
-    def tiled(self, scop: Scop, scope: Scope, node: Node) -> Node:
-        if not isinstance(node, Band):
-            return scope.descend(node, partial(self.tiled, scop))
-        members, rest = list(node.members), node.child
-        while len(members) > 1 or isinstance(rest, Band):
-            if not isinstance(rest, Band) or not all(map(scope.allows, rest.members)):
-                break
-            members, rest = [*members, *rest.members], rest.child
-        count = next((n for n, x in enumerate(members) if not scope.allows(x)), len(members))
-        members, rest = members[:count], tree.band(members[count:], rest)
-        if len(members) == 1 and not scope.is_parallel(members[0]):
-            if rest is not None:
-                inner = (
-                    x for band in tree.nodes(rest) if isinstance(band, Band) for x in band.members
-                )
-                blame = scop.blame(
-                    next(filter(_is_filled, map(scope.reversed_by, inner)), scope.dependences)
-                )
-                remark(_loop_of(scop, scope), f"not tiled with the loops inside it, for {blame}")
-            return scope.descend(Band(members, rest), partial(self.tiled, scop))
-        band = Band(members, rest, is_permutable=True)
-        given = [*self.sizes, *self.sizes[-1:] * len(members)] or _sizes(scop, scope, band)
-        tiles = [tree.tiled(x, size) for x, size in zip(members, given, strict=False) if size]
+        def given(default: Sizes) -> Sizes:
+            return (*self.sizes, *self.sizes[-1:] * len(default))[: len(default)] or default
+
+        if not tree.has_mark(scop.schedule):
+            tile(scop, given)
+
+
+def tile(scop: Scop, choose: Callable[[Sizes], Sizes]) -> None:
+    """``choose`` gives the sizes of each band in turn, from those of the heuristics."""
+
+    def tiled(scope: Scope, node: Node) -> Node:
+        if not isinstance(node, Band) or scope.domain.is_empty():
+            return scope.descend(node, tiled)
+        band = _widest_band(scope, node)
+        if len(band.members) == 1 and not scope.is_parallel(band.members[0]):
+            _explain(scop, scope, band)
+            return scope.descend(band, tiled)
+        sizes = choose(_sizes(scop, scope, band))
+        tiles = [tree.tiled(x, size) for x, size in zip(band.members, sizes, strict=True) if size]
         return tree.band(tiles, Mark(TILE, band), is_permutable=True)
 
-
-def _is_filled(pairs: object) -> bool:
-    return not pairs.is_empty()  # pyright: ignore[reportAttributeAccessIssue]
+    scop.schedule = tiled(scop.scope, scop.schedule)
 
 
-def _loop_of(scop: Scop, scope: Scope):  # noqa: ANN202
-    return heaviest(geometries(scop, scope)).statement.op
+def _widest_band(scope: Scope, band: Band) -> Band:
+    """As many of the next loops as may run in any order."""
+    members, rest = list(band.members), band.child
+    while isinstance(rest, Band):
+        members, rest = [*members, *rest.members], rest.child
+    count = 1 + len(list(takewhile(scope.allows, members[1:])))
+    return Band(members[:count], tree.band(members[count:], rest), is_permutable=True)
 
 
-def _sizes(scop: Scop, scope: Scope, band: Band) -> list[int]:
+def _explain(scop: Scop, scope: Scope, band: Band) -> None:
+    if isinstance(band.child, Band):
+        pairs = scope.reversed_by(band.child.members[0])
+    elif any(isinstance(x, Band) for x in tree.nodes(band.child)):
+        pairs = scope.carried_by(band.members[0])
+    else:
+        return
+    scop.remark(scope, "a loop is not tiled with those inside it", pairs)
+
+
+def _sizes(scop: Scop, scope: Scope, band: Band) -> Sizes:
     group, target = geometries(scop, scope), cpu_target_of(scop.op)
     main = heaviest(group)
     dims = main.dims_of(band.members)
@@ -91,11 +100,8 @@ def _sizes(scop: Scop, scope: Scope, band: Band) -> list[int]:
         )
     else:
         sizes = _Sizer(group, band, target).sizes(parallel, work_per_entry(scop, scope))
-    is_known = not main.instances.dim(tree.isl.dim_type.param)
-    return [
-        0 if (is_known and size >= n) or not size else size
-        for size, n in zip(sizes, extents, strict=True)
-    ]
+    pairs = zip(sizes, extents, strict=True)
+    return tuple(0 if main.is_static and size >= extent else size for size, extent in pairs)
 
 
 def _contraction_sizes(
@@ -175,7 +181,7 @@ class _Sizer:
             sizes[place] = _TIME_STEPS
         shared = parallel[:1] or (range(2) if spills or not self.is_time(0) else ())
         for place in shared if work >= SMALLEST_FORK * (1 if parallel else _TASKS * 4) else ():
-            is_stream = self.is_row(place) and len(self.main.free_dims) > 1
+            is_stream = parallel and self.is_row(place) and len(self.main.free_dims) > 1
             shortest = _STREAM_BYTES // self.bytes if is_stream else least[place]
             while sizes[place] * _TASKS > self.extents[place] and sizes[place] > shortest:
                 sizes[place] = _half(sizes[place])

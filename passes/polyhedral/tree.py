@@ -16,7 +16,7 @@ Member: TypeAlias = isl.UnionPwAff
 """One loop: its counter at each instance of each statement."""
 
 TILE, THREADS, LANES, CONTRACTION = "tile", "threads", "lanes", "contraction"
-"""The marks. That of a tile stands over its points, and the others over the loops that they mean."""
+"""The marks. That of a tile stands over its points, and the others over their loops."""
 
 
 @dataclass(frozen=True, eq=False)

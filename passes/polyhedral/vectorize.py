@@ -6,7 +6,6 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 import islpy as isl
-from xdsl.dialects.arith import FastMathFlag
 from xdsl.ir import Operation
 
 from ...dialects.settings import cpu_target_of
@@ -15,7 +14,6 @@ from ..affine.loops import LOADS, LOOPS, memref_of
 from ..affine.reductions import IDENTITIES, allows
 from ..affine.vectorizable import lanes_for
 from ..affine.work import latency, operations
-from ..nn.rewriting import remark
 from . import tree
 from .base import ScopPass
 from .components import components
@@ -115,7 +113,7 @@ class _Vectorizer:
         )
 
     def fused(self, scope: Scope) -> Node:
-        """Statements on the same elements stay in one loop, and hand on their values in registers."""
+        """Statements on the same elements stay in one loop, and so share their registers."""
         group = geometries(self.scop, scope)
         members = self.left(scope, statements := [x.statement for x in group])
         if (
@@ -138,13 +136,13 @@ class _Vectorizer:
         group = geometries(self.scop, scope)
         main, statements = heaviest(group), [x.statement for x in group]
         first, *others = self.left(scope, statements)
-        (dim,) = main.dims_of([first])
-        if dim is not None and others and scope.is_parallel(first):
-            if Stride.LONG not in main.strides(dim) and scope.allows(others[0]):
+        (dim,), lanes = main.dims_of([first]), self.lanes(*statements)
+        if dim is not None and others:
+            is_across = Stride.LONG in main.strides(dim) and len(main.free_dims) <= 2
+            if is_across and scope.is_parallel(first) and _is_box(group):
+                return Mark(LANES, Band([first], self.as_it_was(scope.inside(first))), lanes)
+            if dim == _vector_dim(main, lanes) and scope.allows(others[0]):
                 first = others[0]
-            elif len(main.free_dims) <= 2 and _is_box(group):
-                body = Band([first], self.as_it_was(scope.inside(first)))
-                return Mark(LANES, body, self.lanes(*statements))
         return Band([first], self.arrange(scope.inside(first)))
 
     def single(self, x: Geometry) -> Node:
@@ -152,30 +150,34 @@ class _Vectorizer:
         if any(op.name in (*LOOPS, "scf.while") for op in x.statement.op.walk()) or not x.free_dims:
             return self.as_it_was(x.scope)
         blame = None
-        for dim in sorted(
-            reversed(x.free_dims), key=lambda dim: _vector_cycles(x, x.unit(dim), lanes)
-        ):
-            if choices and choices[0][0] <= _vector_cycles(x, x.unit(dim), lanes):
+        costs = {dim: _vector_cycles(x, x.unit(dim), lanes) for dim in reversed(x.free_dims)}
+        for dim in sorted(costs, key=costs.__getitem__):
+            if choices and choices[0][0] <= costs[dim]:
                 break
             if (members := _with_innermost(x, dim)) is None:
                 continue
             *outer, inner = members
             if (carried := x.scope.inside(*outer).carried_by(inner)).is_empty():
-                choices.append(
-                    (_vector_cycles(x, x.unit(dim), lanes), _in_vectors(x, members, dim, lanes))
-                )
-            elif _may_regroup(x, dim, carried):  # Later passes put it in registers, and in vectors.
-                choices.append((1.25 * _vector_cycles(x, x.unit(dim), lanes), Band(members, None)))
+                choices.append((costs[dim], _in_vectors(x, members, dim, lanes)))
+            elif _may_regroup(x, dim):  # Later passes put it in registers, and then in vectors.
+                choices.append((1.25 * costs[dim], Band(members, None)))
             else:
                 choices.append((_scalar_cycles(x, dim), Band(members, None)))
-                blame = blame or carried
+                blame = carried if blame is None else blame
             choices.sort(key=lambda choice: choice[0])
         if not choices or not tree.has_mark(choices[0][1], LANES):
             choices += _wavefronts(x, lanes)
         _, best = min(choices, key=lambda choice: choice[0], default=(0, self.as_it_was(x.scope)))
         if blame is not None and not tree.has_mark(best, LANES):
-            remark(x.statement.op, f"not vectorised, for {self.scop.blame(blame)}")
+            self.scop.remark(x.scope, "not vectorised", blame)
         return best
+
+
+def _vector_dim(x: Geometry, lanes: int) -> int | None:
+    """The best one for vectors, if it turns out to be parallel."""
+    stores = [y for y in x.statement.accesses if y.is_write]
+    moving = [dim for dim in reversed(x.free_dims) if all(x.uses(y, dim) for y in stores)]
+    return min(moving, key=lambda dim: _vector_cycles(x, x.unit(dim), lanes), default=None)
 
 
 def _is_box(group: Sequence[Geometry]) -> bool:
@@ -257,7 +259,7 @@ def _scalar_cycles(x: Geometry, dim: int) -> float:
     return max(chain, operations(x.statement.op) / 3) + x.strides(dim).count(Stride.LONG)
 
 
-def _may_regroup(x: Geometry, dim: int, carried: isl.UnionMap) -> bool:
+def _may_regroup(x: Geometry, dim: int) -> bool:
     """Whether it only adds to one element along ``dim``, or the like, in an order that is free."""
     stores = [y for y in x.statement.accesses if y.is_write]
     if len(stores) != 1 or x.uses(stores[0], dim):
@@ -265,4 +267,4 @@ def _may_regroup(x: Geometry, dim: int, carried: isl.UnionMap) -> bool:
     op = stores[0].op.operands[0].owner
     if not isinstance(op, Operation) or op.name.removeprefix("arith.") not in IDENTITIES:
         return False
-    return op.name not in ("arith.addf", "arith.mulf") or allows(op, FastMathFlag.REASSOC)
+    return op.name not in ("arith.addf", "arith.mulf") or allows(op, "reassoc")

@@ -51,6 +51,7 @@ class KernelRecord:
     text: str
     schedule: str = ""
     code: str = ""
+    llvm: str = ""
     why_no_code: str = ""
     calls: list[list[str]] = field(default_factory=list)
     """The model's nodes that each call computes."""
@@ -62,15 +63,27 @@ def expressions_in(module: ModuleOp) -> dict[str, ComputeExpressions]:
     }
 
 
+def loops_in(module: ModuleOp) -> dict[str, str]:
+    """The loops that the schedules of each loop kernel stand for, in the manner of C."""
+    if not (kernels := list(filter(plan.is_loop_kernel, module.ops))):
+        return {}
+    from ...passes.polyhedral.print_schedule import scheduled_loops
+
+    return {x.sym_name.data: scheduled_loops(x) for x in kernels}
+
+
 def describe_kernels(
-    module: ModuleOp, expressions: Mapping[str, ComputeExpressions]
+    module: ModuleOp, expressions: Mapping[str, ComputeExpressions], loops: Mapping[str, str]
 ) -> list[KernelRecord]:
     records: dict[str, KernelRecord] = {}
     forms = DEVICES[(target := target_of(module)).device].forms
     form = "asm" if "asm" in forms else forms[0]
     for kernel in kernels_of(module):
         name = kernel.sym_name.data
-        known = expressions.get(name) or ComputeExpressions(text_of(kernel), "", [])
+        is_loop_kernel = name in loops or plan.is_loop_kernel(kernel)
+        known = expressions.get(name) or ComputeExpressions(
+            text_of(kernel), loops.get(name, ""), []
+        )
         record = records[name] = KernelRecord(name, known.text, known.schedule)
         if isinstance(kernel, te.KernelOp) and not known.schedule:
             record.why_no_code = "It has no schedule yet."
@@ -78,6 +91,8 @@ def describe_kernels(
         try:
             with blamed_on(kernel):
                 record.code = backend_for(target).emit([kernel], form)
+                if is_loop_kernel and "llvm" in forms:
+                    record.llvm = backend_for(target).emit([kernel], "llvm")
         except LaminaError as error:
             record.why_no_code = str(error)
     for op in module.ops:

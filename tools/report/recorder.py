@@ -24,7 +24,7 @@ from ...runtime.system.files import write_atomically
 from ..remarks import remarks_to
 from .graph import Graph
 from .history import History
-from .kernels import ComputeExpressions, describe_kernels, expressions_in
+from .kernels import ComputeExpressions, describe_kernels, expressions_in, loops_in
 from .memory import describe_memory
 from .page import render
 from .timings import Limits, describe_profile
@@ -32,6 +32,7 @@ from .timings import Limits, describe_profile
 ASSUMED_EXTENT = 64
 """For a symbolic dimension that no input settles."""
 
+_ERASES_SCOPS = "polyhedral-codegen"
 _ERASES_GROUPS = "nn-to-te"
 _ERASE_EXPRESSIONS = ("te-to-loops", "te-to-simt")
 
@@ -92,10 +93,13 @@ class _Story:
         self.module, self.history = module, History(module)
         self.graph: Graph | None = None
         self.expressions: dict[str, ComputeExpressions] = {}
+        self.loops: dict[str, str] = {}
 
     def keep_what_is_erased_by(self, step: ModulePass) -> None:
         if step.name == _ERASES_GROUPS:
             self.graph = self.graph or self._graph()
+        elif step.name == _ERASES_SCOPS:
+            self.loops = loops_in(self.module)
         elif step.name in _ERASE_EXPRESSIONS:
             self.expressions |= expressions_in(self.module)
 
@@ -119,7 +123,7 @@ class _Story:
         graph = self.graph or self._graph()
         graph.name_kernels(module)
         self.expressions |= expressions_in(module)
-        kernels = describe_kernels(module, self.expressions)
+        kernels = describe_kernels(module, self.expressions, loops_in(module) | self.loops)
         memory = next(filter(None, (describe_memory(x, sizes) for x in functions(module))), None)
         return data | {"graph": graph.rows, "kernels": kernels, "memory": memory}
 

@@ -139,7 +139,7 @@ class _Unit:
             _return_failure(b, status)
             return []
 
-        b.loop(*b.arguments[3:5], constant(I64, 1), [], run)
+        b.loop(b.arguments[3], b.arguments[4], constant(I64, 1), [], run)
         b.ret(_SUCCESS)
 
 

@@ -47,7 +47,7 @@ def offset_of(e: Emitter, op: Operation, memref: MemRef, at: Sequence[Affine | I
 
 
 def _pattern(e: Emitter, offset: Integer) -> tuple[list[Value], int, bool]:
-    """The offsets to access one by one, the lanes of each access, and whether they run backwards."""
+    """The offsets to access one by one, the lanes of each, and whether those run backwards."""
     if not isinstance(offset, Ramp):
         return [x := e.value(offset)], x.lanes, False
     base, step, lanes = offset.base, offset.step, offset.lanes

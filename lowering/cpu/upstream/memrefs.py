@@ -17,8 +17,8 @@ from ....dialects import simd, upstream
 from ....dialects.simd.builder import Value
 from ....dialects.simd.ops import MAX_ALLOCA_BYTES
 from ....errors import UnsupportedError
-from ....passes.affine.composition import kept_axes
-from ....passes.affine.loops import ALLOCATIONS, VIEWS, root_of, segments, shape_of
+from ....passes.affine.composition import kept_axes, layout_of
+from ....passes.affine.loops import ALLOCATIONS, VIEWS, root_of, shape_of
 from ..loops.memory import memref_type
 from . import accesses
 from .emitter import Emitter, MemRef, Rule, Size, dtype_of
@@ -103,9 +103,7 @@ def _dimension(e: Emitter, op: Operation) -> Value:
 
 def _layout(e: Emitter, op: Any) -> list[list[Size]]:
     """Its offsets, sizes and strides."""
-    names = ("static_offsets", "static_sizes", "static_strides")
-    parts = zip(names, segments(op)[1:], strict=True)
-    return [list(map(e.size, upstream.mixed(op.properties[name], x))) for name, x in parts]
+    return [list(map(e.size, part)) for part in layout_of(op)]
 
 
 def _subview(e: Emitter, op: Any) -> MemRef:

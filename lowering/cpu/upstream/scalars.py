@@ -8,7 +8,6 @@ from typing import Any
 
 import numpy as np
 from xdsl.dialects import arith, math
-from xdsl.dialects.arith import FastMathFlag
 from xdsl.dialects.builtin import DenseIntOrFPElementsAttr, FloatAttr, IntegerAttr
 from xdsl.ir import Operation
 
@@ -125,9 +124,7 @@ def _fused(e: Emitter, op: Operation) -> Value | None:
     """A multiplication and this sum as one operation, if both allow it."""
     for place in (1, 0):
         product = op.operands[place].owner
-        if isinstance(product, arith.MulfOp) and all(
-            allows(x, FastMathFlag.ALLOW_CONTRACT) for x in (op, product)
-        ):
+        if isinstance(product, arith.MulfOp) and all(allows(x, "contract") for x in (op, product)):
             parts = [e[op.operands[1 - place]], e[product.lhs]]
             if op.name == "arith.subf":
                 parts[place] = FUNCTIONS["negf"](parts[place])

@@ -23,6 +23,7 @@ function describeKernel(kernel, choice) {
   const panes = {
     ...(kernel.schedule && { Schedule: () => listing(kernel.schedule) }),
     IR: () => listing(kernel.text),
+    ...(kernel.llvm && { "LLVM IR": () => listing(kernel.llvm) }),
     [CODE_NAMES[report.device]]: code,
     Calls: callers,
   };
