@@ -14,8 +14,8 @@ from .composition import Composer
 from .expressions import Affine, Function
 from .loops import constraints_of, ranges_of
 
-MAX_OPERATIONS = 4_000_000
-"""isl's own count of the work that one pass may do on one nest. It takes a second or two."""
+MAX_OPERATIONS = 2_000_000
+"""isl's own count of the work that one pass may do on one nest. That takes about a second."""
 
 _LOCK = threading.RLock()
 

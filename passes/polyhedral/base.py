@@ -12,14 +12,14 @@ from xdsl.passes import ModulePass
 from ...errors import OptionError
 from ..affine import sets
 from ..nn.rewriting import remark
-from .regions import scops_in
+from .regions import SCHEDULE, scops_in
 from .scop import Scop
 
 
 @dataclass(frozen=True)
 class ScopPass(ModulePass, ABC):
     max_operations: int = sets.MAX_OPERATIONS
-    """How much isl may do on one SCoP, by its own count. Past that, the SCoP stays as it is."""
+    """How much isl may do on one SCoP, by its own count. Past that, its loops stay as written."""
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         if self.max_operations < 1:
@@ -29,10 +29,9 @@ class ScopPass(ModulePass, ABC):
                 with sets.bounded(self.max_operations):
                     self.run(Scop(region))
             except sets.TooMuchWorkError:
-                remark(
-                    region,
-                    f"{self.name} gave up: isl needs over {self.max_operations:,} operations",
-                )
+                del region.attributes[SCHEDULE]  # So the later passes do not try in turn.
+                limit = f"{self.max_operations:,} operations"
+                remark(region, f"kept as written: {self.name} needs more than {limit} of isl")
 
     @abstractmethod
     def run(self, scop: Scop) -> None:

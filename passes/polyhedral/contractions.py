@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 from functools import partial, reduce
+from itertools import product
 
 import islpy as isl
 
@@ -15,8 +16,10 @@ from . import tree
 from .base import ScopPass
 from .geometry import Geometry, Stride, geometries
 from .regions import contents
-from .scop import Scop
+from .scop import Access, Scop
 from .tree import CONTRACTION, TILE, Band, Mark, Node, Scope
+
+_LEAST_EXTENT = 4
 
 
 @dataclass(frozen=True)
@@ -34,7 +37,7 @@ class ContractionsPass(ScopPass):
             scop.schedule = _marked(scop, scop.scope, node)
 
 
-def contraction_dims(x: Geometry, least_extent: int = 4) -> tuple[int, int, int] | None:
+def contraction_dims(x: Geometry) -> tuple[int, int, int] | None:
     """The rows, the columns and the steps."""
     accesses, variables = x.statement.accesses, set(x.statement.variables)
     stores = [y for y in accesses if y.is_write]
@@ -56,7 +59,7 @@ def contraction_dims(x: Geometry, least_extent: int = 4) -> tuple[int, int, int]
     step = reduced[-1]
     for row in reversed(kept):
         shares = {(x.uses(y, row), x.uses(y, column)) for y in accesses if x.uses(y, step)}
-        is_large = min(x.extents[dim] for dim in (row, column, step)) >= least_extent
+        is_large = min(x.extents[dim] for dim in (row, column, step)) >= _LEAST_EXTENT
         if row != column and is_large and (False, True) in shares:
             return row, column, step
     return None
