@@ -14,7 +14,7 @@ from ..core.index import Index, free_names
 from ..core.limits import MAX_NESTING
 from ..errors import InvalidModelError, UnsupportedError
 from . import nn, plan
-from .common.diagnostics import place_of
+from .common.diagnostics import note, place_of
 from .common.dominance import dominator_tree
 from .common.syntax import property_indices
 from .common.xdsl_workarounds import raised_by_xdsl, reason_of, verify_shallowly
@@ -35,7 +35,9 @@ def _verify(op: Operation, defined: set[SSAValue], depth: int) -> None:
     if depth > _DEEPEST:
         raise UnsupportedError(f"{place_of(op)}: regions nest more than {_DEEPEST} deep")
     if not all(operand in defined for operand in op.operands):
-        raise InvalidModelError(f"{place_of(op)}: an operand is not defined before this use")
+        owner = next(operand.owner for operand in op.operands if operand not in defined)
+        where = note(owner, "the operand is defined here") if isinstance(owner, Operation) else ""
+        raise InvalidModelError(f"{place_of(op)}: an operand is not defined before this use{where}")
     for region in op.regions:
         is_isolated = op.has_trait(IsolatedFromAbove, value_if_unregistered=False)
         _verify_region(op, region, set() if is_isolated else defined, depth + 1)
@@ -52,7 +54,7 @@ def _verify(op: Operation, defined: set[SSAValue], depth: int) -> None:
 def _verify_region(op: Operation, region: Region, defined: set[SSAValue], depth: int) -> None:
     """Walks the dominator tree, so that ``defined`` holds the values that dominate each use."""
     unordered = list(region.blocks)
-    if len(unordered) > 1 or (unordered and not _has_graph_regions(op)):
+    if len(unordered) > 1 or (unordered and not _is_graph(op, unordered[0])):
         entry = unordered[0]
         children = dominator_tree(entry)
         pending = [(entry, True)]
@@ -79,8 +81,11 @@ def _verify_region(op: Operation, region: Region, defined: set[SSAValue], depth:
         defined.difference_update(*values)
 
 
-def _has_graph_regions(op: Operation) -> bool:
-    return op.name in _GRAPHS or isinstance(op, UnregisteredOp)
+def _is_graph(op: Operation, block: Block) -> bool:
+    """Equality saturation makes any block an e-graph, which may have cycles."""
+    if op.name in _GRAPHS or isinstance(op, UnregisteredOp):
+        return True
+    return isinstance(op, FuncOp) and any(x.name == "equivalence.class" for x in block.ops)
 
 
 def _values(block: Block) -> list[Sequence[SSAValue]]:

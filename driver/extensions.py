@@ -32,8 +32,11 @@ class Registry:
         self.schedules: list[Callable[..., Any]] = []
         self.extensions: list[str] = []
 
-    def add_pass(self, kind: type[ModulePass]) -> None:
-        """Lets pipelines and ``--insert-pass`` use the pass by its ``name``."""
+    def add_pass(self, kind: Any) -> None:
+        """Lets pipelines and ``--insert-pass`` use a pass, a rule or a function by its name."""
+        from ..passes.user_passes import pass_class
+
+        kind = pass_class(kind)
         self.passes[kind.name] = kind
 
     def add_dialect(self, dialect: Dialect) -> None:

@@ -5,12 +5,13 @@ The pipeline and the linker are imported on first use: they take longer than mos
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
 from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.passes import ModulePass
+from xdsl.pattern_rewriter import RewritePattern
 from xdsl.utils.exceptions import DiagnosticException
 
 from ..backends import backend_for
@@ -21,6 +22,7 @@ from ..dialects.common.diagnostics import place_of
 from ..dialects.settings import STAGES, completed_stage
 from ..dialects.verification import verify
 from ..errors import InvalidModelError, OptionError, UnsupportedError, did_you_mean
+from ..passes.user_passes import RunsUserCode, as_pass
 from ..runtime.kernel import KernelCode
 from ..runtime.model import Model
 from ..runtime.settings import RunSettings
@@ -31,8 +33,9 @@ from .options import DECLARATIONS, RECORDED, Options, check_options
 from .passes import Step, parse_steps
 from .pipeline_options import pipeline_options
 
-Pipeline = str | ModulePass | Iterable[str | ModulePass]
-"""Passes as a user gives them: text, a pass, or a list of either."""
+_Part = str | ModulePass | RewritePattern | Callable[..., Any]
+Pipeline = _Part | Iterable[_Part]
+"""Passes as a user gives them: text, a pass, a rule, a pattern, a function, or a list of those."""
 
 PLACES = tuple(f"{side}:{stage}" for stage in STAGES for side in ("before", "after"))[1:]
 
@@ -140,10 +143,8 @@ class CompilerContext(Context):
 def steps_of(pipeline: Pipeline) -> list[Step]:
     if isinstance(pipeline, str):
         return parse_steps(pipeline)
-    if isinstance(pipeline, ModulePass):
-        return [pipeline]
-    if not isinstance(pipeline, Iterable):
-        raise OptionError(f"expected a pipeline's text or instances of passes, got {pipeline!r}")
+    if isinstance(pipeline, ModulePass) or not isinstance(pipeline, Iterable):
+        return [as_pass(pipeline)]
     return [step for part in pipeline for step in steps_of(part)]
 
 
@@ -156,7 +157,8 @@ def settled(pipeline: Pipeline) -> Pipeline:
 
 
 def _is_ours(step: ModulePass) -> bool:
-    return type(step).__module__.partition(".")[0] == __name__.partition(".")[0]
+    package = type(step).__module__.partition(".")[0]
+    return package == __name__.partition(".")[0] and not isinstance(step, RunsUserCode)
 
 
 def is_plain_graph(module: ModuleOp) -> bool:

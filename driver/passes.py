@@ -2,26 +2,29 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Callable
 from functools import partial
 from importlib import import_module
 
 from xdsl.passes import ModulePass
 from xdsl.transforms import get_all_passes
-from xdsl.utils.arg_spec import ArgSpec, parse_pipeline
-from xdsl.utils.exceptions import ArgSpecParseError
+from xdsl.utils.arg_spec import ArgSpec
 
-from ..core.text import tidy
 from ..dialects.settings import STAGES
 from ..errors import OptionError, did_you_mean
 from .extensions import registry
+from .pipeline_syntax import parse_specs, with_typed_options
 
 PASSES = {
     "affine-mark-loops": "passes.affine.mark_loops.MarkLoopsPass",
     "affine-raise-loops": "passes.affine.raise_loops.RaiseLoopsPass",
     "affine-scalrep": "passes.affine.scalrep.ScalrepPass",
+    "apply-eqsat-pdl": "passes.pdl.apply_eqsat_pdl.ApplyEqsatPdlPass",
+    "apply-eqsat-pdl-interp": "passes.pdl.apply_eqsat_pdl.ApplyEqsatPdlInterpPass",
+    "apply-pdl": "passes.pdl.apply_pdl.ApplyPdlPass",
+    "apply-pdl-interp": "passes.pdl.apply_pdl.ApplyPdlInterpPass",
     "bufferize": "lowering.upstream.kernel_passes.BufferizePass",
+    "eqsat-extract": "passes.pdl.eqsat_extract.EqsatExtractPass",
     "func-inline": "lowering.upstream.inline.FuncInlinePass",
     "gpu-pack-launches": "lowering.gpu.pack_launches.GpuPackLaunchesPass",
     "gpu-partition": "lowering.gpu.partition.GpuPartitionPass",
@@ -88,8 +91,6 @@ PASSES = {
 
 STAGE_PIPELINES = {f"lamina-{stage}": stage for stage in STAGES}
 
-_SPACES = re.compile(r'(?P<quoted>"(?:\\.|[^"\\])*")|\s*(?P<mark>[,{=])\s*|\s*(?P<end>\})|\s+')
-
 Step = ModulePass | str
 """A pass, or the name of a stage to compile through."""
 
@@ -110,17 +111,18 @@ def _load(home: str) -> type[ModulePass]:
 
 
 def parse_steps(text: str) -> list[Step]:
-    """Parses a pipeline such as ``cse,nn-fuse{level=2},lamina-plan``."""
-    try:
-        specs = list(parse_pipeline(_without_stray_spaces(tidy(text).strip())))
-    except ArgSpecParseError as error:
-        raise OptionError(str(error).rstrip()) from None
-    return list(map(_step, specs))
+    """Parses a pipeline such as ``func.func(cse),nn-fuse{level=2},lamina-plan``."""
+    return [_nested(anchors, _step(spec)) for anchors, spec in parse_specs(text)]
 
 
-def _without_stray_spaces(text: str) -> str:
-    """xDSL takes only single spaces, and only between options. Quoted text stays."""
-    return _SPACES.sub(lambda found: found["quoted"] or found["mark"] or found["end"] or " ", text)
+def _nested(anchors: tuple[str, ...], step: Step) -> Step:
+    if not anchors:
+        return step
+    if isinstance(step, str):
+        raise OptionError(f"lamina-{step} runs on a whole module, so not inside {anchors[-1]}")
+    from .nested_pass import NestedPass  # xDSL loads this module in all of its tools.
+
+    return NestedPass(step.name, anchors, step)
 
 
 def _step(spec: ArgSpec) -> Step:
@@ -133,6 +135,7 @@ def _step(spec: ArgSpec) -> Step:
         hint = did_you_mean(spec.name, [*passes, *STAGE_PIPELINES])
         raise OptionError(f"unknown pass '{spec.name}'{hint}")
     try:
-        return passes[spec.name]().from_spec(spec)
+        kind = passes[spec.name]()
+        return kind.from_spec(with_typed_options(spec, kind))
     except ValueError as error:
         raise OptionError(f"pass '{spec}': {error}") from None

@@ -11,6 +11,7 @@ from xdsl.utils.arg_spec import parse_pipeline
 
 from ..errors import OptionError
 from ..runtime.specialisations import NoSpecialisationError
+from .nested_pass import NestedPass
 from .pass_manager import Pipeline, steps_of
 from .passes import Step, available_passes, parse_steps
 
@@ -33,14 +34,15 @@ def described_insertions(description: Mapping[str, Any]) -> dict[str, Pipeline]:
 
 def _describe(step: ModulePass) -> dict[str, str]:
     known = available_passes().get(step.name)
-    is_known = known is not None and known() is type(step)
+    is_known = isinstance(step, NestedPass) or (known is not None and known() is type(step))
     with suppress(Exception):  # A user's pass may hold anything.
         entry = {"pass": str(step.spec())} | ({} if is_known else {"class": _name_of(type(step))})
         if type(again := _described(entry)) is type(step) and vars(again) == vars(step):
             return entry
     raise NoSpecialisationError(
         f"the pass '{step.name}' cannot be made again from its name and options: define it at the "
-        "top of a module, with only numbers and text as its fields"
+        "top of a module, with only numbers and text as its fields, or add it to the registry and "
+        "give its name"
     )
 
 

@@ -30,7 +30,7 @@ def cut_kernels(
             done[stem] = whole, pieces
             new = [write_kernel(piece, name) for name, piece in pieces.items()]
             for piece in new:
-                piece.location = kernel.location
+                piece.location, piece.attributes = kernel.location, dict(kernel.attributes)
             Rewriter.replace_op(kernel, new, [])
     for call in [x for x in module.walk() if isinstance(x, te.CallOp)] if done else ():
         if found := done.get(call.callee.string_value()):

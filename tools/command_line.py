@@ -5,9 +5,10 @@ from __future__ import annotations
 import os
 import re
 import sys
-from argparse import SUPPRESS, ArgumentParser, ArgumentTypeError, HelpFormatter, Namespace
-from collections.abc import Callable, Iterator, Sequence
+from argparse import SUPPRESS, Action, ArgumentParser, ArgumentTypeError, HelpFormatter, Namespace
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial
+from importlib.metadata import version
 from typing import Any, NoReturn
 
 from ..core.log import logging_at
@@ -18,6 +19,12 @@ from ..driver.sources.params import parse_input_types, parse_params
 from ..errors import LaminaError, OptionError, did_you_mean
 
 _BOOLEANS = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0": False}
+
+
+class _Version(Action):
+    def __call__(self, parser: ArgumentParser, *_: Any, **__: Any) -> NoReturn:
+        print(f"Lamina {version('lamina')}, with xDSL {version('xdsl')}")
+        parser.exit()
 
 
 class CommandLine:
@@ -36,13 +43,26 @@ class CommandLine:
         self._takes_value: dict[str, str] = {}
         self._switches: dict[str, str] = {}
         self._booleans: dict[str, str] = {}
+        self._pass_names: Callable[[], Iterable[str]] | None = None
         self.add("-h", "--help", action="help", help="Prints this help")
+        self.add("--version", action=_Version, nargs=0, help="Prints the version")
 
     def add(self, *flags: str, **details: Any) -> None:
         """Takes the arguments of argparse's ``add_argument``."""
         action = self._group.add_argument(*flags, **details)
         kind = self._switches if action.nargs == 0 else self._takes_value
         kind.update({_key(flag): flag for flag in action.option_strings})
+
+    def add_pipeline_flags(self, pass_names: Callable[[], Iterable[str]]) -> None:
+        """``-p`` and a flag for each pass, which all join ``pipeline`` in their order."""
+        self._pass_names = pass_names
+        self.add(
+            *("-p", "--passes", "--pass-pipeline"),
+            dest="pipeline",
+            action="append",
+            help="A pipeline, as in 'func.func(cse),nn-fuse{level=2}'. A pass is also a flag, as "
+            "in --cse or --nn-fuse='level=2'",
+        )
 
     def add_compiler_flags(self, **defaults: Any) -> None:
         """Call it last: a short name that the tool has taken stays the tool's."""
@@ -86,9 +106,9 @@ class CommandLine:
                 self._booleans |= {_key(flag): flag for flag in flags}
 
     def parse(self, argv: Sequence[str] | None) -> Namespace:
-        arguments = self.parser.parse_args(
-            list(self._normalise(iter(sys.argv[1:] if argv is None else argv)))
-        )
+        words = sys.argv[1:] if argv is None else argv
+        loads = any(_key(word.partition("=")[0]) == "load" for word in words)
+        arguments = self.parser.parse_args(list(self._normalise(iter(words), loads)))
         explicit = {name: value for name, value in vars(arguments).items() if name in DECLARATIONS}
         preset = LEVELS[f"O{arguments.level}"] if arguments.level else {}
         arguments.options = {**preset, **explicit}
@@ -103,7 +123,7 @@ class CommandLine:
     def _free(self, *names: str) -> list[str]:
         return [f"-{name}" for name in names if name not in self._takes_value]
 
-    def _normalise(self, words: Iterator[str]) -> Iterator[str]:
+    def _normalise(self, words: Iterator[str], loads: bool) -> Iterator[str]:
         """Spells each flag the one way that argparse knows."""
         for word in words:
             if word == "--":
@@ -111,9 +131,9 @@ class CommandLine:
             elif word == "-" or not word.startswith("-"):
                 yield word
             else:
-                yield self._normalise_flag(re.sub(r"^--?O(?=\d)", "-O=", word), words)
+                yield self._normalise_flag(re.sub(r"^--?O(?=\d)", "-O=", word), words, loads)
 
-    def _normalise_flag(self, word: str, rest: Iterator[str]) -> str:
+    def _normalise_flag(self, word: str, rest: Iterator[str], loads: bool) -> str:
         name, equals, value = word.partition("=")
         key = _key(name)
         negated = re.sub(r"^no_?(?=f)|(?<=^f)no_", "", key)
@@ -126,11 +146,24 @@ class CommandLine:
                 self.error(f"{name} takes no value")
             return f"{self._booleans[negated]}=false"
         if key not in self._takes_value:
-            known = [*self._switches.values(), *self._takes_value.values()]
-            self.error(f"unknown flag '{name}'{did_you_mean(name, known)}")
+            return f"--passes={self._pass_named(name, loads)}" + f"{{{value}}}" * bool(value)
         if not equals and (value := next(rest, None)) is None:
             self.error(f"{name} needs a value")
         return f"{self._takes_value[key]}={value}"
+
+    def _pass_named(self, flag: str, loads: bool) -> str:
+        """If the command ``loads`` extensions, the flag may name a pass that is yet to come."""
+        try:
+            passes = {_key(name): name for name in (self._pass_names or tuple)()}
+        except OptionError as error:
+            self.error(str(error))
+        if _key(flag) in passes:
+            return passes[_key(flag)]
+        if not (self._pass_names and loads):
+            known = [*self._switches.values(), *self._takes_value.values()]
+            known += (f"--{name}" for name in passes.values())
+            self.error(f"unknown flag '{flag}'{did_you_mean(flag, known)}")
+        return flag.lstrip("-")
 
 
 def _key(flag: str) -> str:

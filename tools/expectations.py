@@ -7,14 +7,14 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 
 from ..errors import InvalidModelError
 
 _START = re.compile(r"//\s*expected-")
 _COMMENT = re.compile(
-    r"//\s*expected-(?P<kind>error|remark)(?P<is_regex>-re)?\s*"
+    r"//\s*expected-(?P<kind>error|warning|remark|note)(?P<is_regex>-re)?\s*"
     r"(?:@(?P<place>[-+]\d+|above|below|unknown))?\s*\{\{(?P<text>.*)\}\}\s*$"
 )
 
@@ -25,13 +25,17 @@ class Diagnostic:
     message: str
 
     def line_in(self, name: str) -> int | None:
-        place = re.search(rf"{re.escape(name)}:(\d+):\d+:", self.message)
+        place = re.search(rf"{re.escape(name)}:(\d+):\d+:", self.first_line)
         return int(place[1]) if place else None
 
     @property
     def first_line(self) -> str:
         """Without the quoted source, where the comment that expects it may stand."""
         return self.message.partition("\n")[0]
+
+    def with_notes(self) -> list[Diagnostic]:
+        notes = re.findall(r"(?m)^  note: (.*)", self.message)
+        return [self, *(Diagnostic("note", text) for text in notes)]
 
 
 @dataclass(frozen=True)
@@ -44,10 +48,15 @@ class _Expectation:
     """Nothing, for a diagnostic that names no line."""
 
 
-def unmet_expectations(text: str, name: str, diagnostics: Sequence[Diagnostic]) -> list[str]:
-    """A message for each diagnostic that is not expected, and each expected one that is missing."""
+def unmet_expectations(
+    text: str, name: str, diagnostics: Sequence[Diagnostic], optional: Collection[str]
+) -> list[str]:
+    """A message for each diagnostic that is not expected, and each expected one that is missing.
+
+    The kinds in ``optional`` need not be expected, and nor need a warning about no line.
+    """
     waiting, problems = list(_expectations(text.split("\n"), name)), []
-    for given in diagnostics:
+    for given in (x for diagnostic in diagnostics for x in diagnostic.with_notes()):
         matching = (
             x
             for x in waiting
@@ -56,7 +65,7 @@ def unmet_expectations(text: str, name: str, diagnostics: Sequence[Diagnostic]) 
         )
         if met := next(matching, None):
             waiting.remove(met)
-        else:
+        elif given.kind not in optional and (given.kind != "warning" or given.line_in(name)):
             problems.append(f"unexpected {given.kind}: {given.message}")
     missing = (
         f'{name}:{x.written_on}: the expected {x.kind} "{x.text}" is missing' for x in waiting
@@ -71,7 +80,7 @@ def _expectations(lines: Sequence[str], name: str) -> Iterator[_Expectation]:
         if not (comment := _COMMENT.search(line)):
             raise InvalidModelError(
                 f"{name}:{number}: expected a comment like '// expected-error @+1 {{{{text}}}}', "
-                "with error or remark"
+                "with error, warning, remark or note"
             )
         try:
             pattern = _pattern(comment["text"], bool(comment["is_regex"]))

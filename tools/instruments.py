@@ -2,50 +2,79 @@
 
 from __future__ import annotations
 
+import re
 import sys
 from collections import Counter
-from collections.abc import Collection
+from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass, field
+from itertools import count
+from pathlib import Path
 from time import perf_counter
 
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.passes import ModulePass
 
-from ..dialects.text import print_module
+from ..driver.nested_pass import pipeline_text
 from ..driver.observer import Observer
+from ..errors import LaminaError
+from ..runtime.system.files import write_atomically
 
 ALL = "all"
 
 
 @dataclass
 class IrDumps(Observer):
-    """Prints the IR around the named passes to standard error."""
+    """Prints the IR around the named passes to standard error, or to files in ``folder``."""
 
     before: Collection[str]
     after: Collection[str]
     only_changes: bool
-    generic: bool
+    text_of: Callable[[ModuleOp], str]
+    folder: Path | None
+    _numbers: Iterator[int] = field(default_factory=count)
     _old_text: str = ""
 
     def before_pass(self, step: ModulePass, module: ModuleOp) -> None:
         if _names(self.before, step):
-            _dump("before", step, print_module(module, generic=self.generic))
+            self._dump("before", step, self.text_of(module))
         if self.only_changes and _names(self.after, step):
-            self._old_text = print_module(module, generic=self.generic)
+            self._old_text = self.text_of(module)
 
     def after_pass(self, step: ModulePass, module: ModuleOp) -> None:
         if _names(self.after, step):
-            text = print_module(module, generic=self.generic)
+            text = self.text_of(module)
             if text != self._old_text:
-                _dump("after", step, text)
+                self._dump("after", step, text)
+
+    def _dump(self, side: str, step: ModulePass, text: str) -> None:
+        text = f"// ----- IR {side} {step.spec()}\n{text}"
+        if self.folder is None:
+            sys.stderr.write(text)
+            return
+        try:
+            self.folder.mkdir(parents=True, exist_ok=True)
+        except OSError as error:
+            raise LaminaError(f"{self.folder}: cannot make the folder: {error.strerror}") from None
+        name = re.sub(r"[^\w-]", "_", f"{next(self._numbers):03}_{side}_{step.name}")
+        with write_atomically(self.folder / f"{name}.mlir") as file:
+            file.write(text.encode())
 
 
 def _names(names: Collection[str], step: ModulePass) -> bool:
     return ALL in names or step.name in names
 
 
-def _dump(side: str, step: ModulePass, text: str) -> None:
-    sys.stderr.write(f"// ----- IR {side} {step.spec()}\n{text}")
+@dataclass
+class PipelineDump(Observer):
+    """The passes that ran, which for a stage depend on the module."""
+
+    steps: list[ModulePass] = field(default_factory=list)
+
+    def before_pass(self, step: ModulePass, module: ModuleOp) -> None:
+        self.steps.append(step)
+
+    def __str__(self) -> str:
+        return f"Pass Manager with {len(self.steps)} passes:\n{pipeline_text(self.steps)}\n"
 
 
 @dataclass

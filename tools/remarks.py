@@ -1,11 +1,13 @@
-"""Collects what passes say about the rewrites that they decline."""
+"""Collects what passes say: their warnings, and remarks on the rewrites that they decline."""
 
 from __future__ import annotations
 
 import logging
+import sys
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 
+from ..core.log import logger
 from ..passes.nn.rewriting import REMARKS
 
 
@@ -18,16 +20,31 @@ class _Forwarder(logging.Handler):
         self.receive(record.getMessage())
 
 
-@contextmanager
-def remarks_to(receive: Callable[[str], None]) -> Iterator[None]:
+def print_remark(text: str) -> None:
+    print(f"remark: {text}", file=sys.stderr)
+
+
+def remarks_to(receive: Callable[[str], None]) -> AbstractContextManager[None]:
     """Hands over each remark, as ``place: message``, in place of logging it."""
-    handler, level, propagates = _Forwarder(receive), REMARKS.level, REMARKS.propagate
-    REMARKS.addHandler(handler)
-    REMARKS.setLevel(logging.DEBUG)
-    REMARKS.propagate = False
+    return _forwarding(REMARKS, logging.DEBUG, receive)
+
+
+def warnings_to(receive: Callable[[str], None]) -> AbstractContextManager[None]:
+    return _forwarding(logger, logging.WARNING, receive)
+
+
+@contextmanager
+def _forwarding(
+    source: logging.Logger, level: int, receive: Callable[[str], None]
+) -> Iterator[None]:
+    handler, old_level, propagates = _Forwarder(receive), source.level, source.propagate
+    handler.addFilter(lambda record: record.levelno == level)
+    source.addHandler(handler)
+    source.setLevel(min(level, source.getEffectiveLevel()))
+    source.propagate = False
     try:
         yield
     finally:
-        REMARKS.removeHandler(handler)
-        REMARKS.setLevel(level)
-        REMARKS.propagate = propagates
+        source.removeHandler(handler)
+        source.setLevel(old_level)
+        source.propagate = propagates

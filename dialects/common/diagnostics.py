@@ -22,6 +22,11 @@ def place_of(op: Operation) -> str:
     return place
 
 
+def note(op: Operation, message: str) -> str:
+    """A further line for an error, a warning or a remark, which points at another operation."""
+    return f"\n  note: {place_of(op)}: {message}"
+
+
 def _parts(op: Operation) -> list[str]:
     """The position in the parsed text, and then the node or the file that the location names."""
     position = position_of(location := op.location)

@@ -33,6 +33,7 @@ from xdsl.dialects.builtin import (
     ModuleOp,
     StringAttr,
     TensorType,
+    UnregisteredOp,
     i1,
 )
 from xdsl.ir import Attribute, Block, Operation, OpResult, Region, SSAValue, SSAValues, Use
@@ -213,11 +214,16 @@ class LocatingParser(LocationParser):
         stack = self._parser_state.dialect_stack
         # A CPU kernel is built of xDSL's own classes, and its translation looks them up exactly.
         kind = _xdsl_operations(name.partition(".")[0]).get(name) if "simd" in stack else None
-        if (kind := kind or self.ctx.get_optional_op(name, dialect_stack=stack)) is None:
+        kind = kind or self.ctx.get_optional_op(name, dialect_stack=stack)
+        if kind is None or (issubclass(kind, UnregisteredOp) and self._has_dialect_of(name)):
             start = self.lexer.input.content.rfind(name, 0, self.pos)
             self.raise_error(unknown_operation(self.ctx, name), start if start >= 0 else self.pos)
         self._name = kind.name
         return kind
+
+    def _has_dialect_of(self, name: str) -> bool:
+        dialect, dot, _ = name.partition(".")
+        return not dot or dialect in self.ctx.registered_dialect_names
 
     def parse_dense_int_or_fp_elements_attr(self, type: Any) -> DenseIntOrFPElementsAttr:
         """In hexadecimal MLIR packs eight booleans into a byte, and xDSL expects one."""

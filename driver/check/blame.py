@@ -26,6 +26,7 @@ from ..options import DECLARATIONS, LEVELS
 from ..pass_manager import PassManager
 from ..sources.reading import load_module
 from .kernels import Trial
+from .lowering import with_meaning
 
 _ADD_MEANING = (
     *("autodiff", "random_seed"),
@@ -77,7 +78,7 @@ def check_outputs(
 
 
 def _reference(compilation: Compilation) -> ModuleOp:
-    module = compilation.imported()
+    module, _ = with_meaning(compilation.imported(), compilation.passes)
     if asked := {k: v for k, v in compilation.requested.items() if k in _ADD_MEANING and v}:
         PassManager(module, {**LEVELS["O0"], **asked}).run_through("simplify")
     return module
@@ -132,7 +133,11 @@ def _explain(compilation: Compilation, reference: ModuleOp, judge: _Judge) -> st
     """Compiles again, and bisects the modules that the passes leave."""
     history = _History()
     final = compilation.planned(history).module
-    first = bisect_left(history.modules, True, key=judge.is_wrong)
+
+    def is_wrong(module: ModuleOp) -> bool:
+        return judge.is_wrong(with_meaning(module, compilation.passes)[0])
+
+    first = bisect_left(history.modules, True, key=is_wrong)
     if first < len(history.steps):
         lines = [f"first wrong pass: {history.steps[first].spec()}"]
     elif judge.compiles:

@@ -96,11 +96,18 @@ def check_input_types(input_types: Sequence[InputType], format: str) -> None:
 
 
 def parse_text(
-    text: str, name: str, dims: Mapping[str, int], extra_outputs: Sequence[str] = ()
+    text: str,
+    name: str,
+    dims: Mapping[str, int],
+    extra_outputs: Sequence[str] = (),
+    *,
+    allow_unregistered: bool = False,
 ) -> ModuleOp:
     if not text.strip():
         raise InvalidModelError(f"{name}: the text is empty")
-    return _adapted(parse_module(text, name, extended_context()), dims, extra_outputs)
+    context = extended_context()
+    context.allow_unregistered = allow_unregistered
+    return _adapted(parse_module(text, name, context), dims, extra_outputs)
 
 
 def _adapted(module: ModuleOp, dims: Mapping[str, int], extra_outputs: Sequence[str]) -> ModuleOp:

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 from xdsl.context import Context
 from xdsl.dialects.builtin import ArrayAttr, ModuleOp, StringAttr, SymbolRefAttr
-from xdsl.ir import Block, SSAValue
+from xdsl.ir import Attribute, Block, SSAValue
 from xdsl.passes import ModulePass
 from xdsl.rewriter import Rewriter
 
@@ -15,6 +15,7 @@ from ...dialects import nn, te
 from ...dialects.common.diagnostics import place_of
 from ...dialects.common.syntax import node_name
 from ...dialects.common.types import decode_type
+from ...dialects.common.user_attributes import user_attributes
 from ...dialects.nn.decomposition import decompose, is_decomposable
 from ...dialects.nn.regions import yielded
 from ...dialects.te.stage_graph import StageGraph, write_kernel
@@ -30,7 +31,8 @@ from .expressions import add_stages
 class NnToTePass(ModulePass):
     """Makes each ``nn.group`` a call to a kernel with a stage per operation.
 
-    Groups that compute the same share a kernel.
+    A kernel gets the attributes that a user gave its operations. Groups that compute the same, with
+    the same attributes, share a kernel.
     """
 
     name = "nn-to-te"
@@ -40,12 +42,20 @@ class NnToTePass(ModulePass):
         names = KernelNames(op)
         for block in graph_blocks(op):
             for group in [x for x in block.ops if isinstance(x, nn.GroupOp)]:
-                if (key := _structure(group.body.block, {})) not in kernels:
+                attributes = _attributes(group)
+                if (key := (_structure(group.body.block, {}), *attributes.items())) not in kernels:
                     name = kernels[key] = names.fresh(_stem(group))
                     function = op.body.block.find_ancestor_op_in_block(group)
                     assert function is not None
-                    op.body.block.insert_op_before(write_kernel(_program(group), name), function)
+                    kernel = write_kernel(_program(group), name)
+                    kernel.attributes |= attributes
+                    op.body.block.insert_op_before(kernel, function)
                 Rewriter.replace_op(group, _call(group, kernels[key]))
+
+
+def _attributes(group: nn.GroupOp) -> dict[str, Attribute]:
+    """Where two operations disagree, the later one wins."""
+    return {k: v for op in (*group.body.block.ops, group) for k, v in user_attributes(op).items()}
 
 
 def _structure(block: Block, numbers: dict[SSAValue, int]) -> Hashable:

@@ -141,10 +141,6 @@ class _Story:
 @contextmanager
 def recording(path: Path, title: str) -> Iterator[Recorder]:
     """Writes the page at the end. After a failure, it shows that and all that led to it."""
-    if not path.absolute().parent.is_dir():  # Now, and not after a long compilation.
-        raise LaminaError(f"{path}: cannot write: there is no folder {path.parent}")
-    if path.is_dir():
-        raise LaminaError(f"{path}: cannot write: it is a folder")
     recorder = Recorder(title)
     try:
         with remarks_to(recorder.remark):

@@ -1,5 +1,5 @@
 // RUN: lamina-opt %s --split-input-file --verify-diagnostics --remarks -p nn-fuse
-// RUN: sed 's/cannot give/cannot take/; s/@below/@above/' %s | not lamina-opt --split-input-file --verify-diagnostics -p nn-fuse 2>&1 | filecheck %s
+// RUN: sed 's/cannot give/cannot take/; s/@below/@above/; s/also an output/also an input/' %s | not lamina-opt --split-input-file --verify-diagnostics -p nn-fuse 2>&1 | filecheck %s
 
 func.func @main(%x: tensor<2x3xf32>, %y: tensor<3xf32>) {
   // expected-error @+1 {{cannot give f32[2, 3] from}}
