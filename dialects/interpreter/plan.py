@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 from xdsl.dialects.builtin import SymbolRefAttr
@@ -14,7 +15,7 @@ from ...errors import UnsupportedError
 from .. import nn, plan, te
 from ..common.diagnostics import place_of
 from ..common.syntax import find_symbol
-from ..common.types import dtype_of, shape_of
+from ..common.types import dtype_of, is_tensor, shape_of
 from ..state import first_value
 from .core import UNWRITTEN, Interpreter, Rule, unwritten
 from .te import run_kernel
@@ -84,6 +85,26 @@ def store(destination: np.ndarray, value: np.ndarray) -> list[np.ndarray]:
     return []
 
 
+def bind_dim(run: Interpreter, op: plan.BindDimOp, size: np.ndarray) -> list[np.ndarray]:
+    assert isinstance(run.symbols, dict)
+    run.symbols[op.bound] = int(size)
+    return []
+
+
+def inline(run: Interpreter, op: plan.InlineOp, *operands: np.ndarray) -> list[np.ndarray]:
+    given = dict(zip(op.operands, operands, strict=True))
+    run = replace(run, symbols={**run.symbols, **{k: int(given[x]) for k, x in op.sizes.items()}})
+    pairs = zip(op.inputs, op.kernel.body.block.args, strict=True)
+    values = run_kernel(run, op.kernel, [given[x].view(dtype_of(y)) for x, y in pairs])
+    results = []
+    for output, value in zip(op.outputs, list(map(np.array, values)), strict=True):
+        if is_tensor(output):
+            results.append(value.view(given[output].dtype))
+        else:
+            store(given[output], value.view(given[output].dtype))
+    return results
+
+
 RULES: dict[type, Rule] = {
     plan.BindOp: lambda run, op, tensor: np.asarray(tensor, order="C"),
     plan.AllocOp: new_buffer,
@@ -98,6 +119,8 @@ RULES: dict[type, Rule] = {
     nn.AllReduceOp: lambda run, op, *inputs: list(inputs),  # The interpreter is the only rank.
     plan.AllReduceOp: lambda run, op, bucket: [],
     plan.BarrierOp: lambda run, op: [],
+    plan.BindDimOp: bind_dim,
+    plan.InlineOp: inline,
     plan.CallOp: call_on_tensors,
     te.CallOp: lambda run, op, *inputs: call(run, op, op.callee, inputs),
 }

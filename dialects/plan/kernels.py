@@ -94,8 +94,27 @@ class _EffectsOfCallee(MemoryEffect):
         return None if is_outermost and is_loop_kernel(find_symbol(op, op.callee)) else frozenset()
 
 
+class OptionalResultsOp(KeywordOp, ABC):
+    @classmethod
+    def parse_tail(
+        cls,
+        parser: Parser,
+        operands: Sequence[SSAValue],
+        properties: dict[str, Attribute],
+        regions: Sequence[Region] = (),
+    ) -> Self:
+        attributes, types = parser.parse_optional_attr_dict_with_keyword(), []
+        if parser.parse_optional_punctuation(":"):
+            types = parser.parse_comma_separated_list(parser.Delimiter.NONE, parser.parse_type)
+        op = cls.create(
+            operands=operands, result_types=types, properties=properties, regions=regions
+        )
+        op.attributes.update(attributes.data if attributes else {})
+        return op
+
+
 @irdl_op_definition
-class CallOp(KeywordOp):
+class CallOp(OptionalResultsOp):
     """Runs an outlined kernel on tensors, until ``plan-build`` makes it a launch.
 
     With ``tied N``, the last N operands are the first values of the first N results. Only a loop
@@ -127,22 +146,6 @@ class CallOp(KeywordOp):
             for first, result in zip(self.initial, self.outputs, strict=False):
                 require_same_layout(first, result)
         require_fit(self, self.callee, self.inputs, self.outputs)
-
-    @classmethod
-    def parse_tail(
-        cls,
-        parser: Parser,
-        operands: Sequence[SSAValue],
-        properties: dict[str, Attribute],
-        regions: Sequence[Region] = (),
-    ) -> Self:
-        """It may have no results."""
-        attributes, types = parser.parse_optional_attr_dict_with_keyword(), []
-        if parser.parse_optional_punctuation(":"):
-            types = parser.parse_comma_separated_list(parser.Delimiter.NONE, parser.parse_type)
-        op = cls.create(operands=operands, result_types=types, properties=properties)
-        op.attributes.update(attributes.data if attributes else {})
-        return op
 
 
 def require_fit(
