@@ -22,7 +22,7 @@ if TYPE_CHECKING:
     from .dialects.text import print_module, save_module
     from .driver.extensions import load_extension, register_op
     from .driver.jit_config import JitConfig
-    from .passes.nn.rules import rule
+    from .passes.rules import rule
     from .runtime.model import Model
 
 __all__ = [
@@ -73,7 +73,7 @@ _NAMES_BY_MODULE = {
     ".dialects.text": ("print_module", "save_module"),
     ".driver.extensions": ("load_extension", "register_op"),
     ".driver.jit_config": ("JitConfig",),
-    ".passes.nn.rules": ("rule",),
+    ".passes.rules": ("rule",),
     ".runtime.model": ("Model",),
 }
 _HOMES = {name: module for module, names in _NAMES_BY_MODULE.items() for name in names}

@@ -24,6 +24,7 @@ PASSES = {
     "apply-pdl": "passes.pdl.apply_pdl.ApplyPdlPass",
     "apply-pdl-interp": "passes.pdl.apply_pdl.ApplyPdlInterpPass",
     "bufferize": "lowering.upstream.kernel_passes.BufferizePass",
+    "convert-linalg-to-loops": "lowering.linalg.to_loops.ConvertLinalgToLoopsPass",
     "eqsat-extract": "passes.pdl.eqsat_extract.EqsatExtractPass",
     "func-inline": "lowering.upstream.inline.FuncInlinePass",
     "gpu-pack-launches": "lowering.gpu.pack_launches.GpuPackLaunchesPass",

@@ -58,6 +58,10 @@ def as_pass(given: Any) -> ModulePass:
             f"expected a pipeline's text or instances of passes, rules or functions, got {given!r}"
             + hint
         )
+    return _function_pass(given)
+
+
+def _function_pass(given: Callable[..., Any]) -> ModulePass:
     inner = given.func if isinstance(given, partial) else given
     name = getattr(inner, "__name__", type(inner).__name__).strip("<>_").replace("_", "-")
     parameters = inspect.signature(given).parameters.values()

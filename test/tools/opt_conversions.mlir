@@ -4,12 +4,18 @@
 // RUN: lamina-opt %s -p 'func.func(convert-linalg-to-loops,convert-scf-to-cf)' | lamina-opt | filecheck %s --check-prefix=BRANCHES
 
 func.func @main(%a: memref<4x4xf32>, %b: memref<4x4xf32>, %c: memref<4x4xf32>) {
-  linalg.matmul ins(%a, %b : memref<4x4xf32>, memref<4x4xf32>) outs(%c : memref<4x4xf32>)
+  linalg.matmul ins(%a, %b : memref<4x4xf32>, memref<4x4xf32>) outs(%c : memref<4x4xf32>) loc("product")
   return
+}
+
+func.func @tensors_stay(%a: tensor<4xf32>) -> tensor<4xf32> {
+  %b = linalg.add ins(%a, %a : tensor<4xf32>, tensor<4xf32>) outs(%a : tensor<4xf32>) -> tensor<4xf32>
+  return %b : tensor<4xf32>
 }
 
 // PARSED: linalg.matmul ins(%a, %b
 // GENERIC: linalg.generic {{.*}} ["parallel", "parallel", "reduction"]
 // LOOPS-COUNT-3: scf.for
-// LOOPS: memref.store
+// LOOPS: memref.store {{.*}} loc("product")
+// LOOPS: linalg.add
 // BRANCHES-COUNT-3: cf.cond_br

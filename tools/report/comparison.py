@@ -62,7 +62,7 @@ def _pairs(
     for old in removed:
         nodes, name = set(old.profile.nodes), old.profile.kernel
         scores = [(len(nodes & {*x.profile.nodes}), x.profile.kernel == name) for x in waiting]
-        best = max(scores, default=())
+        best = max(scores, default=(0, False))
         yield old, waiting.pop(scores.index(best)) if any(best) else None
     yield from ((None, new) for new in waiting)
 

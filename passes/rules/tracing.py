@@ -12,10 +12,10 @@ from typing import Any
 import numpy as np
 from xdsl.ir import Attribute, Block, SSAValue
 
-from ....core.dtypes import BOOL, F32, I64
-from ....dialects.common.types import tensor_type
-from ....dialects.nn import Graph, Tensor
-from ....errors import OptionError
+from ...core.dtypes import BOOL, F32, I64
+from ...dialects.common.types import tensor_type
+from ...dialects.nn import Graph, Tensor
+from ...errors import OptionError
 
 Side = Callable[..., Any]
 Types = tuple[Attribute, ...]

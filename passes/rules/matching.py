@@ -12,10 +12,10 @@ from math import prod
 
 from xdsl.ir import Block, BlockArgument, Operation, OpResult, SSAValue
 
-from ....core.dtypes import is_float
-from ....dialects import nn
-from ....dialects.common.types import dtype_of, shape_of
-from ....dialects.interpreter import constant_value
+from ...core.dtypes import is_float
+from ...dialects import nn
+from ...dialects.common.types import dtype_of, shape_of
+from ...dialects.interpreter import constant_value
 
 ADAPTERS = (nn.ReshapeOp, nn.BroadcastOp, nn.CastOp)
 """What the builder adds or leaves out, to suit the operands."""

@@ -6,8 +6,8 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from ....core.dtypes import BOOL, I64, DType, is_float
-from ....dialects.common.types import decode_type
+from ...core.dtypes import BOOL, I64, DType, is_float
+from ...dialects.common.types import decode_type
 from .tracing import Types
 
 _EXTENTS = (1, 3, 5, 8)

@@ -6,7 +6,7 @@ import inspect
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
-from itertools import chain
+from itertools import chain, islice
 from typing import Any
 
 import numpy as np
@@ -15,15 +15,16 @@ from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Block, Operation, OpResult, SSAValue
 from xdsl.utils.exceptions import VerifyException
 
-from ....core import accuracy
-from ....dialects.common.types import describe
-from ....dialects.entry import make_main
-from ....dialects.interpreter import interpret_module
-from ....dialects.nn import Graph, Tensor
-from ....errors import InputError, InvalidModelError, LaminaError, OptionError
-from ...user_passes import UserPass, apply_pattern
-from ..matching import users
-from ..rewriting import remark
+from ...core import accuracy
+from ...core.dtypes import is_float
+from ...dialects.common.types import describe
+from ...dialects.entry import make_main
+from ...dialects.interpreter import interpret_module
+from ...dialects.nn import Graph, Tensor
+from ...errors import InputError, InvalidModelError, LaminaError, OptionError
+from ..nn.matching import users
+from ..nn.rewriting import remark
+from ..user_passes import UserPass, apply_pattern
 from .matching import ADAPTERS, computes, has_usual_meaning, proposals, through_adapters
 from .samples import samples_like
 from .tracing import Side, Trace, Types, arity, as_replacement, guessed_types, trace, types_of
@@ -178,39 +179,40 @@ class Rule(UserPass):
         """
         if inputs and len(inputs) != len(self.shape.block.args):
             raise InputError(f"rule {self} takes {len(self.shape.block.args)} inputs")
-        samples = [inputs] if inputs else self._samples()
-        checked = 0
-        for sample in samples:
-            checked += self._check_on(list(map(np.asarray, sample)), tolerance)
-            if checked == _CHECKS:
-                break
+        samples = [list(map(np.asarray, inputs))] if inputs else self._samples()
+        outcomes = ((x, sides) for x in samples if (sides := self._both_sides(x)))
+        checked = list(islice(outcomes, _CHECKS))
+        # Of all samples, since every value of a small one may be near zero.
+        largest = max((_largest(left) for _, (left, _) in checked), default=0)
+        for arrays, (left, right) in checked:
+            error = accuracy.relative_error(right, left)
+            if np.isfinite(error) and largest:
+                error *= (_largest(left) or 1) / largest
+            if error > (limit := accuracy.tolerance(left) if tolerance is None else tolerance):
+                raise LaminaError(self._disagreement(arrays, left, right, error, limit))
         if not checked:
             hint = "these inputs" if inputs else "any random inputs: give some, as in check(a, b)"
             raise LaminaError(f"rule {self} does not apply to {hint}")
 
-    def _samples(self) -> Iterator[Sequence[Any]]:
+    def _samples(self) -> Iterator[list[np.ndarray]]:
         if self.example is not None:
-            yield self.example
+            yield list(map(np.asarray, self.example))
         yield from samples_like(tuple(self.shape.block.arg_types))
 
-    def _check_on(self, arrays: Sequence[np.ndarray], tolerance: float | None) -> bool:
-        """Whether the rule applied. The inputs are constants, for a rule that asks for weights."""
+    def _both_sides(self, arrays: Sequence[np.ndarray]) -> list[np.ndarray] | None:
+        """Nothing, unless the rule applies. The inputs are constants, in case it needs weights."""
         if not self._trace(types_of(arrays)):
-            return False
+            return None
         graph = Graph((block := Block()).add_op)
         old = self.lhs(*map(graph.constant, arrays))
         op = old.value.owner
         if not isinstance(op, self.roots) or (new := self(op, graph)) is None:
-            return False
+            return None
         module = ModuleOp([make_main(block, [], [("left", old.value), ("right", new.value)])])
         try:
-            left, right = interpret_module(module, {})
+            return interpret_module(module, {})
         except InputError:
-            return False  # A random index is out of range.
-        error = accuracy.relative_error(right, left)
-        if error > (limit := accuracy.tolerance(left) if tolerance is None else tolerance):
-            raise LaminaError(self._disagreement(arrays, left, right, error, limit))
-        return True
+            return None  # A random index is out of range.
 
     def _disagreement(
         self, arrays: Sequence[np.ndarray], left: Any, right: Any, error: float, limit: float
@@ -227,3 +229,8 @@ class Rule(UserPass):
             f"  for {', '.join(given)}, the left gives {left.flat[worst]!s} where the right gives "
             f"{right.flat[worst]!s}"
         )
+
+
+def _largest(array: np.ndarray) -> float:
+    values = np.abs(array.astype(np.float64)) if is_float(array.dtype) else np.zeros(0)
+    return float(values[np.isfinite(values)].max(initial=0))
