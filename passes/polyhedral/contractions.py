@@ -76,12 +76,12 @@ def _marked(scop: Scop, scope: Scope, node: Node) -> Node:
         onward = scope.dependences.intersect_domain_union_set(own).subtract_range(own)
         stopped = onward.domain().union(reading_own_stores(x)).union(_missing_from_box(x, roles))
         if (whole := own.subtract(_same_tile(x, stopped)).coalesce()).is_empty():
-            cause = (
-                f"for {scop.blame(onward)}"
-                if not onward.is_empty()
-                else "no tile is a box that reads only other tiles"
-            )
-            remark(x.statement.op, f"not sent to the generator of register tiles: {cause}")
+            rows = x.scope.among(own).carried_by(x.member(x.unit(roles[0])))
+            what = "not sent to the generator of register tiles"
+            if (pairs := onward.union(rows)).is_empty():
+                remark(x.statement.op, f"{what}: no tile is a box that is apart from its operands")
+            else:
+                scop.remark(scope.among(own), what, pairs)
             continue
         outer = [x.member(x.unit(dim)) for dim in x.free_dims if dim not in roles]
         inner = Mark(CONTRACTION, Band([x.member(x.unit(dim)) for dim in roles], None))

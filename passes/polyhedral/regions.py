@@ -19,7 +19,7 @@ STATEMENT = "polyhedral.statement"
 def wrap(ops: Sequence[Operation], mark: str = "", text: str = "") -> Operation:
     block = Block([*ops, upstream.create("scf.yield")])
     op = upstream.create("scf.execute_region", regions=[Region(block)])
-    op.location = ops[0].location
+    op.location = ops[-1 if mark == STATEMENT else 0].location
     if mark:
         op.attributes[mark] = StringAttr(text)
     return op

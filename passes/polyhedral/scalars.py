@@ -104,8 +104,8 @@ def expand_scalars(scop: Operation, is_loop: Callable[[Operation], bool]) -> Non
             loops = [x for x in ancestors(web[0]) if is_loop(x)][::-1]
             is_fresh = web[0].name in STORES and all(_follows(web[0], x) for x in web)
             chosen = _chosen(loops, scop) if is_fresh and loops else []
-            for loop in {x for op in web for x in ancestors(op) if is_loop(x)}.difference(chosen):
-                if not all(loop.is_ancestor(x) for x in web) or loop in loops:
+            for loop in (x for op in web if op.name in STORES for x in ancestors(op)):
+                if is_loop(loop) and loop not in chosen:  # Its iterations now share the element.
                     loop.attributes.pop(PARALLEL, None)
             if chosen:
                 _expand(web, chosen, scop)

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import partial, reduce
+from functools import partial
+from itertools import permutations
 
 import islpy as isl
 
-from ..affine.loops import shape_of
 from ..affine.sets import context, is_spent
 from . import tree
 from .base import ScopPass
@@ -28,7 +28,7 @@ _MAX_COEFFICIENT, _MAX_SHIFT = 4, 8
 class SchedulePass(ScopPass):
     """Finds bands of loops that may be tiled, by isl's scheduler, which skews them if it must.
 
-    Nests that read the same rows are then fused, if that leaves their outer loop parallel. A loop
+    Nests that walk the same array alike are then fused, if that leaves a loop parallel. A loop
     whose dependences all meet at one iteration is split there, into parallel loops.
     """
 
@@ -126,37 +126,47 @@ Child = tuple[isl.UnionSet, Node]
 
 
 def _fusion(scop: Scop, scope: Scope, first: Child, second: Child) -> Child | None:
-    sides = [(x, y) for x, y in (first, second) if isinstance(y, Band)]
-    groups = [geometries(scop, scope.among(x)) for x, _ in sides]
-    if len(sides) < 2 or any(contraction_dims(x) for group in groups for x in group):
+    """On all their loops if it can, and else on the outermost. One of those must stay parallel."""
+    (ours, a), (theirs, b) = first, second
+    if not (isinstance(a, Band) and isinstance(b, Band)):
         return None
-    if set.isdisjoint(*map(_rows_walked, groups, (band.members[0] for _, band in sides))):
+    groups = [geometries(scop, scope.among(x)) for x in (ours, theirs)]
+    if any(contraction_dims(x) for group in groups for x in group):
         return None
-    instances = first[0].union(second[0])
-    member = reduce(
-        Member.union_add, (y.members[0].intersect_domain_union_set(x) for x, y in sides)
-    )
-    if not (carried := scope.among(instances).carried_by(member)).is_empty():
-        scop.remark(scope.among(second[0]), "not fused with the nest before", carried)
-        return None
-    children: list[Child] = []
-    for x, band in sides:
-        rest = tree.band(band.members[1:], band.child, is_permutable=band.is_permutable)
-        children += rest.children if isinstance(rest, Filters) else [(x, rest)]
-    return instances, Band([member], Filters(children))
+    is_alike = a.is_permutable and b.is_permutable and 1 < len(a.members) == len(b.members) <= 3
+    both, stopped = scope.among(instances := ours.union(theirs)), None
+    for order in [*(permutations(b.members) if is_alike else ()), b.members[:1]]:
+        pairs = list(zip(a.members, order, strict=False))
+        if set.isdisjoint(*map(_arrays_walked, groups, zip(*pairs, strict=True))):
+            continue
+        members = [
+            x.intersect_domain_union_set(ours).union_add(y.intersect_domain_union_set(theirs))
+            for x, y in pairs
+        ]
+        if not (all(map(both.allows, members)) and any(map(both.is_parallel, members))):
+            stopped = both.carried_by(members[0]).union(both.reversed_by(members[-1]))
+            continue
+        children: list[Child] = []
+        for x, band in ((ours, a), (theirs, b)):
+            rest = tree.band(
+                band.members[len(members) :], band.child, is_permutable=band.is_permutable
+            )
+            children += rest.children if isinstance(rest, Filters) else [(x, rest)]
+        return instances, Band(members, Filters(children), is_permutable=True)
+    if stopped is not None:
+        scop.remark(scope.among(theirs), "not fused with the nest before", stopped)
+    return None
 
 
-def _rows_walked(group: Sequence[Geometry], member: Member) -> set[object]:
-    """The arrays through which the loop moves as the outermost should."""
+def _arrays_walked(group: Sequence[Geometry], members: Sequence[Member]) -> set[object]:
+    """Each array that all these loops move through, and how, unless that cuts its rows up."""
     found: set[object] = set()
     for x in group:
-        (dim,) = x.dims_of([member])
-        if dim is not None:
-            wanted = Stride.UNIT if len(x.free_dims) == 1 else Stride.LONG
-            pairs = zip(x.statement.accesses, x.strides(dim), strict=True)
-            found |= {
-                (y.memref, wanted) for y, stride in pairs if stride == wanted and shape_of(y.memref)
-            }
+        dims = [dim for dim in x.dims_of(members) if dim is not None]
+        for access in x.statement.accesses if len(dims) == len(members) else ():
+            strides = [x.stride(access, x.unit(dim)) for dim in dims]
+            if all(strides) and (len(dims) == len(x.free_dims) or Stride.UNIT not in strides):
+                found.add((access.memref, *strides))
     return found
 
 

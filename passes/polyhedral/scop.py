@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import logging
+import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -22,20 +23,24 @@ from ..affine.loops import (
     STORES,
     ancestors,
     body_of,
+    constraints_of,
     is_induction_variable,
     is_inside,
     may_alias,
     memref_of,
+    ranges_of,
     root_of,
     shape_of,
     subscripts_of,
 )
-from ..affine.sets import Names, conjunction, context
+from ..affine.sets import Names, conjunction, context, is_spent
 from ..nn.rewriting import REMARKS, remark
 from . import tree
 from .dependences import Array, Dependences, dependences_of
 from .regions import SCHEDULE, STATEMENT, blocks_of, contents
 from .tree import Node, Scope
+
+_NAME = re.compile(r"[A-Z]\w*", re.ASCII)
 
 
 @dataclass(frozen=True)
@@ -71,6 +76,16 @@ class Statement:
         return [body_of(loop).args[0] for loop in self.loops]
 
 
+def _is_plain_control(op: Operation, compose: Composer) -> bool:
+    if op.name == "affine.for" and ranges_of(op)[0].step == Affine.of(1):
+        expressions = ranges_of(op)[0].bounds
+    elif op.name == "affine.if":
+        expressions = [x.expression for x in constraints_of(op)]
+    else:
+        return False
+    return not op.results and compose.each(expressions) is not None
+
+
 def line_of(op: Operation) -> str:
     return place_of(op).removesuffix(op.name).removesuffix(": ")
 
@@ -78,8 +93,11 @@ def line_of(op: Operation) -> str:
 class Scop:
     def __init__(self, op: Operation) -> None:
         self.op, self.names = op, Names()
-        self.statements = {x.name: x for x in self._find(body_of(op), ())}
         self.compose = Composer(lambda x: not is_inside(x, op) or is_induction_variable(x))
+        found = list(self._find(body_of(op), ()))
+        self.statements = {x.name: x for x in found}
+        if len(self.statements) < len(found):
+            raise InvalidModelError(f"{place_of(op)}: two of its statements have the same name")
         for x in op.walk():
             if x.name in ("affine.for", "affine.parallel"):
                 depth = sum(len(body_of(y).args) for y in self.around(x) if y.regions[0].blocks)
@@ -96,12 +114,16 @@ class Scop:
     def _find(self, block: Block, loops: Sequence[Operation]) -> Iterator[Statement]:
         for op in list(block.ops)[:-1]:
             if isinstance(name := op.attributes.get(STATEMENT), StringAttr):
+                if not _NAME.fullmatch(name.data):
+                    raise InvalidModelError(f"{place_of(op)}: a statement's name must be like S0")
                 yield Statement(name.data, op, loops)
-            elif op.name in ("affine.for", "affine.if") and not op.results:
+            elif _is_plain_control(op, self.compose):
                 for inner in blocks_of(op):
                     yield from self._find(inner, [*loops, *[op] * (op.name == "affine.for")])
             else:
-                raise InvalidModelError(f"{place_of(op)}: in a SCoP, it must be inside a statement")
+                raise InvalidModelError(
+                    f"{place_of(op)}: a SCoP holds only statements, affine.if and loops of step 1"
+                )
 
     def _accesses(self, statement: Operation) -> Iterator[Access]:
         for op in statement.walk():
@@ -207,9 +229,12 @@ class Scop:
         if not isinstance(text, StringAttr) or not text.data:
             return self.written_order
         try:
-            return tree.from_isl(
-                isl.Schedule.read_from_str(context(), text.data.replace("'", '"')).get_root()
-            )
+            schedule = isl.Schedule.read_from_str(context(), text.data.replace("'", '"'))
+            return tree.from_isl(schedule.get_root())
+        except isl.Error:
+            if is_spent():
+                raise
+            raise InvalidModelError(f"{place_of(self.op)}: isl cannot read the schedule") from None
         except InvalidModelError as error:
             raise InvalidModelError(f"{place_of(self.op)}: {error}") from None
 

@@ -24,7 +24,8 @@ Sizes = tuple[int, ...]
 
 _TIME_STEPS = 32
 """Along a loop that revisits the same data. Memory's share of the time is then small."""
-_SHORTEST, _SHORTEST_ROW_BYTES = 8, 512
+_SHORTEST_BYTES, _SHORTEST_ROW_BYTES = 64, 512
+"""Even a loop across the rows may have to fill a vector."""
 _STREAM_BYTES = 4096
 """A row is not cut shorter only to make tasks: hardware prefetches within a page."""
 _TASKS = 16
@@ -167,7 +168,7 @@ class _Sizer:
     def sizes(self, parallel: Sequence[int], work: int) -> list[int]:
         sizes = list(self.extents)
         least = [
-            _SHORTEST_ROW_BYTES // self.bytes if self.is_row(n) else _SHORTEST
+            (_SHORTEST_ROW_BYTES if self.is_row(n) else _SHORTEST_BYTES) // max(self.bytes, 4)
             for n in range(len(sizes))
         ]
         spills = self.has_reuse() and self.footprint(sizes) > self.budget
