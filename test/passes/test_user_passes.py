@@ -6,6 +6,7 @@ import pytest
 from lamina.dialects import nn
 from lamina.driver.extensions import registry
 from lamina.passes.nn.rewriting import graph_blocks, rewrite
+from lamina.tools.demo import transformer_block
 from sample_models import perceptron
 from xdsl.dialects.builtin import UnitAttr
 from xdsl.pattern_rewriter import RewritePattern
@@ -170,6 +171,14 @@ def test_an_attribute_reaches_its_kernel(monkeypatch, kind, device):
     next(x for x in module.walk() if isinstance(x, kind)).attributes["my.mark"] = UnitAttr()
     seen = kernel_attributes(monkeypatch, module, default_device=device)
     assert seen == {"matmul_gelu": {"my.mark": "unit"}}
+
+
+def test_merged_matmuls_keep_every_attribute(monkeypatch):
+    module = lamina.import_model(transformer_block())
+    for number, op in enumerate([x for x in module.walk() if isinstance(x, nn.MatmulOp)][:3]):
+        op.attributes[f"my.mark{number}"] = UnitAttr()
+    (seen,) = kernel_attributes(monkeypatch, module).values()
+    assert sorted(seen) == ["my.mark0", "my.mark1", "my.mark2"]
 
 
 def test_kernels_with_different_attributes_stay_apart(monkeypatch):

@@ -13,6 +13,7 @@ from xdsl.passes import ModulePass
 from xdsl.traits import IsTerminator
 
 from ....dialects import nn
+from ....dialects.common.user_attributes import pass_on_attributes
 from ....dialects.nn import Graph, Tensor
 from ..constness import ancestors, constant_values
 from ..matching import Repeated, as_repeated, is_splat, users
@@ -98,7 +99,8 @@ def _merge(siblings: Sequence[_Projection], positions: dict[Operation, int]) -> 
         op.detach()
         first.parent.insert_op_before(op, first)
         positions[op] = positions[first]
-    with building_before(first) as graph:
+    made: list[Operation] = []
+    with building_before(first, made) as graph:
         merged = graph(first.lhs) @ graph.concat([*map(graph, weights)], 1)
         if biases:
             merged = merged + graph.concat([x.bias_vector(graph) for x in siblings], 0)
@@ -108,4 +110,5 @@ def _merge(siblings: Sequence[_Projection], positions: dict[Operation, int]) -> 
             parts.append(merged.narrow(1, start, sibling.matmul.shape[1]))
             start += sibling.matmul.shape[1]
     for sibling, part in zip(siblings, parts, strict=True):
+        pass_on_attributes(sibling.matmul, made)
         replace(sibling.last, [part.value])
