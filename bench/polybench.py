@@ -2,14 +2,17 @@
 
 from __future__ import annotations
 
+import math
 import os
 import shutil
+import signal
 import subprocess
 import sys
 import time
 from argparse import Namespace
 from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import ProcessPoolExecutor
+from concurrent.futures.process import BrokenProcessPool
 from contextlib import ExitStack
 from dataclasses import dataclass, field
 from multiprocessing import get_context
@@ -34,6 +37,8 @@ PEERS = {
 _UNFUSED = [*PEERS["gcc"], "-ffp-contract=off"]
 _SETTLE_SECONDS = 0.05
 """Long enough for the previous engine's threads to stop spinning."""
+_HOPELESS = 1.5
+"""A peer is stopped once it has taken so many times as long as gcc. Its time is then infinite."""
 _TOLERANCES = {4: 1e-4, 8: 1e-9}
 _SMALLEST_NEST = """func.func @main(%a: memref<64x64xf32>) {
   affine.for %i = 0 to 64 { affine.for %j = 0 to 64 {
@@ -77,8 +82,9 @@ def _load_lamina(text: str, cache: Path, inputs: list[Any]) -> tuple[float, floa
     return imported - start, compiled - imported
 
 
-def _turn(seconds: float) -> float:
-    """The median of one call or more, each on fresh inputs."""
+def _turn(seconds: float, limit: float) -> float:
+    """The median of one call or more, each on fresh inputs. Any ``limit`` ends the process."""
+    signal.setitimer(signal.ITIMER_REAL, limit)
     times, deadline = [], time.perf_counter() + seconds
     while not times or time.perf_counter() < deadline:
         for argument, first in zip(_engine.arguments, _engine.inputs, strict=True):
@@ -87,6 +93,7 @@ def _turn(seconds: float) -> float:
         start = time.perf_counter()
         _engine.call(*_engine.arguments)
         times.append(time.perf_counter() - start)
+    signal.setitimer(signal.ITIMER_REAL, 0)
     return median(times)
 
 
@@ -143,14 +150,25 @@ def measure(
                 seconds = worker.submit(_load_lamina, text, folder / "cache", inputs).result()
                 result.import_seconds, result.compile_seconds = seconds
             else:
-                library = nest_in_c.build(source, peers[name], folder / f"{name}.so")
+                try:
+                    library = nest_in_c.build(source, peers[name], folder / f"{name}.so")
+                except subprocess.CalledProcessError:
+                    result.rounds[name] = [math.inf]
+                    continue
                 worker.submit(_load_library, library, inputs).result()
             workers[name], result.rounds[name] = worker, []
         for _ in range(options.rounds):
             for name, times in result.rounds.items():
                 if sum(times) < options.enough:
                     time.sleep(_SETTLE_SECONDS)
-                    times.append(workers[name].submit(_turn, options.seconds).result())
+                    gcc = result.rounds.get("gcc") if name not in ("lamina", "gcc") else None
+                    limit = max(_HOPELESS * gcc[0], options.enough) if gcc else 0
+                    try:
+                        times.append(workers[name].submit(_turn, options.seconds, limit).result())
+                    except BrokenProcessPool:
+                        if not limit:
+                            raise
+                        times.append(math.inf)
         if {"lamina", "gcc"} <= workers.keys():
             ours, theirs = (workers[x].submit(_arguments).result() for x in ("lamina", "gcc"))
             result.compare(ours, theirs)

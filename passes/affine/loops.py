@@ -49,7 +49,8 @@ LOADS, STORES = ("affine.load", "memref.load"), ("affine.store", "memref.store")
 ALLOCATIONS = ("memref.alloc", "memref.alloca")
 VIEWS = (
     *("memref.subview", "memref.cast", "memref.reinterpret_cast", "memref.transpose"),
-    *("memref.collapse_shape", "memref.expand_shape", "memref.assume_alignment", "memref.view"),
+    *("memref.collapse_shape", "memref.expand_shape", "memref.assume_alignment"),
+    "memref.extract_strided_metadata",
 )
 
 

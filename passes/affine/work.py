@@ -37,6 +37,8 @@ def trips(loop: Operation, typical: int) -> list[int]:
 
 def operations(op: Operation, typical: int = TYPICAL_INNER_TRIPS) -> int:
     """Arithmetic and accesses, with a slow operation counted as several."""
+    if op.name == "plan.inline":  # It works on whole tiles.
+        return SMALLEST_FORK // 2
     if not op.regions:
         return max(latency(op) // 3, 1) if is_pure(op) else int(op.name in (*LOADS, *STORES))
     total = sum(

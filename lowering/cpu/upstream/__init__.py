@@ -15,11 +15,12 @@ from ....dialects.simd.builder import Builder
 from ....dialects.simd.ops import OPTIMIZE
 from ..loops.indices import Indices
 from ..loops.memory import memref_type
-from . import accesses, control, loops, memrefs, scalars, vectors
+from . import accesses, allocations, control, inline, loops, memrefs, scalars, vectors
 from .emitter import Emitter, MemRef, Shared, dtype_of
 
 RULES = reduce(
-    dict.__or__, (x.RULES for x in (scalars, accesses, memrefs, control, loops, vectors))
+    dict.__or__,
+    (x.RULES for x in (scalars, accesses, allocations, memrefs, control, loops, vectors, inline)),
 )
 
 
@@ -27,7 +28,8 @@ def function_to_loops(function: FuncOp, target: CpuTarget) -> simd.KernelOp:
     """The kernel has one task, and its parallel loops bring in the other threads."""
     dtypes = [dtype_of(x.type) for x in function.args]
     block = Block(arg_types=[i64, *map(memref_type, dtypes)])
-    e = Emitter(shared := Shared(target, RULES), Indices(Builder(block)))
+    makes_calls = any(op.name == "func.call" for op in function.walk())
+    e = Emitter(shared := Shared(target, RULES, makes_calls), Indices(Builder(block)))
     arguments = []
     for number, (memory, dtype) in enumerate(zip(block.args[1:], dtypes, strict=True)):
         shape = plan.argument_shape(function, number)

@@ -12,7 +12,7 @@ from itertools import product
 from xdsl.ir import Operation, SSAValue
 
 from ....core.dtypes import I64, bytes_of
-from ....core.index import Index, ceildiv, maximum, minimum, symbol
+from ....core.index import Index, ceildiv, minimum, symbol
 from ....dialects import simd
 from ....dialects.simd.builder import Value
 from ....dialects.te import Nest, terms
@@ -21,16 +21,13 @@ from ....dialects.te.terms import TensorRef
 from ....passes.affine.contractions import Contraction, contraction_in
 from ....passes.affine.loops import LOADS, memref_of, subscripts_of
 from ....passes.panels import panel_vectors, tile_rows, vector_lanes
-from ....runtime.kernel import MIN_SCRATCH_BYTES
 from ..heuristics.tiles import MAX_ROWS
 from ..loops.memory import CACHE_LINE, Buffer, memref_type
 from ..loops.reduction import Reduction, Totals
 from ..loops.regions import Span
 from ..loops.tile import Context, Point, Tile
 from ..loops.tiling import Slots, Tiling
-from .emitter import Emitter, Size
-
-_UNBOUNDED = 1 << 62
+from .emitter import UNBOUNDED, Emitter, Size
 
 Buffers = dict[Operation, Buffer]
 
@@ -77,7 +74,7 @@ class _Box:
         """The steps of the reduction whose packed panels fit in the first-level cache."""
 
     def index(self, x: Size) -> Index:
-        return x if isinstance(x, int) else self.indices.name(x, _UNBOUNDED)
+        return x if isinstance(x, int) else self.indices.name(x, UNBOUNDED)
 
     def buffer(self, access: Operation) -> Buffer:
         e, memref, at = self.e, self.e.memref(memref_of(access)), subscripts_of(access)
@@ -114,7 +111,7 @@ class _Box:
 
     def pack(self, steps: Span, slots: Slots) -> Buffers:
         """Copies what all rows read, so that they read it aligned, in order and from the cache."""
-        indices, offset, panels = self.indices, MIN_SCRATCH_BYTES, {}
+        indices, offset, panels = self.indices, self.e.shared.scratch_top, {}
         origin = 0, indices.at_lane(slots[0][0], 0), steps.start
         for load in self.packed:
             source = self.operands[load]
@@ -141,7 +138,7 @@ class _Box:
                 indices.repeat(squares, lambda n: transpose(steps.start + n * self.lanes))
             done = squares * self.lanes
             indices.repeat(steps.extent - done, lambda n: copy(steps.start + done + n))  # noqa: B023
-        self.e.shared.scratch_bytes = maximum(self.e.shared.scratch_bytes, offset)
+        self.e.shared.need_scratch(offset)
         return panels
 
     def tile(self, operands: Buffers, number: Index, slots: Slots, steps: Span) -> None:

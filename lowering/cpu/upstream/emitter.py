@@ -17,7 +17,7 @@ from xdsl.ir import Attribute, Block, Operation, SSAValue
 from xdsl.utils.exceptions import VerifyException
 
 from ....core.dtypes import BOOL, I64, DType, working_type
-from ....core.index import Index
+from ....core.index import Index, maximum
 from ....core.targets.cpu import CpuTarget
 from ....dialects import simd
 from ....dialects.common.diagnostics import place_of
@@ -32,6 +32,8 @@ from ..loops.indices import Indices
 
 MAX_LANES = 1024
 """Of a vector, whose axes all lie in one."""
+UNBOUNDED = 1 << 62
+"""The extent of a name for a value that the index algebra knows nothing of."""
 
 Size: TypeAlias = int | Value
 
@@ -91,9 +93,15 @@ class Shared:
 
     target: CpuTarget
     rules: Mapping[str, Rule]
+    makes_calls: bool
+    scratch_top: Index = MIN_SCRATCH_BYTES
+    """Where each thread's scratch memory is free from, at the place that is being built."""
     scratch_bytes: Index = MIN_SCRATCH_BYTES
     functions: dict[str, Block] = field(default_factory=dict)
     """The bodies of the ``simd.func``s, by name."""
+
+    def need_scratch(self, end: Index) -> None:
+        self.scratch_bytes = maximum(self.scratch_bytes, end)
 
 
 class _PlacedError(UnsupportedError):

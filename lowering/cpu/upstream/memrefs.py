@@ -1,92 +1,33 @@
-"""Allocations, views and copies of memrefs."""
+"""Views and copies of memrefs."""
 
 from __future__ import annotations
 
-import math
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import reduce
 from typing import Any
 
-from xdsl.dialects.builtin import MemRefType, i1
-from xdsl.ir import Attribute, Operation, SSAValue
+from xdsl.dialects.builtin import MemRefType
+from xdsl.ir import Attribute, Operation
 
-from ....core.dtypes import BOOL, F64, I64, storage_type
-from ....core.limits import MAX_ELEMENTS
-from ....dialects import simd, upstream
+from ....core.dtypes import storage_type
+from ....dialects import upstream
 from ....dialects.simd.builder import Value
-from ....dialects.simd.ops import MAX_ALLOCA_BYTES
 from ....errors import UnsupportedError
 from ....passes.affine.composition import kept_axes, layout_of
-from ....passes.affine.loops import ALLOCATIONS, VIEWS, root_of, shape_of
-from ..loops.memory import memref_type
+from ....passes.affine.loops import root_of
 from . import accesses
-from .emitter import Emitter, MemRef, Rule, Size, dtype_of
+from .emitter import Emitter, Item, MemRef, Rule, Size
 
 
 def row_major(e: Emitter, sizes: Sequence[Size]) -> list[Size]:
     return [reduce(e.multiply, sizes[axis + 1 :], 1) for axis in range(len(sizes))]
 
 
-def _differ(a: Size, b: Size) -> Value | bool:
+def differ(a: Size, b: Size) -> Value | bool:
     if isinstance(a, int):
         return a != b if isinstance(b, int) else b.differs(a)
     return a.differs(b)
-
-
-def _outlives_its_block(memref: SSAValue, op: Operation) -> bool:
-    assert op.parent is not None
-    for user in (use.operation for use in memref.uses):
-        if user.name in VIEWS:
-            if _outlives_its_block(user.results[0], op):
-                return True
-        elif any(isinstance(x, MemRefType) for x in user.result_types) or (
-            user.dialect_name() not in ("memref", "vector") and user.name not in _USERS
-        ):
-            return True
-        if op.parent.find_ancestor_op_in_block(user) is None:
-            return True
-    return False
-
-
-_USERS = ("func.call", "affine.load", "affine.store", "affine.vector_load", "affine.vector_store")
-
-
-def _allocate(e: Emitter, op: Any) -> MemRef:
-    """Memory that nothing can reach after its block is freed there, whatever the program says."""
-    (result,), builder = op.results, e.builder
-    dtype, given = dtype_of(result.type), map(e.size, op.operands)
-    sizes = [next(given) if n < 0 else n for n in shape_of(result)]
-    if _strides_differ(result.type, row_major(e, sizes)):
-        raise UnsupportedError(f"only row-major memory can be allocated, got {result.type}")
-    type, is_local = memref_type(dtype), not _outlives_its_block(result, op)
-    size = reduce(e.multiply, sizes, storage_type(dtype).itemsize)
-    if is_local and e.depth == 0 and isinstance(size, int) and size <= MAX_ALLOCA_BYTES:
-        builder.insert(new := simd.AllocaOp.of([], type, bytes=size))
-        return MemRef(builder.wrap(new.result, I64), dtype, 0, sizes, row_major(e, sizes))
-    for x in sizes:
-        e.fail_if(op, x < 0, "a size cannot be negative, got {}", x)
-    elements = math.prod(e.value(x).convert("sitofp", F64) for x in (1, *sizes))
-    e.fail_if(op, elements > MAX_ELEMENTS, f"it may have up to {MAX_ELEMENTS:,} elements")
-    builder.insert(new := simd.AllocOp.of([e.value(size).ssa], type, i1))
-    e.fail_if(op, ~builder.wrap(new.succeeded, BOOL), "out of memory for {} bytes", size)
-    if is_local:
-        e.leaving.append(lambda: builder.insert(simd.FreeOp.of([new.memory])))
-    return MemRef(builder.wrap(new.memory, I64), dtype, 0, sizes, row_major(e, sizes))
-
-
-def _strides_differ(type: MemRefType, strides: Sequence[Size]) -> bool:
-    stated = zip(type.get_strides() or (), strides, strict=False)
-    return bool(type.get_offset()) or any(
-        a is not None and _differ(a, b) is not False for a, b in stated
-    )
-
-
-def _deallocate(e: Emitter, op: Operation) -> None:
-    root = root_of(op.operands[0])
-    is_allocation = isinstance(root.owner, Operation) and root.owner.name in ALLOCATIONS
-    if not is_allocation or _outlives_its_block(root, root.owner):  # pyright: ignore[reportArgumentType]
-        e.builder.insert(simd.FreeOp.of([e.memref(op.operands[0]).memory.ssa]))
 
 
 def _dimension(e: Emitter, op: Operation) -> Value:
@@ -136,14 +77,14 @@ def _as_stated(e: Emitter, op: Operation, memref: MemRef, type: Attribute) -> Me
     for axis, size in enumerate(type.get_shape()):
         if size >= 0:
             e.fail_if(
-                op, _differ(size, sizes[axis]), "an axis of {} is not one of {}", sizes[axis], size
+                op, differ(size, sizes[axis]), "an axis of {} is not one of {}", sizes[axis], size
             )
             sizes[axis] = size
     for axis, stride in enumerate(type.get_strides() or ()):
         if stride is not None and sizes[axis] != 1:
             e.fail_if(
                 op,
-                _differ(stride, strides[axis]),
+                differ(stride, strides[axis]),
                 "a stride of {} is not {}",
                 strides[axis],
                 stride,
@@ -164,7 +105,7 @@ def _collapse(e: Emitter, op: Operation) -> MemRef:
             extent, own = source.sizes[axis], source.strides[axis]
             if size == 1:
                 stride = own
-            elif extent != 1 and (gap := _differ(own, e.multiply(size, stride))) is not False:
+            elif extent != 1 and (gap := differ(own, e.multiply(size, stride))) is not False:
                 is_used = (e.value(extent) > 1) & (e.value(size) > 1)
                 e.fail_if(
                     op, is_used if gap is True else is_used & gap, "its axes are not contiguous"
@@ -185,7 +126,7 @@ def _expand(e: Emitter, op: Any) -> MemRef:
         total = reduce(e.multiply, parts)
         for x in parts:
             e.fail_if(op, x < 0, "a size cannot be negative, got {}", x)
-        e.fail_if(op, _differ(total, size), "{} elements cannot fill an axis of {}", total, size)
+        e.fail_if(op, differ(total, size), "{} elements cannot fill an axis of {}", total, size)
         strides[group[0] : group[-1] + 1] = (e.multiply(x, stride) for x in row_major(e, parts))
     return replace(source, sizes=sizes, strides=strides)
 
@@ -211,6 +152,12 @@ def _reinterpret(e: Emitter, op: Operation) -> MemRef:
     return replace(whole, offset=offset, sizes=sizes, strides=strides)
 
 
+def _metadata(e: Emitter, op: Operation) -> list[Item]:
+    memref = e.memref(op.operands[0])
+    base = replace(memref, offset=0, sizes=(), strides=())
+    return [base, *map(e.value, (memref.offset, *memref.sizes, *memref.strides))]
+
+
 def _transpose(e: Emitter, op: Any) -> MemRef:
     source, order = e.memref(op.operands[0]), op.properties["permutation"].data.apply_permutation
     return replace(source, sizes=order(source.sizes), strides=order(source.strides))
@@ -219,7 +166,7 @@ def _transpose(e: Emitter, op: Any) -> MemRef:
 def _copy(e: Emitter, op: Operation) -> None:
     source, target = map(e.memref, op.operands)
     for a, b in zip(source.sizes, target.sizes, strict=True):
-        e.fail_if(op, _differ(a, b), "an axis of {} cannot be copied to one of {}", a, b)
+        e.fail_if(op, differ(a, b), "an axis of {} cannot be copied to one of {}", a, b)
     lanes = e.shared.target.vector_bytes // storage_type(source.dtype).itemsize
     source, target = (replace(x, dtype=storage_type(x.dtype)) for x in (source, target))
 
@@ -243,8 +190,6 @@ def _copy(e: Emitter, op: Operation) -> None:
 
 
 RULES: dict[str, Rule] = {
-    **dict.fromkeys(ALLOCATIONS, _allocate),
-    "memref.dealloc": _deallocate,
     "memref.dim": _dimension,
     "memref.rank": lambda e, op: e.value(len(e.memref(op.operands[0]).sizes)),
     "memref.subview": _subview,
@@ -252,6 +197,7 @@ RULES: dict[str, Rule] = {
     "memref.collapse_shape": _collapse,
     "memref.expand_shape": _expand,
     "memref.reinterpret_cast": _reinterpret,
+    "memref.extract_strided_metadata": _metadata,
     "memref.transpose": _transpose,
     "memref.assume_alignment": lambda e, op: [e.memref(op.operands[0])] * len(op.results),
     "memref.copy": _copy,

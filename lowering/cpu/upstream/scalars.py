@@ -96,8 +96,10 @@ FUNCTIONS: dict[str, Function] = {
 
 
 def apply(name: str, dtype: DType, *operands: Value) -> Value:
+    if operands[0].dtype == BOOL and name in ("ctlz", "cttz"):
+        return ~operands[0]
     if operands[0].dtype == BOOL and name not in ("andi", "ori", "xori"):
-        kind = "zext" if name.endswith("ui") else "sext"
+        kind = "zext" if name.endswith(("ui", "ctpop")) else "sext"
         return FUNCTIONS[name](*(x.convert(kind, I8) for x in operands)).convert("trunc", BOOL)
     result = FUNCTIONS[name](*operands)
     return functions.rounded(result, dtype) if result.dtype.kind == "f" else result
@@ -146,8 +148,8 @@ def _cast(name: str, e: Emitter, op: Operation) -> Item:
         x = unsigned(x)
     elif x.dtype == BOOL:
         x = x.convert("sext", I8)
-    if name == "fptoui":
-        return functions.cast(x, np.dtype(f"u{dtype.itemsize}")).view(dtype)
+    if name in ("fptosi", "fptoui"):
+        return x.convert(name, dtype)
     return functions.cast(x, dtype)
 
 
