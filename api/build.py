@@ -29,7 +29,7 @@ from ..runtime.system.float_state import default_float_state
 from ..te import arguments
 from ..te.graphs import emit_expressions, placeholders_of
 from ..te.scheduling.kernels import KernelWriter
-from ..te.scheduling.steps import Schedule
+from ..te.scheduling.schedule import Schedule
 from ..te.tensors import require_tensors
 from .build_config import BuildConfig, current_config
 from .models import compilation_of
@@ -186,7 +186,7 @@ def _job(
     args = [*args, *(shape_params or ())]
     outputs, check_all = arguments.outputs_among(args, sch), config.instrument_bound_checkers
     if polyhedral:
-        if any(x.has_steps or x.host for x in sch.stages):
+        if sch.has_added_stages or any(x.has_steps or x.host for x in sch.stages):
             logger.warning(
                 "%s: polyhedral=True schedules anew, so the schedule's steps are ignored", name
             )

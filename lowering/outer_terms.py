@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from ..dialects.te.terms import If, Reduce, Term, Unlikely
+from ..dialects.te.terms import DynamicReduce, If, Reduce, Term, Unlikely
 
 
 def outer_terms(*expressions: Term) -> list[Term]:
@@ -15,6 +15,6 @@ def outer_terms(*expressions: Term) -> list[Term]:
             if isinstance(term, Unlikely):
                 condition, _, usual = term.operands
                 pending += (usual, condition)
-            elif not isinstance(term, If | Reduce):
+            elif not isinstance(term, If | Reduce | DynamicReduce):
                 pending += reversed(term.parts)
     return list(found)

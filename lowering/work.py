@@ -20,6 +20,9 @@ INSTRUCTIONS: Mapping[str, int] = {name: function.cost for name, function in FUN
 
 INSTRUCTIONS_PER_CYCLE = 4
 
+TYPICAL_STEPS = 32
+"""Of a reduction whose bounds come from data."""
+
 SMALLEST_TASK = 6000
 """Cycles. Handing out a task, and moving its data to another core, must be small beside it."""
 
@@ -45,6 +48,8 @@ def operations(expressions: Sequence[Term], weights: Mapping[str, int] = FLOPS) 
         seen.add(term)
         if isinstance(term, terms.Reduce):
             total += product(dict(term.axes).values()) * (1 + operations([term.body], weights))
+        elif isinstance(term, terms.DynamicReduce):
+            total += TYPICAL_STEPS * (1 + operations([term.body], weights))
         elif isinstance(term, terms.Choose):
             total += operations(term.options, weights) // len(term.options)  # They share a tile.
         elif isinstance(term, terms.If):

@@ -30,8 +30,10 @@ from .functions import (
     truncdiv,
 )
 from .graphs import on_graph, placeholders_of, to_module
+from .recurrences import scan, scan_state
 from .reductions import comm_reducer, max, min, prod, sum
-from .scheduling.steps import Schedule, create_schedule, thread_axis
+from .scheduling.schedule import Schedule, create_schedule
+from .scheduling.steps import thread_axis
 from .tensors import Tensor, compute, placeholder
 from .variables import reduce_axis, var
 
@@ -69,6 +71,8 @@ __all__ = [
     "prod",
     "reduce_axis",
     "rsqrt",
+    "scan",
+    "scan_state",
     "sigmoid",
     "sum",
     "tan",

@@ -14,7 +14,7 @@ from ..dialects.entry import main_function
 from ..errors import InvalidModelError
 from .buffers import Buffer
 from .graphs import Emit, bare_dimensions, distinct_names, make_module, symbolic_dimensions
-from .scheduling.steps import Schedule
+from .scheduling.schedule import Schedule
 from .tensors import Tensor, placeholder
 from .variables import Var
 

@@ -4,8 +4,10 @@ from __future__ import annotations
 
 import math
 from collections import Counter
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import cache
+from itertools import filterfalse
 
 import numpy as np
 
@@ -29,10 +31,10 @@ class Review:
     """The loads, with the axes, that only the kernel can check."""
 
 
-def review(expression: Term) -> Review:
+def review(expression: Term, is_exempt: Callable[[Doubt], bool] = lambda _: False) -> Review:
     """Refuses an expression that certainly reads outside a tensor."""
     result = Review()
-    for doubt in doubts(expression):
+    for doubt in filterfalse(is_exempt, doubts(expression)):
         if (least := _least_room(doubt)) is None:
             result.unproven.add((doubt.load, doubt.axis))
         elif _is_hopeless(least, doubt.load.tensor.shape[doubt.axis]):
@@ -54,13 +56,16 @@ def with_checks(expression: Term, *, everywhere: bool = False) -> tuple[Term, li
         axes = enumerate(zip(rebuilt.indices, term.tensor.shape, strict=True))
         return terms.load(
             term.tensor,
-            [_checked(*x) if everywhere or (term, n) in found.unproven else x[0] for n, x in axes],
+            [
+                from_start_only(*x) if everywhere or (term, n) in found.unproven else x[0]
+                for n, x in axes
+            ],
         )
 
     return visit(expression) if everywhere or found.unproven else expression, found.guards
 
 
-def _checked(index: Index | Term, extent: Index) -> Term:
+def from_start_only(index: Index | Term, extent: Index) -> Term:
     """As an index from data, but one that fails where it would count from the end."""
     if isinstance(index, Term):
         return index
@@ -119,7 +124,9 @@ def _describe(doubt: Doubt, least: Index) -> str:
     index, extent = doubt.load.indices[doubt.axis], doubt.load.tensor.shape[doubt.axis]
     assert not isinstance(index, Term)
     worst = least if doubt.room == index else extent - 1 - least
+    is_lag = doubt.axis == 0 and doubt.room == index and len(free_names(index)) == 1
+    hint = ". For a recurrence, use te.scan and te.scan_state" * is_lag
     return (
         f"{show(doubt.load)} is out of range: index {show_index(index)} reaches {worst}, "
-        f"and axis {doubt.axis} has extent {extent}"
+        f"and axis {doubt.axis} has extent {extent}{hint}"
     )

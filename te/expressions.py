@@ -265,13 +265,20 @@ def show_index(index: Index | str) -> str:
     return re.sub(r"#\d+", "", str(index))
 
 
-def show(term: Term, depth: int = 4) -> str:
+_SHOWN = 4
+"""Levels of an expression."""
+
+_PRECEDENCE = {"add": 0, "sub": 0, "mul": 1, "div": 1}
+
+
+def show(term: Term, depth: int = _SHOWN) -> str:
     parts = [show(part, depth - 1) if depth else "..." for part in term.parts]
     match term:
         case terms.Constant():
             return str(term.value)
         case terms.Position():
-            return show_index(term.index)
+            text = show_index(term.index)
+            return f"({text})" if " " in text and depth < _SHOWN else text
         case terms.Load():
             picks = iter(parts)
             at = (next(picks) if isinstance(x, Term) else show_index(x) for x in term.indices)
@@ -279,6 +286,15 @@ def show(term: Term, depth: int = 4) -> str:
         case terms.If():
             test = " & ".join(f"({show_index(x)} >= 0)" for x in term.nonnegative)
             return test if parts == ["True", "False"] else f"if({test}, {', '.join(parts)})"
+        case terms.Apply(function="add" | "sub" | "mul" | "div"):
+            level = _PRECEDENCE[term.function]
+            left, right = (_PRECEDENCE.get(getattr(x, "function", ""), 2) for x in term.parts)
+            a, b = parts
+            sign = "+-*/"[list(_PRECEDENCE).index(term.function)]
+            return f"{f'({a})' if left < level else a} {sign} {f'({b})' if right <= level else b}"
+        case terms.Reduce():
+            axes = ", ".join(f"{show_index(name)} < {extent}" for name, extent in term.axes)
+            return f"reduce({term.kind}, {axes}, {parts[0]})"
         case terms.Apply():
             return f"{term.function}({', '.join(parts)})"
         case _:

@@ -11,7 +11,7 @@ from ..core.dtypes import is_float
 from ..core.shapes import Shape, format_shape
 from ..dialects.te.adjoint import add_adjoints
 from ..dialects.te.stage_graph import StageGraph
-from ..errors import InvalidModelError, did_you_mean
+from ..errors import InvalidModelError, UnsupportedError, did_you_mean
 from . import functions
 from .graphs import placeholders_of
 from .tensors import Operation, Tensor, adopt, compute, in_order, require_tensors
@@ -132,6 +132,11 @@ class _Sweep:
             return [pair for pair in zip(sources, parts, strict=True) if pair[0] in wanted]
         if self.fdiff:
             return [(x, self.fdiff(tensor, x, head, *self.extras)) for x in wanted]
+        if not tensor.op.expressions:
+            raise UnsupportedError(
+                f"differentiate: {tensor!r} comes from te.scan: give it an override, or use "
+                "lamina.grad on te.to_module"
+            )
         graph, expression = StageGraph([]), tensor.op.expressions[tensor.op.outputs.index(tensor)]
         found = add_adjoints(graph, tensor.node, expression, head.node, [x.node for x in wanted])
         names = {found[x.node]: f"{x.name}.grad" for x in wanted if x.node in found}

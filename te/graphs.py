@@ -60,7 +60,16 @@ def emit_expressions(
 ) -> None:
     for op in ops:
         locate(graph, op)
+        emit_operation(graph, op, values, check_all=check_all)
+
+
+def emit_operation(
+    graph: nn.Graph, op: Operation, values: Values, *, check_all: bool = False
+) -> None:
+    if op.expressions:
         emit_stages(graph, [checked_stage(graph, op, check_all=check_all)], values)
+    else:
+        op.emit(graph, values, check_all=check_all)
 
 
 def _emit_from(graph: nn.Graph, outputs: Sequence[Tensor], values: Values, emit: Emit) -> None:
@@ -70,7 +79,7 @@ def _emit_from(graph: nn.Graph, outputs: Sequence[Tensor], values: Values, emit:
             values[op.outputs[0].node] = graph.constant(op.data)
         elif op.is_placeholder and op.outputs[0].node not in values:
             raise InvalidModelError(f"{op.outputs[0]!r} is read, but it is not one of the inputs")
-    emit(graph, [op for op in ops if op.expressions], values)
+    emit(graph, [op for op in ops if not op.is_input], values)
 
 
 def distinct_names(wanted: Sequence[str]) -> list[str]:
@@ -91,11 +100,7 @@ def symbolic_dimensions(
     outputs: Sequence[Tensor], arguments: Sequence[terms.TensorRef]
 ) -> set[str]:
     names = free_names(*(extent for x in arguments for extent in x.shape))
-    for op in in_order(x.op for x in outputs):
-        shape = op.stage.shape
-        own = {f"i{axis}" for axis in range(len(shape))}
-        names |= free_names(*shape, *op.guards).union(*(x.names - own for x in op.expressions))
-    return names
+    return names.union(*(op.symbolic_dimensions for op in in_order(x.op for x in outputs)))
 
 
 def make_module(
@@ -173,4 +178,5 @@ def emit_constant(graph: nn.Graph, tensor: Tensor) -> nn.Tensor:
 
 def _emit_in_place(graph: nn.Graph, ops: Sequence[Operation], values: Values) -> None:
     """With the location of the node that they define."""
-    emit_stages(graph, [checked_stage(graph, op) for op in ops], values)
+    for op in ops:
+        emit_operation(graph, op, values)

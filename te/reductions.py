@@ -5,12 +5,13 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import reduce
+from itertools import takewhile
 from typing import Any
 
 import numpy as np
 
 from ..core.dtypes import BOOL, I64, DType
-from ..core.index import Index, ceildiv, names_in, product
+from ..core.index import Index, ceildiv, names_in, product, symbol
 from ..core.shapes import unflatten
 from ..dialects.common.scalar import FUNCTIONS, REDUCERS, identity
 from ..dialects.te import terms
@@ -20,7 +21,7 @@ from .conditions import choice, holds
 from .expressions import Expr, apply, as_expr, number
 from .functions import as_condition
 from .tensors import define, placeholder
-from .variables import Axis, is_position, unique
+from .variables import Axis, DataAxis, is_position, unique
 
 BRANCHES = 16
 """The terms that each node of a tree combines."""
@@ -28,20 +29,41 @@ BRANCHES = 16
 OPEN_LEVELS = 8
 """The depth of a tree over a symbolic extent, which is enough for 2**32 terms."""
 
+_ONLY_BUILTIN = "only sums, products, maxima and minima can meet bounds that come from data"
 
-def _axes_of(axis: Any) -> list[Axis]:
+
+def _axes_of(axis: Any) -> list[Axis | DataAxis]:
     axes = list(axis) if isinstance(axis, tuple | list) else [axis]
     for given in axes:
-        if not (isinstance(given, Axis) and given.is_reduction):
+        if not (isinstance(given, DataAxis) or (isinstance(given, Axis) and given.is_reduction)):
             raise InvalidModelError(f"a reduction runs over a te.reduce_axis, got {given!r}")
     if len({x.key for x in axes}) != len(axes):
         raise InvalidModelError(f"a reduction cannot run over an axis twice, got {axes!r}")
     return axes
 
 
-def _masked(term: Term, neutral: Term, axes: Sequence[Axis], where: Any) -> Term:
+def _masked(term: Term, neutral: Term, axes: Sequence[Axis | DataAxis], where: Any) -> Term:
     chosen = term if where is None else choice(as_condition(where).term, term, neutral)
-    return choice(holds(limit for axis in axes for limit in axis.limits), chosen, neutral)
+    return choice(
+        holds(limit for axis in axes if isinstance(axis, Axis) for limit in axis.limits),
+        chosen,
+        neutral,
+    )
+
+
+def _nested(kind: str, axes: Sequence[Axis | DataAxis], body: Term) -> Term:
+    """From the last axis out. Neighbours with fixed bounds make one reduction."""
+    if not axes:
+        return body
+    if isinstance(last := axes[-1], DataAxis):
+
+        def step(counter: Term) -> Term:
+            return terms.replaced([body], {terms.position(symbol(last.key)): counter})[0]
+
+        return _nested(kind, axes[:-1], terms.dynamic_reduce(kind, last.count, step))
+    fixed = [x for x in takewhile(lambda x: isinstance(x, Axis), axes[::-1]) if isinstance(x, Axis)]
+    total = terms.Reduce(body.dtype, kind, tuple((x.key, x.extent) for x in fixed[::-1]), body)
+    return _nested(kind, axes[: -len(fixed)], total)
 
 
 def _builtin(kind: str) -> Callable[..., Expr]:
@@ -51,8 +73,7 @@ def _builtin(kind: str) -> Callable[..., Expr]:
         if not FUNCTIONS[kind].accepts(term.dtype):
             term = terms.cast(term, I64)  # It counts bools.
         body = _masked(term, number(identity(kind, term.dtype), term.dtype), axes, where)
-        pairs = tuple((x.key, x.extent) for x in axes)
-        total = Expr(terms.Reduce(body.dtype, kind, pairs, body) if axes else body)
+        total = Expr(_nested(kind, axes, body))
         return total if init is None else apply(kind, total, init)
 
     return reduction
@@ -82,7 +103,10 @@ class CommReducer:
         values = [_masked(x, y, axes, where) for x, y in zip(values, neutral, strict=True)]
         if not is_tuple and (kind := _kind_of(combine, neutral[0])):
             return _builtin(kind)(Expr(values[0]), axes)
-        totals = tuple(map(Expr, _tree(self.name, values, axes, combine, neutral)))
+        fixed = [x for x in axes if isinstance(x, Axis)]
+        if len(fixed) < len(axes):
+            raise InvalidModelError(f"{self.name}: {_ONLY_BUILTIN}")
+        totals = tuple(map(Expr, _tree(self.name, values, fixed, combine, neutral)))
         return totals if is_tuple else totals[0]
 
     def _typed(self, given: Any, dtypes: Sequence[DType], what: str) -> list[Term]:
@@ -163,6 +187,8 @@ def _outer_axes(values: Sequence[Term], reduced: Sequence[Axis]) -> list[Axis]:
     """The variables that the result depends on, oldest first."""
     free = frozenset().union(*(x.names for x in values)).difference(x.key for x in reduced)
     atoms = names_in(*(index for term in terms.walk(*values) for index in term.expressions))
+    if any(x.kind != "var" and x.text in free and is_position(x.text) for x in atoms):
+        raise InvalidModelError(_ONLY_BUILTIN)
     extents = {x.text: x.args[0] for x in atoms if x.text in free and is_position(x.text)}
     keys = sorted(extents, key=lambda key: int(key.rpartition("#")[2]))
     return [Axis(key, extents[key], is_reduction=False) for key in keys]

@@ -11,11 +11,14 @@ from typing import Any
 import numpy as np
 
 from ..core.dtypes import I64, DType, is_integer
-from ..core.index import Index, product
+from ..core.index import Index, free_names, product
 from ..core.shapes import Shape, format_shape
+from ..dialects import nn
 from ..dialects.nn.array_methods import ArrayMethods
 from ..dialects.te import terms
-from ..dialects.te.stage_graph import Stage, StageGraph, axis_variables
+from ..dialects.te.compute import Values
+from ..dialects.te.ranges import Doubt
+from ..dialects.te.stage_graph import Stage, StageGraph, axis_name, axis_variables
 from ..dialects.te.terms import Substitution, Term
 from ..errors import InvalidModelError
 from .checks import review
@@ -131,10 +134,27 @@ class Operation:
         self.reduce_axis = _reduce_axes(expressions)
         self.data: np.ndarray | None = None
         self.guards: list[Index] = []
+        self.origin = self
+        """What a schedule's copy of an operation was made from."""
+
+    @property
+    def is_input(self) -> bool:
+        """Whether it is a placeholder or a constant."""
+        return not self.expressions
 
     @property
     def is_placeholder(self) -> bool:
-        return not self.expressions and self.data is None
+        return self.is_input and self.data is None
+
+    @property
+    def symbolic_dimensions(self) -> set[str]:
+        own = {axis_name(axis) for axis in range(len(self.axis))}
+        extents = (extent for x in self.outputs for extent in x.node.shape)
+        return free_names(*extents, *self.guards).union(*(x.names - own for x in self.expressions))
+
+    def emit(self, graph: nn.Graph, values: Values, *, check_all: bool = False) -> None:
+        """Adds to a graph what computes it, if it is no input and has no expressions."""
+        raise NotImplementedError
 
     @property
     def input_tensors(self) -> list[Tensor]:
@@ -152,16 +172,12 @@ class Operation:
         return f"Operation({self.name!r})"
 
 
-def own_reduction(expressions: Sequence[Term]) -> terms.Reduce | None:
-    """The one reduction that no other encloses. Only its axes can be scheduled."""
-    totals = terms.reductions(*expressions)
-    nested = set(terms.reductions(*(total.body for total in totals)))
-    outermost = [total for total in totals if total not in nested]
-    return outermost[0] if len(outermost) == 1 else None
+class State(Operation):
+    """What ``te.scan_state`` gives."""
 
 
 def _reduce_axes(expressions: Sequence[Term]) -> tuple[Axis, ...]:
-    total = own_reduction(expressions)
+    total = terms.own_reduction(expressions)
     return tuple(
         Axis(name if is_position(name) else unique(name), extent, is_reduction=True)
         for name, extent in (total.axes if total else ())
@@ -215,11 +231,17 @@ def define(name: str, axes: Sequence[Axis], elements: Sequence[Term]) -> Operati
                 f"{show_index(loose[0])} is no axis of this tensor, and nothing reduces over it"
             )
         if 0 not in shape:
-            review(element)
+            review(element, _is_time_of_state)
     numbered = Substitution(dict(zip(keys, axis_variables(shape), strict=True)))
     op = Operation(name, shape, [x.dtype for x in elements], list(map(numbered, elements)))
     op.axis, op.reduce_axis = tuple(axes), _reduce_axes(elements)
     return op
+
+
+def _is_time_of_state(doubt: Doubt) -> bool:
+    """``te.scan`` checks that index."""
+    tensor = doubt.load.tensor
+    return doubt.axis == 0 and isinstance(tensor, Node) and isinstance(tensor.owner.op, State)
 
 
 def _depth(term: Term) -> int:

@@ -6,12 +6,13 @@ from itertools import count
 from typing import Any
 
 from ..core import index as indices
-from ..core.dtypes import is_integer
+from ..core.dtypes import I64, is_integer
 from ..core.index import Index, free_names, is_nonnegative
 from ..core.index_syntax import symbol_name
 from ..core.shapes import Shape
+from ..dialects.te import terms
 from ..errors import InvalidModelError
-from .expressions import IndexExpr, as_dtype, as_expr
+from .expressions import Expr, IndexExpr, as_dtype, as_expr
 
 _NUMBERS = count()
 
@@ -38,6 +39,14 @@ class Axis(IndexExpr):
         return self.key.rpartition("#")[0]
 
 
+class DataAxis(Expr):
+    """The position along a reduction whose bounds come from data."""
+
+    def __init__(self, key: str, start: terms.Term, stop: terms.Term) -> None:
+        super().__init__(start + terms.position(indices.symbol(key)))
+        self.key, self.count = key, stop - start
+
+
 def unique(name: str) -> str:
     return f"{name}#{next(_NUMBERS)}"
 
@@ -56,12 +65,17 @@ def var(name: str | None = None, dtype: Any = "int64") -> Var:
     return Var(symbol_name(name or f"n{next(_NUMBERS)}"))
 
 
-def reduce_axis(dom: Any, name: str = "k") -> Axis:
-    """A variable for ``range(*dom)``, for a reduction to run over. The ends may be positions."""
+def reduce_axis(dom: Any, name: str = "k") -> Any:
+    """A variable for ``range(*dom)``, to reduce over. The ends may be positions or elements."""
     place = f"reduce_axis '{name}'"
     ends = dom if isinstance(dom, tuple | list) else (0, dom)
     if len(ends) != 2:
         raise InvalidModelError(f"{place}: the range must be (start, stop), got {dom!r}")
+    given = [as_expr(end) for end in ends if end is not None and not isinstance(end, str)]
+    if len(given) == 2 and not all(isinstance(end, IndexExpr) for end in given):
+        if not all(is_integer(end.dtype) for end in given):
+            raise InvalidModelError(f"{place}: the range must be of integers, got {dom!r}")
+        return DataAxis(unique(name), *(terms.cast(end.term, I64) for end in given))
     start, stop = (as_index(end, place) for end in ends)
     if not any(map(is_position, free_names(start, stop))):
         return Axis(

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from ...core.dtypes import I64, is_float
+from ...core.dtypes import I64, is_float, working_type
 from ...core.index import Atom, Index, evaluate, terms_of
 from ...core.shapes import concrete
 from .. import te
@@ -123,6 +123,8 @@ class _Grid:
                 return self._load(term)
             case terms.Reduce():
                 return self._reduce(term)
+            case terms.DynamicReduce():
+                return self._steps(term)
             case _:
                 assert isinstance(term, terms.If)
                 taken = reduce(np.logical_and, (self.index(x) >= 0 for x in term.nonnegative))
@@ -144,6 +146,15 @@ class _Grid:
                 nn.require_in_range(everywhere[active], low, extent)
             indices.append(np.clip(index, low, extent - 1))
         return array[tuple(indices)]
+
+    def _steps(self, term: terms.DynamicReduce) -> np.ndarray:
+        count, wide = np.where(self.active, self.value(term.count), 0), working_type(term.dtype)
+        total, combine = scalar.identity(term.kind, wide), scalar.FUNCTIONS[term.kind]
+        for step in range(count.max(initial=0)):
+            inside = _Grid(self.arrays, {**self.symbols, term.name: step}, self.axes, step < count)
+            value = inside.value(term.body).astype(wide)
+            total = np.where(inside.active, combine(total, value), total)
+        return total.astype(term.dtype)
 
     def _reduce(self, term: terms.Reduce) -> np.ndarray:
         axes = {name: evaluate(extent, self.symbols) for name, extent in term.axes}

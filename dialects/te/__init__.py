@@ -6,7 +6,18 @@ from ..common.syntax import operations_in
 from . import terms
 from .compute import ComputeOp
 from .nest import Nest, NestAttr
-from .ops import CallOp, ChooseOp, IfOp, IndexOp, KernelOp, LoadOp, ReduceOp, StageOp, YieldOp
+from .ops import (
+    CallOp,
+    ChooseOp,
+    DynamicReduceOp,
+    IfOp,
+    IndexOp,
+    KernelOp,
+    LoadOp,
+    ReduceOp,
+    StageOp,
+    YieldOp,
+)
 from .stage_graph import Stage, StageGraph, read_kernel, rewrite_kernel
 
 __all__ = [
@@ -14,6 +25,7 @@ __all__ = [
     "CallOp",
     "ChooseOp",
     "ComputeOp",
+    "DynamicReduceOp",
     "IfOp",
     "IndexOp",
     "KernelOp",

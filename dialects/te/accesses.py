@@ -34,7 +34,7 @@ def accesses(*expressions: Term) -> tuple[Access, ...]:
         if isinstance(term, Load):
             found.append(Access(term, reduced, is_conditional))
         reduced += term.axes if isinstance(term, terms.Reduce) else ()
-        is_conditional |= isinstance(term, terms.If)
+        is_conditional |= isinstance(term, terms.If | terms.DynamicReduce)
         pending += [(part, reduced, is_conditional) for part in reversed(term.parts)]
     return tuple(found)
 

@@ -10,6 +10,7 @@ from functools import cache, partial, reduce
 from ...core.dtypes import is_float
 from ...core.index import Index, free_names, recombine, substitute, var
 from ...core.shapes import Shape, flatten
+from ...errors import UnsupportedError
 from ..common.derivatives import unless_unused
 from ..common.scalar import FUNCTIONS, identity
 from . import terms
@@ -77,6 +78,8 @@ def _with_reductions_apart(graph: StageGraph, shape: Shape, expression: Term) ->
 
     @cache
     def visit(term: Term, scope: tuple[tuple[str, Index], ...], path: tuple[_Turn, ...]) -> Term:
+        if isinstance(term, terms.DynamicReduce):
+            return term
         if isinstance(term, terms.If):
             then, otherwise = ((*path, (term.nonnegative, taken)) for taken in (True, False))
             parts = visit(term.then, scope, then), visit(term.otherwise, scope, otherwise)
@@ -200,6 +203,8 @@ def _through_function(term: terms.Apply, g: Term) -> Iterator[tuple[Term, Term]]
 def _cases(term: Term) -> Iterator[tuple[Term, Conditions]]:
     if isinstance(term, terms.Choose):
         return ((x, (term.index - n, n - term.index)) for n, x in enumerate(term.options))
+    if isinstance(term, terms.DynamicReduce):
+        raise UnsupportedError("a reduction whose bounds come from data has no gradient")
     assert isinstance(term, terms.If)
     return sides(term)
 

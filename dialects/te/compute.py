@@ -17,7 +17,14 @@ from ..nn.regions import WrappingOp
 from . import terms
 from .accesses import accesses
 from .adjoint import add_adjoints
-from .ops import UNLIKELY, DefinesElements, ReduceOp, is_variable, require_expression
+from .ops import (
+    UNLIKELY,
+    DefinesElements,
+    DynamicReduceOp,
+    ReduceOp,
+    is_variable,
+    require_expression,
+)
 from .stage_graph import Stage, StageGraph, axis_variables, read_expressions, write_expressions
 from .terms import TensorRef, Term
 
@@ -58,7 +65,7 @@ class ComputeOp(WrappingOp, nn.ValueOp):
 
     @property
     def fusion_kind(self) -> FusionKind:
-        reduces = any(isinstance(op, ReduceOp) for op in self.walk())
+        reduces = any(isinstance(op, ReduceOp | DynamicReduceOp) for op in self.walk())
         return FusionKind.REDUCTION if reduces else FusionKind.INJECTIVE
 
     def indexing_map(self, operand: int) -> IndexingMap:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from dataclasses import dataclass, fields
 from functools import partial
 from typing import Any
@@ -12,6 +13,12 @@ from xdsl.parser import AttrParser
 from xdsl.printer import Printer
 
 from ..common.syntax import require
+
+MOST_COPIES = 1024
+"""Of an expression, in unrolled code. They take seconds to compile, and more would take minutes."""
+
+WIDEST_VECTOR = 64
+"""Lanes. A longer vector costs as much as several."""
 
 
 @dataclass(frozen=True)
@@ -38,6 +45,28 @@ class Nest:
     """If not zero, the innermost loop fetches the packed panel that lies this many ahead."""
     at: tuple[int, ...] = ()
     """A later stage, and inside how many of its loops this one runs. Empty for the top level."""
+    hoisted: tuple[int, ...] = ()
+    """For each of the reduction's first variables: inside how many of ``loops`` its own loop is."""
+    unrolled: tuple[int, ...] = ()
+    """The places in ``order`` of the loops that are written out, with a copy for each turn."""
+    exact: int = 0
+    """If 1, neither tiles nor ``unroll`` are made smaller to even out what is left at the end."""
+
+    @property
+    def order(self) -> list[tuple[int, int] | None]:
+        """``loops``, with ``None`` for each loop of the reduction. ``at`` counts all of these."""
+        order: list[tuple[int, int] | None] = list(self.loops)
+        for depth in reversed(self.hoisted):
+            order.insert(depth, None)
+        return order
+
+    @property
+    def copies(self) -> int:
+        """Of the expression, in the code of one tile."""
+        vectors = -(-self.lanes // WIDEST_VECTOR)
+        if self.across:
+            return math.prod(self.tile) * self.across * vectors
+        return math.prod(self.tile) // self.lanes * vectors * self.unroll
 
     def verify(self, rank: int) -> None:
         count = len(self.axes)
@@ -62,9 +91,21 @@ class Nest:
         require(len(set(tasks)) == self.parallel, "parallel loops need different fused axes")
         require(len(self.at) in (0, 2), "at takes a stage and a number of loops")
         require(not (self.at and self.parallel), "only a stage at the top level can be parallel")
+        depths = [self.parallel, *self.hoisted, len(self.loops)]
+        reason = f"hoisted must rise from {self.parallel} to at most {len(self.loops)}"
+        require(depths == sorted(depths), reason)
+        require(not self.hoisted or self.split == 1, "a sum cannot be both split and hoisted")
+        serial = range(self.parallel, len(self.order))
+        require(all(x in serial for x in self.unrolled), "unrolled must name serial loops")
+        require(self.exact in (0, 1), "exact must be 0 or 1")
+        require(
+            self.copies <= MOST_COPIES,
+            f"the tile is too large to unroll: it makes {self.copies} copies of the expression, "
+            f"and {MOST_COPIES} is the most",
+        )
 
 
-_DEPTHS = {"axes": 2, "tile": 1, "loops": 2, "at": 1}
+_DEPTHS = {"axes": 2, "tile": 1, "loops": 2, "at": 1, "hoisted": 1, "unrolled": 1}
 """How deeply each field's integers are nested in lists."""
 
 

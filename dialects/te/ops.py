@@ -110,7 +110,7 @@ class KernelOp(NamedRegionOp):
                 host, depth = stage.nest.data.at
                 nest = stages[host].nest if number < host < len(stages) else None
                 require(
-                    nest and nest.data.parallel <= depth <= len(nest.data.loops),
+                    nest and nest.data.parallel <= depth <= len(nest.data.order),
                     f"stage {number} cannot run inside {depth} loops of stage {host}, "
                     f"as its 'at' in @{self.sym_name.data} says",
                 )
@@ -319,6 +319,21 @@ class ReduceOp(nn.ValueOp):
 
 
 @irdl_op_definition
+class DynamicReduceOp(nn.ValueOp):
+    """Combines the region's value over ``count`` steps. The region's argument is the step."""
+
+    name = "te.dynamic_reduce"
+    count = operand_def(SCALAR_TYPES[I64])
+    kind = prop_def(StringAttr)
+    body = region_def("single_block")
+
+    def verify_(self) -> None:
+        require_reducer(self.kind.data, self.dtype)
+        require(self.body.block.arg_types == (self.count.type,), "the region takes one i64")
+        require_expression(self.body.block, self.result_types, arguments=1)
+
+
+@irdl_op_definition
 class IfOp(nn.ValueOp):
     """The first region where no condition is negative, else the second. Only that one runs."""
 
@@ -341,6 +356,7 @@ _IN_EXPRESSIONS = (
     ChooseOp,
     LoadOp,
     ReduceOp,
+    DynamicReduceOp,
     IfOp,
     YieldOp,
 )

@@ -153,6 +153,13 @@ class _Reader:
                     return self.block(op.body.block, inside, depth + len(names))[0]
 
                 return terms.reduce(op.kind.data, op.extents.data, body, depth=depth)
+            case ops.DynamicReduceOp():
+
+                def step(counter: Term) -> Term:
+                    self.terms[op.body.block.args[0]] = counter
+                    return self.block(op.body.block, scope, depth)[0]
+
+                return terms.dynamic_reduce(op.kind.data, self.terms[op.count], step)
             case _:
                 assert isinstance(op, ops.IfOp)
                 return terms.branch(
@@ -260,6 +267,12 @@ class _Writer:
                     axes=[symbol(name) for name, _ in term.axes],
                     extents=[extent for _, extent in term.axes],
                 )
+            case terms.DynamicReduce():
+                count = self.value(term.count)
+                inside = _Writer(self.tensors, self.known, Block(arg_types=[count.type]))
+                inside.known[term.counter] = inside.block.args[0]
+                body = inside.finish(term.body)
+                return ops.DynamicReduceOp.of([count], result, body=body, kind=term.kind)
             case _:
                 assert isinstance(term, terms.If)
                 conditions = IndicesAttr(tuple(map(_without_ranges, term.nonnegative)))

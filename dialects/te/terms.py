@@ -8,7 +8,8 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cache, cached_property
+from itertools import count
 from typing import Any
 from weakref import WeakValueDictionary
 
@@ -16,7 +17,7 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from ...core.dtypes import BOOL, I64, DType, is_float
-from ...core.index import Index, free_names, is_nonnegative, substitute, var
+from ...core.index import Index, free_names, is_nonnegative, substitute, symbol, var
 from ...core.shapes import Shape, format_shape
 from ...errors import InvalidModelError
 from ..common.scalar import FUNCTIONS, identity
@@ -186,6 +187,28 @@ class Reduce(Term):
 
 
 @dataclass(frozen=True, eq=False, repr=False)
+class DynamicReduce(Term):
+    """A reduction over as many steps as data says. ``body`` has the step as ``counter``."""
+
+    kind: str
+    name: str
+    count: Term
+    body: Term
+
+    @property
+    def parts(self) -> Sequence[Term]:
+        return self.count, self.body
+
+    @property
+    def counter(self) -> Term:
+        return position(symbol(self.name))
+
+    @cached_property
+    def names(self) -> frozenset[str]:
+        return self.body.names - {self.name} | self.count.names
+
+
+@dataclass(frozen=True, eq=False, repr=False)
 class If(Term):
     nonnegative: tuple[Index, ...]
     then: Term
@@ -292,6 +315,16 @@ def reduce(
     return Reduce(term.dtype, kind, tuple(axes), term) if axes else term
 
 
+_COUNTERS = count()
+
+
+def dynamic_reduce(kind: str, steps: Term, body: Callable[[Term], Term]) -> Term:
+    """Reduces ``body(step)``. Each counter has a name of its own, so none hides another."""
+    name = f"step#{next(_COUNTERS)}"
+    term = body(position(symbol(name)))
+    return DynamicReduce(term.dtype, kind, name, steps, term)
+
+
 def undecided(nonnegative: Iterable[Index]) -> tuple[Index, ...] | None:
     """The conditions that may fail, or ``None`` if one always does."""
     remaining = tuple(dict.fromkeys(x for x in nonnegative if not is_nonnegative(x)))
@@ -320,12 +353,22 @@ def with_parts(term: Term, parts: Sequence[Term]) -> Term:
             )
         case Reduce():
             return Reduce(term.dtype, term.kind, term.axes, *parts)
+        case DynamicReduce():
+            return DynamicReduce(term.dtype, term.kind, term.name, *parts)
         case If():
             return If(term.dtype, term.nonnegative, *parts)
         case Choose():
             return Choose(term.dtype, term.index, tuple(parts))
         case _:
             return term
+
+
+def replaced(expressions: Sequence[Term], new: Mapping[Term, Term]) -> tuple[Term, ...]:
+    @cache
+    def visit(term: Term) -> Term:
+        return new.get(term) or with_parts(term, list(map(visit, term.parts)))
+
+    return tuple(map(visit, expressions))
 
 
 def walk(*terms: Term) -> Iterator[Term]:
@@ -345,6 +388,14 @@ def loads(*terms: Term) -> list[Load]:
 
 def reductions(*terms: Term) -> list[Reduce]:
     return [term for term in walk(*terms) if isinstance(term, Reduce)]
+
+
+def own_reduction(expressions: Sequence[Term]) -> Reduce | None:
+    """The one reduction that no other encloses. Only its axes can be scheduled."""
+    totals = reductions(*expressions)
+    nested = set(reductions(*(total.body for total in totals)))
+    outermost = [total for total in totals if total not in nested]
+    return outermost[0] if len(outermost) == 1 else None
 
 
 LoadRule = Callable[[TensorRef, tuple["Index | Term", ...], int], Term]
@@ -376,6 +427,8 @@ class Substitution:
                 done = choose(self.index(term.index), list(map(self, term.options)))
             case Reduce():
                 done = self._reduce(term)
+            case DynamicReduce():
+                done = with_parts(term, list(map(self, term.parts)))
             case If():
                 conditions = map(self.index, term.nonnegative)
                 done = branch(conditions, lambda: self(term.then), lambda: self(term.otherwise))

@@ -21,6 +21,7 @@ from ...dialects.common.scalar import identity
 from ...dialects.te import terms
 from ...dialects.te.stage_graph import at_position
 from ...dialects.te.terms import TensorRef, Term
+from ...errors import UnsupportedError
 from ..outer_terms import outer_terms
 from .scalars import Scalars, scalar_type
 
@@ -60,6 +61,8 @@ class StageWriter:
         self, term: Term, loops: Loops, guards: tuple[Index, ...], done: dict[Term, Term]
     ) -> Term:
         """``guards`` hold where the term is reached. Elsewhere its loads may lie outside."""
+        if isinstance(term, terms.DynamicReduce):
+            raise UnsupportedError("a reduction with bounds from data has no translation to linalg")
         if term not in done:
             if isinstance(term, terms.Reduce):
                 done[term] = self._reduction(term, loops, guards)

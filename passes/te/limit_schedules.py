@@ -11,6 +11,7 @@ from xdsl.passes import ModulePass
 
 from ...dialects import simt, te
 from ...dialects.simt.schedule import SCHEDULE, Bound, Elementwise, Rows, Schedule, schedule_of
+from ...dialects.te.nest import MOST_COPIES
 
 MOST_STEPS = 64
 """Of one reduction in an iteration. More would only cost compile time."""
@@ -41,7 +42,8 @@ class LimitSchedulesPass(ModulePass):
         lanes = 1 if nest.across else nest.lanes
         if self.unroll is not None:
             accumulators = math.prod(nest.tile) // lanes
-            nest = replace(nest, unroll=min(max(self.unroll // accumulators, 1), MOST_STEPS))
+            steps = min(self.unroll, MOST_COPIES) // accumulators
+            nest = replace(nest, unroll=min(max(steps, 1), MOST_STEPS))
         if self.vectorize:
             return nest
         tile = (*nest.tile[:-1], *(size // lanes for size in nest.tile[-1:]))

@@ -16,14 +16,15 @@ from ...dialects.te import terms
 from ...dialects.te.compute import Values
 from ...dialects.te.stage_graph import StageGraph, write_kernel
 from ...errors import InvalidModelError
-from ...lowering.cpu.loops.elements import splittable_sum
+from ...lowering.cpu.loops.hoisting import hoistable
 from ...lowering.gpu.matchers.space import inlining
 from ...passes.panels import vector_lanes
 from ..graphs import checked_stage, distinct_names, locate
 from ..tensors import Operation
 from .bindings import gpu_schedule
 from .nests import CpuLoops
-from .steps import Schedule, Stage
+from .schedule import Schedule
+from .steps import Stage
 
 
 @dataclass
@@ -38,11 +39,12 @@ class KernelWriter:
     kernels: list[te.KernelOp] = field(default_factory=list)
 
     def emit(self, graph: nn.Graph, ops: Sequence[Operation], values: Values) -> None:
-        stages = [self.schedule[op] for op in ops]
+        stages = [x for x in self.schedule.stages if not x.op.is_input]  # With the added ones.
         for stage in stages:
             self._check_place(stage, stages)
         roots = [stage for stage in stages if not (stage.host or stage.is_inlined)]
-        written = {x: checked_stage(graph, x.op, check_all=self.check_all) for x in stages}
+        computed = [x for x in stages if x.op.expressions]
+        written = {x: checked_stage(graph, x.op, check_all=self.check_all) for x in computed}
         inlined = {
             tensor: expression
             for stage in stages
@@ -53,9 +55,12 @@ class KernelWriter:
         }
         names = distinct_names([self.function_name, *(symbol_name(x.op.name) for x in roots)])[1:]
         for root, name in zip(roots, names, strict=True):
+            locate(graph, root.op)
+            if not root.op.expressions:
+                root.op.emit(graph, values, check_all=self.check_all)
+                continue
             members = {x: written[x] for x in stages if not x.is_inlined and _root_of(x) is root}
             program, kernel = self._kernel(members, inlined, name)
-            locate(graph, root.op)
             sources = [values[tensor].value for tensor in program.inputs]
             call = te.CallOp.of(sources, *kernel.output_types, callee=SymbolRefAttr(name))
             call.location = kernel.location = graph.location
@@ -76,8 +81,8 @@ class KernelWriter:
                 members[root].expressions, on_gpu = gpu_schedule(
                     root, members[root].expressions, self.target
                 )
-            if guest := next((x for x in guests if any(loop.mark for loop in x.loops)), None):
-                step = next(loop.step for loop in guest.loops if loop.mark)
+            if guest := next((x for x in guests if x.has_steps), None):
+                step = next((x.step for x in guest.loops if x.mark), guest.order)
                 raise guest.illegal(
                     step, "on a GPU, each thread of the host computes what it reads"
                 )
@@ -86,9 +91,9 @@ class KernelWriter:
         )
         for stage, written in members.items():
             written.expressions = tuple(map(inlining(inlined), written.expressions))
-            if written.nest and written.nest.split > 1:
+            if written.nest and written.nest.hoisted:
                 try:
-                    splittable_sum(written.expressions, written.nest.split)
+                    hoistable(written.expressions, len(written.nest.hoisted))
                 except InvalidModelError as error:
                     raise loops[stage].misplaced(str(error)) from None
         made = {tensor for written in members.values() for tensor in written.results}
@@ -105,13 +110,14 @@ class KernelWriter:
         loops: dict[Stage, CpuLoops] = {}
         for stage, written in reversed(members.items()):
             widest = min(vector_lanes(self.target, x.dtype) for x in written.results)
-            loops[stage] = CpuLoops(stage, widest)
-            written.expressions, written.nest = loops[stage].schedule(written.expressions)
+            scopes = [x.host[1] for x in members if x.host and x.host[0] is stage]
+            loops[stage] = CpuLoops(stage, written.expressions, widest, scopes)
+            written.expressions, written.nest = loops[stage].schedule()
             if stage.host is None:
                 continue
             host, loop = stage.host
             if (depth := loops[host].depth(loop)) is None:
-                reason = f"{loop} is unrolled, vectorised or outside another parallel loop"
+                reason = f"{loop} is vectorised or outside another parallel loop"
                 raise stage.illegal(_placing(stage), reason)
             if written.nest.parallel:
                 raise stage.illegal(stage.loops[0].step, f"it runs inside a loop of {host.op.name}")
@@ -120,10 +126,15 @@ class KernelWriter:
 
     def _check_place(self, stage: Stage, stages: Sequence[Stage]) -> None:
         if not (stage.host or stage.is_inlined):
+            if stage.local_by:
+                reason = "a local tensor cannot pass between kernels: place it with compute_at"
+                raise stage.illegal(stage.local_by, reason)
             return
         step = _placing(stage)
-        if stage.op in self.outputs:
+        if stage.op.origin in self.outputs:
             raise stage.illegal(step, f"{stage.op.name} is an output, so all of it must be stored")
+        if scan := next((x for x in _readers(stage, stages) if not x.op.expressions), None):
+            raise stage.illegal(step, f"{scan.op.name} reads it, so all of it must be stored")
         if stage.is_inlined and stage.has_steps:
             raise stage.illegal(step, "an inlined stage has no loops for its other steps to change")
         loads = [x for other in stages for x in terms.loads(*other.op.expressions)]
@@ -155,11 +166,11 @@ def _root_of(stage: Stage) -> Stage:
 
 def _readers(stage: Stage, stages: Sequence[Stage]) -> list[Stage]:
     """Those that read it once the inlined stages are gone."""
-    sources, readers = {stage.op}, list[Stage]()
+    sources, readers = {stage.op.origin}, list[Stage]()
     for other in stages:
         if any(tensor.op in sources for tensor in other.op.input_tensors):
             if other.is_inlined:
-                sources.add(other.op)
+                sources.add(other.op.origin)
             else:
                 readers.append(other)
     return readers

@@ -3,31 +3,30 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from functools import cache
 
 from ...core.index import Index, product, var
 from ...core.shapes import unflatten
 from ...dialects.common.scalar import identity
 from ...dialects.te import terms
 from ...dialects.te.terms import Substitution, Term
-from ..tensors import own_reduction
+from ..variables import Axis
 from .loops import Digit, Run
 
 
-def in_loop_order(
-    expressions: Sequence[Term], outer: Sequence[Digit], inner: Sequence[Digit]
-) -> tuple[Term, ...]:
-    """The first variable counts the ``outer`` digits, and each of the ``inner`` has its own."""
-    if (total := own_reduction(expressions)) is None or not (outer or inner):
-        return tuple(expressions)
-    digits = [*_merged(outer), *_merged(inner)]
-    leading = [digit.extent for digit in _merged(outer)]
-    extents = [product(leading), *(digit.extent for digit in _merged(inner))]
-    axes = tuple((f"${number}", extent) for number, extent in enumerate(extents))
-    first, *others = (var(*axis) for axis in axes)
-    positions: dict[Run, Index] = dict.fromkeys((digit.run for digit in digits), 0)
-    for digit, value in zip(digits, [*unflatten(first, leading), *others], strict=True):
-        positions[digit.run] += value * digit.stride
+def scheduled_reduction(expressions: Sequence[Term], axes: Sequence[Axis]) -> terms.Reduce | None:
+    """The reduction over ``axes``. One of a single term, or of none, has been folded away."""
+    total, extents = terms.own_reduction(expressions), [x.extent for x in axes if x.extent != 1]
+    return total if total and [extent for _, extent in total.axes] == extents else None
+
+
+def over_loops(total: terms.Reduce, loops: Sequence[Sequence[Digit]]) -> terms.Reduce:
+    """With the variables ``$0``, ``$1``, ..., each of which counts the digits of one loop."""
+    extents = [[digit.extent for digit in loop] for loop in loops]
+    axes = tuple((f"${number}", product(own)) for number, own in enumerate(extents))
+    positions: dict[Run, Index] = {}
+    for loop, axis, own in zip(loops, axes, extents, strict=True):
+        for digit, value in zip(loop, unflatten(var(*axis), own), strict=True):
+            positions[digit.run] = positions.get(digit.run, 0) + value * digit.stride
     places = sorted(
         (axis, index)
         for run, position in positions.items()
@@ -42,19 +41,25 @@ def in_loop_order(
         lambda: Substitution(values)(total.body),
         lambda: terms.constant(identity(total.kind, total.dtype), total.dtype),
     )
-    rebuilt = terms.Reduce(total.dtype, total.kind, axes, body)
-
-    @cache
-    def visit(term: Term) -> Term:
-        return rebuilt if term is total else terms.with_parts(term, list(map(visit, term.parts)))
-
-    return tuple(Substitution({})(visit(expression)) for expression in expressions)
+    return terms.Reduce(total.dtype, total.kind, axes, body)
 
 
-def _merged(digits: Sequence[Digit]) -> list[Digit]:
+def in_loop_order(
+    expressions: Sequence[Term], total: terms.Reduce | None, digits: Sequence[Digit]
+) -> tuple[Term, ...]:
+    """Each of the digits has a variable of its own, unless its extent is 1."""
+    if total is None:
+        return tuple(expressions)
+    rebuilt = over_loops(total, [[digit] for digit in digits])
+    return tuple(map(Substitution({}), terms.replaced(expressions, {total: rebuilt})))
+
+
+def merged(digits: Sequence[Digit]) -> list[Digit]:
     """Neighbouring pieces of one axis need no variables of their own, and so no test at its end."""
     result: list[Digit] = []
     for digit in digits:
-        joined = result[-1].joined(digit) if result else None
-        result[len(result) - bool(joined) :] = [joined or digit]
+        while result and (joined := result[-1].joined(digit)):
+            digit = joined
+            result.pop()
+        result.append(digit)
     return result

@@ -1,17 +1,20 @@
-"""A schedule, and the steps that a user takes on its stages."""
+"""The steps that a user takes on one stage of a schedule."""
 
 from __future__ import annotations
 
 import operator
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 from ...core.index import ceildiv
 from ...errors import InvalidModelError, did_you_mean
-from ..tensors import Operation, Tensor, in_order
+from ..tensors import Operation, in_order
 from ..variables import Axis
 from .loops import IllegalStepError, Loop, Run, fused, whole
+
+MOST_UNROLLED = 256
+"""Copies of a loop's body. More would be slow to compile."""
 
 THREAD_TAGS = tuple(f"{level}Idx.{axis}" for level in ("block", "thread") for axis in "zyx")
 
@@ -37,19 +40,34 @@ def thread_axis(dom: Any = None, tag: str = "") -> ThreadAxis:
 class Stage:
     """The loops that compute one operation, and where they run."""
 
-    def __init__(self, op: Operation) -> None:
-        self.op = op
-        self._roots = {
-            axis.key: Loop(axis.name, (whole(Run((number,), (axis.extent,), axis.is_reduction)),))
-            for axes in (op.axis, op.reduce_axis)
-            for number, axis in enumerate(axes)
-        }
+    def __init__(self, op: Operation, stages: Mapping[Operation, Stage]) -> None:
+        """``stages`` are those of the schedule, by the origins of their operations."""
+        self.op, self._stages = op, stages
+        self._roots = _loops_over(op.axis) | _loops_over(op.reduce_axis)
         self.loops = list(self._roots.values())
         self.has_steps = self.is_inlined = False
         self.host: tuple[Stage, Loop] | None = None
+        self.local_by = ""
+        """The step that made it, if that keeps it out of global memory."""
 
     def illegal(self, step: str, reason: str) -> IllegalStepError:
         return IllegalStepError(f"s[{self.op.name}].{step}: {reason}")
+
+    @property
+    def order(self) -> str:
+        """The step that would give its loops their order."""
+        return f"reorder({', '.join(map(repr, self.loops))})"
+
+    def limit_copies(self, copies: int) -> None:
+        if copies > MOST_UNROLLED:
+            step = next(x.step for x in self.loops if x.mark == "unroll")
+            raise self.illegal(step, f"it makes {copies} copies, and {MOST_UNROLLED} is the most")
+
+    def reduce_anew(self, op: Operation) -> None:
+        """Computes the same tensors by ``op``, whose reduction's loops come last."""
+        self.op, new = op, _loops_over(op.reduce_axis)
+        self._roots |= new
+        self.loops = [*(x for x in self.loops if not x.is_reduction), *new.values()]
 
     def split(self, parent: Any, factor: Any = None, nparts: Any = None) -> tuple[Loop, Loop]:
         """An outer and an inner loop. The inner has ``factor`` steps, or the outer ``nparts``."""
@@ -150,20 +168,24 @@ class Stage:
 
     def compute_inline(self) -> None:
         """Substitutes the expression wherever the tensor is read."""
-        self._require_computed("compute_inline()")
+        self.require_computed("compute_inline()")
         self.is_inlined, self.host = True, None
 
     def compute_at(self, parent: Stage, scope: Any) -> None:
         """Computes, in each step of a loop of a later stage, just the part that it needs."""
         step = f"compute_at({parent!r}, {scope!r})"
-        self._require_computed(step)
+        self.require_computed(step)
         if not isinstance(parent, Stage):
             raise self.illegal(step, "needs a stage, as in s[tensor]")
-        if parent is self or self.op not in in_order([parent.op]):
+        is_own = self._stages.get(parent.op.origin) is parent
+        read = (
+            in_order([parent.op.origin], lambda op: self._stages[op].op.input_tensors)
+            if is_own
+            else []
+        )
+        if parent is self or self.op.origin not in read:
             raise self.illegal(step, f"{parent.op.name} does not read {self.op.name}")
         loop = parent.find(scope, step, asker=self)
-        if loop.is_reduction:
-            raise self.illegal(step, "a stage cannot run inside a reduction's loop")
         self.is_inlined, self.host, parent.has_steps = False, (parent, loop), True
 
     def compute_root(self) -> None:
@@ -171,7 +193,7 @@ class Stage:
         self.is_inlined, self.host = False, None
 
     def find(self, axis: Any, step: str, asker: Stage | None = None) -> Loop:
-        self._require_computed(step)
+        self.require_computed(step)
         loop = self._roots.get(axis.key) if isinstance(axis, Axis) else axis
         if not any(loop is own for own in self.loops):
             reason = f"{axis!r} is not one of the loops of {self.op.name}, which are {self.loops}"
@@ -179,9 +201,10 @@ class Stage:
         assert loop is not None
         return loop
 
-    def _require_computed(self, step: str) -> None:
+    def require_computed(self, step: str) -> None:
         if not self.op.expressions:
-            raise self.illegal(step, f"{self.op.name} is an input, so it has no loops")
+            kind = "an input" if self.op.is_input else "a scan"
+            raise self.illegal(step, f"{self.op.name} is {kind}, so it has no loops to schedule")
 
     def _unmarked(self, axis: Any, step: str) -> Loop:
         if (loop := self.find(axis, step)).mark:
@@ -200,35 +223,13 @@ class Stage:
         return f"s[{self.op.name}]"
 
 
+def _loops_over(axes: Sequence[Axis]) -> dict[str, Loop]:
+    return {
+        axis.key: Loop(axis.name, (whole(Run((number,), (axis.extent,), axis.is_reduction)),))
+        for number, axis in enumerate(axes)
+    }
+
+
 def _positive(size: Any) -> int | None:
     is_integer = hasattr(size, "__index__") and not isinstance(size, bool)
     return operator.index(size) if is_integer and size > 0 else None
-
-
-class Schedule:
-    """``schedule[tensor]`` is the stage that computes it."""
-
-    def __init__(self, outputs: Sequence[Operation]) -> None:
-        self.outputs = list(outputs)
-        self._stages = {op: Stage(op) for op in in_order(outputs)}
-
-    @property
-    def stages(self) -> list[Stage]:
-        return list(self._stages.values())
-
-    def __getitem__(self, key: Tensor | Operation) -> Stage:
-        op = key.op if isinstance(key, Tensor) else key
-        if not isinstance(op, Operation) or op not in self._stages:
-            raise InvalidModelError(f"{key!r} is not part of the schedule of {self.outputs}")
-        return self._stages[op]
-
-
-def create_schedule(ops: Any) -> Schedule:
-    """A schedule for ``tensor.op`` or a list of such, and for all that they read."""
-    given = ops if isinstance(ops, tuple | list) else [ops]
-    outputs = [x.op if isinstance(x, Tensor) else x for x in given]
-    if not outputs or not all(isinstance(op, Operation) for op in outputs):
-        raise InvalidModelError(
-            f"create_schedule: expected tensor.op or a list of them, got {ops!r}"
-        )
-    return Schedule(outputs)

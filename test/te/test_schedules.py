@@ -1,9 +1,11 @@
 """Steps by hand give the schedule that they say, the right result, or an error that names them."""
 
+import itertools
 import re
 from contextlib import suppress
 
 import lamina
+import numpy as np
 import pytest
 from formula_checks import arrays, built, convolution, layer_norm, matmul
 from hypothesis import given, settings
@@ -49,10 +51,10 @@ def flat(stage, i, j, k):
 
 CPU = {
     register_tiles: "axes [[0], [1]] tile [3, 16] loops [[1, 1], [0, 1]] "
-    "parallel 1 lanes 8 unroll 4",
+    "parallel 1 lanes 8 unroll 4 exact 1",
     sum_in_parts: "axes [[0], [1]] tile [1, 8] loops [[0, 5], [1, 1], [0, 1]] "
-    "parallel 2 lanes 8 split 3",
-    flat: "axes [[0, 1]] tile [1] loops [[0, 121], [0, 1]] parallel 1 lanes 8 across 2",
+    "parallel 2 lanes 8 hoisted [2] exact 1",
+    flat: "axes [[0, 1]] tile [1] loops [[0, 121], [0, 1]] parallel 1 lanes 8 across 2 exact 1",
 }
 
 
@@ -63,6 +65,129 @@ def test_steps_become_a_nest(steps):
     steps(schedule[c], *c.op.axis, *c.op.reduce_axis)
     assert schedules_of(schedule, [a, b, c]) == [CPU[steps]]
     built(schedule, [a, b], [c], arrays(a, b))
+
+
+def loop_nests(schedule, args):
+    """The trips of the loops around each multiplication in the generated code, outermost first."""
+
+    def trips(op):
+        outer = trips(op.parent_op()) if op.parent_op() else ()
+        return (*outer, op.ub.owner.value.value.data) if op.name == "scf.for" else outer
+
+    module = lamina.lower(schedule, args, target="llvm -mcpu=haswell", simple_mode=True)
+    return [trips(op) for op in module.walk() if op.name == "simd.muladd"]
+
+
+@pytest.mark.parametrize("order", list(itertools.permutations(range(3))), ids=str)
+def test_each_order_of_loops_is_the_one_that_runs(order):
+    a, b, c = matmul(rows=13, depth=22, columns=37)
+    schedule, axes = te.create_schedule(c.op), [*c.op.axis, *c.op.reduce_axis]
+    schedule[c].reorder(*(axes[n] for n in order))
+    assert loop_nests(schedule, [a, b, c]) == [tuple((13, 37, 22)[n] for n in order)]
+    built(schedule, [a, b], [c], arrays(a, b))
+
+
+def test_an_unrolled_loop_holds_copies_of_what_is_inside_it():
+    def nests(inside_reduction):
+        a, b, c = matmul(rows=12, depth=9, columns=5)
+        schedule, (i, j), (k,) = te.create_schedule(c.op), c.op.axis, c.op.reduce_axis
+        (io, ii), (ko, ki) = schedule[c].split(i, 2), schedule[c].split(k, 4)
+        schedule[c].reorder(io, j, *((ko, ki, ii) if inside_reduction else (ii, ko, ki)))
+        schedule[c].unroll(ii), schedule[c].unroll(ki)
+        built(schedule, [a, b], [c], arrays(a, b))
+        module = lamina.lower(schedule, [a, b, c], simple_mode=True)
+        return sum(op.name == "scf.for" for op in module.walk()), loop_nests(schedule, [a, b, c])
+
+    (jammed, first), (copied, second) = nests(True), nests(False)
+    assert (jammed, copied) == (3, 4)
+    assert sorted(first) == sorted(second) == [(6, 5)] * 2 + [(6, 5, 2)] * 8
+
+
+def dense_layer(rows=13, depth=22, dtype="float32"):
+    x, w = te.placeholder((rows, depth), dtype, "x"), te.placeholder((depth, 11), dtype, "w")
+    k = te.reduce_axis((0, depth), "k")
+    y = te.compute(
+        (rows, 11), lambda i, j: te.maximum(te.sum(x[i, k] * w[k, j], axis=k), w[0, j] * 0), "y"
+    )
+    return x, w, y
+
+
+def test_a_hoisted_reduction_serves_every_size():
+    a, b, c = matmul(te.var("m"), te.var("depth"), te.var("n"))
+    schedule, (i, j), (k,) = te.create_schedule(c.op), c.op.axis, c.op.reduce_axis
+    io, ii = schedule[c].split(i, 3)
+    schedule[c].reorder(k, io, j, ii), schedule[c].unroll(ii)
+    kernel = built(schedule, [a, b], [c], arrays(a, b, m=7, depth=9, n=5))
+    A, B, C = arrays(a, b, c, m=1, depth=0, n=3)
+    kernel(A, B, C)
+    assert C.tolist() == [[0, 0, 0]]
+
+
+def test_hoisted_totals_of_halves_are_rounded_once():
+    x, k = te.placeholder((3000, 2), "float16"), te.reduce_axis((0, 3000))
+    total = te.compute((2,), lambda j: te.sum(x[k, j], axis=k))
+    schedule, found = te.create_schedule(total.op), np.zeros(2, np.float16)
+    schedule[total].reorder(k, *total.op.axis)
+    lamina.build(schedule, [x, total])(np.ones((3000, 2), np.float16), found)
+    assert found.tolist() == [3000, 3000]
+
+
+PACKED = """\
+parallel for j.outer in range(2):
+  for k.outer in range(3):
+    for i0 in needed(range(22)):
+      for i1 in needed(range(11)):
+        w.local[i0, i1] = w[i0, i1]
+    for i in range(13):
+      for k.inner in range(8):
+        vectorized for j.inner in range(8):
+          y.total[i, j] += x[i, k] * w.local[k, j]
+  for i in range(13):
+    vectorized for j.inner in range(8):
+      y[i, j] = max(y.total[i, j], w.local[0, j] * 0.0)"""
+
+
+def test_a_cached_operand_is_packed_inside_the_reduction():
+    x, w, y = dense_layer()
+    schedule, (i, j), (k,) = te.create_schedule(y.op), y.op.axis, y.op.reduce_axis
+    panel = schedule.cache_read(w, "local", [y])
+    (jo, ji), (ko, ki) = schedule[y].split(j, 8), schedule[y].split(k, 8)
+    schedule[y].reorder(jo, ko, i, ki, ji), schedule[y].parallel(jo), schedule[y].vectorize(ji)
+    schedule[panel].compute_at(schedule[y], ko)
+    assert str(schedule) == PACKED
+    assert "at [1, 2]" in schedules_of(schedule, [x, w, y])[0]
+    assert built(schedule, [x, w], [y], arrays(x, w)).model.stats.launches == 1
+    assert y.op.input_tensors == [x, w]
+
+
+def test_a_cached_result_is_computed_a_tile_at_a_time():
+    a, b, c = matmul(rows=12, depth=22, columns=10)
+    schedule = te.create_schedule(c.op)
+    cache = schedule.cache_write(c, "local")
+    _, jo, _, _ = schedule[c].tile(*schedule[c].op.axis, 4, 5)
+    schedule[cache].compute_at(schedule[c], jo)
+    schedule[cache].reorder(*schedule[cache].op.reduce_axis, *schedule[cache].op.axis)
+    assert loop_nests(schedule, [a, b, c]) == [(3, 2, 22, 4, 5)]
+    assert built(schedule, [a, b], [c], arrays(a, b)).model.stats.launches == 1
+
+
+@pytest.mark.parametrize("target", ["cpu", "cuda"])
+@pytest.mark.parametrize(("depth", "piece", "place"), [(22, 0, 0), (te.var("depth"), 1, -1)])
+def test_rfactor_makes_a_loop_of_the_reduction_an_axis(depth, piece, place, target, request):
+    if target == "cuda":
+        request.getfixturevalue("gpu")
+    x, w, y = dense_layer(depth=depth)
+    schedule = te.create_schedule(y.op)
+    parts = schedule.rfactor(y, schedule[y].split(y.op.reduce_axis[0], 4)[piece], place)
+    assert parts.shape == ((6, 13, 11) if place == 0 else (13, 11, 4))
+    assert schedule[y].op.input_tensors == [parts, w]
+    if target == "cpu":
+        schedule[parts].parallel(parts.op.axis[0])
+    else:
+        schedule[y].bind(schedule[y].fuse(*y.op.axis), BLOCK)
+        schedule[y].bind(schedule[y].split(schedule[y].op.reduce_axis[0], nparts=2)[0], THREAD)
+    kernel = built(schedule, [x, w], [y], arrays(x, w, depth=22), target)
+    assert kernel.model.stats.launches == 2
 
 
 def test_steps_serve_every_size_of_an_open_extent():
@@ -104,7 +229,7 @@ def test_placed_stages_share_a_kernel(target, request):
         last.bind(rows, BLOCK), last.bind(y.op.axis[1], THREAD)
     else:
         last.parallel(rows), mean.vectorize(mean.op.reduce_axis[0])
-        assert [x.endswith("at [2, 1]") for x in schedules_of(schedule, [x, gain, y])] == [1, 1, 0]
+        assert ["at [2, 1]" in x for x in schedules_of(schedule, [x, gain, y])] == [1, 1, 0]
     assert built(schedule, [x, gain], [y], arrays(x, gain), target).model.stats.launches == 1
 
 
@@ -155,8 +280,8 @@ def take_random_steps(data, schedule, y, marks):
     for mark in marks:
         with suppress(IllegalStepError):
             mark(stage, any_loop())
-    if data.draw(st.booleans()) and not (loop := any_loop()).is_reduction:
-        schedule[y.op.input_tensors[0]].compute_at(stage, loop)
+    if data.draw(st.booleans()):
+        schedule[y.op.input_tensors[0]].compute_at(stage, any_loop())
 
 
 def check_random_schedule(data, target, marks):
@@ -185,6 +310,26 @@ ON_GPU = [
 @given(st.data())
 def test_any_steps_are_refused_by_name_or_give_the_right_result(data):
     check_random_schedule(data, "cpu", ON_CPU)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("rows", [13, te.var("rows")], ids=str)
+@settings(max_examples=150, deadline=None)
+@given(data=st.data())
+def test_any_order_of_a_layer_with_a_cached_operand_gives_the_right_result(rows, data):
+    x, w, y = dense_layer(rows)
+    schedule = te.create_schedule(y.op)
+    stage, cache = schedule[y], schedule.cache_read(x, "global", y)
+    for axis in (*y.op.axis, *y.op.reduce_axis):
+        stage.split(axis, data.draw(st.sampled_from([1, 2, 4])))
+    pieces = {name: iter([x for x in stage.loops if x.name[0] == name]) for name in "ijk"}
+    stage.reorder(*(next(pieces[name]) for name in data.draw(st.permutations("iijjkk"))))
+    for mark in ON_CPU:
+        with suppress(IllegalStepError):
+            mark(stage, data.draw(st.sampled_from(stage.loops)))
+    schedule[cache].compute_at(stage, data.draw(st.sampled_from(stage.loops)))
+    with suppress(IllegalStepError):
+        built(schedule, [x, w], [y], arrays(x, w, rows=7))
 
 
 @pytest.mark.slow
@@ -224,7 +369,6 @@ ILLEGAL = {
     r"vectorize\(i.inner\): no vector divides 3": lambda s, c, i, j, k: s[c].vectorize(
         rows_of(s, c, 3)[1]
     ),
-    r"unroll\(i.outer\): unroll i.inner too": lambda s, c, i, j, k: s[c].unroll(rows_of(s, c)[0]),
     r"unroll\(i\): it makes 481 copies": lambda s, c, i, j, k: (s[c].unroll(i), s[c].unroll(j)),
     r"split\(i, factor=2\): it comes after parallel\(i\)": lambda s, c, i, j, k: (
         s[c].parallel(i),
@@ -237,6 +381,16 @@ ILLEGAL = {
     r"bind\(k, blockIdx.x\): blocks cannot share": lambda s, c, i, j, k: s[c].bind(k, BLOCK),
     r"compute_inline\(\): c is an output": lambda s, c, i, j, k: s[c].compute_inline(),
     r"s\[a\].compute_inline\(\): a is an input": lambda s, c, i, j, k: s.stages[0].compute_inline(),
+    r"cache_read\(a, 'shared'\): .* shared memory": lambda s, c, i, j, k: s.cache_read(
+        c.op.input_tensors[0], "shared", [c]
+    ),
+    r"cache_read\(c, 'local'\): no expression of c": lambda s, c, *_: s.cache_read(c, "local", c),
+    r"cache_write\(c, 'local'\): a local tensor": lambda s, c, *_: s.cache_write(c, "local"),
+    r"cache_write\(c, 'global'\): it must come before": lambda s, c, i, j, k: (
+        s[c].parallel(i),
+        s.cache_write(c, "global"),
+    ),
+    r"rfactor\(i\): needs a loop of the reduction": lambda s, c, i, j, k: s.rfactor(c, i),
     r"compute_at\(s\[c\], i\): c does not read c": lambda s, c, i, j, k: s[c].compute_at(s[c], i),
 }
 
@@ -256,6 +410,17 @@ def test_an_illegal_step_is_named(message):
         (r"parallel\(i\): on a GPU", lambda stage, i, j: stage.parallel(i)),
         (r"s\[c\].bind: on a GPU, one of", lambda stage, i, j: stage.split(i, 2)),
         (r"at most 1024 threads, not 2000", lambda stage, i, j: stage.bind(j, THREAD)),
+        (
+            r"reorder\(i, k, j\): on a GPU, .* j cannot be inside k",
+            lambda stage, i, j: (stage.bind(i, BLOCK), stage.reorder(*stage.op.reduce_axis, j)),
+        ),
+        (
+            r"bind\(k.inner, threadIdx.x\): .* bind j too",
+            lambda stage, i, j: (
+                stage.bind(i, BLOCK),
+                stage.bind(stage.split(*stage.op.reduce_axis, 8)[1], THREAD),
+            ),
+        ),
     ],
 )
 def test_a_step_that_no_gpu_can_take_is_named(message, steps):

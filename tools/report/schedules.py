@@ -44,14 +44,19 @@ def _gpu_lines(stages: list[te.StageOp]) -> Iterator[str]:
 def _loops(stage: te.StageOp, nest: te.Nest) -> Iterator[str]:
     shape = shape_of(stage.outputs[0])
     outer_steps: dict[int, Index] = {}
-    for depth, (run, tiles) in enumerate(nest.loops):
+    for depth, loop in enumerate(nest.order):
+        keyword = "parallel for" if depth < nest.parallel else "for"
+        keyword = "unrolled for" if depth in nest.unrolled else keyword
+        if loop is None:
+            yield f"{keyword} r{nest.order[:depth].count(None)}"
+            continue
+        run, tiles = loop
         axes, step = nest.axes[run], tiles * nest.tile[run]
         if run in outer_steps:
             span = f" in up to {outer_steps[run]}"
         else:  # Inside another stage's loops, it covers only what is read there.
             span = "" if nest.at else f" in 0..{product(shape[axis] for axis in axes)}"
         outer_steps[run] = step
-        keyword = "parallel for" if depth < nest.parallel else "for"
         counters = ", ".join(f"i{axis}" for axis in axes)
         yield f"{keyword} {counters}{span}" + (f" step {step}" if step > 1 else "")
 

@@ -60,6 +60,10 @@ def choose_tile(
     chooser = _Chooser(shape, expressions, axes, target, vector_lanes(target, widest))
     tiled = chooser.reduction(heaviest) if heaviest else chooser.elementwise()
     nest = tiled.nest
+    counts = (x.count for x in terms.walk(*expressions) if isinstance(x, terms.DynamicReduce))
+    if axes and not nest.across and any(_depends(count, axes[-1]) for count in counts):
+        # Lanes would gather every element, and wait for the longest row.
+        tiled = Tiled(nest := Nest(tuple(axes), (1,) * len(axes)))
     if plain:
         lanes = 1 if nest.across else nest.lanes
         tile = (*[1] * len(nest.tile), lanes)[1:]

@@ -170,3 +170,11 @@ def apply(function: str, dtype: DType, *operands: Value) -> Value:
     if function == "select":
         return operands[0].select(operands[1], operands[2])
     return rounded(FUNCTIONS[function](*operands), dtype)
+
+
+def across_lanes(reducer: str, x: Value) -> Value:
+    """The reduction of a vector's lanes."""
+    while x.lanes > 1:
+        low, high = range(x.lanes // 2), range(x.lanes // 2, x.lanes)
+        x = FUNCTIONS[reducer](x.shuffle(x, low), x.shuffle(x, high))
+    return x.extract(0) if x.lanes else x

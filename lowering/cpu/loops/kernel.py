@@ -3,25 +3,29 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 
 from xdsl.dialects.builtin import i64
 from xdsl.ir import Block
 
-from ....core.dtypes import I64, bytes_of
-from ....core.index import Index, ceildiv, maximum, minimum, product
+from ....core.dtypes import I64, bytes_of, working_type
+from ....core.index import Index, ceildiv, estimate, maximum, minimum, product
 from ....core.shapes import Shape, unflatten
 from ....dialects import simd
+from ....dialects.common.scalar import identity
 from ....dialects.simd.builder import Builder, Value
 from ....dialects.te import Nest, terms
 from ....dialects.te.accesses import box_conditions
+from ....dialects.te.nest import MOST_COPIES
 from ....dialects.te.stage_graph import Stage, StageGraph, at_position, axis_name
 from ....dialects.te.terms import TensorRef, Term
 from ....errors import InvalidModelError
 from ....runtime.kernel import MIN_SCRATCH_BYTES
 from ...work import INSTRUCTIONS_PER_CYCLE, SMALLEST_TASK, flops_of, instructions_per_vector
-from .elements import Part, splittable_sum, store_tile
+from .elements import store_tile
+from .hoisting import Update, hoist_splits, hoistable
 from .indices import Indices
 from .memory import CACHE_LINE, Buffer, memref_type, row_major
 from .reduction import emit_reduction
@@ -31,6 +35,8 @@ from .tiling import Slots, Tiling, tilings_of
 
 
 def emit_kernel(graph: StageGraph, name: str) -> simd.KernelOp:
+    flops = flops_of(graph)
+    hoist_splits(graph)
     tensors = [*graph.inputs, *graph.outputs]
     block = Block(arg_types=[i64, *(memref_type(x.dtype) for x in tensors)])
     emitter = _Emitter(graph, name, block)
@@ -40,7 +46,7 @@ def emit_kernel(graph: StageGraph, name: str) -> simd.KernelOp:
         sym_name=name,
         tasks=tasks,
         scratch_bytes=emitter.scratch_bytes,
-        flops=flops_of(graph),
+        flops=flops,
     )
 
 
@@ -52,12 +58,17 @@ class _Piece:
     expressions: Sequence[Term]
     nest: Nest
     tilings: Sequence[Tiling]
-    part: Part | None = None
+    results: Sequence[TensorRef]
+    is_whole: bool = True
+    """If not, it starts, updates or finishes the totals of a hoisted reduction."""
+    update: Update | None = None
 
 
 class _Emitter:
     def __init__(self, graph: StageGraph, name: str, block: Block) -> None:
         self.graph, self.name = graph, name
+        self.copies = 1
+        """That the unrolled loops around the present place make."""
         self.indices = Indices(builder := Builder(block))
         self.task = builder.wrap(block.args[0], I64)
         self.scratch_bytes: Index = MIN_SCRATCH_BYTES
@@ -116,10 +127,12 @@ class _Emitter:
     def piece(self, stage: Stage, expressions: Sequence[Term], nest: Nest, box: Box) -> _Piece:
         # Uneven tiles would give the stages inside this one extents that are not constant.
         is_host = any(host is stage for host, _ in self.guests)
-        balanced = bool(terms.reductions(*(x.likely for x in expressions))) and not is_host
+        balanced = bool(terms.reductions(*(x.likely for x in expressions))) and not (
+            is_host or nest.exact
+        )
         lanes = 1 if nest.across else nest.lanes
         tilings = tilings_of(nest.axes, nest.tile, lanes, box, balanced=balanced)
-        return _Piece(stage, expressions, nest, tilings)
+        return _Piece(stage, expressions, nest, tilings, stage.results)
 
     def compute(self, stage: Stage, box: Box) -> None:
         for tensor in stage.results:
@@ -177,25 +190,25 @@ class _Emitter:
     ) -> None:
         outside = dict(self.buffers)
         if guests := self.guests.get((piece.stage, depth)):
-            stages, name = self.graph.stages, self.indices.simplified
-            boxes = needed_boxes(stages, piece.stage, self.box(piece, windows), outside, name)
+            reader = piece.stage if piece.is_whole else Stage((), tuple(piece.expressions))
+            stages = [*self.graph.stages[: self.graph.stages.index(piece.stage)], reader]
+            box, name = self.box(piece, windows), self.indices.simplified
+            boxes = needed_boxes(stages, reader, box, outside, name)
             for guest in guests:
                 if guest in boxes:
                     self.compute(guest, boxes[guest])
-        nest = piece.nest
-        if nest.split > 1 and not piece.part and depth >= len(nest.loops) - 1:
-            whole, box = splittable_sum(piece.expressions, nest.split), self.box(piece, windows)
-            totals = self.allocate(TensorRef(piece.stage.shape, whole.dtype), box)
+        self.enter(piece, depth, windows, turn)
+        self.buffers = outside
 
-            def part(number: Index) -> None:
-                inside = replace(piece, part=Part(whole, number, nest.split, totals))
-                self.descend(inside, depth, windows, turn)
-
-            self.indices.repeat(nest.split, part)
-        elif depth == len(nest.loops):
+    def enter(
+        self, piece: _Piece, depth: int, windows: Sequence[Span], turn: tuple[Index, Index]
+    ) -> None:
+        """The loop at ``depth``, and all inside it."""
+        order = piece.nest.order
+        if depth == len(order):
             self.tile(piece, tuple(window.start for window in windows), turn, [])
-        else:
-            fused, step = piece.nest.loops[depth]
+        elif loop := order[depth]:
+            fused, step = loop
             trips = ceildiv(windows[fused].extent, step)
 
             def body(counter: Index) -> None:
@@ -206,8 +219,57 @@ class _Emitter:
                 ]
                 self.descend(piece, depth + 1, inner, (counter, trips))
 
+            self.repeat(piece, depth, trips, ceildiv(windows[fused].most, step), body)
+        elif piece.is_whole:
+            for part in self.around_totals(piece, self.box(piece, windows)):
+                self.enter(part, depth, windows, turn)
+        elif update := piece.update:
+
+            def one_turn(counter: Index) -> None:
+                rest = update.at(counter)
+                inside = replace(piece, expressions=[rest.expression], update=rest)
+                self.descend(inside, depth + 1, windows, turn)
+
+            self.repeat(piece, depth, update.axes[0][1], update.axes[0][1], one_turn)
+        else:
+            self.descend(piece, depth + 1, windows, turn)
+
+    def around_totals(self, piece: _Piece, box: Box) -> Iterator[_Piece]:
+        """As in TVM, one nest starts the totals, one updates them, and one computes the results."""
+        try:
+            whole = hoistable(piece.expressions, len(piece.nest.hoisted))
+        except InvalidModelError as error:
+            raise InvalidModelError(f"@{self.name}: hoisted: {error}") from None
+        wide, totals = working_type(whole.dtype), piece.results[0]
+        if tuple(piece.expressions) != (whole,) or wide != whole.dtype:
+            totals = TensorRef(piece.stage.shape, wide)
+            self.buffers[totals] = self.allocate(totals, box)
+        total = terms.load(totals, piece.stage.variables)
+        piece, start = replace(piece, is_whole=False), identity(whole.kind, wide)
+        yield replace(piece, results=[totals], expressions=[terms.constant(start, wide)])
+        yield replace(piece, results=[totals], update=Update.of(whole, total))
+        if totals not in piece.results:
+            known: dict[Term, Term] = {whole: terms.cast(total, whole.dtype)}
+            yield replace(piece, expressions=terms.replaced(piece.expressions, known))
+
+    def repeat(
+        self, piece: _Piece, depth: int, trips: Index, most: Index, body: Callable[[Index], None]
+    ) -> None:
+        if depth not in piece.nest.unrolled:
             self.indices.repeat(trips, body)
-        self.buffers = outside
+            return
+        outside, count = self.copies, estimate(most, 1 << 40)
+        self.copies *= count
+        self.require_few_copies(piece.nest)
+        for counter in range(count):
+            self.indices.choose(trips - 1 - counter, partial(body, counter), lambda: None)
+        self.copies = outside
+
+    def require_few_copies(self, nest: Nest) -> None:
+        if self.copies * nest.copies > MOST_COPIES:
+            raise InvalidModelError(
+                f"@{self.name}: the unrolled loops make over {MOST_COPIES} copies of an expression"
+            )
 
     def box(self, piece: _Piece, windows: Sequence[Span]) -> Box:
         spans: dict[int, Span] = {}
@@ -230,10 +292,13 @@ class _Emitter:
                     f"@{self.name}: the schedule computes stage {number} inside a loop, "
                     "but it is read outside that loop"
                 )
+        self.require_few_copies(piece.nest)
+        if not piece.is_whole:
+            self.indices.builder.forget_loads()  # The totals have changed since.
         points = [_point(piece, slots) for slots in itertools.product(*chosen)]
         tile = Tile(Context(self.indices, self.buffers, piece.nest, emit_reduction, turn), points)
-        store = piece.part.store_tile if piece.part else store_tile
-        store(tile, piece.expressions, [self.buffers[tensor] for tensor in piece.stage.results])
+        buffers = [self.buffers[tensor] for tensor in piece.results]
+        store_tile(tile, piece.expressions, buffers, is_update=bool(piece.update))
 
 
 def _point(piece: _Piece, slots: Slots) -> Point:

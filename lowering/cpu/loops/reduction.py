@@ -10,7 +10,6 @@ from functools import reduce
 from ....core.dtypes import working_type
 from ....core.index import Index, ceildiv, estimate, free_names, product, symbol
 from ....core.shapes import Shape
-from ....core.targets.matrix_instructions import packing_of
 from ....dialects.common.scalar import identity
 from ....dialects.simd.builder import Value
 from ....dialects.te import terms
@@ -65,16 +64,8 @@ class Reduction:
         return functions.FUNCTIONS[self.term.kind](a, b)
 
     def accumulate(self, context: Context, points: Sequence[Point], totals: Totals) -> Totals:
-        tile, body = Tile(context, points), self.term.body
-        function = body.function if isinstance(body, terms.Apply) else ""
-        packing = packing_of(function, body.dtype)
-        if self.term.kind == "add" and packing and function == packing.multiply:
-            a, b = body.parts
-            return [
-                functions.multiply_add(function, tile.value(a, p), tile.value(b, p), total)
-                for p, total in zip(points, totals, strict=True)
-            ]
-        return [self.combine(t, tile.value(body, p)) for p, t in zip(points, totals, strict=True)]
+        tile, kind, body = Tile(context, points), self.term.kind, self.term.body
+        return [tile.accumulate(kind, t, body, p) for p, t in zip(points, totals, strict=True)]
 
     def outer_loops(
         self,
@@ -103,10 +94,12 @@ class Reduction:
             unrolled.insert(0, looped.pop())
             room //= extent
         last = looped.pop() if looped else _Axis((), ())
-        room = _dividing_step(last.extent, room)
+        is_exact = self.context.nest.exact
+        room = room if is_exact else _dividing_step(last.extent, room)
         turns = product(axis.extent for axis in looped) * (last.extent // room)
         width = len(self.points)
-        ways = min(room, 4) if width <= 2 and estimate(last.extent) >= _LONG_SUM else 1
+        takes_turns = width <= 2 and estimate(last.extent) >= _LONG_SUM and not is_exact
+        ways = min(room, 4) if takes_turns else 1
 
         def steps(bound: dict[str, Index], first: Index, count: int, totals: Totals) -> Totals:
             ranges = (range(estimate(axis.extent)) for axis in unrolled)
@@ -173,11 +166,7 @@ class Reduction:
     def total(self, vectors: Totals) -> Value:
         while len(vectors) > 1:
             vectors = [*vectors[2:], self.combine(vectors[0], vectors[1])]
-        x = vectors[0]
-        while x.lanes > 1:
-            low, high = range(x.lanes // 2), range(x.lanes // 2, x.lanes)
-            x = self.combine(x.shuffle(x, low), x.shuffle(x, high))
-        return x.extract(0)
+        return functions.across_lanes(self.term.kind, vectors[0])
 
     def prefetch(self, turn: Index, turns: Index) -> None:
         """Spreads the fetch of a later packed panel over each turn of each tile that uses this."""

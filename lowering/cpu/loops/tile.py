@@ -13,7 +13,9 @@ from functools import reduce
 
 from ....core.dtypes import U64, working_type
 from ....core.index import Index, free_names, substitute
+from ....core.targets.matrix_instructions import packing_of
 from ....dialects import simd
+from ....dialects.common.scalar import identity
 from ....dialects.simd.builder import Value
 from ....dialects.te import Nest, terms
 from ....dialects.te.terms import TensorRef, Term
@@ -50,6 +52,11 @@ class Context:
     """The innermost loop's counter, and its number of trips."""
 
 
+@dataclass(frozen=True, eq=False, repr=False)
+class Step(terms.Apply):
+    """Adds its second operand to a reduction's total, which is the first."""
+
+
 Path = tuple[tuple[terms.If, bool], ...]
 """The branches that were decided at compile time on the way to a term."""
 
@@ -77,6 +84,8 @@ class Tile:
             case terms.Unlikely():
                 self._unlikely(term, self._companions(term, path), path)
                 result = self.known[key]
+            case Step(operands=(total, own)):
+                result = self.accumulate(term.function, self.value(total, point), own, point)
             case terms.Apply(function="bitcast", operands=(x,)):
                 result = functions.bitcast(self.value(x, point, path), x.dtype, term.dtype)
             case terms.Apply():
@@ -90,11 +99,23 @@ class Tile:
                 for other, total in zip(points, totals, strict=True):
                     self.known[other.key(term)] = total
                 result = self.known[key]
+            case terms.DynamicReduce():
+                self._steps(term, self._companions(term, path), path)
+                result = self.known[key]
             case _:
                 assert isinstance(term, terms.If)
                 result = self._branch(term, point, path)
         self.known[key] = result
         return result
+
+    def accumulate(self, kind: str, total: Value, term: Term, point: Point) -> Value:
+        """One step of a reduction. A sum of products takes one instruction."""
+        function = term.function if isinstance(term, terms.Apply) else ""
+        packing = packing_of(function, term.dtype)
+        if kind == "add" and packing and function == packing.multiply:
+            a, b = (self.value(x, point) for x in term.parts)
+            return functions.multiply_add(function, a, b, total)
+        return functions.FUNCTIONS[kind](total, self.value(term, point))
 
     def lanes(self, term: Term, point: Point) -> int:
         """The length of ``term`` at ``point``, unless its lanes turn out to be equal."""
@@ -157,6 +178,36 @@ class Tile:
         is_needed = reduce(operator.or_, (x.any() for x in dict.fromkeys(holds)))
         results = self.context.indices.builder.branch(is_needed, replaced, lambda: values)
         self.known.update(zip((p.key(term) for p in points), results, strict=True))
+
+    def _steps(self, term: terms.DynamicReduce, points: Sequence[Point], path: Path) -> None:
+        """Points that have the same count share a loop."""
+        groups: dict[Value, list[Point]] = {}
+        for point in points:
+            groups.setdefault(self.value(term.count, point, path), []).append(point)
+        for count, group in groups.items():
+            for point, total in zip(group, self._loop(term, count, group), strict=True):
+                self.known[point.key(term)] = functions.rounded(total, term.dtype)
+
+    def _loop(
+        self, term: terms.DynamicReduce, count: Value, points: Sequence[Point]
+    ) -> Sequence[Value]:
+        """If each lane has a count of its own, it runs until the last lane is done."""
+        indices, wide = self.context.indices, working_type(term.dtype)
+        if count.lanes and points[0].mask:
+            count = points[0].mask.select(count, 0)
+
+        def step(counter: Index, totals: Sequence[Value]) -> Sequence[Value]:
+            running = indices.value(counter) < count if count.lanes else None
+            inside = [Point({**p.at, term.name: counter}, running or p.mask) for p in points]
+            tile, pairs = Tile(self.context, inside), zip(totals, inside, strict=True)
+            new = [tile.accumulate(term.kind, total, term.body, p) for total, p in pairs]
+            return list(map(running.select, new, totals)) if running else new
+
+        start = identity(term.kind, wide)
+        starts = [indices.builder.constant(start, wide, self.lanes(term, p)) for p in points]
+        return indices.loop(
+            indices.name(functions.across_lanes("max", count), 1 << 62), step, starts
+        )
 
     def _choose(self, term: terms.Choose, point: Point, path: Path) -> Value:
         if isinstance(index := point.index(term.index), int):

@@ -70,7 +70,7 @@ class CostModel:
         held = 0.0
         for stage, guest in zip(self.graph.stages, nests, strict=True):
             if guest.at[:1] == (number,) and (needed := self._needed_by(root).get(stage)):
-                turns, box = levels[guest.at[1]]
+                turns, box = levels[sum(map(bool, nest.order[: guest.at[1]]))]
                 elements = needed.within(box, shape)
                 total += turns * (elements * self._element_cycles(stage, guest) + 10 * TILE_CYCLES)
                 held += elements * stage.results[0].dtype.itemsize

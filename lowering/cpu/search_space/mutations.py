@@ -109,7 +109,7 @@ def _with_loops(nest: Nest, tasks: Loops, inner: Loops) -> Nest:
         if step != outer:
             steps[fused] = step
             loops.append((fused, step))
-    return replace(nest, loops=tuple(loops), parallel=len(tasks))
+    return replace(nest, loops=tuple(loops), parallel=len(tasks), unrolled=())
 
 
 def _counts(stage: Stage, nest: Nest) -> list[int]:

@@ -16,7 +16,7 @@ from ...search_space import SearchSpace, with_entry
 from ...work import instructions_per_vector
 from ..heuristics import default_schedule
 from ..llvm import compile_kernel
-from ..loops.elements import splittable_sum
+from ..loops.hoisting import hoistable, splittable_sum
 from .cost import CostModel
 from .mutations import loop_changes, tile_changes
 
@@ -83,6 +83,8 @@ class CpuSearchSpace(SearchSpace[Nest]):
             )
             if nest.split > 1:
                 splittable_sum(stage.expressions, nest.split)
+            if nest.hoisted:
+                hoistable(stage.expressions, len(nest.hoisted))
             if nest.at:
                 self._verify_place(schedule, number)
 
@@ -91,7 +93,7 @@ class CpuSearchSpace(SearchSpace[Nest]):
         results = set(stages[number].results)
         require(number < host < len(stages), f"stage {number} cannot run inside stage {host}")
         require(
-            schedule[host].parallel <= depth <= len(schedule[host].loops),
+            schedule[host].parallel <= depth <= len(schedule[host].order),
             f"stage {number} cannot run inside {depth} loops of stage {host}",
         )
         require(results.isdisjoint(self.graph.outputs), "an output is at the top level")
@@ -116,6 +118,6 @@ def _with_nest(schedule: Nests, number: int, nest: Nest) -> Nests:
     def placed(guest: Nest) -> Nest:
         if guest.at[:1] != (number,):
             return guest
-        return replace(guest, at=(number, min(guest.at[1] + shift, len(nest.loops))))
+        return replace(guest, at=(number, min(guest.at[1] + shift, len(nest.order))))
 
     return with_entry(tuple(map(placed, schedule)), number, nest)

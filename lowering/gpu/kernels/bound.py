@@ -4,11 +4,12 @@ from __future__ import annotations
 
 from contextlib import ExitStack
 
-from ....core.index import Index, ceildiv, product, var
+from ....core.index import Index, ceildiv, estimate, product, var
 from ....core.shapes import unflatten
 from ....dialects.common.syntax import require
 from ....dialects.simt.builder import FULLY
 from ....dialects.simt.schedule import Bound, Lists
+from ....dialects.te.nest import MOST_COPIES
 from ....dialects.te.stage_graph import at_position, axis_name, axis_variables
 from ..matchers.space import LANE, Axes, Part, Space, inlining
 from .launch import Launch, Thread
@@ -32,6 +33,8 @@ def bound_launch(part: Part, schedule: Bound) -> Launch:
     threads = product(trips[loop] for loop in schedule.threads)
     require(isinstance(threads, int), "the number of threads cannot be open")
     assert isinstance(threads, int)
+    copies = estimate(product(trips[loop] for loop in schedule.unrolled), 1 << 40)
+    require(copies <= MOST_COPIES, f"the unrolled loops make over {MOST_COPIES} copies of the body")
     expressions = tuple(map(inlining(part.inner), part.root.expressions))
     axes = Axes(tuple(at_position(shape).items()))
     space = Space(axes, axis_variables(shape), part.root.results, expressions)

@@ -7,7 +7,7 @@ from functools import partial, reduce
 
 from xdsl.ir import SSAValue
 
-from ....core.dtypes import I64
+from ....core.dtypes import I64, working_type
 from ....core.index import Index, free_names, substitute, terms_of
 from ....core.shapes import flatten
 from ....dialects import simt
@@ -107,6 +107,8 @@ class Evaluator:
             case terms.Reduce():
                 start = b.constant(identity(term.kind, term.dtype), term.dtype)
                 return self._reduce(term, {}, [start] * lanes)
+            case terms.DynamicReduce():
+                return None if LANE in term.count.names else self._steps(term, lanes)
             case terms.Choose():
                 return self._choose(term) if lanes == 1 else None
             case _:
@@ -158,6 +160,17 @@ class Evaluator:
             lambda step, totals: self._reduce(term, {**at, name: step}, totals),
             FULLY if is_short else None,
         )
+
+    def _steps(self, term: terms.DynamicReduce, lanes: int) -> Values:
+        b, wide = self.builder, working_type(term.dtype)
+
+        def step(counter: Index, totals: Values) -> Values:
+            values = self.vector(terms.cast(term.body, wide), {term.name: counter}, lanes)
+            return [b.apply(term.kind, *pair) for pair in zip(totals, values, strict=True)]
+
+        trips = b.bind("count", self.values(term.count, 1)[0], 1 << 62)
+        start = b.constant(identity(term.kind, wide), wide)
+        return [b.cast(x, term.dtype) for x in b.fold("step", trips, [start] * lanes, step, None)]
 
     def _load(self, term: terms.Load, lanes: int) -> Values | None:
         if not term.parts:

@@ -56,3 +56,25 @@ func.func @main(%x: tensor<5xf32>) -> tensor<5xf32> {
   %y = te.call @absent(%x) : tensor<5xf32>
   func.return %y : tensor<5xf32>
 }
+
+// -----
+
+// CHECK: te.stage: the tile is too large to unroll: it makes 8192 copies of the expression, and 1024 is the most
+te.kernel @k(%x: tensor<256x256xf32>) {
+  %y = te.stage nest #te.nest<axes [[0], [1]] tile [256, 256] loops [[0, 1], [1, 1]] lanes 8> {
+    %v = te.load %x[i0, i1] : f32
+    te.yield %v
+  } : tensor<256x256xf32>
+  te.yield %y
+}
+
+// -----
+
+// CHECK: te.stage: hoisted must rise from 1 to at most 1
+te.kernel @k(%x: tensor<5xf32>) {
+  %y = te.stage nest #te.nest<axes [[0]] tile [1] loops [[0, 1]] parallel 1 hoisted [0]> {
+    %v = te.load %x[i0] : f32
+    te.yield %v
+  } : tensor<5xf32>
+  te.yield %y
+}
