@@ -55,7 +55,7 @@ PASSES = {
     "nn-seed-random": "passes.training.seed_random.SeedRandomPass",
     "nn-simplify-control": "passes.nn.simplify.simplify_control.SimplifyControlPass",
     "nn-split-reductions": "passes.nn.layout.split_reductions.SplitReductionsPass",
-    "nn-to-linalg": "lowering.upstream.kernel_passes.NnToLinalgPass",
+    "nn-to-inline": "lowering.upstream.kernel_passes.NnToInlinePass",
     "nn-to-routines": "lowering.cpu.nn_to_routines.NnToRoutinesPass",
     "nn-to-te": "lowering.graph.nn_to_te.NnToTePass",
     "nn-transpose-vecdot": "passes.nn.layout.transpose_vecdot.TransposeVecdotPass",

@@ -17,7 +17,7 @@ from ..dialects.entry import functions
 from ..lowering.graph.nn_to_te import NnToTePass
 from ..lowering.plan.build import PlanBuildPass
 from ..lowering.upstream.inline import FuncInlinePass
-from ..lowering.upstream.kernel_passes import BufferizePass, LinalgToAffinePass, NnToLinalgPass
+from ..lowering.upstream.kernel_passes import BufferizePass, LinalgToAffinePass, NnToInlinePass
 from ..lowering.upstream.to_nn import UpstreamToNnPass
 from ..passes.nn.layout.layout import LayoutPass
 from ..passes.nn.layout.transpose_vecdot import TransposeVecdotPass
@@ -138,7 +138,7 @@ def fuse(options: PipelineOptions, backend: Backend) -> Iterator[ModulePass]:
 
 
 def kernels(options: PipelineOptions, backend: Backend) -> Iterator[ModulePass]:
-    yield NnToLinalgPass()  # These three leave only loops on memrefs, for the back end's passes.
+    yield NnToInlinePass()  # These three leave only loops on memrefs, for the back end's passes.
     yield BufferizePass()
     yield LinalgToAffinePass()
     yield from backend.passes(

@@ -12,7 +12,6 @@ from typing import Any
 
 import numpy as np
 
-from ..core.dtypes import DType
 from ..core.guards import Facts
 from ..core.log import logger
 from ..errors import LaminaError, UnsupportedError
@@ -25,7 +24,7 @@ from .signature import TensorSpec
 from .specialisations import NoSpecialisationError, Specialisations
 from .state import Weights
 from .tuning_window import WINDOW
-from .written_inputs import destinations, returned, write_back
+from .written_inputs import destinations, own_destinations, returned, write_back
 
 _CONTIGUOUS_AND_ALIGNED = 0x101  # Of ndarray.flags.num.
 
@@ -69,15 +68,30 @@ class Model:
         They are NumPy arrays, but a GPU model leaves them on the GPU if any input is there.
         """
         build = self._build
-        inputs = _ready_inputs(feeds, build.input_types) or build.executor.convert(feeds)
-        targets = build.written and destinations(build.program.signature, feeds)
+        outputs = self._run_if_ready(build, _in_order(feeds, build))
+        if outputs is not None:
+            return outputs
+        inputs = build.executor.convert(feeds)
+        return self._run(
+            build, inputs, build.written and destinations(build.program.signature, feeds)
+        )
+
+    def _run_if_ready(self, build: Build, given: Sequence[Any]) -> list[Any] | None:
+        """Nothing, if an input needs converting or may be at fault."""
+        if not (inputs := _ready_inputs(given, build)):
+            return None
+        targets = build.written and own_destinations(build.written, given, inputs)
+        return self._run(build, inputs, targets) if targets or not build.written else None
+
+    def _run(self, build: Build, inputs: list[Any], targets: Mapping[int, Any]) -> list[Any]:
         tuner, action = WINDOW.tuner, Build.run_in_place if targets else Build.run
         outputs = build.serve(action, inputs) if tuner is None else tuner.run(self, inputs)
         WINDOW.update()
         return write_back(outputs, targets) if targets else outputs
 
     def _convert(self, feeds: Mapping[str, Any]) -> list[Any]:
-        return _ready_inputs(feeds, self._build.input_types) or self._build.executor.convert(feeds)
+        build = self._build
+        return _ready_inputs(_in_order(feeds, build), build) or build.executor.convert(feeds)
 
     def _run_into(self, inputs: list[Any], outputs: Sequence[Any]) -> list[Any]:
         """``run``, on what ``_convert`` gave and into arrays that the caller has checked.
@@ -96,11 +110,9 @@ class Model:
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         """Takes inputs by position or by name, and gives one array, a tuple of them, or None."""
         build = self._build
-        if kwargs or len(args) > len(build.input_types):
-            feeds = build.program.signature.name_arguments(args, kwargs)
-        else:
-            feeds = dict(zip(build.input_types, args, strict=False))
-        outputs = self.run(feeds)
+        outputs = None if kwargs else self._run_if_ready(build, args)
+        if outputs is None:
+            outputs = self.run(build.program.signature.name_arguments(args, kwargs))
         return outputs[0] if len(outputs) == 1 else tuple(outputs) or None
 
     def profile(self, feeds: Mapping[str, Any]) -> Profile:
@@ -162,18 +174,24 @@ class Model:
         raise TypeError("a Model cannot be pickled or copied: use model.save and lamina.load")
 
 
-def _ready_inputs(feeds: Any, types: dict[str, DType]) -> list[np.ndarray] | None:
-    """The inputs in order, if none of them needs converting."""
-    if type(feeds) is not dict or len(feeds) != len(types):
+def _in_order(feeds: Any, build: Build) -> Sequence[Any]:
+    is_whole = type(feeds) is dict and len(feeds) == len(build.input_types)
+    return list(map(feeds.get, build.input_types)) if is_whole else ()
+
+
+def _ready_inputs(given: Sequence[Any], build: Build) -> list[np.ndarray] | None:
+    """The inputs, if each is an array that needs no converting or a number of the very type."""
+    if len(given) != len(build.input_types):
         return None
-    inputs = []
-    for name, dtype in types.items():
-        array = feeds.get(name)
-        if (
-            type(array) is not np.ndarray
-            or array.dtype != dtype
-            or array.flags.num & _CONTIGUOUS_AND_ALIGNED != _CONTIGUOUS_AND_ALIGNED
-        ):
+    inputs = list(given)
+    for number, dtype in enumerate(build.input_types.values()):
+        if (kind := type(x := given[number])) is np.ndarray:
+            if x.dtype != dtype or x.flags.num & _CONTIGUOUS_AND_ALIGNED != _CONTIGUOUS_AND_ALIGNED:
+                return None
+        elif kind is dtype.type or kind in (int, float, bool):
+            inputs[number] = x = np.array(x)
+            if x.dtype != dtype:
+                return None
+        else:
             return None
-        inputs.append(array)
     return inputs

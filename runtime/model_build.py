@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections import OrderedDict, defaultdict
 from collections.abc import Callable, Sequence
-from contextlib import nullcontext
 from dataclasses import replace
 from typing import Any, TypeAlias, TypeVar
 
@@ -17,7 +16,7 @@ from .settings import RunSettings
 from .specialisations import Specialisations
 from .state import State, without_values
 from .tuning_window import WINDOW
-from .written_inputs import aliases, is_written
+from .written_inputs import aliases, written_inputs
 
 Shapes: TypeAlias = tuple[tuple[int, ...], ...]
 T = TypeVar("T")
@@ -36,7 +35,7 @@ class Build:
         is_foreign = why_not_runnable(program.target, program.devices)
         self._executor = None if is_foreign else make_executor(program, settings)
         self.input_types = {spec.name: spec.dtype for spec in program.signature.inputs}
-        self.written = any(is_written(spec.name) for spec in program.signature.outputs)
+        self.written = written_inputs(program.signature)
         self.aliases = aliases(program)
         self.calls: OrderedDict[Shapes, tuple[Executor, Any]] = OrderedDict()
         self.specialisations: Specialisations[Build] | None = None
@@ -79,7 +78,9 @@ class Build:
         into: list[Any] = [None] * len(self.program.signature.outputs)
         for output, source in self.aliases.items():
             into[output] = inputs[source]
-        with self.state.lent_to(executor.store) if executor.store else nullcontext():
+        if executor.store is None:
+            return executor.run(call, inputs, into=into)
+        with self.state.lent_to(executor.store):
             return executor.run(call, inputs, into=into)
 
     def run_into(self, inputs: list[Any], outputs: Sequence[Any]) -> list[Any]:

@@ -17,6 +17,7 @@ from ..errors import InputError
 from .copy_kernel import COPY_KERNEL
 from .program import Branch, Break, Command, Measure, Place, Program, Region, Slot, walk
 from .signature import Signature, TensorSpec, as_array
+from .system.memory import address_of
 
 T = TypeVar("T")
 
@@ -46,22 +47,21 @@ def aliases(program: Program) -> dict[int, int]:
     Such an output starts as a copy of the input, which is not read once the output has changed.
     """
     signature, found = program.signature, {}
-    if not isinstance(program.target, CpuTarget) or not written_names(signature):
+    if not isinstance(program.target, CpuTarget) or not (written := written_inputs(signature)):
         return found
-    numbers = {WRITTEN + spec.name: number for number, spec in enumerate(signature.inputs)}
     users: dict[int, list[int]] = defaultdict(list)
     for position, command in enumerate(program.steps):
         for place in _places(command):
             users[place.region].append(position)
-    for number, spec in enumerate(signature.outputs):
+    for number, given in written.items():
         output = Region.FIRST_ARGUMENT + len(signature.inputs) + number
-        if spec.name not in numbers or not users[output]:
+        if not users[output]:
             continue
-        source, (first, *later) = Region.FIRST_ARGUMENT + numbers[spec.name], users[output]
+        source, (first, *later) = Region.FIRST_ARGUMENT + given, users[output]
         step, copy = program.steps[first], (COPY_KERNEL, (Place(source), Place(output)))
         is_copy = isinstance(step, tuple) and any((x.kernel, x.buffers) == copy for x in step)
         if is_copy and (not later or users[source][-1] < later[0]):
-            found[number] = numbers[spec.name]
+            found[number] = given
     return found
 
 
@@ -91,6 +91,28 @@ def destinations(signature: Signature, feeds: Mapping[str, Any]) -> dict[int, np
     return found
 
 
+def written_inputs(signature: Signature) -> dict[int, int]:
+    """For each output that is the new value of an input, that input's number."""
+    numbers = {WRITTEN + spec.name: number for number, spec in enumerate(signature.inputs)}
+    return {n: numbers[x.name] for n, x in enumerate(signature.outputs) if x.name in numbers}
+
+
+def own_destinations(
+    written: Mapping[int, int], given: Sequence[Any], inputs: Sequence[np.ndarray]
+) -> dict[int, np.ndarray]:
+    """``destinations``, quickly, for contiguous ``inputs``. Empty if one may be at fault."""
+    found = {}
+    for output, number in written.items():
+        found[output] = array = inputs[number]
+        if array is not given[number] or not (flags := array.flags).writeable:
+            return {}
+        for other in (*inputs[:number], *inputs[number + 1 :]):
+            are_apart = other is not array and flags.owndata and other.flags.owndata
+            if not are_apart and np.may_share_memory(array, other):
+                return {}
+    return found
+
+
 def _is_on_host(value: Any) -> bool:
     if isinstance(value, np.ndarray):
         return True
@@ -112,7 +134,16 @@ def _why_unwritable(spec: TensorSpec, value: Any, arrays: Mapping[str, np.ndarra
 
 
 def write_back(outputs: Sequence[Any], targets: Mapping[int, np.ndarray]) -> list[Any]:
-    """Gives the other outputs. NumPy skips the copy of an array to itself."""
-    for number, target in targets.items():
-        np.copyto(target, np.asarray(outputs[number]))
-    return [output for number, output in enumerate(outputs) if number not in targets]
+    """Gives the other outputs."""
+    others = []
+    for number, output in enumerate(outputs):
+        if (target := targets.get(number)) is None:
+            others.append(output)
+        elif output is not target and not _is_same_memory(array := np.asarray(output), target):
+            np.copyto(target, array)
+    return others
+
+
+def _is_same_memory(a: np.ndarray, b: np.ndarray) -> bool:
+    """NumPy skips the copy of an array to itself only if both have the very same dtype object."""
+    return address_of(a) == address_of(b) and a.strides == b.strides

@@ -7,7 +7,7 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
-from xdsl.dialects.builtin import ModuleOp
+from xdsl.dialects.builtin import ModuleOp, UnrealizedConversionCastOp
 from xdsl.dialects.func import FuncOp
 from xdsl.ir import Operation
 from xdsl.utils.exceptions import VerifyException
@@ -15,7 +15,7 @@ from xdsl.utils.exceptions import VerifyException
 from ...core.shapes import concrete
 from ...runtime.signature import Signature
 from ...runtime.written_inputs import returned
-from ..common.types import decode_type, shape_of
+from ..common.types import decode_type, element_dtype, shape_of
 from ..entry import UPSTREAM_DIALECTS, function_signature, main_function
 from ..state import first_value, states_of
 from . import control, nn, plan, te
@@ -41,6 +41,7 @@ def _upstream(run: Interpreter, op: Operation, *operands: np.ndarray) -> Any:
 
 RULES: dict[Any, Rule] = nn.RULES | te.RULES | plan.RULES | control.RULES
 RULES |= dict.fromkeys(UPSTREAM_DIALECTS, _upstream)
+RULES[UnrealizedConversionCastOp] = lambda run, op, x: x.view(element_dtype(op.result_types[0]))
 
 
 def interpret_module(

@@ -74,8 +74,15 @@ def measure(run: Interpreter, op: nn.BindingOp, sizes: np.ndarray) -> list[np.nd
     return []
 
 
+def bind_dim(run: Interpreter, op: nn.BindDimOp, size: np.ndarray) -> list[np.ndarray]:
+    assert isinstance(run.symbols, dict)
+    run.symbols[op.bound] = int(size)
+    return []
+
+
 RULES: dict[type, Rule] = {
     nn.BindingOp: measure,
+    nn.BindDimOp: bind_dim,
     nn.LoopOp: loop,
     nn.IfOp: if_,
     plan.LoopOp: plan_loop,

@@ -85,12 +85,6 @@ def store(destination: np.ndarray, value: np.ndarray) -> list[np.ndarray]:
     return []
 
 
-def bind_dim(run: Interpreter, op: plan.BindDimOp, size: np.ndarray) -> list[np.ndarray]:
-    assert isinstance(run.symbols, dict)
-    run.symbols[op.bound] = int(size)
-    return []
-
-
 def inline(run: Interpreter, op: plan.InlineOp, *operands: np.ndarray) -> list[np.ndarray]:
     given = dict(zip(op.operands, operands, strict=True))
     run = replace(run, symbols={**run.symbols, **{k: int(given[x]) for k, x in op.sizes.items()}})
@@ -119,7 +113,6 @@ RULES: dict[type, Rule] = {
     nn.AllReduceOp: lambda run, op, *inputs: list(inputs),  # The interpreter is the only rank.
     plan.AllReduceOp: lambda run, op, bucket: [],
     plan.BarrierOp: lambda run, op: [],
-    plan.BindDimOp: bind_dim,
     plan.InlineOp: inline,
     plan.CallOp: call_on_tensors,
     te.CallOp: lambda run, op, *inputs: call(run, op, op.callee, inputs),

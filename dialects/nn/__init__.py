@@ -13,7 +13,7 @@ from .composites import CompositeOp, GeluOp, LayerNormOp, SoftmaxOp
 from .constants import ConstantOp, ExtentsOp, IotaOp
 from .control import ControlOp, IfOp, LoopOp
 from .elementwise import FUNCTION_OPS, CastOp, ElementwiseOp, FunctionOp, SelectOp, StopGradientOp
-from .measure import BindingOp, MeasureOp
+from .measure import BindDimOp, BindingOp, MeasureOp
 from .movement import (
     BitcastOp,
     BroadcastOp,
@@ -45,6 +45,7 @@ __all__ = [
     "NN",
     "AllReduceOp",
     "ArgsortOp",
+    "BindDimOp",
     "BindingOp",
     "BitcastOp",
     "BroadcastOp",

@@ -20,7 +20,7 @@ from .buffers import (
     memory_of,
 )
 from .control import BreakUnlessOp, CommitOp, ControlOp, IfOp, LoopOp, MeasureOp
-from .inline import BindDimOp, InlineOp, names_bound_in
+from .inline import InlineOp
 from .kernels import CallOp, HandWrittenOp, OutlinedOp, RoutineOp, argument_shape, is_loop_kernel
 from .order import commands, walk
 from .work import AllReduceOp, BarrierOp, CopyOp, FillOp, KernelWorkOp, LaunchOp, SetupOp, WorkOp

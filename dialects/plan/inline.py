@@ -1,14 +1,13 @@
-"""What lets tensors of ``nn`` and kernels of ``te`` stand inside a loop kernel."""
+"""A kernel of ``te`` inside a loop kernel."""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
 
 from xdsl.dialects.builtin import DYNAMIC_INDEX, IndexType, MemRefType, TensorType
-from xdsl.ir import Operation, SSAValue
+from xdsl.ir import Attribute, SSAValue
 from xdsl.irdl import (
     irdl_op_definition,
-    operand_def,
     prop_def,
     region_def,
     traits_def,
@@ -17,39 +16,13 @@ from xdsl.irdl import (
 )
 from xdsl.traits import NoTerminator
 
-from ...core.index import Index, as_atom
+from ...core.dtypes import DType
+from ...core.shapes import Shape
 from .. import te
-from ..common.syntax import IndexAttr, IndicesAttr, KeywordOp, require
+from ..common.syntax import IndicesAttr, require
 from ..common.types import decode_type, describe_type, element_dtype, is_tensor
+from ..nn.measure import require_names
 from .kernels import OptionalResultsOp
-
-
-def _require_names(names: Sequence[Index]) -> None:
-    are_names = all((atom := as_atom(x)) and atom.is_name for x in names)
-    require(are_names and len(set(names)) == len(names), "it needs distinct names")
-
-
-@irdl_op_definition
-class BindDimOp(KeywordOp):
-    """``plan.bind_dim %size symbol rows``: a symbolic dimension, for the rest of its block.
-
-    A loop may give it another value at each step, as for the rows of a tile. That is never negative.
-    """
-
-    name = "plan.bind_dim"
-    size = operand_def(IndexType)
-    symbol = prop_def(IndexAttr)
-
-    @property
-    def bound(self) -> str:
-        return str(self.symbol.data)
-
-    def verify_(self) -> None:
-        _require_names([self.symbol.data])
-
-
-def names_bound_in(op: Operation) -> set[str]:
-    return {x.bound for x in op.walk() if isinstance(x, BindDimOp)}
 
 
 @irdl_op_definition
@@ -90,20 +63,22 @@ class InlineOp(OptionalResultsOp):
         return dict(zip(map(str, self.names.data), given, strict=True))
 
     def verify_(self) -> None:
-        _require_names(self.names.data)
+        require_names(self.names.data)
         types = [*self.kernel.body.block.arg_types, *self.kernel.output_types]
         require(len(self.body.block.ops) == 1, "it must hold nothing but its kernel")
         count = len(types) + len(self.names.data)
         require(len(self.arguments) == count, f"it needs {count} operands")
         require(all(x.type == IndexType() for x in self.sizes.values()), "a size must be an index")
         for x, (shape, dtype) in zip(self.arguments, map(decode_type, types), strict=False):
-            sizes = x.type.get_shape() if isinstance(x.type, MemRefType | TensorType) else None
-            pairs = zip(sizes or (), shape, strict=False)
-            fits = sizes is not None and len(sizes) == len(shape)
-            fits = fits and all(
-                DYNAMIC_INDEX == a or a == b or not isinstance(b, int) for a, b in pairs
-            )
-            fits = fits and element_dtype(x.type).name.lstrip("u") == dtype.name.lstrip("u")
-            require(fits, f"its kernel takes {describe_type(shape, dtype)}, got {x.type}")
+            wanted = describe_type(shape, dtype)
+            require(_fits(x.type, shape, dtype), f"its kernel takes {wanted}, got {x.type}")
         given = [x.type for x in self.outputs if is_tensor(x)]
         require(given == list(self.result_types), "each tensor among its outputs needs a result")
+
+
+def _fits(type: Attribute, shape: Shape, dtype: DType) -> bool:
+    if not isinstance(type, MemRefType | TensorType) or len(type.shape) != len(shape):
+        return False
+    pairs = zip(type.get_shape(), shape, strict=True)
+    has_shape = all(a in (b, DYNAMIC_INDEX) for a, b in pairs if isinstance(b, int))
+    return has_shape and element_dtype(type).name.lstrip("u") == dtype.name.lstrip("u")

@@ -4,12 +4,23 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from xdsl.dialects import cf
+from xdsl.dialects import arith, cf
+from xdsl.dialects.builtin import IndexType
 from xdsl.ir import Block, SSAValue
 
 from ..common.syntax import require
 from .checks import require_types
 from .definition import amends, extended_dialect
+
+SHOW_OPERANDS = "lamina.show_operands"
+"""On a ``cf.assert`` of a comparison of indices: its message ends with both of them."""
+
+
+def shown_operands(op: cf.AssertOp) -> Sequence[SSAValue]:
+    test = op.arg.owner
+    if SHOW_OPERANDS in op.attributes and isinstance(test, arith.CmpiOp):
+        return test.operands if test.lhs.type == IndexType() else ()
+    return ()
 
 
 def _require_arguments(block: Block, operands: Sequence[SSAValue]) -> None:

@@ -44,10 +44,10 @@ class NnToTePass(ModulePass):
             for group in [x for x in block.ops if isinstance(x, nn.GroupOp)]:
                 attributes = _attributes(group)
                 if (key := (_structure(group.body.block, {}), *attributes.items())) not in kernels:
-                    name = kernels[key] = names.fresh(_stem(group))
+                    name = kernels[key] = names.fresh(stem_of(group.body.block))
                     function = op.body.block.find_ancestor_op_in_block(group)
                     assert function is not None
-                    kernel = write_kernel(_program(group), name)
+                    kernel = write_kernel(program_of(group.body.block), name)
                     kernel.attributes |= attributes
                     op.body.block.insert_op_before(kernel, function)
                 Rewriter.replace_op(group, _call(group, kernels[key]))
@@ -72,9 +72,9 @@ def _structure(block: Block, numbers: dict[SSAValue, int]) -> Hashable:
     return tuple(steps)
 
 
-def _stem(group: nn.GroupOp) -> str:
+def stem_of(block: Block) -> str:
     """Names a kernel after what it mainly does."""
-    ops = list(group.body.block.ops)[:-1]
+    ops = list(block.ops)[:-1]
     heavy = [op for op in ops if kinds.is_contraction(op) or isinstance(op, nn.CompositeOp)]
     telling = heavy or [op for op in ops if not kinds.is_view(op)] or ops[-1:]
     names = list(dict.fromkeys(op.name.partition(".")[2] for op in telling))
@@ -94,9 +94,9 @@ def _call(group: nn.GroupOp, kernel: str) -> te.CallOp:
     return call
 
 
-def _program(group: nn.GroupOp) -> StageGraph:
-    graph = StageGraph([TensorRef(*decode_type(x.type)) for x in group.inputs])
-    for result in lower_block(graph, group.body.block, graph.inputs):
+def program_of(block: Block) -> StageGraph:
+    graph = StageGraph([TensorRef(*decode_type(x.type)) for x in block.args])
+    for result in lower_block(graph, block, graph.inputs):
         is_fresh = result not in graph.inputs and result not in graph.outputs
         graph.outputs.append(result if is_fresh else _copy(graph, result))
     return graph

@@ -14,6 +14,7 @@ from xdsl.ir import Block, Operation, Region, SSAValue
 
 from ...core.dtypes import BOOL, F32, I64, DType, is_float
 from ...core.index import Atom, Index, maximum, sorted_terms
+from ...dialects import upstream
 from ...dialects.common.scalar import FUNCTIONS
 from ...dialects.common.types import SCALAR_TYPES
 from ...dialects.te import terms
@@ -189,6 +190,8 @@ def _operation(term: terms.Apply, operands: Sequence[Any]) -> Operation:
             return arith.CmpfOp(operands[0], operands[1], f"o{name}")
         sign = "" if name == "eq" else "s" if dtype.kind == "i" else "u"
         return arith.CmpiOp(operands[0], operands[1], sign + name)
+    if is_float(dtype) and name == "rem":
+        return upstream.create("arith.remf", operands, [operands[0].type])
     if is_float(dtype) and name in _FLOATS:
         return _FLOATS[name](*operands)
     if not is_float(dtype) and name in _INTEGERS:

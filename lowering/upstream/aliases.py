@@ -8,6 +8,7 @@ from collections.abc import Iterable, Sequence
 from xdsl.dialects.func import FuncOp
 from xdsl.ir import Operation, SSAValue
 
+from ...dialects import plan
 from ...dialects.upstream.linalg import structured
 from .operations import Functions, flows, is_memref, reached
 
@@ -69,6 +70,8 @@ class Aliases:
             return ()
         if op.name in ("linalg.softmax", "memref.copy"):
             return op.operands[1:]
+        if isinstance(op, plan.InlineOp):
+            return op.outputs
         if parts := structured(op):
             return parts.outputs
         return () if any(flows(op, self._functions)) else op.operands

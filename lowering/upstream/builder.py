@@ -168,6 +168,21 @@ class Builder:
         self.op("affine.for", symbols, (), [Region(body)], **properties)
 
 
+def window_of(
+    wholes: Sequence[SSAValue], *lists: Sequence[Size]
+) -> tuple[list[SSAValue], dict[str, Any]]:
+    """The operands and properties of a slice, for its offsets, sizes and strides."""
+    dynamic = [[x for x in items if isinstance(x, SSAValue)] for items in lists]
+    properties: dict[str, Any] = {
+        f"static_{name}": builtin.DenseArrayBase.from_list(
+            builtin.i64, [x if isinstance(x, int) else DYNAMIC_INDEX for x in items]
+        )
+        for name, items in zip(("offsets", "sizes", "strides"), lists, strict=True)
+    }
+    properties[SEGMENTS] = segment_sizes(*[1] * len(wholes), *map(len, dynamic))
+    return [*wholes, *(x for group in dynamic for x in group)], properties
+
+
 def is_symbol(size: Size) -> bool:
     """Whether ``affine`` takes it for one: it must not change while the function runs."""
     if isinstance(size, int) or constant_index(size) is not None:

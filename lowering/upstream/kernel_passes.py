@@ -25,19 +25,23 @@ def loop_functions(module: ModuleOp) -> list[FuncOp]:
 
 
 @dataclass(frozen=True)
-class NnToLinalgPass(ModulePass):
-    """Writes the ``nn`` and ``te.compute`` operations of loop kernels as ``linalg`` on tensors.
+class NnToInlinePass(ModulePass):
+    """Fuses the ``nn`` operations of loop kernels into ``te`` kernels that run inline.
 
-    %y = nn.tanh %x   ->   %y = linalg.generic ins(%x) outs(%empty) { math.tanh }
+        %x = bufferization.to_tensor %a
+        %y = nn.tanh %x                                      ->   plan.inline %a, %b { te.kernel }
+        bufferization.materialize_in_destination %y in %b
+
+    A kernel reads and writes the memrefs themselves, unless they change or are read in between.
     """
 
-    name = "nn-to-linalg"
+    name = "nn-to-inline"
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         for function in loop_functions(op):
-            from .nn_to_linalg import lower_graph_operations
+            from .nn_to_inline import lower_graph_operations
 
-            lower_graph_operations(function)
+            lower_graph_operations(function, op)
 
 
 @dataclass(frozen=True)

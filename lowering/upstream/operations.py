@@ -19,6 +19,8 @@ Functions = Mapping[str, FuncOp]
 
 YIELDS = ("affine.yield", "memref.alloca_scope.return", "scf.yield")
 FOR_LOOPS = ("affine.for", "scf.for")
+SIGN_CAST = "builtin.unrealized_conversion_cast"
+"""It takes an unsigned integer to the signless one that ``arith`` needs, and back."""
 
 
 def is_memref(value: SSAValue) -> bool:
@@ -104,6 +106,14 @@ def constant_index(value: SSAValue) -> int | None:
     is_constant = isinstance(op, Operation) and op.name == "arith.constant"
     number = setting(op, "value") if isinstance(op, Operation) and is_constant else None
     return number.value.data if isinstance(number, builtin.IntegerAttr) else None
+
+
+def outer_ops(op: Operation) -> Iterator[Operation]:
+    """``op.walk()``, without the kernels that run inline."""
+    yield op
+    for region in op.regions if op.name != "plan.inline" else ():
+        for inner in (x for block in region.blocks for x in block.ops):
+            yield from outer_ops(inner)
 
 
 def used_values(op: Operation) -> list[SSAValue]:

@@ -64,7 +64,8 @@ class Outliner:
             self._provide(used_values(op))
             self._body.add_op(op.clone(self._copies))
         graph_ops = filter(is_graph_operation, reached(ops, scope.functions))
-        for name in sorted({name for op in graph_ops for name in names_used(op)}):
+        names = {name for op in graph_ops for name in names_used(op)}
+        for name in sorted(names - scope.shapes.local_names):
             self._carrier(name)
 
     def export(self, value: SSAValue, shape: Shape) -> None:

@@ -10,8 +10,9 @@ from typing import Any, TypeAlias
 from xdsl.dialects.builtin import DYNAMIC_INDEX, TensorType
 from xdsl.ir import Operation, SSAValue
 
-from ...core.index import Index
+from ...core.index import Index, free_names
 from ...core.shapes import Shape
+from ...dialects import nn
 from ...dialects.common.types import shape_of
 from ...dialects.upstream.linalg import structured
 from .legality import is_graph_operation
@@ -67,6 +68,9 @@ class Shapes:
         """``index_of`` gives what the graph knows of an integer."""
         self._functions, self._index_of = functions, index_of
         self.found: dict[SSAValue, Extents] = {}
+        ops = (op for function in functions.values() for op in function.walk())
+        self.local_names = {x.bound for x in ops if isinstance(x, nn.BindDimOp)}
+        """The symbolic dimensions that only a loop kernel knows."""
 
     def get(self, value: SSAValue) -> Shape | None:
         """Nothing, unless every extent is known."""
@@ -106,11 +110,14 @@ class Shapes:
         if not any(map(_is_dynamic, op.results)) or is_control or op.name == "func.call":
             return ()
         if is_graph_operation(op):
-            return ((x, shape_of(x)) for x in op.results if isinstance(x.type, TensorType))
+            return ((x, self._named(x)) for x in op.results if isinstance(x.type, TensorType))
         if parts := structured(op):
             return zip(op.results, map(self.extents, parts.outputs), strict=True)
         found = self._rule(op)
         return ((x, found or [None] * len(sizes_of(x.type))) for x in op.results)
+
+    def _named(self, x: SSAValue) -> Extents:
+        return [None if free_names(n) & self.local_names else n for n in shape_of(x)]
 
     def _rule(self, op: Operation) -> Extents | None:
         name, result = op.name.partition(".")[2], op.results[0]

@@ -170,10 +170,10 @@ class _Updater:
             for x in work.operands
             if plan.memory_of(x) in (variable, following)
         )
-        return kernel if is_whole and _reads_in_place(graph, old, new) else None
+        return kernel if is_whole and reads_in_place(graph, old, new) else None
 
 
-def _reads_in_place(graph: StageGraph, old: Sequence[TensorRef], new: TensorRef) -> bool:
+def reads_in_place(graph: StageGraph, old: Sequence[TensorRef], new: TensorRef) -> bool:
     own, writer = flatten(axis_variables(new.shape), new.shape), graph.producers()[new]
     if any(load.tensor in writer.results for stage in graph.stages for load in stage.loads):
         return False  # A GPU may compute the stage again, in place of reading its result.

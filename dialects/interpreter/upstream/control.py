@@ -14,6 +14,7 @@ from xdsl.ir import Block, Operation, Region, SSAValue
 from ....errors import InputError, UnsupportedError
 from ...common.diagnostics import place_of
 from ...common.syntax import find_symbol
+from ...upstream.cf import shown_operands
 from ..core import Interpreter
 from . import scalars
 from .shaped import write_slice
@@ -136,8 +137,10 @@ def _fail(message: str, *values: object) -> None:
 
 
 def _assert(code: Translator, op: Any) -> None:
-    failure = code.constant(partial(_fail, op.properties["msg"].data))
-    code.line(f"if not {code.name(op.operands[0])}: {failure}()")
+    message, shown = op.properties["msg"].data, code.names(shown_operands(op))
+    template = message.replace("{", "{{").replace("}", "}}") + ": {} and {}"
+    failure = code.constant(partial(_fail, template if shown else message))
+    code.line(f"if not {code.name(op.operands[0])}: {failure}({', '.join(shown)})")
 
 
 @contextmanager

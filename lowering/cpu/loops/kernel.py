@@ -36,10 +36,9 @@ from .tiling import Slots, Tiling, tilings_of
 
 def emit_kernel(graph: StageGraph, name: str) -> simd.KernelOp:
     flops = flops_of(graph)
-    hoist_splits(graph)
     tensors = [*graph.inputs, *graph.outputs]
     block = Block(arg_types=[i64, *(memref_type(x.dtype) for x in tensors)])
-    emitter = _Emitter(graph, name, block)
+    emitter = KernelEmitter(graph, name, block)
     tasks = emitter.emit()
     return simd.KernelOp.of(
         body=block,
@@ -64,9 +63,12 @@ class _Piece:
     update: Update | None = None
 
 
-class _Emitter:
+class KernelEmitter:
     def __init__(self, graph: StageGraph, name: str, block: Block) -> None:
+        hoist_splits(graph)
         self.graph, self.name = graph, name
+        self.in_place = False
+        """Whether an output lies on an input, although some extent is symbolic."""
         self.copies = 1
         """That the unrolled loops around the present place make."""
         self.indices = Indices(builder := Builder(block))
@@ -298,7 +300,7 @@ class _Emitter:
         points = [_point(piece, slots) for slots in itertools.product(*chosen)]
         tile = Tile(Context(self.indices, self.buffers, piece.nest, emit_reduction, turn), points)
         buffers = [self.buffers[tensor] for tensor in piece.results]
-        store_tile(tile, piece.expressions, buffers, is_update=bool(piece.update))
+        store_tile(tile, piece.expressions, buffers, is_update=self.in_place or bool(piece.update))
 
 
 def _point(piece: _Piece, slots: Slots) -> Point:

@@ -15,7 +15,7 @@ from ....dialects.simd.builder import Value
 from ....dialects.te.stage_graph import read_kernel
 from ....errors import UnsupportedError
 from ..heuristics import default_schedule
-from ..loops.kernel import _Emitter
+from ..loops.kernel import KernelEmitter
 from ..loops.memory import Buffer
 from .emitter import UNBOUNDED, Emitter, MemRef, Rule, Size
 from .memrefs import row_major
@@ -27,10 +27,11 @@ def _inline(e: Emitter, op: plan.InlineOp) -> None:
         for stage, nest in zip(graph.stages, default_schedule(graph, e.shared.target), strict=True):
             stage.nest = nest
     body = Block(arg_types=[i64, *(x.memory.ssa.type for x in memrefs)])
-    kernel = _Emitter(graph, op.kernel.sym_name.data, body)
+    kernel = KernelEmitter(graph, op.kernel.sym_name.data, body)
     for tensor, memref in zip([*graph.inputs, *graph.outputs], memrefs, strict=True):
         kernel.buffers[tensor] = _viewing(e, kernel.buffers[tensor], tensor.shape, memref)
     kernel.scratch_bytes = e.shared.scratch_top
+    kernel.in_place = not set(op.inputs).isdisjoint(op.outputs)
     tasks, sizes = kernel.emit(), {name: e[x] for name, x in op.sizes.items()}
     most = bounds(substitute(kernel.scratch_bytes, {name: var(name, UNBOUNDED) for name in sizes}))
     if most is None or estimate(most[1]) > MAX_ELEMENTS:

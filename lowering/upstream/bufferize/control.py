@@ -29,6 +29,7 @@ from ..operations import (
     is_scalar,
     last,
     memref_like,
+    outer_ops,
     sizes_of,
     tensors_among,
     used_values,
@@ -40,7 +41,7 @@ _CONDITIONALS = ("affine.if", "scf.if", "scf.index_switch")
 
 
 def bufferize(function: FuncOp, module: ModuleOp) -> None:
-    ops = list(function.walk())
+    ops = list(outer_ops(function))
     if not tensors_among([*function.args, *(x for op in ops for x in op.results)]):
         return
     for op in ops:
@@ -91,7 +92,7 @@ class _Bufferizer:
                 self.regions(op, buffers)
 
     def regions(self, op: Operation, outer: Buffers) -> None:
-        for region in op.regions:
+        for region in () if isinstance(op, plan.InlineOp) else op.regions:
             self.region(region, outer)
 
     def operation(self, op: Operation, buffers: Buffers) -> None:

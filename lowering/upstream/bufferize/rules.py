@@ -90,6 +90,8 @@ def _empty(s: Site, dynamic: Sequence[SSAValue]) -> None:
 
 def _ignores(op: Operation, operand: int) -> bool:
     """Whether no result of ``op`` depends on the elements of that operand."""
+    if isinstance(op, plan.InlineOp):
+        return operand >= len(op.inputs)
     if (parts := structured(op)) is None:
         return op.name in ("tensor.dim", "tensor.rank")
     is_covered = operand < len(parts.inputs) or _is_one_to_one(parts.maps[operand])
@@ -252,6 +254,18 @@ def _structured(s: Site, parts: Structured) -> None:
         new.attributes[FASTMATH] = _REORDERED
 
 
+def _inline(s: Site) -> None:
+    op, operands, results = s.op, s.operands, iter(s.op.results)
+    assert isinstance(op, plan.InlineOp)
+    for number, x in enumerate(op.outputs, len(op.inputs)):
+        if tensors_among([x]):
+            if not s.buffers.can_overwrite(x, op):
+                operands[number] = s.buffers.allocate(s.b, x.type, s.b.dims(s.buffers[x]))
+            s.buffers.define(next(results), operands[number])
+    body = op.body.detach_block(0)
+    s.b.add(plan.InlineOp.of(operands, body=body, names=op.names))
+
+
 def _to_tensor(s: Site) -> None:
     """It is a copy, since the memref may change while the tensor is alive."""
     (memref,) = s.operands
@@ -314,6 +328,7 @@ RULES: dict[str, Callable[[Site], object]] = {
     "bufferization.materialize_in_destination": _materialize,
     "bufferization.to_buffer": _to_buffer,
     "bufferization.to_tensor": _to_tensor,
+    "plan.inline": _inline,
     "tensor.bitcast": _elementwise,
     "tensor.cast": _view,
     "tensor.collapse_shape": _view,

@@ -42,16 +42,20 @@ class FusePass(ModulePass):
             raise OptionError(f"{self.name}: level must be 0, 1, 2 or 3, got {self.level}")
         for block in graph_blocks(op):
             erase_unused(block.ops)
-            groups = formed = self._partition(block)
-            if self.level:
-                groups = merge_siblings(block, formed, independent=self.level < 3)
-            for group in reversed(formed):
-                if group.why_apart:
-                    remark(group.root, f"not fused: {group.why_apart}")
-            # From the last, so that a group reads what the groups before it have yet to replace.
-            for group in groups:
-                _outline(block, group)
+            self.fuse(block)
             erase_unused(block.ops)
+
+    def fuse(self, block: Block) -> None:
+        """Every operation must have a use. Those that the groups replace are left without one."""
+        groups = formed = self._partition(block)
+        if self.level:
+            groups = merge_siblings(block, formed, independent=self.level < 3)
+        for group in reversed(formed):
+            if group.why_apart:
+                remark(group.root, f"not fused: {group.why_apart}")
+        # From the last, so that a group reads what the groups before it have yet to replace.
+        for group in groups:
+            _outline(block, group)
 
     def _partition(self, block: Block) -> list[Group]:
         policy = FusionPolicy(self.level, self.reductions, self.patterns, self.operand_tiles)

@@ -1,5 +1,7 @@
 """How a function of memrefs and scalars is called, and what is refused."""
 
+import pickle
+
 import lamina
 import numpy as np
 import pytest
@@ -25,10 +27,14 @@ def test_kernels_write_the_callers_own_memory(scale, monkeypatch):
     a, copies = np.zeros(4, "f"), []
     monkeypatch.setattr(np, "copyto", lambda to, source: copies.append(address_of(source)))
     assert scale(a, [1.0, 2.0, 3.0, 4.0], 2) is None
-    assert copies == [address_of(a)]
+    assert not copies
     assert a.tolist() == [2, 4, 6, 8]
     assert scale.run({"a": a, "b": np.ones(4), "by": np.float16(3)}) == []
     assert a.tolist() == [3] * 4
+    unpickled = pickle.loads(pickle.dumps(a))  # Its dtype is equal to float32, but another object.
+    scale(unpickled, [1.0] * 4, 5)
+    assert not copies
+    assert unpickled.tolist() == [5] * 4
 
 
 def test_a_strided_array_is_written_too(scale):
