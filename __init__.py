@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from .api.build import build, build_to_func, lower, schedule
     from .api.build_config import build_config
     from .api.cuda_meta import dump_cuda_meta
+    from .api.kernel import kernel
     from .api.loading import load
     from .api.models import compile, grad, import_model, interpret, run_pipeline
     from .api.trainer import Trainer
@@ -22,6 +23,7 @@ if TYPE_CHECKING:
     from .dialects.text import print_module, save_module
     from .driver.extensions import load_extension, register_op
     from .driver.jit_config import JitConfig
+    from .frontend.kernel.iterators import parallel, tiles
     from .passes.rules import rule
     from .runtime.model import Model
 
@@ -46,10 +48,12 @@ __all__ = [
     "grad",
     "import_model",
     "interpret",
+    "kernel",
     "load",
     "load_extension",
     "lower",
     "onnx_backend",
+    "parallel",
     "print_module",
     "register_kernel",
     "register_op",
@@ -59,12 +63,14 @@ __all__ = [
     "save_module",
     "schedule",
     "te",
+    "tiles",
 ]
 
 _NAMES_BY_MODULE = {
     ".api.build": ("build", "build_to_func", "lower", "schedule"),
     ".api.build_config": ("build_config",),
     ".api.cuda_meta": ("dump_cuda_meta",),
+    ".api.kernel": ("kernel",),
     ".api.loading": ("load",),
     ".api.models": ("compile", "grad", "import_model", "interpret", "run_pipeline"),
     ".api.trainer": ("Trainer",),
@@ -74,6 +80,7 @@ _NAMES_BY_MODULE = {
     ".driver.extensions": ("load_extension", "register_op"),
     ".driver.jit_config": ("JitConfig",),
     ".passes.rules": ("rule",),
+    ".frontend.kernel.iterators": ("parallel", "tiles"),
     ".runtime.model": ("Model",),
 }
 _HOMES = {name: module for module, names in _NAMES_BY_MODULE.items() for name in names}
