@@ -43,6 +43,8 @@ class GpuBackend(Backend):
     """Of a source file."""
 
     def passes(self, stage: Stage, options: PipelineOptions) -> Iterator[ModulePass]:
+        if options.has_loops:
+            yield from _loop_passes(stage, options)
         match stage:
             case "layout":
                 yield MixedPrecisionPass()  # Before a widened weight is stored.
@@ -108,6 +110,19 @@ class GpuBackend(Backend):
             key = self.cache_key(repr(kernel), optimise=True)
             code = self.cached_code(key) or self.compile_source(kernel, key)
         return code, (product(node.outputs[0].extents), *map(symbol, kernel.extents[1:]))
+
+
+def _loop_passes(stage: Stage, options: PipelineOptions) -> Iterator[ModulePass]:
+    from ..lowering.gpu.upstream.schedule_tiles import GpuScheduleTilesPass
+    from ..lowering.gpu.upstream.split import GpuSplitLoopsPass
+    from ..lowering.gpu.upstream.to_simt import LoopsToSimtPass
+
+    if stage == "schedule":
+        yield GpuScheduleTilesPass(options.plain, options.fast_math)
+    elif stage == "after:plan-build":
+        yield GpuSplitLoopsPass()
+    elif stage == "loops":
+        yield LoopsToSimtPass()
 
 
 def _own(kernel: Kernel) -> generate.Kernel:

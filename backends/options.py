@@ -9,7 +9,7 @@ from typing import Literal
 @dataclass(frozen=True, kw_only=True)
 class PipelineOptions:
     loop_kernels: bool
-    """Whether what no graph can express may become loops, which need a CPU and have no gradient."""
+    """Whether what no graph can express may become loops, which HLSL lacks and have no gradient."""
     cse: bool
     fold_constants: bool
     fold_reshapes: bool

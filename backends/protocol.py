@@ -18,7 +18,7 @@ from .kernels import Job, Kernel
 from .options import PipelineOptions
 
 Stage: TypeAlias = Literal[
-    "layout", "fuse", "kernels", "schedule", "after:schedule", "plan", "loops"
+    "layout", "fuse", "kernels", "schedule", "after:schedule", "plan", "after:plan-build", "loops"
 ]
 """Where ``driver/pipeline.py`` runs a back end's passes."""
 

@@ -234,6 +234,7 @@ def _adopt_gpu(module: ModuleOp, options: Options) -> None:
     foreign, device = ("simd.kernel", "the CPU") if new else ("simt.kernel", "a GPU")
     if any(op.name == foreign for op in module.ops):
         raise OptionError(f"the module has a {foreign}, which is only for {device}")
-    if new and (kernel := next(filter(plan.is_loop_kernel, module.ops), None)):
-        raise UnsupportedError(f"{place_of(kernel)}: a loop kernel runs only on the CPU")
+    kernel = next(filter(plan.is_loop_kernel, module.ops), None)
+    if kernel and new and new.device == "hlsl":
+        raise UnsupportedError(f"{place_of(kernel)}: HLSL cannot run a loop kernel")
     settings.record_gpu_target(module, new)

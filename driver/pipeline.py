@@ -165,6 +165,7 @@ def plan(options: PipelineOptions, backend: Backend) -> Iterator[ModulePass]:
     yield from backend.passes("plan", options)
     yield PlanBuildPass(fold_constants=options.setup_launches)
     yield UpdateInPlacePass()  # While the launches still stand in one line.
+    yield from backend.passes("after:plan-build", options)
     if options.time_kernels:
         yield TimeKernelsPass(merge=options.time_together)
     if options.streams > 1:

@@ -17,7 +17,7 @@ def pipeline_options(flags: Options, *, has_loops: bool = False) -> PipelineOpti
     tunes_here = flags.kernel_tuning and not flags.antares_codegen_server
     by_time = flags.num_stream > 1 and flags.stream_assign_policy == "kernel_prof_based"
     return PipelineOptions(
-        loop_kernels=flags.default_device == "cpu" and not flags.autodiff,
+        loop_kernels=flags.default_device != "hlsl" and not flags.autodiff,
         cse=flags.cse,
         fold_constants=bool(flags.const_folding_backend),
         fold_reshapes=flags.fold_reshape_op,

@@ -4,17 +4,25 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from hashlib import sha256
 from typing import Any
 
 from ..core.index import Index
 from ..core.index_syntax import parse_index
+from ..core.targets.gpu import GpuTarget
 
 BUFFER_ALIGNMENT = 16
 """Of every buffer that a GPU kernel is given: the widest load."""
 
 STATUS_WORDS = 3
 """64-bit integers, zero at the start. A thread that meets an index out of range, and is the one to
-turn the first word into 1 with ``atomicCAS``, writes the index and the axis's extent after it."""
+turn the first word into 1 with ``atomicCAS``, writes the index and the axis's extent after it.
+A loop kernel writes a ``failure_code`` in place of the 1, and then the values for its message."""
+
+
+def failure_code(message: str) -> int:
+    """It is the same in every kernel, so that the loop kernels of a call can share one status."""
+    return int.from_bytes(sha256(message.encode()).digest()[:7]) + 2
 
 
 @dataclass(frozen=True)
@@ -29,13 +37,20 @@ class GpuKernel:
     name: str
     grid: tuple[Index, Index, Index]
     block: tuple[int, int, int]
-    shared_bytes: int = 0
+    shared_bytes: Index = 0
     """Dynamic shared memory."""
     extents: tuple[str, ...] = ()
     """The symbolic dimensions that it takes, in order."""
     flops: Index = 0
     checks_indices: bool = False
     """Whether it may write the status. If not, the status is a null pointer."""
+    is_loop_kernel: bool = False
+    """Such a kernel may read its outputs, and does nothing once another has failed."""
+    messages: tuple[str, ...] = ()
+    """What it may report, as formats for ``printf``."""
+
+    def most_shared_bytes(self, target: GpuTarget) -> int:
+        return self.shared_bytes if isinstance(self.shared_bytes, int) else target.shared_bytes
 
     def description(self) -> dict[str, Any]:
         """All but the source, for JSON. ``blockIdx`` is the grid, and ``threadIdx`` the block."""
@@ -47,6 +62,7 @@ class GpuKernel:
             **{name: n if isinstance(n, int) else str(n) for name, n in sizes.items()},
             "extents": list(self.extents),
             "checks_indices": self.checks_indices,
+            **({"messages": list(self.messages)} if self.is_loop_kernel else {}),
         }
 
     @staticmethod
@@ -59,10 +75,12 @@ class GpuKernel:
             entry["kernelName"],
             (size("blockIdx.x"), size("blockIdx.y"), size("blockIdx.z")),
             (entry["threadIdx.x"], entry["threadIdx.y"], entry["threadIdx.z"]),
-            entry["shared_bytes"],
+            size("shared_bytes"),
             tuple(entry["extents"]),
             size("flops"),
             entry["checks_indices"],
+            "messages" in entry,
+            tuple(entry.get("messages", ())),
         )
 
 

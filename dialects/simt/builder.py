@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import math
 from collections import ChainMap
-from collections.abc import Callable, Hashable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import reduce
@@ -101,8 +101,16 @@ class Array:
     def __setitem__(self, offset: Index, value: SSAValue) -> None:
         self.store(offset, [value])
 
+    def pointer(self, dtype: DType, space: str | None = None) -> Array:
+        """The same memory with elements of ``dtype``, and perhaps as generic memory."""
+        own = ops.space_of(self.memref)
+        if (dtype, space or own) == (self.dtype, own):
+            return self
+        op = ops.PointerOp.of([self.memref], ops.memref_type(dtype, space=space or own))
+        return Array(self.builder, self.builder.insert(op).results[0])
+
     def _width(self, offset: Index, count: int) -> int:
-        if ops.space_of(self.memref) == ops.PRIVATE:
+        if ops.space_of(self.memref) not in (ops.GLOBAL, ops.SHARED):
             return 1
         return math.gcd(count, ops.WIDEST_ACCESS // self.dtype.itemsize, *terms_of(offset).values())
 
@@ -117,9 +125,12 @@ class Builder:
     def emit(
         self, kind: type[KeywordOp], operands: Values = (), *dtypes: DType, **properties: Any
     ) -> Values:
-        op = kind.of(operands, *(SCALAR_TYPES[dtype] for dtype in dtypes), **properties)
+        types = (SCALAR_TYPES[dtype] for dtype in dtypes)
+        return self.insert(kind.of(operands, *types, **properties)).results
+
+    def insert(self, op: Operation) -> Operation:
         self._block.add_op(op)
-        return op.results
+        return op
 
     def _pure(
         self, kind: type[KeywordOp], operands: Values, dtype: DType, **named: Any
@@ -150,10 +161,16 @@ class Builder:
     def bitcast(self, x: SSAValue, dtype: DType) -> SSAValue:
         return self._pure(nn.BitcastOp, [x], dtype)
 
+    def math(self, function: str, *operands: SSAValue) -> SSAValue:
+        return self._pure(ops.MathOp, operands, dtype_of(operands[0]), function=function)
+
     def allocate(self, name: str, dtype: DType, size: int, space: str = ops.PRIVATE) -> Array:
         op = ops.AllocOp.of([], ops.memref_type(dtype, size, space))
-        op.result.name_hint = name
-        if later := next((x for x in self._top.ops if not isinstance(x, ops.AllocOp)), None):
+        return self.declare(name, op)
+
+    def declare(self, name: str, op: ops.AllocOp | ops.SharedOp) -> Array:
+        op.result.name_hint, arrays = name, ops.AllocOp | ops.SharedOp
+        if later := next((x for x in self._top.ops if not isinstance(x, arrays)), None):
             self._top.insert_op_before(op, later)
         else:
             self._top.add_op(op)
@@ -185,7 +202,7 @@ class Builder:
         whole, operands = as_atom(index), dict[SSAValue, Index]()
 
         def operand(atom: Atom) -> Index:
-            if atom.kind == "symbol":
+            if atom.kind == "symbol" and atom.text not in self._variables:
                 return atom.expr
             if atom.is_name:
                 value = self._variables[atom.text]
@@ -216,6 +233,22 @@ class Builder:
         self._block, self.known = block, self.known.new_child()
         yield
         self._block, self.known = outside
+
+    @contextmanager
+    def with_symbols(self, values: Mapping[str, SSAValue]) -> Iterator[None]:
+        """Gives symbolic dimensions their values. What is computed meanwhile is then forgotten."""
+        self._variables.update(values)
+        with self._inside(self._block):
+            yield
+        for name in values:
+            del self._variables[name]
+
+    @contextmanager
+    def only_if(self, condition: SSAValue) -> Iterator[None]:
+        with self._inside(block := Block()):
+            yield
+        block.add_op(scf.YieldOp())
+        self._block.add_op(scf.IfOp(condition, [], Region(block)))
 
     @contextmanager
     def when(self, *nonnegative: Index) -> Iterator[None]:
@@ -251,6 +284,30 @@ class Builder:
         with self._inside(block):
             yield self.bind(name, block.args[0], trips)
         self._close_loop(block, trips, unroll, [], [])
+
+    @contextmanager
+    def strided(self, name: str, first: Index, stop: Index, step: Index) -> Iterator[Index]:
+        """A loop that takes one worker's share of ``range(stop)``."""
+        dtype = index_type(first, stop, stop + step)
+        with self._inside(block := Block(arg_types=[SCALAR_TYPES[dtype]])):
+            yield self.bind(name, block.args[0], stop or 1)
+        block.add_op(scf.YieldOp())
+        lower, upper, by = (self.index(x, dtype) for x in (first, stop, step))
+        self.insert(scf.ForOp(lower, upper, by, [], block)).attributes[ops.UNROLL] = IntegerAttr(
+            1, i32
+        )
+
+    def repeat(
+        self, initial: Values, test: Callable[[Values], Values], step: Callable[[Values], Values]
+    ) -> Values:
+        """An ``scf.while``. ``test`` gives the condition, and then what ``step`` takes."""
+        with self._inside(before := Block(arg_types=[x.type for x in initial])):
+            condition, *passed = test(before.args)
+            before.add_op(scf.ConditionOp(condition, *passed))
+        with self._inside(after := Block(arg_types=[x.type for x in passed])):
+            after.add_op(scf.YieldOp(*step(after.args)))
+        loop = scf.WhileOp(initial, after.arg_types, Region(before), Region(after))
+        return self.insert(loop).results
 
     def fold(
         self,

@@ -1,7 +1,8 @@
 """The operations of ``simt``.
 
 Arithmetic is ``nn``'s, on scalars, and control flow is ``scf``'s. Memory is flat: a ``memref`` of
-one axis, which is global unless its memory space is ``"shared"`` or ``"private"``.
+one axis, which is global unless its memory space is ``"shared"`` or ``"private"``, or
+``"generic"`` where it may be any of the three.
 """
 
 from __future__ import annotations
@@ -14,6 +15,7 @@ from xdsl.ir import Attribute, SSAValue
 from xdsl.irdl import (
     irdl_op_definition,
     operand_def,
+    opt_prop_def,
     prop_def,
     result_def,
     traits_def,
@@ -36,7 +38,7 @@ from ..common.syntax import IndexAttr, KeywordOp, NamedRegionOp, require
 from ..common.types import SCALAR_TYPES, decode_type, is_tensor
 from ..te.ops import is_variable, picked
 
-GLOBAL, SHARED, PRIVATE = "global", "shared", "private"
+GLOBAL, SHARED, PRIVATE, GENERIC = "global", "shared", "private", "generic"
 
 WIDEST_ACCESS = 16
 """Bytes. Global and shared arrays start at a multiple of it."""
@@ -73,6 +75,8 @@ class KernelOp(NamedRegionOp):
     blocks = prop_def(IndexAttr)
     threads = prop_def(IndexAttr)
     flops = prop_def(IndexAttr)
+    shared_bytes = opt_prop_def(IndexAttr)
+    """Of the memory that ``simt.shared`` points into."""
     traits = traits_def(IsolatedFromAbove(), NoTerminator(), SymbolOpInterface())
 
     def verify_(self) -> None:
@@ -80,6 +84,9 @@ class KernelOp(NamedRegionOp):
         for x in self.body.block.args:
             is_global = isinstance(x.type, MemRefType) and space_of(x) == GLOBAL
             require(is_global, "the arguments must be memrefs in global memory")
+        for op in self.body.block.ops if self.shared_bytes else ():
+            is_shared = isinstance(op, AllocOp) and space_of(op.result) == SHARED
+            require(not is_shared, "with shared_bytes, each shared array must be a simt.shared")
 
 
 @irdl_op_definition
@@ -138,11 +145,57 @@ class AllocOp(KeywordOp):
         require(self.size > 0, "needs a fixed size")
 
 
+@irdl_op_definition
+class SharedOp(KeywordOp):
+    """An array of the block, from a byte ``offset`` into the kernel's ``shared_bytes``."""
+
+    name = "simt.shared"
+    offset = prop_def(IndexAttr)
+    result = result_def(MemRefType)
+    traits = traits_def(Pure())
+
+    def verify_(self) -> None:
+        kernel = self.parent_op()
+        has_room = isinstance(kernel, KernelOp) and kernel.shared_bytes is not None
+        require(has_room, "belongs at the top of a simt.kernel that has shared_bytes")
+        require(space_of(self.result) == SHARED, "must be in shared memory")
+        is_aligned = self.offset.data % WIDEST_ACCESS == 0
+        require(is_aligned, f"the offset must be a multiple of {WIDEST_ACCESS}")
+
+
+@irdl_op_definition
+class PointerOp(KeywordOp):
+    """The same memory with another element type, or as generic memory."""
+
+    name = "simt.pointer"
+    array = operand_def(MemRefType)
+    result = result_def(MemRefType)
+    traits = traits_def(Pure())
+
+    def verify_(self) -> None:
+        is_kept = space_of(self.result) in (space_of(self.array), GENERIC)
+        require(is_kept, "the result must be in the same memory space, or generic")
+
+
+@irdl_op_definition
+class MathOp(KeywordOp):
+    """A function that ``nn`` lacks, by its name in the language's table."""
+
+    name = "simt.math"
+    inputs = var_operand_def()
+    function = prop_def(StringAttr)
+    result = result_def()
+    traits = traits_def(Pure())
+
+    def verify_(self) -> None:
+        require(set(self.inputs.types) == {self.result.type}, "gives the type that it takes")
+
+
 def _verify_access(array: SSAValue, offset: SSAValue, types: Sequence[Attribute]) -> None:
     dtype, count = element_of(array), len(types)
     _require_indices(offset)
     require(set(types) == {SCALAR_TYPES[dtype]}, "the values must have the array's element type")
-    most = 1 if space_of(array) == PRIVATE else WIDEST_ACCESS // dtype.itemsize
+    most = WIDEST_ACCESS // dtype.itemsize if space_of(array) in (GLOBAL, SHARED) else 1
     require(count <= most and count.bit_count() == 1, f"cannot move {count} elements at once")
 
 
@@ -286,8 +339,27 @@ class MmaOp(WarpOp):
 
 @irdl_op_definition
 class ReportOp(KeywordOp):
-    """Makes the launch fail with "index out of range". The thread goes on."""
+    """Makes the launch fail with "index out of range". The thread goes on.
+
+    A ``message`` replaces those words. It is a format for ``printf``, with up to two ``%lld``.
+    """
 
     name = "simt.report"
     index = operand_def(i64)
     extent = operand_def(i64)
+    message = opt_prop_def(StringAttr)
+
+
+@irdl_op_definition
+class HasFailedOp(KeywordOp):
+    """Whether a loop kernel of this call has reported a failure. It marks its kernel as one."""
+
+    name = "simt.has_failed"
+    result = result_def(i1)
+
+
+@irdl_op_definition
+class ExitOp(KeywordOp):
+    """Ends the thread. If a barrier follows, every thread of the block must end here."""
+
+    name = "simt.exit"

@@ -5,6 +5,8 @@ from __future__ import annotations
 from collections.abc import Mapping
 from dataclasses import replace
 
+from xdsl.dialects.func import FuncOp
+
 from ...core.targets.gpu import GpuTarget
 from ...dialects import simt, te
 from ...errors import InvalidModelError
@@ -14,13 +16,15 @@ from .source.languages import LANGUAGES
 from .source.printer import print_function, print_source, shared_offsets
 from .te_to_simt import kernel_to_simt
 
-Kernel = te.KernelOp | simt.KernelOp
+Kernel = te.KernelOp | FuncOp | simt.KernelOp
 
 
 def generate_kernel(kernel: Kernel, target: GpuTarget) -> GpuKernel:
     """The source of ``kernel``, which is left as it is. Its name makes no difference."""
     program, language = _as_simt(kernel, target), LANGUAGES[target.device]
     function = print_function(program, KERNEL_SYMBOL, language)
+    reports = [op for op in program.walk() if isinstance(op, simt.ReportOp)]
+    is_loop_kernel = any(isinstance(op, simt.HasFailedOp) for op in program.walk())
     return GpuKernel(
         print_source([function], language),
         KERNEL_SYMBOL,
@@ -29,7 +33,9 @@ def generate_kernel(kernel: Kernel, target: GpuTarget) -> GpuKernel:
         shared_bytes=function.dynamic_shared_bytes,
         extents=function.extents,
         flops=program.flops.data,
-        checks_indices=any(isinstance(op, simt.ReportOp) for op in program.walk()),
+        checks_indices=is_loop_kernel or bool(reports),
+        is_loop_kernel=is_loop_kernel,
+        messages=tuple(dict.fromkeys(op.message.data for op in reports if op.message)),
     )
 
 
@@ -52,6 +58,10 @@ def shader_macro(name: str) -> str:
 
 
 def _as_simt(kernel: Kernel, target: GpuTarget) -> simt.KernelOp:
+    if isinstance(kernel, FuncOp):
+        from .upstream.to_simt import function_to_simt  # Few modules need all those dialects.
+
+        kernel = function_to_simt(kernel, target)
     program = kernel if isinstance(kernel, simt.KernelOp) else kernel_to_simt(kernel, target)
     _, shared_bytes = shared_offsets(program, target.narrowest_shared)
     needs = {

@@ -85,10 +85,14 @@ def kernel_to_simt(kernel: te.KernelOp, target: GpuTarget) -> simt.KernelOp:
     )
     result.location = kernel.location
     result.attributes |= in_place_mark(kernel)
-    for op in list(result.walk(reverse=True)):
+    erase_unused(result)
+    return result
+
+
+def erase_unused(kernel: simt.KernelOp) -> None:
+    for op in list(kernel.walk(reverse=True)):
         if op.results and not op.regions and not any(x.first_use for x in op.results):
             Rewriter.erase_op(op)
-    return result
 
 
 def launch_of(part: Part, schedule: schedules.Schedule | None, target: GpuTarget) -> Launch:

@@ -102,7 +102,7 @@ class _Partition:
     def require_loop_kernels(self, reason: str) -> None:
         if not self.values.has_fallback:
             raise UnsupportedError(
-                f"{reason}. That needs a loop kernel, which runs only on the CPU, has no gradient "
+                f"{reason}. That needs a loop kernel, which has no gradient, does not run on HLSL "
                 "and cannot be exported as linalg"
             )
 

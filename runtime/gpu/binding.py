@@ -50,4 +50,4 @@ class Binding:
             offset = self.statuses[status_key(task.launch)] * STATUS_BYTES
             status = self.bases[task.lane.device][STATUS] + offset
         arguments = Arguments([*map(self.address, task.buffers), status, *task.extents])
-        return KernelCall(function, task.grid, arguments)
+        return KernelCall(function, task.grid, arguments, task.shared_bytes)

@@ -59,6 +59,7 @@ class KernelCall(NamedTuple):
     function: Function
     grid: tuple[int, ...]
     arguments: Arguments
+    shared_bytes: int
 
 
 class Copy(NamedTuple):

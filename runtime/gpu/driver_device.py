@@ -80,8 +80,8 @@ class DriverStream(Stream):
         self._api, self._context = device.api, device.context
 
     def launch(self, call: KernelCall) -> None:
-        function, grid, arguments = call
-        geometry = (*grid, *function.kernel.block, function.kernel.shared_bytes)
+        function, grid, arguments, shared_bytes = call
+        geometry = (*grid, *function.kernel.block, shared_bytes)
         self._api.cuLaunchKernel(function.handle, *geometry, self.handle, arguments.address, 0)
 
     def upload(self, destination: int, source: int, size: int) -> None:

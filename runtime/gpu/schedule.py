@@ -14,6 +14,8 @@ from typing import NamedTuple, TypeAlias
 
 from ...core.index import evaluate
 from ...core.intervals import IntervalMap
+from ...core.targets import GpuTarget
+from ...errors import InputError
 from ..copy_kernel import BLOCK_BYTES, COPY_KERNEL
 from ..gpu_kernel import BUFFER_ALIGNMENT
 from ..program import ALL_REDUCE, Command, Launch, Program, Region, Slot, launches_in, walk
@@ -55,6 +57,7 @@ class Task:
     grid: tuple[int, ...] = ()
     """Empty for a copy of the first buffer to the second, and for an all-reduce."""
     extents: tuple[int, ...] = ()
+    shared_bytes: int = 0
 
 
 Batch: TypeAlias = Sequence[Task]
@@ -68,7 +71,8 @@ class _Users(NamedTuple):
 
 class Scheduler:
     def __init__(self, program: Program, symbols: Mapping[str, int]) -> None:
-        self._codes, self._symbols = program.gpu_codes, symbols
+        assert isinstance(program.target, GpuTarget)
+        self._codes, self._symbols, self._target = program.gpu_codes, symbols, program.target
         self._holders: dict[int, IntervalMap[tuple[int, ...]]] = {}
         self._first_output = Region.FIRST_ARGUMENT + len(program.signature.inputs)
         self._variables = [
@@ -107,15 +111,24 @@ class Scheduler:
         grid = tuple(evaluate(extent, self._symbols) for extent in code.kernel.grid)
         if min(grid) <= 0:
             return
+        shared_bytes = evaluate(code.kernel.shared_bytes, self._symbols)
+        if shared_bytes > self._target.shared_bytes:
+            raise InputError(
+                f"{launch.origin}: for these sizes its tiles need {shared_bytes} bytes of shared "
+                f"memory, and {self._target.arch} allows {self._target.shared_bytes}: make the "
+                "tiles smaller"
+            )
         spans = self._spans(launch, [evaluate(size, self._symbols) for size in code.buffer_bytes])
-        for span in spans[: code.inputs]:
+        read = len(spans) if code.kernel.is_loop_kernel else code.inputs
+        for span in spans[:read]:
             self.fetch(span, lane)
         given = _bounced(spans)
         moved = [(n, a, b) for n, (a, b) in enumerate(zip(spans, given, strict=True)) if a != b]
         for number, span, bounce in moved:
-            if number < code.inputs:
+            if number < read:
                 self._emit(lane, [span], [bounce], launch)
-        self._emit(lane, given[: code.inputs], given[code.inputs :], launch, grid, extents)
+        inputs, outputs = given[: code.inputs], given[code.inputs :]
+        self._emit(lane, inputs, outputs, launch, grid, extents, shared_bytes)
         for number, span, bounce in moved:
             if number >= code.inputs:
                 self._emit(lane, [bounce], [span], launch)
@@ -172,6 +185,7 @@ class Scheduler:
         launch: Launch | None,
         grid: tuple[int, ...] = (),
         extents: tuple[int, ...] = (),
+        shared_bytes: int = 0,
     ) -> None:
         number, earlier = len(self._tasks), set[int | None]()
         for span in reads:
@@ -192,7 +206,8 @@ class Scheduler:
             if other != lane and task > self._awaited.get((lane, other), -1):
                 self._awaited[lane, other] = task
                 after.append(task)
-        self._tasks.append(Task(lane, tuple(after), (*reads, *writes), launch, grid, extents))
+        buffers = (*reads, *writes)
+        self._tasks.append(Task(lane, tuple(after), buffers, launch, grid, extents, shared_bytes))
 
 
 def _bounced(spans: Sequence[Span]) -> list[Span]:

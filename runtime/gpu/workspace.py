@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections import OrderedDict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -11,7 +12,7 @@ import numpy as np
 
 from ...core.dtypes import I64, DType, bytes_of
 from ...errors import InputError
-from ..gpu_kernel import STATUS_WORDS
+from ..gpu_kernel import STATUS_WORDS, failure_code
 from ..program import Commit, Launch, Region
 from ..system.memory import with_headroom
 from .binding import STATUS, STATUS_BYTES, Binding, status_key
@@ -70,10 +71,16 @@ class Workspace:
         self._checked = checked
         self._devices = [loaded_program.device for loaded_program in loaded_programs]
         self.streams, self._main = Streams(self._devices, main), main
+        kernels = {name: x.kernel for r in loaded_programs for name, x in r.functions.items()}
+        loops = [n for n, launch in enumerate(checked) if kernels[launch.kernel].is_loop_kernel]
+        shared = dict.fromkeys(loops, min(loops, default=0))
+        self._messages = {
+            failure_code(x): x for kernel in kernels.values() for x in kernel.messages
+        }
         self.binding = Binding(
             loaded_programs,
             [{Region.STATE: r.state.address} for r in loaded_programs],
-            {status_key(launch): number for number, launch in enumerate(checked)},
+            {status_key(launch): shared.get(n, n) for n, launch in enumerate(checked)},
         )
         self._call: GpuCall | None = None
         self._memory = [DeviceMemory(device, 0, "") for device in self._devices]
@@ -182,8 +189,13 @@ class Workspace:
         shape = (len(self._memory), len(self._checked), STATUS_WORDS)
         statuses = self._reports.array(shape, I64, 0).swapaxes(0, 1)
         for number, device in np.argwhere(statuses[..., 0])[:1]:
-            _, index, extent = statuses[number, device]
+            code, index, extent = statuses[number, device].tolist()
             self._clear_statuses()
+            if message := self._messages.get(code):
+                shown = (index, extent)[: message.replace("%%", "").count("%lld")]
+                raise InputError(
+                    re.sub("%%|%lld", lambda x: x[0].replace("ll", ""), message) % shown
+                )
             raise InputError(
                 f"{self._checked[number].origin}: index {index} is out of range for an axis of "
                 f"{extent}"

@@ -136,6 +136,16 @@ def contraction_schedule(
     return problem.best(1)[1]
 
 
+def tile_product_schedule(
+    form: ContractionForm, sides: tuple[int, int], target: GpuTarget, *, fast_math: bool
+) -> Product:
+    """For one block of ``THREADS``, and a result with about so many rows and columns."""
+    unit, dtype = _unit((form.lhs, form.rhs), target, fast_math)
+    height, width = (32 if side <= 32 or dtype.itemsize == 8 else 64 for side in sides)
+    workers = (2, 2) if unit == "mma" else (THREADS // 16, 16)
+    return Product((height, width, 64 // dtype.itemsize), workers, unit, 2)
+
+
 def contraction_cycles(form: ContractionForm, schedule: Product, target: GpuTarget) -> float:
     return _Problem.of(form, target, fast_math=schedule.unit == "mma").cycles(schedule, 1)
 

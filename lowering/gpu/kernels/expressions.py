@@ -48,6 +48,16 @@ class Evaluator:
     def __init__(self, builder: Builder, arrays: Mapping[TensorRef, Array]) -> None:
         self.builder = builder
         self.arrays = dict(arrays)
+        self.layouts: dict[TensorRef, tuple[Index, Sequence[Index]]] = {}
+        """The offset and the strides of each tensor that is a view."""
+        self.message: str | None = None
+        """For ``simt.report``."""
+
+    def offset(self, tensor: TensorRef, at: Sequence[Index]) -> Index:
+        if tensor not in self.layouts:
+            return flatten(at, tensor.shape)
+        start, strides = self.layouts[tensor]
+        return start + sum(x * stride for x, stride in zip(at, strides, strict=True))
 
     def element(self, array: Array, offset: Index) -> Term:
         """A term for an element of shared memory or of registers."""
@@ -66,11 +76,11 @@ class Evaluator:
         """Computes the results at a position, and returns what stores them."""
         placed = Substitution(at)
         values = [self.values(placed(expression), lanes) for expression in space.expressions]
-        offset = flatten([placed.index(x) for x in space.at], space.results[0].shape)
+        element = [placed.index(x) for x in space.at]
 
         def store() -> None:
             for tensor, vector in zip(space.results, values, strict=True):
-                if (first := first_of_run(offset)) is not None:
+                if (first := first_of_run(offset := self.offset(tensor, element))) is not None:
                     self.arrays[tensor].store(first, vector)
                     continue
                 for lane, value in enumerate(vector):
@@ -180,7 +190,7 @@ class Evaluator:
         return self._gather(term, [], lanes)
 
     def _read(self, tensor: TensorRef, at: Sequence[Index], lanes: int) -> Values:
-        array, offset = self.arrays[tensor], flatten(at, tensor.shape)
+        array, offset = self.arrays[tensor], self.offset(tensor, at)
         if (first := first_of_run(offset)) is not None:
             return array.load(first, lanes)
         return [array[substitute(offset, {LANE: lane})] for lane in range(lanes)]
@@ -197,7 +207,7 @@ class Evaluator:
         index = b.apply("select", b.apply("lt", given, 0), b.apply("add", given, limit), given)
 
         def report() -> Values:
-            b.emit(simt.ReportOp, [given, limit])
+            b.emit(simt.ReportOp, [given, limit], message=self.message)
             return [b.constant(0, term.dtype)] * lanes
 
         is_inside = b.apply("and", b.apply("le", 0, index), b.apply("lt", index, limit))

@@ -9,9 +9,8 @@ from dataclasses import dataclass, replace
 from ....core.index import Index
 from ....dialects import simt
 from ....dialects.simt.builder import Array
-from ....dialects.simt.ops import WIDEST_ACCESS
+from ....dialects.simt.ops import GLOBAL, WIDEST_ACCESS, space_of
 from ....dialects.te import terms
-from ....dialects.te.accesses import offset_of
 from ....dialects.te.terms import Substitution, Term
 from ..matchers.space import Axes, largest_load, lies_along, step_along
 from .expressions import aligned_run, for_every_lane
@@ -120,10 +119,12 @@ def _copy_async(thread: Thread, element: Term, lanes: int, target: Array, offset
         element = element.then
     if not isinstance(element, terms.Load) or element.parts or not thread.target.has_async_copy:
         return False
-    first, conditions = aligned_run(offset_of(element), lanes), for_every_lane(nonnegative, lanes)
+    first = aligned_run(thread.evaluator.offset(element.tensor, element.expressions), lanes)
+    conditions = for_every_lane(nonnegative, lanes)
     if first is None or conditions is None or size < NARROWEST_ASYNC_COPY:
         return False
-    source = thread.evaluator.arrays[element.tensor]
+    if space_of((source := thread.evaluator.arrays[element.tensor]).memref) != GLOBAL:
+        return False
     operands = [target.memref, b.index(offset), source.memref, b.index(first), b.holds(conditions)]
     b.emit(simt.CopyAsyncOp, operands, bytes=size)
     return True

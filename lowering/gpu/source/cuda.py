@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from ....core.dtypes import ELEMENT_TYPES, F32, F64, I32, I64, U32, U64, storage_type
 from ....dialects.common.scalar import DROPPED_BITS, FUNCTIONS, ScalarFunction
+from ....dialects.simd.ops import LIBRARY
 from .float8 import float8_helpers
 from .language import Language
 
@@ -23,7 +24,22 @@ def _library_call(function: ScalarFunction) -> dict[str, str]:
     return {"f": f"{function.c_name}{{f}}({operands})"}
 
 
+_MORE_MATH = {
+    **{name: {"f": f"{name}{{f}}({{0}})"} for name in (*LIBRARY.values(), "trunc")},
+    **{name: {"f": f"{name}{{f}}({{0}}, {{1}})"} for name in ("atan2", "copysign", "fmod", "pow")},
+    "fma": {"f": "fma{f}({0}, {1}, {2})"},
+    **{f"unfused_{x}": {"f": f"unfused_{x}({{0}}, {{1}})"} for x in ("add", "sub", "mul")},
+    "count_ones": {"u": "({T})__popcll({0})"},
+    "leading_zeros": {"u": "({T})(__clzll({0}) - 64 + {bits})"},
+    "mul_high": {
+        "u": "({T})({bits} == 64 ? __umul64hi({0}, {1}) : 1ull * {0} * {1} >> {bits} % 64)"
+    },
+    "integer_power": {"i": "integer_power<{T}>({0}, {1})"},
+}
+"""For ``simt.math``. The prefix keeps C's ``round`` apart from that of ``nn``."""
+
 _FUNCTIONS = {
+    **{f"math.{name}": templates for name, templates in _MORE_MATH.items()},
     **{name: _library_call(x) for name, x in FUNCTIONS.items() if x.c_name},
     "neg": {"f": "(-{0})", "iu": "({T})(0 - ({U}){0})"},
     "abs": {"f": "fabs{f}({0})", "i": "magnitude({0})", "u": "{0}"},
@@ -70,6 +86,8 @@ _SYNTAX = {
     "shared": "__shared__ __align__(16) {T} {name}[{size}];",
     "arena": "extern __shared__ __align__(16) unsigned char arena[];",
     "in_arena": "{T}* const {name} = ({T}*)(arena + {offset});",
+    "pointer": "Pointer<{T}>",
+    "failure": "report_failure(status, {0}, {1}, {2});",
     "unroll": "#pragma unroll {count}",
     "pack": "Pack<{T}, {count}>",
     "packed": "{0}.at[{1}]",
@@ -85,6 +103,9 @@ _SYNTAX = {
     "simt.load_matrices": "load_matrix_{layout}(&{0}[{1}])",
     "simt.mma": "mma_{element}({operands})",
     "simt.report": "report_index(status, {0}, {1})",
+    "simt.has_failed": "(status[0] != 0)",
+    "simt.exit": "return",
+    "simt.pointer": "({T}){0}",
 }
 
 DEVICE = "__device__ __forceinline__"
@@ -133,6 +154,14 @@ def _mma(element: str, depth: int, fragment: str, bits: str) -> str:
 }}"""
 
 
+def _unfused(name: str) -> str:
+    """NVRTC fuses a product with a sum, unless an intrinsic names the rounding."""
+    return "\n".join(
+        f"{DEVICE} {x} unfused_{name}({x} a, {x} b) {{ return __{x[0]}{name}_rn(a, b); }}"
+        for x in ("float", "double")
+    )
+
+
 _HELPERS = {
     **{
         x.name: f"typedef {_TYPES[storage_type(x.dtype)]} {x.name};"
@@ -140,6 +169,14 @@ _HELPERS = {
         if x.format
     },
     "Pack": "template <class T, int N> struct alignas(sizeof(T) * N) Pack { T at[N]; };",
+    "Pointer": "template <class T> using Pointer = T*;",
+    **{f"unfused_{name}": _unfused(name) for name in ("add", "sub", "mul")},
+    "integer_power": f"""template <class T> {DEVICE} T integer_power(T x, T n) {{
+  if (n < 0) return x == 1 || x == -1 ? (n & 1 ? x : 1) : 0;
+  unsigned long long power = 1;
+  for (unsigned long long square = x; n; n >>= 1, square *= square) power *= n & 1 ? square : 1;
+  return (T)power;
+}}""",
     "same_bits": f"""template <class T, class S> {DEVICE} T same_bits(S x) {{
   union {{ S from; T to; }} both = {{x}};
   return both.to;
@@ -208,6 +245,13 @@ _HELPERS = {
   if (atomicCAS((unsigned long long*)status, 0ull, 1ull) == 0) {{
     status[1] = index;
     status[2] = extent;
+  }}
+}}""",
+    "report_failure": f"""{DEVICE} void report_failure(
+    long long* status, long long code, long long first, long long second) {{
+  if (atomicCAS((unsigned long long*)status, 0ull, (unsigned long long)code) == 0) {{
+    status[1] = first;
+    status[2] = second;
   }}
 }}""",
     "shared_address": f"""{DEVICE} unsigned shared_address(const void* pointer) {{

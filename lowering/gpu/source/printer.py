@@ -10,10 +10,11 @@ from dataclasses import dataclass
 
 import numpy as np
 from xdsl.dialects import scf
-from xdsl.dialects.builtin import IntegerAttr, StringAttr
+from xdsl.dialects.builtin import IntegerAttr, MemRefType, StringAttr
 from xdsl.ir import Block, Operation, SSAValue
 
-from ....core.index import free_names
+from ....core.dtypes import I64
+from ....core.index import Index, free_names
 from ....dialects import nn, simt
 from ....dialects.common.diagnostics import place_of
 from ....dialects.common.syntax import IndexAttr
@@ -21,6 +22,7 @@ from ....dialects.common.types import dtype_of
 from ....dialects.simt.ops import PRIVATE, SHARED, UNROLL, WIDEST_ACCESS, element_of, space_of
 from ....dialects.te.ops import IN_PLACE, is_variable
 from ....errors import UnsupportedError
+from ....runtime.gpu_kernel import failure_code
 from .expressions import Expressions, bare
 from .language import Language
 
@@ -32,7 +34,7 @@ LONGEST_INLINED = 60
 class Function:
     text: str
     extents: tuple[str, ...]
-    dynamic_shared_bytes: int
+    dynamic_shared_bytes: Index
 
 
 def print_function(kernel: simt.KernelOp, name: str, language: Language) -> Function:
@@ -52,6 +54,7 @@ def print_source(functions: Sequence[Function], language: Language) -> str:
 
 def extents_of(kernel: simt.KernelOp) -> tuple[str, ...]:
     indices = [op.value.data for op in kernel.walk() if isinstance(op, simt.IndexOp)]
+    indices += (op.offset.data for op in kernel.body.block.ops if isinstance(op, simt.SharedOp))
     return tuple(sorted(x for x in free_names(*indices) if not is_variable(x)))
 
 
@@ -67,6 +70,16 @@ def shared_offsets(kernel: simt.KernelOp, narrowest: int = 1) -> tuple[dict[SSAV
             size = op.size * max(element_of(op.result).itemsize, narrowest)
             end += -(-size // WIDEST_ACCESS) * WIDEST_ACCESS
     return offsets, end
+
+
+def is_written(array: SSAValue) -> bool:
+    """A pointer that crosses a branch may be."""
+    return any(
+        is_written(op.result)
+        if isinstance(op := use.operation, simt.PointerOp)
+        else isinstance(op, simt.StoreOp) or op.dialect_name() == "scf"
+        for use in array.uses
+    )
 
 
 class Printer:
@@ -92,12 +105,14 @@ class Printer:
             parameters=",".join(f"\n    {parameter}" for parameter in parameters),
         )
         offsets, size = shared_offsets(kernel)
+        dynamic = kernel.shared_bytes.data if kernel.shared_bytes else 0
+        if size > self.language.static_shared_bytes:
+            self.arena, dynamic = offsets, size
         with self.braces(head):
-            if size > self.language.static_shared_bytes:
-                self.arena = offsets
+            if dynamic:
                 self.line(self.syntax["arena"])
             self.block(kernel.body.block)
-        return Function("\n".join(self.lines) + "\n", extents, size if self.arena else 0)
+        return Function("\n".join(self.lines) + "\n", extents, dynamic)
 
     def parameter(self, array: SSAValue, may_alias: bool) -> str:
         role, name = self.name_parameter(array)
@@ -107,8 +122,7 @@ class Printer:
 
     def name_parameter(self, array: SSAValue) -> tuple[str, str]:
         """Its role and its name."""
-        is_written = any(isinstance(x.operation, simt.StoreOp) for x in array.uses)
-        self.texts[array] = self.fresh(role := "output" if is_written else "input")
+        self.texts[array] = self.fresh(role := "output" if is_written(array) else "input")
         return role, self.texts[array]
 
     def line(self, text: str) -> None:
@@ -129,6 +143,8 @@ class Printer:
         return f"{stem}_{self.counts[stem] - 1}"
 
     def type_of(self, value: SSAValue) -> str:
+        if isinstance(value.type, MemRefType):
+            return self.syntax["pointer"].format(T=self.language.types[element_of(value)])
         return self.language.types[dtype_of(value)]
 
     def define(self, results: Sequence[SSAValue], text: str) -> None:
@@ -153,6 +169,9 @@ class Printer:
         for op in block.ops:
             if isinstance(op, scf.YieldOp):
                 self.assign(targets, [self.texts[x] for x in op.operands], op)
+            elif isinstance(op, scf.ConditionOp):
+                self.assign(targets, [self.texts[x] for x in op.args], op)
+                self.line(f"if (!{self.texts[op.condition]}) break;")
             else:
                 self.operation(op, [self.texts[x] for x in op.operands])
 
@@ -181,14 +200,29 @@ class Printer:
                 self.pure(
                     op.result, expressions.function(op.function_name, operands, dtype, op.dtype)
                 )
+            case simt.MathOp() if (name := f"math.{op.function.data}") in self.language.functions:
+                dtype = dtype_of(op.result)
+                self.pure(op.result, expressions.function(name, operands, dtype, dtype))
             case simt.IndexOp():
                 self.pure(op.result, self.index(op))
+            case simt.SharedOp() if "in_arena" in self.syntax:
+                name = self.texts[op.result] = self.fresh(op.result.name_hint)
+                element = self.language.types[element_of(op.result)]
+                offset = (
+                    expressions.index(op.offset.data, I64, extent_name) if op.offset.data else 0
+                )
+                self.line(self.syntax["in_arena"].format(T=element, name=name, offset=offset))
+            case simt.ReportOp(message=StringAttr(data=message)) if "failure" in self.syntax:
+                code = expressions.literal(np.array(failure_code(message), I64))
+                self.line(self.syntax["failure"].format(code, *map(bare, operands)))
             case simt.AllocOp():
                 self.allocate(op)
             case simt.LoadOp() | simt.StoreOp():
                 self.access(op, *map(bare, operands))
             case scf.ForOp():
                 self.loop(op)
+            case scf.WhileOp():
+                self.repeat(op)
             case scf.IfOp():
                 self.branch(op)
             case _ if op.name in self.syntax:
@@ -254,6 +288,18 @@ class Printer:
         head = f"for ({self.type_of(counter)} {name} = {start}; {name} < {stop}; {name} += {step})"
         with self.braces(head):
             self.block(op.body.block, op.results)
+
+    def repeat(self, op: scf.WhileOp) -> None:
+        before, after = op.before_region.block, op.after_region.block
+        for inside, initial in zip(before.args, op.operands, strict=True):
+            name = self.texts[inside] = self.fresh("state")
+            self.line(f"{self.type_of(inside)} {name} = {bare(self.texts[initial])};")
+        for inside, result in zip(after.args, op.results, strict=True):
+            name = self.texts[inside] = self.texts[result] = self.fresh("passed")
+            self.line(f"{self.type_of(result)} {name};")
+        with self.braces("while (true)"):
+            self.block(before, op.results)
+            self.block(after, before.args)
 
     def unroll(self, count: int) -> None:
         self.line(self.syntax["unroll"].format(count=count or "").rstrip())

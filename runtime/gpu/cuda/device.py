@@ -87,7 +87,9 @@ class CudaDevice(DriverDevice):
                 # Without asking, a block gets 48 KiB for its static and dynamic memory together.
                 attributes = cuda.bindings.CUfunction_attribute
                 limit = attributes.CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES
-                cuda.cuFuncSetAttribute(function.handle, limit, code.kernel.shared_bytes)
+                cuda.cuFuncSetAttribute(
+                    function.handle, limit, code.kernel.most_shared_bytes(target)
+                )
         return function
 
     def new_graph(self) -> DeviceGraph:
@@ -115,7 +117,7 @@ class CudaGraph(DriverGraph):
             node.func, node.kernelParams = work.function.handle, work.arguments.address
             node.gridDimX, node.gridDimY, node.gridDimZ = work.grid
             node.blockDimX, node.blockDimY, node.blockDimZ = work.function.kernel.block
-            node.sharedMemBytes = work.function.kernel.shared_bytes
+            node.sharedMemBytes = work.shared_bytes
             return (node,)
         copy = api.CUDA_MEMCPY3D()
         copy.srcMemoryType = copy.dstMemoryType = api.CUmemorytype.CU_MEMORYTYPE_DEVICE

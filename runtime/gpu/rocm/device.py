@@ -131,5 +131,5 @@ def _kernel_parameters(call: KernelCall) -> KernelNodeParameters:
         gridDim=tuple(call.grid),
         blockDim=call.function.kernel.block,
         kernelParams=call.arguments.address,
-        sharedMemBytes=call.function.kernel.shared_bytes,
+        sharedMemBytes=call.shared_bytes,
     )

@@ -114,6 +114,9 @@ REINTERPRET(__longlong_as_double, double, long long)
 
 BUILTIN int __popc(unsigned x) { return __builtin_popcount(x); }
 BUILTIN int __clz(int x) { return x ? __builtin_clz(x) : 32; }
+BUILTIN int __popcll(simulator::u64 x) { return __builtin_popcountll(x); }
+BUILTIN int __clzll(long long x) { return x ? __builtin_clzll(x) : 64; }
+BUILTIN simulator::u64 __umul64hi(simulator::u64 a, simulator::u64 b) { return __uint128_t(a) * b >> 64; }
 BUILTIN int __ffs(int x) { return __builtin_ffs(x); }
 BUILTIN unsigned __umulhi(unsigned a, unsigned b) { return simulator::u64(a) * b >> 32; }
 

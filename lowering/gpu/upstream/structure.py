@@ -1,0 +1,116 @@
+"""Which operations of a loop kernel the grid shares, which the host runs, and which any may repeat."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from functools import cache
+
+from xdsl.dialects.func import FuncOp
+from xdsl.ir import Block, Operation, SSAValue
+
+from ....core.index import product
+from ....passes.affine.functions import is_pure
+from ....passes.affine.loops import (
+    ALLOCATIONS,
+    LOADS,
+    PARALLEL_LOOPS,
+    ancestors,
+    is_inside,
+    memref_of,
+)
+from ....passes.affine.reductions import reducers_of
+from ...upstream.aliases import VIEWS, Aliases
+from ...upstream.operations import flows, is_memref
+from .sizes import Sizes, rounded_up
+
+ON_TILES = ("plan.inline", "memref.copy")
+SEQUENTIAL_LOOPS = ("scf.for", "affine.for", "scf.while")
+CONTROL = (*SEQUENTIAL_LOOPS, "scf.if", "affine.if")
+
+MOST_FOR_A_BLOCK = 1 << 14
+"""Elements. One block is through them in about the time of a launch."""
+
+
+def has_tiles(op: Operation) -> bool:
+    """Whether a block runs it, and not a thread."""
+    return any(x.name == "plan.inline" for x in op.walk())
+
+
+def why_not_on_the_grid(loop: Operation) -> str | None:
+    if loop.results and reducers_of(loop) is None:
+        return "a reduction is not one operation of arith"
+    if any(x.name == "memref.atomic_rmw" for x in loop.walk()):
+        return "it has an atomic operation"
+    return None
+
+
+class Structure:
+    """Valid until the function changes."""
+
+    def __init__(self, function: FuncOp) -> None:
+        self.function, self.sizes = function, Sizes(function)
+        self.aliases = Aliases(function, {})
+        self.written = self.aliases.writers([function])
+        self.is_cut = cache(self._is_cut)
+
+    def is_repeatable(self, op: Operation) -> bool:
+        """Whether any thread of any launch can run it again, with the same outcome."""
+        if op.name in LOADS:
+            return self.written.keys().isdisjoint(self.aliases.roots([memref_of(op)]))
+        return is_pure(op) or op.name in (*VIEWS, "memref.rank", "cf.assert")
+
+    def is_for_the_grid(self, op: Operation) -> bool:
+        if op.name in ON_TILES:
+            return not all(map(self._is_small, filter(is_memref, op.operands)))
+        return op.name in PARALLEL_LOOPS and not why_not_on_the_grid(op)
+
+    def _is_small(self, memref: SSAValue) -> bool:
+        most = self.sizes.most_extents(memref)
+        size = None if most is None else product(map(rounded_up, most))
+        return isinstance(size, int) and size <= MOST_FOR_A_BLOCK
+
+    def _is_cut(self, op: Operation) -> bool:
+        """Whether the host runs it, because it has work for the grid, and can be cut around that."""
+        blocks = [block for region in op.regions for block in region.blocks]
+        is_plain = op.name in CONTROL or (op is self.function and len(blocks) == 1)
+        inner = [x for block in blocks for x in block.ops] if is_plain else []
+        has_launches = any(self.is_for_the_grid(x) or self.is_cut(x) for x in inner)
+        return has_launches and all(map(self._crosses_launches, inner)) and _has_choices(op)
+
+    def _crosses_launches(self, op: Operation) -> bool:
+        """Whether a later launch can have its results. A pointer cannot be kept in a buffer."""
+        is_known = self.is_repeatable(op) or op.name in ALLOCATIONS or self.is_cut(op)
+        return is_known or not any(map(is_memref, op.results))
+
+    def host_operations(self, op: Operation) -> Iterator[Operation]:
+        """Those that stand in the blocks that are cut."""
+        for region in op.regions if self.is_cut(op) else ():
+            for inner in (x for block in region.blocks for x in block.ops):
+                yield inner
+                yield from self.host_operations(inner)
+
+    def carried_allocations(self) -> Iterator[Operation]:
+        """Those whose memory may still be in use when they run again."""
+        for op in (x for x in self.function.walk() if x.name in ALLOCATIONS):
+            for holder in ancestors(op):
+                blocks = [x for region in holder.regions for x in region.blocks]
+                carried = [x for block in blocks for x in block.args]
+                may_repeat = holder.name in SEQUENTIAL_LOOPS or not blocks[0].is_ancestor(op)
+                if may_repeat and op.results[0] in self.aliases.roots(carried):
+                    yield op
+
+
+def passed_memrefs(op: Operation) -> list[SSAValue]:
+    """Those that become the arguments of its blocks, or its results."""
+    ends = (block.last_op for region in op.regions for block in region.blocks)
+    passed = (x for user in (op, *ends) if user for x, _ in flows(user, {}))
+    return list(dict.fromkeys(filter(is_memref, passed)))
+
+
+def is_own_argument(value: SSAValue, op: Operation) -> bool:
+    return isinstance(value.owner, Block) and value.owner.parent_op() is op
+
+
+def _has_choices(op: Operation) -> bool:
+    """Whether each memref that it passes on is one from outside, so that a number can say which."""
+    return all(is_own_argument(x, op) or not is_inside(x, op) for x in passed_memrefs(op))
