@@ -6,6 +6,7 @@ from collections.abc import Iterable
 
 from ..core.dtypes import bytes_of
 from ..core.index import free_names, product
+from ..core.targets import GpuTarget
 from ..runtime.phases import phases_of
 from ..runtime.program import Program, Variable
 from ..runtime.signature import TensorSpec
@@ -57,8 +58,10 @@ def _kernels(project: Project) -> Lines:
         yield f"KernelFunction {function};"
         yield f'static const Kernel {name}_info = {{"{name}", {function},'
         if code:
-            kernel = code.kernel
-            yield f"    .block = {c.braced(kernel.block)}, .shared_bytes = {kernel.shared_bytes},"
+            assert isinstance(program.target, GpuTarget)
+            kernel, most = code.kernel, code.kernel.most_shared_bytes(program.target)
+            yield f"    .block = {c.braced(kernel.block)}, .shared_bytes = {most},"
+            fields += [".reads_outputs = true"] * kernel.is_loop_kernel
         yield f"    {', '.join(fields)}}};"
 
 
@@ -73,6 +76,8 @@ def _tables(project: Project, weights: WeightFile, ranges: list[WeightRange]) ->
     kernels = (f"&{name}_info" for name in project.kernel_names.values())
     yield _table("Kernel *const kernels", "KERNELS", kernels)
     yield _table("WeightRange weight_ranges", "WEIGHT_RANGES", map(c.braced, ranges))
+    messages = program.gpu_messages.items()
+    yield _table("Message messages", "MESSAGES", (c.braced([n, c.string(x)]) for n, x in messages))
 
 
 def _table(declarator: str, count: str, entries: Iterable[str]) -> str:

@@ -60,6 +60,7 @@ def library_files(project: Project, weights: WeightFile, device: DevicePart) -> 
     facts = _facts(project, weights) | {
         "FINGERPRINT": f"UINT64_C({fingerprint:#x})",
         "CHECKS": statements.checks,
+        "MESSAGES": len(project.program.gpu_messages),
         "WEIGHT_RANGES": len(device.weight_ranges),
     }
     config = {

@@ -53,6 +53,8 @@ class Statements:
         self._slots = {x.region for x in walk(self._program.steps) if isinstance(x, Slot)}
         self.checks = 0
         """How many launches so far can report an index."""
+        self._loop_check = 0
+        """The one that all loop kernels share."""
 
     def setup(self) -> Lines:
         return self._commands(self._program.setup)
@@ -148,8 +150,13 @@ class Statements:
         if not (code := self._program.gpu_codes.get(launch.kernel)):
             return fields
         fields.append(f".grid = {c.braced(map(c.expression, code.kernel.grid))}")
-        if code.kernel.checks_indices:
+        if code.kernel.shared_bytes:
+            fields.append(f".shared_bytes = {c.expression(code.kernel.shared_bytes)}")
+        if code.kernel.is_loop_kernel and self._loop_check:
+            fields.append(f".check = {self._loop_check}")
+        elif code.kernel.checks_indices:
             self.checks += 1
+            self._loop_check = self.checks if code.kernel.is_loop_kernel else self._loop_check
             fields.append(f".check = {self.checks}")
         return fields
 

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+import re
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import TypeAlias
 
@@ -26,6 +27,13 @@ CHECK_FAILED = 3
 a format for C's ``printf``, which takes the first of them, both or neither, each as ``%lld``."""
 
 MIN_SCRATCH_BYTES = 64
+
+
+def filled(message: str, values: Sequence[int]) -> str:
+    """What ``printf`` makes of the message of a failed check."""
+    rest = iter(values)
+    return re.sub("%%|%lld", lambda found: "%" if found[0] == "%%" else str(next(rest)), message)
+
 
 Callback: TypeAlias = Callable[..., int]
 """A ctypes function in place of an object file. It exists only in this process."""

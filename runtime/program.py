@@ -14,7 +14,7 @@ from ..core.dtypes import DType
 from ..core.index import Index, evaluate
 from ..core.targets import Target
 from ..errors import UnsupportedError
-from .gpu_kernel import GpuCode
+from .gpu_kernel import GpuCode, failure_code
 from .kernel import Callback
 from .signature import Signature
 from .system.memory import Memory
@@ -255,6 +255,12 @@ class Program:
     @cached_property
     def gpu_codes(self) -> dict[str, GpuCode]:
         return {name: x.code for name, x in self.kernels.items() if isinstance(x.code, GpuCode)}
+
+    @property
+    def gpu_messages(self) -> dict[int, str]:
+        """What its loop kernels may report, by the code in their status."""
+        codes = self.gpu_codes.values()
+        return {failure_code(x): x for code in codes for x in code.kernel.messages}
 
     def require_storable(self, action: str) -> None:
         for launch in self.all_launches:

@@ -5,7 +5,6 @@ from __future__ import annotations
 import copy
 import ctypes
 import logging
-import re
 import time
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
@@ -23,7 +22,7 @@ from ...core.targets import CpuTarget, Target
 from ...errors import DeviceError, InputError, LaminaError
 from ..callbacks import CALLBACK_FAILED, take_failure
 from ..control import COMMIT, Control
-from ..kernel import CHECK_FAILED, INDEX_OUT_OF_RANGE, KERNEL_SYMBOL
+from ..kernel import CHECK_FAILED, INDEX_OUT_OF_RANGE, KERNEL_SYMBOL, filled
 from ..mpi import all_reduce_callback
 from ..program import ALL_REDUCE, Launch, Measure, Program, Region, Step, map_steps
 from ..settings import RunSettings
@@ -271,9 +270,7 @@ def _failure(job: Job, table: Table) -> BaseException:
         return InputError(f"{origin}: index {index} is out of range for an axis of {extent}")
     if job.status == CHECK_FAILED:
         *values, address = job.details
-        fields = {"%%": lambda: "%", "%lld": lambda: str(values.pop(0))}
-        template = ctypes.string_at(address).decode()
-        return InputError(re.sub("%%|%lld", lambda found: fields[found[0]](), template))
+        return InputError(filled(ctypes.string_at(address).decode(), values))
     if job.status == CALLBACK_FAILED:
         return take_failure(job.details[0], None if launch.kernel == ALL_REDUCE else origin)
     return LaminaError(f"{origin}: the kernel failed with status {job.status}")

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
@@ -41,6 +42,12 @@ class DeviceArray:
     def _overlaps(self, other: DeviceArray) -> bool:
         ends = (x._address + bytes_of(x.shape, x.dtype) for x in (self, other))
         return max(self._address, other._address) < min(ends)
+
+    def _assign(self, other: DeviceArray) -> None:
+        stream, size = self._device.new_stream(is_default=True), bytes_of(self.shape, self.dtype)
+        with self._device:
+            stream.copy(self._address, other._address, size, other._device)
+            stream.synchronize()
 
     def __dlpack_device__(self) -> tuple[int, int]:
         return self._device.dlpack_types[0], self._device.ordinal
@@ -91,18 +98,35 @@ def convert_gpu_input(first: Device, spec: TensorSpec, value: Any) -> np.ndarray
     return to_device(convert_input(spec, np.asarray(array)), first.kind)
 
 
-def writable_gpu_output(kind: str, spec: TensorSpec, value: Any) -> DeviceArray:
+def written_gpu_input(
+    kind: str, spec: TensorSpec, value: Any, others: Mapping[str, Any]
+) -> Callable[[DeviceArray], None]:
+    """What stores the new content of an input that is on the GPU, given the converted inputs."""
+    array, reason = writable_gpu_output(kind, spec, value, "input"), None
+    for name, other in others.items():
+        if name != spec.name and isinstance(other, DeviceArray) and array._overlaps(other):
+            reason = f"cannot share memory with input '{name}'"
+    if array.dtype != spec.dtype:
+        reason = f"must be {spec.dtype}, got {array.dtype}"
+    if reason:
+        raise InputError(f"the model writes to input '{spec.name}', so it {reason}")
+    return array._assign
+
+
+def writable_gpu_output(
+    kind: str, spec: TensorSpec, value: Any, role: str = "output"
+) -> DeviceArray:
     """The memory of ``value`` itself, if kernels can write it as it is."""
     (first,) = first_devices(1, kind)
     array = value if isinstance(value, DeviceArray) else _borrow(first, spec.name, value)
     is_copy = array is not value and isinstance(array._owner, DeviceMemory)
     if is_copy or array._device.ordinal or array._address % BUFFER_ALIGNMENT:
         raise InputError(
-            f"output '{spec.name}' must be contiguous, aligned to {BUFFER_ALIGNMENT} bytes, "
+            f"{role} '{spec.name}' must be contiguous, aligned to {BUFFER_ALIGNMENT} bytes, "
             "and on the first GPU"
         )
     if array is not value and dlpack.is_read_only(array._owner):
-        raise InputError(f"output '{spec.name}' is read-only")
+        raise InputError(f"{role} '{spec.name}' is read-only")
     return array
 
 

@@ -24,6 +24,7 @@ class LoadedProgram:
     def __init__(self, program: Program, device: Device, stream: Stream) -> None:
         assert isinstance(program.target, GpuTarget)
         self.device, self._target = device, program.target
+        self.messages = program.gpu_messages
         launches = [launch for launch in program.all_launches if launch.device == device.ordinal]
         self.functions: dict[str, Function] = {}
         for launch in launches:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from collections import OrderedDict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -12,7 +11,8 @@ import numpy as np
 
 from ...core.dtypes import I64, DType, bytes_of
 from ...errors import InputError
-from ..gpu_kernel import STATUS_WORDS, failure_code
+from ..gpu_kernel import STATUS_WORDS
+from ..kernel import filled
 from ..program import Commit, Launch, Region
 from ..system.memory import with_headroom
 from .binding import STATUS, STATUS_BYTES, Binding, status_key
@@ -74,9 +74,7 @@ class Workspace:
         kernels = {name: x.kernel for r in loaded_programs for name, x in r.functions.items()}
         loops = [n for n, launch in enumerate(checked) if kernels[launch.kernel].is_loop_kernel]
         shared = dict.fromkeys(loops, min(loops, default=0))
-        self._messages = {
-            failure_code(x): x for kernel in kernels.values() for x in kernel.messages
-        }
+        self._messages = loaded_programs[0].messages
         self.binding = Binding(
             loaded_programs,
             [{Region.STATE: r.state.address} for r in loaded_programs],
@@ -192,10 +190,7 @@ class Workspace:
             code, index, extent = statuses[number, device].tolist()
             self._clear_statuses()
             if message := self._messages.get(code):
-                shown = (index, extent)[: message.replace("%%", "").count("%lld")]
-                raise InputError(
-                    re.sub("%%|%lld", lambda x: x[0].replace("ll", ""), message) % shown
-                )
+                raise InputError(filled(message, [index, extent]))
             raise InputError(
                 f"{self._checked[number].origin}: index {index} is out of range for an axis of "
                 f"{extent}"

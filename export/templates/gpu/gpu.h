@@ -22,7 +22,7 @@ typedef struct {
 typedef struct {
   const Kernel *kernel;
   const char *origin;
-  int64_t lane, grid[3];
+  int64_t lane, grid[3], shared_bytes;
   int64_t source_gpu; /* Of a copy. */
   int64_t first_operand;
 } Task;

@@ -99,7 +99,7 @@ static struct gpuKernelNodeParams kernel_parameters(const Batch *batch, const Ta
       .func = (void *)kernel->function(),
       .gridDim = {(unsigned)task->grid[0], (unsigned)task->grid[1], (unsigned)task->grid[2]},
       .blockDim = {kernel->block[0], kernel->block[1], kernel->block[2]},
-      .sharedMemBytes = kernel->shared_bytes,
+      .sharedMemBytes = (unsigned)task->shared_bytes,
       .kernelParams = pointers,
   };
 }

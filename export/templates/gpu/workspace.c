@@ -9,7 +9,7 @@ enum { BOUNCE = REGIONS };
 enum { BUFFER_ALIGNMENT = 16 };
 
 typedef struct {
-  int64_t is_set, index, extent;
+  int64_t code, index, extent;
 } Status;
 
 struct Workspace {
@@ -128,6 +128,10 @@ static int64_t bounce_bytes(Operand buffer) {
   return buffer.value % BUFFER_ALIGNMENT ? units * BUFFER_ALIGNMENT : 0;
 }
 
+static int buffers_read(const Kernel *kernel) {
+  return kernel->inputs + (kernel->reads_outputs ? kernel->outputs : 0);
+}
+
 static void enqueue_kernel(Workspace *workspace, int lane, const Launch *launch) {
   const Kernel *kernel = launch->kernel;
   const int gpu = gpu_of(lane), buffers = kernel->inputs + kernel->outputs;
@@ -142,7 +146,7 @@ static void enqueue_kernel(Workspace *workspace, int lane, const Launch *launch)
     if (!bounce_bytes(placed[n])) continue;
     bounced -= bounce_bytes(placed[n]);
     given[n] = locate(workspace, gpu, (Span){BOUNCE, bounced, placed[n].bytes});
-    if (n < kernel->inputs) add_copy(workspace, lane, gpu, placed[n], given[n]);
+    if (n < buffers_read(kernel)) add_copy(workspace, lane, gpu, placed[n], given[n]);
   }
   const Status *status = launch->check ? workspace->statuses[gpu] + launch->check - 1 : NULL;
   workspace->checked_origins[launch->check] = launch->origin;
@@ -150,7 +154,7 @@ static void enqueue_kernel(Workspace *workspace, int lane, const Launch *launch)
   for (int n = 0; n < kernel->extents; n++)
     given[buffers + 1 + n] = (Operand){launch->extents[n], 0};
 
-  Task task = {kernel, launch->origin, .lane = lane};
+  Task task = {kernel, launch->origin, .lane = lane, .shared_bytes = launch->shared_bytes};
   memcpy(task.grid, launch->grid, sizeof task.grid);
   Operand *operands = add_task(&workspace->queue, task);
   if (operands) memcpy(operands, given, (size_t)operands_of(kernel) * sizeof *given);
@@ -165,7 +169,12 @@ void enqueue(Workspace *workspace, const Launch *launch) {
   if (kernel != &copy_info && min(grid[0], min(grid[1], grid[2])) <= 0) return;
   if (max(grid[0], max(grid[1], grid[2])) > INT32_MAX)
     fail(BAD_INPUT, "%s: the dimensions need more blocks than a grid can have", launch->origin);
-  for (int n = 0; n < kernel->inputs; n++) fetch(workspace, lane, launch->buffers[n]);
+  if (launch->shared_bytes > kernel->shared_bytes)
+    fail(BAD_INPUT,
+         "%s: for these sizes its tiles need %" PRId64 " bytes of shared memory, and " GPU_NAME
+         " allows %d: make the tiles smaller",
+         launch->origin, launch->shared_bytes, kernel->shared_bytes);
+  for (int n = 0; n < buffers_read(kernel); n++) fetch(workspace, lane, launch->buffers[n]);
   if (kernel == &copy_info)
     enqueue_copy(workspace, lane, launch->buffers);
   else
@@ -185,7 +194,11 @@ static void check_statuses(Workspace *workspace, int gpu) {
       "gpuMemcpyAsync");
   succeeded(gpuStreamSynchronize(stream), "gpuStreamSynchronize");
   for (int n = 0; n < CHECKS; n++) {
-    if (!statuses[n].is_set) continue;
+    if (!statuses[n].code) continue;
+    for (const Message *message = messages; message->code; message++)
+      if (message->code == statuses[n].code) /* Only the first failure counts. */
+        fail(BAD_INPUT, message->format, (long long)statuses[n].index,
+             (long long)statuses[n].extent);
     fail(BAD_INPUT, "%s: index %" PRId64 " is out of range for an axis of %" PRId64,
          workspace->checked_origins[n + 1], statuses[n].index, statuses[n].extent);
     (void)gpuMemsetAsync(workspace->statuses[gpu], 0, bytes, stream);

@@ -22,7 +22,8 @@ typedef struct {
   KernelFunction *function;
   int inputs, outputs, extents;
   const Type *output_types;
-  int block[3], shared_bytes; /* On a GPU. */
+  int block[3], shared_bytes; /* On a GPU. A launch may need fewer bytes. */
+  bool reads_outputs;
 } Kernel;
 
 typedef struct {
@@ -35,10 +36,16 @@ typedef struct {
   bool beside_last; /* Whether it may run at once with the launch before it. */
   bool forks;       /* Whether its one task runs parallel loops. */
   /* On a GPU: */
-  int64_t grid[3];
+  int64_t grid[3], shared_bytes;
   int gpu, stream;
   int check; /* From 1, where it reports an index that is out of range. */
 } Launch;
+
+/* What a loop kernel on a GPU may report. */
+typedef struct {
+  int64_t code;
+  const char *format;
+} Message;
 
 /* An input or an output. */
 typedef struct {
@@ -75,6 +82,7 @@ extern const Argument arguments[INPUTS + OUTPUTS + 1];
 extern const Variable variables[VARIABLES + 1];
 extern const Kernel *const kernels[KERNELS + 1];
 extern const WeightRange weight_ranges[WEIGHT_RANGES + 1];
+extern const Message messages[MESSAGES + 1];
 
 /* Checks `dims`, and gives the shapes of the inputs and then the outputs. */
 void find_shapes(const int64_t *dims, Tensor *tensors);
