@@ -7,11 +7,12 @@ import lamina
 import numpy as np
 import pytest
 from control_models import CASES
+from gpu_loop_programs import PROGRAMS
 from lamina.runtime.registry import KERNELS
 from lamina.tools.demo import DEMOS
 from onnx_graphs import OnnxGraph, assert_outputs_agree, run_onnxruntime
 from projects import cmake, export, needs, run
-from projects.library import pointers
+from projects.library import CallError, pointers
 from projects.simulated import simulated
 from sample_models import feeds_for
 
@@ -101,6 +102,32 @@ def test_small_networks_on_two_gpus(gpu, simulator, tmp_path, name):
     folder = export(source, tmp_path / "rt", "-fnum_non_cpu=2", "-fnum_stream=2", device="CUDA")
     with simulated(folder, gpu) as library:
         assert_outputs_agree(library.run(feeds), run_onnxruntime(source, feeds), atol=1e-4)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("name", "dims"),
+    [
+        ("cholesky", {"a_dim0": 14, "a_dim1": 14}),
+        ("time_steps_from_a_scalar", {"a_dim0": 300, "b_dim0": 300}),
+        ("tiles_of_f16", {"n": 75, "d": 70}),
+    ],
+)
+def test_loop_kernels(gpu, simulator, tmp_path, name, dims):
+    text, feeds = PROGRAMS[name]
+    (source := tmp_path / "loops.mlir").write_text(text)
+    theirs = {name: np.array(x) for name, x in feeds.items()}
+    wanted = lamina.compile(text, device="cuda").run(theirs) or list(theirs.values())
+    with simulated(export(source, tmp_path / "rt", device="CUDA"), gpu) as library:
+        np.testing.assert_array_equal(library.run(feeds, **dims)[0], wanted[0])
+        if name == "cholesky":
+            with pytest.raises(
+                CallError, match=r"affine.load: index 3 is out of range for an axis"
+            ):
+                library.run({"a": np.eye(4, 3)}, a_dim0=4, a_dim1=3)
+        if name == "tiles_of_f16":
+            with pytest.raises(CallError, match=r"need \d+ bytes of shared memory"):
+                library.run({"a": np.eye(1, 900, 0, "e"), "b": np.eye(900, dtype="e")}, n=1, d=900)
 
 
 HALVE = """

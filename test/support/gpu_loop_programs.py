@@ -10,11 +10,13 @@ PROGRAMS, _RANDOM = {}, np.random.default_rng(0)
 def assert_agrees(text, feeds, tolerance=0, **options):
     """With the interpreter, in the results and in the arrays that are written."""
     ours, theirs = ({name: np.array(x) for name, x in feeds.items()} for _ in range(2))
+    if options.get("device") == "rocm":
+        text = text.replace("sm_80", "gfx90a")
     got = lamina.compile(text, **{"device": "cuda"} | options).run(ours)
     wanted = lamina.interpret(text, theirs)
     for x, y in zip([*got, *ours.values()], [*wanted, *theirs.values()], strict=True):
         if "plan.inline" in text:  # A tile's sums may be reordered.
-            tolerance = 8 * float(ml_dtypes.finfo(y.dtype).eps)
+            tolerance = max(float(ml_dtypes.finfo(y.dtype).eps), 1e-6)
         if tolerance:
             x, y = np.asarray(x, float), np.asarray(y, float)
             np.testing.assert_allclose(x, y, tolerance, tolerance * np.abs(y).max(initial=0))
@@ -54,7 +56,9 @@ LAST = "%n = memref.dim %a, %c0 : memref<?xf32>\n%last = arith.subi %n, %c1 : in
 program(
     "time_steps_from_a_scalar",
     "(%a: memref<?xf32>, %b: memref<?xf32>, %steps: index)",
-    f"{LAST} scf.for %t = %c0 to %steps step %c1 {{ {sweep('%a', '%b')} {sweep('%b', '%a')} }} return",
+    f"""{LAST}
+    scf.for %t = %c0 to %steps step %c1 {{ {sweep("%a", "%b")} {sweep("%b", "%a")} }}
+    return""",
     a=floats(300),
     b=floats(300),
     steps=3,
@@ -179,6 +183,7 @@ program(
 )
 
 TILED = """
+builtin.module attributes {lamina.stage = "kernels", lamina.gpu = {arch = "sm_80"}} {
 func.func private @loops(
     %a: memref<?x?xTYPE> {nn.shape = #nn.indices<[n, d]>},
     %b: memref<?x?xTYPE> {nn.shape = #nn.indices<[d, d]>},
@@ -239,10 +244,12 @@ func.func private @loops(
   }
   func.return
 }
-func.func @main(%a: tensor<?x?xTYPE, #nn.indices<[n, d]>>, %b: tensor<?x?xTYPE, #nn.indices<[d, d]>>)
+func.func @main(%a: tensor<?x?xTYPE, #nn.indices<[n, d]>>,
+                %b: tensor<?x?xTYPE, #nn.indices<[d, d]>>)
     -> tensor<?x?xTYPE, #nn.indices<[n, d]>> {
   %c = plan.call %a, %b callee @loops : tensor<?x?xTYPE, #nn.indices<[n, d]>>
   func.return %c : tensor<?x?xTYPE, #nn.indices<[n, d]>>
+}
 }
 """
 for _type, _dtype in {"f16": np.float16, "bf16": ml_dtypes.bfloat16, "f32": np.float32}.items():

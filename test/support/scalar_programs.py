@@ -76,7 +76,9 @@ def results(type, lines, is_parallel, **options):
     ours, theirs = (
         {f"r{n}": np.zeros(x.size, DTYPES[t]) for n, (_, t) in enumerate(lines)} for _ in "ab"
     )
-    lamina.compile(text, polyhedral_scheduling=False, **options).run({"a": x, "b": y, **ours})
+    lamina.compile(text, **options or {"polyhedral_scheduling": False}).run(
+        {"a": x, "b": y, **ours}
+    )
     lamina.interpret(text, {"a": x, "b": y, **theirs})
     return zip(lines, ours.values(), theirs.values(), strict=True)
 

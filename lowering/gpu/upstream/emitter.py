@@ -140,7 +140,7 @@ class Emitter:
         return Evaluator(self.b, {}).values(function(*given), 1)[0]
 
     def exact(self, x: Affine | SSAValue | int) -> Index | None:
-        index = self.structure.sizes.exact(x)
+        index = self.structure.sizes[x].exact
         return None if index is None else self.counted(index)
 
     def counted(self, index: Index) -> Index:

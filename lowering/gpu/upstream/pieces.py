@@ -31,6 +31,8 @@ class Values:
     cells: dict[SSAValue, SSAValue] = field(default_factory=dict)
     """The buffer that holds a scalar, or the number of a memref among its ``choices``."""
     choices: dict[SSAValue, list[SSAValue]] = field(default_factory=dict)
+    ranges: dict[SSAValue, Sequence[SSAValue]] = field(default_factory=dict)
+    """For a loop's variable, its first value and its end."""
     makers: dict[SSAValue, Piece] = field(default_factory=dict)
 
     def new_cell(self, type: Attribute) -> SSAValue:
@@ -74,7 +76,9 @@ class Piece:
         while pending:
             value, op = pending[-1], pending[-1].owner
             op = op if isinstance(op, Operation) and values.structure.is_repeatable(op) else None
-            sources = op.operands if op else values.choices.get(value, ())
+            sources = (
+                op.operands if op else values.choices.get(value) or values.ranges.get(value, ())
+            )
             if value in self._own:
                 pending.pop()
             elif missing := [x for x in sources if x not in self._own]:
@@ -90,8 +94,11 @@ class Piece:
 
     def _loaded(self, value: SSAValue) -> SSAValue:
         b, cell = self.b, self.values.cell(value)
-        if plan.layout_of(cell)[1] != element_dtype(_stored_type(value.type)):  # A loop's counter.
-            return b.value("arith.index_cast", [self.load(cell, INDEX)], value.type)
+        if ends := self.values.ranges.get(value):  # Its bounds may be those of a temporary.
+            counter = b.value("arith.minsi", [self.load(cell, INDEX), self._own[ends[1]]], INDEX)
+            counter = b.value("arith.maxsi", [counter, self._own[ends[0]]], INDEX)
+            is_index = value.type == INDEX
+            return counter if is_index else b.value("arith.index_cast", [counter], value.type)
         stored = self.load(cell, value.type)
         if not is_memref(value):
             return stored

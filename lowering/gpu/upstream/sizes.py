@@ -19,6 +19,7 @@ from ....core.index import (
     is_nonnegative,
     maximum,
     minimum,
+    product,
     terms_of,
     var,
 )
@@ -41,110 +42,113 @@ class Count(NamedTuple):
     counter: str
 
 
-class Sizes:
+class Known(NamedTuple):
     """An exact value may name the counters of the loops around it. A bound does not."""
 
+    exact: Index | None = None
+    least: Index | None = None
+    most: Index | None = None
+    """Wrapping can break the bounds, so whatever relies on one must check."""
+
+
+class Sizes:
     def __init__(self, function: FuncOp) -> None:
         self.counts: dict[SSAValue, Count] = {}
-        self._exact: dict[SSAValue, Index] = {}
-        self._most: dict[SSAValue, Index | None] = {}
+        self._known: dict[SSAValue, Known] = {}
         for op in function.walk():
             if op.name in LOOPS:
                 for x in ranges_of(op):
-                    self._count(x)
+                    self._known[x.variable] = self._variable(x)
             elif len(op.results) == 1 and op.results[0].type in (IndexType(), i64):
-                self._learn(op.results[0], *self._definition(op))
+                self._known[op.results[0]] = self._result(op)
 
-    def exact(self, x: Affine | SSAValue | int) -> Index | None:
+    def __getitem__(self, x: Affine | SSAValue | int) -> Known:
         x = Affine.of(x)
-        total: Index = x.constant
+        terms = [Known(x.constant, x.constant, x.constant)]
         for atom, factor in x.terms.items():
-            part = self._function(atom) if isinstance(atom, Function) else self._exact.get(atom)
-            if part is None:
-                return None
-            total += part * factor
-        return total if _magnitude(total) < _LARGEST else None  # Or else it could wrap.
-
-    def most(self, x: Affine | SSAValue | int) -> Index | None:
-        """A bound from above. Wrapping can break it, so whatever relies on it must check."""
-        if (exact := self.exact(x)) is not None and (span := bounds(exact)):
-            return span[1]
-        total: Index = (x := Affine.of(x)).constant
-        for atom, factor in x.terms.items():
-            if isinstance(atom, Function):
-                return None
-            if factor > 0:
-                part = self._most.get(atom)
-            else:
-                part = (
-                    span[0] if atom in self._exact and (span := bounds(self._exact[atom])) else None
-                )
-            if part is None:
-                return None
-            total += part * factor
-        return total
+            is_function = isinstance(atom, Function)
+            exact, *ends = self._function(atom) if is_function else self._known.get(atom, Known())
+            parts = exact, *(ends if factor > 0 else reversed(ends))
+            terms.append(Known(*(None if part is None else part * factor for part in parts)))
+        columns = map(_all, zip(*terms, strict=True))
+        return _tightened(*(None if column is None else sum(column) for column in columns))
 
     def most_extents(self, memref: SSAValue) -> list[Index] | None:
-        return _all([self._most_extent(memref, axis) for axis in range(len(shape_of(memref)))])
+        return _all(self._most_extent(memref, axis) for axis in range(len(shape_of(memref))))
 
     def most_trips(self, loop: Range, otherwise: Index) -> Index:
         """A guess, in which a loop starts from 0 and runs to ``otherwise`` unless more is known."""
         if (count := self.counts.get(loop.variable)) and (span := bounds(count.trips)):
             return maximum(span[1], 0)
-        ends = [x for x in map(self.most, loop.upper) if x is not None]
-        return ceildiv(maximum(ends[0], 0) if ends else otherwise, max(loop.step.constant, 1))
+        end = self._extreme("min", loop.upper).most
+        return ceildiv(otherwise if end is None else maximum(end, 0), max(loop.step.constant, 1))
 
     def _most_extent(self, memref: SSAValue, axis: int) -> Index | None:
         stated = stated_extent(memref, axis)
-        most = named_extent(memref, axis) if stated is None else self.most(stated)
+        most = named_extent(memref, axis) if stated is None else self[stated].most
         return None if most is None else maximum(most, 0)
 
-    def _function(self, atom: Function) -> Index | None:
-        a, b = self.exact(atom.lhs), self.exact(atom.rhs)
-        if a is None or b is None or (atom.kind != "mul" and not is_nonnegative(b - 1)):
-            return None
-        return a * b if atom.kind == "mul" else a // b if atom.kind == "floordiv" else a % b
+    def _function(self, atom: Function) -> Known:
+        a, b = self[atom.lhs], self[atom.rhs]
+        if atom.kind == "mul":
+            exact, limits = _all((a.exact, b.exact)), _all((a.most, b.most))
+            is_natural = all(x is not None and is_nonnegative(x) for x in (a.least, b.least))
+            ends = (0, product(limits)) if is_natural and limits else ()
+            return _tightened(product(exact) if exact else None, *ends)
+        if (divisor := b.exact) is None or not is_nonnegative(divisor - 1):
+            return Known()
+        if atom.kind == "mod":
+            return _tightened(a.exact and a.exact % divisor, 0, b.most and b.most - 1)
+        parts = a if divisor == b.least == b.most else a[:1]
+        return _tightened(*(x and x // divisor for x in parts))
 
-    def _learn(self, value: SSAValue, exact: Index | None, most: Index | None) -> None:
-        if exact is not None:
-            self._exact[value] = exact
-        self._most[value] = span[1] if exact is not None and (span := bounds(exact)) else most
-
-    def _count(self, loop: Range) -> None:
-        (first, _), (end, most) = self._extreme("max", loop.lower), self._extreme("min", loop.upper)
+    def _variable(self, loop: Range) -> Known:
+        first, end = self._extreme("max", loop.lower), self._extreme("min", loop.upper)
         exact, step = None, 0 if loop.step.terms else loop.step.constant
-        if first is not None and end is not None and step > 0:
-            count = Count(first, step, ceildiv(end - first, step), f"$n{len(self.counts)}")
-            self.counts[loop.variable] = count
-            trips = max(count.trips, 1) if isinstance(count.trips, int) else count.trips
-            exact = first + var(count.counter, trips) * step
-        self._learn(loop.variable, exact, None if most is None else most - 1)
+        if first.exact is not None and end.exact is not None and step > 0:
+            trips, name = ceildiv(end.exact - first.exact, step), f"$n{len(self.counts)}"
+            self.counts[loop.variable] = Count(first.exact, step, trips, name)
+            exact = (
+                first.exact + var(name, max(trips, 1) if isinstance(trips, int) else trips) * step
+            )
+        return _tightened(exact, first.least, None if end.most is None else end.most - 1)
 
-    def _extreme(self, kind: str, xs: Sequence[Affine]) -> tuple[Index | None, Index | None]:
-        exact, most = _all(map(self.exact, xs)), list(map(self.most, xs))
-        limits = [x for x in most if x is not None] if kind == "min" else _all(most)
-        return tuple(reduce(_EXTREMES[kind], x) if x else None for x in (exact, limits))  # pyright: ignore[reportReturnType]
+    def _extreme(self, kind: str, xs: Sequence[Affine]) -> Known:
+        """One operand is enough to bound a ``min`` from above, or a ``max`` from below."""
+        exact, least, most = zip(*(self[x] for x in xs), strict=True)
+        columns = (
+            _all(exact),
+            _all(least) if kind == "min" else [x for x in least if x is not None],
+            _all(most) if kind == "max" else [x for x in most if x is not None],
+        )
+        return _tightened(*(reduce(_EXTREMES[kind], x) if x else None for x in columns))
 
-    def _definition(self, op: Any) -> tuple[Index | None, Index | None]:
-        """The result, and a bound on it."""
+    def _result(self, op: Any) -> Known:
         operands, x = list(map(Affine.of, op.operands)), definition(op)
         if op.name in ("affine.min", "affine.max"):
             return self._extreme(op.name[-3:], apply_map(op.map.data, op.operands))
         if op.name in ("arith.minsi", "arith.maxsi"):
             return self._extreme(op.name[-5:-2], operands)
         if op.name == "arith.select":
-            return None, self._extreme("max", operands[1:])[1]
+            low, high = (self._extreme(kind, operands[1:]) for kind in ("min", "max"))
+            return Known(None, low.least, high.most)
         if op.name == "memref.dim" and (axis := constant_of(op.operands[1])) is not None:
             if (x := stated_extent(op.operands[0], axis)) is None:
                 is_axis = axis in range(len(shape_of(op.operands[0])))
-                return (extent := named_extent(op.operands[0], axis) if is_axis else None), extent
+                return _tightened(named_extent(op.operands[0], axis) if is_axis else None, 0)
         elif op.name in _WIDENINGS:
             x = operands[0]
         elif op.name == "arith.floordivsi":
             x = operands[0] // operands[1]
-        elif op.name == "arith.ceildivsi":
-            x = (operands[0] + operands[1] - 1) // operands[1]
-        return (None, None) if x is None else (self.exact(x), self.most(x))
+        elif op.name == "arith.ceildivsi" and not operands[1].terms and operands[1].constant > 0:
+            x = -(-operands[0] // operands[1])
+        return Known() if x is None else self[x]
+
+
+def _tightened(exact: Index | None, least: Index | None = None, most: Index | None = None) -> Known:
+    if exact is not None and _magnitude(exact) >= _LARGEST:  # It could wrap.
+        exact = None
+    return Known(exact, *((exact is not None and bounds(exact)) or (least, most)))
 
 
 def named_extent(memref: SSAValue, axis: int) -> Index | None:

@@ -196,7 +196,7 @@ class _Splitter:
         """The host reads a flag at each step, unless the shapes give the number of steps."""
         (variable, *carried), (first, end, step) = body_of(op).args, self.bounds[op]
         count, counter = self._count(ranges_of(op)[0]), self.values.new_cell(INDEX)
-        self.values.cells[variable] = counter
+        self.values.cells[variable], self.values.ranges[variable] = counter, (first, end)
         self.share_cells(carried, op.results)
         flag = self.values.new_cell(i1) if count is None else None
 

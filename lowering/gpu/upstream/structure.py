@@ -1,4 +1,4 @@
-"""Which operations of a loop kernel the grid shares, which the host runs, and which any may repeat."""
+"""Which operations of a loop kernel the grid shares, the host runs, or any thread may repeat."""
 
 from __future__ import annotations
 
@@ -70,7 +70,7 @@ class Structure:
         return isinstance(size, int) and size <= MOST_FOR_A_BLOCK
 
     def _is_cut(self, op: Operation) -> bool:
-        """Whether the host runs it, because it has work for the grid, and can be cut around that."""
+        """Whether the host runs it, because it has work for the grid and can be cut around it."""
         blocks = [block for region in op.regions for block in region.blocks]
         is_plain = op.name in CONTROL or (op is self.function and len(blocks) == 1)
         inner = [x for block in blocks for x in block.ops] if is_plain else []

@@ -1,4 +1,4 @@
-"""``plan.inline``: a block runs, one after another, the blocks that its stage's schedule asks for."""
+"""``plan.inline``: a block runs, in turn, the blocks that its stage's schedule asks for."""
 
 from __future__ import annotations
 

@@ -114,7 +114,7 @@ def _blocks(structure: Structure, op: Operation, target: GpuTarget) -> Index:
     shapes = (plan.argument_shape(function, n) for n in range(len(function.args)))
     longest = reduce(maximum, (x for shape in shapes for x in shape), 1)
     if isinstance(op, plan.InlineOp):
-        most = {name: sizes.most(x) or longest for name, x in op.sizes.items()}
+        most = {name: sizes[x].most or longest for name, x in op.sizes.items()}
         return substitute(tiles.tile_launch(op, target)[1].blocks, most)
     if op.name == "memref.copy":
         return ceildiv(product(sizes.most_extents(op.operands[0]) or [longest]), THREADS)

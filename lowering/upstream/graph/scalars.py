@@ -8,7 +8,7 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from ....core.dtypes import BOOL, I64, DType
+from ....core.dtypes import BOOL, I32, I64, DType
 from ....core.index import Index, floordiv, is_nonnegative, maximum, minimum, mod
 from ....dialects.common import scalar
 from ....dialects.te import terms
@@ -138,7 +138,10 @@ def convert(name: str, x: Term, dtype: DType) -> Term:
         return cast(cast(x, I64).apply("and", 1), BOOL)
     if x.dtype == BOOL and name in SIGNED_CASTS:
         return x.select(terms.constant(-1, dtype), 0)
-    if name == "fptoui":
+    if name in ("fptosi", "fptoui") and dtype.itemsize < 4:  # nn saturates only at 32 bits.
+        limits = np.iinfo(dtype if name == "fptosi" else f"u{dtype.itemsize}")
+        x = cast(x, I32).apply("max", limits.min).apply("min", limits.max)
+    elif name == "fptoui":
         x = cast(x, np.dtype(f"u{dtype.itemsize}"))
     return cast(as_unsigned(x) if name in UNSIGNED_CASTS else x, dtype)
 

@@ -47,7 +47,10 @@ class Function:
         if module.code is None:
             raise Refusal("NOT_SUPPORTED", "the simulator runs only modules whose source it has")
         self.gpu, self.code = module.gpu, module.code
-        self.max_shared_bytes = _DEFAULT_SHARED_BYTES
+        must_opt_in = self.gpu.target.device == "cuda"
+        self.max_shared_bytes = (
+            _DEFAULT_SHARED_BYTES if must_opt_in else self.gpu.target.shared_bytes
+        )
         try:
             self.native = NativeKernel(self.code.kernel.source, name)
         except ValueError:

@@ -160,8 +160,8 @@ def test_the_tool_shows_saves_and_checks_what_is_written(tmp_path, capsys):
     np.testing.assert_array_equal(np.load(tmp_path / "out.npz")["a"], drawn * 8)
 
 
-@pytest.mark.parametrize("options", [{"default_device": "cuda"}, {"autodiff": True}])
-def test_only_inference_on_the_cpu_has_loop_kernels(options):
+@pytest.mark.parametrize("options", [{"default_device": "hlsl"}, {"autodiff": True}])
+def test_hlsl_and_gradients_have_no_loop_kernels(options):
     module = lamina.import_model(CASES["running_sum_by_inserts"].text)
     with pytest.raises(lamina.UnsupportedError, match=r"8:7: tensor.insert: .* a loop kernel"):
         lamina.run_pipeline(module, "lamina-simplify", **options)
@@ -170,7 +170,7 @@ def test_only_inference_on_the_cpu_has_loop_kernels(options):
 def test_control_flow_on_tensors_needs_no_loop_kernel():
     text, (x, y, n), reference = CASES["control_flow_of_a_graph"]
     lamina.run_pipeline(
-        module := lamina.import_model(text), "lamina-simplify", default_device="cuda"
+        module := lamina.import_model(text), "lamina-simplify", default_device="hlsl"
     )
     results = lamina.interpret(module, {"x": x, "y": y, "n": n})
     np.testing.assert_allclose(results, reference(x, y, n), rtol=1e-5)

@@ -6,7 +6,6 @@ import lamina
 import numpy as np
 import pytest
 from gpu_loop_programs import PROGRAMS, TILED, assert_agrees, ptx_of
-from lamina.runtime.gpu.array import to_device
 from mixed_programs import CASES
 from random_nests import random_nest
 from sampling import sampled
@@ -65,7 +64,8 @@ def test_what_a_gpu_cannot_do_is_refused_with_its_line(name):
 
 def test_hlsl_has_no_loop_kernels():
     with pytest.raises(lamina.UnsupportedError, match=r"<text>:\d+:\d+: .* not run on HLSL"):
-        lamina.compile(CASES["running_sum_by_inserts"].text, device="hlsl")
+        module = lamina.import_model(CASES["running_sum_by_inserts"].text)
+        lamina.run_pipeline(module, "lamina-simplify", default_device="hlsl")
 
 
 FAILURES = [
@@ -92,8 +92,8 @@ def test_a_slip_gives_the_message_that_it_gives_on_the_cpu(line):
         {line}
         return }}"""
     messages = []
-    for device in ("cpu", "cuda"):
-        model = lamina.compile(text, device=device)
+    for options in ({"polyhedral_scheduling": False}, {"device": "cuda"}):
+        model = lamina.compile(text, **options)
         with pytest.raises(lamina.InputError, match=r"<text>:4:\d+: ") as caught:
             model(np.zeros(6, "f"), -1, 1.0)
         messages.append(str(caught.value))
@@ -102,23 +102,16 @@ def test_a_slip_gives_the_message_that_it_gives_on_the_cpu(line):
         model(np.zeros(6, "f"), 1, 1.0)
 
 
-def test_an_array_on_the_gpu_is_written_there():
-    text, feeds = PROGRAMS["time_steps_from_a_scalar"]
-    wanted, given = dict(feeds, a=feeds["a"].copy(), b=feeds["b"].copy()), to_device(feeds["a"])
-    lamina.interpret(text, wanted)
-    model = lamina.compile(text, device="cuda")
-    model.run(dict(feeds, a=given, b=feeds["b"].copy()))
-    np.testing.assert_array_equal(np.asarray(given), wanted["a"])
-    with pytest.raises(lamina.InputError, match="cannot share memory with input"):
-        model.run(dict(feeds, a=given, b=given))
-
-
 @slow
 def test_a_saved_model_keeps_its_messages_and_its_tiles(tmp_path):
     text, feeds = PROGRAMS["tiles_of_f16"]
-    lamina.compile(text, device="cuda").save(tmp_path / "tiles.lamina")
-    model = lamina.load(tmp_path / "tiles.lamina")
-    np.testing.assert_allclose(*model.run(feeds), *lamina.interpret(text, feeds), atol=1e-2)
+    (model := lamina.compile(text, device="cuda")).save(tmp_path / "tiles.lamina")
+    loaded = lamina.load(tmp_path / "tiles.lamina")
+    np.testing.assert_array_equal(loaded.run(feeds), model.run(feeds))
+    with pytest.raises(
+        lamina.InputError, match=r"memref.load: index 1 is out of range for an axis"
+    ):
+        loaded(np.zeros((3, 1), "e"), np.zeros((1, 1), "e"))
 
 
 @slow

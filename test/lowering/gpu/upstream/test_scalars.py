@@ -26,7 +26,8 @@ def test_functions(type):
 def test_extended_arithmetic(name, bits):
     type = f"i{bits}"
     second = "i1" if name == "addui" else type
-    text = f"""func.func @main(%a: memref<50x{type}>, %b: memref<50x{type}>, %c: memref<50x{second}>) {{
+    text = f"""func.func @main(%a: memref<50x{type}>, %b: memref<50x{type}>,
+        %c: memref<50x{second}>) {{
         affine.parallel (%i) = (0) to (50) {{
           %x = affine.load %a[%i] : memref<50x{type}>
           %y = affine.load %b[%i] : memref<50x{type}>
