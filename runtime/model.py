@@ -73,7 +73,7 @@ class Model:
             return outputs
         inputs = build.executor.convert(feeds)
         return self._run(
-            build, inputs, build.written and destinations(build.program.signature, feeds)
+            build, inputs, build.written and destinations(build.program.signature, feeds, inputs)
         )
 
     def _run_if_ready(self, build: Build, given: Sequence[Any]) -> list[Any] | None:

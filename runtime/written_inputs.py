@@ -76,8 +76,18 @@ def _places(command: Command) -> Iterator[Place]:
                 pass
 
 
-def destinations(signature: Signature, feeds: Mapping[str, Any]) -> dict[int, np.ndarray]:
-    """The caller's memory, by the number of the output that goes there. Ask before the call."""
+def destinations(
+    signature: Signature, feeds: Mapping[str, Any], converted: Sequence[Any] = ()
+) -> dict[int, Any]:
+    """The caller's memory, by the number of the output that goes there. Ask before the call.
+
+    For one of the ``converted`` inputs that is on a GPU, it gives what stores the output.
+    """
+    on_gpu = {
+        spec.name: x
+        for spec, x in zip(signature.inputs, converted, strict=False)
+        if not isinstance(x, np.ndarray)
+    }
     inputs, arrays, found = {spec.name: spec for spec in signature.inputs}, {}, {}
     for name, value in feeds.items():
         with suppress(InputError):
@@ -85,6 +95,11 @@ def destinations(signature: Signature, feeds: Mapping[str, Any]) -> dict[int, np
                 arrays[name] = as_array(name, value)
     for number, output in enumerate(signature.outputs):
         if is_written(output.name) and (name := output.name.removeprefix(WRITTEN)) in inputs:
+            if name in on_gpu:
+                from .gpu.array import written_gpu_input
+
+                found[number] = written_gpu_input(inputs[name], feeds.get(name), on_gpu)
+                continue
             if reason := _why_unwritable(inputs[name], feeds.get(name), arrays):
                 raise InputError(f"the model writes to input '{name}', so it {reason}")
             found[number] = arrays[name]
@@ -133,12 +148,14 @@ def _why_unwritable(spec: TensorSpec, value: Any, arrays: Mapping[str, np.ndarra
     return None
 
 
-def write_back(outputs: Sequence[Any], targets: Mapping[int, np.ndarray]) -> list[Any]:
+def write_back(outputs: Sequence[Any], targets: Mapping[int, Any]) -> list[Any]:
     """Gives the other outputs."""
     others = []
     for number, output in enumerate(outputs):
         if (target := targets.get(number)) is None:
             others.append(output)
+        elif callable(target):
+            target(output)
         elif output is not target and not _is_same_memory(array := np.asarray(output), target):
             np.copyto(target, array)
     return others

@@ -119,6 +119,7 @@ class Builder:
     def __init__(self, block: Block) -> None:
         self._top = self._block = block
         self._variables: dict[str, SSAValue] = {}
+        self._symbols: Mapping[str, SSAValue] = {}
         self.known: ChainMap[Hashable, Any] = ChainMap()
         """What has been computed, and can still be used here."""
 
@@ -202,10 +203,10 @@ class Builder:
         whole, operands = as_atom(index), dict[SSAValue, Index]()
 
         def operand(atom: Atom) -> Index:
-            if atom.kind == "symbol" and atom.text not in self._variables:
+            if atom.kind == "symbol" and atom.text not in self._symbols:
                 return atom.expr
             if atom.is_name:
-                value = self._variables[atom.text]
+                value = (self._symbols if atom.kind == "symbol" else self._variables)[atom.text]
             elif atom is not whole and is_nonnegative(atom.expr):
                 value = self.index(atom.expr)  # On its own, to be shared.
             else:
@@ -237,11 +238,10 @@ class Builder:
     @contextmanager
     def with_symbols(self, values: Mapping[str, SSAValue]) -> Iterator[None]:
         """Gives symbolic dimensions their values. What is computed meanwhile is then forgotten."""
-        self._variables.update(values)
+        self._symbols = values
         with self._inside(self._block):
             yield
-        for name in values:
-            del self._variables[name]
+        self._symbols = {}
 
     @contextmanager
     def only_if(self, condition: SSAValue) -> Iterator[None]:

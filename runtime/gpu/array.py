@@ -11,10 +11,13 @@ import numpy as np
 from ...core.dtypes import DType, bytes_of, native
 from ...errors import InputError
 from ..gpu_kernel import BUFFER_ALIGNMENT
-from ..signature import TensorSpec, convert_input
+from ..signature import TensorSpec, as_array, convert_input
 from ..system import dlpack
 from ..system.memory import Spares, address_of, with_headroom
 from .device import Device, DeviceMemory, first_devices
+
+_NO_STREAM = -1
+"""Tells a library that nothing will read the array, so that it need not order any work."""
 
 
 class DeviceArray:
@@ -98,13 +101,27 @@ def convert_gpu_input(first: Device, spec: TensorSpec, value: Any) -> np.ndarray
     return to_device(convert_input(spec, np.asarray(array)), first.kind)
 
 
+def shape_and_dtype(name: str, value: Any) -> tuple[tuple[int, ...], DType]:
+    """Of an array of any library, which stays on its GPU if it is on one."""
+    kind = value.__dlpack_device__()[0] if hasattr(value, "__dlpack_device__") else dlpack.CPU
+    if kind not in (dlpack.CUDA, dlpack.CUDA_MANAGED, dlpack.ROCM):
+        return (array := as_array(name, value)).shape, array.dtype
+    if isinstance(value, DeviceArray):
+        return value.shape, value.dtype
+    try:
+        _, _, shape, dtype, _ = dlpack.describe(dlpack.capsule_of(value, _NO_STREAM))
+    except (BufferError, RuntimeError, TypeError, ValueError) as error:
+        raise InputError(f"input '{name}' cannot be read as an array: {error}") from error
+    return shape, dtype
+
+
 def written_gpu_input(
-    kind: str, spec: TensorSpec, value: Any, others: Mapping[str, Any]
+    spec: TensorSpec, value: Any, on_gpu: Mapping[str, DeviceArray]
 ) -> Callable[[DeviceArray], None]:
-    """What stores the new content of an input that is on the GPU, given the converted inputs."""
-    array, reason = writable_gpu_output(kind, spec, value, "input"), None
-    for name, other in others.items():
-        if name != spec.name and isinstance(other, DeviceArray) and array._overlaps(other):
+    """What stores the new content of an input, given all that were converted to ``DeviceArray``."""
+    array, reason = writable_gpu_output(on_gpu[spec.name]._device.kind, spec, value, "input"), None
+    for name, other in on_gpu.items():
+        if name != spec.name and array._overlaps(other):
             reason = f"cannot share memory with input '{name}'"
     if array.dtype != spec.dtype:
         reason = f"must be {spec.dtype}, got {array.dtype}"

@@ -13,6 +13,7 @@ from xdsl.ir.post_order import PostOrderIterator
 from ....core.dtypes import BOOL, I64
 from ....dialects.common.types import element_dtype
 from ....dialects.simt.builder import Values
+from ....dialects.upstream.cf import shown_operands
 from ....errors import UnsupportedError
 from ....passes.affine.loops import constraints_of, terminator
 from .emitter import Emitter, Item, MemRef, Rule
@@ -145,7 +146,10 @@ def _while(e: Emitter, op: Operation) -> list[Item]:
 
 
 def _assert(e: Emitter, op: Any) -> None:
-    e.fail_if(op, e.b.apply("not", e[op.operands[0]]), op.msg.data)
+    message, shown = op.msg.data, [e[x] for x in shown_operands(op)]
+    if shown:
+        message = message.replace("{", "{{").replace("}", "}}") + ": {} and {}"
+    e.fail_if(op, e.b.apply("not", e[op.operands[0]]), message, *shown)
 
 
 def _region(e: Emitter, op: Operation) -> list[Item]:

@@ -2,21 +2,27 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from functools import cache
 
 from xdsl.dialects.func import FuncOp
 from xdsl.ir import Block, Operation, SSAValue
 
-from ....core.index import product
+from ....core.index import Index, product
+from ....dialects import plan
+from ....dialects.te import terms
+from ....dialects.te.stage_graph import read_kernel
 from ....passes.affine.functions import is_pure
 from ....passes.affine.loops import (
     ALLOCATIONS,
     LOADS,
+    LOOPS,
     PARALLEL_LOOPS,
+    STORES,
     ancestors,
     is_inside,
     memref_of,
+    ranges_of,
 )
 from ....passes.affine.reductions import reducers_of
 from ...upstream.aliases import VIEWS, Aliases
@@ -29,11 +35,8 @@ CONTROL = (*SEQUENTIAL_LOOPS, "scf.if", "affine.if")
 
 MOST_FOR_A_BLOCK = 1 << 14
 """Elements. One block is through them in about the time of a launch."""
-
-
-def has_tiles(op: Operation) -> bool:
-    """Whether a block runs it, and not a thread."""
-    return any(x.name == "plan.inline" for x in op.walk())
+MOST_FOR_A_THREAD = 8
+"""Elements of an axis that is not worth sharing."""
 
 
 def why_not_on_the_grid(loop: Operation) -> str | None:
@@ -63,6 +66,16 @@ class Structure:
         if op.name in ON_TILES:
             return not all(map(self._is_small, filter(is_memref, op.operands)))
         return op.name in PARALLEL_LOOPS and not why_not_on_the_grid(op)
+
+    def is_for_a_block(self, op: Operation) -> bool:
+        """Whether its tiles are most of its work, to judge by how deep their loops would lie.
+
+        All of a block's threads repeat its scalar code, and wait at each store.
+        """
+        depths = [(x, _depth(x)) for x in op.walk() if x.name in (*STORES, "plan.inline")]
+        deepest = max((depth for x, depth in depths if x.name in STORES), default=0)
+        tiles = ((_long_axes(x), depth) for x, depth in depths if isinstance(x, plan.InlineOp))
+        return any(axes and axes + depth >= deepest for axes, depth in tiles)
 
     def _is_small(self, memref: SSAValue) -> bool:
         most = self.sizes.most_extents(memref)
@@ -98,6 +111,27 @@ class Structure:
                 may_repeat = holder.name in SEQUENTIAL_LOOPS or not blocks[0].is_ancestor(op)
                 if may_repeat and op.results[0] in self.aliases.roots(carried):
                     yield op
+
+
+def _depth(op: Operation) -> int:
+    around = list(ancestors(op))
+    counted = sum(len(ranges_of(x)) for x in around if x.name in LOOPS)
+    return counted + sum(x.name == "scf.while" for x in around)
+
+
+def _long_axes(op: plan.InlineOp) -> int:
+    """Of the stage that has the most, with those of its reductions."""
+
+    def count(extents: Iterable[Index]) -> int:
+        return sum(not isinstance(x, int) or x > MOST_FOR_A_THREAD for x in extents)
+
+    return max(
+        count(stage.shape)
+        + max(
+            (count(dict(x.axes).values()) for x in terms.reductions(*stage.expressions)), default=0
+        )
+        for stage in read_kernel(op.kernel).stages
+    )
 
 
 def passed_memrefs(op: Operation) -> list[SSAValue]:

@@ -29,7 +29,7 @@ from ....errors import UnsupportedError
 from ....passes.affine.loops import ALLOCATIONS, PARALLEL_LOOPS, body_of, ranges_of
 from ...upstream.builder import Builder
 from .sizes import Sizes, rounded_up
-from .structure import Structure, has_tiles
+from .structure import Structure
 from .workers import MOST_WORKERS, share_among_workers
 
 MOST_PRIVATE_BYTES = 1 << 10
@@ -88,7 +88,7 @@ def place_temporaries(function: FuncOp) -> list[Shape]:
     places: list[tuple[Operation, Index, Operation | None, Index]] = []
     for op in wanted:
         loop = next((x for x in grids if x.is_ancestor(op)), None)
-        if loop is None or not has_tiles(loop):
+        if loop is None or not structure.is_for_a_block(loop):
             workers = sizes.most_trips(ranges_of(loop)[0], MOST_WORKERS) if loop else 1
             places.append((op, most_bytes(sizes, op), loop, workers))
     for op in [x for x in function.walk() if x.name == "memref.dealloc"]:
@@ -99,7 +99,7 @@ def place_temporaries(function: FuncOp) -> list[Shape]:
 
 
 def _needs_slices(structure: Structure, loop: Operation) -> bool:
-    return not has_tiles(loop) and bool(large_allocations(structure.sizes, loop))
+    return not structure.is_for_a_block(loop) and bool(large_allocations(structure.sizes, loop))
 
 
 def _view_of_new_argument(

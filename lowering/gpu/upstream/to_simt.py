@@ -29,7 +29,7 @@ from ..te_to_simt import erase_unused
 from . import control, loops, memrefs, scalars, tiles
 from .emitter import Emitter, MemRef, Worker
 from .shared_memory import ArenaBuilder
-from .structure import Structure, has_tiles
+from .structure import ON_TILES, Structure
 from .temporaries import require_fixed_places
 
 RULES = reduce(dict.__or__, (x.RULES for x in (scalars, memrefs, control, loops, tiles)))
@@ -42,9 +42,10 @@ MOST_BLOCKS = 1 << 20
 class LoopsToSimtPass(ModulePass):
     """Replaces each loop kernel by a ``simt.kernel``.
 
-    If its only work is a parallel loop, each iteration is a thread, or a block if it has tiles.
+    If its only work is a parallel loop, each iteration is a thread, or a block if tiles are
+    most of it.
     If it is one operation on large tiles, the blocks share that. Any other kernel runs on one
-    thread, or on one block if it has tiles.
+    thread, or on one block.
     """
 
     name = "loops-to-simt"
@@ -60,7 +61,7 @@ def function_to_simt(function: FuncOp, target: GpuTarget) -> simt.KernelOp:
     structure = Structure(function)
     require_fixed_places(structure)
     shared = _shared_operation(structure)
-    is_team = has_tiles(function) or (shared is not None and shared.name == "memref.copy")
+    is_team = structure.is_for_a_block(function) or (shared is not None and shared.name in ON_TILES)
     threads = THREADS if is_team or shared else 1
     wanted = _blocks(structure, shared, target) if shared else 1
     blocks = minimum(maximum(wanted, 1), MOST_BLOCKS)  # Even an empty loop checks its step.
@@ -115,12 +116,12 @@ def _blocks(structure: Structure, op: Operation, target: GpuTarget) -> Index:
     longest = reduce(maximum, (x for shape in shapes for x in shape), 1)
     if isinstance(op, plan.InlineOp):
         most = {name: sizes[x].most or longest for name, x in op.sizes.items()}
-        return substitute(tiles.tile_launch(op, target)[1].blocks, most)
+        return substitute(tiles.tile_launch(op, target, THREADS)[1].blocks, most)
     if op.name == "memref.copy":
         return ceildiv(product(sizes.most_extents(op.operands[0]) or [longest]), THREADS)
     ranges = (x for loop in loops.grid_nest(structure, op) for x in ranges_of(loop))
     trips = product(sizes.most_trips(x, longest) for x in ranges)
-    return trips if has_tiles(op) else ceildiv(trips, THREADS)
+    return trips if structure.is_for_a_block(op) else ceildiv(trips, THREADS)
 
 
 def _exit_after_a_failure(e: Emitter) -> None:

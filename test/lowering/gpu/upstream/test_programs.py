@@ -6,6 +6,7 @@ import lamina
 import numpy as np
 import pytest
 from gpu_loop_programs import PROGRAMS, TILED, assert_agrees, ptx_of
+from lamina.runtime.gpu.array import to_device
 from mixed_programs import CASES
 from random_nests import random_nest
 from sampling import sampled
@@ -100,6 +101,17 @@ def test_a_slip_gives_the_message_that_it_gives_on_the_cpu(line):
     assert messages[0] == messages[1]
     if "assert" not in line:
         model(np.zeros(6, "f"), 1, 1.0)
+
+
+def test_an_array_on_the_gpu_is_written_there():
+    text, feeds = PROGRAMS["time_steps_from_a_scalar"]
+    wanted, given = dict(feeds, a=feeds["a"].copy(), b=feeds["b"].copy()), to_device(feeds["a"])
+    lamina.interpret(text, wanted)
+    model = lamina.compile(text, device="cuda")
+    model.run(dict(feeds, a=given, b=feeds["b"].copy()))
+    np.testing.assert_array_equal(np.asarray(given), wanted["a"])
+    with pytest.raises(lamina.InputError, match="cannot share memory with input"):
+        model.run(dict(feeds, a=given, b=given))
 
 
 @slow
