@@ -1,5 +1,7 @@
 """Loop kernels that a GPU cuts into launches, or runs on blocks, each with its arguments."""
 
+from copy import deepcopy
+
 import lamina
 import ml_dtypes
 import numpy as np
@@ -9,7 +11,7 @@ PROGRAMS, _RANDOM = {}, np.random.default_rng(0)
 
 def assert_agrees(text, feeds, tolerance=0, **options):
     """With the interpreter, in the results and in the arrays that are written."""
-    ours, theirs = ({name: np.array(x) for name, x in feeds.items()} for _ in range(2))
+    ours, theirs = deepcopy(feeds), deepcopy(feeds)
     if options.get("device") == "rocm":
         text = text.replace("sm_80", "gfx90a")
     got = lamina.compile(text, **{"device": "cuda"} | options).run(ours)

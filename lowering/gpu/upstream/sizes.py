@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 from xdsl.dialects.builtin import IndexType, i64
 from xdsl.dialects.func import FuncOp
-from xdsl.ir import SSAValue
+from xdsl.ir import Operation, SSAValue
 
 from ....core.index import (
     Index,
@@ -24,7 +24,7 @@ from ....core.index import (
     var,
 )
 from ....core.limits import MAX_ELEMENTS
-from ....passes.affine.composition import extent_key, stated_extent
+from ....passes.affine.composition import extent_key, layout_of, stated_extent
 from ....passes.affine.expressions import Affine, Function, apply_map, constant_of, definition
 from ....passes.affine.loops import LOOPS, Range, ranges_of, shape_of
 
@@ -55,8 +55,12 @@ class Sizes:
     def __init__(self, function: FuncOp) -> None:
         self.counts: dict[SSAValue, Count] = {}
         self._known: dict[SSAValue, Known] = {}
+        self._sliced_extents: dict[tuple[Operation, int], Index | None] = {}
         for op in function.walk():
-            if op.name in LOOPS:
+            if op.name == "memref.subview":
+                for axis in range(len(shape_of(source := op.operands[0]))):
+                    self._sliced_extents[op, axis] = self.most_extent(source, axis)
+            elif op.name in LOOPS:
                 for x in ranges_of(op):
                     self._known[x.variable] = self._variable(x)
             elif len(op.results) == 1 and op.results[0].type in (IndexType(), i64):
@@ -74,7 +78,7 @@ class Sizes:
         return _tightened(*(None if column is None else sum(column) for column in columns))
 
     def most_extents(self, memref: SSAValue) -> list[Index] | None:
-        return _all(self._most_extent(memref, axis) for axis in range(len(shape_of(memref))))
+        return _all(self.most_extent(memref, axis) for axis in range(len(shape_of(memref))))
 
     def most_trips(self, loop: Range, otherwise: Index) -> Index:
         """A guess, in which a loop starts from 0 and runs to ``otherwise`` unless more is known."""
@@ -83,10 +87,23 @@ class Sizes:
         end = self._extreme("min", loop.upper).most
         return ceildiv(otherwise if end is None else maximum(end, 0), max(loop.step.constant, 1))
 
-    def _most_extent(self, memref: SSAValue, axis: int) -> Index | None:
+    def most_extent(self, memref: SSAValue, axis: int) -> Index | None:
         stated = stated_extent(memref, axis)
         most = named_extent(memref, axis) if stated is None else self[stated].most
+        if most is None and stated is not None:
+            most = self._sliced(stated, memref)
         return None if most is None else maximum(most, 0)
+
+    def _sliced(self, size: Affine, memref: SSAValue) -> Index | None:
+        """A slice of this size, if one is taken whenever ``memref`` is made, bounds the size."""
+        for op in (use.operation for x in size.values() for use in x.uses):
+            if op.name == "memref.subview" and op.parent and op.parent.is_ancestor(memref.owner):
+                _, sizes, steps = layout_of(op)
+                for axis, (x, step) in enumerate(zip(sizes, steps, strict=True)):
+                    most = self._sliced_extents.get((op, axis))
+                    if x == size and not step.terms and step.constant and most is not None:
+                        return most
+        return None
 
     def _function(self, atom: Function) -> Known:
         a, b = self[atom.lhs], self[atom.rhs]

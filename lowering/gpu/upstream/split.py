@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
+from itertools import repeat
 
 import numpy as np
 from xdsl.context import Context
@@ -14,8 +15,9 @@ from xdsl.ir import Block, Operation, Region, SSAValue
 from xdsl.passes import ModulePass
 from xdsl.rewriter import InsertPoint, Rewriter
 
-from ....core.dtypes import I8
-from ....core.index import Index, free_names, maximum
+from ....core.dtypes import I8, I64
+from ....core.index import Index, free_names, maximum, symbol
+from ....core.index_syntax import symbol_name
 from ....dialects import plan
 from ....dialects.common.syntax import find_symbol
 from ....passes.affine.functions import is_pure
@@ -38,8 +40,8 @@ from ...kernel_names import KernelNames
 from ...upstream.builder import INDEX, Builder
 from ...upstream.operations import is_memref
 from .pieces import Piece, Values
-from .structure import Structure, is_own_argument, passed_memrefs, why_not_on_the_grid
-from .temporaries import place_temporaries
+from .structure import MEASURED, Structure, is_own_argument, passed_memrefs, why_not_on_the_grid
+from .temporaries import measure_sizes, place_temporaries
 from .workers import bounds_of, check_steps
 
 _FOR_LOOPS = ("scf.for", "affine.for")
@@ -66,16 +68,22 @@ class GpuSplitLoopsPass(ModulePass):
         for launch in [x for x in op.walk() if isinstance(x, plan.LaunchOp)]:
             if plan.is_loop_kernel(kernel := find_symbol(launch, launch.callee)):
                 kernels = callees.setdefault(kernel, [])
-                kernels += _Splitter(launch, kernel.clone()).split(names, is_first=not kernels)
+                kernels += _Splitter(launch, kernel.clone(), names).split(is_first=not kernels)
         for kernel, pieces in callees.items():
             Rewriter.replace_op(kernel, pieces, [])
 
 
 class _Splitter:
-    def __init__(self, launch: plan.LaunchOp, function: FuncOp) -> None:
-        self.launch, self.function = launch, function
+    def __init__(self, launch: plan.LaunchOp, function: FuncOp, names: KernelNames) -> None:
+        self.launch, self.function, self.names = launch, function, names
+        self.unplaced: list[plan.AllocOp] = []
+        stem = f"{symbol_name(function.sym_name.data)}_size"
+        can_measure = isinstance(launch.parent_op(), FuncOp)
+        shapes = measure_sizes(function, map(names.fresh, repeat(stem))) if can_measure else []
+        self.unmeasured = free_names(*(x for shape in shapes for x in shape))
+        shapes += place_temporaries(function)
         buffers = [*launch.inputs, *launch.outputs]
-        buffers += (self.allocate(plan.BufferType((x, I8))) for x in place_temporaries(function))
+        buffers += (self.allocate(plan.BufferType((x, I8))) for x in shapes)
         self._compute_controls()
         self.structure = Structure(function)
         arguments = dict[SSAValue, SSAValue](zip(function.args, buffers, strict=True))
@@ -85,8 +93,22 @@ class _Splitter:
         """Each piece, and what stands for its launch until its buffers are known."""
 
     def allocate(self, type: plan.BufferType) -> SSAValue:
-        Rewriter.insert_op(op := plan.AllocOp.of([], type), InsertPoint.before(self.launch))
+        op = plan.AllocOp.of([], type)
+        if self.unmeasured & free_names(*type.data[0]):
+            self.unplaced.append(op)
+        else:
+            Rewriter.insert_op(op, InsertPoint.before(self.launch))
         return op.buffer
+
+    def measure(self, size: SSAValue, name: str) -> None:
+        self.piece.store(self.piece[size], cell := self.values.new_cell(INDEX))
+        self.close()
+        self.into.add_op(sizes := plan.ViewOp.of([cell], plan.BufferType(((1,), I64))))
+        self.control(plan.MeasureOp.of([sizes.buffer], names=[symbol(name)]))
+        self.unmeasured.remove(name)
+        for op in (x for x in self.unplaced if x.parent is None):
+            if not self.unmeasured & free_names(*plan.layout_of(op.buffer)[0]):
+                self.into.add_op(op)
 
     def _compute_controls(self) -> None:
         """So that each bound and each condition of what the host runs is one value."""
@@ -99,7 +121,7 @@ class _Splitter:
             elif op.name == "affine.if":
                 self.bounds[op] = [_condition_of(op)]
 
-    def split(self, names: KernelNames, *, is_first: bool) -> list[FuncOp]:
+    def split(self, *, is_first: bool) -> list[FuncOp]:
         function, launch, kernels = self.function, self.launch, list[FuncOp]()
         self._explain()
         if not self.structure.is_cut(function):
@@ -112,7 +134,9 @@ class _Splitter:
             made = [(*piece.finish(launch.inputs), place) for piece, place in self.places]
         for kernel, inputs, outputs, place in made:
             stem = launch.callee.string_value()
-            kernel.sym_name = StringAttr(stem if is_first and not kernels else names.fresh(stem))
+            kernel.sym_name = StringAttr(
+                stem if is_first and not kernels else self.names.fresh(stem)
+            )
             callee = SymbolRefAttr(kernel.sym_name)
             new = plan.LaunchOp.on(inputs, outputs, callee=callee, covers=launch.covers)
             new.location = launch.location
@@ -156,6 +180,8 @@ class _Splitter:
                 self.choose_among(op)
                 rules = {"scf.while": self.repeat} | dict.fromkeys(_FOR_LOOPS, self.counted)
                 rules.get(op.name, self.branch)(op)
+            elif isinstance(name := op.attributes.get(MEASURED), StringAttr):
+                self.measure(op.results[0], name.data)
             elif structure.is_for_the_grid(op):
                 if self.piece.has_work:
                     self.close()

@@ -33,6 +33,9 @@ ON_TILES = ("plan.inline", "memref.copy")
 SEQUENTIAL_LOOPS = ("scf.for", "affine.for", "scf.while")
 CONTROL = (*SEQUENTIAL_LOOPS, "scf.if", "affine.if")
 
+MEASURED = "lamina.measured"
+"""On the operation that gives a size which the host must read before the kernel goes on."""
+
 MOST_FOR_A_BLOCK = 1 << 14
 """Elements. One block is through them in about the time of a launch."""
 MOST_FOR_A_THREAD = 8
@@ -87,7 +90,9 @@ class Structure:
         blocks = [block for region in op.regions for block in region.blocks]
         is_plain = op.name in CONTROL or (op is self.function and len(blocks) == 1)
         inner = [x for block in blocks for x in block.ops] if is_plain else []
-        has_launches = any(self.is_for_the_grid(x) or self.is_cut(x) for x in inner)
+        has_launches = any(
+            self.is_for_the_grid(x) or self.is_cut(x) or MEASURED in x.attributes for x in inner
+        )
         return has_launches and all(map(self._crosses_launches, inner)) and _has_choices(op)
 
     def _crosses_launches(self, op: Operation) -> bool:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Iterator
 
 from xdsl.dialects.builtin import (
     DYNAMIC_INDEX,
@@ -11,25 +12,27 @@ from xdsl.dialects.builtin import (
     IntegerAttr,
     MemRefType,
     NoneAttr,
+    StringAttr,
     i8,
     i64,
 )
 from xdsl.dialects.func import FuncOp
-from xdsl.ir import Operation
+from xdsl.ir import Operation, SSAValue
 from xdsl.rewriter import Rewriter
 
-from ....core.index import Index, ceildiv, product
+from ....core.index import Index, ceildiv, product, symbol
 from ....core.shapes import Shape, is_static
 from ....dialects.common.diagnostics import place_of
 from ....dialects.common.syntax import IndicesAttr
 from ....dialects.common.types import element_dtype
 from ....dialects.entry import SHAPE
 from ....dialects.simt.ops import WIDEST_ACCESS
+from ....dialects.upstream import create
 from ....errors import UnsupportedError
-from ....passes.affine.loops import ALLOCATIONS, PARALLEL_LOOPS, body_of, ranges_of
-from ...upstream.builder import Builder
+from ....passes.affine.loops import ALLOCATIONS, PARALLEL_LOOPS, body_of, ranges_of, shape_of
+from ...upstream.builder import INDEX, Builder
 from .sizes import Sizes, rounded_up
-from .structure import Structure
+from .structure import MEASURED, Structure
 from .workers import MOST_WORKERS, share_among_workers
 
 MOST_PRIVATE_BYTES = 1 << 10
@@ -44,9 +47,7 @@ def require_fixed_places(structure: Structure) -> None:
         if not isinstance(type.layout, NoneAttr):
             raise UnsupportedError(f"{place_of(op)}: it must have the identity layout, got {type}")
         if structure.sizes.most_extents(op.results[0]) is None:
-            raise UnsupportedError(
-                f"{place_of(op)}: on a GPU its size needs a bound that does not depend on data"
-            )
+            raise _unbounded(op)
     for op in structure.carried_allocations():
         raise UnsupportedError(
             f"{place_of(op)}: on a GPU its memory cannot be passed to the next step of a loop"
@@ -67,6 +68,50 @@ def most_bytes(sizes: Sizes, allocation: Operation) -> Index:
 def large_allocations(sizes: Sizes, op: Operation) -> list[Operation]:
     allocations = ((x, most_bytes(sizes, x)) for x in op.walk() if x.name in ALLOCATIONS)
     return [x for x, size in allocations if not isinstance(size, int) or size > MOST_PRIVATE_BYTES]
+
+
+def measure_sizes(function: FuncOp, names: Iterator[str]) -> list[Shape]:
+    """Bounds a size that data decides, outside all loops, by a new symbolic dimension.
+
+    An empty argument is appended for each dimension. It gives their shapes.
+    """
+    shapes: list[Shape] = []
+    while size := next(_unbounded_sizes(function), None):
+        assert isinstance(size.owner, Operation) and size.owner.next_op
+        shapes.append((symbol(name := next(names)), 0))
+        b, empty = Builder.before(size.owner.next_op), _new_argument(function, shapes[-1])
+        measured = b.add(create("arith.maxsi", [size, b.index(0)], [INDEX]))
+        measured.attributes[MEASURED] = StringAttr(name)
+        bounded = b.value("arith.minsi", [size, b.index(b.dim(empty, 0))], INDEX)
+        size.replace_uses_with_if(bounded, lambda use: use.operation.name in ALLOCATIONS)
+    if shapes and not Structure(function).is_cut(function):
+        raise _unbounded(next(x for x in function.walk() if MEASURED in x.attributes))
+    return shapes
+
+
+def _unbounded_sizes(function: FuncOp) -> Iterator[SSAValue]:
+    sizes = Sizes(function)
+    for op in (x for x in function.walk() if x.name in ALLOCATIONS):
+        axes = (axis for axis, n in enumerate(shape_of(op.results[0])) if n == DYNAMIC_INDEX)
+        for axis, x in zip(axes, op.operands, strict=False):
+            is_outermost = isinstance(x.owner, Operation) and x.owner.parent_op() is function
+            if is_outermost and sizes.most_extent(op.results[0], axis) is None:
+                yield x
+
+
+def _unbounded(op: Operation) -> UnsupportedError:
+    return UnsupportedError(
+        f"{place_of(op)}: on a GPU its size needs a bound that is known before the loops around it"
+    )
+
+
+def _new_argument(function: FuncOp, shape: Shape) -> SSAValue:
+    type = MemRefType(i8, [x if isinstance(x, int) else DYNAMIC_INDEX for x in shape])
+    new = body_of(function).insert_arg(type, len(function.args))
+    old = function.arg_attrs.data if function.arg_attrs else [DictionaryAttr({})] * new.index
+    function.arg_attrs = ArrayAttr([*old, DictionaryAttr({SHAPE: IndicesAttr(shape)})])
+    function.update_function_type()
+    return new
 
 
 def place_temporaries(function: FuncOp) -> list[Shape]:
@@ -106,13 +151,8 @@ def _view_of_new_argument(
     function: FuncOp, allocation: Operation, shape: Shape, loop: Operation | None
 ) -> None:
     """Each iteration of ``loop`` has a row."""
-    b, block = Builder.before(allocation), function.body.blocks[0]
-    type = MemRefType(i8, [x if isinstance(x, int) else DYNAMIC_INDEX for x in shape])
-    rows = block.insert_arg(type, len(block.args))
-    old = function.arg_attrs.data if function.arg_attrs else [DictionaryAttr({})] * rows.index
-    function.arg_attrs = ArrayAttr([*old, DictionaryAttr({SHAPE: IndicesAttr(shape)})])
-    function.update_function_type()
-    size = math.prod(type.get_shape()) if is_static(shape) else DYNAMIC_INDEX
+    b, rows = Builder.before(allocation), _new_argument(function, shape)
+    size = math.prod(shape_of(rows)) if is_static(shape) else DYNAMIC_INDEX
     joined = ArrayAttr([ArrayAttr(IntegerAttr(axis, i64) for axis in (0, 1))])
     flat = b.value("memref.collapse_shape", [rows], MemRefType(i8, [size]), reassociation=joined)
     start = b.times(body_of(loop).args[0], b.dim(rows, 1)) if loop else 0

@@ -41,7 +41,6 @@ def test_random_nests(seed):
 REFUSED = {
     "a_tensor_that_grows": "memref.alloc: on a GPU its size needs a bound",
     "branches_on_tensors": "memref.alloc: on a GPU its size needs a bound",
-    "pad_and_generate": "memref.alloc: on a GPU its size needs a bound",
     "graph_control_inside_loops": "memref.alloc: on a GPU its memory cannot be passed",
     "main_calls_itself": "func.call: a GPU cannot call a recursive function",
     "recursion_with_constants": "func.call: a GPU cannot call a recursive function",
