@@ -5,18 +5,24 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 
-from xdsl.dialects.builtin import ArrayAttr, DictionaryAttr, MemRefType, UnitAttr, i64
+from xdsl.dialects.builtin import (
+    DYNAMIC_INDEX,
+    ArrayAttr,
+    DictionaryAttr,
+    MemRefType,
+    UnitAttr,
+    i64,
+)
 from xdsl.dialects.func import FuncOp
-from xdsl.ir import Attribute, Block, Operation, Region, SSAValue
+from xdsl.ir import Attribute, Block, BlockArgument, Operation, Region, SSAValue
 
-from ....core.shapes import is_static
 from ....dialects import plan
 from ....dialects.common.syntax import IndicesAttr
 from ....dialects.common.types import element_dtype
 from ....dialects.entry import SHAPE
 from ....dialects.plan.kernels import LOOP_KERNEL
 from ...upstream.builder import INDEX, Builder
-from ...upstream.operations import is_memref, used_values
+from ...upstream.operations import is_memref, sizes_of, used_values
 from .structure import Structure
 
 
@@ -57,7 +63,7 @@ class Piece:
         self.has_work = False
         """Whether it does more than every thread of a grid may repeat."""
         self._own: dict[SSAValue, SSAValue] = {}
-        self._arguments: dict[tuple[SSAValue, Attribute], SSAValue] = {}
+        self._arguments: dict[tuple[SSAValue, Attribute], BlockArgument] = {}
 
     def __getitem__(self, value: SSAValue) -> SSAValue:
         self._provide([value])
@@ -138,8 +144,11 @@ class Piece:
         kernel = FuncOp("", (self.body.arg_types, ()), Region(self.body), "private")
         kernel.attributes[LOOP_KERNEL], kernel.location = UnitAttr(), self.b.location
         buffers = [buffer for (buffer, _), _ in pairs]
-        shapes = [plan.layout_of(x)[0] for x in buffers]
-        if not all(map(is_static, shapes)):
-            named = ({} if is_static(x) else {SHAPE: IndicesAttr(x)} for x in shapes)
-            kernel.arg_attrs = ArrayAttr(map(DictionaryAttr, named))
+        named = [
+            {SHAPE: IndicesAttr(plan.layout_of(buffer)[0])}
+            if DYNAMIC_INDEX in sizes_of(type)
+            else {}
+            for (buffer, type), _ in pairs
+        ]
+        kernel.arg_attrs = ArrayAttr(map(DictionaryAttr, named)) if any(named) else None
         return kernel, [x for x in buffers if x in inputs], [x for x in buffers if x not in inputs]

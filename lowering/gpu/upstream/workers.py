@@ -100,7 +100,9 @@ def share_among_workers(loop: Operation) -> None:
         each.store(total, memref, body.args)
     each.op("scf.reduce")
     all_workers = [b.index(0), workers, b.index(1)]
-    b.op("scf.parallel", all_workers, (), [Region(body)], **{SEGMENTS: segment_sizes(1, 1, 1, 0)})
+    b.op(
+        "scf.parallel", all_workers, (), [Region(body)], (), **{SEGMENTS: segment_sizes(1, 1, 1, 0)}
+    )
     results: Sequence[SSAValue] = ()
     if types:
         each = b.inside(body := Block(arg_types=[INDEX, *types]))

@@ -38,6 +38,11 @@ def test_random_nests(seed):
     assert_agrees(program.text, program.arguments)
 
 
+@slow
+def test_dimensions_that_params_binds():
+    assert_agrees(*PROGRAMS["buffers_that_swap"], params={"a_dim0": 200, "b_dim0": 200})
+
+
 REFUSED = {
     "a_tensor_that_grows": "memref.alloc: on a GPU its size needs a bound",
     "branches_on_tensors": "memref.alloc: on a GPU its size needs a bound",
