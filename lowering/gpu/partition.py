@@ -56,7 +56,7 @@ class _Cutter:
         self.options, self.target = options, target
         self.inputs = graph.inputs
         self.in_memory = {*graph.outputs, *picked_from(graph.stages)}
-        self.earlier = _without_copies(graph.stages, self.in_memory)
+        self.earlier = without_copies(graph.stages, self.in_memory)
 
     def pieces(self) -> list[StageGraph]:
         """From the last stage back, since what a piece leaves out must be computed before it."""
@@ -142,13 +142,16 @@ def _is_stencil(stage: Stage) -> bool:
     return reads > 2 * sum(likely(product(load.tensor.shape)) for load in terms.loads(*totals))
 
 
-def _without_copies(stages: Sequence[Stage], in_memory: set[TensorRef]) -> list[Stage]:
-    """Inlines views and padding, which a GPU's loads apply for nothing."""
+def without_copies(
+    stages: Sequence[Stage], in_memory: set[TensorRef], *, casts: bool = False
+) -> list[Stage]:
+    """Inlines views and padding, which a GPU's loads apply for nothing, and perhaps ``casts``."""
 
     def is_copy(expression: Term) -> bool:
+        is_cast = isinstance(expression, terms.Apply) and expression.function == "cast"
         return (
             all(map(is_copy, expression.parts))
-            if isinstance(expression, terms.If)
+            if isinstance(expression, terms.If) or (casts and is_cast)
             else not expression.parts
         )
 

@@ -20,9 +20,8 @@ from ....dialects import plan, simt
 from ....dialects.common.diagnostics import place_of
 from ....dialects.common.types import SCALAR_TYPES
 from ....dialects.simt.schedule import SCHEDULE, Columns, Elementwise, Schedule, schedule_of
-from ....dialects.te import terms
-from ....dialects.te.stage_graph import Stage, StageGraph, read_kernel, write_kernel
-from ....dialects.te.terms import TensorRef, Term
+from ....dialects.te.stage_graph import Stage, read_kernel, write_kernel
+from ....dialects.te.terms import TensorRef
 from ....errors import UnsupportedError
 from ...pieces import piece_of
 from ...upstream.builder import INDEX, Builder, Size
@@ -30,7 +29,8 @@ from ..heuristics.contractions import OPEN_LENGTH, THREADS, tile_product_schedul
 from ..heuristics.reductions import rows_schedule
 from ..matchers.contraction import match_contraction
 from ..matchers.rows import match_rows
-from ..matchers.space import Part, inlining
+from ..matchers.space import Part
+from ..partition import without_copies
 from ..parts import picked_from, target_or_default
 
 _FUNCTIONS = {"min": "arith.minsi", "max": "arith.maxsi", "floordiv": "arith.floordivsi"}
@@ -59,7 +59,8 @@ class GpuScheduleTilesPass(ModulePass):
         graph, b = read_kernel(op.kernel), Builder.before(op)
         memrefs = dict(zip([*graph.inputs, *graph.outputs], op.arguments, strict=False))
         extents, temporaries = _Extents(b, function, op, memrefs), list[SSAValue]()
-        for stage in _stored_stages(graph):
+        in_memory = {*graph.outputs, *picked_from(graph.stages)}
+        for stage in without_copies(graph.stages, in_memory, casts=True):
             for tensor in (x for x in stage.results if x not in memrefs):
                 memrefs[tensor] = b.alloc(_memref_for(tensor), map(extents, tensor.shape))
                 temporaries.append(memrefs[tensor])
@@ -84,26 +85,6 @@ class GpuScheduleTilesPass(ModulePass):
         else:  # A warp needs no barrier, and the block has few of them for its rows.
             teams = THREADS // min(schedule.members, target.wave_width)
         return replace(schedule, teams=teams, members=THREADS // teams)
-
-
-def _stored_stages(graph: StageGraph) -> list[Stage]:
-    def is_free(term: Term) -> bool:
-        is_cast = isinstance(term, terms.Apply) and term.function == "cast"
-        return (
-            all(map(is_free, term.parts))
-            if is_cast or isinstance(term, terms.If)
-            else not term.parts
-        )
-
-    in_memory, free = {*graph.outputs, *picked_from(graph.stages)}, dict[TensorRef, Term]()
-    stored: list[Stage] = []
-    for stage in graph.stages:
-        expressions = tuple(map(inlining(free), stage.expressions))
-        if in_memory.isdisjoint(stage.results) and all(map(is_free, expressions)):
-            free.update(zip(stage.results, expressions, strict=True))
-        else:
-            stored.append(Stage(stage.results, expressions))
-    return stored
 
 
 def _memref_for(tensor: TensorRef) -> MemRefType:
