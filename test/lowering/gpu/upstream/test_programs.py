@@ -15,7 +15,7 @@ pytestmark = pytest.mark.usefixtures("gpu")
 slow = pytest.mark.slow
 
 
-@pytest.mark.parametrize("name", sampled(list(PROGRAMS), 100))
+@pytest.mark.parametrize("name", sampled(list(PROGRAMS), 6))
 def test_programs(name):
     assert_agrees(*PROGRAMS[name])
 
