@@ -7,7 +7,7 @@ from functools import cached_property
 from io import StringIO
 
 from xdsl.context import Context
-from xdsl.dialects.builtin import ModuleOp
+from xdsl.dialects.builtin import ModuleOp, StringAttr
 from xdsl.dialects.func import FuncOp
 from xdsl.printer import Printer
 
@@ -120,6 +120,7 @@ class LoopSearchSpace(SearchSpace[Sizes]):
             return used[-1]
 
         for region in scops_in(module):
+            region.attributes[SCHEDULE] = StringAttr("")
             with sets.bounded(sets.MAX_OPERATIONS):
                 SchedulePass().run(scop := Scop(region))
                 tile(scop, choose)

@@ -60,7 +60,7 @@ class ScalrepPass(ModulePass):
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         for function in loop_functions(op):
             for loop in [x for x in function.walk(region_first=True) if _may_carry(x)]:
-                with suppress(sets.TooMuchWorkError), sets.bounded(sets.MAX_OPERATIONS):
+                with suppress(sets.GaveUpError), sets.bounded(sets.MAX_OPERATIONS):
                     groups = _promotable(loop)
                     if groups:
                         _promote(loop, groups)

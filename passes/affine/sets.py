@@ -20,8 +20,8 @@ MAX_OPERATIONS = 2_000_000
 _LOCK = threading.RLock()
 
 
-class TooMuchWorkError(Exception):
-    pass
+class GaveUpError(Exception):
+    """isl has spent its operations, or failed: its dataflow analysis does on some valid input."""
 
 
 @cache
@@ -39,9 +39,8 @@ def bounded(operations: int) -> Iterator[None]:
         try:
             yield
         except isl.Error as error:
-            if not is_spent():
-                raise
-            raise TooMuchWorkError from error
+            spent = f"isl needs more than {operations:,} operations"
+            raise GaveUpError(spent if is_spent() else f"isl failed: {error}") from error
         finally:
             context().set_max_operations(0)
 

@@ -28,10 +28,9 @@ class ScopPass(ModulePass, ABC):
             try:
                 with sets.bounded(self.max_operations):
                     self.run(Scop(region))
-            except sets.TooMuchWorkError:
+            except sets.GaveUpError as reason:
                 del region.attributes[SCHEDULE]  # So the later passes do not try in turn.
-                limit = f"{self.max_operations:,} operations"
-                remark(region, f"kept as written: {self.name} needs more than {limit} of isl")
+                remark(region, f"kept as written by {self.name}: {reason}")
 
     @abstractmethod
     def run(self, scop: Scop) -> None:

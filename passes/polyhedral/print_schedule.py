@@ -8,7 +8,7 @@ from dataclasses import dataclass
 import islpy as isl
 from xdsl.ir import Operation
 
-from ..affine.sets import MAX_OPERATIONS, TooMuchWorkError, bounded, context
+from ..affine.sets import MAX_OPERATIONS, GaveUpError, bounded, context
 from . import tree
 from .base import ScopPass
 from .codegen import syntax_tree
@@ -43,7 +43,7 @@ class PrintSchedulePass(ScopPass):
 def scheduled_loops(kernel: Operation) -> str:
     lines: list[str] = []
     for region in (op for op in kernel.walk() if SCHEDULE in op.attributes):
-        with suppress(TooMuchWorkError), bounded(MAX_OPERATIONS):
+        with suppress(GaveUpError), bounded(MAX_OPERATIONS):
             scop = Scop(region)
             lines += [*(f"// {x}" for x in _statements(scop)), *_loops(scop)]
     return "\n".join(lines)

@@ -36,6 +36,8 @@ class SchedulePass(ScopPass):
     fuse: bool = True
 
     def run(self, scop: Scop) -> None:
+        if tree.has_mark(scop.schedule):  # Someone has gone further already.
+            return
         node = _distributed(scop, scop.scope)
         node = _fused(scop, scop.scope, node) if self.fuse else node
         scop.schedule = _split(scop, scop.scope, node)

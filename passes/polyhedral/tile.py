@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import reduce
 from itertools import takewhile
 
 from ...core.targets.cpu import CpuTarget
@@ -17,7 +18,7 @@ from .contractions import contraction_dims
 from .geometry import Geometry, Stride, element_bytes, geometries, heaviest
 from .parallelize import work_per_entry
 from .scop import Scop
-from .tree import TILE, Band, Mark, Node, Scope
+from .tree import TILE, Band, Filters, Mark, Member, Node, Scope
 
 Sizes = tuple[int, ...]
 """Of a tile, along each loop of a band. A loop with 0 stays whole."""
@@ -80,12 +81,13 @@ def _widest_band(scope: Scope, band: Band) -> Band:
 
 
 def _explain(scop: Scop, scope: Scope, band: Band) -> None:
-    if isinstance(band.child, Band):
-        pairs = scope.reversed_by(band.child.members[0])
-    elif any(isinstance(x, Band) for x in tree.nodes(band.child)):
-        pairs = scope.carried_by(band.members[0])
-    else:
+    bands = [(scope.domain, band.child)] if isinstance(band.child, Band) else []
+    bands += band.child.children if isinstance(band.child, Filters) else []
+    firsts = [y.members[0].intersect_domain_union_set(x) for x, y in bands if isinstance(y, Band)]
+    if not firsts:
         return
+    pairs = scope.reversed_by(reduce(Member.union_add, firsts))
+    pairs = scope.carried_by(band.members[0]) if pairs.is_empty() else pairs
     scop.remark(scope, "a loop is not tiled with those inside it", pairs)
 
 

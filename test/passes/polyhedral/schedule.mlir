@@ -2,7 +2,7 @@
 // RUN: lamina-opt %s -p 'polyhedral-detect,polyhedral-schedule{fuse=false},polyhedral-print' --split-input-file | filecheck %s --check-prefix APART
 // RUN: lamina-opt %s -p 'polyhedral-detect,polyhedral-schedule{max_operations=10}' --split-input-file --remarks 2>&1 | filecheck %s --check-prefix BOUND
 
-// BOUND: kept as written: polyhedral-schedule needs more than 10 operations of isl
+// BOUND: kept as written by polyhedral-schedule: isl needs more than 10 operations
 // BOUND-NOT: polyhedral.schedule
 
 // CHECK: schedule: "[{ S0[i0, i1] -> [(i0)] }, { S0[i0, i1] -> [(i0 + i1)] }]"
