@@ -5,6 +5,7 @@ from __future__ import annotations
 import operator
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import reduce
 from typing import Any
 
 import islpy as isl
@@ -39,7 +40,7 @@ from .bounds import Bounds
 from .legality import check_schedule
 from .regions import contents
 from .scop import Scop
-from .tree import Band, Filters, Mark, Node
+from .tree import Band, Filters, Mark, Member, Node
 
 _ARITHMETIC: Mapping[str, Callable[..., Any]] = {
     "add": operator.add,
@@ -85,22 +86,49 @@ class CodegenPass(ScopPass):
 
 def syntax_tree(scop: Scop, parameters: isl.Set) -> isl.AstNode:
     context().set_ast_build_detect_min_max(True)
-    schedule = tree.to_isl(scop.domain, _annotated(scop.schedule, 0))
+    schedule = tree.to_isl(scop.domain, _annotated(scop.schedule, scop.domain, ()))
     return isl.AstBuild.from_context(parameters).node_from_schedule(schedule)
 
 
-def _annotated(node: Node, depth: int) -> Node:
+def _annotated(node: Node, domain: isl.UnionSet, outer: Sequence[Member]) -> Node:
     """Each mark gets the name of its loop's counter, since isl may drop or repeat that loop."""
     match node:
-        case Band():
-            child = _annotated(node.child, depth + len(node.members))
-            return replace(node, child=child, is_atomic=tree.has_mark(node, tree.TILE))
+        case Band():  # One loop over tiles, and not one with a copy of their code for each case.
+            child = _annotated(node.child, domain, [*outer, *node.members])
+            return replace(
+                node, child=child, options="{ atomic[x] }" * tree.has_mark(node, tree.TILE)
+            )
         case Filters():
-            return Filters([(x, _annotated(y, depth)) for x, y in node.children])
+            return Filters(
+                [(x, _annotated(y, domain.intersect(x), outer)) for x, y in node.children]
+            )
+        case Mark(tree.UNROLL, Band([front, rows], None), count):
+            whole = _whole_strips(domain, [*outer, front], rows, count)
+            return Band([front], Band([rows], None), options=str(whole))
         case Mark() if node.kind in _MARKS:
-            return Mark(f"c{depth}: {node.kind}", _annotated(node.child, depth), node.size)
+            return Mark(
+                f"c{len(outer)}: {node.kind}", _annotated(node.child, domain, outer), node.size
+            )
         case _:
-            return node and _annotated(node.child, depth)
+            return node and _annotated(node.child, domain, outer)
+
+
+def _whole_strips(
+    domain: isl.UnionSet, outer: Sequence[Member], rows: Member, count: int
+) -> isl.Set:
+    """isl's option to set apart the turns of the last outer loop that have so many rows."""
+    times = isl.Set.from_union_set(
+        domain.apply(isl.UnionMap.from_multi_union_pw_aff(tree.joined([*outer, rows])))
+    )
+    *names, last = (f"c{n}" for n in range(len(outer)))
+    place, option = ", ".join([*names, last]), f"isolate[[{', '.join(names)}] -> [{last}]]"
+    later = (
+        isl.Map(f"{{ [{place}, row] -> [{place}, row - {n}] }}", context()) for n in range(count)
+    )
+    firsts = reduce(isl.Set.intersect, map(times.apply, later))
+    return firsts.apply(
+        isl.Map(f"{{ [{place}, row] -> {option} : row mod {count} = 0 }}", context())
+    ).coalesce()
 
 
 def _arguments(x: isl.AstExpr) -> list[isl.AstExpr]:

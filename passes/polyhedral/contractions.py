@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from functools import partial, reduce
+from functools import partial
 from itertools import product
 
 import islpy as isl
@@ -74,7 +74,11 @@ def _marked(scop: Scop, scope: Scope, node: Node) -> Node:
             continue
         own = isl.UnionSet.from_set(x.instances)
         onward = scope.dependences.intersect_domain_union_set(own).subtract_range(own)
-        stopped = onward.domain().union(reading_own_stores(x)).union(_missing_from_box(x, roles))
+        stopped = (
+            onward.domain()
+            .union(reading_own_stores(x))
+            .union(isl.UnionSet.from_set(x.missing_from_box(roles)))
+        )
         if (whole := own.subtract(_same_tile(x, stopped)).coalesce()).is_empty():
             rows = x.scope.among(own).carried_by(x.member(x.unit(roles[0])))
             what = "not sent to the generator of register tiles"
@@ -122,15 +126,3 @@ def reading_own_stores(x: Geometry) -> isl.UnionSet:
             if y.subscripts != store.subscripts:
                 pairs = pairs.union(elements(y).apply_range(elements(store).reverse()))
     return Scope(x.scope.domain, pairs).inside(*x.scope.outer).dependences.domain()
-
-
-def _missing_from_box(x: Geometry, roles: tuple[int, int, int]) -> isl.UnionSet:
-    """The points that would make the three dimensions independent of each other."""
-
-    def shadow(kept: int) -> isl.Set:
-        others = (dim for dim in roles if dim != kept)
-        return reduce(lambda y, dim: y.eliminate(isl.dim_type.set, dim, 1), others, x.instances)
-
-    return isl.UnionSet.from_set(
-        reduce(isl.Set.intersect, map(shadow, roles)).subtract(x.instances)
-    )

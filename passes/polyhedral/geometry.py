@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Iterable, Sequence
 from enum import IntEnum
-from functools import cached_property
+from functools import cached_property, reduce
 
 import islpy as isl
 import numpy as np
@@ -71,6 +71,34 @@ class Geometry:
     def extents(self) -> list[int]:
         return extents_of(self.instances)
 
+    @cached_property
+    def is_box(self) -> bool:
+        """Whether the bounds of its free loops are independent of each other, also in a tile."""
+        is_skewed = any(
+            len(self._involved(x).intersection(self.free_dims)) > 1 for x in self.scope.outer
+        )
+        return not is_skewed and self.missing_from_box(self.free_dims).is_empty()
+
+    def _involved(self, member: Member) -> set[int]:
+        own = self._own(member)
+        return {n for n in self.dims if own is not None and own.involves_dims(_DIMS.in_, n, 1)}
+
+    def _own(self, member: Member) -> isl.PwAff | None:
+        own = member.intersect_domain_union_set(
+            self.scop.instances(self.statement)
+        ).get_pw_aff_list()
+        return own.get_at(0) if own.n_pw_aff() else None
+
+    def missing_from_box(self, dims: Sequence[int]) -> isl.Set:
+        """The points that would make these dimensions independent of each other."""
+
+        def shadow(kept: int) -> isl.Set:
+            others = (dim for dim in dims if dim != kept)
+            return reduce(lambda x, dim: x.eliminate(_DIMS.set, dim, 1), others, self.instances)
+
+        box = reduce(isl.Set.intersect, map(shadow, dims)) if dims else self.instances
+        return box.subtract(self.instances)
+
     @property
     def is_static(self) -> bool:
         return not self.instances.involves_dims(_DIMS.param, 0, self.instances.dim(_DIMS.param))
@@ -98,10 +126,7 @@ class Geometry:
 
     def row(self, member: Member) -> Row | None:
         """``None`` unless it is linear."""
-        own = member.intersect_domain_union_set(
-            self.scop.instances(self.statement)
-        ).get_pw_aff_list()
-        pieces = own.get_at(0).get_pieces() if own.n_pw_aff() else []
+        pieces = [] if (own := self._own(member)) is None else own.get_pieces()
         if len(pieces) != 1:
             return None
         affine = pieces[0][1]

@@ -10,7 +10,7 @@ from ..affine.sets import context
 from .contractions import reading_own_stores
 from .geometry import geometries
 from .scop import Scop
-from .tree import CONTRACTION, LANES, THREADS, Band, Filters, Mark, Node, Scope
+from .tree import CONTRACTION, LANES, THREADS, UNROLL, Band, Filters, Mark, Node, Scope
 
 
 def check_schedule(scop: Scop, scope: Scope, node: Node) -> None:
@@ -56,6 +56,11 @@ def check_schedule(scop: Scop, scope: Scope, node: Node) -> None:
                 )
                 require_none(
                     scope.carried_by(members[0]), f"marks '{node.kind}' a loop that carries"
+                )
+            elif node.kind == UNROLL:
+                require(
+                    len(members) == 2 and 0 < node.size <= 16,
+                    "needs two loops and up to 16 rows to unroll",
                 )
             elif node.kind == CONTRACTION:
                 require(len(members) == 3, "needs a band of three loops for a contraction")

@@ -118,7 +118,7 @@ def _contraction_sizes(
     """Multiples of the register tile. Slow tiles lie along a diagonal, so there they are small."""
     size = min(element_bytes(x.memref) for x in main.statement.accesses if x.is_write)
     side = 96 if 4 * target.vector_bytes <= 32 * max(size, 4) else 128
-    is_box &= main.instances.is_box()
+    is_box &= main.is_box
     sizes = dict(zip(roles, (96, 512, 512) if is_box else (side,) * 3, strict=True))
     return [0 if dim is None else sizes.get(dim, 1) for dim in dims]
 

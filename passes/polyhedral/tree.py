@@ -15,7 +15,13 @@ from ..affine.sets import context
 Member: TypeAlias = isl.UnionPwAff
 """One loop: its counter at each instance of each statement."""
 
-TILE, THREADS, LANES, CONTRACTION = "tile", "threads", "lanes", "contraction"
+MARKS = TILE, THREADS, LANES, UNROLL, CONTRACTION = (
+    "tile",
+    "threads",
+    "lanes",
+    "unroll",
+    "contraction",
+)
 """The marks. That of a tile stands over its points, and the others over their loops."""
 
 
@@ -24,8 +30,8 @@ class Band:
     members: Sequence[Member]
     child: Node
     is_permutable: bool = False
-    is_atomic: bool = False
-    """Whether isl must build one loop for each member, and not one for each piece of its range."""
+    options: str = ""
+    """For isl's builder of loops."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -79,7 +85,7 @@ def from_isl(node: isl.ScheduleNode) -> Node:
         return band(members, child, is_permutable=bool(node.band_get_permutable()))
     if kind == kinds.mark:
         name, _, size = node.mark_get_id().get_name().partition(" ")
-        if name not in (TILE, THREADS, LANES, CONTRACTION) or not (size or "0").isdecimal():
+        if name not in MARKS or not (size or "0").isdecimal():
             raise InvalidModelError(f"the schedule has an unknown mark '{name} {size}'")
         return Mark(name, child, int(size or 0))
     if kind != kinds.domain:
@@ -106,7 +112,7 @@ def _entries(node: Node, domain: isl.UnionSet) -> str:
             own = [x.intersect_domain_union_set(domain.universe()) for x in node.members]
             entries = [("schedule", json.dumps(str(joined(own))))]
             entries += [("permutable", "1")] * node.is_permutable
-            entries += [("options", '"{ atomic[x] }"')] * node.is_atomic
+            entries += [("options", json.dumps(node.options))] * bool(node.options)
             return _mapping(entries, _entries(node.child, domain))
         case Filters():
             parts = (

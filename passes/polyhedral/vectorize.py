@@ -2,29 +2,22 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import islpy as isl
-from xdsl.ir import Operation
 
 from ...dialects.settings import cpu_target_of
 from ...errors import OptionError
-from ..affine.loops import LOADS, LOOPS, memref_of
-from ..affine.reductions import IDENTITIES, allows
+from ..affine.loops import LOOPS
 from ..affine.vectorizable import lanes_for
-from ..affine.work import latency, operations
 from . import tree
 from .base import ScopPass
 from .components import components
-from .geometry import Geometry, Row, Stride, geometries, heaviest
-from .regions import contents
+from .geometry import Geometry, Stride, geometries, heaviest
+from .innermost import ROWS_IN_LANES, best_loops, vector_cycles
 from .scop import Scop, Statement
 from .tree import CONTRACTION, LANES, Band, Filters, Mark, Member, Node, Scope
-
-_FORWARDING_CYCLES = 4
-"""From a store to a load of the same element."""
-_MAX_SKEW = 3
 
 
 @dataclass(frozen=True)
@@ -32,7 +25,7 @@ class VectorizePass(ScopPass):
     """Distributes and interchanges the innermost loops, and marks one for vectors.
 
     It prefers a loop that walks along rows. If only the rows are independent, each takes a lane,
-    and if no loop is parallel, the lanes lie along a wavefront. ``lanes`` replaces the target's.
+    or a few are unrolled and jammed, along a wavefront if need be. ``lanes`` replaces the target's.
     """
 
     name = "polyhedral-vectorize"
@@ -41,7 +34,7 @@ class VectorizePass(ScopPass):
     def run(self, scop: Scop) -> None:
         if self.lanes < 0 or self.lanes.bit_count() > 1:
             raise OptionError(f"{self.name}: lanes must be a power of two, got {self.lanes}")
-        if not tree.has_mark(node := scop.schedule, LANES):
+        if not tree.has_mark(node := scop.schedule, LANES, tree.UNROLL):
             scop.schedule = _Vectorizer(scop, self.lanes).visit(scop.scope, node)
 
 
@@ -124,7 +117,7 @@ class _Vectorizer:
             return None
         for x in group:
             dim = x.dims_of(members)[-1]
-            if dim is None or Stride.LONG in x.strides(dim) or not x.instances.is_box():
+            if dim is None or Stride.LONG in x.strides(dim) or not x.is_box:
                 return None
         if not all(map(scope.is_parallel, members)) or len({tuple(x.extents) for x in group}) > 1:
             return None
@@ -139,132 +132,21 @@ class _Vectorizer:
         (dim,), lanes = main.dims_of([first]), self.lanes(*statements)
         if dim is not None and others:
             is_across = Stride.LONG in main.strides(dim) and len(main.free_dims) <= 2
-            if is_across and scope.is_parallel(first) and _is_box(group):
-                return Mark(LANES, Band([first], self.as_it_was(scope.inside(first))), lanes)
+            if is_across and scope.is_parallel(first) and all(x.is_box for x in group):
+                rows = Band([first], self.as_it_was(scope.inside(first)))
+                return Mark(LANES, rows, min(lanes, ROWS_IN_LANES))
             if dim == _vector_dim(main, lanes) and scope.allows(others[0]):
                 first = others[0]
         return Band([first], self.arrange(scope.inside(first)))
 
     def single(self, x: Geometry) -> Node:
-        lanes, choices = self.lanes(x.statement), list[tuple[float, Node]]()
-        if any(op.name in (*LOOPS, "scf.while") for op in x.statement.op.walk()) or not x.free_dims:
-            return self.as_it_was(x.scope)
-        blame = None
-        costs = {dim: _vector_cycles(x, x.unit(dim), lanes) for dim in reversed(x.free_dims)}
-        for dim in sorted(costs, key=costs.__getitem__):
-            if choices and choices[0][0] <= costs[dim]:
-                break
-            if (members := _with_innermost(x, dim)) is None:
-                continue
-            *outer, inner = members
-            if (carried := x.scope.inside(*outer).carried_by(inner)).is_empty():
-                choices.append((costs[dim], _in_vectors(x, members, dim, lanes)))
-            elif _may_regroup(x, dim):  # Later passes put it in registers, and then in vectors.
-                choices.append((1.25 * costs[dim], Band(members, None)))
-            else:
-                choices.append((_scalar_cycles(x, dim), Band(members, None)))
-                blame = carried if blame is None else blame
-            choices.sort(key=lambda choice: choice[0])
-        if not choices or not tree.has_mark(choices[0][1], LANES):
-            choices += _wavefronts(x, lanes)
-        _, best = min(choices, key=lambda choice: choice[0], default=(0, self.as_it_was(x.scope)))
-        if blame is not None and not tree.has_mark(best, LANES):
-            self.scop.remark(x.scope, "not vectorised", blame)
-        return best
+        has_loops = any(op.name in (*LOOPS, "scf.while") for op in x.statement.op.walk())
+        best = None if has_loops else best_loops(x, self.lanes(x.statement))
+        return best or self.as_it_was(x.scope)
 
 
 def _vector_dim(x: Geometry, lanes: int) -> int | None:
     """The best one for vectors, if it turns out to be parallel."""
     stores = [y for y in x.statement.accesses if y.is_write]
     moving = [dim for dim in reversed(x.free_dims) if all(x.uses(y, dim) for y in stores)]
-    return min(moving, key=lambda dim: _vector_cycles(x, x.unit(dim), lanes), default=None)
-
-
-def _is_box(group: Sequence[Geometry]) -> bool:
-    """Whether the bounds of their loops are independent of each other."""
-    return all(x.instances.is_box() for x in group)
-
-
-def _with_innermost(x: Geometry, dim: int) -> list[Member] | None:
-    """The other dimensions in their written order, and then this one, if that is legal."""
-    rows: list[Row] = []
-    for other in x.free_dims:
-        if other != dim and x.is_free(x.unit(other), [*rows, x.unit(dim)]):
-            rows.append(x.unit(other))
-    members, scope = [x.member(row) for row in (*rows, x.unit(dim))], x.scope
-    for member in members:
-        if not scope.allows(member):
-            return None
-        scope = scope.inside(member)
-    return members
-
-
-def _in_vectors(x: Geometry, members: Sequence[Member], dim: int, lanes: int) -> Node:
-    *outer, inner = members
-    vector = Mark(LANES, Band([inner], None), lanes)
-    if x.extents[dim] < 3:
-        return Band(members, None)
-    if not outer or Stride.LONG not in x.strides(dim):
-        return tree.band(outer, vector)
-    # A few rows at a time, so that each line of the cache is used up while it is there.
-    here = x.scope.inside(*outer[:-1])
-    if here.is_parallel(inner) and _is_box([x]) and all(map(_is_unit, map(x.row, x.scope.outer))):
-        return tree.band(outer[:-1], Mark(LANES, Band([inner], Band(outer[-1:], None)), lanes))
-    strips = [tree.tiled(inner, 2 * lanes)] if here.allows(inner) else []
-    return Band([*outer[:-1], *strips, outer[-1]], vector)
-
-
-def _is_unit(row: Row | None) -> bool:
-    return row is None or sum(map(abs, row)) <= 1
-
-
-def _wavefronts(x: Geometry, lanes: int) -> Iterator[tuple[float, Node]]:
-    """Neighbouring rows take a lane each, and each runs a few elements behind the one above."""
-    if (
-        len(x.free_dims) < 2
-        or (members := _with_innermost(x, x.free_dims[-1])) is None
-        or not members[1:]
-    ):
-        return
-    (*outer, rows, _), (down, along) = members, map(x.unit, x.free_dims[-2:])
-    scope = x.scope.inside(*outer, strips := tree.tiled(rows, 2 * lanes))
-    for skew in range(1, _MAX_SKEW + 1):
-        front = x.member([skew * a + b for a, b in zip(down, along, strict=True)])
-        if scope.allows(front) and scope.inside(front).is_parallel(rows):
-            direction = [a - skew * b for a, b in zip(down, along, strict=True)]
-            vector = Mark(LANES, Band([rows], None), lanes)
-            yield 1.5 * _vector_cycles(x, direction, lanes), Band([*outer, strips, front], vector)
-            return
-
-
-def _vector_cycles(x: Geometry, direction: Row, lanes: int) -> float:
-    """For each instance. The elements of a vector that lie apart are loaded one by one."""
-    lanes = min(lanes, *(n for n, step in zip(x.extents, direction, strict=True) if step))
-    costs = {Stride.NONE: 0, Stride.UNIT: 1 / lanes, Stride.LONG: 1}
-    moves = sum(costs[x.stride(y, direction)] * (1 + y.is_write / 2) for y in x.statement.accesses)
-    return moves + operations(x.statement.op) / (2 * lanes)
-
-
-def _scalar_cycles(x: Geometry, dim: int) -> float:
-    """For each instance, if it waits for the one before."""
-    stores = [y for y in x.statement.accesses if y.is_write]
-    written, waits = {memref_of(y.op) for y in stores}, dict[object, int]()
-    for op in contents(x.statement.op):
-        if op.name in LOADS and memref_of(op) in written:
-            waits[op] = 0
-        elif earlier := [waits[y.owner] for y in op.operands if y.owner in waits]:
-            waits[op] = max(earlier) + latency(op)
-    is_in_memory = any(x.uses(y, dim) for y in stores)
-    chain = max(waits.values(), default=0) + _FORWARDING_CYCLES * is_in_memory
-    return max(chain, operations(x.statement.op) / 3) + x.strides(dim).count(Stride.LONG)
-
-
-def _may_regroup(x: Geometry, dim: int) -> bool:
-    """Whether it only adds to one element along ``dim``, or the like, in an order that is free."""
-    stores = [y for y in x.statement.accesses if y.is_write]
-    if len(stores) != 1 or x.uses(stores[0], dim):
-        return False
-    op = stores[0].op.operands[0].owner
-    if not isinstance(op, Operation) or op.name.removeprefix("arith.") not in IDENTITIES:
-        return False
-    return op.name not in ("arith.addf", "arith.mulf") or allows(op, "reassoc")
+    return min(moving, key=lambda dim: vector_cycles(x, dim, lanes), default=None)

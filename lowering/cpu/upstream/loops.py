@@ -16,7 +16,9 @@ from ....dialects.simd.builder import Value
 from ....passes.affine.loops import (
     CONTRACTION,
     LANES,
+    LOADS,
     LOOPS,
+    STORES,
     THREADS,
     Range,
     body_of,
@@ -26,11 +28,15 @@ from ....passes.affine.loops import (
 )
 from ....passes.affine.reductions import reducers_of
 from ....passes.affine.vectorizable import walks_across_rows, why_not_vectorizable
+from ....passes.affine.work import operations
 from ..loops.functions import cast
 from ..loops.memory import memref_type
 from . import accesses, scalars
 from .contraction import emit_contraction
 from .emitter import MAX_LANES, Emitter, Integer, Item, MemRef, Ramp, Rule, Size, dtype_of
+
+_MOST_COPIES, _UNROLLED_OPERATIONS = 8, 160
+"""A loop that has so few turns, and does so little in all, is unrolled."""
 
 PARTS = 64
 """How many tasks share a reduction. Results never depend on the number of threads."""
@@ -48,6 +54,11 @@ class _Span:
         end, step = e.extreme("min", list(map(e.size, range.upper))), e.size(range.step)
         e.fail_if(op, step <= 0, "the step must be positive, got {}", step)
         length = e.add(e.extreme("max", [first, end]), e.multiply(first, -1))
+        if (
+            len(range.lower) == len(range.upper) == 1
+            and not (span := range.upper[0] - range.lower[0]).terms
+        ):
+            length = max(span.constant, 0)
         return _Span(first, step, _ceil_divide(e, length, step))
 
     def at(self, e: Emitter, number: Integer) -> Integer:
@@ -58,6 +69,17 @@ class _Span:
         first = self.at(e, start)
         assert not isinstance(first, Ramp)
         return _Span(first, self.step, e.extreme("min", [left, most]))
+
+
+def _is_brief(op: Operation) -> bool:
+    """Whether its code is no longer than its count of operations says."""
+    if op.name in LOOPS:
+        return not any(x in op.attributes for x in (LANES, THREADS, CONTRACTION))
+    return op.dialect_name() in ("affine", "arith", "math") or op.name in (
+        *LOADS,
+        *STORES,
+        "scf.yield",
+    )
 
 
 def _divide(e: Emitter, a: Size, b: Size) -> Size:
@@ -74,6 +96,9 @@ def _ceil_divide(e: Emitter, a: Size, b: Size) -> Size:
 class _Loop:
     def __init__(self, op: Any) -> None:
         self.op, self.ranges, self.reducers = op, ranges_of(op), reducers_of(op)
+        size = sum(map(operations, body_of(op).ops))
+        is_simple = len(self.ranges) == 1 and all(map(_is_brief, op.regions[0].walk()))
+        self.most_unrolled = min(_MOST_COPIES, _UNROLLED_OPERATIONS // max(size, 1)) * is_simple
         lanes = mark_of(op, LANES)
         self.lanes = lanes if 1 < lanes <= MAX_LANES and not why_not_vectorizable(op) else 0
 
@@ -120,7 +145,9 @@ class _Loop:
         span, *inner = spans
         if self.lanes and not inner and not e.lanes:
             span, carried = self.in_vectors(e, span, at, carried)
-        if span.trips == 0:
+        if isinstance(span.trips, int) and span.trips <= self.most_unrolled:
+            for number in range(span.trips):
+                carried = self.nest(e, inner, [*at, span.at(e, number)], carried)
             return carried
         return e.builder.loop(
             e.value(span.trips),

@@ -37,15 +37,17 @@ func.func @each_row_of_an_ordered_sum_takes_a_lane(%a: memref<100x50xf64>, %y: m
 
 // -----
 
-// CHECK: // c2: lanes 8
-// CHECK: S0(c2, c1 - c2);
-// CHECK: func.func @the_lanes_lie_along_a_wavefront
-func.func @the_lanes_lie_along_a_wavefront(%a: memref<100x100xf32>) {
+// CHECK: mark: "unroll 4"
+// CHECK: for (int c2 = 4 * c0; c2 <= 4 * c0 + 3; c2 += 1)
+// CHECK-NEXT: S0(c2, c1 - c2);
+// CHECK: func.func @rows_are_jammed_along_a_wavefront
+func.func @rows_are_jammed_along_a_wavefront(%a: memref<100x100xf32>) {
   affine.for %i = 1 to 100 {
     affine.for %j = 1 to 100 {
       %above = affine.load %a[%i - 1, %j] : memref<100x100xf32>
       %left = affine.load %a[%i, %j - 1] : memref<100x100xf32>
       %ratio = arith.divf %above, %left : f32
+      // expected-remark @+1 {{not vectorised, for the flow dependence on a}}
       affine.store %ratio, %a[%i, %j] : memref<100x100xf32>
     }
   }
