@@ -30,6 +30,7 @@ from ..passes.nn.layout.widen_groups import WidenGroupsPass
 from ..passes.nn.layout.winograd import WinogradPass
 from ..passes.nn.precision.bf16_products import Bf16ProductsPass
 from ..passes.nn.precision.integer_products import IntegerProductsPass
+from ..passes.nn.precision.lower_quantization import LowerQuantizationPass
 from ..passes.nn.precision.mixed_precision import MixedPrecisionPass
 from ..passes.nn.simplify.decompose import DecomposePass
 from ..passes.simd.expand_math import ExpandMathPass
@@ -116,13 +117,14 @@ class CpuBackend(Backend):
 
 def _layout(options: PipelineOptions) -> Iterator[ModulePass]:
     if not options.plain:
+        yield IntegerProductsPass()
         yield WidenGroupsPass()
         yield SplitReductionsPass()
-        yield IntegerProductsPass()
+    yield LowerQuantizationPass(options.patterns)
     yield MixedPrecisionPass()  # Before a widened weight is transformed or stored.
     if options.fold_constants:
         if options.winograd:
-            yield WinogradPass(variable_weights=True)
+            yield WinogradPass(variable_weights=True, bf16=options.fast_math)
         if options.fast_math:
             yield Bf16ProductsPass()
         yield HoistConstantsPass()  # After the passes that put operations on weights.

@@ -10,10 +10,12 @@ import graphs
 import models
 import numpy as np
 import onnx
+import quantized
 from published import PUBLISHED
 
 GROUPS = {
     "models": models.MODELS,
+    "int8": quantized.ORIGINALS,
     "published": PUBLISHED,
     "generation": generation.GENERATORS,
     "fusion": graphs.FUSION,
@@ -21,7 +23,7 @@ GROUPS = {
 }
 NETWORKS = models.MODELS | models.VARIANTS
 GRAPHS = graphs.FUSION | graphs.SWEEP
-NAMES = [*GROUPS, *NETWORKS, *PUBLISHED, *generation.GENERATORS, *GRAPHS]
+NAMES = [*GROUPS, *NETWORKS, *quantized.ORIGINALS, *PUBLISHED, *generation.GENERATORS, *GRAPHS]
 
 
 def members(names: Iterable[str]) -> list[str]:
@@ -33,6 +35,8 @@ def prepare(name: str, folder: Path) -> Path:
     """Writes the inputs into ``folder``, and gives the model's file."""
     if name in NETWORKS:
         path, feeds = models.export(name), NETWORKS[name].feeds()
+    elif name in quantized.ORIGINALS:
+        path, feeds = quantized.export(name), NETWORKS[quantized.ORIGINALS[name]].feeds()
     elif name in PUBLISHED:
         path, feeds = PUBLISHED[name].download(), PUBLISHED[name].feeds()
     elif name in generation.GENERATORS:
@@ -43,6 +47,11 @@ def prepare(name: str, folder: Path) -> Path:
         feeds = graphs.feeds_of(model)
     np.savez(folder / "inputs.npz", **feeds)
     return path
+
+
+def float_model(name: str) -> Path | None:
+    """The one that a quantised model was made from."""
+    return models.export(quantized.ORIGINALS[name]) if name in quantized.ORIGINALS else None
 
 
 def new_tokens(name: str) -> int:

@@ -44,11 +44,11 @@ def load_onnxruntime(path: str, threads: int, *, optimise: bool = True) -> Runne
     return partial(onnxruntime.InferenceSession(path, options, ["CPUExecutionProvider"]).run, None)
 
 
-def load_openvino(path: str, threads: int) -> Runner:
+def load_openvino(path: str, threads: int, *, exact: bool = True) -> Runner:
+    """Unless it must be ``exact``, it picks bfloat16 where it can."""
     import openvino
 
-    # Without the precision hint it picks bfloat16 where it can.
-    hints = {"INFERENCE_PRECISION_HINT": "f32", "PERFORMANCE_HINT": "LATENCY"}
+    hints = {"PERFORMANCE_HINT": "LATENCY"} | ({"INFERENCE_PRECISION_HINT": "f32"} if exact else {})
     hints |= {"INFERENCE_NUM_THREADS": str(threads)} if threads else {}
     request = openvino.Core().compile_model(path, "CPU", hints).create_infer_request()
     return lambda feeds: request.infer(feeds, share_inputs=True, share_outputs=True).to_tuple()

@@ -127,14 +127,16 @@ def measure(
     seconds: float,
     limit: Callable[[], float],
     new_tokens: int = 0,
+    original: Path | None = None,
 ) -> dict[str, Result]:
     """``folder`` holds ``inputs.npz``, and ``settings`` has an entry for each engine to run.
 
     With ``new_tokens``, the model is one step of a generator, and a run is that many steps.
+    Errors are from the ``original``, if the model was quantised from one.
     """
     task = {"new_tokens": new_tokens}
     settings = {name: {**keywords, **task} for name, keywords in settings.items()}
-    with Engine("reference", model, folder, {"threads": 0, **task}):  # Also warms the page cache.
+    with Engine("reference", original or model, folder, {"threads": 0, **task}):
         pass
     results, engines = {}, []
     with ExitStack() as stack:

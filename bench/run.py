@@ -18,7 +18,7 @@ from tempfile import TemporaryDirectory
 from typing import Any
 
 import lamina
-from catalogue import NAMES, members, new_tokens, prepare
+from catalogue import NAMES, float_model, members, new_tokens, prepare
 from chart import chart
 from console import add_turns, names_parser, print_header, print_row
 from flops import contraction_flops
@@ -45,14 +45,17 @@ def parse_arguments(argv: Sequence[str] | None) -> argparse.Namespace:
     return parser.parse_args(argv)
 
 
-def engine_settings(arguments: argparse.Namespace) -> dict[str, dict[str, Any]]:
+def engine_settings(
+    arguments: argparse.Namespace, is_quantized: bool = False
+) -> dict[str, dict[str, Any]]:
     common = {"threads": arguments.threads}
     ours = common | {"level": f"O{arguments.level}"}
     for name, _, value in (option.partition("=") for option in arguments.option):
         ours[name] = value
         with suppress(ValueError):
             ours[name] = json.loads(value)
-    return {"lamina": ours} | dict.fromkeys(arguments.peers, common)
+    own = {"openvino": {"exact": arguments.level != "3" and not is_quantized}}
+    return {"lamina": ours} | {peer: common | own.get(peer, {}) for peer in arguments.peers}
 
 
 def speedup(results: Mapping[str, Result], peer: str) -> float:
@@ -67,7 +70,7 @@ def header(peers: Sequence[str]) -> list[str]:
         *(f"{engine}, ms" for engine in ("lamina", *peers)),
         *(f"Speed vs {peer}" for peer in peers),
         "Share of the FMA limit",
-        "Error",
+        f"Error: lamina / {' / '.join(peers)}",
         f"First result, s: cold / warm / {' / '.join(peers)}",
         f"Peak MB: lamina / {' / '.join(peers)}",
     ]
@@ -88,7 +91,7 @@ def row(name: str, results: Mapping[str, Result], peers: Sequence[str], flops: i
         *(duration(name, result.seconds) for result in results.values()),
         *(f"{speedup(results, peer):.2f}" for peer in peers),
         f"{median(shares):.0%}" if flops else "",
-        f"{ours.error:.0e}",
+        " / ".join(f"{result.error:.1e}" for result in results.values()),
         " / ".join(f"{seconds:.2f}" for seconds in starts),
         " / ".join(f"{result.peak_bytes / 1e6:.0f}" for result in results.values()),
     ]
@@ -97,10 +100,10 @@ def row(name: str, results: Mapping[str, Result], peers: Sequence[str], flops: i
 def main(argv: Sequence[str] | None = None) -> int:
     arguments = parse_arguments(argv)
     names = members(arguments.names)
-    peers, settings = arguments.peers, engine_settings(arguments)
+    peers = arguments.peers
     # pip gave the peers their bytecode, and a checkout may have none.
     compileall.compile_dir(lamina.__path__[0], 2, rx=re.compile(r"/(test|build|\.venv)/"), quiet=1)
-    target = CpuTarget.named(settings["lamina"].get("mcpu"))
+    target = CpuTarget.named(engine_settings(arguments)["lamina"].get("mcpu"))
     limit = partial(fma_limit, target, arguments.threads)
     print(f"{target.cpu}: the FMA limit is {limit() / 1e9:.0f} GFLOP/s\n")
     print_header(header(peers))
@@ -108,12 +111,13 @@ def main(argv: Sequence[str] | None = None) -> int:
     for name in names:
         with TemporaryDirectory(prefix="lamina-bench-") as temporary:
             folder = Path(temporary)
-            path = prepare(name, folder)
-            flops = 0 if new_tokens(name) else contraction_flops(path, folder)
+            path, original = prepare(name, folder), float_model(name)
+            settings = engine_settings(arguments, original is not None)
+            flops = 0 if new_tokens(name) or original else contraction_flops(path, folder)
             timing = arguments.rounds, arguments.seconds, limit
             try:
                 with busy_neighbour() if arguments.busy else nullcontext():
-                    results = measure(path, folder, settings, *timing, new_tokens(name))
+                    results = measure(path, folder, settings, *timing, new_tokens(name), original)
             except EngineError as error:
                 print_row([name, f"failed: {error}"])
                 continue

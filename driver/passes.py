@@ -49,6 +49,7 @@ PASSES = {
     "nn-integer-products": "passes.nn.precision.integer_products.IntegerProductsPass",
     "nn-layout": "passes.nn.layout.layout.LayoutPass",
     "nn-lift-weights": "passes.training.lift_weights.LiftWeightsPass",
+    "nn-lower-quantization": "passes.nn.precision.lower_quantization.LowerQuantizationPass",
     "nn-merge-matmuls": "passes.nn.simplify.merge_matmuls.MergeMatmulsPass",
     "nn-mixed-precision": "passes.nn.precision.mixed_precision.MixedPrecisionPass",
     "nn-pack-weights": "passes.nn.layout.pack_weights.PackWeightsPass",

@@ -5,7 +5,7 @@ from __future__ import annotations
 from functools import cache
 from typing import NamedTuple
 
-from ..dtypes import BF16, F32, F64, I16, I32, U32, DType
+from ..dtypes import BF16, F32, F64, I8, I16, I32, U8, U32, DType
 from .cpu import CpuTarget
 
 
@@ -39,8 +39,10 @@ FLOAT32 = Packing((F32, F32), F32, F32, "mul")
 FLOAT64 = Packing((F64, F64), F64, F64, "mul")
 BF16_PAIRS = Packing((BF16, BF16), U32, F32, "dot_pairs", "pair")
 INT16_PAIRS = Packing((I16, I16), I32, I32, "dot_pairs", "pair")
+INT8_QUADS = Packing((I8, I8), I32, I32, "sdot")
+MIXED_QUADS = Packing((U8, I8), I32, I32, "usdot")
 
-PACKINGS = (FLOAT32, FLOAT64, BF16_PAIRS, INT16_PAIRS)
+PACKINGS = (FLOAT32, FLOAT64, BF16_PAIRS, INT16_PAIRS, INT8_QUADS, MIXED_QUADS)
 """Each works on any CPU: where there is no instruction for it, the words are taken apart."""
 
 
@@ -58,6 +60,11 @@ class MatrixInstruction(NamedTuple):
     """Its place among the intrinsic's operands. Without one, it is added afterwards."""
 
 
+FAST_ONLY_ON = {"vdpbf16ps": "znver"}
+"""The CPUs, by how their names begin. Zen 5 multiplies 1.7 times as fast with it as with an FMA,
+but whole models on Sapphire Rapids ran at 0.64 of their speed."""
+
+
 MATRIX_INSTRUCTIONS = tuple(
     map(
         MatrixInstruction._make,
@@ -71,13 +78,19 @@ MATRIX_INSTRUCTIONS = tuple(
             ("vdpbf16ps", BF16_PAIRS, (1, 4, 2), "avx512bf16", "x86.avx512bf16.dpbf16ps.128", 0),
             ("vdpbf16ps", BF16_PAIRS, (1, 8, 2), "avx512bf16", "x86.avx512bf16.dpbf16ps.256", 0),
             ("vdpbf16ps", BF16_PAIRS, (1, 16, 2), "avx512bf16", "x86.avx512bf16.dpbf16ps.512", 0),
-            # Where there is VNNI, LLVM makes one vpdpwssd of pmaddwd and the addition.
+            ("vpdpbusd", MIXED_QUADS, (1, 4, 4), "avxvnni", "x86.avx512.vpdpbusd.128", 0),
+            ("vpdpbusd", MIXED_QUADS, (1, 8, 4), "avxvnni", "x86.avx512.vpdpbusd.256", 0),
+            ("vpdpbusd", MIXED_QUADS, (1, 4, 4), "avx512vnni", "x86.avx512.vpdpbusd.128", 0),
+            ("vpdpbusd", MIXED_QUADS, (1, 8, 4), "avx512vnni", "x86.avx512.vpdpbusd.256", 0),
+            ("vpdpbusd", MIXED_QUADS, (1, 16, 4), "avx512vnni", "x86.avx512.vpdpbusd.512", 0),
             ("pmaddwd", INT16_PAIRS, (1, 4, 2), "x86_64", "x86.sse2.pmadd.wd", None),
             ("pmaddwd", INT16_PAIRS, (1, 8, 2), "avx2", "x86.avx2.pmadd.wd", None),
             ("pmaddwd", INT16_PAIRS, (1, 16, 2), "avx512bw", "x86.avx512.pmaddw.d.512", None),
             ("fmla", FLOAT32, (1, 4, 1), "neon", "fmuladd.v4f32", 2),
             ("fmla", FLOAT64, (1, 2, 1), "neon", "fmuladd.v2f64", 2),
             ("bfdot", BF16_PAIRS, (1, 4, 2), "bf16", "aarch64.neon.bfdot.v4f32.v8bf16", 0),
+            ("sdot", INT8_QUADS, (1, 4, 4), "dotprod", "aarch64.neon.sdot.v4i32.v16i8", 0),
+            ("usdot", MIXED_QUADS, (1, 4, 4), "i8mm", "aarch64.neon.usdot.v4i32.v16i8", 0),
         ],
     )
 )
@@ -98,3 +111,14 @@ def instructions_for(
     features = {target.architecture, *target.features}
     rows = (x for x in MATRIX_INSTRUCTIONS if x.packing == packing and x.feature in features)
     return {x.tile: x for x in rows}
+
+
+def is_fast(target: CpuTarget, packing: Packing) -> bool:
+    """Whether the target has an instruction for it that beats float32."""
+    rows = instructions_for(target, packing).values()
+    return any(target.cpu.startswith(FAST_ONLY_ON.get(x.mnemonic, "")) for x in rows)
+
+
+def integer_packing(target: CpuTarget) -> Packing:
+    """The one that multiplies bytes fastest, with exact sums."""
+    return next((x for x in (MIXED_QUADS, INT8_QUADS) if is_fast(target, x)), INT16_PAIRS)

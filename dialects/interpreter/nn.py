@@ -179,7 +179,7 @@ RULES: dict[type, Rule] = {
     nn.CastOp: lambda run, op, x: scalar.cast(x, op.dtype),
     nn.SelectOp: _plain(np.where),
     nn.StopGradientOp: lambda run, op, x, *_: x,
-    nn.BitcastOp: lambda run, op, x: np.array(x).view(op.dtype),
+    nn.BitcastOp: lambda run, op, x: np.array(x, order="C").view(op.dtype),
     nn.ReshapeOp: lambda run, op, x: x.reshape(run.shape(op)),
     nn.TransposeOp: lambda run, op, x: x.transpose(op.perm.ints),
     nn.BroadcastOp: broadcast,

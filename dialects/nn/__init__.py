@@ -26,7 +26,19 @@ from .movement import (
     TransposeOp,
     UnpackOp,
 )
-from .packed import DotPairsOp, PairConvOp, PairMatmulOp, PairOp
+from .packed import (
+    DotPairsOp,
+    PairConvOp,
+    PairMatmulOp,
+    PairOp,
+    SdotConvOp,
+    SdotMatmulOp,
+    SdotOp,
+    UsdotConvOp,
+    UsdotMatmulOp,
+    UsdotOp,
+)
+from .quantization import DequantizeOp, QuantizationOp, QuantizeOp
 from .reductions import (
     Contraction,
     Convolution,
@@ -57,6 +69,7 @@ __all__ = [
     "ControlOp",
     "ConvOp",
     "Convolution",
+    "DequantizeOp",
     "DotPairsOp",
     "ElementwiseOp",
     "ExtentsOp",
@@ -80,10 +93,15 @@ __all__ = [
     "PairMatmulOp",
     "PairOp",
     "PoolOp",
+    "QuantizationOp",
+    "QuantizeOp",
     "ReduceOp",
     "ReshapeOp",
     "ScanOp",
     "ScatterOp",
+    "SdotConvOp",
+    "SdotMatmulOp",
+    "SdotOp",
     "SelectOp",
     "SequentialOp",
     "SliceOp",
@@ -93,6 +111,9 @@ __all__ = [
     "TensorOp",
     "TransposeOp",
     "UnpackOp",
+    "UsdotConvOp",
+    "UsdotMatmulOp",
+    "UsdotOp",
     "ValueOp",
     "WinogradOp",
     "YieldOp",
@@ -114,6 +135,10 @@ if TYPE_CHECKING:  # Those that passes name, since a type checker cannot see int
     class ExpOp(FunctionOp): ...
 
     class LeOp(FunctionOp): ...
+
+    class MaxOp(FunctionOp): ...
+
+    class MinOp(FunctionOp): ...
 
     class MulOp(FunctionOp): ...
 

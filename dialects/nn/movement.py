@@ -8,7 +8,7 @@ from typing import ClassVar
 from xdsl.irdl import irdl_op_definition, operand_def, prop_def, var_operand_def
 from xdsl.utils.exceptions import VerifyException
 
-from ...core.dtypes import BOOL, I64
+from ...core.dtypes import BOOL, I64, bytes_of
 from ...core.index import Index, ceildiv, is_nonnegative, product
 from ...core.shapes import Shape, format_shape
 from ..common.syntax import IndexAttr, IndicesAttr, require
@@ -40,16 +40,30 @@ class ReshapeOp(MovementOp):
 
 @irdl_op_definition
 class BitcastOp(ValueOp):
-    """The same bits, as another type of that width. On tensors it is a copy, and is never fused."""
+    """The same bits as another type. If its width differs, so does the last axis, as in NumPy."""
 
     name = "nn.bitcast"
     input = operand_def()
 
+    @property
+    def changes_width(self) -> bool:
+        """Then it is a view of its operand's memory, between two kernels."""
+        return dtype_of(self.input).itemsize != self.dtype.itemsize
+
+    @property
+    def fusion_kind(self) -> FusionKind:
+        """A kernel widens a narrow float, which would change a NaN's bits. So that is a copy."""
+        is_plain = self.dtype.itemsize >= 4 and not self.changes_width
+        return FusionKind.ELEMENTWISE if is_plain else FusionKind.OPAQUE
+
     def verify_(self) -> None:
         require(is_tensor(self.input) == is_tensor(self.result), "needs two tensors or two scalars")
         require(is_tensor(self.input) or dtype_of(self.input) != BOOL, "cannot read one bool")
-        self.require_result(shape_of(self.input), self.dtype)
-        fits = dtype_of(self.input).itemsize == self.dtype.itemsize and self.dtype != BOOL
+        old, new = (
+            (*shape_of(x)[:-1], bytes_of(shape_of(x)[-1:], dtype_of(x)))
+            for x in (self.input, self.result)
+        )
+        fits = old == new and len(shape_of(self.input)) == len(self.shape) and self.dtype != BOOL
         require(fits, f"cannot read {describe(self.input)} as {describe(self.result)}")
 
 

@@ -38,7 +38,9 @@ def multiply(
     packing = packing_of(function, a.dtype)
     assert packing is not None
     numbers = (
-        np.moveaxis(words[..., None].view(dtype), -1, 0).astype(packing.accumulator, order="C")
+        np.moveaxis(np.ascontiguousarray(words[..., None]).view(dtype), -1, 0).astype(
+            packing.accumulator, order="C"
+        )
         for words, dtype in zip((a, b), packing.operands, strict=True)
     )
     return reduce(operator.add, map(times, *numbers))
@@ -46,7 +48,7 @@ def multiply(
 
 FUNCTIONS: dict[str, Callable[..., np.ndarray]] = {
     **{x.pack: partial(pack, x.pack) for x in PACKINGS if x.pack},
-    **{x.multiply: partial(multiply, x.multiply) for x in PACKINGS if x.pack},
+    **{x.multiply: partial(multiply, x.multiply) for x in PACKINGS if x.depth > 1},
 }
 """The meanings of the scalar functions on words."""
 
@@ -121,7 +123,57 @@ class PairConvOp(PackedConv):
     MULTIPLY: ClassVar[str] = "dot_pairs"
 
 
-_OPERATIONS = {"dot_pairs": (PairOp, PairMatmulOp, PairConvOp)}
+@irdl_op_definition
+class SdotOp(MultiplyWordsOp):
+    """The dot product of the four signed bytes of two i32."""
+
+    name = "nn.sdot"
+
+
+@irdl_op_definition
+class SdotMatmulOp(PackedMatmul):
+    """``nn.matmul``, with ``nn.sdot`` in place of multiplication."""
+
+    name = "nn.sdot_matmul"
+    MULTIPLY: ClassVar[str] = "sdot"
+
+
+@irdl_op_definition
+class SdotConvOp(PackedConv):
+    """``nn.conv``, with ``nn.sdot`` in place of multiplication."""
+
+    name = "nn.sdot_conv"
+    MULTIPLY: ClassVar[str] = "sdot"
+
+
+@irdl_op_definition
+class UsdotOp(MultiplyWordsOp):
+    """``nn.sdot``, but the bytes of the first operand are unsigned."""
+
+    name = "nn.usdot"
+
+
+@irdl_op_definition
+class UsdotMatmulOp(PackedMatmul):
+    """``nn.matmul``, with ``nn.usdot`` in place of multiplication."""
+
+    name = "nn.usdot_matmul"
+    MULTIPLY: ClassVar[str] = "usdot"
+
+
+@irdl_op_definition
+class UsdotConvOp(PackedConv):
+    """``nn.conv``, with ``nn.usdot`` in place of multiplication."""
+
+    name = "nn.usdot_conv"
+    MULTIPLY: ClassVar[str] = "usdot"
+
+
+_CONTRACTIONS = {
+    "dot_pairs": (PairMatmulOp, PairConvOp),
+    "sdot": (SdotMatmulOp, SdotConvOp),
+    "usdot": (UsdotMatmulOp, UsdotConvOp),
+}
 """By a packing's ``multiply``."""
 
 
@@ -129,11 +181,13 @@ def in_words(x: Tensor, axis: int, packing: Packing) -> Tensor:
     """Any terms of a sum may share a word. Distant ones, unlike neighbours, are whole vectors."""
     count = x.shape[axis] // packing.depth
     parts = [x.narrow(axis, place * count, count) for place in range(packing.depth)]
-    return x.graph.emit(_OPERATIONS[packing.multiply][0], parts, parts[0].shape, packing.word)
+    return x.graph.emit(PairOp, parts, parts[0].shape, packing.word)
 
 
 def on_words(op: Contraction | Convolution, a: Tensor, b: Tensor, packing: Packing) -> Tensor:
-    """``op``, for operands that are ``in_words``."""
-    _, matmul, conv = _OPERATIONS[packing.multiply]
+    """``op``, for operands that hold its terms in words."""
+    matmul, conv = _CONTRACTIONS[packing.multiply]
     kind = matmul if isinstance(op, Contraction) else conv
-    return a.graph.emit(kind, [a, b], op.shape, packing.accumulator, **op.properties)
+    return a.graph.emit(
+        kind, [a, b], (*op.shape[:-1], b.shape[-1]), packing.accumulator, **op.properties
+    )

@@ -27,8 +27,10 @@ from .ops import (
     RemOp,
     ReturnOp,
     ScratchOp,
+    SdotOp,
     SelectOp,
     StoreOp,
+    UsdotOp,
 )
 
 SIMD = Dialect("simd", operations_in(globals()))

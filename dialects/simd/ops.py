@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from abc import ABC
 from collections.abc import Sequence
+from typing import ClassVar
 
 from xdsl.dialects.builtin import (
     AnyFloat,
@@ -411,23 +412,47 @@ class RemOp(FloatOp):
     rhs = operand_def()
 
 
-@irdl_op_definition
-class DotPairsOp(PureOp):
-    """``total`` plus ``nn.dot_pairs`` of ``a`` and ``b``, which hold integers if it is one."""
-
-    name = "simd.dot_pairs"
+class DotOp(PureOp, ABC):
     a = operand_def()
     b = operand_def()
     total = operand_def()
+    TOTALS: ClassVar[tuple[Attribute, ...]] = (i32,)
 
     def verify_(self) -> None:
         types = [*self.operand_types, self.result.type]
-        fits = list(map(element_of, types)) in ([i32, i32, f32, f32], [i32] * 4)
+        fits = list(map(element_of, types)) in ([i32, i32, x, x] for x in self.TOTALS)
         fits &= len(set(map(lanes_of, types))) == 1
-        require(fits, "takes two i32, and an f32 or an i32, per lane")
+        require(fits, f"takes two i32, and an {' or an '.join(map(str, self.TOTALS))}, per lane")
 
 
-MULTIPLY_ADDS: dict[str, type[PureOp]] = {"mul": MulAddOp, "dot_pairs": DotPairsOp}
+@irdl_op_definition
+class DotPairsOp(DotOp):
+    """``total`` plus ``nn.dot_pairs`` of ``a`` and ``b``, which hold integers if it is one."""
+
+    name = "simd.dot_pairs"
+    TOTALS: ClassVar[tuple[Attribute, ...]] = (f32, i32)
+
+
+@irdl_op_definition
+class SdotOp(DotOp):
+    """``total`` plus ``nn.sdot`` of ``a`` and ``b``."""
+
+    name = "simd.sdot"
+
+
+@irdl_op_definition
+class UsdotOp(DotOp):
+    """``total`` plus ``nn.usdot`` of ``a`` and ``b``."""
+
+    name = "simd.usdot"
+
+
+MULTIPLY_ADDS: dict[str, type[PureOp]] = {
+    "mul": MulAddOp,
+    "dot_pairs": DotPairsOp,
+    "sdot": SdotOp,
+    "usdot": UsdotOp,
+}
 """``total + function(a, b)``, by the function."""
 
 CONVERSIONS: dict[str, tuple[type | object, type | object]] = {

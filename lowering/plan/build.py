@@ -64,6 +64,10 @@ def _is_closed(kernel: Operation) -> bool:
     return all(map(is_variable, free_names(*indices)))
 
 
+def _is_view(op: Operation) -> bool:
+    return isinstance(op, nn.ReshapeOp) or (isinstance(op, nn.BitcastOp) and op.changes_width)
+
+
 class _Builder:
     def __init__(self, block: Block, foldable: set[StringAttr]) -> None:
         assert block.last_op is not None
@@ -80,8 +84,8 @@ class _Builder:
         self.body = [op for op in self.block.ops if op is not self.end]
         self.unmeasured = {x for op in self.body if isinstance(op, nn.MeasureOp) for x in op.bound}
         for op in self.body:
-            if isinstance(op, nn.ReshapeOp):
-                self.wholes[op.result] = self.whole(op.input)
+            if _is_view(op):
+                self.wholes[op.results[0]] = self.whole(op.operands[0])
         for number, value in enumerate(self.end.operands):
             self.homes.setdefault(self.whole(value), number)
         self.writable: set[SSAValue] = set()
@@ -95,7 +99,7 @@ class _Builder:
         """A tensor that becomes an output by updates in place is computed in that output."""
         read_later = set(map(self.whole, self.end.operands))
         for op in reversed(self.body):
-            if isinstance(op, nn.ReshapeOp):
+            if _is_view(op):
                 continue
             read = Counter(map(self.whole, op.operands))
             firsts = map(self.whole, op.initial if isinstance(op, plan.CallOp) else ())
@@ -127,6 +131,8 @@ class _Builder:
     def lower_body(self) -> None:
         for op in self.body:
             self.anchor = op
+            if _is_view(op):
+                continue
             if isinstance(op, te.CallOp | plan.CallOp):
                 self.lower_call(op)
             elif isinstance(op, nn.LoopOp):
@@ -142,7 +148,7 @@ class _Builder:
             elif isinstance(op, nn.BitcastOp):
                 bits = self.view(self.buffer(op.input), op.result)
                 self.emit(plan.CopyOp.of([bits, self.destination(op.result)]))
-            elif not isinstance(op, nn.ConstantOp | nn.InitOp | nn.ReshapeOp):
+            elif not isinstance(op, nn.ConstantOp | nn.InitOp):
                 raise UnsupportedError(
                     f"{place_of(op)}: cannot be launched: it is not a call of a kernel. Give it a "
                     "decompose method, or a kernel with lamina.register_kernel"

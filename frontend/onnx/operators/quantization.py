@@ -4,14 +4,12 @@ from __future__ import annotations
 
 from typing import Any
 
-import numpy as np
-
-from ....core.dtypes import F32, I32, U8, DType, is_float8, is_integer
+from ....core.dtypes import F32, U8, DType, is_float8
 from ....core.index import ceildiv, product
 from ....dialects.common.syntax import require
-from ....dialects.nn import Tensor
+from ....dialects.nn import Tensor, quantization
 from ....dialects.nn.axes import along, repeat
-from ....dialects.nn.helpers.functions import clamp, where
+from ....dialects.nn.helpers.functions import where
 from ..operands import axis_of
 from ..rules import RuleTable
 from ..tensors import element_type
@@ -33,20 +31,18 @@ def _spread(parameter: Tensor, x: Tensor, axis: int, block_size: int = 0) -> Ten
     return repeat(parameter.assume_shape(blocks), axis, block_size).narrow(axis, 0, x.shape[axis])
 
 
-def _saturated(x: Tensor, zero_point: Tensor | None, dtype: DType, saturate: int = 1) -> Tensor:
-    if is_float8(dtype):
-        return converted(
-            x if zero_point is None else x + zero_point.astype(x.dtype), dtype, saturate
-        )
-    require(is_integer(dtype), f"it cannot quantise to {dtype}")
-    levels = x.astype(F32).apply("round")
-    levels = levels if zero_point is None else levels + zero_point.astype(F32)
-    return clamp(levels, np.iinfo(dtype).min, np.iinfo(dtype).max).astype(dtype)
+def _levels(x: Tensor, scale: Tensor | float, zero: Tensor | None, dtype: DType) -> Tensor:
+    return quantization.quantize(x, scale, x.graph.full((), 0, dtype) if zero is None else zero)
 
 
-def _centred(x: Tensor, zero_point: Tensor | None) -> Tensor:
-    wide = x.astype(dtype := F32 if is_float8(x.dtype) else I32)
-    return wide if zero_point is None else wide - zero_point.astype(dtype).broadcast_to(x.shape)
+def _centred(x: Tensor, zero: Tensor | None) -> Tensor:
+    return quantization.dequantize(x, 1.0 if is_float8(x.dtype) else 1, zero)
+
+
+def _requantized(x: Tensor, zero: Tensor) -> Tensor:
+    if is_float8(zero.dtype):
+        return converted(x + zero.astype(F32), zero.dtype, 1)
+    return quantization.quantize(x, 1.0, zero)
 
 
 @rule("QuantizeLinear")
@@ -63,9 +59,11 @@ def quantize(
 ) -> Tensor:
     exact = element_type(precision) if precision else F32
     dtype = zero_point.dtype if zero_point else element_type(output_dtype) if output_dtype else U8
-    levels = x.astype(exact) / _spread(scale.astype(exact), x, axis, block_size)
-    zeros = zero_point and _spread(zero_point, x, axis, block_size)
-    return _saturated(levels, zeros, dtype, saturate)
+    x, step = x.astype(exact), _spread(scale.astype(exact), x, axis, block_size)
+    zero = zero_point and _spread(zero_point, x, axis, block_size)
+    if is_float8(dtype):
+        return converted(x / step + zero.astype(exact) if zero else x / step, dtype, saturate)
+    return _levels(x, step, zero, dtype)
 
 
 @rule("DequantizeLinear")
@@ -78,8 +76,8 @@ def dequantize(
     block_size: int = 0,
     output_dtype: int = 0,
 ) -> Tensor:
-    levels = _centred(x, zero_point and _spread(zero_point, x, axis, block_size))
-    y = levels.astype(F32) * _spread(scale.astype(F32), x, axis, block_size)
+    zero = zero_point and _spread(zero_point, x, axis, block_size)
+    y = quantization.dequantize(x, _spread(scale.astype(F32), x, axis, block_size), zero)
     return y.astype(element_type(output_dtype) if output_dtype else scale.dtype)
 
 
@@ -87,8 +85,8 @@ def dequantize(
 def dynamic_quantize(x: Tensor) -> tuple[Tensor, Tensor, Tensor]:
     low, high = (x.reduce(kind, range(x.rank)).apply(kind, 0) for kind in ("min", "max"))
     scale = where(high > low, (high - low) / 255, 1)
-    zero_point = _saturated(-low / scale, None, U8)
-    return _saturated(x / scale, zero_point, U8), scale, zero_point
+    zero_point = _levels(-low, scale, None, U8)
+    return _levels(x, scale, zero_point, U8), scale, zero_point
 
 
 def _per_row(parameter: Tensor) -> Tensor:
@@ -117,7 +115,7 @@ def quantized_matmul(
 ) -> Tensor:
     factor = _per_row(a_scale).astype(F32) * b_scale.astype(F32) / _per_row(y_scale).astype(F32)
     totals = matmul_integer(a, b, a_zero, b_zero).astype(F32)
-    return _saturated(totals * factor, _per_row(y_zero), y_zero.dtype)
+    return _requantized(totals * factor, _per_row(y_zero))
 
 
 @rule("ConvInteger")
@@ -148,4 +146,4 @@ def quantized_conv(
     totals = conv_integer(x, weight, x_zero, weight_zero, **attributes)
     totals = totals if bias is None else totals + along(bias, 1, totals.shape)
     factor = _spread(x_scale * weight_scale / y_scale, totals, 1)
-    return _saturated(totals.astype(F32) * factor, y_zero, y_zero.dtype)
+    return _requantized(totals.astype(F32) * factor, y_zero)

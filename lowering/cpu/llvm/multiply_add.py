@@ -23,9 +23,8 @@ def multiply_add(
     assert packing is not None
     instruction = instructions_for(target, packing).get((1, total.type.lanes, packing.depth))
     if instruction:
-        total = _call(code, instruction, [a, b], total)
-    else:
-        total = expand(code, packing, [a, b], total)
+        return _call(code, instruction, [a, b], total)
+    total = expand(code, packing, [a, b], total)
     return _fence(code, total) if total.type.is_integer else total
 
 
@@ -33,13 +32,13 @@ def _call(
     code: Instructions, instruction: MatrixInstruction, words: list[Value], total: Value
 ) -> Value:
     packing, operands = instruction.packing, words
-    if packing.pack:
+    if packing.depth > 1:
         number = ir.integer(packing.bits) if total.type.is_integer else BFLOAT
         numbers = ir.vector(number, total.type.lanes * packing.depth)
         operands = [code.bitcast(x, numbers) for x in words]
     if (place := instruction.accumulator_at) is None:
         products = code.intrinsic(instruction.intrinsic, total.type, operands)
-        return code.binary("add", total, products)
+        return _fence(code, code.binary("add", total, products))
     operands = [*operands[:place], total, *operands[place:]]
     return code.intrinsic(instruction.intrinsic, total.type, operands)
 

@@ -149,7 +149,7 @@ FUNCTIONS: dict[str, Callable[..., Value]] = {
     "not": lambda x: ~x,
     **{name: partial(_call, x) for name, x in scalar.FUNCTIONS.items() if x.c_name},
     **{x.pack: partial(_pack, x.pack) for x in PACKINGS if x.pack},
-    **{x.multiply: partial(_multiply, x.multiply) for x in PACKINGS if x.pack},
+    **{x.multiply: partial(_multiply, x.multiply) for x in PACKINGS if x.depth > 1},
     "div": lambda a, b: _divide("div", a, b),
     "rem": lambda a, b: _divide("rem", a, b),
     "shl": partial(shift, "shl"),

@@ -11,10 +11,11 @@ from dataclasses import dataclass, field, replace
 
 from xdsl.ir import Block, Operation, SSAValue
 
+from ....core.dtypes import BOOL
 from ....core.index import product, terms_of
 from ....core.shapes import Shape, estimated_size
 from ....dialects import nn
-from ....dialects.common.types import shape_of
+from ....dialects.common.types import dtype_of, shape_of
 from ....dialects.nn.fusion import FusableProducers
 from ...panels import WIDEST_VECTOR
 from . import kinds
@@ -196,13 +197,20 @@ def _weight(op: Operation) -> int:
     return 8 if isinstance(op, nn.CompositeOp) else int(not kinds.is_operand_form(op))
 
 
+def _continues_epilogue(op: Operation) -> bool:
+    """A cast from a narrow type does not, so that it is the narrow tensor that goes to memory."""
+    if isinstance(op, nn.CastOp) and (source := dtype_of(op.operands[0])) != BOOL:
+        return source.itemsize >= min(op.dtype.itemsize, 4)
+    return kinds.is_elementwise(op) or isinstance(op, nn.ReshapeOp)
+
+
 def _epilogues(block: Block) -> dict[Operation, nn.ValueOp]:
     """For a contraction, and for elementwise work that alone uses its result: the contraction."""
 
     ends: dict[Operation, Operation] = {}  # Where all the elementwise work on each result meets.
     for op in reversed(block.ops):
         users = [use.operation for result in op.results for use in result.uses]
-        flows = all(kinds.is_elementwise(x) or isinstance(x, nn.ReshapeOp) for x in users)
+        flows = all(map(_continues_epilogue, users))
         meeting = {ends.get(user, op) for user in users}
         ends[op] = meeting.pop() if flows and len(meeting) == 1 else op
     sources: dict[Operation, nn.ValueOp] = {}

@@ -16,6 +16,7 @@ from ....core.dtypes import F32
 from ....core.index import Index, ceildiv, estimate, product
 from ....core.shapes import Shape, concrete, is_static
 from ....core.targets.cpu import CpuTarget
+from ....core.targets.matrix_instructions import BF16_PAIRS, is_fast
 from ....dialects import nn
 from ....dialects.common.types import shape_of
 from ....dialects.interpreter import splat_value
@@ -55,10 +56,14 @@ class WinogradPass(ModulePass):
     name = "nn-winograd"
     variable_weights: bool = False
     """Also takes weights that change from call to call, and then transforms them in each."""
+    bf16: bool = False
+    """Expects ``nn-bf16-products`` to speed up the convolutions that stay direct."""
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         for block in graph_blocks(op):
-            rewriter = _Rewriter(constant_values(block), cpu_target_of(op), self.variable_weights)
+            target = cpu_target_of(op)
+            depth = BF16_PAIRS.depth if self.bf16 and is_fast(target, BF16_PAIRS) else 1
+            rewriter = _Rewriter(constant_values(block), target, self.variable_weights, depth)
             rewrite(block, [rewriter.transform])
 
 
@@ -87,6 +92,8 @@ class _Rewriter:
     constants: set[SSAValue]
     target: CpuTarget
     variable_weights: bool
+    depth: int
+    """The terms in a word of a direct convolution."""
 
     def transform(self, op: nn.ConvOp, graph: Graph) -> Tensor | None:
         if not suits_winograd(op):
@@ -143,4 +150,7 @@ class _Rewriter:
         transforming = products * tiles * (in_vectors + out_vectors) * TRANSFORM_CYCLES
         if op.weight not in self.constants:
             transforming += SCATTERED_STORES * fetching + products * 9 * inputs * out_vectors / 2
-        return max(multiplying, fetching) + (transforming if algorithm else 0)
+        if algorithm:
+            return max(multiplying, fetching) + transforming
+        is_packed = op.weight in self.constants and inputs % self.depth == 0
+        return max(multiplying, fetching) / (self.depth if is_packed else 1)

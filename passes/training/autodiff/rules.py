@@ -22,6 +22,7 @@ RULES: Mapping[type[Operation], Rule] = {
     nn.SoftmaxOp: arithmetic.softmax,
     nn.LayerNormOp: arithmetic.layer_norm,
     nn.GeluOp: by_decomposition,
+    nn.DequantizeOp: by_decomposition,
     nn.ReshapeOp: movement.reshape,
     nn.TransposeOp: movement.transpose,
     nn.BroadcastOp: movement.broadcast,
