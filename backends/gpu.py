@@ -21,6 +21,7 @@ from ..lowering.gpu.search_space import GpuSearchSpace
 from ..lowering.gpu.te_to_simt import TeToSimtPass
 from ..passes.nn.fusion.fuse import FusePass
 from ..passes.nn.layout.hoist_constants import HoistConstantsPass
+from ..passes.nn.precision.lower_quantization import LowerQuantizationPass
 from ..passes.nn.precision.mixed_precision import MixedPrecisionPass
 from ..passes.nn.simplify.decompose import DecomposePass
 from ..runtime.gpu_kernel import GpuCode, GpuKernel
@@ -47,6 +48,7 @@ class GpuBackend(Backend):
             yield from _loop_passes(stage, options)
         match stage:
             case "layout":
+                yield LowerQuantizationPass(options.patterns)
                 yield MixedPrecisionPass()  # Before a widened weight is stored.
                 if options.fold_constants:
                     yield HoistConstantsPass()

@@ -7,7 +7,7 @@ from abc import ABC
 import numpy as np
 from xdsl.irdl import irdl_op_definition, opt_prop_def
 
-from ...core.dtypes import F32, I32, DType, is_float, is_float8, is_integer
+from ...core.dtypes import F32, I32, U8, DType, is_float, is_float8, is_integer
 from ..common.syntax import IndexAttr, require
 from ..common.types import dtype_of, is_tensor
 from .builder import Tensor
@@ -49,7 +49,7 @@ class QuantizationOp(ElementwiseOp, ABC):
 
 @irdl_op_definition
 class QuantizeOp(QuantizationOp):
-    """``round(x / scale) + zero``, saturated to the result's type or to ``bits``."""
+    """``round(x / scale) + zero``, saturated to the result's type or to ``bits``. NaN is lowest."""
 
     name = "nn.quantize"
 
@@ -63,7 +63,7 @@ class QuantizeOp(QuantizationOp):
     def decompose(self, x: Tensor, scale: Tensor, zero: Tensor) -> Tensor:
         low, high = self.limits
         levels = (x / scale).astype(F32).apply("round") + zero.astype(F32)
-        return levels.apply("max", low).apply("min", high).astype(self.dtype)
+        return (levels > low).select(levels, low).apply("min", high).astype(self.dtype)
 
 
 @irdl_op_definition
@@ -95,6 +95,14 @@ def dequantize(
     factor = _like(x, scale, I32 if isinstance(scale, int) else F32)
     operands = [x, factor, _like(x, 0 if zero is None else zero, x.dtype)]
     return x.graph.emit(DequantizeOp, operands, x.shape, factor.dtype, bits=bits)
+
+
+def unpacked(packed: Tensor, bits: int, dtype: DType) -> Tensor:
+    """The integers in each row of bytes, as i8 or ui8. A byte's first is in its lowest bits."""
+    *outer, count = packed.shape
+    lefts = packed.graph.constant(np.arange(8 - bits, -1, -bits, dtype=U8))
+    topmost = packed.reshape((*outer, count, 1)).apply("shl", lefts).astype(dtype)
+    return topmost.apply("shr", 8 - bits).reshape((*outer, count * (8 // bits)))
 
 
 def _like(x: Tensor, parameter: Tensor | float | np.generic, dtype: DType) -> Tensor:

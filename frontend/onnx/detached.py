@@ -39,7 +39,7 @@ def detach(source: Path | ModelProto) -> Detached:
         if tensor.data_location != TensorProto.EXTERNAL and prod(tensor.dims) <= INLINE_ELEMENTS:
             continue
         with suppress(InvalidModelError, UnsupportedError, TypeError):  # A name may be no text.
-            array = reader.read(tensor)
+            array = reader.read(tensor, packed=True)
             for name in _DATA_FIELDS:
                 tensor.ClearField(name)
             if array.size <= INLINE_ELEMENTS:

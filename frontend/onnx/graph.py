@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 
 from xdsl.dialects.builtin import LocationAttr
 from xdsl.ir import Block, Operation
@@ -13,6 +14,7 @@ from ...dialects.nn import Graph, Tensor
 from ..graph import SourceGraph
 from .guarded_evaluator import GuardedEvaluator
 from .partial_values import PartialValues
+from .sub_byte import SubByteTensor, SubByteType
 
 
 class ModelGraph(SourceGraph):
@@ -48,6 +50,12 @@ class ModelGraph(SourceGraph):
         self.guarded = KnownValues(GuardedEvaluator(self))
         """Knows more, at the price of guards, so it is only for what a rule cannot do without."""
         self.partial = PartialValues(self.guarded)
+
+    def sub_byte_weight(
+        self, packed: Array, location: LocationAttr, shape: Sequence[int], type: SubByteType
+    ) -> Tensor:
+        bytes_ = self._outermost(self.weight(packed, location).value)
+        return replace(SubByteTensor.of_packed(bytes_, shape, type), graph=self)
 
     def weight(self, array: Array, location: LocationAttr) -> Tensor:
         """A constant outside every loop and conditional, so that any later node may use it."""

@@ -31,6 +31,7 @@ from .graph import ModelGraph
 from .inputs import InputTypes
 from .protos import OWN_DOMAIN, initializers, opsets_of, subgraphs
 from .rules import Rule
+from .sub_byte import SubByteTensor
 from .tensors import TYPE_CODES, TensorReader, element_type
 from .translator import UNAVAILABLE, Scope, Translator
 from .undecided import undecided_signature
@@ -194,7 +195,9 @@ class _Importer:
         results = translator.run(source.node, [value.name for value in self.outputs], scope)
         outputs = []
         for declared, result in zip(self.outputs, results, strict=True):
-            if isinstance(result, Tensor):
+            if isinstance(result, SubByteTensor):
+                translator.unsupported[f"output '{declared.name}'"] = result.refusal
+            elif isinstance(result, Tensor):
                 _check_output(declared, result)
                 outputs.append((declared.name, result.value))
             elif result is not UNAVAILABLE:

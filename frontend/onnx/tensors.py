@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
+from copy import deepcopy
+from math import prod
 from pathlib import Path
 
 import numpy as np
@@ -13,6 +15,7 @@ from ...core.shapes import format_shape
 from ...dialects.common.arrays import Array
 from ...errors import InvalidModelError, UnsupportedError
 from .external_data import data_file, external_entries
+from .sub_byte import SUB_BYTE_TYPES
 
 DETACHED = "lamina.array"
 """The entry of ``external_data`` that holds the key of a tensor's array."""
@@ -33,6 +36,15 @@ def element_type(code: int) -> DType:
     raise UnsupportedError(f"the element type {type_name(code)} is not supported")
 
 
+def _as_bytes(tensor: TensorProto) -> TensorProto:
+    """ONNX stores each byte of such a tensor as it would a uint8."""
+    bits = prod(tensor.dims) * SUB_BYTE_TYPES[tensor.data_type].bits
+    copy = deepcopy(tensor)
+    copy.data_type = TensorProto.UINT8
+    copy.dims[:] = [min(tensor.dims)] if min(tensor.dims, default=0) < 0 else [-(-bits // 8)]
+    return copy
+
+
 class TensorReader:
     """Makes arrays of a model's tensors. External data stays in its file."""
 
@@ -40,10 +52,13 @@ class TensorReader:
         self._model_path, self._arrays = model_path, arrays or {}
         self._files: dict[str, Path] = {}
 
-    def read(self, tensor: TensorProto | SparseTensorProto) -> Array:
+    def read(self, tensor: TensorProto | SparseTensorProto, *, packed: bool = False) -> Array:
+        """With ``packed``, integers of fewer than 8 bits are given as a vector of their bytes."""
         if isinstance(tensor, SparseTensorProto):
             return self._densify(tensor)
-        if (key := external_entries(tensor).get(DETACHED, "")) and key in self._arrays:
+        tensor = _as_bytes(tensor) if packed and tensor.data_type in SUB_BYTE_TYPES else tensor
+        key = external_entries(tensor).get(DETACHED, "")
+        if key and key in self._arrays and tensor.data_type not in SUB_BYTE_TYPES:
             return self._arrays[key]
         try:
             dtype, shape = element_type(tensor.data_type), tuple(tensor.dims)

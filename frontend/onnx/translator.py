@@ -51,6 +51,7 @@ from .protos import (
 )
 from .rules import Node, Rule, Value
 from .schemas import Schema, attribute_value, find_schema
+from .sub_byte import READERS, SUB_BYTE_TYPES, refuse_sub_bytes
 from .tensors import TensorReader
 
 UNAVAILABLE = object()
@@ -161,11 +162,17 @@ class Translator:
         value = scope.values[name] if name else None
         if isinstance(value, TensorProto | SparseTensorProto):
             try:
-                value = self.graph.weight(self.reader.read(value), _weight_location(name, value))
+                value = self._weight(value, _weight_location(name, value))
             except UnsupportedError as error:
                 self.unsupported[f"initializer '{name}'"], value = str(error), UNAVAILABLE
             next(names for names in scope.values.maps if name in names)[name] = value
         return value
+
+    def _weight(self, tensor: TensorProto | SparseTensorProto, location: LocationAttr) -> Tensor:
+        array = self.reader.read(tensor, packed=True)
+        if isinstance(tensor, TensorProto) and (type := SUB_BYTE_TYPES.get(tensor.data_type)):
+            return self.graph.sub_byte_weight(array, location, tensor.dims, type)
+        return self.graph.weight(array, location)
 
     def _definition(
         self, node: NodeProto, scope: Scope
@@ -200,6 +207,8 @@ class Translator:
         definition, schema = self._definition(node, scope)
         inputs = _available([self._value(name, scope) for name in node.input])
         attributes = _bound_attributes(node, scope)
+        if node.op_type not in READERS and not isinstance(definition, FunctionProto):
+            refuse_sub_bytes(inputs)
         if schema:
             schema.check(inputs, attributes, len(node.output))
         outputs = max((n + 1 for n, name in enumerate(node.output) if name), default=0)
@@ -237,6 +246,7 @@ class Translator:
         inside = replace(scope.within(node), values=values)
         results = self.run(body.node, [x.name for x in body.output], inside)
         self._enter(node, scope)
+        refuse_sub_bytes(results)
         return _available(results)
 
     def _expand(

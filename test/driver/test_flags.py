@@ -110,6 +110,15 @@ def test_winograd():
     assert "nn.conv" in ir_after("layout", conv, winograd=False)
 
 
+def test_polyhedral_scheduling():
+    def is_tiled(**options):
+        module = lamina.import_model(Path(__file__).parents[2] / "examples" / "smooth.mlir")
+        lamina.run_pipeline(module, "lamina-schedule", **options)
+        return "polyhedral.schedule" in lamina.print_module(module)
+
+    assert is_tiled() and not is_tiled(polyhedral_scheduling=False)
+
+
 def test_fast_math():
     def has_pairs(**options):
         proto, _ = built(lambda g: g.MatMul(g.random_input(5, 38), g.normal(38, 131)))

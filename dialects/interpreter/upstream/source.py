@@ -22,12 +22,12 @@ from xdsl.ir.affine import (
     AffineSymExpr,
 )
 
+from ....core.limits import MAX_CALL_DEPTH
 from ....errors import InputError
 from ...common.diagnostics import place_of
 from ..core import PlacedInputError
 from .scalars import NAMESPACE
 
-MAX_CALL_DEPTH = 10_000
 _OWN_FRAMES = 1000
 _OPS = "__ops__"
 """In a function's namespace: the operation that each line is part of."""

@@ -7,12 +7,10 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
-import numpy as np
-
-from ....core.dtypes import F32, I32
+from ....core.dtypes import F32, U8
 from ....core.index import ceildiv, product
 from ....dialects.common.syntax import require
-from ....dialects.nn import Tensor
+from ....dialects.nn import Tensor, quantization
 from ....dialects.nn.axes import repeat
 from ....dialects.nn.helpers import transcendental, windows
 from ....dialects.nn.helpers.functions import biased, widened
@@ -189,11 +187,8 @@ def matmul_n_bits(
     blocks = ceildiv(K, block_size)
 
     def unpacked(packed: Tensor, count: Any) -> Tensor:
-        """The first number of each byte is in its lowest bits."""
-        rows = packed.reshape((N, product(packed.shape) // N, 1)).astype(I32)
-        places = packed.graph.constant(np.int32(1) << np.arange(0, 8, bits, dtype=np.int32))
-        numbers = rows.apply("div", places).apply("and", 2**bits - 1).astype(a.dtype)
-        return numbers.reshape((N, product(numbers.shape[1:]))).narrow(1, 0, count)
+        rows = packed.reshape((N, product(packed.shape) // N))
+        return quantization.unpacked(rows, bits, U8).astype(a.dtype).narrow(1, 0, count)
 
     def spread(per_block: Tensor) -> Tensor:
         return repeat(per_block.reshape((N, blocks)), 1, block_size).narrow(1, 0, K)

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from typing import Any
 
+from onnx import TensorProto
+
 from ....core.dtypes import F32, U8, DType, is_float8
 from ....core.index import ceildiv, product
 from ....dialects.common.syntax import require
@@ -12,6 +14,7 @@ from ....dialects.nn.axes import along, repeat
 from ....dialects.nn.helpers.functions import where
 from ..operands import axis_of
 from ..rules import RuleTable
+from ..sub_byte import SUB_BYTE_TYPES, SubByteTensor, bits_of
 from ..tensors import element_type
 from .arithmetic import converted
 from .convolution import conv
@@ -31,8 +34,10 @@ def _spread(parameter: Tensor, x: Tensor, axis: int, block_size: int = 0) -> Ten
     return repeat(parameter.assume_shape(blocks), axis, block_size).narrow(axis, 0, x.shape[axis])
 
 
-def _levels(x: Tensor, scale: Tensor | float, zero: Tensor | None, dtype: DType) -> Tensor:
-    return quantization.quantize(x, scale, x.graph.full((), 0, dtype) if zero is None else zero)
+def _levels(
+    x: Tensor, scale: Tensor, zero: Tensor | None, dtype: DType, bits: int | None = None
+) -> Tensor:
+    return quantization.quantize(x, scale, zero or x.graph.full((), 0, dtype), bits)
 
 
 def _centred(x: Tensor, zero: Tensor | None) -> Tensor:
@@ -58,12 +63,17 @@ def quantize(
     saturate: int = 1,
 ) -> Tensor:
     exact = element_type(precision) if precision else F32
-    dtype = zero_point.dtype if zero_point else element_type(output_dtype) if output_dtype else U8
+    if zero_point:
+        dtype, bits = zero_point.dtype, bits_of(zero_point)
+    else:
+        code = output_dtype or TensorProto.UINT8
+        dtype, bits = SUB_BYTE_TYPES.get(code) or (element_type(code), None)
     x, step = x.astype(exact), _spread(scale.astype(exact), x, axis, block_size)
     zero = zero_point and _spread(zero_point, x, axis, block_size)
     if is_float8(dtype):
         return converted(x / step + zero.astype(exact) if zero else x / step, dtype, saturate)
-    return _levels(x, step, zero, dtype)
+    levels = _levels(x, step, zero, dtype, bits)
+    return SubByteTensor(x.graph, levels.value, bits) if bits else levels
 
 
 @rule("DequantizeLinear")
@@ -77,7 +87,8 @@ def dequantize(
     output_dtype: int = 0,
 ) -> Tensor:
     zero = zero_point and _spread(zero_point, x, axis, block_size)
-    y = quantization.dequantize(x, _spread(scale.astype(F32), x, axis, block_size), zero)
+    step = _spread(scale.astype(F32), x, axis, block_size)
+    y = quantization.dequantize(x, step, zero, bits_of(x))
     return y.astype(element_type(output_dtype) if output_dtype else scale.dtype)
 
 

@@ -13,7 +13,7 @@ from xdsl.passes import ModulePass
 
 from ....core.dtypes import F32, I32, DType, is_integer
 from ....core.index import product
-from ....core.targets.matrix_instructions import Packing, integer_packing
+from ....core.targets.matrix_instructions import Packing, integer_packing, packing_of
 from ....dialects import nn
 from ....dialects.common.types import dtype_of, shape_of
 from ....dialects.interpreter import constant_value
@@ -21,6 +21,7 @@ from ....dialects.nn import Graph, Tensor
 from ....dialects.nn.packed import on_words
 from ....dialects.nn.quantization import dequantize, quantize
 from ....dialects.settings import cpu_target_of
+from ....errors import OptionError
 from ..axes import reshape_axes
 from ..constness import constant_values
 from ..matching import as_repeated, producer, users
@@ -42,9 +43,15 @@ class IntegerProductsPass(ModulePass):
     """
 
     name = "nn-integer-products"
+    multiply: str = ""
+    """``usdot``, ``sdot`` or ``dot_pairs``, in place of the fastest on the target."""
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
-        packing = integer_packing(cpu_target_of(op))
+        packing = packing_of(self.multiply or integer_packing(cpu_target_of(op)).multiply, I32)
+        if packing is None or self.multiply == packing.pack:
+            raise OptionError(
+                f"{self.name}: multiply must be usdot, sdot or dot_pairs, got '{self.multiply}'"
+            )
         for block in graph_blocks(op):
             if any(map(_is_in_bytes, block.ops)):
                 rewriter = _Rewriter(packing, constant_values(block))

@@ -129,10 +129,10 @@ class _Lowering:
         low, high = low - int(known), high - int(known)
         while isinstance(clamp := steps.value.owner, nn.MaxOp | nn.MinOp):
             inner, bound = split_splat(clamp) or (None, math.nan)
-            if inner is None or not low <= bound <= high:
+            # A higher floor stays, since a NaN passes it and must become the lowest level.
+            if inner is None or not (bound <= low if isinstance(clamp, nn.MaxOp) else bound >= low):
                 break
-            low, high = (bound, high) if isinstance(clamp, nn.MaxOp) else (low, bound)
-            steps = graph(inner)
+            high, steps = high if isinstance(clamp, nn.MaxOp) else min(high, bound), graph(inner)
         return (low < steps).select(steps, low).apply("min", high)
 
     def divided(self, x: Tensor, scale: Tensor) -> Tensor:
@@ -145,6 +145,8 @@ class _Lowering:
     def folded(self, x: Tensor, step: float, depth: int) -> Tensor | None:
         """``x / step``, if only constants need dividing."""
         op, graph = x.value.owner, x.graph
+        if (number := splat_value(x.value)) is not None:
+            return graph.full(x.shape, float(number) / step, F32)
         if x.value in self.constants:
             return x / step
         if not depth or not isinstance(op, nn.ValueOp):
@@ -154,7 +156,7 @@ class _Lowering:
             fixed = (n for n, y in enumerate(op.operands) if y in self.constants)
             if (n := next((n for n in fixed if operands[n].dtype == F32), None)) is None:
                 return None
-            operands[n] = operands[n] / step
+            operands[n] /= step
         elif isinstance(op, nn.AddOp | nn.SubOp | nn.MaxOp | nn.MinOp | nn.ReshapeOp):
             parts = [self.folded(y, step, depth - 1) for y in operands]
             operands = [y for y in parts if y is not None]

@@ -65,8 +65,9 @@ def test_every_function_has_an_operation_and_every_operation_a_meaning():
     assert set(FUNCTION_OPS) == set(FUNCTIONS)
     for name, op in FUNCTION_OPS.items():
         assert op is getattr(nn, f"{name.title()}Op") and op in nn.NN.operations
+    ruled = tuple(kind for kind in RULES if isinstance(kind, type))
     meaningless = [
-        op for op in nn.NN.operations if not (is_decomposable(op) or issubclass(op, tuple(RULES)))
+        op for op in nn.NN.operations if not (is_decomposable(op) or issubclass(op, ruled))
     ]
     assert meaningless == [nn.YieldOp]
 

@@ -3,15 +3,15 @@ import ctypes
 import llvmlite.binding as llvm
 import numpy as np
 import pytest
-from lamina.core.dtypes import F32, F64, I8, I32
+from lamina.core.dtypes import F32, F64, I32
 from lamina.core.targets.cpu import CpuTarget
 from lamina.core.targets.cpu_models import CPUS
 from lamina.core.targets.matrix_instructions import (
-    INT16_PAIRS,
+    BF16_PAIRS,
     MATRIX_INSTRUCTIONS,
     PACKINGS,
-    Packing,
     instructions_for,
+    is_fast,
     packing_of,
 )
 from lamina.dialects.simd.ops import MULTIPLY_ADDS
@@ -53,9 +53,13 @@ def test_a_function_and_a_type_tell_the_packing(packing):
         assert packing_of(function, packing.accumulator) == packing
 
 
-@pytest.mark.parametrize(
-    "packing", [INT16_PAIRS, Packing((np.dtype(np.uint8), I8), I32, I32, "dot4", "quad")]
-)
+def test_bf16_is_chosen_by_its_speed_and_not_by_its_presence():
+    zen, intel = CpuTarget.named("znver4"), CpuTarget.named("sapphirerapids")
+    assert instructions_for(intel, BF16_PAIRS) and not is_fast(intel, BF16_PAIRS)
+    assert is_fast(zen, BF16_PAIRS)
+
+
+@pytest.mark.parametrize("packing", [x for x in PACKINGS if x.accumulator == I32])
 def test_the_expansion_suits_any_depth_and_sign(packing):
     host = CpuTarget.host()
     module = one_step(host, ir.I32, ir.I32, lambda b, x, y, z: expand(b, packing, [x, y], z))

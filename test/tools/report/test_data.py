@@ -262,3 +262,9 @@ def test_no_name_becomes_markup():
     data = of_text(ADD_EXP.replace("f32>\n  %sum", f'f32> loc("{name}")\n  %sum'))
     assert ["nn.exp", name] in [member for row in data["graph"] for member in row["members"]]
     assert "<b>" not in Path("report.html").read_text()
+
+
+def test_a_loop_kernel_shows_its_loops_and_its_llvm_ir():
+    source = Path(__file__).parents[3] / "examples" / "smooth.mlir"
+    (kernel,) = report(opt, str(source), "-p", "lamina-loops")["kernels"]
+    assert "define" in kernel["llvm"] and "for (" in kernel["schedule"]

@@ -1,15 +1,15 @@
 // RUN: lamina-opt %s -mcpu=znver4 -p nn-bf16-products | filecheck %s
 // RUN: lamina-opt %s -mcpu=haswell -p nn-bf16-products | filecheck %s --check-prefix=PLAIN
 // RUN: lamina-opt %s -mcpu=znver4 -p nn-bf16-products,nn-fuse,nn-to-te,te-inline -t asm | filecheck %s --check-prefix=X86
+// RUN: lamina-opt %s -mcpu=sapphirerapids -p nn-bf16-products | filecheck %s --check-prefix=PLAIN
 // PLAIN-NOT: nn.pair
 // X86: vdpbf16ps {{.*}}%zmm
 
-// CHECK-LABEL: @halves_become_pairs
-// CHECK: nn.slice %x starts [0, 19]
-// CHECK-NEXT: nn.pair {{.*}} : tensor<5x19xui32>
-// CHECK: nn.pair {{.*}} : tensor<19x131xui32>
-// CHECK-NEXT: nn.pair_matmul
-func.func @halves_become_pairs(%x: tensor<5x38xf32>) -> tensor<5x131xf32> {
+// CHECK-LABEL: @neighbours_become_pairs
+// CHECK: nn.cast %x : tensor<5x38xbf16>
+// CHECK: nn.bitcast {{.*}} : tensor<5x19xui32>
+// CHECK: nn.pair_matmul
+func.func @neighbours_become_pairs(%x: tensor<5x38xf32>) -> tensor<5x131xf32> {
   %w = nn.constant weight("missing", 0, "0") : tensor<38x131xf32>
   %y = nn.matmul %x, %w : tensor<5x131xf32>
   func.return %y : tensor<5x131xf32>
@@ -25,4 +25,20 @@ func.func @odd_narrow_or_variable_operands_stay(%x: tensor<5x37xf32>, %given: te
   %b = nn.matmul %part, %narrow : tensor<5x30xf32>
   %c = nn.matmul %b, %given : tensor<5x131xf32>
   func.return %a, %c : tensor<5x131xf32>, tensor<5x131xf32>
+}
+
+// CHECK-LABEL: @a_residual_reads_the_rounded_layer
+// CHECK: %[[NARROW:.*]] = nn.cast {{.*}} : tensor<1x9x32xbf16>
+// CHECK: nn.pad %[[NARROW]]
+// CHECK: nn.pair_conv
+// CHECK: nn.cast %[[NARROW]] : tensor<1x9x32xf32>
+func.func @a_residual_reads_the_rounded_layer(%x: tensor<1x9x3xf32>) -> tensor<1x9x32xf32> {
+  %first = nn.constant weight("missing", 0, "0") : tensor<1x3x32xf32>
+  %second = nn.constant weight("missing", 0, "1") : tensor<3x32x32xf32>
+  %zero = nn.constant 0.0 : tensor<f32>
+  %a = nn.conv %x, %first strides [1] dilations [1] : tensor<1x9x32xf32>
+  %padded = nn.pad %a, %zero low [0, 1, 0] : tensor<1x11x32xf32>
+  %b = nn.conv %padded, %second strides [1] dilations [1] : tensor<1x9x32xf32>
+  %y = nn.add %a, %b : tensor<1x9x32xf32>
+  func.return %y : tensor<1x9x32xf32>
 }

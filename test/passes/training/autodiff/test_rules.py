@@ -15,10 +15,18 @@ from sampling import sampled
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Block
 
-WITHOUT_FLOAT_OPERANDS = {nn.ConstantOp, nn.ExtentsOp, nn.IotaOp, nn.ArgsortOp, nn.MeasureOp}
+WITHOUT_FLOAT_OPERANDS = {
+    nn.ConstantOp,
+    nn.ExtentsOp,
+    nn.IotaOp,
+    nn.ArgsortOp,
+    nn.MeasureOp,
+    nn.BindDimOp,
+}
 MADE_BY_LATER_PASSES = {
     *(nn.AllReduceOp, nn.GroupOp, nn.InitOp, nn.YieldOp, nn.WinogradOp),
     *(nn.PairOp, nn.DotPairsOp, nn.PairMatmulOp, nn.PairConvOp),
+    *(nn.SdotOp, nn.SdotMatmulOp, nn.SdotConvOp, nn.UsdotOp, nn.UsdotMatmulOp, nn.UsdotConvOp),
     *(nn.MixedMatmulOp, nn.MixedConvOp),
 }
 
@@ -33,7 +41,7 @@ def test_finite_differences(name, order):
 def test_every_primitive_has_a_rule():
     ruled = tuple(RULES)
     missing = {op for op in nn.NN.operations if not issubclass(op, ruled)}
-    assert missing == WITHOUT_FLOAT_OPERANDS | MADE_BY_LATER_PASSES | {nn.BitcastOp}
+    assert missing == WITHOUT_FLOAT_OPERANDS | MADE_BY_LATER_PASSES | {nn.BitcastOp, nn.QuantizeOp}
 
 
 def test_every_float_function_has_a_derivative_or_only_jumps():
