@@ -282,7 +282,7 @@ class Arrays:
             listed = [x for _, x in sorted((fixed | indices).items())]
             return access([memref, *(integers.value_of(code, x) for x in listed)])
 
-        unsure = {n: x for n, (_, x) in own.items() if not has_known_sign(x)}
+        unsure = {n: x for n, (_, x) in own.items() if _varies(x) and not has_known_sign(x)}
         usual = {n: unsure.get(n) or from_the_end(x, size) for n, (size, x) in own.items()}
         if not unsure:
             return with_indices(usual)
@@ -292,10 +292,16 @@ class Arrays:
         with code.inside(then := code.scope()):
             code.end("scf.yield", results := with_indices(usual))
         with code.inside(otherwise := code.scope()):
+            otherwise.is_rare = True
             wrapped = {n: from_the_end(x, own[n][0]) for n, x in unsure.items()}
             code.end("scf.yield", with_indices(usual | wrapped))
         regions = [Region(x.block) for x in (then, otherwise)]
         return code.builder().op("scf.if", [is_inside], [x.type for x in results], regions).results
+
+
+def _varies(x: Integer) -> bool:
+    """In the innermost loop. If not, it can be counted from the end before that loop."""
+    return isinstance(x, Int) and x.code.depth_of(x.value) >= x.code.loop_depth > BODY
 
 
 def has_known_sign(x: Integer) -> bool:
@@ -307,8 +313,8 @@ def from_the_end(index: Integer, size: Integer) -> Integer:
     if has_known_sign(index):
         return index if integers.at_least(index, 0) else index + size
     assert isinstance(index, Int)
-    code, b = index.code, index.code.builder()
-    further = b.value("arith.addi", [index.value, integers.value_of(code, size)], index.value.type)
+    code = index.code
+    further = code.pure("arith.addi", [index.value, integers.value_of(code, size)], index.value.type)
     fits = integers.compare(integers.within(code, further), "ult", size)
     return integers.within(
         code, code.pure("arith.select", [fits, further, index.value], further.type)

@@ -150,7 +150,7 @@ def _replace(function: FuncOp, op: Operation) -> None:
             [graph(values[0]).reshape(shape_of(user.results[0])).value],
         )
     block.add_op(nn.YieldOp.of(values))
-    program = inline(program_of(block))
+    program = inline(program_of(block), on_slices=True)
     emitter = _Emitter(Dimensions(function, op, list(inputs)), Builder.before(op), stem_of(block))
     for x, tensor in zip(inputs, program.inputs, strict=True):
         emitter.add_input(tensor, x)

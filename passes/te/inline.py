@@ -52,14 +52,15 @@ def _is_scheduled(stage: te.StageOp) -> bool:
     return bool(stage.nest or stage.attributes)
 
 
-def inline(graph: StageGraph) -> StageGraph:
+def inline(graph: StageGraph, *, on_slices: bool = False) -> StageGraph:
+    """``on_slices`` says that the rows of an input with a symbolic width may lie far apart."""
     stages, outputs = list(graph.stages), graph.outputs
     if len(outputs) > 1 and len({x.shape for x in outputs}) == 1:
         at = axis_variables(outputs[0].shape)
         expressions = tuple(terms.load(x, at) for x in outputs)
         outputs = [TensorRef(x.shape, x.dtype) for x in outputs]
         stages.append(Stage(tuple(outputs), expressions))
-    inlined, kept = _decide(stages, outputs)
+    inlined, kept = _decide(stages, outputs, on_slices)
     elements: dict[object, Term] = {}
 
     def element(tensor: TensorRef, at: tuple[Index | Term, ...], depth: int) -> Term:
@@ -98,7 +99,7 @@ class _Use:
 
 
 def _decide(
-    stages: Sequence[Stage], outputs: Sequence[TensorRef]
+    stages: Sequence[Stage], outputs: Sequence[TensorRef], on_slices: bool
 ) -> tuple[dict[TensorRef, Term], list[Stage]]:
     """From the last stage back, since a stage's fate depends on where its consumers went."""
     uses: dict[TensorRef, dict[_Use, None]] = defaultdict(dict)
@@ -111,7 +112,7 @@ def _decide(
             continue
         tensor, expression = stage.results[0], stage.expressions[0]
         own = list(uses[tensor])
-        if is_output or len(stage.results) > 1 or not _pays(expression, own, producers, outputs):
+        if is_output or len(stage.results) > 1 or not _pays(expression, own, producers, outputs, on_slices):
             kept.append(stage)
             for access in accesses(*stage.expressions):
                 uses[access.load.tensor][_Use(stage, access)] = None
@@ -130,11 +131,12 @@ def _pays(
     uses: Sequence[_Use],
     producers: dict[TensorRef, Stage],
     outputs: Sequence[TensorRef],
+    on_slices: bool,
 ) -> bool:
     if any(use.access.load.parts for use in uses):
         return False  # The range that an index from data is checked against must stay.
     if _is_view(expression):
-        return not any(_needs_packing(expression, use, producers) for use in uses)
+        return not any(_needs_packing(expression, use, producers, on_slices) for use in uses)
     if any(use.repeats > 1 for use in uses):
         return False
     if len(uses) != 1:
@@ -179,7 +181,7 @@ def _is_adjustment(expression: Term, producers: dict[TensorRef, Stage]) -> bool:
     return large.tensor not in producers or sum(1 for _ in readers) > 1
 
 
-def _needs_packing(view: Term, use: _Use, producers: dict[TensorRef, Stage]) -> bool:
+def _needs_packing(view: Term, use: _Use, producers: dict[TensorRef, Stage], on_slices: bool) -> bool:
     """Whether a reduction would load the same vectors from it often, in pieces or far apart."""
     load, axes = use.access.load, at_position(use.host.shape)
     columns = [name for name, extent in axes.items() if extent != 1][-1:]
@@ -194,4 +196,6 @@ def _needs_packing(view: Term, use: _Use, producers: dict[TensorRef, Stage]) -> 
         return False
     if not is_contiguous(source, last):
         return True
-    return is_shared_by_rows and estimate(source.tensor.shape[-1]) > WIDEST_PANEL
+    width = source.tensor.shape[-1]
+    is_apart = on_slices and not isinstance(width, int) and source.tensor not in producers
+    return is_shared_by_rows and (is_apart or estimate(width) > WIDEST_PANEL)

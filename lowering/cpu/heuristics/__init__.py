@@ -14,8 +14,18 @@ from .tasks import Sizes, contraction_tasks, inner_order, plain_tasks, streams_p
 from .tiles import Tiled, choose_tile
 
 
-def default_schedule(graph: StageGraph, target: CpuTarget, *, plain: bool = False) -> list[Nest]:
-    """A nest for each stage. A ``plain`` one computes a single vector at a time."""
+def default_schedule(
+    graph: StageGraph,
+    target: CpuTarget,
+    *,
+    plain: bool = False,
+    one_task: bool = False,
+    is_strided: bool = False,
+) -> list[Nest]:
+    """A nest for each stage. A ``plain`` one computes a single vector at a time.
+
+    A kernel inside a parallel loop has ``one_task``, and one on slices of memory ``is_strided``.
+    """
     *earlier, root = graph.stages
     is_serial = not set(graph.outputs) <= set(root.results)
 
@@ -23,18 +33,21 @@ def default_schedule(graph: StageGraph, target: CpuTarget, *, plain: bool = Fals
         # The borders of padding get loops of their own, so only its inside decides the tile.
         is_cut = (stage is not root or is_serial) and box_conditions(stage.expressions) is not None
         expressions = stage.expressions[0].parts[:1] if is_cut else stage.likely_expressions
-        return choose_tile(stage.shape, expressions, target, may_fuse=not earlier, plain=plain)
+        may_fuse = not (earlier or is_strided)
+        return choose_tile(stage.shape, expressions, target, may_fuse=may_fuse, plain=plain)
 
     tiled = {stage: tile(stage) for stage in graph.stages}
-    if is_serial:
+    if is_serial or (one_task and not earlier):
         return [_in_order(tiled[stage]) for stage in graph.stages]
-    sizes, operands = Sizes.guess(root.shape), tiled[root].operands
+    sizes, operands = Sizes({}) if one_task else Sizes.guess(root.shape), tiled[root].operands
     if not earlier and operands:
         return [contraction_tasks(root, tiled[root], target, sizes, copies_columns=False)]
     if not earlier:
         return [plain_tasks(root, tiled[root], sizes)]
     placer = Placer(graph, tiled, target, sizes)
-    if operands and operands[0].tensor in graph.inputs:
+    if one_task:
+        nest = placer.with_row_blocks(_in_order(tiled[root]), placer.tiles)
+    elif operands and operands[0].tensor in graph.inputs:
         copies = operands[1].tensor not in graph.inputs
         nest = contraction_tasks(root, tiled[root], target, sizes, copies_columns=copies)
     else:

@@ -147,7 +147,7 @@ class Placer:
             fused: step for fused, step in enumerate(chosen) if self._may_divide(fused, step)
         }
         nest = with_tasks(self.nest, self.counts, divided, range(len(chosen)))
-        return self._with_row_blocks(nest, chosen)
+        return self.with_row_blocks(nest, chosen)
 
     def _may_divide(self, fused: int, step: int) -> bool:
         """A symbolic axis stays whole if, when long, blocks of ``step`` would double the work."""
@@ -156,7 +156,7 @@ class Placer:
         long = Placer(self.graph, self.tiled, self.target, Sizes({}, LONG))
         return sum(long.work_in_steps(fused, step).values()) < 2 * sum(long.whole.values())
 
-    def _with_row_blocks(self, nest: Nest, steps: Sequence[int]) -> Nest:
+    def with_row_blocks(self, nest: Nest, steps: Sequence[int]) -> Nest:
         rows = len(steps) - 2
         if rows < 0 or (rows, 1) not in nest.loops[nest.parallel :]:
             return nest
