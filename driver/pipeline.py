@@ -85,6 +85,7 @@ def converted(*, loop_kernels: bool) -> Iterator[ModulePass]:
 def canonical(options: PipelineOptions) -> Iterator[ModulePass]:
     # Early, so that every rewrite sees inside a user's operations.
     yield DecomposePass(keep_vjp=options.autodiff)
+    yield UpstreamToNnPass(options.loop_kernels)  # A decomposition may call a Python kernel.
     yield from _tidied(options)
     if options.patterns:
         yield RecognizeCompositesPass()  # After CSE, since it compares operands.
@@ -120,6 +121,7 @@ def _tidied(options: PipelineOptions) -> Iterator[ModulePass]:
 
 def layout(options: PipelineOptions, backend: Backend) -> Iterator[ModulePass]:
     tuning = options.tune_graph, options.threads_per_node, options.nodes
+    yield UpstreamToNnPass(options.loop_kernels)  # So may a user's pass, here and before fusion.
     if not options.autodiff:  # Its layout is already settled.
         yield TuneLayoutPass(*tuning)
     yield LayoutPass()
@@ -134,7 +136,8 @@ def layout(options: PipelineOptions, backend: Backend) -> Iterator[ModulePass]:
 
 
 def fuse(options: PipelineOptions, backend: Backend) -> Iterator[ModulePass]:
-    return backend.passes("fuse", options)
+    yield UpstreamToNnPass(options.loop_kernels)
+    yield from backend.passes("fuse", options)
 
 
 def kernels(options: PipelineOptions, backend: Backend) -> Iterator[ModulePass]:

@@ -40,7 +40,7 @@ def trace_step(
 def isolate(block: Block) -> list[SSAValue]:
     """Gives the block an argument for each value that it uses from outside, and lists those."""
     arguments = {x: block.insert_arg(x.type, len(block.args)) for x in free_values(block)}
-    for op in block.ops:
+    for op in block.walk():
         if any(x in arguments for x in op.operands):
             op.operands = [arguments.get(x, x) for x in op.operands]
     return list(arguments)

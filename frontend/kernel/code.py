@@ -7,12 +7,11 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any
 
-from xdsl.dialects.builtin import LocationAttr, StringAttr, UnitAttr
+from xdsl.dialects.builtin import LocationAttr, StringAttr
 from xdsl.ir import Attribute, Block, Operation, SSAValue
 
 from ...core.index import Atom, Index, atoms_in, interval, is_nonnegative, terms_of, var
 from ...core.limits import MAX_ELEMENTS
-from ...dialects.upstream.cf import SHOW_OPERANDS
 from ...lowering.upstream.builder import Builder
 
 ENTRY, BODY = 0, 1
@@ -97,12 +96,11 @@ class Code:
     def recall(self, key: Hashable) -> Any:
         return next((x.known[key] for x in self.scopes if key in x.known), None)
 
-    def require(self, condition: SSAValue, message: str, *, shows_operands: bool = False) -> None:
-        if not self.recall(key := ("cf.assert", condition)):
+    def require(self, condition: SSAValue, message: str) -> Operation:
+        if (op := self.recall(key := ("cf.assert", condition))) is None:
             op = self.builder().op("cf.assert", [condition], msg=StringAttr(message))
             self.scopes[-1].known[key] = op
-            if shows_operands:
-                op.attributes[SHOW_OPERANDS] = UnitAttr()
+        return op
 
     def name_for(self, value: SSAValue, low: int, high: int) -> Index:
         """An index expression for a value of which only the range is known."""

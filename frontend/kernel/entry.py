@@ -21,7 +21,8 @@ from ...dialects.common.types import SCALAR_TYPES, is_tensor, tensor_type
 from ...dialects.entry import NAME, SHAPE
 from ...errors import UnsupportedError
 from ...lowering.linalg.scalars import scalar_type
-from ...lowering.upstream.builder import INDEX
+from ...lowering.upstream.builder import INDEX, Builder
+from ...lowering.upstream.preparation import SPLICED
 from . import integers, scalars
 from .arrays import Array, Outside, RestartError, Storage, View, memref_type
 from .code import BODY, ENTRY, Code
@@ -36,9 +37,6 @@ T = TypeVar("T")
 
 LARGEST_INTEGER = 1 << 60
 """Of an argument that is a Python integer, so that sums of a few need no check."""
-
-_graph_names = count()
-"""One graph may hold several kernels, whose tiles must not share names."""
 
 
 @dataclass(frozen=True)
@@ -74,12 +72,12 @@ class _Attempt:
 
     def add_arrays(self, memrefs: Mapping[str, tuple[SSAValue, Sequence[Index]]]) -> None:
         code = self.code
-        for memref, shape in memrefs.values():
-            for axis, extent in enumerate(shape):
-                if (atom := as_atom(extent)) and atom.is_name and atom.text not in self.dimensions:
-                    size = code.pure("memref.dim", [memref, integers.value_of(code, axis)], INDEX)
-                    self.dimensions[atom.text] = Int(code, size, extent)
+        known = code.scopes[ENTRY].known
         for name, (memref, shape) in memrefs.items():
+            for axis, extent in enumerate(shape):
+                if not isinstance(extent, int) and ("size", extent) not in known:
+                    size = code.pure("memref.dim", [memref, integers.value_of(code, axis)], INDEX)
+                    known["size", extent] = Int(code, size, extent)
             sizes = list(map(self.arrays.graph.size, shape))
             self.views[name] = View.of(memref, sizes, Storage(frozenset([Outside(name)])))
 
@@ -136,10 +134,10 @@ class _Attempt:
         return [outside.get(x, x) for x in values]
 
 
-def _translated(function: FunctionType, stem: str, build: Callable[[_Attempt], T]) -> T:
+def _translated(function: FunctionType, build: Callable[[_Attempt], T]) -> T:
     findings = Findings()
     while True:
-        attempt = _Attempt(function, findings, (f"{stem}{n}" for n in count()))
+        attempt = _Attempt(function, findings, (f"tile{n}" for n in count()))
         try:
             return build(attempt)
         except BaseException as error:
@@ -196,7 +194,7 @@ def as_module(
         main.location = code.location
         return Translated(ModuleOp([main]), results, attempt.arrays.graph.broadcasts)
 
-    return _translated(function, "tile", build)
+    return _translated(function, build)
 
 
 def _number(code: Code, name: str, value: SSAValue, dtype: Any, is_weak: bool) -> Any:
@@ -236,9 +234,12 @@ def in_graph(function: FunctionType, arguments: Mapping[str, Any]) -> Any:
         attempt.finish([], is_region=True)
         pairs = zip(memrefs, types, strict=True)
         values = [code.builder().value("bufferization.to_tensor", [x], type) for x, type in pairs]
-        for op in list(attempt.entry.ops):
-            graph.insert(attempt.entry.detach_op(op))
-        return values
+        code.builder().op("scf.yield", values)
+        whole = Builder(graph.insert, graph.location).op(
+            "scf.execute_region", [], types, [Region(attempt.entry)]
+        )
+        whole.attributes[SPLICED] = builtin.UnitAttr()
+        return list(whole.results)
 
-    results = list(map(graph, _translated(function, f"tile{next(_graph_names)}_", build)))
+    results = list(map(graph, _translated(function, build)))
     return results[0] if len(results) == 1 else tuple(results)

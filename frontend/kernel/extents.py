@@ -73,6 +73,8 @@ class TileGraph(nn.Graph):
     def size(self, extent: Index) -> Integer:
         if isinstance(extent, int):
             return extent
+        if (known := self.code.recall(("size", extent))) is not None:
+            return known
         products = (math.prod(map(self._atom, atoms)) * n for atoms, n in sorted_terms(extent))
         return sum(products)
 
@@ -106,9 +108,7 @@ class TileGraph(nn.Graph):
             if isinstance(x, int) and isinstance(y, int):
                 return None
             x, y = sorted((x, y), key=lambda size: str(integers.index_of(size)))
-            self.code.require(
-                integers.compare(x, "eq", y), "the shapes differ along an axis", shows_operands=True
-            )
+            integers.require(x, "eq", y, "the shapes differ along an axis")
         return min(a, b, key=lambda extent: (self._depth(extent), len(str(extent))))
 
     def _depth(self, extent: Index) -> int:

@@ -12,11 +12,12 @@ from dataclasses import dataclass
 from typing import TypeAlias
 
 from xdsl.dialects import arith
-from xdsl.dialects.builtin import FloatAttr, IntegerAttr, f64, i1, i64
+from xdsl.dialects.builtin import FloatAttr, IntegerAttr, UnitAttr, f64, i1, i64
 from xdsl.ir import SSAValue
 
 from ...core import index as algebra
 from ...core.index import Index, is_nonnegative, names_in
+from ...dialects.upstream.cf import SHOW_OPERANDS
 from ...errors import UnsupportedError
 from ...lowering.upstream.builder import INDEX
 from .code import Code, limits_of
@@ -96,6 +97,14 @@ def within(code: Code, value: SSAValue, low: int = LEAST, high: int = MOST) -> I
     return x
 
 
+def between(x: Integer, least: Integer, most: Integer) -> Integer:
+    """The same integer, of which the caller knows more than its arithmetic shows."""
+    if isinstance(x, Int):
+        x = within(code := x.code, x.value, limits(least)[0], limits(most)[1])
+        code.scopes[-1].facts += [index_of(x) - index_of(least), index_of(most) - index_of(x)]
+    return x
+
+
 def is_size(index: Index) -> bool:
     """Whether it depends on nothing but the shapes of the arguments."""
     return all(name.kind == "symbol" for name in names_in(index))
@@ -166,6 +175,15 @@ def truncated(code: Code, real: SSAValue) -> Integer:
 def compare(a: Integer, predicate: str, b: Integer) -> SSAValue:
     code, number = _code(a, b), IntegerAttr(arith.CMPI_COMPARISON_OPERATIONS.index(predicate), 64)
     return code.pure("arith.cmpi", [value_of(code, a), value_of(code, b)], i1, predicate=number)
+
+
+def require(a: Integer, predicate: str, b: Integer, message: str) -> None:
+    """The error shows both integers."""
+    code = _code(a, b)
+    operands = [value_of(code, x) for x in (a, b)]
+    if not code.recall(key := (predicate, *operands)):
+        check = code.require(code.builder().compare(operands[0], predicate, operands[1]), message)
+        code.scopes[-1].known[key], check.attributes[SHOW_OPERANDS] = True, UnitAttr()
 
 
 def require_at_least(a: Integer, b: Integer, message: str) -> None:

@@ -35,7 +35,8 @@ class Iteration:
         return integers.count_of(self.start, self.stop, self.step)
 
     def at(self, number: Integer) -> Any:
-        return self.item(self.start + number * self.step)
+        counter = self.start + number * self.step
+        return self.item(integers.between(counter, self.start, self.stop - 1))
 
 
 def iteration_of(arrays: Arrays, x: Any) -> Iteration:
@@ -57,19 +58,10 @@ def _range(arrays: Arrays, *bounds: Any) -> Iteration:
     if isinstance(step, int) and step > 0:
         return Iteration(start, stop, step)
     count = integers.count_of(start, stop, step)
-    return Iteration(0, count, item=lambda n: _between(start, stop, step, n))
-
-
-def _between(start: Integer, stop: Integer, step: Integer, number: Integer) -> Integer:
-    """The item of a range lies between its ends, whatever the arithmetic seems to allow."""
-    item = start + number * step
-    if isinstance(step, int):
-        facts = [integers.index_of(item) - integers.index_of(stop) - 1]
-    else:
-        facts = [integers.index_of(item) - integers.index_of(start)] * integers.at_least(step, 0)
-    if isinstance(item, integers.Int):
-        item.code.scopes[-1].facts += facts
-    return item
+    if not integers.at_least(step, 0) and not integers.at_least(0, step):
+        return Iteration(0, count, item=lambda n: start + n * step)
+    ends = (start, stop - 1) if integers.at_least(step, 0) else (stop + 1, start)
+    return Iteration(0, count, item=lambda n: integers.between(start + n * step, *ends))
 
 
 def _tiles(arrays: Arrays, n: Any, size: Any) -> Iteration:
@@ -79,11 +71,9 @@ def _tiles(arrays: Arrays, n: Any, size: Any) -> Iteration:
 
     def item(counter: Integer) -> slice:
         start = starts.item(counter)
-        length = integers.minimum(size, n - start)
-        if isinstance(length, integers.Int):  # As a name, it keeps the proofs about slices short.
-            length = integers.within(arrays.code, length.value, 1, integers.limits(size)[1])
-            bounds = (integers.index_of(x) - integers.index_of(length) for x in (size, n - start))
-            arrays.code.scopes[-1].facts += bounds
+        # As a name of its own, the length keeps the proofs about slices short.
+        length = integers.between(integers.minimum(size, n - start), 1, size)
+        arrays.code.scopes[-1].facts.append(integers.index_of(n - start) - integers.index_of(length))
         return slice(start, start + length)
 
     return replace(starts, item=item)

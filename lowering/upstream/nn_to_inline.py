@@ -27,6 +27,7 @@ from .forwarding import forward_memrefs
 from .legality import is_graph_operation
 from .nn_to_scf import lower_control
 from .operations import outer_ops
+from .preparation import splice
 from .signless import use_upstream_types
 
 _SIZES = ("arith.constant", "memref.dim")
@@ -34,8 +35,7 @@ _SIZES = ("arith.constant", "memref.dim")
 
 def lower_graph_operations(function: FuncOp, module: ModuleOp) -> None:
     for op in [x for block in function.body.blocks for x in block.ops]:
-        if op.name == "scf.execute_region" and len(op.regions[0].blocks) == 1:
-            _flatten(op)  # Only what the function itself defines can be a symbol of affine.
+        splice(op)  # Only what the function itself defines can be a symbol of affine.
     lower_control(function)
     _erase_unused(function)
     _hoist_slices(function)
@@ -62,12 +62,6 @@ def lower_graph_operations(function: FuncOp, module: ModuleOp) -> None:
 
 def _cannot_fail(op: Operation) -> bool:
     return op.name != "memref.dim" or dimension_key(op.results[0]) is not None
-
-
-def _flatten(op: Operation) -> None:
-    *ops, end = (block := op.regions[0].block).ops
-    Rewriter.insert_op(list(map(block.detach_op, ops)), InsertPoint.before(op))
-    Rewriter.replace_op(op, [], end.operands)
 
 
 def _graph_operations(outer: Operation) -> Iterator[Operation]:

@@ -39,7 +39,7 @@ from .operations import (
     used_values,
 )
 from .outline import Outliner
-from .preparation import is_table, join_blocks, lift_data
+from .preparation import SPLICED, is_table, join_blocks, lift_data, splice
 from .scope import Scope
 from .shapes import size_operands
 
@@ -51,6 +51,8 @@ def convert_main(module: ModuleOp, loop_kernels: bool) -> None:
         if callee_name(op) == main.sym_name.data:
             raise InvalidModelError(f"{place_of(op)}: run func-inline first")
     join_blocks(main)
+    for op in [x for x in main.body.block.ops if SPLICED in x.attributes]:
+        splice(op)
     lift_data(main, functions)
     graph = _Partition(module, main, loop_kernels).graph_function()
     Rewriter.replace_op(main, graph)

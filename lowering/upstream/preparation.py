@@ -17,6 +17,17 @@ from .builder import Builder
 from .calls import as_region
 from .operations import Functions, callee_name, callees, setting
 
+SPLICED = "lamina.spliced"
+"""On an ``scf.execute_region`` that only holds a kernel together while it stands in a graph."""
+
+
+def splice(op: Operation) -> None:
+    """Puts the operations of an ``scf.execute_region`` in its place, if it has one block."""
+    if op.name == "scf.execute_region" and len(op.regions[0].blocks) == 1:
+        *ops, end = (block := op.regions[0].block).ops
+        Rewriter.insert_op(list(map(block.detach_op, ops)), InsertPoint.before(op))
+        Rewriter.replace_op(op, [], end.operands)
+
 
 def join_blocks(function: FuncOp) -> None:
     """Puts the first branch, and the blocks after it, into an ``scf.execute_region``."""

@@ -261,13 +261,19 @@ def random_kernel(seed):
     return source, [*arrays, int(rng.integers(-4, 8)), float(rng.normal())]
 
 
+def function_from(source, file, **names):
+    """``main``, as a notebook would define it."""
+    namespace = {"np": np, "lamina": lamina, **names}
+    linecache.cache[file] = len(source), None, source.splitlines(keepends=True), file
+    exec(compile(source, file, "exec"), namespace)
+    return namespace["main"]
+
+
 def check(seed):
     """Says whether Python ran the kernel to its end."""
     source, args = random_kernel(seed)
-    file, namespace = f"<kernel {seed}>", {"np": np, "lamina": lamina}
-    linecache.cache[file] = len(source), None, source.splitlines(keepends=True), file
-    exec(compile(source, file, "exec"), namespace)
-    kernel, own = lamina.kernel(namespace["main"]), copies(args)
+    file = f"<kernel {seed}>"
+    kernel, own = lamina.kernel(function_from(source, file)), copies(args)
     try:
         wanted = in_python(kernel.function, args)
     except (IndexError, ZeroDivisionError):

@@ -137,7 +137,9 @@ def _fail(message: str, *values: object) -> None:
 
 
 def _assert(code: Translator, op: Any) -> None:
-    message, shown = op.properties["msg"].data, code.names(shown_operands(op))
+    # A comparison that was translated by itself has kept only its result.
+    is_near = code.scope is not op and op.operands[0].owner.parent is op.parent
+    message, shown = op.properties["msg"].data, code.names(shown_operands(op) if is_near else ())
     template = message.replace("{", "{{").replace("}", "}}") + ": {} and {}"
     failure = code.constant(partial(_fail, template if shown else message))
     code.line(f"if not {code.name(op.operands[0])}: {failure}({', '.join(shown)})")

@@ -98,8 +98,6 @@ def _window(op: Operation, x: Array, dynamic: Sequence[Any]) -> Array:
     for offset, size, stride, extent in zip(offsets, sizes, strides, x.shape, strict=True):
         if size:
             require_indices([offset, offset + (size - 1) * stride], [extent] * 2)
-        elif offset != extent:
-            require_indices([offset], [extent])
     corner = x[(*(slice(offset, None) for offset in offsets), ...)]
     if all(stride > 0 for stride in strides):
         return corner[(*(slice(0, n * s, s) for n, s in zip(sizes, strides, strict=True)), ...)]

@@ -6,17 +6,20 @@ from dataclasses import replace
 
 from xdsl.dialects.builtin import i64
 from xdsl.ir import Block, SSAValue
+from xdsl.rewriter import Rewriter
 
 from ....core.dtypes import I64
 from ....core.index import Index, bounds, estimate, product, substitute, var
 from ....core.limits import MAX_ELEMENTS
 from ....dialects import plan, simd
+from ....dialects.common.diagnostics import place_of
 from ....dialects.simd.builder import Value
 from ....dialects.te.stage_graph import read_kernel
 from ....errors import UnsupportedError
 from ..heuristics import default_schedule
 from ..loops.kernel import KernelEmitter
 from ..loops.memory import Buffer
+from .accesses import OUT_OF_RANGE
 from .emitter import UNBOUNDED, Emitter, MemRef, Rule, Size
 from .memrefs import row_major
 
@@ -39,6 +42,7 @@ def _inline(e: Emitter, op: plan.InlineOp) -> None:
     if most is None or estimate(most[1]) > MAX_ELEMENTS:
         raise UnsupportedError("the size of a temporary in it has no bound")
     e.shared.need_scratch(most[1])
+    _locate_checks(body, op)
     given = {name: e.indices.name(x, UNBOUNDED) for name, x in sizes.items()}
     count = e.indices.value(substitute(tasks, given))
 
@@ -64,6 +68,14 @@ def _viewing(e: Emitter, buffer: Buffer, shape: tuple[Index, ...], memref: MemRe
     pairs = enumerate(zip(memref.strides, row_major(e, memref.sizes), strict=True))
     strides = (product(shape[axis + 1 :]) if x == y else named(x) for axis, (x, y) in pairs)
     return replace(buffer, strides=tuple(strides), start=named(memref.offset))
+
+
+def _locate_checks(body: Block, op: plan.InlineOp) -> None:
+    """A launch's errors name the launch, which here is a whole loop kernel."""
+    place = place_of(op).replace("%", "%%").replace("\0", " ")
+    for check in [x for x in body.walk() if isinstance(x, simd.CheckOp)]:
+        message = f"{place}: {OUT_OF_RANGE.format('%lld', '%lld')}"
+        Rewriter.replace_op(check, simd.AssertOp.of(check.operands, message=message))
 
 
 def _splice(e: Emitter, body: Block, arguments: list[SSAValue], sizes: dict[str, Value]) -> None:

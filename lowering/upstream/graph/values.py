@@ -51,6 +51,8 @@ class Values:
             return x
         if (splat := splat_value(self._tensors[x].value)) is not None:
             return terms.constant(splat, x.dtype)
+        if not at and isinstance(op := self._tensors[x].value.owner, nn.ExtentsOp):
+            return terms.position(op.values.data[0])
         return terms.load(x, at)
 
     def require_inside(self, at: Sequence[Index], shape: Shape) -> None:
