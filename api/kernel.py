@@ -20,8 +20,8 @@ from ..driver.compilation import Compilation
 from ..driver.generated import GeneratedCompilation
 from ..errors import InputError, UnsupportedError
 from ..frontend.kernel.source import Compiled, Dependencies, Source, is_library, is_users_function
+from ..runtime.gpu.array import shape_and_dtype
 from ..runtime.model import Model
-from ..runtime.signature import as_array
 from ..runtime.system.cache import Store, make_key
 from .models import compilation_of
 
@@ -33,8 +33,8 @@ if TYPE_CHECKING:
 _SUFFIX = ".kernel"
 _CONVERSIONS: dict[str, Callable[[np.ndarray], Any]] = {
     "array": lambda x: x,
-    "numpy": lambda x: x[()],
-    "python": np.ndarray.item,
+    "numpy": lambda x: np.asarray(x)[()],
+    "python": lambda x: np.asarray(x).item(),
 }
 
 
@@ -148,9 +148,9 @@ class Kernel(Compiled):
             elif isinstance(x, np.generic | int | float):
                 types[name] = x.dtype if isinstance(x, np.generic) else _python_type(x)
             elif isinstance(x, np.ndarray) or hasattr(x, "__dlpack__"):
-                array = as_array(name, x)
-                shape = tuple(1 if keeps_ones and n == 1 else None for n in array.shape)
-                types[name] = native(array.dtype), shape
+                sizes, dtype = shape_and_dtype(name, x)
+                shape = tuple(1 if keeps_ones and n == 1 else None for n in sizes)
+                types[name] = native(dtype), shape
             else:
                 raise InputError(
                     f"{self.function.__name__}: '{name}' must be an array or a number, "
@@ -193,10 +193,7 @@ def kernel(function: Any = None, /, **options: Any) -> Any:
     place = f"{code.co_filename}:{code.co_firstlineno}: {function.__name__}"
     if code.co_flags & (inspect.CO_VARARGS | inspect.CO_VARKEYWORDS):
         raise UnsupportedError(f"{place}: a kernel cannot take *args or **kwargs")
-    how = compilation_of(None, **options)
-    if (device := how.requested["default_device"]) != "cpu":
-        raise UnsupportedError(f"{place}: a kernel runs only on the CPU, not on '{device}'")
-    return Kernel(function, how)
+    return Kernel(function, compilation_of(None, **options))
 
 
 @rare_collections()
@@ -227,7 +224,8 @@ def _key_of(x: Any) -> Any:
     if _is_constant(x):
         return repr(x), x  # (1,) == (1.0,)
     if hasattr(x, "__dlpack__"):
-        return _key_of(as_array("", x))
+        shape, dtype = shape_and_dtype("", x)
+        return dtype, len(shape)
     return type(x)
 
 

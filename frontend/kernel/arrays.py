@@ -314,7 +314,9 @@ def from_the_end(index: Integer, size: Integer) -> Integer:
         return index if integers.at_least(index, 0) else index + size
     assert isinstance(index, Int)
     code = index.code
-    further = code.pure("arith.addi", [index.value, integers.value_of(code, size)], index.value.type)
+    further = code.pure(
+        "arith.addi", [index.value, integers.value_of(code, size)], index.value.type
+    )
     fits = integers.compare(integers.within(code, further), "ult", size)
     return integers.within(
         code, code.pure("arith.select", [fits, further, index.value], further.type)

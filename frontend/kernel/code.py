@@ -68,7 +68,7 @@ class Code:
 
     def depth_of(self, *values: SSAValue) -> int:
         """Of the innermost block that defines one. If that has ended, more than any."""
-        open_blocks = [x.block for x in self.scopes]
+        open_blocks: list[Block | None] = [x.block for x in self.scopes]
         homes = (x.owner.parent if isinstance(x.owner, Operation) else x.owner for x in values)
         depths = (open_blocks.index(x) if x in open_blocks else len(open_blocks) for x in homes)
         return max(depths, default=ENTRY)

@@ -13,7 +13,7 @@ from xdsl.dialects import builtin, func
 from xdsl.dialects.builtin import ArrayAttr, DictionaryAttr, IntAttr, ModuleOp, StringAttr
 from xdsl.ir import Attribute, Block, Region, SSAValue
 
-from ...core.index import Index, as_atom, symbol
+from ...core.index import Index, symbol
 from ...core.index_syntax import symbol_name
 from ...dialects import nn
 from ...dialects.common.syntax import IndicesAttr

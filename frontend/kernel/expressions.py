@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+import enum
 from abc import ABC, abstractmethod
 from collections.abc import Hashable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -139,6 +140,8 @@ class Evaluator(ABC):
     def constant(self, x: Any, node: ast.expr) -> Any:
         if isinstance(x, np.ndarray):
             return self.arrays.table(x, ast.unparse(node))
+        if isinstance(x, enum.Enum) and isinstance(x, int | float):
+            return x.value
         if type(x) in (list, tuple):
             return tuple(self.constant(part, node) for part in x)
         return x

@@ -311,7 +311,7 @@ FUNCTIONS: dict[str, Callable[..., Integer]] = {
     "left_shift": shift_left,
     "right_shift": shift_right,
     **{f"bitwise_{name}": _bitwise(name) for name in ("and", "or", "xor")},
-    "negative": operator.neg,
+    "negative": lambda x: -x,
     "positive": lambda x: x,
     "invert": lambda x: -1 - x,
     "absolute": lambda x: maximum(maximum(x, -x), 0),

@@ -73,7 +73,9 @@ def _tiles(arrays: Arrays, n: Any, size: Any) -> Iteration:
         start = starts.item(counter)
         # As a name of its own, the length keeps the proofs about slices short.
         length = integers.between(integers.minimum(size, n - start), 1, size)
-        arrays.code.scopes[-1].facts.append(integers.index_of(n - start) - integers.index_of(length))
+        arrays.code.scopes[-1].facts.append(
+            integers.index_of(n - start) - integers.index_of(length)
+        )
         return slice(start, start + length)
 
     return replace(starts, item=item)

@@ -88,7 +88,7 @@ def operate(arrays: Arrays, kind: type, *operands: Any) -> Any:
     return tiles.call_ufunc(arrays, ufunc, operands)
 
 
-def number_of(arrays: Arrays, x: Any) -> scalars.Number:
+def number_of(arrays: Arrays, x: Any) -> Any:
     if isinstance(x, Array) and not arrays.shape(x):
         return get_item(arrays, x, ())
     if not scalars.is_number(x):
@@ -201,24 +201,27 @@ def call(arrays: Arrays, function: Any, args: Sequence[Any], kwargs: Mapping[str
     if not callable(function):
         raise UnsupportedError(f"{name} cannot be called")
     rule = ITERATORS.get(function) or tiles.CREATORS.get(function)
-    is_type = isinstance(function, type) and any(function is x.type for x in DTYPE_NAMES)
+    dtype = next((x for x in DTYPE_NAMES if function is x.type), None)
     in_vocabulary = getattr(np, name, None) is function and name in vocabulary.FUNCTIONS
-    is_pure = is_type or in_vocabulary or function in FUNCTIONS or function in _ON_CONSTANTS
+    is_pure = (
+        dtype is not None or in_vocabulary or function in FUNCTIONS or function in _ON_CONSTANTS
+    )
     is_pure |= isinstance(function, np.ufunc) or getattr(math, name, None) is function
     if is_pure and not rule and is_constant((*args, *kwargs.values())):
         return from_python(arrays, run_python(function, *args, **kwargs))
     if rule := rule or FUNCTIONS.get(function):
         return call_rule(name, partial(rule, arrays), args, kwargs)
-    if is_type:
-        return call_rule(name, partial(_construct, arrays, np.dtype(function)), args, kwargs)
+    if dtype is not None:
+        return call_rule(name, partial(_construct, arrays, dtype), args, kwargs)
     if isinstance(function, np.ufunc):
         if kwargs:
             raise UnsupportedError(f"np.{name} with {min(kwargs)}= is not supported in a kernel")
         return tiles.call_ufunc(arrays, function, args)
     if in_vocabulary:
         return tiles.call(arrays, name, args, kwargs)
+    hint = f": for an array, use its .{name}()" * (function in (sum, any, all))
     module = {"numpy": "np.", "math": "math."}.get(getattr(function, "__module__", ""), "")
-    raise UnsupportedError(f"{module}{name} is not supported in a kernel")
+    raise UnsupportedError(f"{module}{name} is not supported in a kernel{hint}")
 
 
 def call_rule(

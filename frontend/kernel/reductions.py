@@ -21,8 +21,9 @@ _OPERATORS: dict[type, np.ufunc] = {
     ast.BitOr: np.bitwise_or,
     ast.BitXor: np.bitwise_xor,
 }
-_CALLS: dict[Any, np.ufunc] = {max: np.maximum, min: np.minimum} | {
-    x: x for x in (np.maximum, np.minimum)
+_CALLS: dict[Any, np.ufunc] = {
+    **dict.fromkeys((max, np.maximum), np.maximum),
+    **dict.fromkeys((min, np.minimum), np.minimum),
 }
 
 

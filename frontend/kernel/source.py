@@ -3,12 +3,16 @@
 from __future__ import annotations
 
 import ast
+import dis
 import hashlib
 import linecache
+import os
+import sys
+import time
 from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property, lru_cache, partial
 from operator import is_
-from types import CellType, FunctionType, ModuleType
+from types import CellType, CodeType, FunctionType, ModuleType
 from typing import Any
 from weakref import WeakKeyDictionary
 
@@ -19,7 +23,10 @@ from . import iterators
 
 MISSING = object()
 
+_STARTED = time.time()
+_TELLING = ("BINARY", "COMPARE", "LOAD", "STORE", "UNARY")
 _LIBRARIES = ("builtins", "itertools", "math", "ml_dtypes", "numpy", "operator")
+_NO_SOURCE = "it must be in a notebook, or in a file that has not changed since its import"
 _IMMUTABLE = (type(None), bool, int, float, str, bytes, range, slice, np.generic, np.dtype)
 _BY_VALUE = (*_IMMUTABLE, np.ndarray, tuple, list, dict)
 
@@ -27,7 +34,7 @@ _BY_VALUE = (*_IMMUTABLE, np.ndarray, tuple, list, dict)
 class Compiled:
     """The base of a kernel. Inside another kernel, it stands for its ``function``."""
 
-    function: FunctionType
+    function: Any
 
 
 class Source:
@@ -37,6 +44,10 @@ class Source:
         self.code, self.file = function.__code__, function.__code__.co_filename
         linecache.checkcache(self.file)
         self.lines = linecache.getlines(self.file, function.__globals__)
+        self._is_doubtful = os.path.isfile(self.file) and os.path.getmtime(self.file) > _STARTED
+        if self.file == "<string>" and sys.argv[:1] == ["-c"]:
+            self.lines = sys.orig_argv[-len(sys.argv)].splitlines(keepends=True)
+            self._is_doubtful = True  # What exec runs has that name too.
 
     @staticmethod
     def of(function: FunctionType) -> Source:
@@ -49,10 +60,10 @@ class Source:
     def tree(self) -> ast.FunctionDef | ast.Lambda:
         code = self.code
         found = _definitions("".join(self.lines)).get((code.co_name, code.co_firstlineno), [])
+        if self._is_doubtful and not _compiles_to("".join(self.lines), code):
+            found = []
         if len(found) != 1:
-            reason = (
-                "its line has several lambdas" if found else "define it in a file or a notebook"
-            )
+            reason = "its line has several lambdas" if found else _NO_SOURCE
             raise UnsupportedError(
                 f"{self.file}:{code.co_firstlineno}: cannot read the source of {code.co_name}: "
                 f"{reason}"
@@ -102,6 +113,22 @@ def _definitions(text: str) -> dict[tuple[str, int], list[Any]]:
     return found
 
 
+def _compiles_to(text: str, code: CodeType) -> bool:
+    """By names, constants and operators. Other instructions depend on the code around it."""
+
+    def outline(code: CodeType) -> list[Any]:
+        own = (x for x in dis.get_instructions(code) if x.opname.startswith(_TELLING))
+        return [code.co_firstlineno, *(x.argval for x in own if type(x.argval) is not CodeType)]
+
+    try:
+        pending = [compile(text, code.co_filename, "exec")]
+    except SyntaxError:
+        return False
+    for each in pending:
+        pending += (x for x in each.co_consts if isinstance(x, CodeType))
+    return any(outline(x) == outline(code) for x in pending if x.co_name == code.co_name)
+
+
 def reader(function: FunctionType, name: str) -> Callable[[], Any]:
     """What gives the present value of a closure's, a global or a builtin name, or ``MISSING``."""
     if name in (free := function.__code__.co_freevars):
@@ -127,6 +154,11 @@ def is_library(x: Any) -> bool:
     return callable(x) and str(getattr(x, "__module__", "")).lstrip("_").split(".")[0] in _LIBRARIES
 
 
+def _is_equal(a: Any, b: Any) -> bool:
+    """A property may make the same number anew each time."""
+    return type(a) is type(b) and isinstance(a, int | float | str) and repr(a) == repr(b)
+
+
 def is_users_function(x: Any) -> bool:
     return isinstance(x, Compiled) or (isinstance(x, FunctionType) and not is_library(x))
 
@@ -146,7 +178,7 @@ class Dependencies:
 
     def have_changed(self) -> bool:
         for read, value in self._checks:
-            if read() is not value:
+            if (now := read()) is not value and not _is_equal(now, value):
                 return True
         return bool(self._mutable) and not all(is_same() for is_same in self._mutable)
 

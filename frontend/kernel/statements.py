@@ -14,7 +14,7 @@ from typing import Any
 import numpy as np
 
 from ...errors import UnsupportedError
-from . import library, scalars
+from . import library, scalars, subscripts
 from .arrays import Array, Outside, Tile, View
 from .branches import Variables, branch, values_in
 from .expressions import Evaluator, construct_name
@@ -27,6 +27,7 @@ SKIPS, STOPS, RETURNED, RESULT = "it skips", "it stops", "it has returned", "the
 """The rest of the iteration is skipped, the loop is over, the function is, and with what."""
 
 FLAGS = frozenset((SKIPS, STOPS, RETURNED, RESULT))
+CLEAR = dict.fromkeys((SKIPS, STOPS, RETURNED), False)
 _SET_BY = {ast.Continue: [SKIPS], ast.Break: [SKIPS, STOPS], ast.Return: [SKIPS, STOPS, RETURNED]}
 
 
@@ -65,7 +66,7 @@ class Statements(Evaluator):
         """Where ``flag`` is clear, so are all the others."""
 
         def cleared() -> None:
-            self.variables |= dict.fromkeys((SKIPS, STOPS, RETURNED), False)
+            self.variables |= CLEAR
             action()
 
         self.join(flag, [lambda: None, cleared])
@@ -147,15 +148,20 @@ class Statements(Evaluator):
                 case ast.Subscript():
                     self.set_item(self.evaluate(target.value), self.evaluate(target.slice), value)
                 case ast.Tuple() | ast.List():
-                    if not isinstance(value, tuple) or len(value) != len(target.elts):
-                        count = len(target.elts)
-                        raise UnsupportedError(
-                            f"it needs a tuple of {count}, got {describe(value)}"
-                        )
-                    for part, x in zip(target.elts, value, strict=True):
+                    parts = self._unpacked(value, len(target.elts))
+                    for part, x in zip(target.elts, parts, strict=True):
                         self.assign(part, x)
                 case _:
                     raise UnsupportedError("only variables and arrays can be assigned to")
+
+    def _unpacked(self, x: Any, count: int) -> Sequence[Any]:
+        if isinstance(x, Array) and (shape := self.arrays.shape(x)):
+            has_count = scalars.compare_integers("equal", shape[0], count)
+            scalars.require(self.code, has_count, f"it needs {count} items to unpack")
+            return [subscripts.get_item(self.arrays, x, number) for number in range(count)]
+        if not isinstance(x, tuple) or len(x) != count:
+            raise UnsupportedError(f"it needs a tuple of {count}, got {describe(x)}")
+        return x
 
     def _update(self, node: ast.AugAssign) -> None:
         target = node.target
@@ -180,10 +186,9 @@ class Statements(Evaluator):
         """Refuses an update of elements that are the same in every iteration of a parallel loop."""
         scopes = self.code.scopes
         depth = max((n for n, scope in enumerate(scopes) if scope.is_parallel), default=0)
-        if (
-            isinstance(x, View)
-            and self.code.depth_of(*values_in((x, key))) < depth == len(scopes) - 1
-        ):
+        if any(scope.facts and not scope.block.args for scope in scopes[depth:]):
+            return  # A test of the loop's variable may pick one iteration.
+        if isinstance(x, View) and self.code.depth_of(*values_in((x, key))) < depth:
             raise UnsupportedError(
                 f"every iteration of the parallel loop would update {ast.unparse(target)}: "
                 "accumulate in a variable that is a number, or in an element for each iteration"

@@ -157,7 +157,8 @@ def _erase_if_only_measured(op: Operation) -> None:
     users = [use.operation for use in result.uses]
     axes = [constant_index(x.operands[1]) if x.name == "tensor.dim" else None for x in users]
     if all(axis in range(len(sizes_of(result.type))) for axis in axes):
-        sizes = stated_sizes(b := Builder.before(op), result) if users else []
+        b = Builder.before(op)
+        sizes = stated_sizes(b, result) if users else []
         for user, axis in zip(users, axes, strict=True):
             Rewriter.replace_op(user, [], [b.index(sizes[axis or 0])])
         Rewriter.erase_op(op)

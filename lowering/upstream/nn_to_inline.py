@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.dialects.func import FuncOp
 from xdsl.ir import Block, Operation, SSAValue
-from xdsl.rewriter import InsertPoint, Rewriter
+from xdsl.rewriter import Rewriter
 
 from ...core.index import bounds, estimate, free_names, product, substitute, symbol, var
 from ...core.limits import MAX_ELEMENTS
@@ -105,7 +105,9 @@ def _hoist_slices(function: FuncOp) -> None:
             continue
         pairs = zip(source.operands, shapes, strict=True)
         operands = [graph(x).slice([0] * len(shape), shape).value for x, shape in pairs]
-        new = type(source).of(operands, op.result.type, **source.properties)
+        new = type(source).create(
+            operands=operands, result_types=op.result_types, properties=source.properties
+        )
         Builder(graph.insert, source.location).add(new)
         Rewriter.replace_op(op, [], new.results)
         Rewriter.erase_op(source)
@@ -136,7 +138,7 @@ def _replace(function: FuncOp, op: Operation) -> None:
     else:
         block.add_op(copy := op.clone(dict(zip(op.operands, operands, strict=True))))
         values = list(copy.results)
-    results: list[SSAValue] = list(op.results)
+    results = list(op.results)
     user = results[0].get_user_of_unique_use() if len(results) == 1 else None
     if user and _adds_or_drops_axes(user):
         results, values = (

@@ -112,7 +112,11 @@ def _decide(
             continue
         tensor, expression = stage.results[0], stage.expressions[0]
         own = list(uses[tensor])
-        if is_output or len(stage.results) > 1 or not _pays(expression, own, producers, outputs, on_slices):
+        if (
+            is_output
+            or len(stage.results) > 1
+            or not _pays(expression, own, producers, outputs, on_slices)
+        ):
             kept.append(stage)
             for access in accesses(*stage.expressions):
                 uses[access.load.tensor][_Use(stage, access)] = None
@@ -181,7 +185,9 @@ def _is_adjustment(expression: Term, producers: dict[TensorRef, Stage]) -> bool:
     return large.tensor not in producers or sum(1 for _ in readers) > 1
 
 
-def _needs_packing(view: Term, use: _Use, producers: dict[TensorRef, Stage], on_slices: bool) -> bool:
+def _needs_packing(
+    view: Term, use: _Use, producers: dict[TensorRef, Stage], on_slices: bool
+) -> bool:
     """Whether a reduction would load the same vectors from it often, in pieces or far apart."""
     load, axes = use.access.load, at_position(use.host.shape)
     columns = [name for name, extent in axes.items() if extent != 1][-1:]

@@ -121,7 +121,9 @@ X = np.arange(12, dtype=np.float32).reshape(2, 2, 3)
 def test_it_can_be_an_onnx_operator():
     registry().extensions.append("test")
     registry().add_onnx_rule("my::RunningSum", running_sum)
-    registry().add_onnx_rule("my::Triple", lambda x: axpy(x.ravel(), x.ravel())[-1].reshape(x.shape))
+    registry().add_onnx_rule(
+        "my::Triple", lambda x: axpy(x.ravel(), x.ravel())[-1].reshape(x.shape)
+    )
     model = onnx_model(
         helper.make_node("RunningSum", ["x"], ["sums"], domain="my", scale=0.5),
         helper.make_node("Triple", ["sums"], ["tripled"], domain="my"),

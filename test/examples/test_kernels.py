@@ -52,7 +52,12 @@ SCAN = [reals(2, 6), abs(reals(2, 6)) / 4, -abs(reals(2, 5)), reals(6, 5), reals
 CASES = {
     "attention": ("flash_attention", attention, 3, [*HEADS, False]),
     "causal": ("flash_attention", attention, 3, [*HEADS, True]),
-    "csr": ("sparse_matvec", sparse_matvec, 4, [STARTS, RNG.integers(0, 4, 8), reals(8), reals(4), reals(3)]),
+    "csr": (
+        "sparse_matvec",
+        sparse_matvec,
+        4,
+        [STARTS, RNG.integers(0, 4, 8), reals(8), reals(4), reals(3)],
+    ),
     "int4": ("int4_matvec", int4_matvec, 3, [PACKED, reals(3, 2), reals(64), reals(3)]),
     "scan": ("selective_scan", selective_scan, 5, SCAN),
     "jacobi": ("jacobi", jacobi_2d, 0, [reals(7, 9), reals(7, 9), 3]),
@@ -60,7 +65,9 @@ CASES = {
 }
 
 
-@pytest.mark.parametrize("check", [check_interpreted, pytest.param(check_compiled, marks=pytest.mark.slow)])
+@pytest.mark.parametrize(
+    "check", [check_interpreted, pytest.param(check_compiled, marks=pytest.mark.slow)]
+)
 @pytest.mark.parametrize("name", CASES)
 def test_example(name, check):
     file, definition, written, args = CASES[name]

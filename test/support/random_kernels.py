@@ -84,6 +84,7 @@ class Generator:
         a, type = self.number(depth - 1), self.pick(TYPES)
         b = self.pick([self.number(depth - 1)] * 3 + ["3", "0.3", "s", f"({self.whole(1)} & 7)"])
         a, b = (a, b) if self.chance(0.7) else (b, a)
+        other = self.typed(type, 0)
         return self.pick(
             [
                 *[f"({a} {self.pick(['+', '-', '*', '/', '//', '%'])} {b})"] * 4,
@@ -91,8 +92,8 @@ class Generator:
                 f"{self.pick(['abs', '-', 'np.floor', 'np.square'])}({self.number(depth - 1)})",
                 f"np.sqrt(abs({self.typed(self.pick(TYPES[-2:]), depth - 1)}))",
                 self.bits(self.pick(INTEGERS), depth - 1),
-                f"({self.typed(type, depth - 1)} if {self.condition(0)} else {self.typed(type, 0)})",
-                f"{self.pick(['min', 'max'])}({self.typed(type, depth - 1)}, {self.typed(type, 0)})",
+                f"({self.typed(type, depth - 1)} if {self.condition(0)} else {other})",
+                f"{self.pick(['min', 'max'])}({self.typed(type, depth - 1)}, {other})",
             ]
         )
 
@@ -105,12 +106,18 @@ class Generator:
 
     def typed(self, type, depth):
         if type in ("int", "float"):
-            return f"{self.whole(depth)} % 11 - 3" if type == "int" else f"float({self.number(depth)})"
+            return (
+                f"{self.whole(depth)} % 11 - 3" if type == "int" else f"float({self.number(depth)})"
+            )
         if type not in INTEGERS:
             return f"np.{type}({self.number(depth)})"
         if self.chance(0.2):  # NumPy leaves a float that is out of range undefined.
             return f"np.{type}(np.fmin(abs(np.float64({self.number(depth)})), 100))"
-        source = self.bits(self.pick(INTEGERS), depth - 1) if depth else self.element(self.pick("kuwm"), 0)
+        source = (
+            self.bits(self.pick(INTEGERS), depth - 1)
+            if depth
+            else self.element(self.pick("kuwm"), 0)
+        )
         return f"{source}.astype(np.{type})"
 
     def condition(self, depth=1):
@@ -120,7 +127,7 @@ class Generator:
             chain = f"{self.whole(0)} < {self.whole(1)} {relation} {self.whole(0)}"
             return self.pick([f"({a} and {b})", f"({a} or {b})", f"(not {a})", f"({chain})"])
         sides = (self.pick([self.whole, self.whole, self.number])(depth) for _ in range(2))
-        return "({} {} {})".format(next(sides), relation, next(sides))
+        return f"({next(sides)} {relation} {next(sides)})"
 
     def span(self):
         ends = (self.pick(["", "", self.small(), self.whole(1)]) for _ in range(2))
@@ -145,7 +152,10 @@ class Generator:
 
     def block(self, statements, *, counter=None, is_loop=False):
         outer = dict(self.scalars), self.counters, list(self.vectors), self.in_loop
-        self.counters, self.in_loop = self.counters + [counter] * bool(counter), self.in_loop or is_loop
+        self.counters, self.in_loop = (
+            self.counters + [counter] * bool(counter),
+            self.in_loop or is_loop,
+        )
         self.depth += 1
         for _ in range(statements):
             self.statement()
@@ -177,7 +187,8 @@ class Generator:
         if kind == 0:
             self.line(f"{array}[{span}] = {array}[{span}][::-1] {self.pick('+-*')} 3")
         elif kind == 1:
-            self.line(f"g[{span}, {self.index('g', 1)}] {self.pick(['=', '*='])} {self.typed('float32', 1)}")
+            target = f"g[{span}, {self.index('g', 1)}]"
+            self.line(f"{target} {self.pick(['=', '*='])} {self.typed('float32', 1)}")
         elif kind == 2:
             self.line(f"w[{self.index('w', 0)}] = ({self.vector()})[{span}].sum()")
         elif kind == 3:
@@ -246,10 +257,15 @@ def random_kernel(seed):
     for _ in range(generator.pick([2, 3, 4])):
         generator.statement()
     for name, type in list(generator.scalars.items())[2:]:
-        generator.line(f"{'w' if type in INTEGERS else 'd'}[{generator.small()}] += {name}" + ".astype(int)" * (type in INTEGERS))
+        generator.line(
+            f"{'w' if type in INTEGERS else 'd'}[{generator.small()}] += {name}"
+            + ".astype(int)" * (type in INTEGERS)
+        )
     for name in dict.fromkeys(generator.vectors):
         generator.line(f"k ^= {name}")
-    source = "\n".join([f"def main({', '.join(ARRAYS)}, out, n, s):", *generator.lines, "    return n, s\n"])
+    source = "\n".join(
+        [f"def main({', '.join(ARRAYS)}, out, n, s):", *generator.lines, "    return n, s\n"]
+    )
     size = generator.pick([6, 7, 19])
 
     def array(dtype, rank):

@@ -28,7 +28,9 @@ def _inline(e: Emitter, op: plan.InlineOp) -> None:
     graph, memrefs = read_kernel(op.kernel), [e.memref(x) for x in (*op.inputs, *op.outputs)]
     if not all(stage.nest for stage in graph.stages):
         is_strided = any(list(x.strides) != row_major(e, x.sizes) for x in memrefs)
-        nests = default_schedule(graph, e.shared.target, one_task=not e.may_fork, is_strided=is_strided)
+        nests = default_schedule(
+            graph, e.shared.target, one_task=not e.may_fork, is_strided=is_strided
+        )
         for stage, nest in zip(graph.stages, nests, strict=True):
             stage.nest = nest
     body = Block(arg_types=[i64, *(x.memory.ssa.type for x in memrefs)])

@@ -1,6 +1,7 @@
 """A kernel gives Python's result, or an error that shows the line."""
 
 import re
+import runpy
 
 import lamina
 import numpy as np
@@ -37,14 +38,14 @@ REFUSED = {
         "for i in lamina.parallel(range(4)):\n last = x[i]\nx[0] = last  # !"
     ),
     "every iteration of the parallel loop would update m[0, 1]": (
-        "for i in lamina.parallel(range(4)):\n m[0, 1] += x[i]  # !"
+        "for i in lamina.parallel(range(4)):\n if x[i]:\n  m[0, 1] += x[i]  # !"
     ),
     "every iteration of the parallel loop would update x": (
         "for i in lamina.parallel(range(3)):\n x += m[i]  # !"
     ),
     "cannot be left by break": "for i in lamina.parallel(range(4)):  # !\n break",
     "may share its memory with 'm'": "row = m[0] if x[0] else x * 2\nrow[0] = 1  # !",
-    "may share its memory with 'flat'": "flat = m[1:].reshape(-1)\nm[1, 0] = 5  # !\nx[0] = flat[0]",
+    "may share its memory with 'flat'": "flat = m[1:].ravel()\nm[1, 0] = 5  # !\nx[0] = flat[0]",
     "TABLE is a constant": "TABLE[0] = 1  # !",
     "make it an array": "x[0] = (1, 2)[k[0]]  # !",
     "main calls itself": "main(x, m, k)  # !",
@@ -53,7 +54,7 @@ REFUSED = {
 
 FAILING = {
     "index 9 is out of range for an axis of 4": "x[k[1]] = 1  # !",
-    "index -9 is out of range for an axis of 4": "for i in range(3, 1, -1):\n x[0] = x[k[i - 1]]  # !",
+    "index -9 is out of range for an axis of 4": "for i in range(2, 3):\n x[0] = x[k[i]]  # !",
     "index 4 is out of range for an axis of 4": "for i in range(len(x)):\n x[i] = x[i + 1]  # !",
     "index 2 is out of range for an axis of 2": "x[0] = x[1:3][k[0] + 1]  # !",
     "index 9 is out of range for an axis of 3": "x[:] = m[k[1]] * 2  # !",
@@ -66,6 +67,7 @@ FAILING = {
     "'t' has not been assigned": "if x[0]:\n t = 1\nx[0] = t  # !",
     "a size cannot be negative": "x[0] = np.zeros(k[2]).sum()  # !",
     "np.max needs at least one element": "x[0] = x[k[1] :].max()  # !",
+    "it needs 3 items to unpack": "a, b, c = x  # !",
     "x is too short": "assert len(x) > 4, 'x is too short'  # !",
     "ended without a result": "if x[0]:  # !\n return 1",
 }
@@ -98,10 +100,22 @@ def test_where_python_fails_so_does_the_kernel(message, compiled):
 
 def test_an_error_in_a_callee_names_the_call():
     source = "def inner(x):\n return x.foo\ndef main(x):\n return 1 + inner(x)\n"
-    with pytest.raises(lamina.UnsupportedError, match=r"(?s)^user\.py:2:9: .*called at user\.py:4:13$"):
+    with pytest.raises(
+        lamina.UnsupportedError, match=r"(?s)^user\.py:2:9: .*called at user\.py:4:13$"
+    ):
         lamina.kernel(function_from(source, "user.py"))(X)
 
 
 def test_a_function_without_source_is_refused():
     with pytest.raises(lamina.UnsupportedError, match="cannot read the source of <lambda>"):
         lamina.kernel(eval("lambda x: x[0]"))(X)
+
+
+def test_a_file_that_has_changed_since_its_import_is_not_trusted(tmp_path):
+    (path := tmp_path / "user.py").write_text("def main(x):\n    return x + 1\n")
+    first, second = (runpy.run_path(str(path))["main"] for _ in range(2))
+    lamina.kernel(first).module(1)
+    path.write_text("def main(x):\n    return x - 10\n")
+    lamina.kernel(first).module(1)
+    with pytest.raises(lamina.UnsupportedError, match="has not changed since its import"):
+        lamina.kernel(second).module(1)

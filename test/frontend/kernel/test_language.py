@@ -48,6 +48,8 @@ def iterators(x, m):
         m[i, j] += i - j
     for i, j in lamina.parallel(itertools.product(range(1, 3), range(len(m[0])))):
         m[i, j] *= 2
+    a, b = m[1, :2]
+    total += a - b
     for di, weight in ((-1, 0.25), (1, 2)):
         total += x[3 + di] * weight
     return total
