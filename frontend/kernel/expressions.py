@@ -140,9 +140,9 @@ class Evaluator(ABC):
     def constant(self, x: Any, node: ast.expr) -> Any:
         if isinstance(x, np.ndarray):
             return self.arrays.table(x, ast.unparse(node))
-        if isinstance(x, enum.Enum) and isinstance(x, int | float):
+        if isinstance(x, enum.IntEnum | enum.IntFlag):
             return x.value
-        if type(x) in (list, tuple):
+        if isinstance(x, list) or type(x) is tuple:
             return tuple(self.constant(part, node) for part in x)
         return x
 
