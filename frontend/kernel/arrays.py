@@ -13,7 +13,7 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 from xdsl.dialects import builtin
 from xdsl.dialects.builtin import DYNAMIC_INDEX, MemRefType, StridedLayoutAttr
-from xdsl.ir import Region, SSAValue
+from xdsl.ir import SSAValue
 
 from ...core.dtypes import DType, native
 from ...core.index import product
@@ -244,11 +244,7 @@ class Arrays:
 
     def load(self, view: View, at: Sequence[Integer]) -> Scalar:
         code, stored = self.code, element_dtype(view.memref.type)
-
-        def access(operands: Sequence[SSAValue]) -> list[SSAValue]:
-            return [code.builder().value("memref.load", operands, SCALAR_TYPES[stored])]
-
-        (value,) = self._access(view, at, access)
+        value = code.builder().value("memref.load", self._element(view, at), SCALAR_TYPES[stored])
         x = Scalar(scalars.with_type(code, value, scalar_type(stored)), stored)
         return x if stored == view.dtype else scalars.apply(code, "view", x, view.dtype)
 
@@ -257,51 +253,21 @@ class Arrays:
         x = scalars.convert(code, x, view.dtype)
         x = x if stored == view.dtype else scalars.apply(code, "view", x, stored)
         value = scalars.with_type(code, scalars.value_of(code, x), SCALAR_TYPES[stored])
-        self._access(view, at, lambda xs: code.builder().op("memref.store", [value, *xs]).results)
+        code.builder().op("memref.store", [value, *self._element(view, at)])
 
-    def _access(
-        self,
-        view: View,
-        at: Sequence[Integer],
-        access: Callable[[Sequence[SSAValue]], Sequence[SSAValue]],
-    ) -> Sequence[SSAValue]:
-        """An index that may be negative takes a branch, whose test is its bounds check as well."""
-        code, pairs = self.code, list(zip(view.axes, at, strict=True))
-        for axis, index in pairs:
+    def _element(self, view: View, at: Sequence[Integer]) -> list[SSAValue]:
+        """A memref and its subscripts. The access itself checks their range."""
+        is_direct = all(view.spans(x) for x in view.axes if x.source is not None)
+        subscripts = dict(enumerate(view.offsets)) if is_direct else {}
+        for axis, index in zip(view.axes, at, strict=True):
             if axis.source is None:
                 message = "an index is out of range for an axis of 1"
                 integers.require_at_least(index, -1, message)
                 integers.require_at_least(0, index, message)
-        own = {axis.source: (axis.extent, x) for axis, x in pairs if axis.source is not None}
-        if all(view.spans(x) for x in view.axes if x.source is not None):
-            memref, fixed = view.memref, dict(enumerate(view.offsets))
-        else:
-            memref, fixed = self.window(view), {}
-
-        def with_indices(indices: dict[int, Integer]) -> Sequence[SSAValue]:
-            listed = [x for _, x in sorted((fixed | indices).items())]
-            return access([memref, *(integers.value_of(code, x) for x in listed)])
-
-        unsure = {n: x for n, (_, x) in own.items() if _varies(x) and not has_known_sign(x)}
-        usual = {n: unsure.get(n) or from_the_end(x, size) for n, (size, x) in own.items()}
-        if not unsure:
-            return with_indices(usual)
-        is_inside, *others = (integers.compare(x, "ult", own[n][0]) for n, x in unsure.items())
-        for other in others:
-            is_inside = code.pure("arith.andi", [is_inside, other], builtin.i1)
-        with code.inside(then := code.scope()):
-            code.end("scf.yield", results := with_indices(usual))
-        with code.inside(otherwise := code.scope()):
-            otherwise.is_rare = True
-            wrapped = {n: from_the_end(x, own[n][0]) for n, x in unsure.items()}
-            code.end("scf.yield", with_indices(usual | wrapped))
-        regions = [Region(x.block) for x in (then, otherwise)]
-        return code.builder().op("scf.if", [is_inside], [x.type for x in results], regions).results
-
-
-def _varies(x: Integer) -> bool:
-    """In the innermost loop. If not, it can be counted from the end before that loop."""
-    return isinstance(x, Int) and x.code.depth_of(x.value) >= x.code.loop_depth > BODY
+            else:
+                subscripts[axis.source] = from_the_end(index, axis.extent)
+        values = (integers.value_of(self.code, subscripts[n]) for n in sorted(subscripts))
+        return [view.memref if is_direct else self.window(view), *values]
 
 
 def has_known_sign(x: Integer) -> bool:

@@ -31,7 +31,7 @@ class Scope:
     allocations: list[SSAValue] = field(default_factory=list)
     is_parallel: bool = False
     is_rare: bool = False
-    """If so, nothing is moved out of it."""
+    """Whether it is not worth more code to make it fast."""
 
 
 class Code:
@@ -73,11 +73,6 @@ class Code:
         depths = (open_blocks.index(x) if x in open_blocks else len(open_blocks) for x in homes)
         return max(depths, default=ENTRY)
 
-    @property
-    def loop_depth(self) -> int:
-        """Of the innermost loop's body, which is a block with arguments."""
-        return max(n for n, scope in enumerate(self.scopes) if scope.block.args or n == BODY)
-
     def still_has(self, arrays: Iterable[Hashable]) -> bool:
         """Whether none was allocated in a block that has ended."""
         memrefs = (self.memrefs[x] for x in arrays if x in self.memrefs)
@@ -88,7 +83,6 @@ class Code:
     ) -> SSAValue:
         """An operation that cannot fail, once, and as far out as its operands allow."""
         depth, key = self.depth_of(*operands), (name, *operands, type, *properties.values())
-        depth = -1 if operands and self.scopes[-1].is_rare else depth
         if key not in (known := self.scopes[depth].known):
             known[key] = self.builder(depth).value(name, operands, type, **properties)
         return known[key]

@@ -15,7 +15,7 @@ from xdsl.ir import Region, SSAValue
 from ...core.limits import MAX_ELEMENTS
 from ...lowering.upstream.builder import INDEX
 from . import integers, scalars
-from .arrays import Array
+from .arrays import Array, has_known_sign
 from .branches import both, joining_slot
 from .carried import Carried
 from .integers import Integer, index_of
@@ -37,17 +37,12 @@ class Loops(Statements):
         self.live = header = after | read_by_iteration(node) | effects_of(node.orelse).reads
         iterated, held = self.iterated, items.arrays if isinstance(items, Iteration) else items
         self.iterated = iterated + [("the loop's items", x) for x in arrays_in(held)]
-        if isinstance(items, tuple):
-            assert isinstance(node, ast.For)
+        if isinstance(node, ast.While):
+            self._while(node, None, exits)
+        elif isinstance(items, tuple):
             self._unrolled(node, items, exits)
         else:
-            iteration = iteration_of(self.arrays, items) if isinstance(node, ast.For) else None
-            if iteration and iteration.is_parallel:
-                self.parallel(node, iteration, exits)
-            elif iteration and not exits:
-                self._for(node, iteration)
-            else:
-                self._while(node, iteration, exits)
+            self._versioned(node, iteration_of(self.arrays, items), exits)
         self.iterated = iterated
         stopped, returned = self.variables[STOPS], self.variables[RETURNED]
         self.variables |= {SKIPS: returned, STOPS: returned}
@@ -55,6 +50,31 @@ class Loops(Statements):
         if node.orelse:
             self.live = after
             self.unless(stopped, partial(self.block, node.orelse, after))
+
+    def _versioned(self, node: ast.For, iteration: Iteration, exits: frozenset[type]) -> None:
+        """A loop that may start below zero gets a copy for where it does not.
+
+        There its variable needs no counting from the end, and its subscripts can be affine.
+        """
+
+        def emit(*, is_rare: bool = False) -> None:
+            self.code.scopes[-1].is_rare |= is_rare
+            if iteration.is_parallel:
+                self.parallel(node, iteration, exits)
+            elif exits:
+                self._while(node, iteration, exits)
+            else:
+                self._for(node, iteration)
+
+        keys = (x.slice for x in ast.walk(node) if isinstance(x, ast.Subscript))
+        is_subscript = names_in([node.target], ast.Store) & names_in(keys, ast.Load)
+        is_rare = any(scope.is_rare for scope in self.code.scopes)
+        if has_known_sign(iteration.start) or is_rare or not is_subscript:
+            emit()
+            return
+        self.live |= {STOPS, RETURNED} if exits else set()
+        is_usual = scalars.compare_integers("greater_equal", iteration.start, 0)
+        self.join(is_usual, [emit, partial(emit, is_rare=True)])
 
     @contextmanager
     def _iteration(self, node: ast.For | ast.While, exits: frozenset[type]) -> Iterator[Names]:

@@ -28,6 +28,15 @@ def test_a_subscript_that_cannot_be_negative_stays_affine():
     assert not any(name in text for name in ("memref.load", "arith.select", "scf.", "cf.assert"))
 
 
+def test_a_loop_from_an_argument_has_an_affine_copy():
+    def smooth(a, radius):
+        for i in range(radius, len(a) - radius):
+            a[i, 0] = a[i - radius, 1] + a[i, 2]
+
+    text = text_of(smooth, M, 1, pipeline="lamina-kernels,affine-raise-loops")
+    assert text.count("affine.store") == text.count("memref.store") == 1
+
+
 def test_tiles_fuse_and_are_read_and_written_in_place():
     def layer(a, b, c):
         for i in lamina.parallel(lamina.tiles(len(a), 32)):
