@@ -33,6 +33,7 @@ from ..passes.nn.precision.integer_products import IntegerProductsPass
 from ..passes.nn.precision.lower_quantization import LowerQuantizationPass
 from ..passes.nn.precision.mixed_precision import MixedPrecisionPass
 from ..passes.nn.simplify.decompose import DecomposePass
+from ..passes.nn.simplify.recognize_attention import RecognizeAttentionPass
 from ..passes.simd.expand_math import ExpandMathPass
 from ..runtime.kernel import CpuCode
 from ..runtime.system.cache import Store, make_key
@@ -116,6 +117,8 @@ class CpuBackend(Backend):
 
 
 def _layout(options: PipelineOptions) -> Iterator[ModulePass]:
+    if options.online_attention:
+        yield RecognizeAttentionPass()
     if not options.plain:
         yield IntegerProductsPass()
         yield WidenGroupsPass()

@@ -53,7 +53,7 @@ class GpuBackend(Backend):
                 if options.fold_constants:
                     yield HoistConstantsPass()
             case "fuse":
-                yield DecomposePass(sequential=True)
+                yield DecomposePass(sequential=True, attention=True)
                 fusion = options.fusion_level, options.fuse_reductions, options.patterns
                 yield FusePass(*fusion, operand_tiles=True)
             case "schedule":

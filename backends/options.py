@@ -15,6 +15,8 @@ class PipelineOptions:
     fold_reshapes: bool
     patterns: bool
     """Whether composites, epilogues and attention are recognised."""
+    online_attention: bool
+    """Whether attention stays one operation, which needs a CPU and has no gradient of its own."""
     transpose_vecdot: bool
     winograd: bool
     fast_math: bool

@@ -54,6 +54,7 @@ PASSES = {
     "nn-mixed-precision": "passes.nn.precision.mixed_precision.MixedPrecisionPass",
     "nn-pack-weights": "passes.nn.layout.pack_weights.PackWeightsPass",
     "nn-raise-formulas": "passes.nn.raising.raise_formulas.RaiseFormulasPass",
+    "nn-recognize-attention": "passes.nn.simplify.recognize_attention.RecognizeAttentionPass",
     "nn-recognize-composites": "passes.nn.simplify.recognize_composites.RecognizeCompositesPass",
     "nn-repeat-padding": "passes.training.repeat_padding.RepeatPaddingPass",
     "nn-seed-random": "passes.training.seed_random.SeedRandomPass",

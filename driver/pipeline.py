@@ -84,7 +84,7 @@ def converted(*, loop_kernels: bool) -> Iterator[ModulePass]:
 
 def canonical(options: PipelineOptions) -> Iterator[ModulePass]:
     # Early, so that every rewrite sees inside a user's operations.
-    yield DecomposePass(keep_vjp=options.autodiff)
+    yield DecomposePass(attention=not options.online_attention, keep_vjp=options.autodiff)
     yield UpstreamToNnPass(options.loop_kernels)  # A decomposition may call a Python kernel.
     yield from _tidied(options)
     if options.patterns:

@@ -16,12 +16,14 @@ def pipeline_options(flags: Options, *, has_loops: bool = False) -> PipelineOpti
     # A server's schedules would suit no other client, if each chose its own kernels.
     tunes_here = flags.kernel_tuning and not flags.antares_codegen_server
     by_time = flags.num_stream > 1 and flags.stream_assign_policy == "kernel_prof_based"
+    names_attention = flags.pattern_substitution and flags.kernel_selection
     return PipelineOptions(
         loop_kernels=flags.default_device != "hlsl" and not flags.autodiff,
         cse=flags.cse,
         fold_constants=bool(flags.const_folding_backend),
         fold_reshapes=flags.fold_reshape_op,
         patterns=flags.pattern_substitution,
+        online_attention=names_attention and flags.default_device == "cpu" and not flags.autodiff,
         transpose_vecdot=flags.transpose_vecdot,
         winograd=flags.winograd,
         fast_math=flags.fast_math,

@@ -162,8 +162,11 @@ class KeywordOp(TypeComparingOp, ABC):
                 lambda: parse_optional_value(parser), lambda: parse_value(parser)
             )
         properties = cls.parse_properties(parser)
-        regions = [parser.parse_region() for _ in cls.get_irdl_definition().regions]
-        return cls.parse_tail(parser, operands or [], properties, regions)
+        return cls.parse_tail(parser, operands or [], properties, cls.parse_regions(parser))
+
+    @classmethod
+    def parse_regions(cls, parser: Parser) -> list[Region]:
+        return [parser.parse_region() for _ in cls.get_irdl_definition().regions]
 
     def print_properties(self, printer: Printer, skip: Sequence[str] = ()) -> None:
         for name in self.get_irdl_definition().properties:

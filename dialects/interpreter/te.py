@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Mapping, Sequence
 from functools import reduce
 from typing import Any
@@ -121,6 +122,9 @@ class _Grid:
                 return chosen
             case terms.Load():
                 return self._load(term)
+            case terms.Result():
+                self._values.update(zip(term.total.results, self._fold(term.total), strict=True))
+                return self._values[term]
             case terms.Reduce():
                 return self._reduce(term)
             case terms.DynamicReduce():
@@ -156,7 +160,8 @@ class _Grid:
             total = np.where(inside.active, combine(total, value), total)
         return total.astype(term.dtype)
 
-    def _reduce(self, term: terms.Reduce) -> np.ndarray:
+    def _terms_of(self, term: terms.Reduce) -> Callable[[terms.Term], np.ndarray]:
+        """Evaluates a part of the body, with a leading axis for each variable, last first."""
         axes = {name: evaluate(extent, self.symbols) for name, extent in term.axes}
         active = self.active & all(axes.values())
         inside = _Grid(self.arrays, self.symbols, {**self.axes, **axes}, active)
@@ -167,7 +172,27 @@ class _Grid:
             x = x.reshape((1,) * (rank - x.ndim) + x.shape)
             return np.broadcast_to(x, leading + x.shape[len(axes) :])
 
-        body = term.body
+        return spread
+
+    def _fold(self, term: terms.GenericReduce) -> list[np.ndarray]:
+        """Joins neighbours in pairs, until one is left."""
+        count, neutral = len(term.axes), list(map(self.value, term.identity.parts))
+        values = np.broadcast_arrays(*map(self._terms_of(term), term.body.parts))
+        length, rest = math.prod(values[0].shape[:count]), values[0].shape[count:]
+        order = [*reversed(range(count)), *range(count, count + len(rest))]
+        values = [x.transpose(order).reshape(length, *rest) for x in values]
+        while len(values[0]) > 1:
+            pairs = len(values[0]) // 2
+            inside = _Grid(self.arrays, self.symbols, self.axes, self.active)
+            given = [x[start : 2 * pairs : 2] for start in (0, 1) for x in values]
+            inside._values.update(zip(term.arguments, given, strict=True))
+            *joined, _ = np.broadcast_arrays(*map(inside.value, term.combiner.parts), given[0])
+            left = (np.broadcast_to(x, (len(x), *joined[0].shape[1:]))[2 * pairs :] for x in values)
+            values = [np.concatenate(x) for x in zip(joined, left, strict=True)]
+        return [np.asarray(x[0]) for x in values] if length else neutral
+
+    def _reduce(self, term: terms.Reduce) -> np.ndarray:
+        spread, axes, body = self._terms_of(term), term.axes, term.body
         is_product = isinstance(body, terms.Apply) and body.function == "mul"
         if term.kind == "add" and is_product and is_float(body.dtype) and body.dtype.itemsize > 2:
             return _contract(spread(body.parts[0]), spread(body.parts[1]), len(axes))

@@ -6,6 +6,7 @@ from xdsl.ir import Dialect
 
 from ..common.array_syntax import DataAttr
 from ..common.syntax import IndexAttr, IndicesAttr, operations_in
+from .attention import AttentionOp
 from .base import TensorOp, ValueOp
 from .builder import Graph, Tensor
 from .collectives import AllReduceOp
@@ -57,6 +58,7 @@ __all__ = [
     "NN",
     "AllReduceOp",
     "ArgsortOp",
+    "AttentionOp",
     "BindDimOp",
     "BindingOp",
     "BitcastOp",

@@ -72,6 +72,12 @@ def require_yield(block: Block, terminator: type[KeywordOp], types: Sequence[Att
         raise VerifyException(f"the region must yield {', '.join(map(str, types))}")
 
 
+def require_combiner(block: Block, terminator: type[KeywordOp], types: Sequence[Attribute]) -> None:
+    takes = tuple(block.arg_types) == (*types, *types)
+    require(types and takes, "the combiner takes the earlier values, and then the later ones")
+    require_yield(block, terminator, types)
+
+
 def print_bindings(
     printer: Printer, arguments: Sequence[SSAValue], values: Sequence[SSAValue]
 ) -> None:

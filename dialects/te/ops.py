@@ -11,11 +11,12 @@ from collections.abc import Iterator, Sequence
 from typing import Self
 
 from xdsl.dialects.builtin import ArrayAttr, StringAttr, SymbolRefAttr
-from xdsl.ir import Attribute, Block, Operation, SSAValue
+from xdsl.ir import Attribute, Block, Operation, Region, SSAValue
 from xdsl.irdl import (
     irdl_op_definition,
     operand_def,
     opt_prop_def,
+    opt_region_def,
     prop_def,
     region_def,
     traits_def,
@@ -44,11 +45,13 @@ from ..common.syntax import (
 from ..common.types import SCALAR_TYPES, describe, dtype_of, is_tensor, shape_of
 from ..common.xdsl_workarounds import parse_optional_value
 from ..nn.reductions import require_reducer
-from ..nn.regions import require_yield, yielded
+from ..nn.regions import require_combiner, require_yield, yielded
 from .nest import NestAttr
 
 IN_PLACE = "in_place"
 """On a kernel of any level: an output may lie on the input whose elements it replaces."""
+
+SCOPES = SCRATCH, GLOBAL = "scratch", "global"
 
 UNLIKELY = "unlikely"
 """On an ``nn.select`` in an expression: compute its second operand only where it is needed."""
@@ -159,9 +162,14 @@ class CallOp(KeywordOp):
 
 @irdl_op_definition
 class StageOp(KeywordOp):
-    """Tensors of one shape, given by an expression for their elements."""
+    """Tensors of one shape, given by an expression for their elements.
+
+    A stage with a ``scope`` is never inlined. It is kept in a task's ``scratch`` memory, or it is
+    ``global``: a kernel of its own computes it first, for all the tasks.
+    """
 
     name = "te.stage"
+    scope = opt_prop_def(StringAttr)
     nest = opt_prop_def(NestAttr)
     body = region_def("single_block")
     outputs = var_result_def()
@@ -171,6 +179,7 @@ class StageOp(KeywordOp):
         require(isinstance(self.parent_op(), KernelOp), "a stage belongs in a te.kernel")
         require(self.outputs and all(map(is_tensor, self.outputs)), "must give tensors")
         require(len(set(map(shape_of, self.outputs))) == 1, "the results must have one shape")
+        require(not self.scope or self.scope.data in SCOPES, f"scope must be one of {SCOPES}")
         require_expression(self.body.block, [SCALAR_TYPES[dtype_of(x)] for x in self.outputs])
         if self.nest:
             self.nest.data.verify(len(shape_of(self.outputs[0])))
@@ -193,7 +202,7 @@ def _bind(op: Operation, indices: Sequence[Index]) -> list[Index]:
     """``indices``, knowing the range of each variable. Every variable must be in scope."""
     scope: dict[str, Index] = {}
     for parent in _enclosing(op):
-        if isinstance(parent, ReduceOp):
+        if isinstance(parent, ReduceOp) and parent.body.is_ancestor(op):
             names = map(str, parent.axes.data)
             scope = dict(zip(names, parent.extents.data, strict=False)) | scope
         elif parent.has_trait(DefinesElements):
@@ -300,22 +309,55 @@ def _require_inside(index: Index, extent: Index) -> None:
 
 
 @irdl_op_definition
-class ReduceOp(nn.ValueOp):
-    """Combines the region's value over every position of ``axes``, in any order."""
+class ReduceOp(KeywordOp):
+    """Combines the region's values over every position of ``axes``.
+
+    One value may be combined by a ``kind``, in any order. Otherwise the operands are the identity,
+    and the region after ``combine`` joins earlier values with later ones. It must be associative.
+    """
 
     name = "te.reduce"
-    kind = prop_def(StringAttr)
+    identity = var_operand_def()
+    kind = opt_prop_def(StringAttr)
     axes = prop_def(IndicesAttr)
     extents = prop_def(IndicesAttr)
     body = region_def("single_block")
+    combiner = opt_region_def("single_block")
+    outputs = var_result_def()
+    traits = traits_def(Pure())
 
     def verify_(self) -> None:
-        require_reducer(self.kind.data, self.dtype)
+        types = tuple(self.result_types)
+        require(bool(self.kind) != bool(self.combiner), "needs either a kind or a combiner")
+        if self.kind:
+            require(len(types) == 1 and not self.identity, "a kind has one result and no operands")
+            require_reducer(self.kind.data, dtype_of(self.outputs[0]))
+        elif self.combiner:
+            require(tuple(self.operand_types) == types, "needs an identity for each result")
+            require_combiner(self.combiner.block, YieldOp, types)
+            require_expression(self.combiner.block, types, arguments=2 * len(types))
+            is_straight = not any(op.regions for op in self.combiner.ops)
+            require(is_straight, "a combiner cannot hold a reduction or a te.if")
         names = [str(axis) for axis in self.axes.data]
         require(all(re.fullmatch(r"r\d+", name) for name in names), "axes are named r0, r1, ...")
         require(len(set(names)) == len(self.extents.data) == len(names), "needs an extent per axis")
         require(not any(map(is_variable, free_names(*self.extents.data))), "extents cannot vary")
-        require_expression(self.body.block, self.result_types)
+        require_expression(self.body.block, types)
+
+    def print(self, printer: Printer) -> None:
+        if self.operands:
+            printer.print_string(" ")
+            printer.print_list(self.operands, printer.print_operand)
+        self.print_properties(printer)
+        for keyword, region in zip((" ", " combine "), self.regions, strict=False):
+            printer.print_string(keyword)
+            printer.print_region(region)
+        self.print_tail(printer)
+
+    @classmethod
+    def parse_regions(cls, parser: Parser) -> list[Region]:
+        body = parser.parse_region()
+        return [body, parser.parse_region()] if parser.parse_optional_keyword("combine") else [body]
 
 
 @irdl_op_definition

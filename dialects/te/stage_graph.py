@@ -6,6 +6,7 @@ from collections import ChainMap
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import lru_cache
+from typing import Any
 
 from xdsl.dialects.builtin import UnitAttr
 from xdsl.ir import Block, Operation, Region, SSAValue
@@ -42,6 +43,7 @@ class Stage:
     results: tuple[TensorRef, ...]
     expressions: tuple[Term, ...]
     nest: Nest | None = None
+    scope: str | None = None
 
     @property
     def shape(self) -> Shape:
@@ -66,10 +68,12 @@ class StageGraph:
     stages: list[Stage] = field(default_factory=list)
     outputs: list[TensorRef] = field(default_factory=list)
 
-    def compute(self, shape: Shape, element: Callable[[Shape], Term]) -> TensorRef:
+    def compute(
+        self, shape: Shape, element: Callable[[Shape], Term], scope: str | None = None
+    ) -> TensorRef:
         """Adds a stage whose element at each position is ``element(position)``."""
         expression = element(axis_variables(shape))
-        self.stages.append(Stage((TensorRef(shape, expression.dtype),), (expression,)))
+        self.stages.append(Stage((TensorRef(shape, expression.dtype),), (expression,), None, scope))
         return self.stages[-1].results[0]
 
     def producers(self) -> dict[TensorRef, Stage]:
@@ -101,7 +105,8 @@ def read_kernel(kernel: ops.KernelOp) -> StageGraph:
         expressions = read_expressions(op.body.block, tensors, shape_of(op.outputs[0]))
         results = tuple(TensorRef(*decode_type(x.type)) for x in op.outputs)
         tensors.update(zip(op.outputs, results, strict=True))
-        graph.stages.append(Stage(results, expressions, op.nest.data if op.nest else None))
+        nest, scope = op.nest.data if op.nest else None, op.scope.data if op.scope else None
+        graph.stages.append(Stage(results, expressions, nest, scope))
     graph.outputs = [tensors[value] for value in yielded(block)]
     return graph
 
@@ -121,7 +126,26 @@ class _Reader:
         for op in block.ops:
             if isinstance(op, nn.ValueOp):
                 self.terms[op.result] = self.term(op, scope, depth)
+            elif isinstance(op, ops.ReduceOp):
+                self.terms.update(zip(op.outputs, self.reduce(op, scope, depth), strict=True))
         return tuple(self.terms[value] for value in yielded(block))
+
+    def reduce(self, op: ops.ReduceOp, scope: Mapping[str, Index], depth: int) -> Sequence[Term]:
+        names, extents = [str(axis) for axis in op.axes.data], op.extents.data
+
+        def body(*variables: Index) -> Sequence[Term]:
+            inside = {**scope, **dict(zip(names, variables, strict=True))}
+            return self.block(op.body.block, inside, depth + len(names))
+
+        def combine(earlier: Sequence[Term], later: Sequence[Term]) -> Sequence[Term]:
+            block = op.regions[1].block
+            self.terms.update(zip(block.args, (*earlier, *later), strict=True))
+            return self.block(block, scope, depth + len(names))
+
+        if op.kind:
+            return [terms.reduce(op.kind.data, extents, lambda *at: body(*at)[0], depth=depth)]
+        neutral = [self.terms[value] for value in op.identity]
+        return terms.generic_reduce(combine, neutral, extents, body, depth=depth)
 
     def term(self, op: nn.ValueOp, scope: Mapping[str, Index], depth: int) -> Term:
         match op:
@@ -145,14 +169,6 @@ class _Reader:
                     for x in op.subscripts
                 )
                 return terms.load(self.tensors[op.tensor], indices)
-            case ops.ReduceOp():
-                names = [str(axis) for axis in op.axes.data]
-
-                def body(*variables: Index) -> Term:
-                    inside = {**scope, **dict(zip(names, variables, strict=True))}
-                    return self.block(op.body.block, inside, depth + len(names))[0]
-
-                return terms.reduce(op.kind.data, op.extents.data, body, depth=depth)
             case ops.DynamicReduceOp():
 
                 def step(counter: Term) -> Term:
@@ -177,6 +193,7 @@ def write_kernel(graph: StageGraph, name: str) -> ops.KernelOp:
             [],
             *(tensor_type(x.shape, x.dtype) for x in stage.results),
             body=write_expressions(stage.expressions, values, Block()),
+            scope=stage.scope,
             nest=NestAttr(stage.nest) if stage.nest else None,
         )
         block.add_op(op)
@@ -207,6 +224,10 @@ def _without_ranges(index: Index) -> Index:
     return substitute(index, {name: symbol(name) for name in free_names(index)})
 
 
+def _axes_of(term: terms.Reduce) -> dict[str, Any]:
+    return {"axes": [symbol(name) for name, _ in term.axes], "extents": dict(term.axes).values()}
+
+
 _ELEMENTWISE = {
     op.name.removeprefix("nn."): op
     for op in nn.NN.operations
@@ -227,13 +248,25 @@ class _Writer:
         return self.block
 
     def value(self, term: Term) -> SSAValue:
-        if term not in self.known:
+        if term not in self.known and isinstance(term, terms.Result):
+            self.block.add_op(op := self.generic_reduce(term.total))
+            self.known.update(zip(term.total.results, op.results, strict=True))
+        elif term not in self.known:
             self.block.add_op(op := self.operation(term))
             self.known[term] = op.results[0]
         return self.known[term]
 
-    def nested(self, term: Term) -> Block:
-        return _Writer(self.tensors, self.known, Block()).finish(term)
+    def nested(self, *results: Term) -> Block:
+        return _Writer(self.tensors, self.known, Block()).finish(*results)
+
+    def generic_reduce(self, term: terms.GenericReduce) -> Operation:
+        neutral = list(map(self.value, term.identity.parts))
+        types = [x.type for x in neutral]
+        op = ops.ReduceOp.of(neutral, *types, body=self.nested(*term.body.parts), **_axes_of(term))
+        inside = _Writer(self.tensors, self.known, Block(arg_types=types * 2))
+        inside.known.update(zip(term.arguments, inside.block.args, strict=True))
+        op.add_region(Region(inside.finish(*term.combiner.parts)))
+        return op
 
     def operation(self, term: Term) -> Operation:
         result = SCALAR_TYPES[term.dtype]
@@ -259,14 +292,8 @@ class _Writer:
                 operands = [self.tensors[term.tensor], *map(self.value, term.parts)]
                 return ops.LoadOp.of(operands, result, indices=indices)
             case terms.Reduce():
-                return ops.ReduceOp.of(
-                    [],
-                    result,
-                    body=self.nested(term.body),
-                    kind=term.kind,
-                    axes=[symbol(name) for name, _ in term.axes],
-                    extents=[extent for _, extent in term.axes],
-                )
+                body = self.nested(term.body)
+                return ops.ReduceOp.of([], result, body=body, kind=term.kind, **_axes_of(term))
             case terms.DynamicReduce():
                 count = self.value(term.count)
                 inside = _Writer(self.tensors, self.known, Block(arg_types=[count.type]))

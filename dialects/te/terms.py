@@ -185,6 +185,73 @@ class Reduce(Term):
     def names(self) -> frozenset[str]:
         return self.body.names - dict(self.axes).keys() | free_names(*dict(self.axes).values())
 
+    def over(self, axes: Sequence[tuple[str, Index]], body: Term) -> Reduce:
+        """The same reduction of other terms."""
+        return Reduce(body.dtype, self.kind, tuple(axes), body)
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Values(Term):
+    """Several terms side by side, for a reduction of several results. It has the first's type."""
+
+    items: tuple[Term, ...]
+
+    @property
+    def parts(self) -> Sequence[Term]:
+        return self.items
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Argument(Term):
+    """Of a combiner, which takes the earlier values and then the later ones."""
+
+    number: int
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class GenericReduce(Reduce):
+    """A reduction by an associative ``combiner``, which keeps the order of the terms.
+
+    ``body``, ``combiner`` and ``identity`` are ``Values``. Only a ``Result`` can be an operand.
+    """
+
+    combiner: Term
+    identity: Term
+
+    @property
+    def parts(self) -> Sequence[Term]:
+        return self.body, self.combiner, self.identity
+
+    @cached_property
+    def names(self) -> frozenset[str]:
+        inside = frozenset[str]().union(*(x.names for x in self.parts))
+        return inside - dict(self.axes).keys() | free_names(*dict(self.axes).values())
+
+    def over(self, axes: Sequence[tuple[str, Index]], body: Term) -> Reduce:
+        return GenericReduce(body.dtype, self.kind, tuple(axes), body, *self.parts[1:])
+
+    @property
+    def results(self) -> tuple[Term, ...]:
+        return results_of(self)
+
+    @property
+    def arguments(self) -> list[Term]:
+        return arguments_for(self.body.parts)
+
+    def combine(self, earlier: Sequence[Term], later: Sequence[Term]) -> tuple[Term, ...]:
+        given = dict(zip(self.arguments, (*earlier, *later), strict=True))
+        return replaced(self.combiner.parts, given)
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Result(Term):
+    total: GenericReduce
+    number: int
+
+    @property
+    def parts(self) -> Sequence[Term]:
+        return (self.total,)
+
 
 @dataclass(frozen=True, eq=False, repr=False)
 class DynamicReduce(Term):
@@ -303,16 +370,70 @@ def reduce(
     kind: str, extents: Sequence[Index], body: Callable[..., Term], *, depth: int = 0
 ) -> Term:
     """Reduces ``body(*variables)``. Enclosing reductions have ``depth`` variables."""
+    axes, variables = _reduction_axes(extents, depth)
+    term = body(*variables)
+    if 0 in extents:
+        return constant(identity(kind, term.dtype), term.dtype)
+    return Reduce(term.dtype, kind, axes, term) if axes else term
+
+
+Combiner = Callable[[Sequence[Term], Sequence[Term]], Sequence[Term]]
+
+
+def generic_reduce(
+    combine: Combiner,
+    neutral: Sequence[Term],
+    extents: Sequence[Index],
+    body: Callable[..., Sequence[Term]],
+    *,
+    depth: int = 0,
+) -> tuple[Term, ...]:
+    """Like ``reduce``, for several values at once, by ``combine(earlier, later)``."""
+    axes, variables = _reduction_axes(extents, depth)
+    values = tuple(body(*variables))
+    if 0 in extents or not axes:
+        return tuple(neutral) if 0 in extents else values
+    return generic_reduction(combine, neutral, axes, values).results
+
+
+def generic_reduction(
+    combine: Combiner,
+    neutral: Sequence[Term],
+    axes: Sequence[tuple[str, Index]],
+    values: Sequence[Term],
+) -> GenericReduce:
+    arguments = arguments_for(values)
+    combined = combine(arguments[: len(values)], arguments[len(values) :])
+    parts = map(side_by_side, (values, combined, neutral))
+    return GenericReduce(values[0].dtype, "generic", tuple(axes), *parts)
+
+
+def _reduction_axes(
+    extents: Sequence[Index], depth: int
+) -> tuple[tuple[tuple[str, Index], ...], list[Index]]:
     axes: list[tuple[str, Index]] = []
     variables: list[Index] = []
     for extent in extents:
         variables.append(var(name := f"r{depth + len(axes)}", extent or 1))
         if extent != 1:
             axes.append((name, extent))
-    term = body(*variables)
-    if 0 in extents:
-        return constant(identity(kind, term.dtype), term.dtype)
-    return Reduce(term.dtype, kind, tuple(axes), term) if axes else term
+    return tuple(axes), variables
+
+
+def side_by_side(items: Iterable[Term]) -> Term:
+    first, *others = items
+    return Values(first.dtype, (first, *others))
+
+
+def arguments_for(values: Sequence[Term]) -> list[Term]:
+    return [Argument(x.dtype, number) for number, x in enumerate((*values, *values))]
+
+
+def results_of(total: Term) -> tuple[Term, ...]:
+    """Of a ``GenericReduce``, or of the ``Values`` that have taken its place."""
+    if not isinstance(total, GenericReduce):
+        return tuple(total.parts)
+    return tuple(Result(x.dtype, total, number) for number, x in enumerate(total.body.parts))
 
 
 _COUNTERS = count()
@@ -352,7 +473,11 @@ def with_parts(term: Term, parts: Sequence[Term]) -> Term:
                 term.tensor, [next(picks) if isinstance(x, Term) else x for x in term.indices]
             )
         case Reduce():
-            return Reduce(term.dtype, term.kind, term.axes, *parts)
+            return type(term)(term.dtype, term.kind, term.axes, *parts)
+        case Values():
+            return side_by_side(parts)
+        case Result():
+            return results_of(parts[0])[term.number]
         case DynamicReduce():
             return DynamicReduce(term.dtype, term.kind, term.name, *parts)
         case If():
@@ -427,7 +552,7 @@ class Substitution:
                 done = choose(self.index(term.index), list(map(self, term.options)))
             case Reduce():
                 done = self._reduce(term)
-            case DynamicReduce():
+            case DynamicReduce() | Values() | Result():
                 done = with_parts(term, list(map(self, term.parts)))
             case If():
                 conditions = map(self.index, term.nonnegative)
@@ -447,4 +572,11 @@ class Substitution:
             values = {**self.values, **dict(zip(names, variables, strict=True))}
             return Substitution(values, self.on_load, self.depth + len(names))(term.body)
 
-        return reduce(term.kind, [self.index(e) for e in extents], body, depth=self.depth)
+        extents = [self.index(e) for e in extents]
+        if not isinstance(term, GenericReduce):
+            return reduce(term.kind, extents, body, depth=self.depth)
+        axes, variables = _reduction_axes(extents, self.depth)
+        if 0 in extents or not axes:
+            return self(term.identity) if 0 in extents else body(*variables)
+        parts = body(*variables), self(term.combiner), self(term.identity)
+        return GenericReduce(term.dtype, term.kind, axes, *parts)

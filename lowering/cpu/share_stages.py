@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
 from xdsl.context import Context
@@ -18,6 +18,7 @@ from ...core.targets.cpu import CpuTarget
 from ...dialects import te
 from ...dialects.settings import cpu_target_of
 from ...dialects.te import terms
+from ...dialects.te.ops import GLOBAL
 from ...dialects.te.stage_graph import Stage, StageGraph, at_position, axis_name, axis_variables
 from ...dialects.te.terms import Substitution, TensorRef, Term
 from ..pieces import cut_kernels, piece_of
@@ -37,8 +38,8 @@ MOST_CACHES = 16
 class ShareStagesPass(ModulePass):
     """Makes a kernel of the arithmetic before a contraction, where tasks divide its columns.
 
-    Every such task would need all of it: for one, Winograd's transform of a small image. A kernel
-    that has a schedule stays whole.
+    Every such task would need all of it: for one, Winograd's transform of a small image. A stage
+    whose scope is ``global`` becomes a kernel too. A kernel that has a schedule stays whole.
     """
 
     name = "te-share-stages"
@@ -56,6 +57,8 @@ class ShareStagesPass(ModulePass):
 
 def _pieces(graph: StageGraph, target: CpuTarget) -> list[StageGraph]:
     stages, inputs = graph.stages, graph.inputs
+    if any(stage.scope for stage in stages):
+        return _at_global_stages(graph)
     count = next((n for n, x in enumerate(stages) if terms.reductions(*x.expressions)), 0)
     if not 0 < count < len(stages) - 1 or list(stages[-1].results) != graph.outputs:
         return []
@@ -67,6 +70,23 @@ def _pieces(graph: StageGraph, target: CpuTarget) -> list[StageGraph]:
         return []
     shared, *later = _with_near_choices(shared, stages[count:])
     return [piece_of([*earlier, shared], inputs), piece_of(later, inputs)]
+
+
+def _at_global_stages(graph: StageGraph) -> list[StageGraph]:
+    *earlier, root = graph.stages
+    ends = [stage for stage in earlier if stage.scope == GLOBAL]
+    if not ends or list(root.results) != graph.outputs:
+        return []
+
+    def up_to(end: Stage) -> StageGraph:
+        stages, read = [replace(end, scope=None)], {x.tensor for x in end.loads}
+        for stage in reversed(earlier):
+            if stage not in ends and not read.isdisjoint(stage.results):
+                stages.insert(0, stage)
+                read.update(x.tensor for x in stage.loads)
+        return piece_of(stages, graph.inputs)
+
+    return list(map(up_to, [*ends, root]))
 
 
 def _is_worth_sharing(graph: StageGraph, shared: Stage, target: CpuTarget) -> bool:

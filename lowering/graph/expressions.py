@@ -13,6 +13,7 @@ from ...dialects.nn.winograd import Transform
 from ...dialects.te import terms
 from ...dialects.te.stage_graph import StageGraph, at_position
 from ...dialects.te.terms import TensorRef, Term, cast, choose, load
+from .attention import attention
 
 
 def elementwise(op: nn.ElementwiseOp, at: Shape, *operands: TensorRef) -> Term:
@@ -217,5 +218,7 @@ def add_stages(graph: StageGraph, op: nn.ValueOp, operands: Sequence[TensorRef])
         return graph.compute(op.shape, lambda at: terms.constant(0, op.dtype))
     if isinstance(op, nn.WinogradOp):
         return winograd(graph, op, *operands)
+    if isinstance(op, nn.AttentionOp):
+        return attention(graph, op, *operands)
     expression = next(EXPRESSIONS[kind] for kind in type(op).__mro__ if kind in EXPRESSIONS)
     return graph.compute(op.shape, lambda at: expression(op, at, *operands))

@@ -106,14 +106,14 @@ def lower_block(graph: StageGraph, block: Block, arguments: Sequence[TensorRef])
     tensors: dict[SSAValue, TensorRef] = dict(zip(block.args, arguments, strict=True))
     for op in list(block.ops)[:-1]:
         operands = [tensors[x] for x in op.operands]
-        if is_decomposable(op):
+        if is_decomposable(op) and not isinstance(op, nn.AttentionOp):
             parts = Block(arg_types=op.operand_types)
             parts.add_op(nn.YieldOp.of(decompose(op, nn.Graph(parts.add_op), parts.args)))
             tensors.update(zip(op.results, lower_block(graph, parts, operands), strict=True))
             continue
         if not (kinds.is_fusable(op) or isinstance(op, nn.BitcastOp)):
             raise UnsupportedError(f"{place_of(op)}: it cannot be part of a kernel")
-        if kinds.is_contraction(op) and not kinds.is_stencil(op) and operands[1] in graph.inputs:
+        if kinds.has_right_operand(op) and operands[1] in graph.inputs:
             operands[1] = _copy(graph, operands[1])  # Inlined again unless packing it pays.
         tensors[op.result] = add_stages(graph, op, operands)
     return [tensors[x] for x in yielded(block)]

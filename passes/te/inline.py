@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
@@ -72,7 +72,7 @@ def inline(graph: StageGraph, *, on_slices: bool = False) -> StageGraph:
         return elements[key]
 
     expand = Substitution({}, element)
-    stages = [Stage(stage.results, tuple(map(expand, stage.expressions))) for stage in kept]
+    stages = [replace(stage, expressions=tuple(map(expand, stage.expressions))) for stage in kept]
     return StageGraph(graph.inputs, stages, outputs)
 
 
@@ -112,11 +112,8 @@ def _decide(
             continue
         tensor, expression = stage.results[0], stage.expressions[0]
         own = list(uses[tensor])
-        if (
-            is_output
-            or len(stage.results) > 1
-            or not _pays(expression, own, producers, outputs, on_slices)
-        ):
+        must_stay = is_output or stage.scope or len(stage.results) > 1
+        if must_stay or not _pays(expression, own, producers, outputs, on_slices):
             kept.append(stage)
             for access in accesses(*stage.expressions):
                 uses[access.load.tensor][_Use(stage, access)] = None
@@ -165,7 +162,7 @@ def _through_views(expression: Term, producers: dict[TensorRef, Stage]) -> Term:
         and expression.tensor in producers
     ):
         inner, *others = producers[expression.tensor].expressions
-        if others or not _is_view(inner):
+        if others or producers[expression.tensor].scope or not _is_view(inner):
             break
         expression = Substitution(at_position(expression.expressions))(inner)
     return expression

@@ -64,7 +64,7 @@ def _loops(stage: te.StageOp, nest: te.Nest) -> Iterator[str]:
 def _stage(number: int, stage: te.StageOp) -> str:
     types = ", ".join(describe_type(*decode_type(x.type)) for x in stage.outputs)
     reductions = [
-        f"{op.kind.data} over {' x '.join(map(str, op.extents.data))}"
+        f"{op.kind.data if op.kind else 'combine'} over {' x '.join(map(str, op.extents.data))}"
         for op in stage.walk()
         if isinstance(op, te.ReduceOp)
     ]

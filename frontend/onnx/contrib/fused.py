@@ -4,10 +4,18 @@ from __future__ import annotations
 
 from functools import partial
 
+from ....core.dtypes import I32
 from ....dialects.nn import Tensor
 from ....dialects.nn.axes import move_axis
-from ....dialects.nn.helpers.functions import biased, gelu, rounded_once, scaled, widened
-from ..operands import axis_of
+from ....dialects.nn.helpers.functions import (
+    biased,
+    gelu,
+    rounded_once,
+    scaled,
+    standardised,
+    widened,
+)
+from ..operands import axis_of, require_rank
 from ..operators.activations import swish
 from ..operators.normalization import layer_norm, rms_norm
 from ..rules import Node, RuleTable
@@ -31,7 +39,7 @@ def fast_gelu(x: Tensor, bias: Tensor | None = None) -> Tensor:
 rule("QuickGelu")(partial(swish, alpha=1.702))
 
 
-@rule("FusedMatMul")
+@rule("FusedMatMul", "TransposeMatMul")
 @rounded_once
 def fused_matmul(
     a: Tensor,
@@ -66,6 +74,31 @@ def skip_norm(
         total, scale, shift, axis=-1, epsilon=epsilon, stash_type=TYPE_CODES[total.dtype], node=node
     )
     return y.astype(x.dtype), *statistics, total.astype(x.dtype)
+
+
+@rule("EmbedLayerNormalization", ignores=("mask_index_type",))
+def embedding_norm(
+    words: Tensor,
+    segments: Tensor | None,
+    word_table: Tensor,
+    position_table: Tensor,
+    segment_table: Tensor | None,
+    scale: Tensor,
+    shift: Tensor,
+    mask: Tensor | None = None,
+    places: Tensor | None = None,
+    *,
+    epsilon: float = 1e-12,
+) -> tuple[Tensor, ...]:
+    require_rank(words, "input_ids", 2)
+    graph, (batch, length), dtype = words.graph, words.shape, word_table.dtype
+    total = widened(word_table.gather(0, words))
+    total = biased(total, position_table.gather(0, places or graph.iota(length)))
+    if segments is not None and segment_table is not None:
+        total = biased(total, segment_table.gather(0, segments))
+    y = biased(standardised(total, [2], epsilon) * widened(scale), shift)
+    counted = graph.full((batch, 1), 0, I32) if mask is None else mask.apply("eq", 1).astype(I32)
+    return y.astype(dtype), counted.reduce("add", [1]), total.astype(dtype)
 
 
 @rule("SkipSimplifiedLayerNormalization")

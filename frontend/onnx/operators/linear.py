@@ -8,6 +8,7 @@ from ....dialects.nn.axes import move_axis
 from ....dialects.nn.helpers.determinant import determinant
 from ....dialects.nn.helpers.einsum import einsum
 from ....dialects.nn.helpers.functions import rounded_once, scaled, widened
+from ..attention import standard_attention
 from ..bodies import steps_to_unroll
 from ..operands import require_rank
 from ..rules import RuleTable
@@ -17,6 +18,7 @@ rule = RuleTable()
 
 rule("MatMul")(Tensor.__matmul__)
 rule("Einsum")(einsum)
+rule("Attention", since=23)(standard_attention)
 
 
 @rule("Gemm", since=7)

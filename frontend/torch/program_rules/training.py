@@ -9,13 +9,14 @@ from ....core.dtypes import BOOL, I64, is_float
 from ....core.index import Index, is_nonnegative, product
 from ....dialects.common.syntax import node_name, require
 from ....dialects.nn import ConstantOp, Tensor
-from ....dialects.nn.axes import positions, repeat
+from ....dialects.nn.attention import steps_of
 from ....dialects.nn.helpers.functions import widened
 from ....dialects.nn.helpers.indexing import bincount
 from ...graph import source_graph
 from ...random_bits import uniform
 from ..operators import indexing, normalization
-from ..rules import Context, RuleTable, Traced, per_axis, tensor_of
+from ..operators.attention import Attention
+from ..rules import Context, RuleTable, Traced
 
 rule = RuleTable()
 
@@ -82,24 +83,24 @@ def native_dropout(x: Tensor, p: float, is_on: bool | None) -> tuple[Tensor, Ten
 
 @rule("scaled_dot_product_attention")
 def attention(*arguments: Any) -> Tensor:
-    """No fused form has dropout."""
-    q, k, v, mask, p, is_causal, scale, shares_heads = arguments
-    require(p, "it has no dropout")
-    q, k, v = map(widened, (q, k, v))
-    if shares_heads:
-        (group,) = per_axis([q.shape[-3] // k.shape[-3]], 1)
-        k, v = (repeat(x, x.rank - 3, group) for x in (k, v))
-    scores = q @ k.transpose([*range(k.rank - 2), k.rank - 1, k.rank - 2])
-    if scale is None:
-        scale = 1 / tensor_of(q.graph, q.shape[-1], q.dtype).apply("sqrt")
-    scores = scores * scale
-    if is_causal:
-        query, key = (positions(q.graph, scores.shape[-2:], axis) for axis in (0, 1))
-        mask = key <= query
-    if mask is not None:
-        is_additive = mask.dtype != BOOL
-        scores = scores + mask.astype(q.dtype) if is_additive else mask.select(scores, -math.inf)
-    return dropout(normalization.safe_softmax(scores, -1), p) @ v
+    q, k, v, mask, p, is_causal, scale, _ = arguments
+    # The last axis before a matrix holds its heads, which may be shared. The others broadcast.
+    rank = max(3, *(x.rank for x in (q, k, v)))
+    q, k, v = (x.reshape((1,) * (rank - x.rank) + x.shape) for x in (q, k, v))
+    batch = q.graph.broadcast_shapes(*(x.shape[:-3] for x in (q, k, v)))
+    (shared,) = q.graph.broadcast_shapes(k.shape[-3:-2], v.shape[-3:-2])
+    heads = shared if q.shape[-3] == 1 else q.shape[-3]
+    shared = shared if isinstance(heads // (shared or 1), int) else heads
+    q, k, v = (
+        x.broadcast_to((*batch, n, *x.shape[-2:]))
+        for x, n in ((q, heads), (k, shared), (v, shared))
+    )
+    fused = Attention(q, k, v, mask, 0, is_causal, scale)
+    y = fused.result()
+    if p:
+        steps = steps_of(y)
+        y = dropout(steps.unless_empty(steps.weights), p) @ fused.per_head(v)
+    return y if any(x.rank > 2 for x in arguments[:3]) else y.reshape(y.shape[1:])
 
 
 def _normalised(

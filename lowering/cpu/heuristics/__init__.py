@@ -9,6 +9,7 @@ from ....core.targets.cpu import CpuTarget
 from ....dialects.te import Nest
 from ....dialects.te.accesses import box_conditions
 from ....dialects.te.stage_graph import Stage, StageGraph
+from .chains import chain_schedule
 from .placement import Placer
 from .tasks import Sizes, contraction_tasks, inner_order, plain_tasks, streams_panels
 from .tiles import Tiled, choose_tile
@@ -26,6 +27,8 @@ def default_schedule(
 
     A kernel inside a parallel loop has ``one_task``, and one on slices of memory ``is_strided``.
     """
+    if not (plain or one_task) and (nests := chain_schedule(graph, target)):
+        return nests
     *earlier, root = graph.stages
     is_serial = not set(graph.outputs) <= set(root.results)
 

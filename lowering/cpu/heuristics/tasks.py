@@ -86,11 +86,11 @@ def plain_tasks(stage: Stage, tiled: Tiled, sizes: Sizes) -> Nest:
     counts = tile_counts(stage.shape, nest)
     work = cycles_per_element(stage, nest, sizes) * math.prod(nest.tile)
     order = inner_order(tiled)
-    steps = _steps(order, counts, work, _grain(work, counts, sizes), sizes)
+    steps = steps_for(order, counts, work, grain_of(work, counts, sizes), sizes)
     return with_tasks(nest, counts, steps, order)
 
 
-def _grain(work: float, counts: Sequence[Index], sizes: Sizes) -> float:
+def grain_of(work: float, counts: Sequence[Index], sizes: Sizes) -> float:
     tiles = math.prod(map(sizes, counts))
     if 1 < (tasks := work * tiles / SMALLEST_TASK) < 8:
         # So few divide evenly among the cores only as a power of two.
@@ -98,7 +98,7 @@ def _grain(work: float, counts: Sequence[Index], sizes: Sizes) -> float:
     return max(work * tiles / MOST_TASKS, SMALLEST_TASK)
 
 
-def _steps(
+def steps_for(
     order: Sequence[int], counts: Sequence[Index], work: float, grain: float, sizes: Sizes
 ) -> dict[int, int]:
     """Fills a task of about ``grain`` with tiles of ``work``, from the innermost axis out."""
@@ -118,14 +118,14 @@ def contraction_tasks(
     nest, counts = tiled.nest, tile_counts(stage.shape, tiled.nest)
     *batch, rows, columns = range(len(counts))
     work = cycles_per_element(stage, nest, sizes) * math.prod(nest.tile)
-    grain = _grain(work, counts, sizes)
+    grain = grain_of(work, counts, sizes)
     batches = math.prod(sizes(counts[fused]) for fused in batch)
     left, right = (_bytes(x, sizes) // batches for x in tiled.operands)
     row_tiles, room = sizes(counts[rows]), target.l2_bytes // 2
     cached_rows = max(room * row_tiles // max(left, 1), 1)
     order = [*batch, columns, rows]
     if right <= min(room, left) and not copies_columns:
-        steps = _steps([*batch, rows, columns], counts, work, grain, sizes)
+        steps = steps_for([*batch, rows, columns], counts, work, grain, sizes)
         steps[rows] = min(max(steps[rows], min(4, row_tiles // FEWEST_TASKS)), cached_rows)
         return with_tasks(nest, counts, steps, order)
     # Fetching a panel again costs more than reading rows from an outer cache, unless many use it.
@@ -137,7 +137,7 @@ def contraction_tasks(
     elif is_one_block:
         block = max(block, row_tiles)
     block = even_step(row_tiles, block) if isinstance(counts[rows], int) else block
-    steps = _steps([*batch, columns], counts, work * min(block, row_tiles), grain, sizes)
+    steps = steps_for([*batch, columns], counts, work * min(block, row_tiles), grain, sizes)
     steps[rows] = block
     # A thread takes consecutive tasks, which then share whichever operand is outermost.
     outer = order if is_one_block and isinstance(counts[rows], int) else [*batch, rows, columns]

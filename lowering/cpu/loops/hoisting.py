@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 
 from ....core.dtypes import working_type
 from ....core.index import Index, var
+from ....dialects.common.scalar import identity
 from ....dialects.te import terms
 from ....dialects.te.stage_graph import StageGraph
 from ....dialects.te.terms import Substitution, Term
@@ -43,7 +44,7 @@ def hoist_splits(graph: StageGraph) -> None:
         position = var("_part", nest.split) * length + var(name, length)
         body = Substitution({name: position}, depth=len(whole.axes))(whole.body)
         axes = (("_part", nest.split), (name, length), *others)
-        parts = terms.Reduce(whole.dtype, whole.kind, axes, body)
+        parts = whole.over(axes, body)
         stage.expressions = terms.replaced(stage.expressions, {whole: parts})
         stage.nest = replace(nest, split=1, hoisted=(depth,))
         for guest in graph.stages:
@@ -51,28 +52,70 @@ def hoist_splits(graph: StageGraph) -> None:
                 guest.nest = replace(own, at=(number, own.at[1] + 1))
 
 
+def sources_of(whole: terms.Reduce) -> Sequence[Term]:
+    """What each total is made of, in the type that it is kept in."""
+    if isinstance(whole, terms.GenericReduce):
+        return whole.body.parts
+    return [terms.cast(whole.body, working_type(whole.dtype))]
+
+
+def starts_of(whole: terms.Reduce) -> Sequence[Term]:
+    if isinstance(whole, terms.GenericReduce):
+        return whole.identity.parts
+    wide = working_type(whole.dtype)
+    return [terms.constant(identity(whole.kind, wide), wide)]
+
+
+def names_of_totals(whole: terms.Reduce) -> list[frozenset[str]]:
+    """What each total depends on. That includes whatever the totals that it reads depend on."""
+    if not isinstance(whole, terms.GenericReduce):
+        return [whole.names]
+    own = zip(*(x.parts for x in whole.parts), strict=True)
+    names = [frozenset[str]().union(*(x.names for x in parts)) for parts in own]
+    reads = [
+        {x.number % len(names) for x in terms.walk(result) if isinstance(x, terms.Argument)}
+        for result in whole.combiner.parts
+    ]
+    for _ in names:
+        names = [x.union(*(names[n] for n in read)) for x, read in zip(names, reads, strict=True)]
+    return names
+
+
 @dataclass(frozen=True)
 class Update:
-    """``total = kind(total, the reduction of body over axes)``, for one turn of the outer loops."""
+    """Combines ``totals`` with the reduction of ``sources`` over ``axes``, in one outer turn."""
 
-    total: Term
-    kind: str
+    whole: terms.Reduce
+    totals: Sequence[Term]
     axes: tuple[tuple[str, Index], ...]
-    body: Term
-    depth: int
-    """The variables that enclose ``body``, those that loops have taken too."""
+    sources: Sequence[Term]
 
     @staticmethod
-    def of(whole: terms.Reduce, total: Term) -> Update:
-        body = terms.cast(whole.body, working_type(whole.dtype))
-        return Update(total, whole.kind, whole.axes, body, len(whole.axes))
+    def of(whole: terms.Reduce, totals: Sequence[Term]) -> Update:
+        return Update(whole, totals, whole.axes, sources_of(whole))
 
     def at(self, counter: Index) -> Update:
         """In one turn of the loop over its first variable."""
-        body = Substitution({self.axes[0][0]: counter}, depth=self.depth)(self.body)
-        return replace(self, axes=self.axes[1:], body=body)
+        in_turn = Substitution({self.axes[0][0]: counter}, depth=len(self.whole.axes))
+        return replace(self, axes=self.axes[1:], sources=list(map(in_turn, self.sources)))
 
     @property
-    def expression(self) -> Term:
-        rest = terms.Reduce(self.body.dtype, self.kind, self.axes, self.body)
-        return Step(self.total.dtype, self.kind, (self.total, rest if self.axes else self.body))
+    def expressions(self) -> Sequence[Term]:
+        if isinstance(self.whole, terms.GenericReduce):
+            values = terms.side_by_side(self.sources)
+            rest = self.whole.over(self.axes, values) if self.axes else values
+            return self.whole.combine(self.totals, terms.results_of(rest))
+        (total,), (source,) = self.totals, self.sources
+        rest = self.whole.over(self.axes, source) if self.axes else source
+        return [Step(total.dtype, self.whole.kind, (total, rest))]
+
+    @property
+    def condition(self) -> Term | None:
+        """Where it is false, every source is the identity, so that the turn changes nothing."""
+        conditions = {
+            x.parts[0]
+            if isinstance(x, terms.Apply) and x.function == "select" and x.parts[2] is start
+            else None
+            for x, start in zip(self.sources, starts_of(self.whole), strict=True)
+        }
+        return conditions.pop() if len(conditions) == 1 and not self.axes else None

@@ -3,29 +3,28 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 
 from xdsl.dialects.builtin import i64
 from xdsl.ir import Block
 
-from ....core.dtypes import I64, bytes_of, working_type
+from ....core.dtypes import I64, bytes_of
 from ....core.index import Index, ceildiv, estimate, maximum, minimum, product
 from ....core.shapes import Shape, unflatten
 from ....dialects import simd
-from ....dialects.common.scalar import identity
 from ....dialects.simd.builder import Builder, Value
 from ....dialects.te import Nest, terms
 from ....dialects.te.accesses import box_conditions
 from ....dialects.te.nest import MOST_COPIES
 from ....dialects.te.stage_graph import Stage, StageGraph, at_position, axis_name
-from ....dialects.te.terms import TensorRef, Term
+from ....dialects.te.terms import Substitution, TensorRef, Term
 from ....errors import InvalidModelError
 from ....runtime.kernel import MIN_SCRATCH_BYTES
 from ...work import INSTRUCTIONS_PER_CYCLE, SMALLEST_TASK, flops_of, instructions_per_vector
 from .elements import store_tile
-from .hoisting import Update, hoist_splits, hoistable
+from .hoisting import Update, hoist_splits, hoistable, names_of_totals, starts_of
 from .indices import Indices
 from .memory import CACHE_LINE, Buffer, memref_type, row_major
 from .reduction import emit_reduction
@@ -61,6 +60,26 @@ class _Piece:
     is_whole: bool = True
     """If not, it starts, updates or finishes the totals of a hoisted reduction."""
     update: Update | None = None
+    constant_along: Sequence[frozenset[int]] = ()
+    """For each result, the fused axes along which one element stands for all."""
+
+    def by_shape(self, windows: Sequence[Span]) -> Iterator[tuple[_Piece, Sequence[Span]]]:
+        """The widest totals come first, since they read the old values of the narrower ones."""
+        if not any(self.constant_along):
+            yield self, windows
+            return
+        for constant in sorted(dict.fromkeys(self.constant_along), key=len):
+            own = [n for n, fused in enumerate(self.constant_along) if fused == constant]
+            tilings, inner = list(self.tilings), list(windows)
+            for fused in constant:
+                first = tuple(Span(x.start, 1, 1) for x in tilings[fused].spans)
+                tilings[fused], inner[fused] = Tiling(first, 1), Span.whole(1)
+            expressions, results = (
+                [self.expressions[n] for n in own],
+                [self.results[n] for n in own],
+            )
+            changes = {"expressions": expressions, "results": results, "tilings": tilings}
+            yield replace(self, constant_along=(), **changes), inner
 
 
 class KernelEmitter:
@@ -144,9 +163,12 @@ class KernelEmitter:
             if all(tiling.extent != 0 for tiling in piece.tilings):
                 self.descend(piece, 0, [Span.whole(tiling.count) for tiling in piece.tilings])
 
-    def allocate(self, tensor: TensorRef, box: Box) -> Buffer:
+    def allocate(self, tensor: TensorRef, box: Box, constant: Collection[int] = ()) -> Buffer:
+        """It holds one element along each ``constant`` axis."""
         dtype, builder = tensor.dtype, self.indices.builder
-        size, *strides = row_major(tuple(span.most for span in box), dtype, staggered=True)
+        shape = tuple(1 if axis in constant else span.most for axis, span in enumerate(box))
+        size, *strides = row_major(shape, dtype, staggered=True)
+        strides = [0 if axis in constant else stride for axis, stride in enumerate(strides)]
         op = simd.ScratchOp.of([self.indices.value(self.scratch_bytes).ssa], memref_type(dtype))
         builder.insert(op)
         self.scratch_bytes += ceildiv(bytes_of([size], dtype), CACHE_LINE) * CACHE_LINE
@@ -199,7 +221,8 @@ class KernelEmitter:
             for guest in guests:
                 if guest in boxes:
                     self.compute(guest, boxes[guest])
-        self.enter(piece, depth, windows, turn)
+        for part, own in piece.by_shape(windows):
+            self.enter(part, depth, own, turn)
         self.buffers = outside
 
     def enter(
@@ -229,12 +252,31 @@ class KernelEmitter:
 
             def one_turn(counter: Index) -> None:
                 rest = update.at(counter)
-                inside = replace(piece, expressions=[rest.expression], update=rest)
-                self.descend(inside, depth + 1, windows, turn)
+                inside = replace(piece, expressions=rest.expressions, update=rest)
+                work = partial(self.descend, inside, depth + 1, windows, turn)
+                # Testing a turn pays only if it may spare other stages.
+                condition = (piece.stage, depth + 1) in self.guests and rest.condition
+                if condition and all(x.tensor in self.buffers for x in terms.loads(condition)):
+                    self.if_anywhere(condition, self.box(piece, windows), work)
+                else:
+                    work()
 
             self.repeat(piece, depth, update.axes[0][1], update.axes[0][1], one_turn)
         else:
             self.descend(piece, depth + 1, windows, turn)
+
+    def if_anywhere(self, condition: Term, box: Box, work: Callable[[], None]) -> None:
+        """Skips ``work`` if ``condition`` is false in the whole box."""
+        spans = {axis_name(axis): span for axis, span in enumerate(box)}
+        spans = {name: span for name, span in spans.items() if name in condition.names}
+
+        def inside(*offsets: Index) -> Term:
+            at = {name: x.start + n for (name, x), n in zip(spans.items(), offsets, strict=True)}
+            return Substitution(at, depth=len(spans))(condition)
+
+        anywhere, point = terms.reduce("max", [x.extent for x in spans.values()], inside), Point({})
+        tile = Tile(Context(self.indices, self.buffers, Nest(), emit_reduction), [point])
+        self.indices.builder.branch(tile.value(anywhere, point), lambda: work() or (), tuple)
 
     def around_totals(self, piece: _Piece, box: Box) -> Iterator[_Piece]:
         """As in TVM, one nest starts the totals, one updates them, and one computes the results."""
@@ -242,17 +284,22 @@ class KernelEmitter:
             whole = hoistable(piece.expressions, len(piece.nest.hoisted))
         except InvalidModelError as error:
             raise InvalidModelError(f"@{self.name}: hoisted: {error}") from None
-        wide, totals = working_type(whole.dtype), piece.results[0]
-        if tuple(piece.expressions) != (whole,) or wide != whole.dtype:
-            totals = TensorRef(piece.stage.shape, wide)
-            self.buffers[totals] = self.allocate(totals, box)
-        total = terms.load(totals, piece.stage.variables)
-        piece, start = replace(piece, is_whole=False), identity(whole.kind, wide)
-        yield replace(piece, results=[totals], expressions=[terms.constant(start, wide)])
-        yield replace(piece, results=[totals], update=Update.of(whole, total))
-        if totals not in piece.results:
-            known: dict[Term, Term] = {whole: terms.cast(total, whole.dtype)}
-            yield replace(piece, expressions=terms.replaced(piece.expressions, known))
+        starts, totals, constant = starts_of(whole), piece.results, list[frozenset[int]]()
+        if tuple(piece.expressions) != (whole,) or starts[0].dtype != whole.dtype:
+            totals = [TensorRef(piece.stage.shape, x.dtype) for x in starts]
+            for tensor, names in zip(totals, names_of_totals(whole), strict=True):
+                constant.append(_constant_along(piece.nest, names))
+                axes = [axis for fused in constant[-1] for axis in piece.nest.axes[fused]]
+                self.buffers[tensor] = self.allocate(tensor, box, axes)
+        loads = [terms.load(x, piece.stage.variables) for x in totals]
+        piece = replace(piece, is_whole=False)
+        of_totals = replace(piece, results=totals, constant_along=constant)
+        yield replace(of_totals, expressions=starts)
+        yield replace(of_totals, update=Update.of(whole, loads))
+        if totals is not piece.results:
+            is_generic = isinstance(whole, terms.GenericReduce)
+            done = terms.side_by_side(loads) if is_generic else terms.cast(loads[0], whole.dtype)
+            yield replace(piece, expressions=terms.replaced(piece.expressions, {whole: done}))
 
     def repeat(
         self, piece: _Piece, depth: int, trips: Index, most: Index, body: Callable[[Index], None]
@@ -301,6 +348,13 @@ class KernelEmitter:
         tile = Tile(Context(self.indices, self.buffers, piece.nest, emit_reduction, turn), points)
         buffers = [self.buffers[tensor] for tensor in piece.results]
         store_tile(tile, piece.expressions, buffers, is_update=self.in_place or bool(piece.update))
+
+
+def _constant_along(nest: Nest, names: Collection[str]) -> frozenset[int]:
+    if len(nest.hoisted) > 1:
+        return frozenset()  # A loop between the hoisted ones would update such a total too often.
+    is_used = [any(axis_name(axis) in names for axis in fused) for fused in nest.axes]
+    return frozenset(fused for fused, used in enumerate(is_used) if not used)
 
 
 def _point(piece: _Piece, slots: Slots) -> Point:

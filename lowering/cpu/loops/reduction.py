@@ -8,12 +8,24 @@ from dataclasses import dataclass, replace
 from functools import reduce
 
 from ....core.dtypes import working_type
-from ....core.index import Index, ceildiv, estimate, free_names, product, symbol
+from ....core.index import (
+    Index,
+    ceildiv,
+    estimate,
+    free_names,
+    maximum,
+    minimum,
+    product,
+    substitute,
+    symbol,
+)
 from ....core.shapes import Shape
 from ....dialects.common.scalar import identity
 from ....dialects.simd.builder import Value
 from ....dialects.te import terms
+from ....dialects.te.accesses import stride_of
 from . import functions
+from .fold import Fold
 from .memory import CACHE_LINE, Buffer, step_as_one
 from .tile import Context, Point, Tile
 
@@ -40,11 +52,29 @@ class _Axis:
 
 
 def emit_reduction(tile: Tile, term: terms.Reduce, points: Sequence[Point]) -> Totals:
-    reduction = Reduction(tile, term, points)
     is_inside_vectors = any(p.mask or tile.lanes(term, p) for p in points)
     across = tile.context.nest.across and tile.context.nest.lanes > 1 and not is_inside_vectors
+    if isinstance(term, terms.GenericReduce):
+        fold = Fold(tile, term, points)
+        return fold.across() if across else fold.along()
+    reduction = Reduction(tile, _without_tail(term, tile, points), points)
     totals = reduction.across() if across else reduction.along()
     return [functions.rounded(total, term.dtype) for total in totals]
+
+
+def _without_tail(term: terms.Reduce, tile: Tile, points: Sequence[Point]) -> terms.Reduce:
+    """If a condition leaves out the last terms, and the same at each point, the loop ends early."""
+    body, (name, extent), indices = term.body, term.axes[0], tile.context.indices
+    if not isinstance(body, terms.If) or len(body.nonnegative) != 1 or len(term.axes) > 1:
+        return term
+    condition, neutral = body.nonnegative[0], identity(term.kind, term.dtype)
+    if body.otherwise is not terms.constant(neutral, term.dtype):
+        return term
+    last, *others = {p.index(substitute(condition, {name: 0})) for p in points}
+    if stride_of(condition, name) != -1 or others or indices.lanes(free_names(last)):
+        return term
+    count = indices.simplified(minimum(maximum(last + 1, 0), extent), extent + 1)
+    return term.over([(name, count)], body.then)
 
 
 class Reduction:

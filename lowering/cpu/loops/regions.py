@@ -135,4 +135,6 @@ def _union(ranges: Sequence[Interval | None]) -> Interval | None:
     if None in ranges:
         return None
     lows, highs = zip(*known, strict=True)
+    if len(set(lows)) == 1:  # Outside the maximum, the start cancels from the extent.
+        return lows[0], lows[0] + reduce(maximum, (high - lows[0] for high in highs))
     return reduce(minimum, lows), reduce(maximum, highs)

@@ -48,6 +48,7 @@ class Context:
     buffers: Mapping[TensorRef, Buffer]
     nest: Nest
     reduce: Callable[[Tile, terms.Reduce, Sequence[Point]], Sequence[Value]]
+    """Gives each point's results, one point after another."""
     turn: tuple[Index, Index] = (0, 1)
     """The innermost loop's counter, and its number of trips."""
 
@@ -93,6 +94,11 @@ class Tile:
                 result = functions.apply(term.function, term.dtype, *operands)
             case terms.Choose():
                 result = self._choose(term, point, path)
+            case terms.Result(total=total):
+                points, results = self._companions(total, path), total.results
+                keys = (other.key(x) for other in points for x in results)
+                self.known.update(zip(keys, self.context.reduce(self, total, points), strict=True))
+                result = self.known[key]
             case terms.Reduce():
                 points = self._companions(term, path)
                 totals = self.context.reduce(self, term, points)

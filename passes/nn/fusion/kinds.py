@@ -52,6 +52,11 @@ def is_contraction(op: Operation) -> bool:
     return kind_of(op) in (FusionKind.CONTRACTION, FusionKind.CONVOLUTION, FusionKind.STENCIL)
 
 
+def has_right_operand(op: Operation) -> bool:
+    """Whether it broadcasts its first operand, and reads its second in vectors."""
+    return is_contraction(op) and not is_stencil(op) and not isinstance(op, nn.AttentionOp)
+
+
 def multiplies_activations(op: Operation) -> bool:
     is_matmul = isinstance(op, nn.Contraction) and op.MULTIPLY == "mul"
     weights = nn.UnpackOp | nn.ConstantOp | nn.InitOp

@@ -30,6 +30,8 @@ class DecomposePass(ModulePass):
     """Also expands softmax, layer norm and GELU, which fusion otherwise takes whole."""
     sequential: bool = False
     """Also expands scans, sorts and scatters, for a device that has no routines for them."""
+    attention: bool = False
+    """Also expands ``nn.attention``, for a gradient or a device that has no online softmax."""
     keep_vjp: bool = False
     """Leaves the operations that have a ``vjp`` method, for ``nn-autodiff`` to call it."""
     keep_stop_gradient: bool = False
@@ -48,6 +50,8 @@ class DecomposePass(ModulePass):
     def _expands(self, op: Operation) -> bool:
         if isinstance(op, nn.SequentialOp):
             return self.sequential
+        if isinstance(op, nn.AttentionOp):
+            return self.attention or self.composites
         if isinstance(op, nn.StopGradientOp):
             return not (self.keep_vjp or self.keep_stop_gradient)
         if self.keep_vjp and hasattr(op, "vjp"):

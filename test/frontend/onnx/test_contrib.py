@@ -40,7 +40,88 @@ def gelus(g):
 def fused_products(g):
     a, b = g.random_input(5, 2, 3), g.random_input(7, 2, 5)
     batched = g.FusedMatMul(a, b, transA=1, transB=1, transBatchA=1, transBatchB=1, alpha=0.3)
-    return batched, g.FusedMatMul(a, g.normal(7, 3), transB=1)
+    return (
+        batched,
+        g.TransposeMatMul(a, g.normal(2, 4), transA=1),
+        g.FusedMatMul(a, g.normal(7, 3), transB=1),
+    )
+
+
+def embeddings(g):
+    def ids(count, *shape):
+        return g.input(g.rng.integers(0, count, shape).astype(np.int32))
+
+    words, tables, affine = ids(9, 2, 5), (g.normal(9, 6), g.normal(7, 6)), g.normal(2, 6)
+    mask = g.input(np.int32([[1, 1, 1, 0, 0], [1, 1, 1, 1, 1]]))
+    whole = words, ids(2, 2, 5), *tables, g.normal(2, 6), *affine, mask, ids(7, 1, 5)
+    plain = g.EmbedLayerNormalization(words, None, *tables, None, *affine, epsilon=0.01, outputs=2)
+    return *plain, *g.EmbedLayerNormalization(*whole, outputs=3)
+
+
+def projected_attention(g):
+    x, weights = g.random_input(2, 5, 6), (g.normal(6, 24) / 2, g.normal(24))
+    masks = [
+        [5, 2],
+        [5, 4, 1, 2],
+        g.rng.integers(0, 2, (2, 5)) | [1, 0, 0, 0, 0],
+        np.tri(5)[None, :] + [[[0]], [[0]]],
+    ]
+    attend = partial(g.Attention, x, *weights, num_heads=2)
+    past, levels = g.random_input(2, 2, 2, 3, 4), g.levels(6, 24, dtype=np.int8)
+    quantised = g.input(g.levels(2, 5, 6)), levels, weights[1], 0.02, g.scales(24)
+    return (
+        *(attend(g.input(np.int32(mask))) for mask in masks),
+        attend(None, None, g.random_input(1, 2, 5, 5), qkv_hidden_sizes=[6, 6, 12], scale=0.3),
+        *attend(
+            g.input(np.int32([8, 6])), past, unidirectional=1, mask_filter_value=-2.0, outputs=2
+        ),
+        g.QAttention(*quantised, g.input(np.int32([3, 5])), np.uint8(120), num_heads=2),
+    )
+
+
+def multi_head_attention(g):
+    q, k, v = g.random_input(2, 3, 8), g.random_input(2, 5, 8), g.random_input(2, 5, 12)
+    attend, mask = partial(g.MultiHeadAttention, num_heads=2), g.input(np.int32([4, 5]))
+    heads = [g.random_input(2, 2, 4, 4) for _ in "kv"]
+    return (
+        attend(q, k, v, g.normal(28), mask, g.random_input(2, 1, 3, 5), scale=0.4),
+        attend(q, *heads, g.normal(24)),
+        attend(k, k, k, unidirectional=1),
+        *attend(q, q, q, g.normal(24), None, None, *heads, unidirectional=1, outputs=3),
+    )
+
+
+def rotary_embeddings(g):
+    x, places = g.random_input(2, 3, 16), g.input(g.rng.integers(0, 9, (2, 3)))
+    return (
+        g.RotaryEmbedding(x, places, *g.normal(2, 9, 4)),
+        g.RotaryEmbedding(
+            g.random_input(2, 2, 3, 8), g.input([4]), *g.normal(2, 9, 4), interleaved=1
+        ),
+        g.RotaryEmbedding(x, places, *g.normal(2, 9, 2), num_heads=2, rotary_embedding_dim=4),
+    )
+
+
+def grouped_attention(g):
+    def attend(queries, past, lengths, *others, total=None, packed=False, **attributes):
+        batch, widths = len(lengths), [128] if packed else [64, 32, 32]
+        new = [g.random_input(batch, queries, width) for width in widths] + [None, None] * packed
+        old = [past and g.random_input(batch, 2, past, 16) for _ in "kv"]
+        sizes = g.input(np.int32(lengths) - 1), np.int32(total or max(lengths))
+        attributes |= {"num_heads": 4, "kv_num_heads": 2, "outputs": 3}
+        return g.GroupQueryAttention(*new, *old, *sizes, *others, **attributes)
+
+    angles = g.normal(2, 12, 8)
+    return (
+        *attend(5, None, [5, 5], softcap=2.0, local_window_size=2),
+        *attend(1, 6, [7, 4], *angles, do_rotary=1, local_window_size=3),
+        *attend(3, 4, [7], *angles, packed=True, do_rotary=1, rotary_interleaved=1, scale=0.1),
+        *attend(
+            1, 9, [3, 5], *angles, g.input([[7], [2]]), g.random_input(2, 1, 1, 5), do_rotary=1
+        ),
+        *attend(4, 9, [4, 4], causal=0),
+        attend(4, None, [4, 2])[0],
+    )
 
 
 def norms(g):
@@ -98,7 +179,8 @@ def narrow_weights(g):
 
 
 REAL_RESULTS = [gelus, fused_products, norms, there_and_back, integer_products]
-REAL_RESULTS += [recurrent_layers, narrow_weights]
+REAL_RESULTS += [recurrent_layers, narrow_weights, embeddings, rotary_embeddings]
+REAL_RESULTS += [projected_attention, multi_head_attention, grouped_attention]
 
 
 @pytest.mark.parametrize("case", REAL_RESULTS)
@@ -177,7 +259,7 @@ def test_every_operator_is_tested():
         (lambda g, x: g.QuickGelu(x, beta=1.0), "attribute beta=1.0 is not supported"),
         (lambda g, x: g.QLinearAdd(x, 1.0), "7 or 8 inputs, got 2"),
         (lambda g, x: g.QLinearSigmoid(x, None, None, 1.0), "must have a scale"),
-        (lambda g, x: g.GroupQueryAttention(x), "the operator is not supported"),
+        (lambda g, x: g.BeamSearch(x), "the operator is not supported"),
     ],
 )
 def test_wrong_nodes(node, message):

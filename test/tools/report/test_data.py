@@ -84,7 +84,7 @@ def test_groups_have_their_sources_kernels_and_reasons():
         return next(n for n, row in enumerate(rows) if node in [x for _, x in row["members"]])
 
     residual = rows[number_of("residual")]
-    assert residual["sources"] == [number_of("tokens"), number_of("attention")]
+    assert residual["sources"] == [number_of("tokens"), number_of("heads")]
     assert residual["remarks"] == ["2 kernels read it"]
     assert number_of("wide") == number_of("active")
     linked = [name for row in rows for name in row["kernels"]]
