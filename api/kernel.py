@@ -31,6 +31,7 @@ if TYPE_CHECKING:
     from ..frontend.kernel.entry import Translated
 
 _SUFFIX = ".kernel"
+_NUMBERS = (int, float, np.generic)
 _CONVERSIONS: dict[str, Callable[[np.ndarray], Any]] = {
     "array": lambda x: x,
     "numpy": lambda x: np.asarray(x)[()],
@@ -145,7 +146,7 @@ class Kernel(Compiled):
         for name, x in zip(self._names, args, strict=True):
             if _is_constant(x):
                 constants[name] = x
-            elif isinstance(x, np.generic | int | float):
+            elif isinstance(x, _NUMBERS):
                 types[name] = x.dtype if isinstance(x, np.generic) else _python_type(x)
             elif isinstance(x, np.ndarray) or hasattr(x, "__dlpack__"):
                 sizes, dtype = shape_and_dtype(name, x)
@@ -160,7 +161,7 @@ class Kernel(Compiled):
 
     def _load_or_build(self, args: Sequence[Any], *, keeps_ones: bool) -> _Variant:
         types, constants = self._split(args, keeps_ones=keeps_ones)
-        dependencies = Dependencies([self.function, constants])
+        dependencies = Dependencies([self.function, *constants.items()])
         key = make_key(dependencies.digest, repr(types)) if dependencies.is_complete else ""
         translate = functools.cache(functools.partial(_translate, self.function, types, constants))
         if entry := key and Store.for_models().read(key, _SUFFIX):
@@ -217,10 +218,10 @@ def _python_type(x: float) -> type:
 
 
 def _key_of(x: Any) -> Any:
+    if isinstance(x, _NUMBERS):
+        return type(x)
     if isinstance(x, np.ndarray):
         return x.dtype, x.ndim
-    if isinstance(x, int | float | np.generic):
-        return type(x)
     if _is_constant(x):
         return repr(x), x  # (1,) == (1.0,)
     if hasattr(x, "__dlpack__"):
