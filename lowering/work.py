@@ -47,7 +47,7 @@ def operations(expressions: Sequence[Term], weights: Mapping[str, int] = FLOPS) 
             continue
         seen.add(term)
         if isinstance(term, terms.Reduce):
-            total += product(dict(term.axes).values()) * (1 + operations([term.body], weights))
+            total += product(dict(term.axes).values()) * (1 + operations(term.parts, weights))
         elif isinstance(term, terms.DynamicReduce):
             total += TYPICAL_STEPS * (1 + operations([term.body], weights))
         elif isinstance(term, terms.Choose):

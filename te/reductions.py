@@ -1,33 +1,25 @@
-"""Reductions: the four that kernels have, and any other as a tree of stages."""
+"""Reductions: by a sum, a product, a maximum, a minimum, or any other combiner."""
 
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import reduce
 from itertools import takewhile
 from typing import Any
 
 import numpy as np
 
 from ..core.dtypes import BOOL, I64, DType
-from ..core.index import Index, ceildiv, names_in, product, symbol
-from ..core.shapes import unflatten
+from ..core.index import symbol
 from ..dialects.common.scalar import FUNCTIONS, REDUCERS, identity
 from ..dialects.te import terms
-from ..dialects.te.terms import Substitution, Term
+from ..dialects.te.terms import Term
 from ..errors import InvalidModelError
 from .conditions import choice, holds
 from .expressions import Expr, apply, as_expr, number
 from .functions import as_condition
-from .tensors import define, placeholder
-from .variables import Axis, DataAxis, is_position, unique
-
-BRANCHES = 16
-"""The terms that each node of a tree combines."""
-
-OPEN_LEVELS = 8
-"""The depth of a tree over a symbolic extent, which is enough for 2**32 terms."""
+from .tensors import placeholder
+from .variables import Axis, DataAxis
 
 _ONLY_BUILTIN = "only sums, products, maxima and minima can meet bounds that come from data"
 
@@ -106,7 +98,12 @@ class CommReducer:
         fixed = [x for x in axes if isinstance(x, Axis)]
         if len(fixed) < len(axes):
             raise InvalidModelError(f"{self.name}: {_ONLY_BUILTIN}")
-        totals = tuple(map(Expr, _tree(self.name, values, fixed, combine, neutral)))
+        total = terms.generic_reduction(
+            combine, neutral, [(x.key, x.extent) for x in fixed], values
+        )
+        if any(isinstance(x, terms.If | terms.Reduce) for x in terms.walk(total.combiner)):
+            raise InvalidModelError(f"{self.name}: a combiner cannot test a position, or reduce")
+        totals = tuple(map(Expr, total.results))
         return totals if is_tuple else totals[0]
 
     def _typed(self, given: Any, dtypes: Sequence[DType], what: str) -> list[Term]:
@@ -129,10 +126,7 @@ def comm_reducer(
     return CommReducer(fcombine, fidentity, name)
 
 
-_Combine = Callable[[Sequence[Term], Sequence[Term]], list[Term]]
-
-
-def _kind_of(combine: _Combine, neutral: Term) -> str | None:
+def _kind_of(combine: terms.Combiner, neutral: Term) -> str | None:
     """The built-in reduction that it is, if any."""
     a, b = (as_expr(placeholder((), neutral.dtype)).term for _ in range(2))
     (result,) = combine([a], [b])
@@ -146,49 +140,3 @@ def _kind_of(combine: _Combine, neutral: Term) -> str | None:
     if kind not in REDUCERS or not isinstance(neutral, terms.Constant):
         return None
     return kind if np.array_equal(neutral.value, identity(kind, neutral.dtype)) else None
-
-
-def _tree(
-    name: str, values: Sequence[Term], axes: Sequence[Axis], combine: _Combine, neutral: list[Term]
-) -> list[Term]:
-    """Each level is a stage that combines runs of neighbours from the level below."""
-    outer, extents = _outer_axes(values, axes), [axis.extent for axis in axes]
-
-    def leaf(position: Index) -> list[Term]:
-        at = dict(zip((x.key for x in axes), unflatten(position, extents), strict=True))
-        return list(map(Substitution(at), values))
-
-    def level(
-        below: Callable[[Index], list[Term]], length: Index, width: Index
-    ) -> Callable[..., Any]:
-        def child(position: Index) -> list[Term]:
-            inside = holds([length - 1 - position])
-            return [choice(inside, x, y) for x, y in zip(below(position), neutral, strict=True)]
-
-        run = Axis(unique("run"), width, is_reduction=False)
-        count = length if isinstance(length, int) and length < BRANCHES else BRANCHES
-        children = (child(run.index * BRANCHES + n) for n in range(count))
-        tensors = define(name, [*outer, run], reduce(combine, children)).outputs
-        return lambda n: [terms.load(x.node, [*(y.index for y in outer), n]) for x in tensors]
-
-    read, length = leaf, product(extents)
-    if length == 0:
-        return neutral
-    depth = 0
-    while length != 1:
-        depth += 1
-        is_last = depth == OPEN_LEVELS and not isinstance(length, int)
-        width = 1 if is_last else ceildiv(length, BRANCHES)
-        read, length = level(read, length, width), width
-    return read(0)
-
-
-def _outer_axes(values: Sequence[Term], reduced: Sequence[Axis]) -> list[Axis]:
-    """The variables that the result depends on, oldest first."""
-    free = frozenset().union(*(x.names for x in values)).difference(x.key for x in reduced)
-    atoms = names_in(*(index for term in terms.walk(*values) for index in term.expressions))
-    if any(x.kind != "var" and x.text in free and is_position(x.text) for x in atoms):
-        raise InvalidModelError(_ONLY_BUILTIN)
-    extents = {x.text: x.args[0] for x in atoms if x.text in free and is_position(x.text)}
-    keys = sorted(extents, key=lambda key: int(key.rpartition("#")[2]))
-    return [Axis(key, extents[key], is_reduction=False) for key in keys]

@@ -178,6 +178,8 @@ class State(Operation):
 
 def _reduce_axes(expressions: Sequence[Term]) -> tuple[Axis, ...]:
     total = terms.own_reduction(expressions)
+    if isinstance(total, terms.GenericReduce):
+        return ()  # A schedule could change the order of its terms.
     return tuple(
         Axis(name if is_position(name) else unique(name), extent, is_reduction=True)
         for name, extent in (total.axes if total else ())

@@ -14,8 +14,9 @@ from ...core.index import Atom, Index, evaluate, terms_of
 from ...core.shapes import concrete
 from .. import te
 from ..common import scalar
-from ..nn import packed
+from ..nn import GenericReduceOp, packed
 from ..te import terms
+from ..te.compute import reduction_expressions
 from ..te.stage_graph import axis_name, read_kernel
 from . import nn
 from .core import Interpreter, Rule
@@ -218,4 +219,10 @@ def compute(run: Interpreter, op: te.ComputeOp, *inputs: np.ndarray) -> np.ndarr
     )
 
 
-RULES: dict[type, Rule] = {te.ComputeOp: compute}
+def generic_reduce(run: Interpreter, op: GenericReduceOp, *inputs: np.ndarray) -> list[np.ndarray]:
+    operands, expressions = reduction_expressions(op)
+    arrays, shape = dict(zip(operands, inputs, strict=True)), concrete(op.shape, run.symbols)
+    return [_evaluate(x, shape, arrays, run.symbols) for x in expressions]
+
+
+RULES: dict[type, Rule] = {te.ComputeOp: compute, GenericReduceOp: generic_reduce}

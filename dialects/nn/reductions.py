@@ -7,17 +7,30 @@ from collections.abc import Sequence
 from typing import ClassVar
 
 from xdsl.dialects.builtin import StringAttr
-from xdsl.irdl import irdl_op_definition, operand_def, prop_def
+from xdsl.irdl import (
+    irdl_op_definition,
+    operand_def,
+    prop_def,
+    region_def,
+    traits_def,
+    var_operand_def,
+    var_result_def,
+)
+from xdsl.traits import IsolatedFromAbove, Pure
 from xdsl.utils.exceptions import VerifyException
 
 from ...core.dtypes import F32, DType, working_type
 from ...core.index import Index, floordiv, is_nonnegative, maximum
 from ...core.shapes import Shape
 from ..common.scalar import FUNCTIONS, REDUCERS
-from ..common.syntax import IndicesAttr, require
-from ..common.types import dtype_of, shape_of
+from ..common.syntax import IndicesAttr, KeywordOp, require
+from ..common.types import SCALAR_TYPES, dtype_of, is_tensor, shape_of, tensor_type
 from .base import TensorOp, require_axes, require_per_axis
+from .constants import ConstantOp
+from .elementwise import ElementwiseOp
 from .fusion import FusableProducers, FusionKind, IndexingMap, same_axes
+from .movement import BitcastOp
+from .regions import YieldOp, require_combiner
 
 
 def require_reducer(kind: str, dtype: DType) -> None:
@@ -45,6 +58,44 @@ class ReduceOp(TensorOp):
     def indexing_map(self, operand: int) -> IndexingMap:
         kept = (axis for axis in range(len(shape_of(self.input))) if axis not in self.axes.ints)
         return IndexingMap(dict(enumerate(kept)))
+
+
+@irdl_op_definition
+class GenericReduceOp(KeywordOp):
+    """Removes ``axes`` from several tensors at once, by an associative combiner.
+
+    The operands are the tensors, and then an identity of rank 0 for each. The region joins earlier
+    scalars with later ones, which keep their order. ``nn-decompose`` makes it a ``te.reduce``.
+    """
+
+    name = "nn.generic_reduce"
+    inputs = var_operand_def()
+    axes = prop_def(IndicesAttr)
+    body = region_def("single_block")
+    outputs = var_result_def()
+    traits = traits_def(IsolatedFromAbove(), Pure())
+
+    @property
+    def shape(self) -> Shape:
+        return shape_of(self.outputs[0])
+
+    def verify_(self) -> None:
+        fits = self.outputs and len(self.inputs) == 2 * len(self.outputs)
+        require(
+            fits and all(map(is_tensor, self.inputs)), "each result needs a tensor and an identity"
+        )
+        shape, dtypes = shape_of(self.inputs[0]), list(map(dtype_of, self.outputs))
+        require_axes(self.axes.ints, len(shape))
+        kept = tuple(extent for axis, extent in enumerate(shape) if axis not in self.axes.ints)
+        wanted = [tensor_type(own, dtype) for own in (shape, (), kept) for dtype in dtypes]
+        if [*self.operand_types, *self.result_types] != wanted:
+            raise VerifyException(f"the types must be {', '.join(map(str, wanted))}")
+        require_combiner(self.body.block, YieldOp, [SCALAR_TYPES[dtype] for dtype in dtypes])
+        for op in list(self.body.block.ops)[:-1]:
+            is_scalar = isinstance(op, ElementwiseOp | BitcastOp | ConstantOp)
+            require(
+                is_scalar and not is_tensor(op.results[0]), f"{op.name} is not a scalar function"
+            )
 
 
 class SumOfProducts(TensorOp, ABC):

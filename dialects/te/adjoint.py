@@ -17,13 +17,11 @@ from . import terms
 from .accesses import offset_of
 from .inversion import linear_factors, solve
 from .ranges import Conditions, sides
-from .stage_graph import StageGraph, at_position, axis_variables
+from .stage_graph import Stage, StageGraph, at_position, axis_variables
 from .terms import Load, Substitution, TensorRef, Term
+from .trees import Path, only_along, with_trees
 
 Extents = dict[str, Index]
-
-_Turn = tuple[Conditions, bool]
-"""The conditions of a branch, and whether they hold."""
 
 
 @dataclass(frozen=True)
@@ -50,7 +48,11 @@ def add_adjoints(
     ``head`` has the shape ``prefix + result.shape``, and each gradient has that prefix too.
     """
     prefix = head.shape[: len(head.shape) - len(result.shape)]
-    first = len(graph.stages)
+    first, trees = len(graph.stages), StageGraph([])
+    expression = with_trees(trees, result.shape, expression)
+    for stage in trees.stages:
+        apart = _with_reductions_apart(graph, stage.shape, *stage.expressions)
+        graph.stages.append(Stage(stage.results, (apart,)))
     last = _with_reductions_apart(graph, result.shape, expression)
     pieces = {x.results[0]: x.expressions[0] for x in graph.stages[first:]} | {result: last}
     wanted = set(wrt)
@@ -77,7 +79,7 @@ def _with_reductions_apart(graph: StageGraph, shape: Shape, expression: Term) ->
     """Gives each inner reduction a stage, or a gradient would compute it again for every term."""
 
     @cache
-    def visit(term: Term, scope: tuple[tuple[str, Index], ...], path: tuple[_Turn, ...]) -> Term:
+    def visit(term: Term, scope: tuple[tuple[str, Index], ...], path: Path) -> Term:
         if isinstance(term, terms.DynamicReduce):
             return term
         if isinstance(term, terms.If):
@@ -90,11 +92,7 @@ def _with_reductions_apart(graph: StageGraph, shape: Shape, expression: Term) ->
         if term is expression:
             return terms.with_parts(term, [body])
         neutral = terms.constant(identity(term.kind, term.dtype), term.dtype)
-        for conditions, taken in reversed(path):
-            body = terms.If(
-                term.dtype, conditions, *((body, neutral) if taken else (neutral, body))
-            )
-        whole = terms.with_parts(term, [body])
+        whole = terms.with_parts(term, [only_along(path, body, neutral)])
         own = {name: extent for name, extent in scope if name in whole.names}
         stage = graph.compute(
             tuple(own.values()), lambda at: Substitution(dict(zip(own, at, strict=True)))(whole)

@@ -8,6 +8,7 @@ from xdsl.ir import Block
 from xdsl.irdl import irdl_op_definition, traits_def
 from xdsl.traits import IsolatedFromAbove, Pure
 
+from ...core.index import Index
 from ...core.shapes import Shape
 from .. import nn
 from ..common.syntax import require
@@ -25,8 +26,16 @@ from .ops import (
     is_variable,
     require_expression,
 )
-from .stage_graph import Stage, StageGraph, axis_variables, read_expressions, write_expressions
+from .stage_graph import (
+    Stage,
+    StageGraph,
+    axis_variables,
+    read_combiner,
+    read_expressions,
+    write_expressions,
+)
 from .terms import TensorRef, Term
+from .trees import with_trees
 
 
 @irdl_op_definition
@@ -57,6 +66,18 @@ class ComputeOp(WrappingOp, nn.ValueOp):
     def is_fallback(self) -> bool:
         """Whether it is what ``fallbacks.with_fallback`` makes."""
         return any(UNLIKELY in op.attributes for op in self.body.block.ops)
+
+    @property
+    def has_combiner(self) -> bool:
+        return any(isinstance(op, ReduceOp) and op.combiner for op in self.walk())
+
+    def as_trees(self, graph: nn.Graph) -> nn.Tensor:
+        """The same without a combiner, by ``trees.with_trees``."""
+        (inputs, expression), operands = self.read(), map(graph, self.inputs)
+        program = StageGraph(inputs)
+        expression = with_trees(program, self.shape, expression)
+        emit_stages(graph, program.stages, values := dict(zip(inputs, operands, strict=True)))
+        return emit_expression(graph, self.shape, expression, values)
 
     @property
     def symbolic_dimensions(self) -> set[str]:
@@ -110,6 +131,28 @@ def emit_expression(graph: nn.Graph, shape: Shape, expression: Term, values: Val
     body = Block(arg_types=[tensor_type(x.shape, x.dtype) for x in read])
     write_expressions([expression], dict(zip(read, body.args, strict=True)), body)
     return graph.emit(ComputeOp, [values[x] for x in read], shape, expression.dtype, body=body)
+
+
+def emit_reduction(graph: nn.Graph, op: nn.GenericReduceOp) -> list[nn.Tensor]:
+    """An expression for each result. A kernel that has several computes the reduction once."""
+    operands, expressions = reduction_expressions(op)
+    values = dict(zip(operands, map(graph, op.operands), strict=True))
+    return [emit_expression(graph, op.shape, x, values) for x in expressions]
+
+
+def reduction_expressions(op: nn.GenericReduceOp) -> tuple[list[TensorRef], Sequence[Term]]:
+    """A tensor for each operand, and each result in terms of those."""
+    operands = [TensorRef(*decode_type(x.type)) for x in op.operands]
+    inputs, identities = operands[: len(op.results)], operands[len(op.results) :]
+    shape, axes = inputs[0].shape, op.axes.ints
+
+    def elements(*reduced: Index) -> list[Term]:
+        sources = {True: iter(reduced), False: iter(axis_variables(op.shape))}
+        at = [next(sources[axis in axes]) for axis in range(len(shape))]
+        return [terms.load(x, at) for x in inputs]
+
+    neutral, extents = [terms.load(x, ()) for x in identities], [shape[axis] for axis in axes]
+    return operands, terms.generic_reduce(read_combiner(op.body.block), neutral, extents, elements)
 
 
 def emit_stages(graph: nn.Graph, stages: Iterable[Stage], values: Values) -> None:

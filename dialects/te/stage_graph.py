@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections import ChainMap
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import lru_cache
+from functools import lru_cache, partial
 from typing import Any
 
 from xdsl.dialects.builtin import UnitAttr
@@ -117,6 +117,11 @@ def read_expressions(
     return _Reader(tensors).block(block, at_position(axis_variables(shape)), 0)
 
 
+def read_combiner(block: Block) -> terms.Combiner:
+    """Of a block that uses nothing but its arguments."""
+    return partial(_Reader({}).combine, block, {})
+
+
 class _Reader:
     def __init__(self, tensors: Mapping[SSAValue, TensorRef]) -> None:
         self.tensors = tensors
@@ -137,15 +142,17 @@ class _Reader:
             inside = {**scope, **dict(zip(names, variables, strict=True))}
             return self.block(op.body.block, inside, depth + len(names))
 
-        def combine(earlier: Sequence[Term], later: Sequence[Term]) -> Sequence[Term]:
-            block = op.regions[1].block
-            self.terms.update(zip(block.args, (*earlier, *later), strict=True))
-            return self.block(block, scope, depth + len(names))
-
         if op.kind:
             return [terms.reduce(op.kind.data, extents, lambda *at: body(*at)[0], depth=depth)]
         neutral = [self.terms[value] for value in op.identity]
+        combine = partial(self.combine, op.regions[1].block, scope)
         return terms.generic_reduce(combine, neutral, extents, body, depth=depth)
+
+    def combine(
+        self, block: Block, scope: Mapping[str, Index], *sides: Sequence[Term]
+    ) -> Sequence[Term]:
+        self.terms.update(zip(block.args, (x for side in sides for x in side), strict=True))
+        return self.block(block, scope, 0)
 
     def term(self, op: nn.ValueOp, scope: Mapping[str, Index], depth: int) -> Term:
         match op:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections import ChainMap
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import reduce
+from functools import partial, reduce
 from typing import Any, cast
 
 from xdsl.dialects import builtin, tensor
@@ -47,7 +47,7 @@ class StageWriter:
             at = tuple(var(name, extent or 1) for name, extent in loops.items())
             if expression.indices == at:
                 return self.tensors[expression.tensor]
-        return self._generic(loops, {}, expression, self.empty(shape, expression.dtype))
+        return self._generic(loops, {}, [expression], [self.empty(shape, expression.dtype)])[0]
 
     def empty(self, shape: Sequence[Index], dtype: DType) -> SSAValue:
         sizes = [self.outer.index(extent) for extent in shape if not isinstance(extent, int)]
@@ -82,28 +82,48 @@ class StageWriter:
     def _reduction(self, term: terms.Reduce, loops: Loops, guards: tuple[Index, ...]) -> Term:
         used = term.names | free_names(*guards)
         kept, reduced = {name: n for name, n in loops.items() if name in used}, dict(term.axes)
-        neutral = terms.constant(identity(term.kind, term.dtype), term.dtype)
         body = self._without_reductions(term.body, {**kept, **reduced}, guards, {})
-        body = terms.branch(guards, lambda: body, lambda: neutral)
-        result = TensorRef(tuple(kept.values()), term.dtype)
-        start = self.filled(result.shape, neutral)
-        self.tensors[result] = self._generic(kept, reduced, body, start, term.kind)
-        return terms.load(result, (var(name, extent or 1) for name, extent in kept.items()))
+        if isinstance(term, terms.GenericReduce):
+            values, neutral, combine = body.parts, term.identity.parts, term.combine
+        else:
+            values, neutral = [body], [terms.constant(identity(term.kind, term.dtype), term.dtype)]
+            combine = partial(_by_kind, term.kind)
+        shape = tuple(kept.values())
+        pairs = zip(values, neutral, strict=True)
+        values = [terms.branch(guards, lambda x=x: x, lambda y=y: y) for x, y in pairs]
+        starts = [
+            self.filled(shape, x) if isinstance(x, terms.Constant) else self._everywhere(kept, x)
+            for x in neutral
+        ]
+        results = [TensorRef(shape, x.dtype) for x in values]
+        totals = self._generic(kept, reduced, values, starts, combine)
+        self.tensors.update(zip(results, totals, strict=True))
+        at = [var(name, extent or 1) for name, extent in kept.items()]
+        loads = terms.side_by_side(terms.load(x, at) for x in results)
+        return loads if isinstance(term, terms.GenericReduce) else loads.parts[0]
+
+    def _everywhere(self, loops: Loops, term: Term) -> SSAValue:
+        return self._generic(loops, {}, [term], [self.empty(tuple(loops.values()), term.dtype)])[0]
 
     def _generic(
-        self, parallel: Loops, reduced: Loops, expression: Term, start: SSAValue, reducer: str = ""
-    ) -> SSAValue:
+        self,
+        parallel: Loops,
+        reduced: Loops,
+        expressions: Sequence[Term],
+        starts: Sequence[SSAValue],
+        combine: terms.Combiner = lambda _, later: later,
+    ) -> Sequence[SSAValue]:
         loops = {**parallel, **reduced}
         dims = {name: AffineExpr.dimension(number) for number, name in enumerate(loops)}
         mapped = {
-            x: at for x in _always_loaded(expression) if (at := _map(x, loops, dims)) is not None
+            x: at for x in _always_loaded(*expressions) if (at := _map(x, loops, dims)) is not None
         }
         inputs, maps = [self.tensors[load.tensor] for load in mapped], list(mapped.values())
         if unsized := [x for x in reduced if not any(dims[x] in at for at in maps)]:
             # As in upstream's pooling, an operand that is never read gives the loops their extents.
             inputs.append(self.empty([loops[name] for name in unsized], BOOL))
             maps.append(tuple(dims[name] for name in unsized))
-        maps.append(tuple(dims[name] for name in parallel))
+        maps += [tuple(dims[name] for name in parallel)] * len(starts)
 
         def value_of(name: str) -> SSAValue:
             if name not in loops:
@@ -111,28 +131,30 @@ class StageWriter:
             return scalars.emit(linalg.IndexOp(list(loops).index(name)))  # Never in a branch.
 
         body = Block(
-            arg_types=[cast(builtin.TensorType, x.type).element_type for x in (*inputs, start)]
+            arg_types=[cast(builtin.TensorType, x.type).element_type for x in (*inputs, *starts)]
         )
-        total = terms.load(TensorRef((), expression.dtype), ())
+        totals = [terms.load(TensorRef((), x.dtype), ()) for x in expressions]
         known = dict[object, SSAValue](zip(mapped, body.args, strict=False))
-        known[total] = body.args[-1]
+        known.update(zip(totals, body.args[len(inputs) :], strict=True))
         scalars = Scalars(body, self.tensors, value_of, ChainMap(known))
-        body.add_op(
-            linalg.YieldOp(
-                scalars.value(total.apply(reducer, expression) if reducer else expression)
-            )
-        )
+        body.add_op(linalg.YieldOp(*map(scalars.value, combine(totals, expressions))))
         kinds = [IteratorTypeAttr.parallel()] * len(parallel)
         kinds += [IteratorTypeAttr.reduction()] * len(reduced)
         attributes = [builtin.AffineMapAttr(AffineMap(len(loops), 0, at)) for at in maps]
-        return self.outer.emit(
-            linalg.GenericOp(inputs, [start], Region(body), attributes, kinds, [start.type])
+        types = [x.type for x in starts]
+        self.outer.emit(
+            op := linalg.GenericOp(inputs, starts, Region(body), attributes, kinds, types)
         )
+        return op.results
 
 
-def _always_loaded(expression: Term) -> list[terms.Load]:
+def _by_kind(kind: str, earlier: Sequence[Term], later: Sequence[Term]) -> Sequence[Term]:
+    return [earlier[0].apply(kind, later[0])]
+
+
+def _always_loaded(*expressions: Term) -> list[terms.Load]:
     """Not those under a condition, which may lie outside where it fails."""
-    return [x for x in outer_terms(expression) if isinstance(x, terms.Load) and not x.parts]
+    return [x for x in outer_terms(*expressions) if isinstance(x, terms.Load) and not x.parts]
 
 
 def _map(

@@ -114,6 +114,16 @@ class Evaluator:
                 return [self._apply(term, lane) for lane in zip(*operands, strict=True)]
             case terms.Load():
                 return self._load(term, lanes)
+            case terms.Result(total=total):
+                if lanes > 1:
+                    return None
+                results = self._fold(
+                    total, {}, [self.values(x, 1)[0] for x in total.identity.parts]
+                )
+                b.known.update(
+                    (x, [value]) for x, value in zip(total.results, results, strict=True)
+                )
+                return [results[term.number]]
             case terms.Reduce():
                 start = b.constant(identity(term.kind, term.dtype), term.dtype)
                 return self._reduce(term, {}, [start] * lanes)
@@ -170,6 +180,18 @@ class Evaluator:
             lambda step, totals: self._reduce(term, {**at, name: step}, totals),
             FULLY if is_short else None,
         )
+
+    def _fold(self, term: terms.GenericReduce, at: Mapping[str, Index], totals: Values) -> Values:
+        if len(at) < len(term.axes):
+            name, extent = term.axes[len(at)]
+            return self.builder.fold(
+                "step", extent, totals, lambda n, ts: self._fold(term, {**at, name: n}, ts), None
+            )
+        # Each loop has terms of its own for its totals, since a value is remembered by its term.
+        earlier = [terms.load(TensorRef((), x.dtype), ()) for x in term.results]
+        self.builder.known.update((x, [total]) for x, total in zip(earlier, totals, strict=True))
+        later = list(map(Substitution(at), term.body.parts))
+        return [self.values(x, 1)[0] for x in term.combine(earlier, later)]
 
     def _steps(self, term: terms.DynamicReduce, lanes: int) -> Values:
         b, wide = self.builder, working_type(term.dtype)

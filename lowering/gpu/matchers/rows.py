@@ -36,6 +36,9 @@ class RowsForm:
 
 
 def match_rows(part: Part) -> RowsForm | None:
+    everything = terms.reductions(*part.root.expressions, *part.inner.values())
+    if any(isinstance(x, terms.GenericReduce) for x in everything):
+        return None  # Its terms keep their order, so one thread takes them all.
     pointwise = {
         x: expression for x, expression in part.inner.items() if not terms.reductions(expression)
     }

@@ -1,13 +1,13 @@
-"""Merges elementwise groups of one size into kernels with several outputs."""
+"""Merges elementwise groups of one size, or the results of one reduction, into one kernel."""
 
 from __future__ import annotations
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Hashable, Sequence
 
 from xdsl.ir import Block, Operation, SSAValue
 
 from ....core.index import Index, product
-from ....dialects import nn
+from ....dialects import nn, te
 from ....dialects.common.types import shape_of
 from . import kinds
 from .groups import MAX_WEIGHT, Group
@@ -24,6 +24,7 @@ def merge_siblings(block: Block, groups: Sequence[Group], *, independent: bool) 
         for op in group.members:
             homes.setdefault(op, []).append(group)
     latest: dict[Index, Group] = {}
+    folds: dict[Hashable, Group] = {}
     remaining: list[Group] = []
     for group in groups:
         size = product(group.root.shape)
@@ -34,9 +35,12 @@ def merge_siblings(block: Block, groups: Sequence[Group], *, independent: bool) 
             + [places[user] for user in users if user and _runs_in_place(user, homes)]
         )
         hosts = readers + ([latest[size]] if independent and size in latest else [])
-        fitting = (h for h in hosts if places[h.root] <= deadline and _can_merge(group, h))
-        if (host := next(fitting, None)) is None:
+        fitting = [h for h in hosts if places[h.root] <= deadline and _can_merge(group, h)]
+        if (twin := folds.get(fold := _fold_of(group))) and places[twin.root] <= deadline:
+            fitting.append(twin)
+        if (host := next(iter(fitting), None)) is None:
             remaining.append(group)
+            folds |= {fold: group} if fold else {}
             if _is_plain(group):
                 latest[size] = group
             continue
@@ -50,6 +54,12 @@ def merge_siblings(block: Block, groups: Sequence[Group], *, independent: bool) 
         for op in group.members:
             homes[op] = [host if home is group else home for home in homes[op]]
     return remaining
+
+
+def _fold_of(group: Group) -> Hashable:
+    """Equal for the results of one reduction with a combiner, which one kernel should share."""
+    op = group.root
+    return isinstance(op, te.ComputeOp) and op.has_combiner and (op.shape, *op.inputs)
 
 
 def _runs_in_place(op: Operation, homes: Collection[Operation]) -> bool:

@@ -10,9 +10,10 @@ from xdsl.ir import Operation
 from xdsl.passes import ModulePass
 from xdsl.utils.exceptions import VerifyException
 
-from ....dialects import nn
+from ....dialects import nn, te
 from ....dialects.common.diagnostics import place_of
 from ....dialects.nn.decomposition import MAX_DEPTH, decompose, is_decomposable
+from ....dialects.te.compute import emit_reduction
 from ....dialects.weights import role_of
 from ....errors import InvalidModelError
 from ..rewriting import building_before, graph_blocks, replace
@@ -29,7 +30,7 @@ class DecomposePass(ModulePass):
     composites: bool = False
     """Also expands softmax, layer norm and GELU, which fusion otherwise takes whole."""
     sequential: bool = False
-    """Also expands scans, sorts and scatters, for a device that has no routines for them."""
+    """Also expands scans, sorts, scatters and combiners, for a device with no serial code."""
     attention: bool = False
     """Also expands ``nn.attention``, for a gradient or a device that has no online softmax."""
     keep_vjp: bool = False
@@ -48,8 +49,10 @@ class DecomposePass(ModulePass):
                     pending += [(new, depth + 1) for new in reversed(_expand(child, depth))]
 
     def _expands(self, op: Operation) -> bool:
-        if isinstance(op, nn.SequentialOp):
-            return self.sequential
+        if isinstance(op, nn.SequentialOp | te.ComputeOp):
+            return self.sequential and (isinstance(op, nn.SequentialOp) or op.has_combiner)
+        if isinstance(op, nn.GenericReduceOp):
+            return True
         if isinstance(op, nn.AttentionOp):
             return self.attention or self.composites
         if isinstance(op, nn.StopGradientOp):
@@ -71,7 +74,12 @@ def _expand(op: Operation, depth: int) -> list[Operation]:
     made: list[Operation] = []
     try:
         with building_before(op, made) as graph:
-            results = decompose(op, graph, op.operands)
+            if isinstance(op, nn.GenericReduceOp):
+                results = [x.value for x in emit_reduction(graph, op)]
+            elif isinstance(op, te.ComputeOp):
+                results = [op.as_trees(graph).value]
+            else:
+                results = decompose(op, graph, op.operands)
     except VerifyException as error:
         raise InvalidModelError(f"{place_of(op)}: {error}") from None
     replace(op, results)
