@@ -219,6 +219,8 @@ class Dependencies:
         source, constants = Source.of(function), []
         for name, *attributes in source.outer_names():
             value = self._read((function, name), reader(function, name))
+            if value is sys.modules["lamina"] and attributes:  # Reading from it is slow.
+                value = getattr(value, attributes.pop(0), MISSING)
             while attributes and not (is_library(value) or isinstance(value, _BY_VALUE)):
                 key = id(value), attributes[0]
                 value = self._read(key, partial(getattr, value, attributes.pop(0), MISSING))
