@@ -199,6 +199,7 @@ SWEEP: dict[str, Callable[[], onnx.ModelProto]] = {
     "conv-3x3": partial(conv, (1, 64, 56, 56), 64, 3),
     "conv-batch-8": partial(conv, (8, 128, 28, 28), 128, 3),
     "conv-grouped": partial(conv, (1, 256, 28, 28), 256, 3, groups=32),
+    "conv-groups-of-4": partial(conv, (1, 128, 56, 56), 128, 3, groups=32),
     "conv-strided": partial(conv, (1, 64, 57, 57), 128, 3, stride=2),
     "conv-dilated": partial(conv, (1, 128, 33, 33), 128, 3, dilation=4),
     "conv-1d": partial(conv, (1, 80, 3000), 384, 3),

@@ -1,4 +1,4 @@
-"""More kernels for ``kernels.py``, written as a user of Numba would write them."""
+"""More kernels for ``python_kernels.py``, written as a user of Numba would write them."""
 
 import math
 

@@ -1,4 +1,4 @@
-"""One engine of ``kernels.py``, in a process of its own. Numba's interpreter need not have Lamina.
+"""One engine of ``python_kernels.py``, in its own process. Numba's need not have Lamina.
 
 It reads pickled requests from its input, and writes pickled replies.
 """

@@ -73,6 +73,19 @@ VARIANTS = {
     "bert-base-open-legacy": Benchmark(*_BERT, symbolic_dimensions=True, legacy_exporter=True),
     "bert-2-layers": Benchmark(*_BERT, symbolic_dimensions=True, config={"num_hidden_layers": 2}),
     "minilm-short": replace(MODELS["minilm"], feeds=lambda: tokens(1, 32)),
+    "regnet-x": Benchmark(
+        "regnet",
+        "AutoModelForImageClassification",
+        image,
+        config={
+            "layer_type": "x",
+            "groups_width": 8,
+            "depths": [1, 1, 4, 7],
+            "hidden_sizes": [24, 56, 152, 368],
+            "num_labels": 1000,
+        },
+        pretrained=False,
+    ),
     "resnet-18-small": Benchmark(
         "resnet",
         "AutoModelForImageClassification",

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 
-from ...core.index import Index, as_atom, free_names, from_terms, symbol, terms_of
+from ...core.index import Index, as_atom, free_names, from_terms, substitute, symbol, terms_of
 from ...core.shapes import flatten
 from . import terms
 from .terms import Load, Term
@@ -57,6 +57,18 @@ def stride_of(offset: Index, name: str) -> Index | None:
         if involved:
             stride[tuple(atom for atom in monomial if atom is not involved[0])] = factor
     return from_terms(stride)
+
+
+def shuffle_of(offset: Index, lane: str, lanes: int) -> tuple[Index, list[int]] | None:
+    """If all lanes read from one vector's span of memory: its start, and each lane's place."""
+    first, places = substitute(offset, {lane: 0}), list[int]()
+    for number in reversed(range(lanes)):  # The last is the likeliest to be too far.
+        place = substitute(offset, {lane: number}) - first
+        if not isinstance(place, int) or abs(place) >= lanes:
+            return None
+        places.insert(0, place)
+    low = min(places)
+    return (first + low, [x - low for x in places]) if max(places) - low < lanes else None
 
 
 def panel_width(load: Load, name: str) -> int | None:

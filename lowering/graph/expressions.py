@@ -121,7 +121,14 @@ def conv(op: nn.Convolution, at: Shape, x: TensorRef, weight: TensorRef) -> Term
         seen = (*_under_window(op, at, reduced[:-1]), first_channel + reduced[-1])
         return _times(op, _wide(x, seen), _wide(weight, (*reduced, at[-1])))
 
-    return cast(terms.reduce("add", weight.shape[:-1], element), op.dtype)
+    extents = weight.shape[:-1]
+    if op.groups > 1 and inputs != 1 and outputs // op.groups in (2, 4, 8):
+        # The taps of a row come last, so that a tile loads and shuffles each pixel once for all.
+        swapped = (*extents[:-2], inputs, extents[-2])
+        return cast(
+            terms.reduce("add", swapped, lambda *r: element(*r[:-2], r[-1], r[-2])), op.dtype
+        )
+    return cast(terms.reduce("add", extents, element), op.dtype)
 
 
 def pool(op: nn.PoolOp, at: Shape, x: TensorRef) -> Term:

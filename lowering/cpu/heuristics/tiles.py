@@ -19,7 +19,7 @@ from ....core.index import (
 from ....core.shapes import Shape, estimated_size, next_power_of_two, unflatten
 from ....core.targets.cpu import CpuTarget
 from ....dialects.te import Nest, terms
-from ....dialects.te.accesses import offset_of, panel_width, stride_of
+from ....dialects.te.accesses import offset_of, panel_width, shuffle_of, stride_of
 from ....dialects.te.stage_graph import axis_name
 from ....dialects.te.terms import Load, Reduce, Term
 from ....passes.panels import panel_vectors, tile_rows, vector_lanes
@@ -130,10 +130,15 @@ class _Chooser:
         extent = max(estimate(product(extents.values()), 1024), 1)
         costs = []
         for lanes in (self.lanes >> n for n in range(self.lanes.bit_length())):
-            strides = (_lane_stride(load, extents, lanes) for load in loads)
-            per_vector = 2 + sum(1 if stride in (0, 1) else 1.5 * lanes for stride in strides)
+            per_vector = 2 + sum(self.load_cycles(load, extents, lanes) for load in loads)
             costs.append((per_vector * math.ceil(extent / lanes) / extent, lanes))
         return min(costs)
+
+    def load_cycles(self, load: Load, extents: dict[str, Index], lanes: int) -> float:
+        if _lane_stride(load, extents, lanes) in (0, 1):
+            return 1
+        offset = _lane_offset(load, extents, lanes) if self.target.has_masks else None
+        return 1.5 * lanes if offset is None or not shuffle_of(offset, "_lane", lanes) else 2
 
     def period(self, fused: FusedAxis) -> int:
         """A short tile in which every choice by the position along ``fused`` is decided."""
@@ -255,10 +260,15 @@ def _share_panels(loads: Sequence[Load], outer: FusedAxis, inner: FusedAxis) -> 
 
 def _lane_stride(load: Load, extents: dict[str, Index], lanes: int) -> Index | None:
     """The distance between the elements of a vector that lies along some variables, as one."""
+    if (offset := _lane_offset(load, extents, lanes)) is None:
+        return None
+    return int(bool(load.names & extents.keys())) if lanes == 1 else stride_of(offset, "_lane")
+
+
+def _lane_offset(load: Load, extents: dict[str, Index], lanes: int) -> Index | None:
     if any(pick.names & extents.keys() for pick in load.parts):
         return None
     count = (product(extents.values()) + lanes - 1) // lanes
     position = var("_vector", count or 1) * lanes + var("_lane", lanes)
     at = dict(zip(extents, unflatten(position, list(extents.values())), strict=True))
-    offset = recombine(substitute(offset_of(load), at))
-    return int(bool(load.names & extents.keys())) if lanes == 1 else stride_of(offset, "_lane")
+    return recombine(substitute(offset_of(load), at))

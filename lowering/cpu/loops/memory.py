@@ -14,7 +14,7 @@ from ....core.index import Index, free_names, recombine, split_constant, total
 from ....core.shapes import Shape
 from ....dialects import simd
 from ....dialects.simd.builder import Value, value_type
-from ....dialects.te.accesses import stride_of
+from ....dialects.te.accesses import shuffle_of, stride_of
 from .functions import from_storage, to_storage
 from .indices import Indices
 
@@ -69,10 +69,25 @@ class Buffer:
     def load(self, offset: Index, mask: Value | None = None) -> Value:
         """A scalar if every lane reads the same element."""
         varying, constant = split_constant(offset)
-        lanes, _, address = self.indices.pattern(varying)
+        lanes, stride, address = self.indices.pattern(varying)
+        if stride not in (0, 1) and not mask and (shuffled := self._shuffled(varying, constant)):
+            return shuffled
         operands = self._operands(address, constant, mask if lanes else None)
         stored = self.indices.builder.emit(simd.LoadOp, operands, storage_type(self.dtype), lanes)
         return from_storage(stored, self.dtype)
+
+    def _shuffled(self, varying: Index, constant: int) -> Value | None:
+        """Lanes that repeat or reorder near elements, as in small groups, need no gather."""
+        name, *others = self.indices.vector_names(free_names(varying))
+        lanes = self.indices.lanes({name})
+        is_lane = name.startswith("_lane") and not others
+        if not (found := is_lane and shuffle_of(varying, name, lanes)):
+            return None
+        (start, places), lane = found, self.indices.lane(lanes, lanes)
+        # The buffer may end after the last element that is needed.
+        mask = self.indices.holds([max(places) - lane]) if max(places) < lanes - 1 else None
+        near = self.load(start + constant + lane, mask)
+        return near.shuffle(near, places)
 
     def store(self, value: Value, offset: Index, mask: Value | None = None) -> None:
         varying, constant = split_constant(offset)

@@ -70,6 +70,9 @@ def panel_width(op: _Contraction, target: CpuTarget) -> int | None:
         return None  # Vectors will lie along the channels, or along the sum.
     if groups == 1:
         return lanes * panel_vectors(target, -(-columns // lanes))
+    is_small = isinstance(shape[-2], int) and shape[-2] <= columns
+    if target.has_masks and lanes % columns == 0 and shape[-1] % lanes == 0 and is_small:
+        return lanes  # A vector holds several groups, whose inputs are shuffled into place.
     # A panel shares its rows of input, so it must not straddle two groups.
     lanes = math.gcd(columns, lanes)
     return math.gcd(columns, lanes * panel_vectors(target, columns // lanes))

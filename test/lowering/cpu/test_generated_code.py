@@ -104,3 +104,17 @@ def test_an_interrupted_compilation_leaves_nothing_for_the_collector(monkeypatch
     with pytest.raises(KeyboardInterrupt):
         lamina.compile(build("transpose")[0])
     assert [module.closed for module in modules] == [True]
+
+
+@pytest.mark.parametrize(("inputs", "outputs"), sampled([(8, 8), (4, 4), (2, 8), (3, 4)], one_in=4))
+def test_small_groups_share_a_vector_and_nothing_else(inputs, outputs):
+    g = OnnxGraph()
+    x = g.normal(1, 5, 9, 8 * inputs)
+    x[0, 2, 4, inputs] = np.nan
+    weight = g.normal(8 * outputs, inputs, 3, 3)
+    image = g.Transpose(g.input(x), perm=[0, 3, 1, 2])
+    model = g.model(g.Conv(image, weight, group=8, pads=[1] * 4))
+    (got,), (wanted,) = lamina.compile(model).run(g.feeds), run_interpreter(model, g.feeds)
+    np.testing.assert_allclose(got, wanted, atol=1e-4)
+    lamina.run_pipeline(module := lamina.import_model(model), "lamina-schedule", mcpu="znver4")
+    assert "lanes 16 unroll 3" in lamina.print_module(module)
