@@ -81,7 +81,7 @@ class CodegenPass(ScopPass):
         ops = generator.ops(ast)
         if unsafe is not None:
             ops = generator.unless(unsafe, ops)
-        Rewriter.replace_op(scop.op, [*bounds.new_ops, *ops])
+        Rewriter.replace_op(scop.op, [*bounds.new_ops, *ops], new_results=())
 
 
 def syntax_tree(scop: Scop, parameters: isl.Set) -> isl.AstNode:

@@ -12,7 +12,7 @@ from itertools import product
 from xdsl.ir import Operation, SSAValue
 
 from ....core.dtypes import I64, bytes_of
-from ....core.index import Index, ceildiv, minimum, symbol
+from ....core.index import Index, ceildiv, free_names, minimum, symbol
 from ....dialects import simd
 from ....dialects.simd.builder import Value
 from ....dialects.te import Nest, terms
@@ -133,7 +133,8 @@ class _Box:
                         panel.store(x, panel.offset([0, j, k + n]))
 
             squares: Index = 0
-            if source.strides[1] != 1 and source.strides[2] == 1 and not any(x for _, x in slots):
+            is_whole = all(indices.lanes(free_names(j)) and not mask for j, mask in slots)
+            if source.strides[1] != 1 and source.strides[2] == 1 and is_whole:
                 squares = steps.extent // self.lanes
                 indices.repeat(squares, lambda n: transpose(steps.start + n * self.lanes))
             done = squares * self.lanes

@@ -25,7 +25,7 @@ def check(seed):
         np.testing.assert_array_equal(actual[name], array, err_msg=f"seed {seed}: {name}")
 
 
-@pytest.mark.parametrize("seed", range(16))
+@pytest.mark.parametrize("seed", [*range(16), 1161, 1326])
 def test_a_nest(seed):
     check(seed)
 
