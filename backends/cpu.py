@@ -25,6 +25,7 @@ from ..lowering.search_space import SearchSpace
 from ..passes.nn.fusion.fuse import FusePass
 from ..passes.nn.layout.hoist_constants import HoistConstantsPass
 from ..passes.nn.layout.pack_weights import PackWeightsPass
+from ..passes.nn.layout.peel_queries import PeelQueriesPass
 from ..passes.nn.layout.split_reductions import SplitReductionsPass
 from ..passes.nn.layout.widen_groups import WidenGroupsPass
 from ..passes.nn.layout.winograd import WinogradPass
@@ -119,6 +120,7 @@ class CpuBackend(Backend):
 def _layout(options: PipelineOptions) -> Iterator[ModulePass]:
     if options.online_attention:
         yield RecognizeAttentionPass()
+        yield PeelQueriesPass()
     if not options.plain:
         yield IntegerProductsPass()
         yield WidenGroupsPass()

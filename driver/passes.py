@@ -53,6 +53,7 @@ PASSES = {
     "nn-merge-matmuls": "passes.nn.simplify.merge_matmuls.MergeMatmulsPass",
     "nn-mixed-precision": "passes.nn.precision.mixed_precision.MixedPrecisionPass",
     "nn-pack-weights": "passes.nn.layout.pack_weights.PackWeightsPass",
+    "nn-peel-queries": "passes.nn.layout.peel_queries.PeelQueriesPass",
     "nn-raise-formulas": "passes.nn.raising.raise_formulas.RaiseFormulasPass",
     "nn-recognize-attention": "passes.nn.simplify.recognize_attention.RecognizeAttentionPass",
     "nn-recognize-composites": "passes.nn.simplify.recognize_composites.RecognizeCompositesPass",

@@ -9,7 +9,7 @@ from typing import ClassVar, NamedTuple, Protocol, Self, TypeVar
 from xdsl.dialects.builtin import FloatAttr, StringAttr, f64
 from xdsl.irdl import irdl_op_definition, operand_def, opt_prop_def, prop_def, var_operand_def
 
-from ...core.dtypes import BOOL, DType, is_float, working_type
+from ...core.dtypes import BF16, BOOL, F32, DType, is_float, working_type
 from ...core.index import Index, is_nonnegative
 from ...core.shapes import Shape, format_shape
 from ..common.syntax import IndexAttr, require
@@ -61,6 +61,7 @@ class AttentionOp(TensorOp):
     A hidden score becomes ``fill``, by default -inf. With ``masking "replace_product"`` the bias is
     still added to that, and with ``"add"`` the product is too. ``guard "empty_rows"`` gives zeros
     to a query whose masks alone make every score -inf, and ``"nans"`` makes NaN weights zero.
+    ``products "bf16"`` rounds what is multiplied. A weight may be rounded before it is normalised.
     """
 
     name = "nn.attention"
@@ -76,6 +77,7 @@ class AttentionOp(TensorOp):
     fill = opt_prop_def(FloatAttr)
     masking = opt_prop_def(StringAttr)
     guard = opt_prop_def(StringAttr)
+    products = opt_prop_def(StringAttr)
 
     def verify_shapes(self) -> None:
         q, k, v = map(shape_of, self.operands[:3])
@@ -95,6 +97,9 @@ class AttentionOp(TensorOp):
         require(not self.softcap or self.softcap.value.data > 0, "softcap must be positive")
         require(not self.masking or self.masking.data in MASKINGS, f"masking is one of {MASKINGS}")
         require(not self.guard or self.guard.data in GUARDS, f"guard is one of {GUARDS}")
+        if self.products:
+            can_round = self.products.data == "bf16" and working_type(self.dtype) == F32
+            require(can_round, "only float32 products can be rounded, and only to bf16")
 
     @property
     def scores(self) -> Shape:
@@ -171,14 +176,18 @@ class AttentionOp(TensorOp):
 
     def steps(self, query: Tensor, key: Tensor, value: Tensor, *masks: Tensor) -> Steps:
         graph, wide, keys = query.graph, working_type(self.dtype), query.rank - 1
-        key, value = (repeat(x.astype(wide), keys - 2, self.group) for x in (key, value))
+
+        def factor(x: Tensor) -> Tensor:
+            return (x.astype(BF16) if self.products else x).astype(wide)
+
+        key, value = (repeat(factor(x), keys - 2, self.group) for x in (key, value))
         bias, is_seen = self.bias_and_mask(masks)
         for diagonal, function in zip(self.band, (Tensor.__ge__, Tensor.__le__), strict=True):
             if diagonal is not None:
                 i, j = (positions(graph, self.scores[-2:], axis) for axis in (0, 1))
                 inside = function(j, i + diagonal)
                 is_seen = inside if is_seen is None else is_seen & inside
-        product = query.astype(wide) @ move_axis(key, keys, keys - 1) * self.scale.value.data
+        product = factor(query) @ move_axis(key, keys, keys - 1) * self.scale.value.data
         scores, is_empty = self.masked(capped := self.capped(product), bias, is_seen), None
         if self.is_guarded_against("empty_rows") and (masks or self.band_may_be_empty):
             # The masks alone tell, so that the softmax fuses.
@@ -192,7 +201,7 @@ class AttentionOp(TensorOp):
         weights = unless_empty(scores).emit(SoftmaxOp, scores.shape, axis=keys)
         if self.is_guarded_against("nans"):
             weights = weights.apply("eq", weights).select(weights, 0)
-        result = unless_empty(weights @ value).astype(self.dtype)
+        result = unless_empty(factor(weights) @ value).astype(self.dtype)
         return Steps(product, capped, scores, weights, result, unless_empty)
 
 

@@ -8,13 +8,14 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Sequence
-from functools import reduce
+from functools import partial, reduce
 
 import numpy as np
 
 from ...core.dtypes import BOOL, working_type
 from ...core.index import Index, ceildiv, is_nonnegative, maximum, minimum
 from ...core.shapes import Shape
+from ...core.targets.matrix_instructions import BF16_PAIRS
 from ...dialects import nn
 from ...dialects.common.scalar import identity
 from ...dialects.te import terms
@@ -28,6 +29,9 @@ KEY_BLOCK = 256
 
 BANDED_KEY_BLOCK = 128
 """Shorter, since a block that the band only touches is computed whole."""
+
+FEWEST_QUERIES = 12
+"""That fill enough of a vector."""
 
 UNDERFLOW = 1024
 """A score that lies this far below the peak has a weight of exactly zero, in any type."""
@@ -79,7 +83,8 @@ class _Attention:
             if not stage.expressions[0].parts
         }
         self.queries, self.keys = op.scores[-2:]
-        self.in_rows = is_nonnegative(WIDEST_VECTOR // 2 - 1 - self.queries)
+        enough = FEWEST_QUERIES if isinstance(self.queries, int) else WIDEST_VECTOR
+        self.in_rows = is_nonnegative(enough - 1 - self.queries)
         self.heads = (self.key if self.in_rows else self.query).shape[:-2]
         self.rows = self.queries * op.group if self.in_rows else self.queries
         self.is_banded = op.band != (None, None) and not self.in_rows
@@ -87,6 +92,7 @@ class _Attention:
         if isinstance(self.keys, int) and self.keys < 1.5 * self.block:
             self.block = self.keys
         self.blocks = ceildiv(self.keys, self.block)
+        self.per_word = BF16_PAIRS.depth if op.products else 1
 
     def read(self, x: TensorRef, at: Sequence[Index]) -> Term:
         """Through views, which shows the indices that the element really depends on."""
@@ -125,14 +131,6 @@ class _Attention:
         tensor = self.graph.compute(extents, element, GLOBAL)
         return lambda at: load(tensor, (i * is_used for i, is_used in zip(at, used, strict=True)))
 
-    def of_keys(self, x: TensorRef) -> Element:
-        """The keys or the values. Narrow ones are widened once, and not for each use."""
-        if x.dtype != self.wide:
-            narrow = x
-            x = self.graph.compute(x.shape, lambda at: cast(load(narrow, at), self.wide))
-        group = 1 if self.in_rows else self.op.group
-        return lambda head, j, d: self.read(x, (*head[:-1], head[-1] // group, j, d))
-
     def of_mask(self, x: TensorRef) -> Element:
         def element(head: Shape, row: Index, j: Index) -> Term:
             return self.read(x, (*self.place(head, row), j))
@@ -149,54 +147,100 @@ class _Attention:
         seen += [] if last is None else [position(j - last).apply("le", position(i))]
         return self.op.masked(product, bias, _all(seen) if seen else None)
 
+    def word(self, element: Element, number: Index, length: Index, stride: Index = 1) -> Term:
+        """The terms that one step of a sum multiplies, which are ``stride`` apart."""
+        if not self.op.products:
+            return element(number)
+        first = number * 2 if stride == 1 else number
+        room, zero = length - 1 - first - stride, constant(0, self.wide)
+        second = terms.branch([room], lambda: element(first + stride), lambda: zero)
+        return terms.Apply(BF16_PAIRS.word, "pair", (element(first), second))
+
+    def times(self, a: Term, b: Term) -> Term:
+        return terms.Apply(self.wide, "dot_pairs" if self.op.products else "mul", (a, b))
+
+    def in_words(self, x: TensorRef, shape: Shape, word: Callable[..., Term]) -> Element:
+        """The keys or the values. If they must be converted, that is not done for each use."""
+
+        def element(at: Shape) -> Term:
+            return word(lambda j, d: cast(self.read(x, (*at[:-2], j, d)), self.wide), *at[-2:])
+
+        group, source = 1 if self.in_rows else self.op.group, x
+        if self.op.products or x.dtype != self.wide:
+            source = self.graph.compute((*x.shape[:-2], *shape), element)
+        return lambda head, j, d: self.read(source, (*head[:-1], head[-1] // group, j, d))
+
     def scores(self) -> Element:
         scale, depth = self.op.scale.value.data, self.query.shape[-1]
         early = scale if abs(scale) <= 1 else 1  # It then costs nothing, and cannot overflow.
+        words = ceildiv(depth, self.per_word)
 
         def scaled(x: Term, factor: float) -> Term:
             return x if factor == 1 else x * factor
 
-        def packed(head: Shape, row: Index, d: Index) -> Term:
-            return scaled(
-                cast(self.read(self.query, (*self.place(head, row), d)), self.wide), early
-            )
+        def feature(head: Shape, row: Index, d: Index) -> Term:
+            x = self.read(self.query, (*self.place(head, row), d))
+            return scaled(cast(x, self.wide), early)
 
-        query, key = self.stage([depth], packed), self.of_keys(self.key)
+        # Features that share a word are far apart, so that each half is a whole vector.
+        query = self.stage(
+            [words], lambda h, i, d: self.word(partial(feature, h, i), d, depth, words)
+        )
+        key = self.in_words(
+            self.key, (self.keys, words), lambda x, j, d: self.word(partial(x, j), d, depth, words)
+        )
         masks = list(map(self.of_mask, self.masks))
 
         def score(head: Shape, row: Index, j: Index) -> Term:
-            product = terms.reduce("add", [depth], lambda d: key(head, j, d) * query(head, row, d))
+            product = terms.reduce(
+                "add", [words], lambda d: self.times(key(head, j, d), query(head, row, d))
+            )
             product = self.op.capped(product if early == scale else scaled(product, scale))
             given = [x(head, row, j) for x in masks]
             return self.masked(product, given, self.place(head, row)[-1], j)
 
         return self.stage([self.keys], score)
 
-    def over_block(self, kind: str, block: Index, element: Element) -> Term:
-        def term(n: Index) -> Term:
-            j, neutral = block * self.block + n, constant(identity(kind, self.wide), self.wide)
-            return terms.branch([self.keys - 1 - j], lambda: element(j), lambda: neutral)
+    def over_block(self, kind: str, block: Index, element: Element, per_step: int = 1) -> Term:
+        steps, length = ceildiv(self.block, per_step), ceildiv(self.keys, per_step)
 
-        return terms.reduce(kind, [self.block], term)
+        def term(n: Index) -> Term:
+            j, neutral = block * steps + n, constant(identity(kind, self.wide), self.wide)
+            return terms.branch([length - 1 - j], lambda: element(j), lambda: neutral)
+
+        return terms.reduce(kind, [steps], term)
 
     def partials(self) -> Callable[..., Sequence[Term]]:
         """A block's peak, mass and total, by the head, the row, the block and the feature."""
         score, blocks, width = self.scores(), [self.blocks], self.value.shape[-1]
-
-        def of_block(kind: str, x: Element) -> Element:
-            return self.stage(
-                blocks, lambda h, i, b: self.over_block(kind, b, lambda j: x(h, i, j)), lead=1
-            )
-
-        peak = of_block("max", score)
-        weight = self.stage(
-            [self.keys], lambda h, i, j: _weight(score(h, i, j), peak(h, i, j // self.block))
+        words = ceildiv(self.keys, self.per_word)
+        peak = self.stage(
+            blocks, lambda h, i, b: self.over_block("max", b, partial(score, h, i)), lead=1
         )
-        mass, value = of_block("add", weight), self.of_keys(self.value)
+
+        def weights(h: Shape, i: Index, n: Index) -> Term:
+            own = peak(h, i, n // ceildiv(self.block, self.per_word))
+            return self.word(lambda j: _weight(score(h, i, j), own), n, self.keys)
+
+        weight = self.stage([words], weights)
+        value = self.in_words(
+            self.value, (words, width), lambda x, n, d: self.word(lambda j: x(j, d), n, self.keys)
+        )
+
+        def mass_of(h: Shape, i: Index, block: Index) -> Term:
+            def term(n: Index) -> Term:
+                """As it was rounded, so that the weights add up to one."""
+                ones = self.word(lambda _: constant(1, self.wide), 0, 2)
+                return self.times(ones, weight(h, i, n)) if self.op.products else weight(h, i, n)
+
+            return self.over_block("add", block, term, self.per_word)
 
         def total(h: Shape, i: Index, block: Index, d: Index) -> Term:
-            return self.over_block("add", block, lambda j: value(h, j, d) * weight(h, i, j))
+            return self.over_block(
+                "add", block, lambda n: self.times(value(h, n, d), weight(h, i, n)), self.per_word
+            )
 
+        mass = self.stage(blocks, mass_of, lead=1)
         if self.blocks != 1 and self.in_rows:
             *head, block, row, d = axis_variables(shape := (*self.heads, *blocks, self.rows, width))
             own = tuple(head), row, block

@@ -11,6 +11,7 @@ from xdsl.ir import SSAValue
 from xdsl.passes import ModulePass
 
 from ....core.dtypes import BF16, F32, working_type
+from ....core.index import is_nonnegative
 from ....core.shapes import concrete
 from ....core.targets.matrix_instructions import BF16_PAIRS, is_fast
 from ....dialects import nn
@@ -20,11 +21,13 @@ from ....dialects.nn.packed import on_words
 from ....dialects.settings import cpu_target_of
 from ..constness import constant_values
 from ..fusion import kinds
-from ..rewriting import building_before, graph_blocks, remark, rewrite
+from ..rewriting import building_before, graph_blocks, rebuild, remark, rewrite
 from .words import columns_in_words, moves_before, replayed, rows_in_words
 
 FEWEST_COLUMNS = 128
 """If a kernel of its own must round the rows, the products must repay that."""
+
+FEWEST_QUERIES = 32
 
 _LONGEST_EPILOGUE = 8
 
@@ -37,6 +40,7 @@ class Bf16ProductsPass(ModulePass):
 
     matmul(x, w) -> pair_matmul(bitcast(cast(x)), bitcast(cast(w)))
 
+    The products of an ``nn.attention`` are rounded too.
     A layer whose result is such an operand stores only the rounded one, for all of its readers.
     ``always`` does so even on a CPU where it is slower, which shows the errors on any machine.
     """
@@ -48,10 +52,21 @@ class Bf16ProductsPass(ModulePass):
         if not (self.always or is_fast(cpu_target_of(op), BF16_PAIRS)):
             return
         for block in graph_blocks(op):
-            rewrite(block, [(rewriter := _Rewriter(constant_values(block))).in_pairs])
+            rewrite(
+                block, [(rewriter := _Rewriter(constant_values(block))).in_pairs, _round_attention]
+            )
             for wide, narrow in rewriter.rounded.items():
                 if _is_epilogue(wide, _LONGEST_EPILOGUE):
                     _read_rounded(wide, narrow)
+
+
+def _round_attention(op: nn.AttentionOp, graph: Graph) -> Tensor | None:
+    if op.products or working_type(op.dtype) != F32:
+        return None
+    if is_nonnegative(FEWEST_QUERIES - 1 - op.shape[-2]):
+        remark(op, "stays in float32: too few queries would share the rounding of each key")
+        return None
+    return rebuild(op, list(map(graph, op.operands)), op.shape, products="bf16")
 
 
 def _is_epilogue(value: SSAValue, steps: int) -> bool:

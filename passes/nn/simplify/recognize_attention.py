@@ -21,9 +21,10 @@ from ....dialects.nn import Graph, Tensor
 from ....dialects.nn.attention import attention
 from ....dialects.nn.axes import insert_axis, move_axis
 from ..axes import long_axes, pick
-from ..matching import Repeated, producer, split_splat, users
-from ..rewriting import graph_blocks, remark, rewrite
+from ..matching import Repeated, producer, skip_reshapes, split_splat, users
+from ..rewriting import graph_blocks, rebuild, remark, rewrite
 from .attention_masks import Band, BandFinder
+from .patterns import reshapes
 
 LONGEST_CHAIN = 8
 """Operations between the first matmul and the softmax."""
@@ -49,6 +50,13 @@ class RecognizeAttentionPass(ModulePass):
         for block in graph_blocks(op):
             if any(isinstance(x, nn.SoftmaxOp) for x in block.ops):
                 rewrite(block, [_Recognizer(cache(BandFinder)).attention])
+            if any(isinstance(x, nn.AttentionOp) and _turns_twice(x.key) for x in block.ops):
+                rewrite(block, reshapes.PATTERNS)  # A factor no longer stands between them.
+
+
+def _turns_twice(value: SSAValue) -> bool:
+    op = producer(value, nn.TransposeOp)
+    return bool(op and producer(skip_reshapes(op.input), nn.TransposeOp))
 
 
 @dataclass(frozen=True)
@@ -66,7 +74,7 @@ class _Recognizer:
             remark(op, "not attention: its scores are changed in a way that it cannot express")
             return None
         query, key = (scores.without_factor(x) for x in steps[0][0].operands)
-        key, value = _transposed(scores, key), graph(op.rhs)
+        key, value = _transposed(key), graph(op.rhs)
         (own_key, group), (own_value, other_group) = _own_heads(key), _own_heads(value)
         key, value = (own_key, own_value) if group == other_group else (key, value)
         operands = [insert_axis(x, 0) if x.rank == 2 else x for x in (query, key, value)]
@@ -165,6 +173,9 @@ class _Scores:
     def without_factor(self, x: SSAValue) -> Tensor:
         """PyTorch's exporter scales both the queries and the keys."""
         op = x.owner
+        if isinstance(op, nn.ReshapeOp | nn.TransposeOp):
+            inner = self.without_factor(op.input)
+            return self.graph(x) if inner.value is op.input else rebuild(op, [inner], op.shape)
         if isinstance(op, nn.MulOp | nn.DivOp):
             source = op.operands[splat_value(op.operands[0]) is not None]
             if (factor := _factor(op, source)) and factor <= 1:
@@ -183,13 +194,12 @@ def _factor(op: Operation, x: SSAValue) -> float | None:
     return 1 / split[1] if op.operands[0] is x else None
 
 
-def _transposed(scores: _Scores, columns: Tensor) -> Tensor:
-    """The keys, with a row for each. Their factor may come before their transpose."""
+def _transposed(columns: Tensor) -> Tensor:
     last = columns.rank - 1
     if not (op := producer(columns.value, nn.TransposeOp)):
         return move_axis(columns, last, last - 1)
     *batch, features, keys = op.perm.ints
-    return scores.without_factor(op.input).transpose([*batch, keys, features])
+    return columns.graph(op.input).transpose([*batch, keys, features])
 
 
 def _own_heads(x: Tensor) -> tuple[Tensor, int]:

@@ -87,6 +87,28 @@ def test_a_skipped_block_still_shows_what_is_not_finite():
     np.testing.assert_array_equal(np.isnan(model.run(feeds)[0]), expected)
 
 
+@pytest.mark.parametrize(
+    ("keys", "depth"), [(41, 7), pytest.param(531, 12, marks=pytest.mark.slow)]
+)
+def test_products_in_bf16(keys, depth):
+    feeds = operands(np.random.default_rng(0), 37, keys, group=2, depth=depth)
+    module = module_of(feeds, scale=0.25, causal=keys - 37)
+    (exact,) = lamina.interpret(module, feeds)
+    lamina.run_pipeline(module, "nn-bf16-products{always=true}")
+    for (rounded,) in (lamina.interpret(module, feeds), lamina.compile(module).run(feeds)):
+        assert 1e-4 < np.abs(rounded - exact).max() < 2e-2
+
+
+def test_the_gradient_is_that_of_the_decomposition():
+    feeds = operands(rng := np.random.default_rng(0), 4, 6, group=2, dtype=np.float64)
+    module = module_of(feeds, scale=0.3, softcap=2, causal=-1, window=3, guard="empty_rows")
+    _, *gradients = lamina.interpret(lamina.grad(module, list(feeds)), feeds)
+    for (name, x), gradient in zip(feeds.items(), gradients, strict=True):
+        step = rng.standard_normal(x.shape) * 1e-6
+        up, down = (lamina.interpret(module, feeds | {name: x + h})[0].sum() for h in (step, -step))
+        assert (gradient * step).sum() == pytest.approx((up - down) / 2, rel=1e-6)
+
+
 def test_no_keys_give_zeros():
     feeds = operands(rng := np.random.default_rng(0), 1, 9)
     model = lamina.compile(module_of(feeds, {9: symbol("m")}, scale=1))

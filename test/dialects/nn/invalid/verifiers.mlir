@@ -221,3 +221,30 @@ func.func @main(%x: tensor<3xf32>) {
   %0 = nn.group (%a = %x) { nn.yield %a } : tensor<4xf32>
   func.return
 }
+
+// -----
+
+// CHECK: nn.attention: 3 heads cannot share 2 heads of keys
+func.func @main(%q: tensor<3x4x8xf32>, %k: tensor<2x5x8xf32>) {
+  %0 = nn.attention %q, %k, %k scale 1.0 : f64 : tensor<3x4x8xf32>
+  func.return
+}
+
+// -----
+
+// CHECK: nn.attention: a mask must be [2, 5, 5], got [5, 5]
+func.func @main(%k: tensor<2x5x8xf32>, %mask: tensor<5x5xi1>) {
+  %0 = nn.attention %k, %k, %k, %mask scale 1.0 : f64 : tensor<2x5x8xf32>
+  func.return
+}
+
+// -----
+
+// CHECK: nn.generic_reduce: the combiner takes the earlier values, and then the later ones
+func.func @main(%x: tensor<5xf32>, %zero: tensor<f32>) {
+  %0 = nn.generic_reduce %x, %zero axes [0] {
+  ^bb0(%a: f32):
+    nn.yield %a
+  } : tensor<f32>
+  func.return
+}

@@ -42,3 +42,12 @@ func.func @a_residual_reads_the_rounded_layer(%x: tensor<1x9x3xf32>) -> tensor<1
   %y = nn.add %a, %b : tensor<1x9x32xf32>
   func.return %y : tensor<1x9x32xf32>
 }
+
+// CHECK-LABEL: @attention_rounds_its_products_for_many_queries
+// CHECK-NEXT: nn.attention %q, %q, %q scale 1.000000e+00 : f64 products "bf16"
+// CHECK-NEXT: nn.attention %one, %q, %q scale 1.000000e+00 : f64 :
+func.func @attention_rounds_its_products_for_many_queries(%q: tensor<1x32x8xf32>, %one: tensor<1x1x8xf32>) -> (tensor<1x32x8xf32>, tensor<1x1x8xf32>) {
+  %0 = nn.attention %q, %q, %q scale 1.0 : f64 : tensor<1x32x8xf32>
+  %1 = nn.attention %one, %q, %q scale 1.0 : f64 : tensor<1x1x8xf32>
+  func.return %0, %1 : tensor<1x32x8xf32>, tensor<1x1x8xf32>
+}
