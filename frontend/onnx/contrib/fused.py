@@ -2,21 +2,26 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable, Sequence
 from functools import partial
 
-from ....core.dtypes import I32
 from ....dialects.nn import Tensor
 from ....dialects.nn.axes import move_axis
 from ....dialects.nn.helpers.functions import (
     biased,
+    clamp,
     gelu,
+    relu,
     rounded_once,
     scaled,
-    standardised,
     widened,
 )
-from ..operands import axis_of, require_rank
-from ..operators.activations import swish
+from ....dialects.nn.helpers.transcendental import sigmoid, softplus
+from ....errors import UnsupportedError
+from ..operands import axis_of
+from ..operators import activations
+from ..operators.convolution import conv
+from ..operators.linear import gemm
 from ..operators.normalization import layer_norm, rms_norm
 from ..rules import Node, RuleTable
 from ..tensors import TYPE_CODES
@@ -36,7 +41,7 @@ def fast_gelu(x: Tensor, bias: Tensor | None = None) -> Tensor:
     return gelu(biased(x, bias), approximate="tanh")
 
 
-rule("QuickGelu")(partial(swish, alpha=1.702))
+rule("QuickGelu")(partial(activations.swish, alpha=1.702))
 
 
 @rule("FusedMatMul", "TransposeMatMul")
@@ -58,6 +63,65 @@ def fused_matmul(
     return scaled(arranged(a, transA, transBatchA) @ arranged(b, transB, transBatchB), alpha)
 
 
+_ACTIVATIONS: dict[str, Callable[[Tensor, float, float], Tensor]] = {
+    "": lambda x, a, b: x,
+    "Clip": clamp,
+    "HardSigmoid": lambda x, a, b: activations.hard_sigmoid(x, alpha=a, beta=b),
+    "LeakyRelu": lambda x, a, b: activations.leaky_relu(x, alpha=a),
+    "Relu": lambda x, a, b: relu(x),
+    "Sigmoid": lambda x, a, b: sigmoid(x),
+    "Softplus": lambda x, a, b: softplus(x),
+    "Tanh": lambda x, a, b: x.apply("tanh"),
+}
+"""Each takes two parameters, whether or not it has them."""
+
+
+def _activated(x: Tensor, name: str, *parameters: float) -> Tensor:
+    if name not in _ACTIVATIONS:
+        raise UnsupportedError(f"the activation {name!r} is not supported")
+    return _ACTIVATIONS[name](x, *(*parameters, 0, 0)[:2])
+
+
+@rule("FusedGemm", ignores=("activation_gamma",))
+def fused_gemm(
+    a: Tensor,
+    b: Tensor,
+    c: Tensor | None = None,
+    *,
+    alpha: float = 1.0,
+    beta: float = 1.0,
+    transA: int = 0,
+    transB: int = 0,
+    activation: str = "",
+    activation_alpha: float = 0.0,
+    activation_beta: float = 0.0,
+) -> Tensor:
+    y = gemm(a, b, c, alpha=alpha, beta=beta, transA=transA, transB=transB)
+    return _activated(y, activation, activation_alpha, activation_beta)
+
+
+@rule("FusedConv")
+def fused_conv(
+    x: Tensor,
+    weight: Tensor,
+    bias: Tensor | None = None,
+    residual: Tensor | None = None,
+    *,
+    activation: str = "",
+    activation_params: Sequence[float] = (),
+    group: int = 1,
+    auto_pad: str = "NOTSET",
+    kernel_shape: Sequence[int] = (),
+    strides: Sequence[int] = (),
+    dilations: Sequence[int] = (),
+    pads: Sequence[int] = (),
+) -> Tensor:
+    given = {"kernel_shape": kernel_shape, "strides": strides, "dilations": dilations, "pads": pads}
+    geometry = {name: values for name, values in given.items() if values}
+    y = conv(x, weight, bias, group=group, auto_pad=auto_pad, **geometry)
+    return _activated(y if residual is None else y + residual, activation, *activation_params)
+
+
 @rule("SkipLayerNormalization")
 def skip_norm(
     x: Tensor,
@@ -74,31 +138,6 @@ def skip_norm(
         total, scale, shift, axis=-1, epsilon=epsilon, stash_type=TYPE_CODES[total.dtype], node=node
     )
     return y.astype(x.dtype), *statistics, total.astype(x.dtype)
-
-
-@rule("EmbedLayerNormalization", ignores=("mask_index_type",))
-def embedding_norm(
-    words: Tensor,
-    segments: Tensor | None,
-    word_table: Tensor,
-    position_table: Tensor,
-    segment_table: Tensor | None,
-    scale: Tensor,
-    shift: Tensor,
-    mask: Tensor | None = None,
-    places: Tensor | None = None,
-    *,
-    epsilon: float = 1e-12,
-) -> tuple[Tensor, ...]:
-    require_rank(words, "input_ids", 2)
-    graph, (batch, length), dtype = words.graph, words.shape, word_table.dtype
-    total = widened(word_table.gather(0, words))
-    total = biased(total, position_table.gather(0, places or graph.iota(length)))
-    if segments is not None and segment_table is not None:
-        total = biased(total, segment_table.gather(0, segments))
-    y = biased(standardised(total, [2], epsilon) * widened(scale), shift)
-    counted = graph.full((batch, 1), 0, I32) if mask is None else mask.apply("eq", 1).astype(I32)
-    return y.astype(dtype), counted.reduce("add", [1]), total.astype(dtype)
 
 
 @rule("SkipSimplifiedLayerNormalization")

@@ -47,6 +47,18 @@ def fused_products(g):
     )
 
 
+def fused_activations(g):
+    a, b, image = g.random_input(3, 5), g.normal(4, 5), g.random_input(1, 4, 6, 6)
+    dense, names = partial(g.FusedGemm, a, b, g.normal(4), transB=1), ("Relu", "Tanh", "Sigmoid")
+    conv = partial(g.FusedConv, image, g.normal(4, 2, 3, 3), g.normal(4), group=2, pads=[1] * 4)
+    return (
+        *(dense(activation=name, alpha=0.5) for name in (*names, "Softplus")),
+        dense(activation="LeakyRelu", activation_alpha=0.3),
+        conv(image, activation="Clip", activation_params=[-1.0, 2.0]),
+        conv(activation="HardSigmoid", activation_params=[0.3, 0.4], strides=[2, 1]),
+    )
+
+
 def embeddings(g):
     def ids(count, *shape):
         return g.input(g.rng.integers(0, count, shape).astype(np.int32))
@@ -55,7 +67,10 @@ def embeddings(g):
     mask = g.input(np.int32([[1, 1, 1, 0, 0], [1, 1, 1, 1, 1]]))
     whole = words, ids(2, 2, 5), *tables, g.normal(2, 6), *affine, mask, ids(7, 1, 5)
     plain = g.EmbedLayerNormalization(words, None, *tables, None, *affine, epsilon=0.01, outputs=2)
-    return *plain, *g.EmbedLayerNormalization(*whole, outputs=3)
+    levels = [g.levels(*shape) for shape in ((9, 6), (7, 6), (2, 6), (6,), (6,))]
+    steps, zeros = zip(*(g.grid() for _ in levels), strict=True)
+    quantised = g.QEmbedLayerNormalization(*whole[:2], *levels, mask, *steps, *zeros, outputs=2)
+    return *plain, *g.EmbedLayerNormalization(*whole, outputs=3), *quantised
 
 
 def projected_attention(g):
@@ -180,7 +195,7 @@ def narrow_weights(g):
 
 REAL_RESULTS = [gelus, fused_products, norms, there_and_back, integer_products]
 REAL_RESULTS += [recurrent_layers, narrow_weights, embeddings, rotary_embeddings]
-REAL_RESULTS += [projected_attention, multi_head_attention, grouped_attention]
+REAL_RESULTS += [projected_attention, multi_head_attention, grouped_attention, fused_activations]
 
 
 @pytest.mark.parametrize("case", REAL_RESULTS)
