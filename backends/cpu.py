@@ -23,6 +23,7 @@ from ..lowering.cpu.share_stages import ShareStagesPass
 from ..lowering.cpu.te_to_loops import TeToLoopsPass
 from ..lowering.search_space import SearchSpace
 from ..passes.nn.fusion.fuse import FusePass
+from ..passes.nn.fusion.multiversion import MultiversionPass
 from ..passes.nn.layout.hoist_constants import HoistConstantsPass
 from ..passes.nn.layout.pack_weights import PackWeightsPass
 from ..passes.nn.layout.peel_queries import PeelQueriesPass
@@ -30,9 +31,11 @@ from ..passes.nn.layout.split_reductions import SplitReductionsPass
 from ..passes.nn.layout.widen_groups import WidenGroupsPass
 from ..passes.nn.layout.winograd import WinogradPass
 from ..passes.nn.precision.bf16_products import Bf16ProductsPass
+from ..passes.nn.precision.block_products import BlockProductsPass
 from ..passes.nn.precision.integer_products import IntegerProductsPass
 from ..passes.nn.precision.lower_quantization import LowerQuantizationPass
 from ..passes.nn.precision.mixed_precision import MixedPrecisionPass
+from ..passes.nn.precision.quantize_weights import QuantizeWeightsPass
 from ..passes.nn.simplify.decompose import DecomposePass
 from ..passes.nn.simplify.recognize_attention import RecognizeAttentionPass
 from ..passes.simd.expand_math import ExpandMathPass
@@ -60,6 +63,8 @@ class CpuBackend(Backend):
             case "fuse":
                 yield DecomposePass()  # Again, since a user's pass may have added operations.
                 yield FusePass(options.fusion_level, options.fuse_reductions, options.patterns)
+                if not options.plain:
+                    yield MultiversionPass()
             case "kernels":
                 yield NnToRoutinesPass()
             case "schedule":
@@ -121,8 +126,12 @@ def _layout(options: PipelineOptions) -> Iterator[ModulePass]:
     if options.online_attention:
         yield RecognizeAttentionPass()
         yield PeelQueriesPass()
+    if options.weight_bits:
+        yield QuantizeWeightsPass(options.weight_bits)
     if not options.plain:
         yield IntegerProductsPass()
+        if options.fold_constants:  # Or each call would pack the weights.
+            yield BlockProductsPass(options.fast_math)
         yield WidenGroupsPass()
         yield SplitReductionsPass()
     yield LowerQuantizationPass(options.patterns)

@@ -22,6 +22,9 @@ class PipelineOptions:
     fast_math: bool
     fusion_level: int
     fuse_reductions: bool
+    kv_cache: int
+    weight_bits: int
+    """That the weights of float matmuls are rounded to, if not 0."""
 
     autodiff: bool
     lift_weights: bool

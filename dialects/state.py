@@ -29,6 +29,12 @@ from .nn.regions import yielded
 AXES = "nn.axes"
 """The state is held as the transpose, by these axes, of its first value and of what users see."""
 
+APPENDED = "nn.appended"
+"""A call writes only elements that mean nothing until it succeeds, so it need not commit first."""
+
+KV_CACHE = "nn.kv_cache"
+"""On a module: the capacity of its key-value cache, unless the option gives another."""
+
 
 @dataclass(frozen=True)
 class State:
@@ -39,6 +45,7 @@ class State:
     initial: DataAttr
     """A single number fills any shape."""
     axes: IndicesAttr | None
+    is_appended: bool
 
 
 def states_of(function: func.FuncOp) -> list[State]:
@@ -56,7 +63,7 @@ def states_of(function: func.FuncOp) -> list[State]:
             raise _invalid(function, name, f"{STATE} must be data, and {AXES} indices")
         if reason := why_unfit(initial.data, axes, *decode_type(argument.type)):
             raise _invalid(function, name, f"{reason}, which does not fit {describe(argument)}")
-        states.append(State(name, argument, result, initial, axes))
+        states.append(State(name, argument, result, initial, axes, APPENDED in entry))
     if tied:
         raise _invalid(function, min(tied), f"no argument of its name has {STATE}")
     return states
@@ -96,13 +103,21 @@ class StateEditor:
         self._tied = {state.argument: state.result for state in states_of(function)}
 
     def add(
-        self, name: str, initial: Array, shape: Sequence[int], axes: Sequence[int] = ()
+        self,
+        name: str,
+        initial: Array,
+        shape: Sequence[int],
+        axes: Sequence[int] = (),
+        *,
+        is_appended: bool = False,
     ) -> SSAValue:
         """A new argument, which keeps its value until it is given to ``update``."""
         argument = self.block.insert_arg(tensor_type(shape, initial.dtype), len(self.block.args))
         entry: Entries = {NAME: StringAttr(name), STATE: DataAttr(initial)}
         if list(axes) != sorted(axes):
             entry[AXES] = IndicesAttr(tuple(axes))
+        if is_appended:
+            entry[APPENDED] = UnitAttr()
         self._arguments.append(entry)
         self._tied[argument] = len(self._results)
         self._results.append({NAME: StringAttr(name), STATE: UnitAttr()})

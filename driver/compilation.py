@@ -43,7 +43,7 @@ if TYPE_CHECKING:
 
     from .pass_manager import PassManager, Pipeline
 
-_GRAPHS = {"onnx": "graph.onnx", "aten": "graph.json"}
+_GRAPHS = {"onnx": "graph.onnx", "aten": "graph.json", "gguf": "graph.json"}
 
 
 @dataclass(frozen=True)

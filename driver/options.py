@@ -104,7 +104,7 @@ class Options:
     format: str = _option(
         "",
         "The kind of the model's file. Empty tells it from the content",
-        choices=("", "onnx", "mlir", "torchscript", "pt2", "tensorflow"),
+        choices=("", "onnx", "mlir", "torchscript", "pt2", "tensorflow", "gguf"),
         flags=("format", "f"),
     )
     extra_outputs: str = _option(
@@ -153,6 +153,12 @@ class Options:
         "Recognises batch norms, GELU, layer norms, attention, and bias and activation epilogues",
         stage="simplify",
     )
+    kv_cache: int = _option(
+        0,
+        "Keeps a decoder's past keys and values as state, for up to this many tokens",
+        stage="simplify",
+        minimum=0,
+    )
     autodiff: bool = _option(
         False,
         "Appends the backward graph, seeded with ones. Gradients follow the outputs",
@@ -192,8 +198,16 @@ class Options:
     )
     fast_math: bool = _option(
         False,
-        "Rounds contractions' operands: to bf16 on a CPU that is faster for it, to tf32 on a GPU",
+        "Rounds contractions' operands, where that is faster: to bf16, to tf32 on a GPU, and to "
+        "8 bits beside quantised weights",
         stage="layout",
+    )
+    weight_format: Literal["", "int8", "int4"] = _option(
+        "",
+        "Quantises the weights of float32 matmuls, with a scale for each block of 32",
+        stage="layout",
+        choices=("", "int8", "int4"),
+        devices=_CPU,
     )
     winograd: bool = _option(True, "Allows Winograd convolution", stage="layout")
     kernel_selection: bool = _option(

@@ -19,6 +19,7 @@ from ..lowering.plan.build import PlanBuildPass
 from ..lowering.upstream.inline import FuncInlinePass
 from ..lowering.upstream.kernel_passes import BufferizePass, LinalgToAffinePass, NnToInlinePass
 from ..lowering.upstream.to_nn import UpstreamToNnPass
+from ..passes.nn.kv_cache import KvCachePass
 from ..passes.nn.layout.layout import LayoutPass
 from ..passes.nn.layout.transpose_vecdot import TransposeVecdotPass
 from ..passes.nn.layout.winograd import WinogradPass
@@ -68,6 +69,7 @@ def simplify(options: PipelineOptions, backend: Backend) -> Iterator[ModulePass]
     if options.hand_written and not options.autodiff:  # A hand-written kernel has no gradient.
         yield SelectKernelsPass()  # While the operations are still those that the user named.
     yield from canonical(options)
+    yield KvCachePass(options.kv_cache)  # In canonical form, a present output is a plain concat.
     if options.autodiff:
         yield from differentiated(options, *_backward(options))
     if options.hand_written and (options.patterns or options.autodiff):

@@ -8,6 +8,9 @@ from ..core.targets.cpu import CpuTarget
 WIDEST_VECTOR = 16
 """Elements. A multiple of it splits into whole vectors on every target."""
 
+BLOCK_VECTORS = 2
+"""Of a tile whose sum goes by groups, so that each element needs two accumulators."""
+
 MEMORY_BYTES_PER_CYCLE = 4
 """What one core can stream while the others do too."""
 

@@ -115,6 +115,10 @@ class Model:
             outputs = self.run(build.program.signature.name_arguments(args, kwargs))
         return outputs[0] if len(outputs) == 1 else tuple(outputs) or None
 
+    def reset(self) -> None:
+        """Gives every variable the value that it had when the model was compiled or loaded."""
+        self._build.state.reset()
+
     def profile(self, feeds: Mapping[str, Any]) -> Profile:
         """Runs the model several times, launch by launch, and gives each kernel's median time."""
         build = self._build

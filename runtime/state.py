@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import threading
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
+from functools import partial
 from typing import Any, Protocol
 
 import numpy as np
@@ -17,6 +18,7 @@ from .program import Variable
 from .signature import Signature, TensorSpec, convert_input
 from .system.interrupts import deferred_interrupts
 from .system.memory import Memory
+from .system.spool import Spool
 
 
 class Store(Protocol):
@@ -45,6 +47,16 @@ def without_values(variables: Sequence[Variable]) -> tuple[Variable, ...]:
     return tuple(replace(variable, initial=None) for variable in variables)
 
 
+def _spooled(values: Mapping[str, np.ndarray]) -> dict[str, Callable[[], memoryview]]:
+    """What reads each one's bytes. Only ``reset`` needs a first value again."""
+    spool, offset, readers = Spool(sum(x.nbytes for x in values.values())), 0, {}
+    for name, value in values.items():
+        spool.write(offset, np.ascontiguousarray(value).reshape(-1).view(np.uint8).data)
+        readers[name] = partial(spool.read, offset, value.nbytes)
+        offset += value.nbytes
+    return readers
+
+
 class State:
     """A model's variables by name, with the model's own axes.
 
@@ -59,7 +71,8 @@ class State:
         self._held: dict[str, Variable] = {}
         self._idle = {x.name: x.shown(x.initial) for x in variables if x.initial is not None}
         """The values of those that are in no store, unless they are still zeros."""
-        self._must_join = is_replica
+        self._first = _spooled(self._idle)
+        self._is_replica = self._must_join = is_replica
 
     @property
     def names(self) -> list[str]:
@@ -82,6 +95,19 @@ class State:
                 self._store.write(variable, variable.held(value))
             else:
                 self._idle[name] = np.array(value, self._variables[name].dtype)
+
+    def reset(self) -> None:
+        with self.lock, deferred_interrupts():
+            for name in self._variables:
+                value = self.zeros(name)
+                if read := self._first.get(name):
+                    data = np.frombuffer(read(), value.dtype)
+                    value = data.reshape(value.shape)
+                if name in self._held or read:
+                    self.write(name, value)
+                else:
+                    self._idle.pop(name, None)
+            self._must_join = self._is_replica
 
     def checked(self, name: str, value: Any) -> np.ndarray:
         """``value`` as ``write`` takes it."""
@@ -124,10 +150,12 @@ class State:
         """Takes over from the unused state of another compilation, which may know of more."""
         with self.lock:
             if not self._variables:
-                self._must_join = other._must_join
+                self._is_replica, self._must_join = other._is_replica, other._must_join
             for name, variable in other._variables.items():
                 if name not in self._variables:
                     self._variables[name], self._idle[name] = variable, other._value(name)
+                    if name in other._first:
+                        self._first[name] = other._first[name]
         return self
 
     def _value(self, name: str) -> np.ndarray:

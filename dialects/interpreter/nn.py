@@ -110,6 +110,15 @@ def scatter(
     return result
 
 
+def update_slice(
+    run: Interpreter, op: nn.UpdateSliceOp, update: np.ndarray, starts: np.ndarray, x: np.ndarray
+) -> np.ndarray:
+    result, sizes = np.array(x), np.minimum(update.shape, x.shape).astype(I64)
+    firsts = np.clip(starts, 0, np.array(x.shape, I64) - sizes)
+    result[(*map(slice, firsts, firsts + sizes), ...)] = update[(*map(slice, sizes), ...)]
+    return result
+
+
 def _taps(
     run: Interpreter, op: nn.Convolution | nn.PoolOp, x: np.ndarray, window: Sequence[int]
 ) -> Iterator[tuple[tuple[int, ...], np.ndarray]]:
@@ -189,10 +198,13 @@ RULES: dict[type, Rule] = {
     nn.GatherOp: gather,
     nn.PackOp: pack,
     nn.UnpackOp: unpack,
+    nn.PackLevelsOp: lambda run, op, levels: op.evaluate(levels),
+    nn.BlockMatmulOp: lambda run, op, *operands: op.evaluate(*operands),
     nn.ReduceOp: lambda run, op, x: reduce(op.kind.data, x, op.axes.ints),
     nn.ScanOp: scan,
     nn.ArgsortOp: argsort,
     nn.ScatterOp: scatter,
+    nn.UpdateSliceOp: update_slice,
     nn.MatmulOp: _plain(lambda a, b: (widen(a) @ widen(b)).astype(a.dtype, copy=False)),
     nn.MixedMatmulOp: _plain(lambda a, b: widen(a) @ widen(b)),
     packed.PackWordOp: lambda run, op, *numbers: packed.pack(op.function_name, *numbers),

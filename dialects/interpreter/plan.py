@@ -71,7 +71,8 @@ def launch(run: Interpreter, op: plan.KernelWorkOp, *buffers: np.ndarray) -> lis
         _run_loops(run, kernel, buffers)
         return []
     inputs, outputs = buffers[: len(op.inputs)], buffers[len(op.inputs) :]
-    if op.is_in_place:
+    inputs += outputs[: plan.tied_results(kernel)]
+    if op.is_in_place or plan.tied_results(kernel):
         inputs = [array.copy() for array in inputs]
     for output in outputs:  # A real kernel may write before it has read everything.
         output.reshape(-1).view(np.uint8).fill(UNWRITTEN)

@@ -8,6 +8,7 @@ from ..common.array_syntax import DataAttr
 from ..common.syntax import IndexAttr, IndicesAttr, operations_in
 from .attention import AttentionOp
 from .base import TensorOp, ValueOp
+from .blocks import BlockMatmulOp, PackLevelsOp
 from .builder import Graph, Tensor
 from .collectives import AllReduceOp
 from .composites import CompositeOp, GeluOp, LayerNormOp, SoftmaxOp
@@ -52,7 +53,7 @@ from .reductions import (
     ReduceOp,
 )
 from .regions import GroupOp, InitOp, YieldOp
-from .sequential import ArgsortOp, ScanOp, ScatterOp, SequentialOp
+from .sequential import ArgsortOp, ScanOp, ScatterOp, SequentialOp, UpdateSliceOp
 from .winograd import WinogradOp
 
 __all__ = [
@@ -63,6 +64,7 @@ __all__ = [
     "BindDimOp",
     "BindingOp",
     "BitcastOp",
+    "BlockMatmulOp",
     "BroadcastOp",
     "CastOp",
     "CompositeOp",
@@ -91,6 +93,7 @@ __all__ = [
     "MeasureOp",
     "MixedConvOp",
     "MixedMatmulOp",
+    "PackLevelsOp",
     "PackOp",
     "PadOp",
     "PairConvOp",
@@ -115,6 +118,7 @@ __all__ = [
     "TensorOp",
     "TransposeOp",
     "UnpackOp",
+    "UpdateSliceOp",
     "UsdotConvOp",
     "UsdotMatmulOp",
     "UsdotOp",

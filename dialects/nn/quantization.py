@@ -68,15 +68,20 @@ class QuantizeOp(QuantizationOp):
 
 @irdl_op_definition
 class DequantizeOp(QuantizationOp):
-    """``(x - zero) * scale``, in the scale's type. With ``bits``, no level needs more."""
+    """``(x - zero) * scale``, in the scale's type. With ``bits``, no level needs more.
+
+    With ``activation_bits 8``, a matmul may round the operand that it multiplies these by.
+    """
 
     name = "nn.dequantize"
+    activation_bits = opt_prop_def(IndexAttr)
 
     def verify_(self) -> None:
         super().verify_()
         fits = is_integer(self.storage) or is_float8(self.storage)
         require(fits and self.dtype in (F32, I32), f"it cannot make {self.dtype} of {self.storage}")
         self.require_operands(self.storage, self.dtype, self.storage)
+        require(self.activation_bits in (None, IndexAttr(8)), "activation_bits can only be 8")
 
     def decompose(self, x: Tensor, scale: Tensor, zero: Tensor) -> Tensor:
         wide = F32 if is_float8(x.dtype) else I32
@@ -89,12 +94,17 @@ def quantize(x: Tensor, scale: Tensor | float, zero: Tensor, bits: int | None = 
 
 
 def dequantize(
-    x: Tensor, scale: Tensor | float, zero: Tensor | None = None, bits: int | None = None
+    x: Tensor,
+    scale: Tensor | float,
+    zero: Tensor | None = None,
+    bits: int | None = None,
+    activation_bits: int | None = None,
 ) -> Tensor:
     """With a whole number as the scale, the result is i32."""
     factor = _like(x, scale, I32 if isinstance(scale, int) else F32)
     operands = [x, factor, _like(x, 0 if zero is None else zero, x.dtype)]
-    return x.graph.emit(DequantizeOp, operands, x.shape, factor.dtype, bits=bits)
+    properties = {"bits": bits, "activation_bits": activation_bits}
+    return x.graph.emit(DequantizeOp, operands, x.shape, factor.dtype, **properties)
 
 
 def unpacked(packed: Tensor, bits: int, dtype: DType) -> Tensor:

@@ -7,16 +7,18 @@ from __future__ import annotations
 
 from abc import ABC
 from collections.abc import Callable, Sequence
+from typing import ClassVar
 
 from xdsl.dialects.builtin import StringAttr
 from xdsl.irdl import irdl_op_definition, operand_def, prop_def
 
-from ...core.dtypes import F32, I32, I64, is_float, working_type
+from ...core.dtypes import BOOL, F32, I32, I64, is_float, working_type
 from ...core.index import Index, is_nonnegative
+from ...core.shapes import Shape
 from ..common.scalar import FUNCTIONS, identity
 from ..common.syntax import IndexAttr, require
 from ..common.types import decode_type, dtype_of, shape_of
-from .axes import pad_axis, positions
+from .axes import along, pad_axis, positions, take
 from .base import TensorOp, require_axes
 from .builder import Tensor
 from .movement import replace_extent
@@ -25,6 +27,9 @@ from .reductions import require_reducer
 
 class SequentialOp(TensorOp, ABC):
     """It is never fused."""
+
+    TIED: ClassVar[int] = 0
+    """1 if its last operand is the first value of its result."""
 
 
 def _repeated(x: Tensor, axis: int, count: Index) -> Tensor:
@@ -167,3 +172,62 @@ def overwritten(x: Tensor, last: Tensor, updates: Tensor) -> Tensor:
     batch, place = (positions(x.graph, last.shape, axis) for axis in (0, 1))
     sources = x.graph.where(last < 0, place, last + x.shape[1])
     return x.graph.concat([x, updates], 1).gather(0, batch, sources)
+
+
+@irdl_op_definition
+class UpdateSliceOp(SequentialOp):
+    """``destination``, with ``update`` written from the position ``starts``, an i64 for each axis.
+
+    Each start is clamped so that the update fits. The result is tied to ``destination``: on the
+    CPU it takes that memory, if nothing else reads it.
+    """
+
+    name = "nn.update_slice"
+    TIED: ClassVar[int] = 1
+    update = operand_def()
+    starts = operand_def()
+    destination = operand_def()
+
+    def verify_shapes(self) -> None:
+        shape, dtype = decode_type(self.update.type)
+        self.require_result(*decode_type(self.destination.type))
+        fits = dtype == self.dtype and decode_type(self.starts.type) == ((len(shape),), I64)
+        fits = fits and len(shape) == len(self.shape)
+        pairs = zip(shape, self.shape, strict=False)
+        fits = fits and not any(is_nonnegative(part - whole - 1) for part, whole in pairs)
+        require(fits, f"needs a part, its start and the whole, got {self.describe_operands()}")
+
+    def decompose(self, update: Tensor, starts: Tensor, destination: Tensor) -> Tensor:
+        """Each element looks for its place in the update."""
+        graph, is_inside = update.graph, update.graph.full(self.shape, True, BOOL)
+        for axis, first in _clamped(starts, update.shape, self.shape).items():
+            size, offsets = update.shape[axis], graph.iota(self.shape[axis]) - first
+            own = (offsets >= 0) & (offsets < size)
+            update = pad_axis(update, axis, 0, 1).gather(axis, own.select(offsets, size))
+            is_inside &= along(own, axis, self.shape)
+        return is_inside.select(update, destination)
+
+
+def _clamped(starts: Tensor, part: Shape, whole: Shape) -> dict[int, Tensor]:
+    """For each axis that the part does not fill."""
+    return {
+        axis: take(starts, 0, axis).apply("min", extent - size).apply("max", 0)
+        for axis, (size, extent) in enumerate(zip(part, whole, strict=True))
+        if size != extent
+    }
+
+
+def update_slice(destination: Tensor, update: Tensor, starts: Tensor) -> Tensor:
+    """If the update may be larger than the destination, a guard says that it is not."""
+    graph = destination.graph
+    for size, extent in zip(update.shape, destination.shape, strict=False):
+        graph.assume(extent - size)
+    operands = [update, starts.astype(I64), destination]
+    return graph.emit(UpdateSliceOp, operands, destination.shape, destination.dtype)
+
+
+def dynamic_slice(x: Tensor, starts: Tensor, sizes: Shape) -> Tensor:
+    """The part that ``update_slice`` would write."""
+    for axis, first in _clamped(starts.astype(I64), sizes, x.shape).items():
+        x = x.gather(axis, x.graph.iota(sizes[axis]) + first)
+    return x

@@ -21,7 +21,15 @@ from .buffers import (
 )
 from .control import BreakUnlessOp, CommitOp, ControlOp, IfOp, LoopOp, MeasureOp
 from .inline import InlineOp
-from .kernels import CallOp, HandWrittenOp, OutlinedOp, RoutineOp, argument_shape, is_loop_kernel
+from .kernels import (
+    CallOp,
+    HandWrittenOp,
+    OutlinedOp,
+    RoutineOp,
+    argument_shape,
+    is_loop_kernel,
+    tied_results,
+)
 from .order import commands, walk
 from .work import AllReduceOp, BarrierOp, CopyOp, FillOp, KernelWorkOp, LaunchOp, SetupOp, WorkOp
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from abc import ABC
 
-from xdsl.dialects.builtin import IndexType, StringAttr
+from xdsl.dialects.builtin import IndexType, StringAttr, UnitAttr
 from xdsl.ir import Data, SSAValue, TypeAttribute
 from xdsl.irdl import (
     irdl_attr_definition,
@@ -122,6 +122,7 @@ class VariableOp(_NewBufferOp):
     called = prop_def(StringAttr)
     initial = prop_def(DataAttr)
     axes = opt_prop_def(IndicesAttr)
+    appended = opt_prop_def(UnitAttr)
 
     def verify_(self) -> None:
         reason = why_unfit(self.initial.data, self.axes, *layout_of(self.buffer))

@@ -96,7 +96,10 @@ class MeasureOp(ControlOp, BindingOp):
 
 @irdl_op_definition
 class CommitOp(ControlOp):
-    """Ends the work that can fail or be interrupted. Variables are written only after it."""
+    """Ends the work that can fail or be interrupted. Variables are written only after it.
+
+    An ``appended`` variable is the exception, since what a failed call leaves there means nothing.
+    """
 
     name = "plan.commit"
     traits = traits_def(HasParent(FuncOp))
@@ -104,7 +107,7 @@ class CommitOp(ControlOp):
     def verify_(self) -> None:
         earlier = (inner for op in _preceding(self) for inner in op.walk())
         written = (memory_of(x) for op in earlier if isinstance(op, WorkOp) for x in op.writes)
-        is_early = any(isinstance(memory.owner, VariableOp) for memory in written)
+        is_early = any(isinstance(x.owner, VariableOp) and not x.owner.appended for x in written)
         require(not is_early, "a variable is written before it")
 
 

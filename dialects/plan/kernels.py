@@ -72,7 +72,7 @@ class RoutineOp(OutlinedOp):
     @property
     def operation(self) -> nn.SequentialOp:
         op = self.body.block.first_op
-        require(isinstance(op, nn.SequentialOp), "it must hold a scan, an argsort or a scatter")
+        require(isinstance(op, nn.SequentialOp), "it must hold a sequential operation")
         assert isinstance(op, nn.SequentialOp)
         return op
 
@@ -81,6 +81,11 @@ class RoutineOp(OutlinedOp):
         op, block = self.operation, self.body.block
         is_whole = tuple(op.operands) == block.args and tuple(yielded(block)) == (op.result,)
         require(is_whole, "its operation must take its arguments and give its result")
+
+
+def tied_results(kernel: Operation | None) -> int:
+    """How many of a routine's last arguments its launch finds in its outputs."""
+    return kernel.operation.TIED if isinstance(kernel, RoutineOp) else 0
 
 
 class _EffectsOfCallee(MemoryEffect):
@@ -118,7 +123,7 @@ class CallOp(OptionalResultsOp):
     """Runs an outlined kernel on tensors, until ``plan-build`` makes it a launch.
 
     With ``tied N``, the last N operands are the first values of the first N results. Only a loop
-    kernel can have such results. It takes the other operands, and then all the results.
+    kernel or a routine can have such results. It takes the other operands, and then all results.
     """
 
     name = "plan.call"
@@ -141,7 +146,8 @@ class CallOp(OptionalResultsOp):
         if self.tied:
             most = min(len(self.sources), len(self.outputs))
             require(0 <= self.tied.int <= most, f"it can tie up to {most}, got {self.tied.int}")
-            can_tie = is_loop_kernel(find_symbol(self, self.callee))
+            kernel = find_symbol(self, self.callee)
+            can_tie = is_loop_kernel(kernel) or tied_results(kernel) == self.tied.int
             require(can_tie, f"{self.callee} must be a loop kernel, to have tied results")
             for first, result in zip(self.initial, self.outputs, strict=False):
                 require_same_layout(first, result)
@@ -156,7 +162,7 @@ def require_fit(
     if isinstance(kernel, te.KernelOp | OutlinedOp):
         block = kernel.body.block
         for role, given, wanted in (
-            ("takes", inputs, block.args),
+            ("takes", inputs, block.args[: len(block.args) - tied_results(kernel)]),
             ("gives", outputs, yielded(block)),
         ):
             if list(map(layout_of, given)) != list(map(layout_of, wanted)):

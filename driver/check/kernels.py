@@ -90,7 +90,8 @@ class Trial:
 
         def launch(run: Interpreter, op: plan.KernelWorkOp, *buffers: np.ndarray) -> Arrays:
             code = codes.get(op.callee.string_value())
-            if code is None or plan.is_loop_kernel(find_symbol(op, op.callee)):
+            kernel = find_symbol(op, op.callee)
+            if code is None or plan.is_loop_kernel(kernel) or plan.tied_results(kernel):
                 return RULES[plan.KernelWorkOp](run, op, *buffers)
             results = _run_alone(op, code, buffers[: len(op.inputs)], run.symbols)
             waiting = expected[_key(op)]

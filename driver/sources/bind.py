@@ -4,16 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 
-from xdsl.dialects.builtin import ArrayAttr, DictionaryAttr, FunctionType, ModuleOp, TensorType
+from xdsl.dialects.builtin import ArrayAttr, DictionaryAttr, ModuleOp
 from xdsl.dialects.func import FuncOp
-from xdsl.ir import Attribute
-from xdsl.rewriter import Rewriter
 
 from ...core.index import free_names, substitute
 from ...core.shapes import Shape
 from ...dialects import plan
-from ...dialects.common.syntax import IndexAttr, IndicesAttr
-from ...dialects.common.types import decode_type, is_tensor, tensor_type
+from ...dialects.common.syntax import IndicesAttr
 from ...dialects.entry import (
     GUARDS,
     SHAPE,
@@ -25,6 +22,7 @@ from ...dialects.entry import (
     main_function,
 )
 from ...errors import InputError, OptionError, did_you_mean
+from ...passes.nn.dimensions import substitute_dimensions
 from ..pass_manager import is_plain_graph
 
 
@@ -54,22 +52,8 @@ def bind_dimensions(module: ModuleOp, dims: Mapping[str, int]) -> None:
     if keeps_types := is_upstream(main):
         _note_shapes(main, [tuple(substitute(n, dims) for n in shape) for shape in shapes])
 
-    def bound_type(type: Attribute) -> Attribute:
-        if not isinstance(type, TensorType):
-            return type
-        if keeps_types:  # Upstream's operations have an operand for each ``?``.
-            return TensorType(type.element_type, type.shape, _bind(type.encoding, dims))
-        shape, dtype = decode_type(type)
-        return tensor_type([substitute(extent, dims) for extent in shape], dtype)
-
-    for op in (module if keeps_types else main).walk():
-        op.properties.update({name: _bind(value, dims) for name, value in op.properties.items()})
-        arguments = [arg for region in op.regions for block in region.blocks for arg in block.args]
-        for value in filter(is_tensor, (*op.results, *arguments)):
-            Rewriter.replace_value_with_new_type(value, bound_type(value.type))
-        if isinstance(op, FuncOp):
-            sides = op.function_type.inputs, op.function_type.outputs
-            op.function_type = FunctionType.from_lists(*([*map(bound_type, x)] for x in sides))
+    # Upstream's operations have an operand for each ``?``.
+    substitute_dimensions(module if keeps_types else main, dims, keeps_types=keeps_types)
 
 
 def _note_shapes(main: FuncOp, shapes: Sequence[Shape]) -> None:
@@ -78,11 +62,3 @@ def _note_shapes(main: FuncOp, shapes: Sequence[Shape]) -> None:
         if shape != input_shape(main, number):
             entries[number][SHAPE] = IndicesAttr(shape)
     main.arg_attrs = ArrayAttr(map(DictionaryAttr, entries))
-
-
-def _bind(attribute: Attribute, dims: Mapping[str, int]) -> Attribute:
-    if isinstance(attribute, IndexAttr):
-        return IndexAttr(substitute(attribute.data, dims))
-    if isinstance(attribute, IndicesAttr):
-        return IndicesAttr(tuple(substitute(index, dims) for index in attribute.data))
-    return attribute

@@ -1,4 +1,4 @@
-"""Models of other frameworks: exported programs as ATen graphs, and the others as ONNX."""
+"""Models of other frameworks: exported programs as ATen graphs, GGUF, and the others as ONNX."""
 
 from __future__ import annotations
 
@@ -10,6 +10,7 @@ from typing import Any
 
 from ...errors import InputError, InvalidModelError, UnsupportedError
 from ...frontend.converters import InputType, require
+from ...runtime.system.files import protect
 from .snapshot import Snapshot
 
 CONVERTERS = {
@@ -23,6 +24,11 @@ TAKE_INPUT_TYPES = ("torchscript", "tensorflow")
 
 def convert_file(path: Path, format: str, inputs: Sequence[InputType], training: bool) -> Snapshot:
     try:
+        if format == "gguf":
+            from ...frontend.gguf.reader import read_gguf
+
+            protect(path)
+            return Snapshot(*read_gguf(path), format="gguf")
         if format == "tensorflow":
             from ...frontend.tensorflow import convert_frozen_graph
 

@@ -62,6 +62,8 @@ def file_format(path: Path, given: str = "") -> str:
         raise InvalidModelError(f"{path}: the file is empty")
     if head.startswith(MAGIC):
         raise InvalidModelError(f"{path}: this model is already compiled; lamina.load opens it")
+    if head.startswith(b"GGUF"):
+        return "gguf"
     if head.startswith(b"PK\x03\x04"):
         return _archive_format(path)
     if head.startswith(b"version https://git-lfs"):

@@ -34,7 +34,7 @@ class Snapshot:
     """If it stands for IR: the steps that made that IR of it."""
     path: Path | None = None
     format: str = "onnx"
-    """Of ``graph``: a ``ModelProto``, or with ``aten`` an ``AtenGraph``."""
+    """Of ``graph``: a ``ModelProto``, with ``aten`` an ``AtenGraph``, and with ``gguf`` JSON."""
 
     @staticmethod
     def of(source: Path | ModelProto) -> Snapshot:
@@ -60,6 +60,10 @@ class Snapshot:
 
             graph = AtenGraph.decode(self.graph)
             module = import_aten(graph, self.arrays, dims, facts, training, extra)
+        elif self.format == "gguf":
+            from ...frontend.gguf.decoder import import_gguf
+
+            module = import_gguf(self.graph, self.arrays, dims, extra)
         else:
             from ...frontend.onnx import Detached, import_onnx
 

@@ -14,7 +14,7 @@ from ...dialects.nn import Tensor
 from ...dialects.nn.quantization import unpacked
 from ...errors import UnsupportedError
 
-READERS = ("QuantizeLinear", "DequantizeLinear", "Identity")
+READERS = ("QuantizeLinear", "DequantizeLinear", "GatherBlockQuantized", "Identity")
 
 
 class SubByteType(NamedTuple):

@@ -17,7 +17,7 @@ from ..kernel_names import KernelNames
 
 @dataclass(frozen=True)
 class NnToRoutinesPass(ModulePass):
-    """Makes each scan, sort and scatter a call to a ``plan.routine``. Equal ones share it.
+    """Makes each scan, sort, scatter and slice update a call to a ``plan.routine``.
 
     %y = nn.scan %x kind "add" axis 0   ->   %y = plan.call %x callee @scan
     """
@@ -33,4 +33,4 @@ class NnToRoutinesPass(ModulePass):
                 if key not in routines:
                     routines[key] = StringAttr(names.fresh(child.name.removeprefix("nn.")))
                     outline(child, plan.RoutineOp, routines[key])
-                replace_with_call(child, routines[key])
+                replace_with_call(child, routines[key], child.TIED)

@@ -14,6 +14,7 @@ from ...dialects.te import terms
 from ...dialects.te.stage_graph import StageGraph, at_position
 from ...dialects.te.terms import TensorRef, Term, cast, choose, load
 from .attention import attention
+from .blocks import block_matmul
 
 
 def elementwise(op: nn.ElementwiseOp, at: Shape, *operands: TensorRef) -> Term:
@@ -223,6 +224,8 @@ def add_stages(graph: StageGraph, op: nn.ValueOp, operands: Sequence[TensorRef])
     """Adds what computes ``op``, and returns its result."""
     if product(op.shape) == 0:
         return graph.compute(op.shape, lambda at: terms.constant(0, op.dtype))
+    if isinstance(op, nn.BlockMatmulOp):
+        return block_matmul(graph, op, *operands)
     if isinstance(op, nn.WinogradOp):
         return winograd(graph, op, *operands)
     if isinstance(op, nn.AttentionOp):

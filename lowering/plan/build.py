@@ -18,6 +18,7 @@ from ...dialects.common.diagnostics import place_of
 from ...dialects.common.syntax import IndexAttr, IndicesAttr, KeywordOp
 from ...dialects.common.types import shape_of
 from ...dialects.entry import functions
+from ...dialects.state import states_of
 from ...dialects.te.ops import is_variable
 from ...errors import UnsupportedError
 from .buckets import lower_all_reduce
@@ -34,7 +35,7 @@ class PlanBuildPass(ModulePass):
                                                  plan.launch @k(%0) into (%1)
                                                  %y = plan.result %1 : tensor<4xf32>
 
-    A loop kernel updates a tied operand in place if nothing reads it later, and otherwise a copy.
+    A kernel updates a tied operand in place if nothing reads it later, and otherwise a copy.
     With ``fold_constants``, a call that depends only on constants runs once, at loading.
     """
 
@@ -49,7 +50,9 @@ class PlanBuildPass(ModulePass):
         for function in functions(op):
             block = function.body.block
             if not any(isinstance(child, plan.ResultOp) for child in block.ops):
-                _Builder(block, foldable).build_function()
+                builder = _Builder(block, foldable)
+                builder.writable.update(x.argument for x in states_of(function) if x.is_appended)
+                builder.build_function()
                 lower_state(function)
 
 
@@ -209,7 +212,8 @@ class _Builder:
     def lower_call(self, call: te.CallOp | plan.CallOp) -> None:
         firsts = call.initial if isinstance(call, plan.CallOp) else ()
         inputs = list(map(self.buffer, call.sources[: len(call.sources) - len(firsts)]))
-        if call.callee.root_reference in self.foldable and all(map(plan.is_fixed, inputs)):
+        is_foldable = call.callee.root_reference in self.foldable and not firsts
+        if is_foldable and all(map(plan.is_fixed, inputs)):
             kind, outputs = plan.SetupOp, [self.new(plan.StateOp, x) for x in call.outputs]
             self.buffers.update(zip(call.outputs, outputs, strict=True))
         else:

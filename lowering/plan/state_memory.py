@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from xdsl.dialects import func
-from xdsl.dialects.builtin import StringAttr
+from xdsl.dialects.builtin import StringAttr, UnitAttr
 from xdsl.ir import Block, SSAValue
 from xdsl.rewriter import InsertPoint, Rewriter
 
@@ -46,6 +46,7 @@ def _declare(block: Block, state: State) -> SSAValue:
         called=StringAttr(state.name),
         initial=state.initial,
         axes=state.axes,
+        appended=UnitAttr() if state.is_appended else None,
     )
     Rewriter.insert_op(variable, InsertPoint.at_start(block))
     for use in list(state.argument.uses):

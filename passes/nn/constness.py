@@ -6,7 +6,9 @@ from collections.abc import Callable, Iterable
 
 from xdsl.ir import Block, Operation, OpResult, SSAValue
 
+from ...dialects import nn
 from ...dialects.interpreter.known import is_closed
+from ...dialects.nn.regions import copy_body
 
 
 def constant_values(block: Block) -> set[SSAValue]:
@@ -33,3 +35,18 @@ def ancestors(
         else:
             pending += [(value, True), *((operand, False) for operand in value.op.operands[::-1])]
     return list(ordered)
+
+
+def initialiser(value: SSAValue) -> nn.InitOp:
+    """What computes a constant when linking. It is in no block yet."""
+    body, copies = Block(), dict[SSAValue, SSAValue]()
+    sources = ancestors([value])
+    for op in sources:
+        if isinstance(op, nn.InitOp):
+            (copies[op.result],) = copy_body(op.body.block, body.add_op)
+        else:
+            body.add_op(op.clone(copies))
+    body.add_op(nn.YieldOp.of([copies[value]]))
+    init = nn.InitOp.of([], value.type, body=body)
+    init.location = sources[-1].location
+    return init

@@ -43,6 +43,22 @@ def skip_reshapes(value: SSAValue) -> SSAValue:
     return value
 
 
+def dequantize_and_offset(value: SSAValue) -> tuple[nn.DequantizeOp | None, SSAValue | None]:
+    """What gives ``value``, perhaps once an offset is added."""
+    if add := producer(value, nn.AddOp):
+        for first, second in (add.operands, add.operands[::-1]):
+            if op := producer(first, nn.DequantizeOp):
+                return op, second
+    return producer(value, nn.DequantizeOp), None
+
+
+def is_dequantized(value: SSAValue) -> bool:
+    """Then a rewrite of the weight would hide that it can stay packed."""
+    while isinstance(op := value.owner, nn.ReshapeOp | nn.TransposeOp | nn.SliceOp):
+        value = op.input
+    return dequantize_and_offset(value)[0] is not None
+
+
 @dataclass(frozen=True)
 class Repeated:
     """A tensor that changes only along ``axes``, where it holds the elements of ``source``."""

@@ -87,7 +87,8 @@ def outline(op: Operation, kind: type[plan.OutlinedOp], name: StringAttr) -> Non
     module.body.block.insert_op_before(kind.of(body=body, sym_name=name), function)
 
 
-def replace_with_call(op: Operation, name: StringAttr) -> None:
-    call = plan.CallOp.of(op.operands, *op.result_types, callee=SymbolRefAttr(name))
+def replace_with_call(op: Operation, name: StringAttr, tied: int = 0) -> None:
+    callee = SymbolRefAttr(name)
+    call = plan.CallOp.of(op.operands, *op.result_types, callee=callee, tied=tied or None)
     call.location = op.location
     Rewriter.replace_op(op, call)

@@ -257,6 +257,24 @@ def test_mcpu():
     assert "vector<16xf32>" in loops_for("skylake-avx512")
 
 
+def test_kv_cache():
+    g = OnnxGraph()
+    present = g.Concat(g.input(g.normal(2), "past", ["n"]), g.random_input(1), axis=0)
+    model = lamina.compile(g.model(g.ReduceSum(present), present), kv_cache=3)
+    assert [model(np.full(1, x, np.float32)).item() for x in (1, 2, 4)] == [1, 3, 7]
+
+
+@pytest.mark.parametrize(("format", "error"), [("int8", 0.01), ("int4", 0.12)])
+def test_weight_format(format, error):
+    g = OnnxGraph()
+    x, weight = g.random_input(1, 200), g.normal(200, 64) * np.float32(1e-20)
+    weight[:32, 0] = 0
+    model, feed = lamina.compile(g.model(g.MatMul(x, weight)), weight_format=format), g.feeds[x]
+    assert model._build.program.weights.size < weight.size * int(format[-1]) / 8 * 1.3
+    expected = feed @ weight * 1e20
+    assert 0 < np.linalg.norm(model(feed) * 1e20 - expected) < error * np.linalg.norm(expected)
+
+
 def test_mtriple():
     foreign = "x86_64" if os.uname().machine in ("aarch64", "arm64") else "aarch64"
     model = lamina.compile(perceptron(), mtriple=f"{foreign}-unknown-linux-gnu")

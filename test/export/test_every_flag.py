@@ -54,6 +54,15 @@ def constant_operand(g):
     return g.Add(g.random_input(19, 23), g.Exp(g.normal(19, 23)))
 
 
+def long_sum(g):
+    return g.MatMul(g.random_input(1, 64), g.normal(64, 64))
+
+
+def growing(g):
+    present = g.Concat(g.input(g.normal(2), "past", ["n"]), g.random_input(1), axis=0)
+    return [g.ReduceSum(present), present]
+
+
 def vecdot(g):
     return g.MatMul(g.random_input(1, 19), g.normal(19, 23))
 
@@ -171,6 +180,9 @@ TABLE = [
     Row("-noffuse_reductions", norm, "", lambda x: launches(x) > 1, False, True),
     Row("-nofwinograd", conv, "", lambda x: macro("WEIGHT_BYTES")(x) == 128 * 64 * 9 * 4,
         False, True),
+    Row("-fweight_format=int4", long_sum, "", lambda x: macro("WEIGHT_BYTES")(x) < 64 * 64,
+        False, True),
+    Row("-fkv_cache=8", growing, "", has("kv_cache.past"), False, True),
     Row("-ffast_math", product, CUDA, has("mma_tf32", "kernels.cu"), False, True),
     Row("-noffold_reshape_op", transposes, UNFUSED, launches, 1, 2),
     Row("-fconst_folding_backend=", constant_operand, UNFUSED, launches, 1, 2),

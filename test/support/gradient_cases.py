@@ -6,6 +6,7 @@ from lamina.core.dtypes import BOOL, I64
 from lamina.dialects import nn
 from lamina.dialects.common.scalar import FUNCTIONS
 from lamina.dialects.nn import tracing
+from lamina.dialects.nn.sequential import update_slice
 from xdsl.dialects.builtin import FloatAttr, f64
 
 CASES = {}
@@ -83,6 +84,7 @@ def scatter(kind):
 
 for kind in ("replace", "add", "mul", "max", "min"):
     case(f"scatter-{kind}", scatter(kind), (2, 4, 3), (2, 5, 3))
+case("update-slice", lambda x, y: update_slice(x, y, integers(x, [1, 9])), (4, 5), (2, 3))
 
 
 def conv(strides, dilations, low=None, high=None):

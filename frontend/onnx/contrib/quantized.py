@@ -8,18 +8,21 @@ from functools import partial
 from typing import Any
 
 from ....core.dtypes import F32, U8
-from ....core.index import ceildiv, product
+from ....core.index import Index, ceildiv, product
 from ....dialects.common.syntax import require
 from ....dialects.nn import Tensor, quantization
-from ....dialects.nn.axes import repeat
 from ....dialects.nn.helpers import transcendental, windows
-from ....dialects.nn.helpers.functions import biased, widened
+from ....dialects.nn.helpers.functions import biased
 from ....errors import UnsupportedError
-from ..operands import require_choice, require_rank
+from ..operands import axis_of, require_choice, require_rank
 from ..operators import activations, pooling, shapes
 from ..operators.quantization import dequantize, dynamic_quantize, matmul_integer, quantize
 from ..operators.recurrent import lstm
 from ..rules import Node, RuleTable
+from ..sub_byte import SubByteTensor, bits_of
+
+_INT8_ACTIVATIONS = 4
+"""The ``accuracy_level`` that allows them."""
 
 rule = RuleTable(domain="com.microsoft", checks_types=True)
 rule("QuantizeLinear")(quantize)
@@ -165,7 +168,7 @@ def dynamic_lstm(
     )
 
 
-@rule("MatMulNBits", ignores=("accuracy_level",))
+@rule("MatMulNBits")
 def matmul_n_bits(
     a: Tensor,
     b: Tensor,
@@ -178,6 +181,7 @@ def matmul_n_bits(
     N: int,
     block_size: int,
     bits: int = 4,
+    accuracy_level: int = 0,
 ) -> Tensor:
     """``b`` holds N rows of K small integers, with a scale and a zero point for each block."""
     require_choice("bits", bits, (2, 4, 8))
@@ -185,19 +189,50 @@ def matmul_n_bits(
     if groups is not None:
         raise UnsupportedError("its input g_idx is not supported")
     blocks = ceildiv(K, block_size)
+    levels = _unpacked_rows(b, N, blocks * block_size, bits).reshape((N, blocks, block_size))
+    scales = scales.astype(F32).reshape((N, blocks, 1))
+    zero, offset = a.graph.full((), 2 ** (bits - 1) if zeros is None else 0, U8), None
+    if zeros is not None and zeros.dtype == U8:
+        zero = _unpacked_rows(zeros, N, blocks, bits).reshape(scales.shape)
+    elif zeros is not None:
+        offset = -zeros.astype(F32).reshape(scales.shape) * scales
+    rounding = 8 if accuracy_level == _INT8_ACTIVATIONS else None
+    weight = quantization.dequantize(levels, scales, zero, bits, rounding)
+    weight = (weight if offset is None else weight + offset).reshape((N, -1)).narrow(1, 0, K)
+    return biased(a.astype(F32) @ weight.transpose([1, 0]), bias).astype(a.dtype)
 
-    def unpacked(packed: Tensor, count: Any) -> Tensor:
-        rows = packed.reshape((N, product(packed.shape) // N))
-        return quantization.unpacked(rows, bits, U8).astype(a.dtype).narrow(1, 0, count)
 
-    def spread(per_block: Tensor) -> Tensor:
-        return repeat(per_block.reshape((N, blocks)), 1, block_size).narrow(1, 0, K)
+def _unpacked_rows(packed: Tensor, rows: Index, count: Index, bits: int) -> Tensor:
+    packed = packed.reshape((rows, product(packed.shape) // rows))
+    return (packed if bits == 8 else quantization.unpacked(packed, bits, U8)).narrow(1, 0, count)
 
-    if zeros is None:
-        centred = unpacked(b, K) - 2 ** (bits - 1)
-    else:
-        centred = unpacked(b, K) - spread(
-            zeros if zeros.dtype == a.dtype else unpacked(zeros, blocks)
-        )
-    weight = (centred * spread(scales)).transpose([1, 0])
-    return biased(widened(a) @ widened(weight), bias).astype(a.dtype)
+
+@rule("GatherBlockQuantized")
+def gather_block_quantized(
+    data: Tensor,
+    indices: Tensor,
+    scales: Tensor,
+    zeros: Tensor | None = None,
+    *,
+    gather_axis: int = 0,
+    quantize_axis: int = 1,
+    block_size: int = 128,
+    bits: int = 4,
+) -> Tensor:
+    """``data`` holds int4 or uint4, or else bytes of unsigned levels along its last axis."""
+    require(block_size > 0, f"block_size must be positive, got {block_size}")
+    if bits_of(data) is None:
+        require_choice("bits", bits, (2, 4, 8))
+        require(data.dtype == U8, f"the data must be int4, uint4 or uint8, got {data.dtype}")
+        is_last = axis_of(quantize_axis, data.rank) == data.rank - 1
+        require(is_last, "bytes must be quantised along their last axis")
+        *outer, count = data.shape
+        rows, count = product(outer), count * (8 // bits)
+        data = _unpacked_rows(data, rows, count, bits).reshape((*outer, count))
+        data = SubByteTensor(data.graph, data.value, bits)
+        if zeros is None:
+            zeros = data.graph.full((), 2 ** (bits - 1), U8)
+        else:
+            zeros = _unpacked_rows(zeros, rows, scales.shape[-1], bits).reshape(scales.shape)
+    table = dequantize(data, scales.astype(F32), zeros, axis=quantize_axis, block_size=block_size)
+    return table.gather(axis_of(gather_axis, table.rank), indices).astype(scales.dtype)

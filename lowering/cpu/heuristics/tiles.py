@@ -6,6 +6,7 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
+from ....core.dtypes import I32
 from ....core.index import (
     Index,
     atoms_in,
@@ -34,6 +35,8 @@ ACCUMULATORS = 8
 
 MAX_UNROLLED_CHOICES = 36
 
+MAX_GROUP = 32
+
 MAX_ROWS = 8
 """Each row of a tile may need a pointer, and the inner loop has only so many registers for them."""
 
@@ -55,7 +58,8 @@ def choose_tile(
     """``may_fuse`` says that the stage and all that it reads are whole tensors."""
     live = [axis for axis, extent in enumerate(shape) if extent != 1]
     axes = _fuse_axes(shape, live, expressions) if may_fuse else [(axis,) for axis in live]
-    heaviest = max(terms.reductions(*expressions), key=_reduction_size, default=None)
+    totals = terms.reductions(*expressions)
+    heaviest = max([*filter(group_of, totals)] or totals, key=_reduction_size, default=None)
     widest = max((x.dtype for x in (*expressions, heaviest) if x), key=lambda dtype: dtype.itemsize)
     chooser = _Chooser(shape, expressions, axes, target, vector_lanes(target, widest))
     tiled = chooser.reduction(heaviest) if heaviest else chooser.elementwise()
@@ -72,6 +76,16 @@ def choose_tile(
         first, *others = nest.axes or [()]
         nest = replace(nest, axes=((*ones, *first), *others), tile=nest.tile or (1,))
     return replace(tiled, nest=nest)
+
+
+def group_of(term: Reduce) -> Reduce | None:
+    """The short sum inside it that takes fields out of words, whose places it must know."""
+    inner = terms.reductions(term.body)
+    if len(inner) != 1 or not all(isinstance(n, int) and n <= MAX_GROUP for _, n in inner[0].axes):
+        return None
+    names = dict(inner[0].axes).keys()
+    loads = (x for x in terms.loads(inner[0].body) if x.names & names)
+    return inner[0] if any(x.dtype == I32 for x in loads) and len(names) == 1 else None
 
 
 def _reduction_size(term: Reduce) -> int:
@@ -176,6 +190,8 @@ class _Chooser:
 
     def reduction(self, term: Reduce) -> Tiled:
         loads, axes = terms.loads(term.body), list(self.axes)
+        if (group := group_of(term)) and axes and (tiled := self.by_groups(term, group)):
+            return tiled
         while len(axes) > 1 and len(loads) == 2 and _share_panels(loads, axes[-2], axes[-1]):
             axes[-2:] = [axes[-2] + axes[-1]]
         reduced = dict(term.axes)
@@ -221,6 +237,25 @@ class _Chooser:
             unroll = min(unroll, _steps_apart(a, axis_name(rows[-1]), term, height) or unroll)
         nest = Nest((*batch, *[rows] * bool(rows), columns), tile, lanes=lanes, unroll=unroll)
         return Tiled(nest, (a, b) if rows else None, depth)
+
+    def by_groups(self, term: Reduce, group: Reduce) -> Tiled | None:
+        """A contraction with a sum for each group too. The group's steps are written out."""
+        *others, columns = self.axes
+        wide = [x for x in terms.loads(group.body) if _depends(x, columns)]
+        narrow = [x for x in terms.loads(group.body) if x not in wide]
+        width = panel_width(wide[0], axis_name(columns[-1])) if wide else None
+        rows = tuple(axis for fused in others for axis in fused)
+        if not (width and width % self.lanes == 0 and narrow) or _depends(wide[0], rows):
+            return None
+        vectors = width // self.lanes
+        height = max(min(tile_rows(self.target, vectors + 1) * 2 // 3, MAX_ROWS), 1)
+        if isinstance(extent := self.extent(rows), int) and extent:
+            height = math.ceil(extent / math.ceil(extent / height))
+        tile, steps = (*[height] * bool(rows), width), _reduction_size(group)
+        nest = Nest(
+            (*[rows] * bool(rows), columns), tile, lanes=self.lanes, unroll=steps, prefetch=1
+        )
+        return Tiled(nest, (narrow[0], wide[0]) if rows else None, _reduction_size(term) * steps)
 
     def stencil(self, term: Reduce, axes: Sequence[FusedAxis], lanes: int) -> Tiled:
         """Neighbours along the last axis but one share their weights, and some of their inputs."""

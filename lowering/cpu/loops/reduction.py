@@ -120,6 +120,10 @@ class Reduction:
     def along(self) -> Totals:
         """Each lane has a sum of its own. In a tiny tile it has several, which take turns."""
         looped, unrolled, room = list(self.axes), list[_Axis](), self.context.nest.unroll
+        inside = self.context
+        if terms.reductions(self.term.body) and inside.nest.prefetch:
+            # Each step reads several rows of a panel, in a loop of its own that is unrolled.
+            room, inside = 1, replace(inside, nest=replace(inside.nest, prefetch=0))
         while looped and isinstance(extent := looped[-1].extent, int) and extent <= room:
             unrolled.insert(0, looped.pop())
             room //= extent
@@ -138,7 +142,7 @@ class Reduction:
                 for axis, position in zip(unrolled, positions, strict=True):
                     at |= axis.bind(position)
                 points = [Point({**p.at, **at}, p.mask) for p in self.points]
-                totals = [*totals[width:], *self.accumulate(self.context, points, totals[:width])]
+                totals = [*totals[width:], *self.accumulate(inside, points, totals[:width])]
             return totals
 
         def inner(bound: dict[str, Index], outer_turn: Index, totals: Totals) -> Totals:
@@ -204,14 +208,17 @@ class Reduction:
         if not (ahead and isinstance(turns, int) and isinstance(depth, int) and turns):
             return
         tile_number, tiles = self.context.turn
-        start = Point({**self.points[0].at, **dict.fromkeys(dict(self.term.axes), 0)})
-        for load in terms.loads(self.term.body):
+        names = (name for total in terms.reductions(self.term) for name, _ in total.axes)
+        start = Point({**self.points[0].at, **dict.fromkeys(names, 0)})
+        is_nested = bool(terms.reductions(self.term.body))
+        for load in {x.tensor: x for x in terms.loads(self.term.body)[::-1]}.values():
             if load.parts or not self.tile.lanes(load, self.points[0]):
                 continue
             buffer = self.context.buffers[load.tensor]
             if buffer.stride(offset := self.tile.offset(load, start)) != 1:
                 continue
             panel, line = depth * estimate(load.tensor.shape[-1]), CACHE_LINE // load.dtype.itemsize
+            panel = product(load.tensor.shape[1:]) if is_nested else panel
             share = ceildiv(panel, turns * tiles)
             first = self.indices.at_lane(offset, 0) + ahead * panel
             first += (tile_number * turns + turn) * share

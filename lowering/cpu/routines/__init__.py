@@ -9,18 +9,20 @@ from .argsort import argsort
 from .routine import Routine
 from .scan import scan
 from .scatter import scatter
+from .update_slice import update_slice
 
 ROUTINES: dict[type, Callable[..., None]] = {
     nn.ArgsortOp: argsort,
     nn.ScanOp: scan,
     nn.ScatterOp: scatter,
+    nn.UpdateSliceOp: update_slice,
 }
-"""Each takes a ``Routine``, the operation, and the buffers of its operands and its result."""
+"""Each takes a ``Routine``, the operation, and the buffers of its untied operands and result."""
 
 
 def routine_to_loops(kernel: plan.RoutineOp) -> simd.KernelOp:
     op = kernel.operation
-    routine = Routine([*op.operands, op.result])
+    routine = Routine([*op.operands[: len(op.operands) - op.TIED], op.result])
     ROUTINES[type(op)](routine, op, *routine.buffers)
     loops = routine.kernel(kernel.sym_name.data)
     loops.location = kernel.location

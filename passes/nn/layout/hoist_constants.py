@@ -13,8 +13,7 @@ from xdsl.transforms.common_subexpression_elimination import KnownOps
 from ....core.shapes import estimated_size
 from ....dialects import nn
 from ....dialects.common.types import shape_of
-from ....dialects.nn.regions import copy_body
-from ..constness import ancestors, constant_values
+from ..constness import constant_values, initialiser
 from ..matching import is_splat, users
 from ..rewriting import erase_unused, graph_blocks, remark, replace
 
@@ -42,7 +41,7 @@ class HoistConstantsPass(ModulePass):
             erase_unused(block.ops)
             _share_constants(block)
             stored = _values_to_store(block)
-            inits = [_initialiser(value) for value in stored]
+            inits = [initialiser(value) for value in stored]
             for value, init in zip(stored, inits, strict=True):
                 assert isinstance(value.owner, Operation)
                 block.insert_op_before(init, value.owner)
@@ -104,17 +103,3 @@ def _values_to_store(block: Block) -> list[SSAValue]:
             else:
                 stored.append(op.results[0])
     return stored
-
-
-def _initialiser(value: SSAValue) -> nn.InitOp:
-    body, copies = Block(), dict[SSAValue, SSAValue]()
-    sources = ancestors([value])
-    for op in sources:
-        if isinstance(op, nn.InitOp):
-            (copies[op.result],) = copy_body(op.body.block, body.add_op)
-        else:
-            body.add_op(op.clone(copies))
-    body.add_op(nn.YieldOp.of([copies[value]]))
-    init = nn.InitOp.of([], value.type, body=body)
-    init.location = sources[-1].location
-    return init

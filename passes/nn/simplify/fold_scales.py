@@ -17,7 +17,7 @@ from ....dialects import nn
 from ....dialects.interpreter import KnownValues, splat_value
 from ....dialects.nn import Graph, Tensor
 from ..constness import constant_values
-from ..matching import as_repeated, is_splat, producer
+from ..matching import as_repeated, is_dequantized, is_splat, producer
 from ..per_channel import PerChannel, sliced_columns
 from ..rewriting import building_before, graph_blocks, remark, rewrite, set_operand
 
@@ -71,6 +71,9 @@ class _Folder:
             return None
         if (path.constant.numbers < 0).any() and not self._is_shifted_next(op):
             remark(op, "not folded: a negative factor gives a zero the sign that a sum would not")
+            return None
+        if is_dequantized(path.contraction.operands[1]):
+            remark(op, "not folded: the weight would no longer be quantised")
             return None
         if not self._update_biases(op, np.multiply, path.biases):
             return None

@@ -16,7 +16,7 @@ from ....dialects import nn
 from ....dialects.common.user_attributes import pass_on_attributes
 from ....dialects.nn import Graph, Tensor
 from ..constness import ancestors, constant_values
-from ..matching import Repeated, as_repeated, is_splat, users
+from ..matching import Repeated, as_repeated, is_dequantized, is_splat, users
 from ..rewriting import building_before, graph_blocks, remark, replace
 
 
@@ -58,7 +58,7 @@ def _projections_by_input(block: Block) -> list[list[_Projection]]:
     for op in block.ops:
         if not isinstance(op, nn.MatmulOp) or len(op.shape) != 2:
             continue
-        if op.rhs in constants and op.lhs not in constants:
+        if op.rhs in constants and op.lhs not in constants and not is_dequantized(op.rhs):
             found[op.lhs].append(_with_bias(op, constants))
     return list(found.values())
 

@@ -8,7 +8,7 @@ from ....core.dtypes import BOOL, I64
 from ....core.index import product
 from ....dialects import nn
 from ....dialects.common.types import shape_of
-from ....dialects.nn import Tensor
+from ....dialects.nn import Tensor, sequential
 from ....dialects.nn.axes import flip, insert_axis, merge_axes, pad_axis, positions
 from ....dialects.nn.helpers.padding import placed
 from ...nn.axes import sorting_order
@@ -64,6 +64,13 @@ def pack(op: nn.PackOp, flow: Flow, g: Tensor) -> None:
 
 def unpack(op: nn.UnpackOp, flow: Flow, g: Tensor) -> None:
     flow.add(op.input, g.emit(nn.PackOp, shape_of(op.input)))
+
+
+def update_slice(op: nn.UpdateSliceOp, flow: Flow, g: Tensor) -> None:
+    starts, part = flow.graph(op.starts), shape_of(op.update)
+    flow.add(op.update, lambda: sequential.dynamic_slice(g, starts, part))
+    zeros = flow.graph.full(part, 0, g.dtype)
+    flow.add(op.destination, lambda: sequential.update_slice(g, zeros, starts))
 
 
 def _scattered(kind: str, x: Tensor, targets: Tensor, updates: Tensor) -> Tensor:

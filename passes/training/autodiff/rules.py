@@ -33,6 +33,7 @@ RULES: Mapping[type[Operation], Rule] = {
     nn.UnpackOp: movement.unpack,
     nn.GatherOp: movement.gather,
     nn.ScatterOp: movement.scatter,
+    nn.UpdateSliceOp: movement.update_slice,
     nn.ConvOp: windows.conv,
     nn.PoolOp: windows.pool,
     nn.LoopOp: control.loop,

@@ -140,3 +140,18 @@ def test_scatter(kind, name, batch, places, count, width):
         return [make(rng, shape, dtype), places, make(rng, updates, dtype)]
 
     check(nn.ScatterOp, types, result, fill, kind=kind)
+
+
+@pytest.mark.parametrize(
+    ("name", "part", "whole"),
+    [("f32", (M, minimum(K, N), K), (M, N, K)), ("i8", (2, K), (3, K + 20)), ("bf16", (), ())],
+)
+def test_update_slice(name, part, whole):
+    dtype = DTYPES[name]
+    types = [(part, dtype), ((len(part),), I64), (whole, dtype)]
+
+    def fill(rng, update, starts, destination):
+        starts = rng.choice([-(2**63), -1, 0, 1, 2, 7, 2**63 - 1], starts)
+        return [extreme_values(rng, update, dtype), starts, values(rng, destination, dtype)]
+
+    check(nn.UpdateSliceOp, types, (whole, dtype), fill)

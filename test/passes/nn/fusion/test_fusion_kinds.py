@@ -21,7 +21,7 @@ def test_every_primitive_declares_a_kind_or_is_known_to_be_opaque():
         and op.FUSION is FusionKind.OPAQUE
         and op.fusion_kind is nn.ValueOp.fusion_kind
     }
-    assert opaque == {nn.BitcastOp, nn.ScanOp, nn.ArgsortOp, nn.ScatterOp}
+    assert opaque == {nn.PackLevelsOp, nn.ScanOp, nn.ArgsortOp, nn.ScatterOp, nn.UpdateSliceOp}
 
 
 @pytest.mark.parametrize(

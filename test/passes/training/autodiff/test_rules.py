@@ -27,7 +27,7 @@ MADE_BY_LATER_PASSES = {
     *(nn.AllReduceOp, nn.GroupOp, nn.InitOp, nn.YieldOp, nn.WinogradOp),
     *(nn.PairOp, nn.DotPairsOp, nn.PairMatmulOp, nn.PairConvOp),
     *(nn.SdotOp, nn.SdotMatmulOp, nn.SdotConvOp, nn.UsdotOp, nn.UsdotMatmulOp, nn.UsdotConvOp),
-    *(nn.MixedMatmulOp, nn.MixedConvOp),
+    *(nn.MixedMatmulOp, nn.MixedConvOp, nn.BlockMatmulOp, nn.PackLevelsOp),
 }
 
 

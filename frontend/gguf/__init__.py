@@ -1,0 +1,1 @@
+"""Language models in GGUF, the format of llama.cpp."""

@@ -1,0 +1,128 @@
+"""Weights that stay packed, against the same weights dequantised."""
+
+import lamina
+import numpy as np
+import pytest
+from lamina.core.dtypes import DTYPES, F32, I8, U8
+from lamina.core.index import symbol
+from lamina.core.targets.cpu import CpuTarget
+from lamina.dialects import nn
+from lamina.dialects.common.types import tensor_type
+from lamina.dialects.entry import make_main
+from lamina.dialects.nn.axes import repeat
+from lamina.dialects.nn.quantization import dequantize
+from onnx_graphs import OnnxGraph, run_onnxruntime
+from xdsl.dialects.builtin import ModuleOp
+from xdsl.ir import Block
+
+DEPTH, COLUMNS = 100, 70
+FLOAT8 = next(dtype for name, dtype in DTYPES.items() if "E4M3FN" in name.upper())
+
+WEIGHTS = {
+    "int8 by channel": (I8, 8, DEPTH, False),
+    "uint8 with zeros": (U8, 8, 64, True),
+    "int4": (I8, 4, 32, False),
+    "uint5 in short blocks": (U8, 5, 16, True),
+    "uint3": (U8, 3, 32, False),
+    "float8": (FLOAT8, None, 32, False),
+}
+
+
+def product(name, rows):
+    dtype, bits, size, has_zeros = WEIGHTS[name]
+    rng, block = np.random.default_rng(0), Block(arg_types=[tensor_type((rows, DEPTH), F32)])
+    graph, low = nn.Graph(block.add_op), -(2 ** (bits or 8)) // 2 * (dtype != U8)
+
+    def levels(count):
+        return (
+            rng.integers(low, low + 2 ** (bits or 8), (count, COLUMNS)).astype("f4").astype(dtype)
+        )
+
+    def spread(data):
+        return repeat(graph.constant(data), 0, size).narrow(0, 0, DEPTH)
+
+    blocks = -(-DEPTH // size)
+    scales = spread(rng.uniform(0.5, 2, (blocks, COLUMNS)).astype("f4"))
+    zeros = spread(levels(blocks)) if has_zeros else None
+    weight = dequantize(graph.constant(levels(DEPTH)), scales, zeros, bits)
+    y = graph(block.args[0]) @ weight * 3
+    return ModuleOp([make_main(block, ["x"], [("y", y.value)])])
+
+
+def assert_near(actual, expected, tolerance):
+    assert np.abs(actual - expected).max(initial=0) <= tolerance * np.abs(expected).max(initial=0)
+
+
+def check(name, rows, counts, **options):
+    module = product(name, rows)
+    packed = module.clone()
+    lamina.run_pipeline(packed, "lamina-simplify,lamina-layout", **options)
+    assert "nn.block_matmul" in lamina.print_module(packed)
+    model = lamina.compile(module, **options)
+    assert model._build.program.weights.size < 2 * DEPTH * COLUMNS * 1.5
+    for count in counts:
+        feeds = {"x": np.random.default_rng(count).normal(size=(count, DEPTH)).astype("f4")}
+        (exact,), (defined,) = lamina.interpret(module, feeds), lamina.interpret(packed, feeds)
+        assert_near(defined, exact, 0.02 if options.get("fast_math") else 1e-5)
+        assert_near(model.run(feeds)[0], defined, 1e-5)
+
+
+@pytest.mark.parametrize(
+    ("name", "fast_math"),
+    [("float8", False), ("int8 by channel", True), ("uint8 with zeros", True)],
+)
+def test_a_few_rows(name, fast_math):
+    check(name, 2, [2], fast_math=fast_math)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", WEIGHTS)
+@pytest.mark.parametrize("fast_math", [False, True])
+@pytest.mark.parametrize("cpu", ["", "haswell"])
+def test_any_rows(name, fast_math, cpu):
+    if cpu and CpuTarget.named(cpu).why_not_runnable():
+        pytest.skip("the host cannot run code for that CPU")
+    check(name, symbol("n"), [0, 1, 2, 7, 50], fast_math=fast_math, mcpu=cpu)
+
+
+@pytest.mark.parametrize("cpu", ["haswell", "neoverse-n1", "cascadelake"])
+@pytest.mark.parametrize("name", ["int8 by channel", "uint5 in short blocks"])
+def test_the_kernel_of_each_packing(name, cpu):
+    module, x = product(name, 3), np.random.default_rng(0).normal(size=(3, DEPTH)).astype("f4")
+    results = lamina.interpret(module, {"x": x})
+    for stages in ("lamina-simplify,lamina-layout", "lamina-fuse,lamina-kernels"):
+        lamina.run_pipeline(module, stages, fast_math=True, mcpu=cpu)
+        results += lamina.interpret(module, {"x": x})
+    assert_near(results[1], results[0], 0.02)
+    assert_near(results[2], results[1], 1e-5)
+
+
+def test_a_row_that_is_not_finite_spoils_only_itself():
+    x = np.ones((4, DEPTH), "f4") * np.array([[1], [0], [1], [1]], "f4")
+    x[2:, 5] = np.nan, np.inf
+    y = lamina.compile(product("int4", 4), fast_math=True)(x)
+    assert np.isfinite(y[0]).all() and not y[1].any() and not np.isfinite(y[2:]).any()
+
+
+@pytest.mark.parametrize("bits", [4, 8])
+def test_gather_block_quantized(bits):
+    g, rng = OnnxGraph(), np.random.default_rng(0)
+    data, zeros = (rng.integers(0, 256, (90, n * bits // 8), np.uint8) for n in (64, 2))
+    picks, how = g.input([[3, 89], [0, -1]], "picks"), {"bits": bits, "block_size": 32}
+    source = g.model(
+        *(
+            g.add(
+                "GatherBlockQuantized",
+                data,
+                picks,
+                g.normal(90, 2),
+                *more,
+                domain="com.microsoft",
+                **how,
+            )
+            for more in ([], [zeros])
+        )
+    )
+    model, feeds = lamina.compile(source), {"picks": np.array([[3, 89], [0, -1]])}
+    assert model._build.program.weights.size < 1.6 * 2 * data.size
+    np.testing.assert_allclose(model.run(feeds), run_onnxruntime(source, feeds), 1e-6)
