@@ -115,5 +115,9 @@ def test_bf16_dot_products_agree_with_the_interpreter(tmp_path):
     assert "nn.dot_pairs" in emulate("wide dense", "neoverse-n2", tmp_path, fast_math=True)
 
 
-def test_integer_pairs_agree_with_the_interpreter(tmp_path):
-    assert "nn.dot_pairs" in emulate("quantised dense", "cortex-a72", tmp_path)
+@pytest.mark.parametrize(
+    ("cpu", "function"),
+    sampled([("neoverse-n1", "sdot"), ("neoverse-n2", "usdot"), ("cortex-a72", "dot_pairs")], 3),
+)
+def test_integer_products_agree_with_the_interpreter(cpu, function, tmp_path):
+    assert f"nn.{function} " in emulate("quantised dense", cpu, tmp_path)
