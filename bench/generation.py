@@ -1,9 +1,9 @@
-"""Times the loop of ``examples/generate_text.py``: a prompt, then a call for each token."""
+"""Times a prompt and then a call for each token, with the cache passed in and out by hand."""
 
 from __future__ import annotations
 
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from itertools import islice
 from pathlib import Path
 
@@ -16,6 +16,8 @@ import generate_text
 GENERATORS = {"distilgpt2-generate": "distilbert/distilgpt2"}
 PROMPT = "The history of the steam engine begins in the first century, when"
 NEW_TOKENS = 64
+
+Run = Callable[[Mapping[str, np.ndarray]], Sequence[np.ndarray]]
 
 
 def prepare(name: str) -> tuple[Path, Feeds]:
@@ -30,6 +32,15 @@ def prepare(name: str) -> tuple[Path, Feeds]:
     return export_once(name, export), {"input_ids": prompt, **cache}
 
 
-def generating(step: generate_text.Run, count: int) -> Callable[[Feeds], Sequence[np.ndarray]]:
+def greedy_tokens(run: Run, feeds: Mapping[str, np.ndarray]) -> Iterator[int]:
+    """The likeliest token, again and again. ``feeds`` holds the prompt and then the cache."""
+    while True:
+        logits, *cache = run(feeds)
+        token = logits.argmax(-1)
+        yield token.item()
+        feeds = dict(zip(feeds, [token, *cache], strict=True))
+
+
+def generating(step: Run, count: int) -> Callable[[Feeds], Sequence[np.ndarray]]:
     """A model whose one output is the ``count`` tokens that follow a prompt."""
-    return lambda feeds: [np.array([*islice(generate_text.greedy_tokens(step, feeds), count)])]
+    return lambda feeds: [np.array([*islice(greedy_tokens(step, feeds), count)])]

@@ -9,9 +9,9 @@ from __future__ import annotations
 
 import math
 import operator
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import lru_cache
-from typing import TypeAlias
+from typing import Any, TypeAlias
 from weakref import WeakValueDictionary
 
 Index: TypeAlias = "int | Expr"
@@ -278,6 +278,30 @@ def evaluate(e: Index, values: Mapping[str, int]) -> int:
         return _ON_INTEGERS[atom.kind](*(evaluate(arg, values) for arg in atom.args))
 
     return sum(factor * math.prod(map(value, monomial)) for monomial, factor in e.terms.items())
+
+
+def evaluator(indices: Sequence[Index]) -> Callable[[Mapping[str, int]], list[int]]:
+    """``evaluate`` of each, as Python code that computes an atom once. It is for repeated use."""
+    lines: list[str] = []
+    numbers: dict[Atom, int] = {}
+    atoms: list[Atom] = []
+
+    def of_atom(atom: Atom) -> str:
+        if atom not in numbers:
+            call = "" if atom.is_name else f"{atom.kind}({', '.join(map(text, atom.args))})"
+            numbers[atom] = len(atoms)
+            lines.append(f"a{len(atoms)} = {call or f'values[atoms[{len(atoms)}].text]'}")
+            atoms.append(atom)
+        return f"a{numbers[atom]}"
+
+    def text(e: Index) -> str:
+        terms = ("*".join([str(n), *map(of_atom, m)]) for m, n in terms_of(e).items())
+        return str(e) if isinstance(e, int) else f"sum([{', '.join(terms)}])"
+
+    results = ", ".join(map(text, indices))
+    scope: dict[str, Any] = {**_ON_INTEGERS, "atoms": atoms}
+    exec("\n ".join(["def run(values):", *lines, f"return [{results}]"]), scope)
+    return scope["run"]
 
 
 def estimate(e: Index, typical: int = 64) -> int:

@@ -1,14 +1,18 @@
-"""Generates text with a language model and a key-value cache, from one compilation.
+"""Streams text from a language model, and reports its speed.
 
-python examples/generate_text.py "A compiler is" --tokens 40
+python examples/generate_text.py "A compiler is" --model SmolLM2-135M-Instruct-Q4_0.gguf -O3
+python examples/generate_text.py "A compiler is" --model distilbert/distilgpt2 --weights int8
 
-It needs the ``bench`` extra: PyTorch exports the model once, and transformers has the tokeniser.
+It needs the ``bench`` extra. transformers has the tokeniser, and PyTorch exports a model that is
+given by its name on Hugging Face.
 """
 
 from __future__ import annotations
 
 import argparse
-from collections.abc import Callable, Iterator, Mapping, Sequence
+import sys
+import time
+from collections.abc import Iterator
 from itertools import islice
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -16,8 +20,6 @@ from typing import Any
 
 import lamina
 import numpy as np
-
-Run = Callable[[Mapping[str, np.ndarray]], Sequence[np.ndarray]]
 
 
 def empty_cache(config: Any, length: int = 0) -> dict[str, np.ndarray]:
@@ -59,40 +61,71 @@ def export(network: Any, path: Path) -> None:
     )
 
 
-def greedy_tokens(run: Run, feeds: Mapping[str, np.ndarray]) -> Iterator[int]:
-    """The likeliest token, again and again. ``feeds`` holds the prompt and then the cache."""
+def greedy_tokens(model: lamina.Model, prompt: list[int]) -> Iterator[int]:
+    """The likeliest token, again and again. The model keeps the keys and values."""
+    ids = np.array([prompt])
     while True:
-        logits, *cache = run(feeds)
-        token = logits.argmax(-1)
-        yield token.item()
-        feeds = dict(zip(feeds, [token, *cache], strict=True))
+        ids = model(ids).argmax(-1)
+        yield ids.item()
+
+
+def stream(model: lamina.Model, tokeniser: Any, prompt: list[int], most: int) -> None:
+    times, tokens, shown = [time.perf_counter()], list(prompt), 0
+    for token in islice(greedy_tokens(model, prompt), most):
+        times.append(time.perf_counter())
+        if token == tokeniser.eos_token_id:
+            break
+        tokens.append(token)
+        text = tokeniser.decode(tokens).rstrip("\ufffd")  # A token may end inside a character.
+        print(text[shown:], end="", flush=True)
+        shown = len(text)
+    print(tokeniser.decode(tokens)[shown:])
+    rates = [f"prompt: {len(prompt) / (times[1] - times[0]):.0f} tokens/s"]
+    if len(times) > 2:
+        rates.append(f"decoding: {(len(times) - 2) / (times[-1] - times[1]):.0f} tokens/s")
+    print(", ".join(rates), file=sys.stderr)
 
 
 def main() -> None:
-    from transformers import AutoModelForCausalLM, AutoTokenizer
-
     parser = argparse.ArgumentParser(description="Generates text with a key-value cache.")
     parser.add_argument("prompt")
     parser.add_argument("--tokens", type=int, default=40, help="the most tokens to generate")
-    parser.add_argument("--model", default="distilbert/distilgpt2", help="a name on Hugging Face")
+    parser.add_argument(
+        "--model", default="distilbert/distilgpt2", help="a GGUF file, or a name on Hugging Face"
+    )
+    parser.add_argument("--tokeniser", help="a name on Hugging Face, in place of the model's own")
+    parser.add_argument("--weights", choices=["int8", "int4"], help="quantises float weights")
+    parser.add_argument("-O", dest="level", choices="23", default="2")
     arguments = parser.parse_args()
-    if not arguments.prompt:
-        parser.error("the prompt is empty")
+    path = Path(arguments.model)
+    is_file = path.is_file() or path.suffix == ".gguf"
+    if not arguments.prompt or arguments.tokens < 1:
+        parser.error("it needs a prompt, and at least one token to generate")
+    if is_file and not path.is_file():
+        parser.error(f"there is no file {path}")
 
-    tokeniser: Any = AutoTokenizer.from_pretrained(arguments.model)
-    network = AutoModelForCausalLM.from_pretrained(arguments.model, dtype="float32")
+    from transformers import AutoModelForCausalLM, AutoTokenizer
+
+    if is_file and not arguments.tokeniser:
+        tokeniser: Any = AutoTokenizer.from_pretrained(path.parent, gguf_file=path.name)
+    else:
+        tokeniser = AutoTokenizer.from_pretrained(arguments.tokeniser or arguments.model)
+    prompt = tokeniser.encode(arguments.prompt)
+    capacity = len(prompt) + arguments.tokens
     with TemporaryDirectory() as folder:
-        export(network, path := Path(folder) / "step.onnx")
-        model = lamina.compile(path)
-        prompt = np.array([tokeniser.encode(arguments.prompt)])
-        room = network.config.max_position_embeddings - prompt.size
-        tokens = greedy_tokens(model.run, {"input_ids": prompt, **empty_cache(network.config)})
-        print(arguments.prompt, end="")
-        for token in islice(tokens, max(0, min(arguments.tokens, room))):
-            if token == tokeniser.eos_token_id:
-                break
-            print(tokeniser.decode(token), end="", flush=True)
-        print()
+        if not is_file:
+            network = AutoModelForCausalLM.from_pretrained(arguments.model, dtype="float32")
+            capacity = min(capacity, network.config.max_position_embeddings)
+            if capacity <= len(prompt):
+                parser.error(f"the prompt must be shorter than {capacity} tokens")
+            export(network, path := Path(folder) / "step.onnx")
+        model = lamina.compile(
+            path,
+            config=lamina.JitConfig(f"O{arguments.level}"),
+            kv_cache=max(capacity, 4096),  # The same for most prompts, so it is compiled once.
+            weight_format=arguments.weights or "",
+        )
+        stream(model, tokeniser, prompt, capacity - len(prompt))
 
 
 if __name__ == "__main__":

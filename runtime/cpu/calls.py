@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ...core.dtypes import DType, bytes_of
-from ...core.index import evaluate
+from ...core.index import evaluator
 from ...errors import DeviceError
 from ..phases import Phase, phases_of
 from ..program import Program, Region
@@ -53,6 +53,7 @@ class Calls:
         self.phases: Sequence[Phase] = phases_of(program)
         self._signature = program.signature
         self._templates = [TableTemplate(phase.steps, addresses) for phase in self.phases]
+        self._arenas = [evaluator([phase.arena_bytes]) for phase in self.phases]
         self._recyclers = [Recycler() for _ in program.signature.outputs]
         self._later: OrderedDict[tuple[int, ...], Call] = OrderedDict()
 
@@ -63,7 +64,7 @@ class Calls:
             table = self._templates[number].fill(symbols)
         except OverflowError:
             raise DeviceError(f"out of memory: the extents are {dict(symbols)}") from None
-        arena_bytes = evaluate(phase.arena_bytes, symbols)
+        (arena_bytes,) = self._arenas[number](symbols)
         sequel = (self, number + 1) if number + 1 < len(self.phases) else None
         return Call(table, arena_bytes, outputs, phase.arena, symbols, sequel)
 

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ...core.index import Index, evaluate
+from ...core.index import Index, evaluator
 from ..control import COMMIT, Control, flatten
 from ..kernel import MIN_SCRATCH_BYTES
 from ..program import Command, Launch, Step
@@ -51,7 +51,7 @@ class TableTemplate:
         steps = self._steps = flatten(commands)
         self._commit = next((n for n, step in enumerate(steps) if step is COMMIT), len(steps))
         launches = _launches(steps)
-        self._scratch = {launch.scratch_bytes for launch in launches}
+        scratch = {launch.scratch_bytes for launch in launches}
         self._forks = any(launch.forks for launch in launches)
         step_words: list[Index] = []
         launch_words: list[Index] = []
@@ -79,18 +79,20 @@ class TableTemplate:
         words = step_words + launch_words + data
         self._pointers = np.array(pointers, np.intp)
         self._constants = np.array([w if isinstance(w, int) else 0 for w in words], np.int64)
-        self._open: dict[Index, list[int]] = {}
-        for position, word in enumerate(words):
-            if not isinstance(word, int):
-                self._open.setdefault(word, []).append(position)
+        positions = [position for position, word in enumerate(words) if not isinstance(word, int)]
+        numbers: dict[Index, int] = {}
+        which = [numbers.setdefault(words[position], len(numbers)) for position in positions]
+        self._open, self._which = np.array(positions, np.intp), np.array(which, np.intp)
+        # A decoder has a new length, and so a new table, for each token.
+        self._evaluate, self._count = evaluator([*numbers, *scratch]), len(numbers)
 
     def fill(self, symbols: Mapping[str, int]) -> Table:
         words = self._constants.copy()
-        for expression, positions in self._open.items():
-            words[positions] = evaluate(expression, symbols)
+        values = self._evaluate(symbols)
+        words[self._open] = np.array(values[: self._count], np.int64)[self._which]
         start = address_of(words)
         words[self._pointers] += start
-        scratch = max([MIN_SCRATCH_BYTES, *(evaluate(size, symbols) for size in self._scratch)])
+        scratch = max([MIN_SCRATCH_BYTES, *values[self._count :]])
         step_words = len(self._steps) * _STEP_WORDS
         return Table(
             words,

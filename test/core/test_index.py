@@ -45,6 +45,14 @@ TREES = trees(list(NAMES))
 thorough = settings(max_examples=300)
 
 
+def test_an_evaluator_agrees_with_evaluate():
+    odd = symbol("values")
+    indices = [7, -N * M + 3, index.minimum(N, M // 2) % (M + 1), (N - 9) // M * odd, odd]
+    run = index.evaluator(indices)
+    for point in (point | {"values": 3} for point in POINTS):
+        assert run(point) == [evaluate(x, point) for x in indices]
+
+
 def build(tree):
     if isinstance(tree, tuple):
         return FUNCTIONS[tree[0]][0](build(tree[1]), build(tree[2]))

@@ -135,6 +135,7 @@ def test_other_architectures_compile(tmp_path, architecture):
         ({"settings": {"feed_forward_length": 96}}, InvalidModelError, r"must be \[96, 64\]"),
         ({"settings": {"block_count": None}}, InvalidModelError, "llama.block_count.*lacks"),
         ({"settings": {"attention.head_count_kv": 3}}, InvalidModelError, "a divisor of 4"),
+        ({"settings": {"attention.head_count": [4]}}, InvalidModelError, "head_count.*a list"),
         ({"settings": {"expert_count": 8}}, UnsupportedError, "llama.expert_count"),
         ({"settings": {"rope.scaling.type": "longrope"}}, UnsupportedError, "'longrope'"),
     ],
@@ -144,9 +145,18 @@ def test_refusals(tmp_path, changes, error, message):
         lamina.import_model(write_decoder(tmp_path / "model.gguf", **changes))
 
 
-@pytest.mark.parametrize("size", [4, 30, 700, -100])
+@pytest.mark.parametrize("size", [4, 30, 700, 1500, -100])
 def test_a_truncated_file(tmp_path, size):
     path = write_decoder(tmp_path / "model.gguf")
     path.write_bytes(path.read_bytes()[:size])
     with pytest.raises(InvalidModelError, match=r"model\.gguf.*truncated"):
+        lamina.compile(path)
+
+
+@pytest.mark.parametrize("key", [b"tokenizer.ggml.tokens", b"tokenizer.ggml.token_type"])
+def test_a_list_that_claims_to_be_endless(tmp_path, key):
+    data = bytearray((path := write_decoder(tmp_path / "model.gguf")).read_bytes())
+    data[data.index(key) + len(key) + 15] = 0x10
+    path.write_bytes(data)
+    with pytest.raises(InvalidModelError, match="damaged"):
         lamina.compile(path)

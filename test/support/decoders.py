@@ -64,7 +64,10 @@ def write_decoder(
     for key, value in values.items():
         if value is not None:
             add = {int: writer.add_uint32, float: writer.add_float32, str: writer.add_string}
+            add[list] = writer.add_array
             add[type(value)](f"{architecture}.{key}", value)
+    writer.add_token_list([f"token {n}" for n in range(50)])
+    writer.add_token_types([1] * 50)
     for name, entry in (made | (tensors or {})).items():
         if entry:
             writer.add_tensor(name, entry[0], raw_dtype=TYPES[entry[1]])

@@ -11,8 +11,19 @@ from ....dialects.te.accesses import box_conditions
 from ....dialects.te.stage_graph import Stage, StageGraph
 from .chains import chain_schedule
 from .placement import Placer
-from .tasks import Sizes, contraction_tasks, inner_order, plain_tasks, streams_panels
+from .tasks import (
+    Sizes,
+    contraction_tasks,
+    inner_order,
+    plain_tasks,
+    streams_panels,
+    tile_counts,
+    with_tasks,
+)
 from .tiles import Tiled, choose_tile
+
+STREAMED_WEIGHTS = 1 << 14
+"""Of a task. They take longer to arrive than the task does to be handed out."""
 
 
 def default_schedule(
@@ -45,6 +56,8 @@ def default_schedule(
     sizes, operands = Sizes({}) if one_task else Sizes.guess(root.shape), tiled[root].operands
     if not earlier and operands:
         return [contraction_tasks(root, tiled[root], target, sizes, copies_columns=False)]
+    if not earlier and tiled[root].nest.prefetch:
+        return [_streaming_tasks(root, tiled[root])]
     if not earlier:
         return [plain_tasks(root, tiled[root], sizes)]
     placer = Placer(graph, tiled, target, sizes)
@@ -57,6 +70,12 @@ def default_schedule(
         nest = placer.tasks()
     depths = placer.depths(nest)
     return [*(replace(_in_order(tiled[x]), at=(len(earlier), depths[x])) for x in earlier), nest]
+
+
+def _streaming_tasks(stage: Stage, tiled: Tiled) -> Nest:
+    """One row waits for memory, whatever its arithmetic. Small tasks keep the cores level."""
+    step = max(STREAMED_WEIGHTS // (estimate(tiled.depth) * tiled.nest.tile[-1]), 1)
+    return with_tasks(tiled.nest, tile_counts(stage.shape, tiled.nest), {0: step}, [0])
 
 
 def _in_order(tiled: Tiled) -> Nest:

@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-from ....core.index import Index, maximum, minimum, product
+from ....core.index import Index, ceildiv, maximum, minimum, product
 from ....core.shapes import flatten, unflatten
 from ....dialects import nn
 from ....dialects.common.types import shape_of
 from ..loops.functions import FUNCTIONS
 from ..loops.memory import Buffer
-from .routine import Routine
+from .routine import TASK_ELEMENTS, Routine
 
 
 def update_slice(
@@ -34,4 +34,14 @@ def update_slice(
             product(fits[cut:]), lambda n: result.store(update.load(source + n), target + n)
         )
 
-    routine.in_parallel(product(fits[:cut]), width, copy)
+    # One token's keys are not worth a second thread, so the real size decides the tasks.
+    count = product(fits[:cut])
+    tasks = minimum(count, ceildiv(count * width, TASK_ELEMENTS))
+
+    def share(task: Index) -> None:
+        first, end = (
+            indices.simplified(n * count // maximum(tasks, 1), count + 1) for n in (task, task + 1)
+        )
+        indices.repeat(end - first, lambda n: copy(indices.simplified(first + n, count)))
+
+    routine.in_parallel(tasks, TASK_ELEMENTS, share)
