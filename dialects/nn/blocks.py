@@ -45,6 +45,11 @@ def planes(bits: int, group: int) -> Iterator[Plane]:
             low += width
 
 
+def bias_of(bits: int, packing: Packing) -> int:
+    """What an instruction that needs signed bytes takes from each level."""
+    return 128 * (bits == packing.bits and packing.operands[0] != U8)
+
+
 def _require_whole_words(bits: int, group: int) -> None:
     fits = 0 < bits <= 8 and group in (16, 32) and bits * group % 32 == 0
     require(fits, f"a group of {group} levels of {bits} bits must fill whole words")
@@ -121,8 +126,7 @@ class BlockMatmulOp(TensorOp):
 
     @property
     def bias(self) -> int:
-        """What an instruction that needs signed bytes takes from each level."""
-        return 128 * (self.bits.int == self.packing.bits and self.packing.operands[0] != U8)
+        return bias_of(self.bits.int, self.packing)
 
     def with_role(self, role: str, items: Sequence[T]) -> list[T]:
         return [x for x, own in zip(items, self.roles.data.split(), strict=False) if own == role]

@@ -90,7 +90,7 @@ def test_one_compilation_serves_the_prompt_and_each_token(mixed, tmp_path):
     model = lamina.compile(path, kv_cache=275)
     assert [(x.name, x.shape) for x in model.inputs] == [("input_ids", (1, "tokens"))]
     assert [x.name for x in model.outputs] == ["logits"]
-    assert model._build.program.weights.size < 1.3 * path.stat().st_size
+    assert model._build.program.weights.size < 1.1 * path.stat().st_size
     assert_generates(model, expected)
     for ids, message in [
         (IDS[:3], "capacity of kv_cache.*275"),

@@ -53,6 +53,10 @@ class QuantizedMatrix:
     """``(level - zero) * scale + offset``, in rows whose blocks lie along a row."""
 
     op: nn.DequantizeOp
+    whole: SSAValue
+    """What the moves start from."""
+    at: Shape
+    """Its element, for a row and a term."""
     moves: Sequence[Move]
     is_transposed: bool
     rows: int
@@ -81,7 +85,9 @@ class QuantizedMatrix:
         if (known := splat_value(zero)) is None or (is_float8(op.storage) and known != 0):
             parameters.append(Parameter("zero", *_traced(zero, at)))
             known = 0
-        return QuantizedMatrix(op, moves, is_transposed, rows, depth, int(known), parameters)
+        return QuantizedMatrix(
+            op, source, at, moves, is_transposed, rows, depth, int(known), parameters
+        )
 
     @property
     def is_float8(self) -> bool:

@@ -38,7 +38,7 @@ func.func @a_scale_for_each_term_stays(%x: tensor<5x96xf32>) -> tensor<5x8xf32> 
 }
 
 // CHECK-LABEL: @only_the_picked_rows_are_dequantised
-// CHECK: nn.gather {{.*}} : tensor<3x32xui8>
+// CHECK: nn.gather {{.*}} : tensor<3x2x4xi32>
 // CHECK: nn.gather {{.*}} : tensor<3x1xf32>
 // CHECK-NOT: nn.dequantize
 func.func @only_the_picked_rows_are_dequantised(%picks: tensor<3xi64>) -> tensor<3x64xf32> {

@@ -3,7 +3,7 @@
 import lamina
 import numpy as np
 import pytest
-from lamina.core.dtypes import DTYPES, F32, I8, U8
+from lamina.core.dtypes import DTYPES, F32, I8, I64, U8
 from lamina.core.index import symbol
 from lamina.core.targets.cpu import CpuTarget
 from lamina.dialects import nn
@@ -28,7 +28,7 @@ WEIGHTS = {
 }
 
 
-def product(name, rows):
+def product(name, rows, *, is_tied=False):
     dtype, bits, size, has_zeros = WEIGHTS[name]
     rng, block = np.random.default_rng(0), Block(arg_types=[tensor_type((rows, DEPTH), F32)])
     graph, low = nn.Graph(block.add_op), -(2 ** (bits or 8)) // 2 * (dtype != U8)
@@ -46,6 +46,10 @@ def product(name, rows):
     zeros = spread(levels(blocks)) if has_zeros else None
     weight = dequantize(graph.constant(levels(DEPTH)), scales, zeros, bits)
     y = graph(block.args[0]) @ weight * 3
+    if is_tied:
+        y = weight.transpose([1, 0]).gather(
+            0, (y.reduce("max", [1]) > 0).select(graph.full((), -1, I64), 0)
+        )
     return ModuleOp([make_main(block, ["x"], [("y", y.value)])])
 
 
@@ -97,6 +101,17 @@ def test_the_kernel_of_each_packing(name, cpu):
     assert_near(results[2], results[1], 1e-5)
 
 
+@pytest.mark.parametrize("cpu", ["haswell", "cascadelake"])
+@pytest.mark.parametrize("name", WEIGHTS)
+def test_a_gather_shares_the_panels_of_a_matmul(name, cpu):
+    module, x = product(name, 2, is_tied=True), np.random.default_rng(0).normal(size=(2, DEPTH))
+    feeds = {"x": x.astype("f4") * np.float32([[1], [0]])}
+    expected = lamina.interpret(module, feeds)
+    lamina.run_pipeline(module, "nn-block-products{round_activations=true}", mcpu=cpu)
+    assert lamina.print_module(module).count("nn.pack_levels") == 1
+    np.testing.assert_array_equal(lamina.interpret(module, feeds), expected)
+
+
 def test_a_row_that_is_not_finite_spoils_only_itself():
     x = np.ones((4, DEPTH), "f4") * np.array([[1], [0], [1], [1]], "f4")
     x[2:, 5] = np.nan, np.inf
@@ -124,5 +139,5 @@ def test_gather_block_quantized(bits):
         )
     )
     model, feeds = lamina.compile(source), {"picks": np.array([[3, 89], [0, -1]])}
-    assert model._build.program.weights.size < 1.6 * 2 * data.size
+    assert model._build.program.weights.size < 2 * 2 * data.size
     np.testing.assert_allclose(model.run(feeds), run_onnxruntime(source, feeds), 1e-6)
