@@ -144,12 +144,14 @@ class BandFinder:
         if len(at) == 1:
             is_range = data.size and (np.diff(data) == 1).all()
             return at[0] + int(data[0]) if is_range else None
-        if not data.size or len(np.unique(edge := np.append(data[:0:-1, 0], data[0]))) != 2:
+        if not data.size or len(np.unique(edge := np.append(data[:0:-1, 0], data[0]))) > 2:
             return None
         # The edge has each diagonal's first element.
         changes = [int(n) - len(data) + 1 for n in np.flatnonzero(edge[1:] != edge[:-1])]
         if len(changes) > 2 or not np.array_equal(data[1:, 1:], data[:-1, :-1]):
             return None
+        if not changes:
+            return _Table((), edge[0].reshape(()))
         tests = [self._holds(last - at[1] + at[0]) for last in changes]
         values = edge[0], edge[changes[0] + len(data)]
         return _tabulate(lambda *x: np.where(reduce(np.equal, x), *values), tests)
