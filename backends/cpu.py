@@ -26,7 +26,6 @@ from ..passes.nn.fusion.fuse import FusePass
 from ..passes.nn.fusion.multiversion import MultiversionPass
 from ..passes.nn.layout.hoist_constants import HoistConstantsPass
 from ..passes.nn.layout.pack_weights import PackWeightsPass
-from ..passes.nn.layout.peel_queries import PeelQueriesPass
 from ..passes.nn.layout.split_reductions import SplitReductionsPass
 from ..passes.nn.layout.widen_groups import WidenGroupsPass
 from ..passes.nn.layout.winograd import WinogradPass
@@ -125,7 +124,6 @@ class CpuBackend(Backend):
 def _layout(options: PipelineOptions) -> Iterator[ModulePass]:
     if options.online_attention:
         yield RecognizeAttentionPass()
-        yield PeelQueriesPass()
     if options.weight_bits:
         yield QuantizeWeightsPass(options.weight_bits)
     if not options.plain:

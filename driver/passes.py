@@ -56,7 +56,6 @@ PASSES = {
     "nn-mixed-precision": "passes.nn.precision.mixed_precision.MixedPrecisionPass",
     "nn-multiversion": "passes.nn.fusion.multiversion.MultiversionPass",
     "nn-pack-weights": "passes.nn.layout.pack_weights.PackWeightsPass",
-    "nn-peel-queries": "passes.nn.layout.peel_queries.PeelQueriesPass",
     "nn-quantize-weights": "passes.nn.precision.quantize_weights.QuantizeWeightsPass",
     "nn-raise-formulas": "passes.nn.raising.raise_formulas.RaiseFormulasPass",
     "nn-recognize-attention": "passes.nn.simplify.recognize_attention.RecognizeAttentionPass",

@@ -22,7 +22,6 @@ from ...dialects.te import terms
 from ...dialects.te.ops import GLOBAL, SCRATCH
 from ...dialects.te.stage_graph import Stage, StageGraph, at_position, axis_name, axis_variables
 from ...dialects.te.terms import Substitution, TensorRef, Term, cast, constant, load, position
-from ...passes.panels import WIDEST_VECTOR
 
 KEY_BLOCK = 256
 """Keys. Their scores stay in the nearer caches, and joining two blocks costs little beside them."""
@@ -83,8 +82,7 @@ class _Attention:
             if not stage.expressions[0].parts
         }
         self.queries, self.keys = op.scores[-2:]
-        enough = FEWEST_QUERIES if isinstance(self.queries, int) else WIDEST_VECTOR
-        self.in_rows = is_nonnegative(enough - 1 - self.queries)
+        self.in_rows = is_nonnegative(FEWEST_QUERIES - 1 - self.queries)
         self.heads = (self.key if self.in_rows else self.query).shape[:-2]
         self.rows = self.queries * op.group if self.in_rows else self.queries
         self.is_banded = op.band != (None, None) and not self.in_rows

@@ -166,7 +166,7 @@ class KernelEmitter:
     def allocate(self, tensor: TensorRef, box: Box, constant: Collection[int] = ()) -> Buffer:
         """It holds one element along each ``constant`` axis."""
         dtype, builder = tensor.dtype, self.indices.builder
-        shape = tuple(1 if axis in constant else span.most for axis, span in enumerate(box))
+        shape = tuple(1 if axis in constant else span.capacity for axis, span in enumerate(box))
         size, *strides = row_major(shape, dtype, staggered=True)
         strides = [0 if axis in constant else stride for axis, stride in enumerate(strides)]
         op = simd.ScratchOp.of([self.indices.value(self.scratch_bytes).ssa], memref_type(dtype))

@@ -40,6 +40,13 @@ class Span:
     def last(self) -> Index:
         return self.start + self.extent - 1
 
+    @property
+    def capacity(self) -> Index:
+        """At least ``most``, and a number if one bounds it: fixed strides need less code."""
+        atom = as_atom(self.most)
+        limits = atom.args if atom and atom.kind == "min" else ()
+        return next((x for x in limits if isinstance(x, int)), self.most)
+
 
 Box: TypeAlias = tuple[Span, ...]
 Namer: TypeAlias = Callable[[Index, Index], Index]
