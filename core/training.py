@@ -14,6 +14,9 @@ ACCUMULATED = f"{INTERNAL}accumulated."
 """Starts the name of the sum of a weight's gradients since its last update."""
 PENDING = f"{INTERNAL}pending"
 """How many gradients those sums hold."""
+CACHED = f"{INTERNAL}kv_cache."
+"""Starts the name of a layer's keys or values."""
+CACHED_TOKENS = f"{CACHED}length"
 
 TARGET, LOSS = "target", "loss"
 IGNORED_CLASS = -100

@@ -3,14 +3,17 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping
+from functools import partial
 from typing import Any
 
 import numpy as np
 from xdsl.dialects.builtin import ModuleOp
 
 from ..core.guards import BrokenGuardError, Facts
+from ..dialects.context import make_context
 from ..dialects.entry import function_signature, main_function, takes_memrefs
 from ..dialects.interpreter import RULES, Budget, Interpreter, interpret_main, interpret_module
+from ..passes.nn.kv_cache import KvCachePass
 from ..runtime.model_build import Build
 from ..runtime.settings import RunSettings
 from ..runtime.signature import Signature, UndecidedError
@@ -31,12 +34,18 @@ def interpret_source(module: Any, feeds: Mapping[str, Any]) -> list[np.ndarray]:
         or is_onnx_proto(source)
         or (path and file_format(path) != "mlir")
     ):
-        return interpret_specialisations(lambda facts: load_module(source, {}, facts=facts), feeds)
-    writes = takes_memrefs(main_function(module := load_module(source, {})))
+        return interpret_specialisations(partial(_loaded, source), feeds)
+    writes = takes_memrefs(main_function(module := _loaded(source)))
     signature, outputs = all_outputs(module, feeds)
     if writes:
         return write_back(outputs, destinations(signature, feeds))
     return returned(signature, outputs)
+
+
+def _loaded(source: Any, facts: Facts | None = None) -> ModuleOp:
+    """With the inputs that the compiled model has: a GGUF model keeps its own cache."""
+    KvCachePass().apply(make_context(), module := load_module(source, {}, facts=facts))
+    return module
 
 
 def all_outputs(

@@ -14,6 +14,7 @@ import numpy as np
 
 from ..core.guards import Facts
 from ..core.log import logger
+from ..core.training import CACHED_TOKENS
 from ..errors import LaminaError, UnsupportedError
 from .formats.model_file import write_model
 from .model_build import Build
@@ -118,6 +119,11 @@ class Model:
     def reset(self) -> None:
         """Gives every variable the value that it had when the model was compiled or loaded."""
         self._build.state.reset()
+
+    def _forget_tokens(self) -> None:
+        """Lets a tool repeat a call without ever filling the key-value cache."""
+        if CACHED_TOKENS in (state := self._build.state).names:
+            state.write(CACHED_TOKENS, state.zeros(CACHED_TOKENS))
 
     def profile(self, feeds: Mapping[str, Any]) -> Profile:
         """Runs the model several times, launch by launch, and gives each kernel's median time."""

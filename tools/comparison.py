@@ -140,6 +140,7 @@ def _timer(model: Model, feeds: Arrays) -> Callable[[], float]:
         while not times or perf_counter() < deadline:
             for name in written:
                 own[name][...] = feeds[name]
+            model._forget_tokens()
             start = perf_counter()
             model.run(own)
             times.append(perf_counter() - start)

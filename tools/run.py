@@ -159,6 +159,7 @@ def _time(run: _Run, arguments: Namespace, recorder: Recorder | None = None) -> 
     if arguments.bench:
         print(_bench(run.model, feeds))
     if arguments.profile or recorder:
+        run.model._forget_tokens()
         profile = run.model.profile(feeds)
         if arguments.profile:
             print(profile)
@@ -245,7 +246,9 @@ def _check(
 def _bench(model: Model, feeds: Feeds) -> str:
     times: list[float] = []
     deadline = perf_counter() + _BENCH_SECONDS
-    while (start := perf_counter()) < deadline or len(times) < _BENCH_MIN_RUNS:
+    while perf_counter() < deadline or len(times) < _BENCH_MIN_RUNS:
+        model._forget_tokens()
+        start = perf_counter()
         model.run(feeds)
         times.append((perf_counter() - start) * 1e3)
     return f"bench: median {median(times):.3f} ms, best {min(times):.3f} ms, of {len(times)} runs"

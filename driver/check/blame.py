@@ -12,24 +12,28 @@ from xdsl.dialects.builtin import ModuleOp
 from xdsl.passes import ModulePass
 
 from ...core.accuracy import relative_error, tolerance
-from ...dialects import te
+from ...dialects import nn, te
+from ...dialects.context import make_context
 from ...dialects.entry import main_function
 from ...dialects.interpreter import Budget, TooMuchWorkError
 from ...dialects.settings import STAGES, completed_stage
 from ...errors import LaminaError
+from ...passes.nn.kv_cache import KvCachePass
+from ...passes.nn.precision.quantize_weights import QuantizeWeightsPass
 from ...runtime.system.float_state import default_float_state
 from ...runtime.written_inputs import WRITTEN, is_written
 from ..compilation import Compilation
 from ..interpretation import all_outputs, compiled_outputs
 from ..observer import Observer
-from ..options import DECLARATIONS, LEVELS
+from ..options import DECLARATIONS, LEVELS, Options
 from ..pass_manager import PassManager
+from ..pipeline_options import pipeline_options
 from ..sources.reading import load_module
 from .kernels import Trial
 from .lowering import with_meaning
 
 _ADD_MEANING = (
-    *("autodiff", "random_seed"),
+    *("autodiff", "kv_cache", "random_seed"),
     *("training_loss", "training_mode", "training_optimizer", "training_weights"),
 )
 """The options that change what a model computes, and not only how."""
@@ -50,7 +54,7 @@ def check_outputs(
     """
     reference = _reference(compilation)
     feeds = {name: np.array(x) for name, x in feeds.items()}  # Writable, as the model's were.
-    trial = Trial(feeds, compilation.requested.get("fast_math", False))
+    trial = Trial(feeds, compilation.requested.get("fast_math", False) or _rounds(reference))
     try:
         judge = _Judge(trial, _outputs(reference, feeds, budget=Budget(MOST_INTERPRETED)))
     except TooMuchWorkError:
@@ -77,10 +81,20 @@ def check_outputs(
     return f"agrees with the interpreter {closeness}"
 
 
+def _rounds(module: ModuleOp) -> bool:
+    """Whether the model itself allows 8-bit activations."""
+    return any(isinstance(op, nn.DequantizeOp) and op.activation_bits for op in module.walk())
+
+
 def _reference(compilation: Compilation) -> ModuleOp:
     module, _ = with_meaning(compilation.imported(), compilation.passes)
-    if asked := {k: v for k, v in compilation.requested.items() if k in _ADD_MEANING and v}:
+    if bits := pipeline_options(Options(**compilation.requested)).weight_bits:
+        # The levels depend on what has been folded into the weights.
+        PassManager(module, compilation.requested).run_through("simplify")
+        QuantizeWeightsPass(bits).apply(make_context(), module)
+    elif asked := {k: v for k, v in compilation.requested.items() if k in _ADD_MEANING and v}:
         PassManager(module, {**LEVELS["O0"], **asked}).run_through("simplify")
+    KvCachePass().apply(make_context(), module)
     return module
 
 

@@ -15,7 +15,7 @@ from xdsl.rewriter import Rewriter
 from ...core.dtypes import BOOL, I64
 from ...core.index import Index, as_atom, free_names, maximum, substitute, symbol
 from ...core.shapes import concrete
-from ...core.training import INTERNAL
+from ...core.training import CACHED, CACHED_TOKENS
 from ...dialects import nn
 from ...dialects.common.arrays import Array
 from ...dialects.common.syntax import node_location
@@ -136,7 +136,7 @@ class _Cache:
         places = {op: number for number, op in enumerate(self.block.ops)}
         ordered = sorted(zip(pairs, names, strict=True), key=lambda x: places[x[0].present])
         with editing_state(self.main) as state:
-            count = state.add(f"{INTERNAL}kv_cache.length", Array.of(np.zeros((), I64)), [1])
+            count = state.add(CACHED_TOKENS, Array.of(np.zeros((), I64)), [1])
             measure = nn.MeasureOp.of([count], names=[length])
             measure.location = node_location("kv_cache")
             self.block.insert_op_before(measure, first)
@@ -144,7 +144,7 @@ class _Cache:
             for pair, name in ordered:
                 shape = concrete(replace_extent(shape_of(pair.past), pair.axis, self.capacity))
                 zero = Array.of(np.zeros((), dtype_of(pair.past)))
-                cache = state.add(f"{INTERNAL}kv_cache.{name}", zero, shape, is_appended=True)
+                cache = state.add(f"{CACHED}of.{name}", zero, shape, is_appended=True)
                 with building_before(measure.next_op or first) as graph:
                     past = graph(cache).narrow(pair.axis, 0, length)
                 state.update(cache, self._append(pair, cache))

@@ -19,6 +19,7 @@ from ...core.dtypes import I64
 from ...core.index import evaluate
 from ...core.log import logger
 from ...core.targets import CpuTarget, Target
+from ...core.training import CACHED_TOKENS
 from ...errors import DeviceError, InputError, LaminaError
 from ..callbacks import CALLBACK_FAILED, take_failure
 from ..control import COMMIT, Control
@@ -208,9 +209,14 @@ class CpuExecutor:
     def time_launches(self, symbols: Mapping[str, int], inputs: list[np.ndarray]) -> Timings:
         alone = map_steps(self._program.steps, lambda step: [(launch,) for launch in step])
         call = Calls(replace(self._program, steps=alone), self._addresses).make(0, symbols)
+        store = self.store or HostStore((), self._state)
+        # Each call must find the key-value cache as full as the first did.
+        lengths = [(x, store.read(x)) for x in store.variables if x.name == CACHED_TOKENS]
         self.run(call, inputs)  # Faults the memory in.
 
         def timed_call() -> Timings:
+            for variable, length in lengths:
+                store.write(variable, length)
             self.run(call, inputs, steps := [])
             return [(launch, seconds) for (launch,), seconds in steps]
 

@@ -182,7 +182,7 @@ TABLE = [
         False, True),
     Row("-fweight_format=int4", long_sum, "", lambda x: macro("WEIGHT_BYTES")(x) < 64 * 64,
         False, True),
-    Row("-fkv_cache=8", growing, "", has("kv_cache.past"), False, True),
+    Row("-fkv_cache=8", growing, "", has("kv_cache.of.past"), False, True),
     Row("-ffast_math", product, CUDA, has("mma_tf32", "kernels.cu"), False, True),
     Row("-noffold_reshape_op", transposes, UNFUSED, launches, 1, 2),
     Row("-fconst_folding_backend=", constant_operand, UNFUSED, launches, 1, 2),

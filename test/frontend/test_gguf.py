@@ -9,6 +9,7 @@ from lamina.dialects import nn
 from lamina.dialects.entry import make_main
 from lamina.errors import InputError, InvalidModelError, UnsupportedError
 from lamina.frontend.gguf.formats import BLOCK_FORMATS
+from lamina.tools import run
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Block
 
@@ -22,13 +23,7 @@ def assert_logits(actual, expected, tolerance=1e-5):
 
 
 def interpreted(path, ids):
-    """The imported graph takes the past as inputs. Here there is none."""
-    module = lamina.import_model(path)
-    (main,) = module.ops
-    names = [entry.data["nn.name"].data for entry in main.arg_attrs]
-    shapes = [[max(extent, 0) for extent in x.type.get_shape()] for x in main.args]
-    feeds = {name: np.zeros(shape, "f4") for name, shape in zip(names, shapes, strict=True)}
-    return lamina.interpret(module, feeds | {"input_ids": ids[None]})[0]
+    return lamina.interpret(path, {"input_ids": ids[None]})[0]
 
 
 @pytest.mark.parametrize("kind", BLOCK_FORMATS)
@@ -108,10 +103,19 @@ def test_one_compilation_serves_the_prompt_and_each_token(mixed, tmp_path):
 
 
 @pytest.mark.slow
+@pytest.mark.parametrize("flag", ["-fkv_cache=2", "-fweight_format=int4", "-fnum_stream=2"])
+def test_the_command_line_checks_and_times_it(tmp_path, capsys, flag):
+    path = write_decoder(tmp_path / "model.gguf", kind=["F32", "Q4_0"])
+    assert not run.main([str(path), flag, "--check", "--bench", "--profile"])
+    assert "agrees with the interpreter" in capsys.readouterr().out
+
+
+@pytest.mark.slow
 @pytest.mark.parametrize("level", ["O0", "O1", "O3"])
 def test_other_levels(mixed, level):
+    """With 8-bit activations, llama.cpp's error on these random weights reaches 7%."""
     model = lamina.compile(mixed[0], config=lamina.JitConfig(level))
-    assert_generates(model, mixed[1], 0.03 if level == "O3" else 1e-5)
+    assert_generates(model, mixed[1], 0.1 if level == "O3" else 1e-5)
 
 
 @pytest.mark.slow

@@ -248,7 +248,7 @@ class _Chooser:
         if not (width and width % self.lanes == 0 and narrow) or _depends(wide[0], rows):
             return None
         vectors = width // self.lanes
-        height = max(min(tile_rows(self.target, vectors + 1) * 2 // 3, MAX_ROWS), 1)
+        height = max(min(tile_rows(self.target, vectors + 1) // 2, MAX_ROWS), 1)
         if isinstance(extent := self.extent(rows), int) and extent:
             height = math.ceil(extent / math.ceil(extent / height))
         tile, steps = (*[height] * bool(rows), width), _reduction_size(group)
