@@ -78,7 +78,8 @@ def compare(model: str, kind: str, options: Namespace, bandwidth: float) -> dict
         ratios[engine] = [own[rate] / results[peer][rate] for rate in rates]
         cells = [f"{model} {kind}", f"{size / 1e6:.0f}", engine]
         cells += (f"{own[x]:.1f} ({r:.2f})" for x, r in zip(rates, ratios[engine], strict=True))
-        cells += [f"{own['decoding'] * size / bandwidth:.0%}", f"{own['memory'] / 1e6:.0f}"]
+        read = own["decoding"] * size
+        cells += [f"{read / 1e9:.0f} ({read / bandwidth:.0%})", f"{own['memory'] / 1e6:.0f}"]
         cells += [f"{cold[engine]:.1f}" if engine in cold else "", f"{own['start']:.2f}"]
         print_row(cells + ([] if exact is None else errors(own["logits"], exact)))
     return ratios
@@ -96,10 +97,10 @@ def main() -> None:
     parser.add_argument("--accuracy", action="store_true", help="against float32 in llama.cpp")
     options = parser.parse_args()
     bandwidth = max(bandwidth_limit(options.threads) for _ in range(3))
-    print(f"{options.threads} threads read {bandwidth / 1e9:.1f} GB/s. Speeds are tokens/s.\n")
+    print(f"Speeds are tokens/s. NumPy reads {bandwidth / 1e9:.1f} GB/s on these threads.\n")
     header = ["Model", "File, MB", "Engine", f"Prompt of {PROMPT}", "Decoding"]
     header += [f"{x} {options.context}" for x in ("Prompt of", "Decoding at") if options.context]
-    header += ["Of bandwidth", "Peak, MB", "Cold, s", "Warm, s"]
+    header += ["Decoding, GB/s", "Peak, MB", "Cold, s", "Warm, s"]
     print_header(header + ["Error", "KL"] * options.accuracy)
     cases = [
         compare(model, kind, options, bandwidth)

@@ -69,7 +69,7 @@ def pack(run: Interpreter, op: nn.PackOp, x: np.ndarray) -> np.ndarray:
 def unpack(run: Interpreter, op: nn.UnpackOp, panels: np.ndarray) -> np.ndarray:
     *rows, columns = run.shape(op)
     joined = np.moveaxis(panels, 0, -2).reshape(*rows, panels.shape[0] * panels.shape[-1])
-    return joined[..., :columns]
+    return joined[..., :columns].astype(op.dtype, copy=False)
 
 
 def widen(x: np.ndarray) -> np.ndarray:

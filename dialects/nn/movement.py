@@ -8,7 +8,7 @@ from typing import ClassVar
 from xdsl.irdl import irdl_op_definition, operand_def, prop_def, var_operand_def
 from xdsl.utils.exceptions import VerifyException
 
-from ...core.dtypes import BOOL, I64, bytes_of
+from ...core.dtypes import BF16, BOOL, F16, F32, I64, bytes_of
 from ...core.index import Index, ceildiv, is_nonnegative, product
 from ...core.shapes import Shape, format_shape
 from ..common.syntax import IndexAttr, IndicesAttr, require
@@ -253,15 +253,22 @@ class PackOp(TensorOp):
 
 @irdl_op_definition
 class UnpackOp(TensorOp):
-    """The inverse of ``nn.pack``. Fused into a contraction, it reads the panels where they are."""
+    """The inverse of ``nn.pack``. Fused into a contraction, it reads the panels where they are.
+
+    Panels of 16-bit floats may give float32.
+    """
 
     name = "nn.unpack"
     FUSION: ClassVar[FusionKind] = FusionKind.OPERAND_FORM
     input = operand_def()
 
+    @property
+    def widens(self) -> bool:
+        return self.dtype != dtype_of(self.input)
+
     def verify_shapes(self) -> None:
-        shape = shape_of(self.input)
-        self.require_result(self.shape, dtype_of(self.input))
+        shape, dtype = shape_of(self.input), dtype_of(self.input)
+        self.require_result(self.shape, F32 if self.widens and dtype in (F16, BF16) else dtype)
         if not shape or packed_shape(self.shape, shape[-1]) != shape:
             raise VerifyException(f"{describe(self.input)} is not {describe(self.result)} packed")
 

@@ -87,7 +87,7 @@ class _Decoder:
         table = self.matrix(["token_embd"], [vocabulary], self.width)
         # A gather would count a negative index from the end.
         ids = ids.reshape([tokens])
-        x = table.gather(0, (ids < 0).select(ids.apply("min", -1) - vocabulary, ids))
+        x = table.gather(0, (ids < 0).select(ids.apply("min", -1) - vocabulary, ids)).astype(F32)
         turns = self.turns(tokens)
         for layer in range(self.settings.count("block_count")):
             x += self.attended(f"blk.{layer}", x, turns)
@@ -121,10 +121,11 @@ class _Decoder:
 
     def decoded(self, name: str, rows: Tensor) -> Tensor:
         format = BLOCK_FORMATS.get(self.types.get(name, ""))
-        return format.decode(rows) if format else rows.astype(F32)
+        return format.decode(rows) if format else rows
 
     def vector(self, name: str, size: Index) -> Tensor:
-        return self.decoded(name, self.stored(name, (size,)).reshape((1, -1))).reshape([size])
+        row = self.decoded(name, self.stored(name, (size,)).reshape((1, -1)))
+        return row.astype(F32).reshape([size])
 
     def matrix(self, names: Sequence[str], sizes: Sequence[int], depth: Index) -> Tensor:
         """The rows of several weights of one type."""
@@ -134,7 +135,7 @@ class _Decoder:
         return self.decoded(f"{names[0]}.weight", rows)
 
     def linear(self, names: Sequence[str], x: Tensor, sizes: Sequence[int]) -> Tensor:
-        y = x @ self.matrix(names, sizes, x.shape[1]).transpose([1, 0])
+        y = x @ self.matrix(names, sizes, x.shape[1]).astype(F32).transpose([1, 0])
         if f"{names[0]}.bias" not in self.arrays:
             return y
         pairs = zip(names, sizes, strict=True)

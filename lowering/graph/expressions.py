@@ -79,7 +79,7 @@ def pack(op: nn.PackOp, at: Shape, x: TensorRef) -> Term:
 
 def unpack(op: nn.UnpackOp, at: Shape, panels: TensorRef) -> Term:
     width = panels.shape[-1]
-    return load(panels, (at[-1] // width, *at[:-1], at[-1] % width))
+    return cast(load(panels, (at[-1] // width, *at[:-1], at[-1] % width)), op.dtype)
 
 
 def _wide(x: TensorRef, indices: Sequence[Index]) -> Term:

@@ -122,7 +122,8 @@ def test_other_levels(mixed, level):
 @pytest.mark.parametrize("architecture", ["qwen2", "qwen3"])
 def test_other_architectures_compile(tmp_path, architecture):
     path = write_decoder(tmp_path / "model.gguf", architecture, ["Q4_0", "F16", "BF16"], layers=2)
-    assert_generates(lamina.compile(path), reference_logits(path, IDS))
+    assert_generates(model := lamina.compile(path), reference_logits(path, IDS))
+    assert model._build.program.weights.size < 1.3 * path.stat().st_size
 
 
 @pytest.mark.parametrize(

@@ -25,7 +25,7 @@ class MultiversionPass(ModulePass):
     %y = nn.group (%x) ...   ->   %y = nn.if %n_is_1 then { the copy } else { the group }
 
     The copy is lowered and scheduled as any kernel of that shape. A group gets one if one row needs
-    other loops than many do: a product with packed weights, or attention to a longer past.
+    other loops than many do: a product with narrow weights, or attention to a longer past.
     """
 
     name = "nn-multiversion"
@@ -44,7 +44,11 @@ def _rows(op: Operation) -> Index:
     if isinstance(op, nn.AttentionOp):
         queries, keys = op.scores[-2:]
         return queries if free_names(keys) - free_names(queries) else 0
-    return op.shape[0] if isinstance(op, nn.BlockMatmulOp) else 0
+    weight = op.rhs.owner if isinstance(op, nn.MatmulOp) else None
+    is_narrow = isinstance(op, nn.BlockMatmulOp) or (
+        isinstance(weight, nn.UnpackOp) and weight.widens
+    )
+    return shape_of(op.results[0])[0] if is_narrow else 0
 
 
 def _dimensions_of_rows(group: nn.GroupOp) -> tuple[str, ...]:

@@ -10,6 +10,7 @@ from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Block, Operation, SSAValue
 from xdsl.passes import ModulePass
 
+from ....core.dtypes import BF16, F16, F32
 from ....core.targets.cpu import CpuTarget
 from ....dialects import nn
 from ....dialects.common.types import dtype_of, shape_of
@@ -17,7 +18,7 @@ from ....dialects.nn.movement import packed_shape
 from ....dialects.nn.regions import copy_body
 from ....dialects.settings import cpu_target_of
 from ...panels import panel_vectors, vector_lanes
-from ..rewriting import building_before, graph_blocks
+from ..rewriting import building_before, erase_unused, graph_blocks
 
 _Contraction = nn.Contraction | nn.Convolution | nn.WinogradOp
 
@@ -28,6 +29,7 @@ class PackWeightsPass(ModulePass):
 
     ``matmul(x, w)`` becomes ``matmul(x, unpack(init { pack(w) }))``. Filters that a call must
     transpose or slice, as a gradient's are, are packed by the kernel that copies them anyway.
+    A matmul's weight that was widened from 16 bits is packed narrow, and ``unpack`` widens it.
     """
 
     name = "nn-pack-weights"
@@ -46,7 +48,8 @@ class PackWeightsPass(ModulePass):
                     if not _is_weight(weight):
                         continue
                     if (weight, width) not in packed:
-                        packed[weight, width] = _pack(block, weight, width)
+                        is_matmul = isinstance(user, nn.MatmulOp) and len(user.shape) == 2
+                        packed[weight, width] = _pack(block, weight, width, may_widen=is_matmul)
                     user.operands[number] = packed[weight, width]
                     if weight.first_use is None and isinstance(weight.owner, Operation):
                         block.erase_op(weight.owner)
@@ -85,7 +88,18 @@ def _pack_in_call(op: nn.Convolution, width: int) -> SSAValue:
         return panels.emit(nn.UnpackOp, filters.shape).value
 
 
-def _pack(block: Block, weight: SSAValue, width: int) -> SSAValue:
+def _before_widening(weight: nn.Tensor) -> nn.Tensor:
+    """The same weight in 16 bits, if it was stored so."""
+    op, graph = weight.value.owner, weight.graph
+    if isinstance(op, nn.CastOp) and op.dtype == F32 and dtype_of(op.operands[0]) in (F16, BF16):
+        return graph(op.operands[0])
+    if isinstance(op, nn.TransposeOp | nn.ReshapeOp):
+        source = _before_widening(graph(op.input))
+        return source.emit(type(op), op.shape, **op.properties)
+    return weight
+
+
+def _pack(block: Block, weight: SSAValue, width: int, *, may_widen: bool) -> SSAValue:
     source = weight.owner
     assert isinstance(source, nn.ConstantOp | nn.InitOp)
     body = Block()
@@ -95,8 +109,10 @@ def _pack(block: Block, weight: SSAValue, width: int) -> SSAValue:
         body.add_op(constant := source.clone())
         plain = constant.result
     inside = nn.Graph(body.add_op, source.location)
-    panels = inside(plain).emit(nn.PackOp, packed_shape(shape_of(weight), width))
+    stored = _before_widening(inside(plain)) if may_widen else inside(plain)
+    panels = stored.emit(nn.PackOp, packed_shape(shape_of(weight), width))
     body.add_op(nn.YieldOp.of([panels.value]))
+    erase_unused(body.ops)
     init = nn.InitOp.of([], panels.value.type, body=body)
     init.location = source.location
     block.insert_op_after(init, source)

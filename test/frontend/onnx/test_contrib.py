@@ -190,6 +190,9 @@ def narrow_weights(g):
         g.MatMulNBits(x, nibbles, scales, g.normal(21) + 8, bits=4, **how),
         g.MatMulNBits(x, g.levels(7, 3, 16), scales, g.levels(21), bits=8, **how),
         g.MatMulNBits(x, g.levels(7, 3, 4), scales, bits=2, **how),
+        g.GatherBlockQuantized(
+            g.levels(7, 16), g.input([6, 0]), g.scales(14).reshape(7, 2), block_size=16
+        ),
     )
 
 

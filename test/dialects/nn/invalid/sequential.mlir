@@ -48,7 +48,7 @@ func.func @main(%x: tensor<2x5x3xf32>, %targets: tensor<2x4xi64>) {
 
 // -----
 
-// CHECK: plan.routine: it must hold a scan, an argsort or a scatter
+// CHECK: plan.routine: it must hold a sequential operation
 plan.routine @neg(%x: tensor<2xf32>) {
   %y = nn.neg %x : tensor<2xf32>
   nn.yield %y

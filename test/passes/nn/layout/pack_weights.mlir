@@ -43,3 +43,18 @@ func.func @transposed_filters_are_packed_by_the_call(%x: tensor<1x9x5xf32>, %w: 
   %z = nn.conv %x, %given strides [1] dilations [1] : tensor<1x7x32xf32>
   func.return %y, %z : tensor<1x7x32xf32>, tensor<1x7x32xf32>
 }
+
+// CHECK-LABEL: @a_widened_weight_is_packed_narrow
+// CHECK-NOT: nn.cast
+// CHECK: nn.pack {{.*}}xbf16>
+// CHECK: nn.unpack {{.*}} : tensor<19x96xf32>
+func.func @a_widened_weight_is_packed_narrow(%x: tensor<5x19xf32>) -> tensor<5x96xf32> {
+  %w = nn.init {
+    %narrow = nn.constant weight("missing", 0, "0") : tensor<96x19xbf16>
+    %wide = nn.cast %narrow : tensor<96x19xf32>
+    %columns = nn.transpose %wide perm [1, 0] : tensor<19x96xf32>
+    nn.yield %columns
+  } : tensor<19x96xf32>
+  %y = nn.matmul %x, %w : tensor<5x96xf32>
+  func.return %y : tensor<5x96xf32>
+}

@@ -11,6 +11,7 @@ from lamina.dialects.common.types import tensor_type
 from lamina.dialects.entry import make_main
 from lamina.dialects.nn.axes import repeat
 from lamina.dialects.nn.quantization import dequantize
+from onnx import TensorProto, helper
 from onnx_graphs import OnnxGraph, run_onnxruntime
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Block
@@ -117,6 +118,25 @@ def test_a_row_that_is_not_finite_spoils_only_itself():
     x[2:, 5] = np.nan, np.inf
     y = lamina.compile(product("int4", 4), fast_math=True)(x)
     assert np.isfinite(y[0]).all() and not y[1].any() and not np.isfinite(y[2:]).any()
+
+
+@pytest.mark.parametrize(
+    ("code", "block"),
+    [(TensorProto.INT4, 32), (TensorProto.INT8, 0), (TensorProto.FLOAT8E4M3FN, 0)],
+)
+def test_onnx_weights_stay_packed(code, block):
+    g, shape = OnnxGraph(opset=21), (96, 64)
+    levels = g.rng.integers(-8, 8, shape).astype(helper.tensor_dtype_to_np_dtype(code))
+    scales, how = g.normal(3, 64), {"axis": 0, "block_size": block} if block else {}
+    weight = g.DequantizeLinear(g.weight(levels), scales if block else scales[0], **how)
+    picks = g.input([3, 95], "picks")
+    source = g.model(g.MatMul(g.random_input(2, 96), weight), g.Gather(weight, picks))
+    lamina.run_pipeline(module := lamina.import_model(source), "lamina-layout")
+    assert "nn.block_matmul" in lamina.print_module(module)
+    exact = levels.astype("f4") * (scales.repeat(32, 0) if block else scales[0])
+    product, rows = lamina.interpret(module, g.feeds)
+    assert_near(product, g.feeds["x1"] @ exact, 1e-5)
+    np.testing.assert_array_equal(rows, exact[[3, 95]])
 
 
 @pytest.mark.parametrize("bits", [4, 8])
