@@ -60,7 +60,8 @@ bench: $(VENV)/has-bench
 # The GPU tests and benchmarks, on real hardware.
 gpu: export LAMINA_GPU_SIMULATOR = 0
 gpu: $(VENV)/has-test $(VENV)/has-bench
-	$(BIN)/pytest --quiet -m '' test/runtime/gpu/cuda/test_executor.py test/driver/test_gpu_*.py
+	$(BIN)/pytest --quiet -m '' test/runtime/gpu/cuda/test_executor.py test/driver/test_gpu_*.py \
+		test/runtime/gpu/cuda/test_nvrtc.py test/lowering/gpu
 	$(BIN)/python bench/gpu.py $(ARGS)
 
 clean:

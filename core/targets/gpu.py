@@ -47,6 +47,19 @@ class GpuTarget:
         return divmod(int(self.arch.removeprefix("sm_")), 10) if self.device == "cuda" else (0, 0)
 
     @property
+    def portable_shared_bytes(self) -> int:
+        """The most that a block can have on every GPU that loads this one's code."""
+        later = (x for x in targets_for(self.device) if x.capability >= self.capability)
+        return min([self.shared_bytes, *(x.shared_bytes for x in later)])
+
+    def largest_grid(self, block: tuple[int, int, int]) -> tuple[int, ...]:
+        """HIP also counts the threads along each axis in 32 bits."""
+        if self.device != "rocm":
+            return self.max_grid
+        pairs = zip(self.max_grid, block, strict=True)
+        return tuple(min(blocks, (2**32 - 1) // max(threads, 1)) for blocks, threads in pairs)
+
+    @property
     def has_async_copy(self) -> bool:
         return self.capability >= (8, 0)
 

@@ -15,6 +15,7 @@ from ..signature import TensorSpec, as_array, convert_input
 from ..system import dlpack
 from ..system.memory import Spares, address_of, with_headroom
 from .device import Device, DeviceMemory, first_devices
+from .strided_copy import copy_strided
 
 _NO_STREAM = -1
 """Tells a library that nothing will read the array, so that it need not order any work."""
@@ -28,6 +29,8 @@ class DeviceArray:
     ) -> None:
         self.shape, self.dtype = shape, dtype
         self._device, self._address, self._owner = device, address, owner
+        self._origin = device
+        """The GPU that the caller had it on."""
 
     def __repr__(self) -> str:
         return f"DeviceArray(shape={self.shape}, dtype={self.dtype}, gpu={self._device.ordinal})"
@@ -52,6 +55,14 @@ class DeviceArray:
             stream.copy(self._address, other._address, size, other._device)
             stream.synchronize()
 
+    def _copy_to(self, device: Device) -> DeviceArray:
+        other = _empty(device, self.shape, self.dtype)
+        if device is not self._device:  # Whatever writes it is ordered only on its own GPU.
+            with self._device:
+                self._device.new_stream(is_default=True).synchronize()
+        other._assign(self)
+        return other
+
     def __dlpack_device__(self) -> tuple[int, int]:
         return self._device.dlpack_types[0], self._device.ordinal
 
@@ -66,14 +77,22 @@ class DeviceArray:
         """Its data are complete, so no ``stream`` has to wait."""
         if dl_device == (dlpack.CPU, 0) and copy is not False:
             return np.asarray(self).__dlpack__(max_version=max_version)
-        if copy or dl_device not in (None, self.__dlpack_device__()):
+        if dl_device not in (None, self.__dlpack_device__()):
             raise BufferError("a DeviceArray can be shared where it is, or copied to the host")
-        if isinstance(self._owner, _OutputMemory):
-            self._owner.was_shared = True
+        if copy:
+            return self._copy_to(self._device).__dlpack__(max_version=max_version)
+        is_default = stream in (None, self._device.dlpack_default_stream)
+        if isinstance(self._owner, _OutputMemory) and not is_default:
+            self._owner.is_on_other_streams = True
         array = dlpack.Description(
             self._device.ordinal, self._address, self.shape, self.dtype, None
         )
         return dlpack.make_capsule(array, self._device.dlpack_types[0], self, max_version)
+
+
+def _empty(device: Device, shape: tuple[int, ...], dtype: DType) -> DeviceArray:
+    memory = DeviceMemory(device, bytes_of(shape, dtype), "an array")
+    return DeviceArray(device, memory.address, shape, dtype, memory)
 
 
 def to_device(values: Any, kind: str = "cuda") -> DeviceArray:
@@ -81,24 +100,27 @@ def to_device(values: Any, kind: str = "cuda") -> DeviceArray:
     array = np.asarray(values)
     array = np.require(array, native(array.dtype), "C")
     (device,) = first_devices(1, kind)
-    memory = DeviceMemory(device, array.nbytes, "an array")
-    stream = device.new_stream(is_default=True)
+    copy, stream = _empty(device, array.shape, array.dtype), device.new_stream(is_default=True)
     with device:
-        stream.upload(memory.address, address_of(array), array.nbytes)
+        stream.upload(copy._address, address_of(array), array.nbytes)
         stream.synchronize()
-    return DeviceArray(device, memory.address, array.shape, array.dtype, memory)
+    return copy
 
 
 def convert_gpu_input(first: Device, spec: TensorSpec, value: Any) -> np.ndarray | DeviceArray:
-    """What is on a GPU stays there. If kernels cannot read it as it is, the host converts it."""
+    """What is on a GPU stays there. Only another element type is converted on the host."""
     place = value.__dlpack_device__() if hasattr(value, "__dlpack_device__") else (dlpack.CPU, 0)
     if place[0] not in first.dlpack_types:
         return convert_input(spec, np.asarray(value) if isinstance(value, DeviceArray) else value)
     array = value if isinstance(value, DeviceArray) else _borrow(first, spec.name, value)
-    is_readable = array._device.ordinal == 0 and array._address % BUFFER_ALIGNMENT == 0
-    if is_readable and array.dtype == spec.dtype:
+    if array.dtype != spec.dtype:
+        copy = to_device(convert_input(spec, np.asarray(array)), first.kind)
+    elif array._device is not first or array._address % BUFFER_ALIGNMENT:
+        copy = array._copy_to(first)
+    else:
         return array
-    return to_device(convert_input(spec, np.asarray(array)), first.kind)
+    copy._origin = array._device
+    return copy
 
 
 def shape_and_dtype(name: str, value: Any) -> tuple[tuple[int, ...], DType]:
@@ -157,14 +179,11 @@ def _borrow(first: Device, name: str, value: Any) -> DeviceArray:
     device = first_devices(ordinal + 1, first.kind)[-1]
     if strides is None or _is_row_major(shape, strides):
         return DeviceArray(device, address, shape, dtype, capsule)
-    reaches = [(extent - 1) * stride for extent, stride in zip(shape, strides, strict=True)]
-    before, size = -sum(min(reach, 0) for reach in reaches), dtype.itemsize
-    span = DeviceArray(
-        device, address - before * size, (sum(map(abs, reaches)) + 1,), dtype, capsule
-    )
-    byte_strides = [stride * size for stride in strides]
-    view = np.ndarray(shape, dtype, np.asarray(span), before * size, byte_strides)
-    return to_device(view, first.kind)
+    copy, stream = _empty(device, shape, dtype), device.new_stream(is_default=True)
+    with device:
+        copy_strided(stream, copy._address, address, shape, strides, dtype.itemsize)
+        stream.synchronize()
+    return copy
 
 
 def _is_row_major(shape: tuple[int, ...], strides: tuple[int, ...]) -> bool:
@@ -175,7 +194,8 @@ def _is_row_major(shape: tuple[int, ...], strides: tuple[int, ...]) -> bool:
 
 
 class _OutputMemory(DeviceMemory):
-    was_shared = False
+    is_on_other_streams = False
+    """Whether a library has it on any stream but the default one, which every call follows."""
 
 
 class OutputPool:
@@ -192,10 +212,10 @@ class OutputPool:
         size = bytes_of(shape, dtype)
         if (memory := self._spares.take(size)) is None:
             memory = _OutputMemory(self._device, with_headroom(size), "an output")
-        elif memory.was_shared:  # The other library's kernels may still be reading it.
+        elif memory.is_on_other_streams:  # The other library's kernels may still be reading it.
             with self._device:
                 self._device.synchronize()
-            memory.was_shared = False
+            memory.is_on_other_streams = False
         array = DeviceArray(self._device, memory.address, shape, dtype, memory)
         self._spares.add_after(array, memory)
         return array

@@ -42,6 +42,7 @@ class GpuExecutor:
         self._program, self._settings = program, settings
         self._devices = usable_devices(program.target, program.devices)
         self._first = self._devices[0]
+        self._limits = min((x.best_target() for x in self._devices), key=lambda x: x.shared_bytes)
         peers = [a.enable_access_to(b) for a, b in permutations(self._devices, 2)]
         # A graph cannot copy through the host, as GPUs that are not peers must.
         self._sinks = settings.exc_mode != "no_sink" and all(peers) and self._first.has_graphs
@@ -71,7 +72,7 @@ class GpuExecutor:
         return list({status_key(x): x for x, c in codes if c and c.kernel.checks_indices}.values())
 
     def _set_up(self, streams: Sequence[Stream]) -> None:
-        scheduler, size = Scheduler(self._program, {}), self._program.state_bytes
+        scheduler, size = Scheduler(self._program, {}, self._limits), self._program.state_bytes
         for step in self._program.setup:
             for launch in step:
                 scheduler.add(launch)
@@ -120,7 +121,7 @@ class GpuExecutor:
         Where the data decide what follows, the ``host`` runs a batch and reads what it wrote.
         """
         symbols, later = dict(call.symbols), iter(self._phases[1:])
-        scheduler = Scheduler(self._program, symbols)
+        scheduler = Scheduler(self._program, symbols, self._limits)
 
         def read(place: Place, numbers: Argument) -> list[Any]:
             assert host is not None
@@ -163,7 +164,7 @@ class GpuExecutor:
         *,
         into: Sequence[DeviceArray] = (),
     ) -> list[Any]:
-        """The outputs are on the GPU if any input is. With a list, it times each launch alone."""
+        """The outputs go where the first GPU input was. With a list, it times each launch alone."""
         with self._first:
             try:
                 workspace = self._workspaces.pop()
@@ -179,7 +180,10 @@ class GpuExecutor:
                 self._drain()  # What was launched must end before its memory is freed or reused.
                 raise
             self._workspaces.append(workspace)
+        origin = next((x._origin for x in inputs if isinstance(x, DeviceArray)), self._first)
+        if into or origin is self._first:
             return outputs
+        return [x._copy_to(origin) if isinstance(x, DeviceArray) else x for x in outputs]
 
     def _run_in(
         self,
@@ -261,6 +265,8 @@ class _Host:
             pool = self._pools[region - self._first_output]
             array = self.outputs[region] = pool.empty(*call.argument(region))
             self.workspace.binding.bases[0][region] = array._address
+        if self._pools and phase.opening:  # Another library may still be reading that memory.
+            self.workspace.follow_default_stream()
 
     def run(self, batch: Batch) -> None:
         streams, binding = self.workspace.streams, self.workspace.binding

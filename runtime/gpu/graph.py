@@ -17,7 +17,12 @@ from .schedule import Batch, Lane, Task
 
 class Graph:
     def __init__(self, batch: Batch, binding: Binding) -> None:
-        self._binding, self._graph = binding, binding.device(0).new_graph()
+        self._batch, self._binding = batch, binding
+        self._build()
+
+    def _build(self) -> None:
+        batch, binding = self._batch, self._binding
+        self._graph = binding.device(0).new_graph()
         nodes: list[Any] = []
         last: dict[Lane, int] = {}
         for number, task in enumerate(batch):
@@ -35,9 +40,12 @@ class Graph:
     def launch(self, stream: Stream) -> None:
         if (bases := self._binding.bases[0]) != self._bases:
             moved = {region for region, base in bases.items() if base != self._bases.get(region)}
-            for task, node, regions in self._on_arguments:
-                if not moved.isdisjoint(regions):
-                    self._update(task, node)
+            try:
+                for task, node, regions in self._on_arguments:
+                    if not moved.isdisjoint(regions):
+                        self._update(task, node)
+            except DriverError:  # A copy cannot move to memory of another kind or context.
+                self._build()
             self._bases = dict(bases)
         self._graph.launch(stream)
 

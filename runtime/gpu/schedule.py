@@ -70,9 +70,9 @@ class _Users(NamedTuple):
 
 
 class Scheduler:
-    def __init__(self, program: Program, symbols: Mapping[str, int]) -> None:
-        assert isinstance(program.target, GpuTarget)
-        self._codes, self._symbols, self._target = program.gpu_codes, symbols, program.target
+    def __init__(self, program: Program, symbols: Mapping[str, int], target: GpuTarget) -> None:
+        """``target`` gives the limits of the GPUs, which may not be those of the program's."""
+        self._codes, self._symbols, self._target = program.gpu_codes, symbols, target
         self._holders: dict[int, IntervalMap[tuple[int, ...]]] = {}
         self._first_output = Region.FIRST_ARGUMENT + len(program.signature.inputs)
         self._variables = [
@@ -111,6 +111,12 @@ class Scheduler:
         grid = tuple(evaluate(extent, self._symbols) for extent in code.kernel.grid)
         if min(grid) <= 0:
             return
+        largest = self._target.largest_grid(code.kernel.block)
+        if any(blocks > most for blocks, most in zip(grid, largest, strict=True)):
+            raise InputError(
+                f"{launch.origin}: for these sizes it needs a grid of {grid} blocks, and "
+                f"{self._target.arch} allows {largest}: give smaller inputs"
+            )
         shared_bytes = evaluate(code.kernel.shared_bytes, self._symbols)
         if shared_bytes > self._target.shared_bytes:
             raise InputError(

@@ -1,5 +1,6 @@
 """Models agree with the reference on the GPU, however they are launched."""
 
+from contextlib import nullcontext
 from itertools import product
 
 import control_models
@@ -61,7 +62,7 @@ def test_random_graphs(seed):
 
 
 @pytest.mark.parametrize("dtype", [np.float16, ml_dtypes.bfloat16])
-def test_tensor_cores(dtype, gpu, simulator):
+def test_tensor_cores(dtype, gpu):
     g = OnnxGraph()
     x, *weights = (
         g.rng.integers(-2, 3, shape).astype(dtype) for shape in [(70, 64), (64, 96), (96, 72)]
@@ -70,9 +71,10 @@ def test_tensor_cores(dtype, gpu, simulator):
     source = g.model(g.MatMul(hidden, weights[1]))
     expected = lamina.interpret(source, g.feeds)  # Small integers, so it is exact.
     for model in every_way(source, gpu):
-        with simulator.recording() as records:
+        with gpu.simulator.recording() if gpu.simulator else nullcontext() as records:
             assert_outputs_agree(model.run(g.feeds), expected, rtol=0, atol=0)
-        assert sum(bool(record.counts.matrix_instructions) for record in records) == 2
+        if gpu.simulator:
+            assert sum(bool(record.counts.matrix_instructions) for record in records) == 2
 
 
 @pytest.mark.slow

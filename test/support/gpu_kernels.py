@@ -7,7 +7,9 @@ import numpy as np
 import pytest
 from lamina.backends.kernels import kernels_of
 from lamina.core.dtypes import BOOL, is_float
+from lamina.core.index import evaluate
 from lamina.core.shapes import concrete
+from lamina.core.targets.gpu import simulated_arch
 from lamina.dialects import simt, te
 from lamina.dialects.common.types import decode_type
 from lamina.dialects.entry import function_signature, main_function
@@ -16,8 +18,12 @@ from lamina.dialects.interpreter.core import Interpreter
 from lamina.dialects.settings import gpu_target_of
 from lamina.dialects.simt.schedule import SCHEDULE, Schedule, schedule_of
 from lamina.lowering.gpu.generate import generate_kernel
+from lamina.runtime.gpu.array import to_device
+from lamina.runtime.gpu.cuda.nvrtc import compile_cuda
+from lamina.runtime.gpu.device import Arguments, KernelCall, first_devices
 from lamina.runtime.gpu.simulator.host_compiler import has_compiler
 from lamina.runtime.gpu.simulator.native_kernel import Counts
+from lamina.runtime.gpu_kernel import STATUS_WORDS, GpuCode
 from simulated_kernels import run_kernel
 
 needs_simulator = pytest.mark.skipif(not has_compiler(), reason="the GPU simulator needs g++")
@@ -42,8 +48,28 @@ def scheduled(source, schedule=None, **options):
     return module
 
 
-def simulate(module, feeds):
-    """The outputs of a scheduled module, and what each launch did."""
+def run_on_driver(code, inputs, outputs, symbols, target):
+    """As ``run_kernel``, but through NVRTC and the driver."""
+    (device,), grid = first_devices(1), tuple(evaluate(x, symbols) for x in code.grid)
+    if min(grid) <= 0 or device.why_not_runnable(target):
+        return
+    binary = compile_cuda(code.source, target.arch)
+    function = device.load(GpuCode(code, binary.cubin, binary.ptx, len(inputs)), target)
+    blank = (np.full(x.nbytes, 0xFF, np.uint8).view(x.dtype).reshape(x.shape) for x in outputs)
+    arrays = list(map(to_device, (*inputs, *blank, np.zeros(STATUS_WORDS, np.int64))))
+    arguments = Arguments([*(x._address for x in arrays), *(symbols[x] for x in code.extents)])
+    with device:
+        call = KernelCall(function, grid, arguments, code.shared_bytes)
+        device.new_stream(is_default=True).launch(call)
+    for output, array in zip(outputs, arrays[len(inputs) :], strict=False):
+        output[...] = np.asarray(array)
+
+
+def simulate(module, feeds, on_driver=False):
+    """The outputs of a scheduled module, and what each launch did.
+
+    Under ``make gpu``, the counts are the simulator's and the outputs are the real GPU's.
+    """
     kernels = {kernel.sym_name.data: kernel for kernel in kernels_of(module)}
     target, launched = gpu_target_of(module), []
 
@@ -53,6 +79,8 @@ def simulate(module, feeds):
         types = map(decode_type, op.result_types)
         outputs = [np.empty(concrete(shape, run.symbols), dtype) for shape, dtype in types]
         counts = run_kernel(code, inputs, outputs, run.symbols, target)
+        if target.device == "cuda" and (on_driver or simulated_arch() is None):
+            run_on_driver(code, inputs, outputs, run.symbols, target)
         size = sum(array.nbytes for array in (*inputs, *outputs))
         launched.append(Launched(schedule_of(kernel.stages[-1]), code.source, counts, size))
         return outputs

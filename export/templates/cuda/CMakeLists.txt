@@ -15,6 +15,8 @@ target_sources(${library} PRIVATE
 set_target_properties(${library} PROPERTIES CUDA_STANDARD 17 CUDA_VISIBILITY_PRESET hidden)
 # Generated code may name a value or define a helper that it then does without.
 target_compile_options(${library} PRIVATE "$<$<COMPILE_LANGUAGE:CUDA>:-diag-suppress=177>")
+# Fused, x * x - x * x is not zero. A contraction calls fma itself.
+target_compile_options(${library} PRIVATE "$<$<COMPILE_LANGUAGE:CUDA>:--fmad=false>")
 target_link_libraries(${library} PRIVATE CUDA::cudart_static)
 if(is_top_level)
   target_link_libraries(main_test PRIVATE CUDA::cudart_static)

@@ -116,7 +116,8 @@ class _Problem:
 
 def _fits(elements: int, dtype: DType, target: GpuTarget) -> bool:
     """Whether shared memory holds panels of so many elements, and a quarter more for gaps."""
-    return elements * max(dtype.itemsize, target.narrowest_shared) * 5 // 4 <= target.shared_bytes
+    size = elements * max(dtype.itemsize, target.narrowest_shared)
+    return size * 5 // 4 <= target.portable_shared_bytes
 
 
 def _unit(operands: tuple[Term, ...], target: GpuTarget, fast_math: bool) -> tuple[str, DType]:

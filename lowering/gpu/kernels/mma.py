@@ -7,7 +7,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from ....core.dtypes import F32, DType
+from ....core.dtypes import F32, F64, DType
 from ....core.index import Index
 from ....core.targets.gpu import GpuTarget
 from ....dialects import simt
@@ -137,12 +137,18 @@ class ThreadMultiplier(Multiplier):
 
     def accumulate(self, lhs: Panel, rhs: Panel) -> None:
         b, lanes = self.b, self.lanes
+        # Only a shader's compiler fuses a product with a sum unasked.
+        fuses = self.sums.dtype in (F32, F64) and self.thread.target.device != "hlsl"
         with b.loop("slice", lhs.depth // lanes) as number:
             left = self._fragment(lhs, number * lanes, is_left=True)
             right = self._fragment(rhs, number * lanes, is_left=False)
             with b.loop("k", lanes) as k, self.each_sum() as (i, j):
-                product = b.apply("mul", left[i * lanes + k], right[j * lanes + k])
-                self.sums[self.slot(i, j)] = b.apply("add", self.sums[self.slot(i, j)], product)
+                x, y, slot = left[i * lanes + k], right[j * lanes + k], self.slot(i, j)
+                if fuses:
+                    self.sums[slot] = b.math("fma", x, y, self.sums[slot])
+                else:
+                    product = b.apply("mul", x, y)
+                    self.sums[slot] = b.apply("add", self.sums[slot], product)
 
     def _fragment(self, panel: Panel, depth: Index, *, is_left: bool) -> Array:
         """A vector's worth of depth, for each of the thread's rows or columns."""

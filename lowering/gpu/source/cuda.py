@@ -28,7 +28,6 @@ _MORE_MATH = {
     **{name: {"f": f"{name}{{f}}({{0}})"} for name in (*LIBRARY.values(), "trunc")},
     **{name: {"f": f"{name}{{f}}({{0}}, {{1}})"} for name in ("atan2", "copysign", "fmod", "pow")},
     "fma": {"f": "fma{f}({0}, {1}, {2})"},
-    **{f"unfused_{x}": {"f": f"unfused_{x}({{0}}, {{1}})"} for x in ("add", "sub", "mul")},
     "count_ones": {"u": "({T})__popcll({0})"},
     "leading_zeros": {"u": "({T})(__clzll({0}) - 64 + {bits})"},
     "mul_high": {
@@ -154,14 +153,6 @@ def _mma(element: str, depth: int, fragment: str, bits: str) -> str:
 }}"""
 
 
-def _unfused(name: str) -> str:
-    """NVRTC fuses a product with a sum, unless an intrinsic names the rounding."""
-    return "\n".join(
-        f"{DEVICE} {x} unfused_{name}({x} a, {x} b) {{ return __{x[0]}{name}_rn(a, b); }}"
-        for x in ("float", "double")
-    )
-
-
 _HELPERS = {
     **{
         x.name: f"typedef {_TYPES[storage_type(x.dtype)]} {x.name};"
@@ -170,7 +161,6 @@ _HELPERS = {
     },
     "Pack": "template <class T, int N> struct alignas(sizeof(T) * N) Pack { T at[N]; };",
     "Pointer": "template <class T> using Pointer = T*;",
-    **{f"unfused_{name}": _unfused(name) for name in ("add", "sub", "mul")},
     "integer_power": f"""template <class T> {DEVICE} T integer_power(T x, T n) {{
   if (n < 0) return x == 1 || x == -1 ? (n & 1 ? x : 1) : 0;
   unsigned long long power = 1;

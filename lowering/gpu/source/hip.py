@@ -14,13 +14,6 @@ _SYNTAX = {name: text for name, text in CUDA.syntax.items() if name not in _NVID
 
 _HELPERS = {
     **CUDA.helpers,
-    **{  # HIP's intrinsics are plain operators, which Clang would fuse.
-        f"unfused_{name}": f"""template <class T> {DEVICE} T unfused_{name}(T a, T b) {{
-#pragma clang fp contract(off)
-  return a {operator} b;
-}}"""
-        for name, operator in (("add", "+"), ("sub", "-"), ("mul", "*"))
-    },
     "from_f16": f"""{DEVICE} float from_f16(f16 x) {{
   return (float)__builtin_bit_cast(_Float16, x);
 }}""",
@@ -40,5 +33,6 @@ HIP = replace(
 #if defined(__HIP__) && !defined(__HIPCC_RTC__)
 #include <hip/hip_runtime.h>
 #endif
+#pragma clang fp contract(off)
 """,
 )

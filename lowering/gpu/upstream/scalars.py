@@ -11,8 +11,8 @@ from xdsl.dialects import arith
 from xdsl.dialects.builtin import FloatAttr, IntegerAttr
 from xdsl.ir import Operation, SSAValue
 
-from ....core.dtypes import BOOL, I8, U64, DType, is_float
-from ....dialects.common.types import element_dtype
+from ....core.dtypes import BOOL, F32, F64, I8, U64, DType, is_float
+from ....dialects.common.types import dtype_of, element_dtype
 from ....dialects.simd.ops import LIBRARY
 from ....dialects.te import terms
 from ....dialects.te.terms import Term
@@ -63,7 +63,6 @@ FUNCTIONS: dict[str, Function] = {
     **{name: _terms(function) for name, function in graph.FUNCTIONS.items()},
     **{name.removeprefix("math."): _math(function) for name, function in LIBRARY.items()},
     **{name: _math(name) for name in ("copysign", "fma", "trunc")},
-    **{f"{name}f": _math(f"unfused_{name}") for name in ("add", "sub", "mul")},
     **{f"{x}imumf": _terms(partial(_extreme, x)) for x in ("max", "min")},
     "ceildivsi": _terms(_ceil_divide),
     "ceildivui": _on_unsigned(_terms(_ceil_divide)),
@@ -96,8 +95,13 @@ def number(e: Emitter, value: float, dtype: DType) -> SSAValue:
 
 def _function(name: str, e: Emitter, op: Operation) -> SSAValue:
     operands = [e[x] for x in op.operands]
-    if name in ("addf", "subf", "mulf") and allows(op, "contract"):
-        return e.b.apply(name[:-1], *operands)
+    if name in ("addf", "subf") and allows(op, "contract") and dtype_of(operands[0]) in (F32, F64):
+        for side, source in enumerate(x.owner for x in op.operands):
+            if isinstance(source, arith.MulfOp) and allows(source, "contract"):
+                (x, y), z = (e[x] for x in source.operands), operands[1 - side]
+                if name == "subf":
+                    x, z = (e.b.apply("neg", x), z) if side else (x, e.b.apply("neg", z))
+                return e.b.math("fma", x, y, z)
     return apply(e, name, *operands)
 
 

@@ -72,7 +72,12 @@ class CudaDevice(DriverDevice):
         # A cubin suits one major version. A later GPU's driver compiles the PTX, if new enough.
         cuda, is_native = self.api, self.capability[0] == target.capability[0]
         image = code.cubin if is_native else code.ptx.encode() + b"\0"
-        function = Function(code.kernel, None)
+        function, own = Function(code.kernel, None), self.best_target()
+        if (shared_bytes := code.kernel.most_shared_bytes(own)) > own.shared_bytes:
+            raise DriverError(
+                f"a block needs {shared_bytes} bytes of shared memory, and {own.arch} allows "
+                f"{own.shared_bytes}. Compile the model with march='{own.arch}'"
+            )
         with self:
             try:
                 module = cuda.cuModuleLoadData(image)
@@ -87,9 +92,7 @@ class CudaDevice(DriverDevice):
                 # Without asking, a block gets 48 KiB for its static and dynamic memory together.
                 attributes = cuda.bindings.CUfunction_attribute
                 limit = attributes.CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES
-                cuda.cuFuncSetAttribute(
-                    function.handle, limit, code.kernel.most_shared_bytes(target)
-                )
+                cuda.cuFuncSetAttribute(function.handle, limit, shared_bytes)
         return function
 
     def new_graph(self) -> DeviceGraph:

@@ -6,6 +6,7 @@ import re
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cache
+from importlib import import_module
 from typing import Any
 
 from ....errors import DeviceError, LaminaError
@@ -35,6 +36,14 @@ class CudaBinary:
     """By the function's name."""
 
 
+_OPTIONS = (
+    "--std=c++17",
+    "--fmad=false",  # Fused, x * x - x * x is not zero. A contraction calls fma itself.
+    "--ptxas-options=-v",
+    "--no-cache",  # A hit in the driver's cache would have no report from ptxas.
+)
+
+
 @cache
 def nvrtc_version() -> tuple[int, int]:
     try:
@@ -56,9 +65,9 @@ def compile_cuda(source: str, arch: str) -> CudaBinary:
 def _compile(source: str, arch: str, *extra: str) -> CudaBinary:
     nvrtc_version()
     nvrtc = import_bindings("nvrtc")
-    options = [f"--gpu-architecture={arch}", "--std=c++17", "--ptxas-options=-v", *extra]
+    options = [f"--gpu-architecture={arch}", *_OPTIONS, *extra]
     if "#include" in source:
-        options.append(f"--use-bundled-headers={cache_dir() / 'cuda-headers'}")
+        options += _header_options()
     (program,) = _checked(nvrtc.nvrtcCreateProgram(source.encode(), b"kernel.cu", 0, [], []))
     try:
         (status,) = nvrtc.nvrtcCompileProgram(program, len(options), [o.encode() for o in options])
@@ -70,6 +79,18 @@ def _compile(source: str, arch: str, *extra: str) -> CudaBinary:
     finally:
         _checked(nvrtc.nvrtcDestroyProgram(program))
     return CudaBinary(cubin, ptx, _resources(log))
+
+
+def _header_options() -> list[str]:
+    """Before 13.3, the headers come with CUDA's runtime, which PyTorch also installs."""
+    if nvrtc_version() >= (13, 3):
+        return [f"--use-bundled-headers={cache_dir() / 'cuda-headers'}"]
+    if folder := import_module("cuda.pathfinder").find_nvidia_header_directory("cudart"):
+        return [f"--include-path={folder}"]
+    raise DeviceError(
+        "the source has an #include, and NVRTC {}.{} comes without headers: install "
+        "nvidia-cuda-runtime, or NVRTC 13.3 or later".format(*nvrtc_version())
+    )
 
 
 def _checked(result: tuple[Any, ...]) -> tuple[Any, ...]:

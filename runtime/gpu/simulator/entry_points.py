@@ -100,6 +100,11 @@ class EntryPoints:
     def cuMemAlloc(self, result: Word, size: Word) -> None:
         give(result, self.sim.memory.allocate(self.sim.current, size))
 
+    def cuMemAllocAsync(self, result: Word, size: Word, stream: Word) -> None:
+        gpu = self.sim.stream(stream).gpu
+        give(result, address := self.sim.memory.allocate(gpu, size))
+        self.sim.memory.on_gpu(address, size, gpu, "new memory").is_pooled = True
+
     def cuMemFree(self, address: Word) -> None:
         self.sim.memory.free(address, is_pinned=False)
 
@@ -264,7 +269,9 @@ class EntryPoints:
         require(is_simple and given.Height == given.Depth == 1, "only one row on GPUs is simulated")
         require(given.WidthInBytes, "a node cannot copy 0 bytes")
         sides = (gpu, int(given.dstDevice)), (gpu, int(given.srcDevice))
-        return Copy(gpu, *sides, given.WidthInBytes)
+        found = (self.sim.memory.find(address) for _, address in sides)
+        contexts = tuple(x.gpu if x and not x.is_pooled else None for x in found)
+        return Copy(gpu, *sides, given.WidthInBytes, contexts)
 
     def _add_node(self, handle: int, after: int, count: int, operation: Operation) -> int:
         graph = self.sim.find(handle, Graph)
@@ -279,4 +286,7 @@ class EntryPoints:
         old = operations.get(node := self.sim.find(handle, Node))
         is_alike = type(old) is type(new) and old is not None and old.gpu is new.gpu
         require(is_alike, "a node must keep its graph, its kind and its context")
+        if isinstance(old, Copy) and isinstance(new, Copy):
+            is_alike = old.contexts == new.contexts
+            require(is_alike, "a copy's memory must stay in the contexts that it was allocated in")
         operations[node] = new

@@ -39,6 +39,8 @@ class Allocation:
     def __init__(self, gpu: Gpu | None, size: int) -> None:
         self.gpu = gpu
         """Nothing, for pinned host memory."""
+        self.is_pooled = False
+        """Whether it is from a stream-ordered pool."""
         self.history = History()
         self._memory = poisoned_memory(size)
         self.start, self.end = self._memory.address, self._memory.address + size

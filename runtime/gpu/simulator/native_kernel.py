@@ -96,7 +96,7 @@ class Geometry:
 
     def check(self, target: GpuTarget) -> None:
         for what, given, limits in (
-            ("grid", self.grid, target.max_grid),
+            ("grid", self.grid, target.largest_grid(self.block)),
             ("block", self.block, _MAX_BLOCK),
         ):
             if not all(1 <= n <= limit for n, limit in zip(given, limits, strict=True)):

@@ -113,6 +113,8 @@ class Copy:
     destination: tuple[Gpu | None, int]
     source: tuple[Gpu | None, int]
     size: int
+    contexts: tuple[Gpu | None, ...] = ()
+    """In a graph, those that its memory was allocated in. Pooled memory has none."""
 
     @property
     def name(self) -> str:

@@ -4,7 +4,7 @@
 // CHECK:         simt.has_failed
 // CHECK:         scf.for
 // CHECK-NOT:     {{scf.for|simt.report}}
-// CHECK:           simt.math {{.*}} function "unfused_mul"
+// CHECK:           nn.mul
 // CHECK-NOT:     {{scf.for|simt.report}}
 func.func private @a_nest_is_one_grid_with_no_checks(%a: memref<10x30xf32>) attributes {plan.kernel} {
   affine.parallel (%i) = (0) to (10) {

@@ -10,9 +10,12 @@ import lamina
 import ml_dtypes
 import numpy as np
 import pytest
+from gpu_kernels import scheduled, simulate
 from lamina import DeviceError, InputError
+from lamina.core.targets.gpu import GpuTarget
 from lamina.runtime.gpu.array import DeviceArray, to_device
 from lamina.runtime.gpu.device import first_devices
+from lamina.runtime.gpu.schedule import Scheduler
 from lamina.runtime.system import dlpack
 from onnx_graphs import OnnxGraph
 from sample_models import assert_close, perceptron, rows, saved
@@ -82,6 +85,79 @@ def test_a_call_waits_for_the_stream_that_writes_its_input(gpu):
 def test_any_layout_is_an_input(whole, view):
     result = np.asarray(on_gpu()(Foreign(whole, view)))
     assert_close([result], expected({"x": view(whole)}))
+
+
+@pytest.mark.parametrize("view", [lambda x: x[:19].T, lambda x: x.reshape(-1, 19)[1:]])
+def test_no_layout_passes_through_the_host(simulator, view):
+    model, x = on_gpu(), Foreign(rows(38, 3)["x"], view)
+    with simulator.recording() as records:
+        model(x)
+    assert not any("host" in record.what for record in records)
+
+
+@pytest.mark.usefixtures("two_gpus")
+def test_results_return_to_the_gpu_of_the_input():
+    result = on_gpu()(to_device(rows(3)["x"])._copy_to(first_devices(2)[1]))
+    assert result.__dlpack_device__() == (dlpack.CUDA, 1)
+    assert_close([np.asarray(result)], expected(rows(3)))
+
+
+def test_a_graph_is_rebuilt_if_a_copy_cannot_be_updated(gpu):
+    g = OnnxGraph()
+    x = g.declare("x", np.float32, [3, 19])
+    model, plain = on_gpu(g.model(g.Neg(x), x)), to_device(rows(3)["x"])
+    with plain._device:
+        address = int(gpu.cuMemAllocAsync(3 * 19 * 4, 0))
+    pooled = DeviceArray(plain._device, address, plain.shape, plain.dtype, None)
+    pooled._assign(to_device(rows(3)["x"] * 2))
+    for given in (plain, pooled, plain):
+        np.testing.assert_array_equal(model(given)[1], np.asarray(given))
+    with plain._device:
+        gpu.cuMemFree(address)
+
+
+def test_a_library_can_ask_for_a_copy_on_the_gpu():
+    array = to_device(np.arange(6.0))
+    copy = dlpack.describe(capsule := array.__dlpack__(copy=True))
+    assert copy.address != array._address
+    copy = DeviceArray(array._device, copy.address, copy.shape, copy.dtype, capsule)
+    np.testing.assert_array_equal(copy, np.arange(6.0))
+
+
+@pytest.mark.parametrize(("stream", "waits"), [(None, 0), (1, 0), (7, 1)])
+def test_only_an_output_shared_on_another_stream_idles_the_gpu(monkeypatch, stream, waits):
+    model, x, calls = on_gpu(), to_device(rows(3)["x"]), []
+    model(x).__dlpack__(stream=stream)
+    monkeypatch.setattr(x._device, "synchronize", lambda: calls.append(None))
+    model(x)
+    assert len(calls) == waits
+
+
+def test_a_model_loads_on_a_later_gpu_with_less_shared_memory(simulator, monkeypatch):
+    g = OnnxGraph()
+    q, k, v = (g.declare(name, np.float32, [32, 1024, 128]) for name in "qkv")
+    source = g.model(g.MatMul(g.Softmax(g.MatMul(q, g.Transpose(k, perm=[0, 2, 1]))), v))
+    monkeypatch.setattr(simulator.gpus[0], "capability", (12, 0))
+    monkeypatch.setattr(simulator.gpus[0], "target", GpuTarget.named("sm_120"))
+    before = len(simulator.objects)
+    model = on_gpu(source, march="sm_90")
+    assert len(simulator.objects) > before, model
+
+
+def test_the_tests_of_the_lowering_can_run_through_the_driver():
+    outputs, _ = simulate(scheduled(perceptron()), rows(3), on_driver=True)
+    assert_close(outputs, expected(rows(3)))
+
+
+def test_a_grid_that_is_too_large_is_refused():
+    g = OnnxGraph()
+    x = g.declare("x", np.float32, ["n"])
+    source = g.model(g.Exp(x))
+    program = on_gpu(source)._build.program
+    (launch,) = program.all_launches
+    Scheduler(program, {"n": 2**36}, GpuTarget.named("sm_80")).add(launch)
+    with pytest.raises(InputError, match=r"a grid of .* and gfx90a allows"):
+        Scheduler(program, {"n": 2**36}, GpuTarget.named("gfx90a")).add(launch)
 
 
 def test_a_wrong_array_on_the_gpu_is_named():
