@@ -70,6 +70,8 @@ def greedy_tokens(model: lamina.Model, prompt: list[int]) -> Iterator[int]:
 
 
 def stream(model: lamina.Model, tokeniser: Any, prompt: list[int], most: int) -> None:
+    model(np.array([prompt[:1]]))  # The first call starts the threads, and allocates the cache.
+    model.reset()
     times, tokens, shown = [time.perf_counter()], list(prompt), 0
     for token in islice(greedy_tokens(model, prompt), most):
         times.append(time.perf_counter())
