@@ -86,7 +86,7 @@ def onnx_runtime(path: str, threads: int, capacity: int) -> Decoder:
         for name, value in feeds.items():
             binding.bind_cpu_input(name, value)
         session.run_with_iobinding(binding)
-        return [binding.get_outputs()[0].numpy()]
+        return [binding.get_outputs()[0].numpy().copy()]  # The next run writes the same memory.
 
     return WithMask(run, lambda: None)
 

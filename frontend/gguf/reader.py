@@ -40,10 +40,10 @@ def _reader(gguf: Any, path: Path) -> Any:
 def read_gguf(path: Path) -> tuple[bytes, dict[str, Array]]:
     """What ``import_gguf`` takes: a description in JSON, and the tensors by name."""
     gguf = require("gguf", "gguf")
-    with path.open("rb") as file:
-        if file.read(7) == b"GGUF\0\0\0":  # The version's highest bytes come first.
-            raise UnsupportedError("a big-endian GGUF file is not supported")
     with reported_as(InvalidModelError, "this GGUF file is truncated or damaged"):
+        with path.open("rb") as file:
+            if file.read(7) == b"GGUF\0\0\0":  # The version's highest bytes come first.
+                raise UnsupportedError("a big-endian GGUF file is not supported")
         reader = _reader(gguf, path)
         wanted = (x for x in reader.fields.values() if not x.name.startswith("tokenizer."))
         fields: dict[str, Any] = {
