@@ -27,7 +27,7 @@ test: develop
 	$(PYTEST)
 
 # Also what needs a heavy extra, downloads real models, or takes minutes.
-test-all: develop $(VENV)/has-torch $(VENV)/has-bench toolchains demo test test-tensorflow
+test-all: develop $(VENV)/has-torch $(VENV)/has-jax $(VENV)/has-bench toolchains demo test test-tensorflow
 	PATH="$$PATH:$(MLIR)/bin" $(PYTEST) -m slow
 
 # In an environment of its own, or every other run of the tests would import it.

@@ -13,6 +13,7 @@ from ..core.guards import BrokenGuardError, Facts
 from ..dialects.context import make_context
 from ..dialects.entry import function_signature, main_function, takes_memrefs
 from ..dialects.interpreter import RULES, Budget, Interpreter, interpret_main, interpret_module
+from ..frontend.stablehlo.to_nn import convert_stablehlo
 from ..passes.nn.kv_cache import KvCachePass
 from ..runtime.model_build import Build
 from ..runtime.settings import RunSettings
@@ -52,6 +53,7 @@ def all_outputs(
     module: ModuleOp, feeds: Mapping[str, Any], budget: Budget | None = None
 ) -> tuple[Signature, list[np.ndarray]]:
     """With the new values of written inputs. It writes no feed, and may change the module."""
+    convert_stablehlo(module)
     if any(op.name in ("simd.kernel", "simt.kernel") for op in module.ops):
         # Those have no NumPy meaning, so they run through unoptimised LLVM, or on the GPU.
         return compiled_outputs(module, feeds, {}, optimise=False)

@@ -88,6 +88,7 @@ PASSES = {
     "polyhedral-tile": "passes.polyhedral.tile.TilePass",
     "polyhedral-vectorize": "passes.polyhedral.vectorize.VectorizePass",
     "simd-expand-math": "passes.simd.expand_math.ExpandMathPass",
+    "stablehlo-to-nn": "frontend.stablehlo.to_nn.StablehloToNnPass",
     "te-inline": "passes.te.inline.InlinePass",
     "te-limit-schedules": "passes.te.limit_schedules.LimitSchedulesPass",
     "te-schedule": "lowering.cpu.schedule.SchedulePass",

@@ -14,6 +14,7 @@ from ..backends.options import PipelineOptions
 from ..backends.protocol import Backend
 from ..core.training import LOSS
 from ..dialects.entry import functions
+from ..frontend.stablehlo.to_nn import StablehloToNnPass
 from ..lowering.graph.nn_to_te import NnToTePass
 from ..lowering.plan.build import PlanBuildPass
 from ..lowering.upstream.inline import FuncInlinePass
@@ -80,6 +81,7 @@ def simplify(options: PipelineOptions, backend: Backend) -> Iterator[ModulePass]
 
 
 def converted(*, loop_kernels: bool) -> Iterator[ModulePass]:
+    yield StablehloToNnPass()
     yield FuncInlinePass()
     yield UpstreamToNnPass(loop_kernels)
 

@@ -54,6 +54,9 @@ class KnownValues:
         self._evaluate = evaluator or evaluate
         self._known: dict[SSAValue, np.ndarray | None] = {}
 
+    def assume(self, value: SSAValue, data: np.ndarray) -> None:
+        self._known[value] = data
+
     def get(self, value: SSAValue) -> np.ndarray | None:
         pending = [value]
         while pending:

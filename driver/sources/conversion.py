@@ -46,7 +46,11 @@ def convert_file(path: Path, format: str, inputs: Sequence[InputType], training:
 
 
 def converted_if_program(source: Any) -> Any:
-    """An ``ExportedProgram`` as a snapshot. Any other source is left as it is."""
+    """An ``ExportedProgram`` as a snapshot, and JAX's ``Exported`` as a module."""
+    if is_instance_of(source, "jax.export", "Exported"):
+        from ...frontend.stablehlo.exported import exported_module
+
+        return exported_module(source)
     if not is_instance_of(source, "torch.export", "ExportedProgram"):
         return source
     from ...frontend.torch.exported import convert_program

@@ -48,8 +48,8 @@ def read_source(
         return parse_text(source, "<text>", {})
     if not is_module(source):
         raise InvalidModelError(
-            "a model must be a path, IR text, an onnx.ModelProto, a PyTorch ExportedProgram or "
-            f"an xDSL ModuleOp, got a {type(source).__name__}"
+            "a model must be a path, IR text, an onnx.ModelProto, a PyTorch ExportedProgram, "
+            f"a jax.export.Exported or an xDSL ModuleOp, got a {type(source).__name__}"
         )
     return source
 

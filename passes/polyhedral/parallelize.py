@@ -8,6 +8,7 @@ from functools import partial
 
 import islpy as isl
 
+from ..affine.loops import PARALLEL, PARALLEL_LOOPS, ancestors
 from ..affine.work import SMALLEST_FORK, SMALLEST_TASK
 from . import tree
 from .base import ScopPass
@@ -27,6 +28,8 @@ class ParallelizePass(ScopPass):
     min_work: int = SMALLEST_FORK
 
     def run(self, scop: Scop) -> None:
+        if any(x.name in PARALLEL_LOOPS or PARALLEL in x.attributes for x in ancestors(scop.op)):
+            return  # That loop has the threads, so these are better left for the vectors.
         if not tree.has_mark(node := scop.schedule, THREADS):
             scop.schedule = self.threaded(scop, scop.scope, node)
 

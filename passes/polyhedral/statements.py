@@ -110,7 +110,11 @@ class Statements:
     def groups(self, segment: Sequence[Operation]) -> list[list[Operation]]:
         """Stores stay together if one overwrites what the other has read, or they share much."""
         groups: list[list[Operation]] = []
-        for op in filter(_has_effect, segment):
+        needed = set(self.slice(*filter(_has_effect, self.places)))
+        # A load that nothing uses still fails if it is out of bounds.
+        for op in (
+            x for x in segment if _has_effect(x) or (x not in needed and _memrefs(x, LOADS))
+        ):
             own, first = self.slice(op), len(groups)
             writers = {x for load in own for x in self.clobbering(load, op)}
             for number, group in enumerate(groups):

@@ -18,6 +18,7 @@ from ....core.limits import MAX_CALL_DEPTH
 from ....dialects import simd
 from ....dialects.common.syntax import find_symbol
 from ....dialects.simd.builder import Builder, Value, value_type
+from ....dialects.upstream.cf import shown_operands
 from ....errors import UnsupportedError
 from ....passes.affine.loops import constraints_of
 from ..loops.indices import Indices
@@ -161,6 +162,13 @@ def _call(e: Emitter, op: Any) -> list[Item]:
     return e.unflatten(call.results, op.result_types)
 
 
+def _assert(e: Emitter, op: Any) -> None:
+    message, shown = op.msg.data, [e[x] for x in shown_operands(op)]
+    if shown:
+        message = message.replace("{", "{{").replace("}", "}}") + ": {} and {}"
+    e.fail_if(op, ~e[op.operands[0]], message, *shown)
+
+
 def _region(e: Emitter, op: Operation) -> list[Item]:
     return run_region(e, op.regions[0], (), op.result_types)
 
@@ -172,6 +180,6 @@ RULES: dict[str, Rule] = {
     "scf.while": _while,
     "scf.execute_region": _region,
     "memref.alloca_scope": _region,
-    "cf.assert": lambda e, op: e.fail_if(op, ~e[op.operands[0]], op.msg.data),
+    "cf.assert": _assert,
     "func.call": _call,
 }

@@ -1,0 +1,1 @@
+"""StableHLO, and the programs that JAX exports in it."""
