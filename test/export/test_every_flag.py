@@ -2,6 +2,7 @@
 
 import json
 import re
+import shutil
 import socket
 from dataclasses import dataclass
 from pathlib import Path
@@ -164,6 +165,7 @@ TRAINING = "-ftraining_mode -fautodiff"
 SGD = '-ftraining_optimizer={"optimizer":"SGD","learning_rate":0.05}'
 TUNED = "-fkernel_tuning -min_log_level=0"
 PROFILED = f"-fenable_kernel_profiling {INFO}"
+STENCIL = Path(__file__).parents[2] / "examples" / "smooth.mlir"
 
 # fmt: off
 TABLE = [
@@ -178,6 +180,7 @@ TABLE = [
     Row("-fkernel_fusion_level=1", mixed, "", launches, 2, 3),
     Row("-fkernel_fusion_level=3", mixed, "", launches, 2, 3),
     Row("-noffuse_reductions", norm, "", lambda x: launches(x) > 1, False, True),
+    Row("-nofpolyhedral_scheduling", STENCIL, "", Differs("kernels.ll")),
     Row("-nofwinograd", conv, "", lambda x: macro("WEIGHT_BYTES")(x) == 128 * 64 * 9 * 4,
         False, True),
     Row("-fweight_format=int4", long_sum, "", lambda x: macro("WEIGHT_BYTES")(x) < 64 * 64,
@@ -244,8 +247,12 @@ TIMED = ("kernel_tuning_seconds", "layout_tuning")
 def compiling(tmp_path_factory, monkeypatch, caplog, cache_dir):
     def compiling(model, flags):
         g, folder = OnnxGraph(), tmp_path_factory.mktemp("flags")
-        outputs = model(g)
-        onnx.save(g.model(*outputs if isinstance(outputs, list) else [outputs]), folder / "model")
+        if isinstance(model, Path):
+            shutil.copy(model, folder / "model")
+        else:
+            outputs = model(g)
+            outputs = outputs if isinstance(outputs, list) else [outputs]
+            onnx.save(g.model(*outputs), folder / "model")
         monkeypatch.chdir(folder)
         caplog.clear()
         main(["model", "-fdefault_device=CPU", *flags.split()])

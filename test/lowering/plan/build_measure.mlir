@@ -30,10 +30,21 @@ func.func @an_output_whose_shape_comes_later_is_copied(%s: tensor<2xi64>) -> ten
 
 // -----
 
-// CHECK-LABEL: func.func @a_bitcast_is_a_copy_of_a_view
-// CHECK:      %[[BITS:.*]] = plan.view %{{.*}} : !plan.buffer<ui32[3]>
+// CHECK-LABEL: func.func @a_narrow_bitcast_is_a_copy_of_a_view
+// CHECK:      %[[BITS:.*]] = plan.view %{{.*}} : !plan.buffer<ui16[3]>
 // CHECK:      plan.copy %[[BITS]]
-func.func @a_bitcast_is_a_copy_of_a_view(%x: tensor<3xf32>) -> tensor<3xui32> {
-  %y = nn.bitcast %x : tensor<3xui32>
-  func.return %y : tensor<3xui32>
+func.func @a_narrow_bitcast_is_a_copy_of_a_view(%x: tensor<3xf16>) -> tensor<3xui16> {
+  %y = nn.bitcast %x : tensor<3xui16>
+  func.return %y : tensor<3xui16>
+}
+
+// -----
+
+// CHECK-LABEL: func.func @a_bitcast_to_words_is_a_view
+// CHECK:      %[[WORDS:.*]] = plan.view %{{.*}} : !plan.buffer<i32[3]>
+// CHECK:      plan.launch @abs(%[[WORDS]])
+func.func @a_bitcast_to_words_is_a_view(%x: tensor<12xui8>) -> tensor<3xi32> {
+  %words = nn.bitcast %x : tensor<3xi32>
+  %y = nn.abs %words : tensor<3xi32>
+  func.return %y : tensor<3xi32>
 }
