@@ -22,7 +22,11 @@ from .axes import along, pad_axis, positions, take
 from .base import TensorOp, require_axes
 from .builder import Tensor
 from .movement import replace_extent
+from .parallel import bitonic_sort, doubling_scan, last_at_most
 from .reductions import require_reducer
+
+FEW = 256
+"""So many elements are compared in all pairs sooner than a loop of launches would end."""
 
 
 class SequentialOp(TensorOp, ABC):
@@ -30,6 +34,10 @@ class SequentialOp(TensorOp, ABC):
 
     TIED: ClassVar[int] = 0
     """1 if its last operand is the first value of its result."""
+
+
+def _are_few(extent: Index) -> bool:
+    return is_nonnegative(FEW - extent)
 
 
 def _repeated(x: Tensor, axis: int, count: Index) -> Tensor:
@@ -74,6 +82,8 @@ class ScanOp(SequentialOp):
 
     def decompose(self, x: Tensor) -> Tensor:
         kind, wide = self.kind.data, x.astype(working_type(x.dtype))
+        if not isinstance(x.shape[self.axis.int], int):
+            return doubling_scan(wide, self.axis.int, kind).astype(x.dtype)
         neutral = identity(kind, wide.dtype).item()
         return prefixes(
             wide,
@@ -111,9 +121,12 @@ class ArgsortOp(SequentialOp):
         require(not is_too_many, f"cannot take {count} of an axis of {shape[axis]}")
 
     def decompose(self, x: Tensor) -> Tensor:
-        """Ranks each element by counting those that come before it."""
+        """A short axis is ranked by counting the elements that come before each."""
         axis, graph = self.axis.int, x.graph
         x = x if FUNCTIONS["lt"].accepts(x.dtype) else x.astype(F32 if is_float(x.dtype) else I32)
+        if not _are_few(x.shape[axis]):
+            order = (lambda a, b: _is_less(b, a)) if self.is_descending else _is_less
+            return bitonic_sort(x, axis, order)[1].narrow(axis, 0, self.shape[axis])
         own, other = (_repeated(x, new, x.shape[axis]) for new in (axis + 1, axis))
         follows, precedes = _is_less(other, own), _is_less(own, other)
         if self.is_descending:
@@ -156,6 +169,8 @@ class ScatterOp(SequentialOp):
 
     def decompose(self, x: Tensor, targets: Tensor, updates: Tensor) -> Tensor:
         """Each place searches for the updates that land on it."""
+        if not _are_few(targets.shape[1]):
+            return self._by_sorting(x, targets, updates)
         kind, graph, places = self.kind.data, x.graph, x.shape[1]
         grid = _repeated(targets, 1, places)
         hits = grid.apply("eq", positions(graph, grid.shape, 1))
@@ -165,6 +180,22 @@ class ScatterOp(SequentialOp):
         hits, neutral = _repeated(hits, 3, x.shape[2]), identity(kind, x.dtype).item()
         landed = graph.where(hits, _repeated(updates, 1, places), neutral)
         return x.apply(kind, landed.reduce(kind, [2]))
+
+    def _by_sorting(self, x: Tensor, targets: Tensor, updates: Tensor) -> Tensor:
+        """Sorted, the updates of a place are a run, and the place finds the end of its run."""
+        kind, graph = self.kind.data, x.graph
+        targets, origins = bitonic_sort(targets, 1, _is_less)
+        batch, place = (positions(graph, x.shape[:2], axis) for axis in (0, 1))
+        padded = pad_axis(targets, 1, 1, 0, -1)
+        end = last_at_most(padded, place)
+        end = padded.gather(0, batch, end).apply("eq", place).select(end, 0)
+        if kind == "replace":
+            return overwritten(x, pad_axis(origins, 1, 1, 0, -1).gather(0, batch, end), updates)
+        wide = working_type(x.dtype)
+        updates = updates.gather(0, positions(graph, origins.shape, 0), origins).astype(wide)
+        totals = doubling_scan(updates, 1, kind, targets)
+        landed = pad_axis(totals, 1, 1, 0, identity(kind, wide).item()).gather(0, batch, end)
+        return x.astype(wide).apply(kind, landed).astype(x.dtype)
 
 
 def overwritten(x: Tensor, last: Tensor, updates: Tensor) -> Tensor:

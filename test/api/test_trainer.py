@@ -191,6 +191,19 @@ def test_a_gpu_trains_like_the_cpu(regularised, two_gpus, options):
     assert_trains_alike(regularised, {"device": "cuda", **options})
 
 
+def test_a_bad_index_stops_a_step_on_a_gpu_before_the_update(gpu):
+    g = OnnxGraph()
+    ids = g.declare("ids", np.int64, [2])
+    net = g.model(g.Gather(g.weight(g.normal(5, 4), "w"), ids))
+    trainer = lamina.Trainer(net, "Adam", "mse", device="cuda")
+    before, target = trainer.weights["w"].copy(), np.ones((2, 4), np.float32)
+    with pytest.raises(lamina.InputError, match="index 9 is out of range"):
+        trainer.step({"ids": np.array([1, 9]), "target": target})
+    np.testing.assert_array_equal(trainer.weights["w"], before)
+    trainer.step({"ids": np.array([1, 2]), "target": target})
+    assert (trainer.weights["w"] != before).any(axis=1).tolist() == [0, 1, 1, 0, 0]
+
+
 @pytest.mark.slow
 @pytest.mark.parametrize("device", ["rocm", "hlsl"])
 def test_other_gpus_keep_their_weights_between_steps(device, request):
