@@ -51,7 +51,7 @@ class GpuBackend(Backend):
                 yield LowerQuantizationPass(options.patterns)
                 yield MixedPrecisionPass()  # Before a widened weight is stored.
                 if options.fold_constants:
-                    yield HoistConstantsPass()
+                    yield HoistConstantsPass(masks=False)
             case "fuse":
                 yield DecomposePass(sequential=True, attention=True)
                 fusion = options.fusion_level, options.fuse_reductions, options.patterns

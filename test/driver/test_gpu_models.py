@@ -10,6 +10,7 @@ import ml_dtypes
 import models
 import numpy as np
 import pytest
+from decoders import write_decoder
 from onnx_graphs import OnnxGraph, assert_outputs_agree, run_onnxruntime
 from random_graphs.checks import fault
 from random_graphs.generator import random_case
@@ -54,6 +55,15 @@ def test_loops_and_conditionals(name, gpu):
     for model in every_way(source, gpu):
         for feeds, wanted in zip(all_feeds, expected, strict=True):
             assert_outputs_agree(model.run(feeds), wanted)
+
+
+@pytest.mark.slow
+def test_a_gguf_model_decodes_as_on_the_cpu(tmp_path):
+    path = write_decoder(tmp_path / "model.gguf", "llama", ["Q4_0", "Q8_0", "F16"])
+    on_cpu, on_gpu = (lamina.compile(path, device=x, kv_cache=16) for x in ("cpu", "cuda"))
+    for ids in ([3, 1, 4, 1, 5], [9], [2]):
+        expected = on_cpu(np.array([ids]))
+        np.testing.assert_allclose(on_gpu(np.array([ids])), expected, 0, 1e-5 * abs(expected).max())
 
 
 @pytest.mark.parametrize("seed", sampled(range(64), 16))

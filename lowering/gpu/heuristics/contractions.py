@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import itertools
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from ....core.dtypes import F32, DType
 from ....core.index import estimate
@@ -12,6 +12,7 @@ from ....core.shapes import is_static
 from ....core.targets.gpu import GpuTarget
 from ....dialects.simt.schedule import Attention, Product
 from ....dialects.te.terms import Term
+from ..kernels.contraction import for_few_rows
 from ..kernels.launch import round_up
 from ..kernels.mma import MATRIX_SIDE, MULTIPLIERS
 from ..matchers.attention import AttentionForm
@@ -21,6 +22,8 @@ from ..splitting import GRAIN
 from .presets import presets_for
 
 SIDES = (128, 64, 32, 16)
+WIDEST_TILE, WIDEST_SHARE = (128, 256), (64, 64)
+"""For 16-bit operands on the tensor cores, whose fragments leave room for so many sums."""
 
 PARTS = (2, 3, 4, 6, 8, 9, 12, 16, 18, 24, 32, 64)
 """Into how many a sum may be split, unless each multiprocessor has ``FULL_TILE`` results."""
@@ -35,6 +38,9 @@ SHARES = {
 
 OPEN_LENGTH = 256
 """What a sequence of symbolic length is taken to be."""
+
+OPEN_ROWS = 4096
+"""For the tensor cores. The kernel itself takes a smaller tile if the rows turn out to be few."""
 
 THREADS = 128
 """A warp for each of a multiprocessor's four schedulers."""
@@ -70,10 +76,15 @@ class _Problem:
         unit, dtype = _unit((form.lhs, form.rhs), target, fast_math)
         return _Problem(batch, rows, columns, depth, unit, dtype, target)
 
+    @property
+    def is_narrow_mma(self) -> bool:
+        return self.unit == "mma" and self.dtype.itemsize == 2
+
     def schedule(self, height: int, width: int, depth: int) -> Product | None:
         """For a sum over ``depth``. Nothing, if the tile's sums do not fit in registers."""
         unit, options = MULTIPLIERS[self.unit], []
-        for rows, columns in SHARES[self.unit][self.dtype.itemsize // 8 * 2 :]:
+        shares = SHARES[self.unit][self.dtype.itemsize // 8 * 2 :]
+        for rows, columns in (WIDEST_SHARE, *shares) if (height, width) == WIDEST_TILE else shares:
             if height >= rows and width >= columns:
                 options.append((height // rows, width // columns))
         workers = next((x for x in options if unit.threads(x, self.target) >= THREADS), options[-1])
@@ -109,8 +120,8 @@ class _Problem:
         return cycles + LAUNCH_CYCLES + partial_bytes / (CACHE_BYTES_PER_CYCLE * multiprocessors)
 
     def best(self, parts: int) -> tuple[float, Product]:
-        tiles = itertools.product(SIDES, SIDES)
-        schedules = filter(None, (self.schedule(*tile, self.depth // parts) for tile in tiles))
+        tiles = [*itertools.product(SIDES, SIDES), *[WIDEST_TILE] * self.is_narrow_mma]
+        schedules = filter(None, (self.schedule(h, w, self.depth // parts) for h, w in tiles))
         return min(((self.cycles(x, parts), x) for x in schedules), key=lambda pair: pair[0])
 
 
@@ -134,6 +145,10 @@ def contraction_schedule(
     sizes = problem.rows, problem.columns, problem.depth
     if presets and (suitable := presets_for(target, sizes, problem.dtype)):
         return min(suitable, key=lambda schedule: problem.cycles(schedule, 1))
+    if problem.is_narrow_mma and not is_static([form.rows.size]):
+        _, for_many = replace(problem, rows=max(problem.rows, OPEN_ROWS)).best(1)
+        if for_few_rows(for_many):
+            return for_many
     return problem.best(1)[1]
 
 
@@ -185,6 +200,4 @@ def attention_schedule(
     height, width = tile
     across = 8 if likely(form.width.size) <= 32 else 16
     workers = (max(height // 4, THREADS // across), across) if unit == "fma" else (height // 16, 1)
-    # Dividing by the mass afterwards moves the rounding of narrow weights.
-    is_one_pass = form.is_softmax and (fast_math or not form.rounds_weights)
-    return Attention((height, width), workers, unit, 1 if is_one_pass else 2)
+    return Attention((height, width), workers, unit, 1 if form.is_softmax else 2)

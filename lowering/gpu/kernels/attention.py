@@ -18,12 +18,14 @@ from ....dialects.common.syntax import require
 from ....dialects.simt.schedule import Attention
 from ....dialects.te.terms import Term
 from ..matchers.attention import AttentionForm
+from ..matchers.band import match_band
 from ..matchers.space import Replacement, likely
 from .contraction import require_multiples, write_sums
 from .launch import Launch, Thread, round_up
 from .mma import MULTIPLIERS
 from .operands import Operand, await_panels, commit
 from .rows import across_warp
+from .skipping import visited_tiles
 
 
 def attention_launch(form: AttentionForm, schedule: Attention, target: GpuTarget) -> Launch:
@@ -49,7 +51,9 @@ class _Block:
         tiles = ceildiv(form.queries.size, height)
         batch, down = thread.block_in(batch=form.batch.size, down=tiles)
         self.at, self.top = form.batch.at(batch), down * height
-        self.steps = ceildiv(form.keys.size, self.keys)
+        self.tiles = ceildiv(form.keys.size, self.keys)
+        self.skipped: Index = 0
+        self.steps = self.tiles
 
         query, key, self.weight, value = unit.operands(*form.operands)
         self.query = Operand(query, form.queries, form.depth, self.at)
@@ -76,6 +80,11 @@ class _Block:
     def emit(self) -> None:
         b, form = self.b, self.form
         self.query.fetch(self.thread, self.queries, self.top, 0)()
+        # A shader's barriers must not depend on data.
+        if self.thread.target.device != "hlsl" and (band := match_band(form)):
+            operands = self.query, self.key, self.value
+            tiles = visited_tiles(self.thread, band, self.top, self.schedule.tile, *operands)
+            self.skipped, self.steps = tiles
         self.totals.clear()
         with b.loop("i", self.scores.rows) as i:
             self.peaks[i], self.masses[i] = b.constant(-math.inf, F32), b.constant(0, F32)
@@ -87,13 +96,18 @@ class _Block:
             self.measure()
             self.gather_masses()
             self.sweep(self.final_weights)
+        if self.steps is not self.tiles:
+            await_panels(self.thread)  # With no step, the queries would still be arriving.
         write_sums(
             self.totals, form.space, form.total, self.at, (form.queries, self.top), (form.width, 0)
         )
 
+    def first_key(self, step: Index) -> Index:
+        return self.b.let("tile", self.skipped + step, self.tiles) * self.keys
+
     def fetch_keys(self, step: Index) -> Callable[[], None]:
         with self.b.when(self.steps - 1 - step):
-            finish = self.key.fetch(self.thread, self.key_panel, step * self.keys, 0)
+            finish = self.key.fetch(self.thread, self.key_panel, self.first_key(step), 0)
         commit(self.thread)
 
         def finish_inside() -> None:
@@ -107,7 +121,7 @@ class _Block:
         self.fetch_keys(0)()
         with self.b.loop("step", self.steps, unroll=1) as step:
             await_panels(self.thread)
-            finish_values = self.value.fetch(self.thread, self.values, 0, step * self.keys)
+            finish_values = self.value.fetch(self.thread, self.values, 0, self.first_key(step))
             commit(self.thread)
             self.score(step)
             weigh(step)
@@ -128,7 +142,7 @@ class _Block:
 
     def at_score(self, step: Index, i: Index, j: Index, term: Term, outside: float) -> SSAValue:
         b, queries, keys = self.b, self.form.queries, self.form.keys
-        query, key = self.top + self.scores.row(i), step * self.keys + self.scores.column(j)
+        query, key = self.top + self.scores.row(i), self.first_key(step) + self.scores.column(j)
         at = self.at | queries.at(b.clamp("query", query, queries.size))
         value = self.evaluator.scalar(term, at | keys.at(b.clamp("key", key, keys.size)))
         return b.apply("select", b.holds([keys.size - 1 - key]), value, outside)

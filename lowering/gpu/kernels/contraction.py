@@ -5,23 +5,56 @@ from __future__ import annotations
 from collections.abc import Callable, Mapping
 from dataclasses import replace
 
-from ....core.index import Index, ceildiv, var
+from ....core.index import Index, ceildiv, minimum, var
+from ....core.shapes import is_static
 from ....core.targets.gpu import GpuTarget
 from ....dialects.common.syntax import require
+from ....dialects.simt.builder import Array
 from ....dialects.simt.schedule import Product
 from ....dialects.te.terms import Term
 from ..matchers.contraction import ContractionForm
 from ..matchers.space import LANE, Axes, Replacement, Space
 from .launch import Launch, Thread
-from .mma import MULTIPLIERS, Multiplier
-from .operands import Operand, await_panels, commit
+from .mma import MATRIX_SIDE, MULTIPLIERS, Multiplier
+from .operands import Operand, Panel, await_panels, commit
 
 BAND = 8
 """Blocks go down so many tiles before they go across, so that those that run together share
 panels in the second-level cache."""
 
 
+def for_few_rows(schedule: Product) -> Product | None:
+    """A smaller and deeper tile for the same threads, whose panels fit in those of a large one."""
+    (height, width, depth), (down, across) = schedule.tile, schedule.workers
+    tile = down * MATRIX_SIDE, across * MATRIX_SIDE, 2 * depth
+    is_large = schedule.unit == "mma" and height >= 4 * tile[0] and width >= 2 * tile[1]
+    if is_large and width < 4 * tile[1]:
+        tile = (*tile[:2], depth)
+    return replace(schedule, tile=tile) if is_large else None
+
+
 def contraction_launch(form: ContractionForm, schedule: Product, target: GpuTarget) -> Launch:
+    """With open rows, a large tile gives way to a small one if it would leave the GPU half idle."""
+    arrays: dict[str, Array] = {}
+    large = _tiled(form, schedule, target, arrays)
+    if is_static([form.rows.size]) or not (smaller := for_few_rows(schedule)):
+        return large
+    small, enough = _tiled(form, smaller, target, arrays), target.multiprocessors // 2
+    are_many = minimum(large.blocks // enough, 1)
+
+    def emit(thread: Thread) -> None:
+        b = thread.builder
+        for launch, suits in ((large, large.blocks - enough), (small, enough - 1 - large.blocks)):
+            with b.when(suits):
+                launch.emit(replace(thread, block=b.let("block", thread.block, launch.blocks)))
+
+    return Launch(small.blocks + are_many * (large.blocks - small.blocks), large.threads, emit)
+
+
+def _tiled(
+    form: ContractionForm, schedule: Product, target: GpuTarget, arrays: dict[str, Array]
+) -> Launch:
+    """Its panels take the ``arrays`` that are there, and add those that are not."""
     unit, (height, width, depth) = MULTIPLIERS[schedule.unit], schedule.tile
     lhs, rhs = unit.operands(form.lhs, form.rhs)
     require_multiples(schedule.tile, unit.granule(schedule.workers, lhs.dtype))
@@ -39,12 +72,14 @@ def contraction_launch(form: ContractionForm, schedule: Product, target: GpuTarg
             Operand(lhs, form.rows, form.depth, at),
             Operand(rhs, form.columns, form.depth, at),
         )
-        a, b = (
-            unit.panel(
-                thread, name, x.expression.dtype, (size, depth), x.is_along_depth, schedule.stages
-            )
-            for name, x, size in zip(("lhs", "rhs"), operands, (height, width), strict=True)
-        )
+
+        def panel(name: str, x: Operand, size: int) -> Panel:
+            dtype, sides = x.expression.dtype, (size, depth)
+            own = unit.panel(thread, name, dtype, sides, x.is_along_depth, schedule.stages)
+            array = arrays.setdefault(name, own.array)
+            return replace(own, tile=replace(own.tile, array=array))
+
+        a, b = panel("lhs", operands[0], height), panel("rhs", operands[1], width)
         multiplier = unit(thread, (height, width), schedule.workers, a, b, form.total.dtype)
 
         def fetch(step: Index) -> list[Callable[[], None]]:

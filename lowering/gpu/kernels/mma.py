@@ -213,31 +213,41 @@ class WarpMultiplier(Multiplier):
         step = self.granule(self.workers, dtype)[2]
         down, across = self.height // MATRIX_SIDE, self.width // MATRIX_SIDE
         with b.loop("slice", lhs.depth // step) as number:
-            left = self._fragments("left", lhs, self.top, down, number * step)
-            right = self._fragments("right", rhs, self.left, across, number * step)
+            left = self._fragments(lhs, number * step, is_left=True)
+            right = self._fragments(rhs, number * step, is_left=False)
             with b.loop("i", down) as i, b.loop("j", across) as j, b.loop("half", 2) as half:
                 slots = [self.slot(i * 2 + n // 2, j * 4 + half * 2 + n % 2) for n in range(4)]
-                operands = [*left.load(i * 4, 4), right[j * 4 + half], right[j * 4 + half + 2]]
+                operands = [*left.load(i * 4, 4), *right.load(j * 4 + half * 2, 2)]
                 operands += [self.sums[slot] for slot in slots]
                 sums = b.emit(simt.MmaOp, operands, *[F32] * 4, element=element)
                 for slot, x in zip(slots, sums, strict=True):
                     self.sums[slot] = x
 
-    def _fragments(self, name: str, panel: Panel, first: Index, count: int, depth: Index) -> Array:
-        """Four matrices for each of ``count`` squares: two halves of its side, at two depths."""
+    def _fragments(self, panel: Panel, depth: Index, *, is_left: bool) -> Array:
+        """Four matrices for each square: two halves of its side, at two depths.
+
+        They are in the order that ``mma`` takes, which needs each operand in adjacent registers.
+        """
+        first, side = (self.top, self.height) if is_left else (self.left, self.width)
+        count, name = side // MATRIX_SIDE, "left" if is_left else "right"
         b, lane, dtype = self.b, self.lane, panel.array.dtype
         held, deeper = fragment_type(dtype), WIDEST_ACCESS // dtype.itemsize
         fragments = b.allocate(name, held, count * 4)
+
+        def corner(outer: Index, matrix: Index) -> tuple[Index, Index]:
+            half, level = (matrix % 2, matrix // 2) if is_left else (matrix // 2, matrix % 2)
+            return outer + half * 8, depth + level * deeper
+
         with b.loop("square", count) as square:
             outer = first + square * MATRIX_SIDE
             if dtype == F32 and not panel.is_along_depth:
                 # ``ldmatrix`` turns only 16-bit elements.
-                corners = [(outer + n % 2 * 8, depth + n // 2 * deeper) for n in range(4)]
+                corners = [corner(outer, n) for n in range(4)]
                 values = [
                     panel.array[panel.offset(x + lane // 4, k + lane % 4)] for x, k in corners
                 ]
             else:
-                outer, k = outer + lane // 8 % 2 * 8, depth + lane // 16 * deeper
+                outer, k = corner(outer, lane // 8)
                 at = (outer + lane % 8, k) if panel.is_along_depth else (outer, k + lane % 8)
                 operands = [panel.array.memref, b.index(panel.offset(*at))]
                 layout = "rows" if panel.is_along_depth else "columns"

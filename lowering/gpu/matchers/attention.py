@@ -8,7 +8,7 @@ from ....core.dtypes import F32, is_float
 from ....core.index import var
 from ....dialects.te import terms
 from ....dialects.te.terms import Substitution, Term, apply, constant
-from .contraction import FEWEST_SHARERS, factors
+from .contraction import FEWEST_SHARERS, factors, matrix_element, narrowed
 from .space import Axes, Part, Space, likely, outer_reductions
 
 KEY = "$key"
@@ -55,7 +55,11 @@ class AttentionForm:
 
     @property
     def operands(self) -> tuple[Term, ...]:
-        return self.query, self.key, self.weight, self.value
+        """Weights are rounded to the type that all the other operands and the results have."""
+        narrow, weight = matrix_element(self.query, self.key, self.value), self.weight
+        if self.is_softmax and all(x.dtype == narrow for x in self.space.results):
+            weight = terms.cast(terms.cast(narrowed(weight), narrow), F32)
+        return self.query, self.key, weight, self.value
 
     @property
     def zeroes_nans(self) -> bool:
@@ -68,10 +72,6 @@ class AttentionForm:
     def is_softmax(self) -> bool:
         """Whether, apart from rounding, the weights can be divided by their mass afterwards."""
         return self.zeroes_nans or self._bare(self.weight) == self._probability
-
-    @property
-    def rounds_weights(self) -> bool:
-        return self._bare(self.weight) != self.weight
 
     @property
     def _probability(self) -> Term:

@@ -11,11 +11,12 @@ from dataclasses import dataclass, field, replace
 
 from xdsl.ir import Block, Operation, SSAValue
 
-from ....core.dtypes import BOOL
+from ....core.dtypes import BF16, BOOL, F16, F32
 from ....core.index import product, terms_of
 from ....core.shapes import Shape, estimated_size
 from ....dialects import nn
 from ....dialects.common.types import dtype_of, shape_of
+from ....dialects.nn.elementwise import FUNCTION_OPS
 from ....dialects.nn.fusion import FusableProducers
 from ...panels import WIDEST_VECTOR
 from . import kinds
@@ -32,6 +33,8 @@ LONG_SUM = 48
 
 SMALL = 1 << 15
 """Elements that one core handles faster than a second could be told to help."""
+
+_CHEAP = (nn.CastOp, *(FUNCTION_OPS[name] for name in ("add", "sub", "le", "lt", "and")))
 
 _IN_MEMORY = "its reader needs it in memory, as a contraction's operand or behind a reshape"
 
@@ -104,8 +107,12 @@ class Group:
             )
         if pattern.fusable is FusableProducers.PADDING and isinstance(op, nn.PadOp):
             return pattern
+        if self.policy.operand_tiles and pattern.fusable is FusableProducers.VIEWS and _widens(op):
+            return pattern  # The tensor cores take the narrow operand itself.
         if pattern.fusable < FusableProducers.ANYTHING:
             return _IN_MEMORY
+        if self.policy.operand_tiles and pattern.reused and _is_cheap_to_repeat(op):
+            return pattern
         is_beside_contraction = bool(self.contractions) and not pattern.feeds_contraction
         if kinds.is_reduction(op) and is_beside_contraction:
             return "a reduction cannot run in a contraction's epilogue"
@@ -176,6 +183,18 @@ class Group:
                 return "that kernel has a contraction of its own; only a left operand adds another"
             return "it stays with its contraction, whose tiles lack what that kernel reduces"
         return None if _keeps_tiles(op, pattern) else "it is not read in the order of its tiles"
+
+
+def _widens(op: nn.ValueOp) -> bool:
+    return isinstance(op, nn.CastOp) and op.dtype == F32 and dtype_of(op.operands[0]) in (F16, BF16)
+
+
+def _is_cheap_to_repeat(op: Operation, depth: int = 6) -> bool:
+    """Whether it only casts, compares or offsets inputs and positions, as a mask does."""
+    if isinstance(op, _CHEAP) or kinds.is_view(op) or isinstance(op, nn.IotaOp | nn.ExtentsOp):
+        sources = (x.owner for x in op.operands if isinstance(x.owner, Operation))
+        return depth > 0 and all(_is_cheap_to_repeat(x, depth - 1) for x in sources)
+    return isinstance(op, nn.ConstantOp)
 
 
 def _keeps_tiles(op: nn.ValueOp, pattern: AccessPattern) -> bool:

@@ -10,9 +10,10 @@ from xdsl.ir import Block, Operation, SSAValue
 from xdsl.passes import ModulePass
 from xdsl.transforms.common_subexpression_elimination import KnownOps
 
+from ....core.dtypes import I64
 from ....core.shapes import estimated_size
 from ....dialects import nn
-from ....dialects.common.types import shape_of
+from ....dialects.common.types import dtype_of, shape_of
 from ..constness import constant_values, initialiser
 from ..matching import is_splat, users
 from ..rewriting import erase_unused, graph_blocks, remark, replace
@@ -35,12 +36,14 @@ class HoistConstantsPass(ModulePass):
     """
 
     name = "nn-hoist-constants"
+    masks: bool = True
+    """Also stores comparisons of positions. A kernel that computes one can skip what it hides."""
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         for block in graph_blocks(op):
             erase_unused(block.ops)
             _share_constants(block)
-            stored = _values_to_store(block)
+            stored = _values_to_store(block, masks=self.masks)
             inits = [initialiser(value) for value in stored]
             for value, init in zip(stored, inits, strict=True):
                 assert isinstance(value.owner, Operation)
@@ -93,12 +96,21 @@ def _hoistable(block: Block) -> set[Operation]:
     return hoistable
 
 
-def _values_to_store(block: Block) -> list[SSAValue]:
+def _is_of_positions(op: Operation | Block, depth: int = 6) -> bool:
+    """Whether it only offsets or compares positions."""
+    if isinstance(op, Block) or not depth:
+        return False
+    if op.name in ("nn.add", "nn.sub", "nn.le", "nn.lt", "nn.and", "nn.broadcast"):
+        return all(_is_of_positions(x.owner, depth - 1) for x in op.operands)
+    return isinstance(op, nn.IotaOp) or (is_splat(op.results[0]) and dtype_of(op.results[0]) == I64)
+
+
+def _values_to_store(block: Block, *, masks: bool) -> list[SSAValue]:
     hoistable = _hoistable(block)
     stored: list[SSAValue] = []
     for op in reversed(block.ops):
         if op in hoistable and not hoistable.issuperset(users(op.results[0])):
-            if isinstance(op, _LAZY):
+            if isinstance(op, _LAZY) or (not masks and _is_of_positions(op)):
                 hoistable.remove(op)
             else:
                 stored.append(op.results[0])

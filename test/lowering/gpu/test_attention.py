@@ -1,10 +1,17 @@
+import lamina
 import numpy as np
 import pytest
-from gpu_kernels import check, needs_simulator, scheduled
+from gpu_kernels import check, needs_simulator, scheduled, simulate
 from lamina.backends.kernels import kernels_of
 from lamina.core.dtypes import BF16, F16, F32
+from lamina.dialects import nn
+from lamina.dialects.common.types import tensor_type
+from lamina.dialects.entry import make_main
+from lamina.dialects.nn.attention import attention as nn_attention
 from lamina.dialects.simt.schedule import Attention, schedule_of
 from onnx_graphs import OnnxGraph
+from xdsl.dialects.builtin import ModuleOp
+from xdsl.ir import Block
 
 pytestmark = needs_simulator
 
@@ -25,9 +32,9 @@ def attention(g, queries, keys, depth=24, width=40, dtype=F32, mask=None, then=N
     [
         (F32, {}, "fma", 1, 1e-5),
         (F32, {"fast_math": True}, "mma", 1, 2**-8),
-        (F16, {}, "mma", 2, 2**-9),
+        (F16, {}, "mma", 1, 2**-9),
         (BF16, {"fast_math": True}, "mma", 1, 2**-6),
-        (F16, {"march": "sm_75"}, "fma", 2, 2**-9),
+        (F16, {"march": "sm_75"}, "fma", 1, 2**-9),
     ],
 )
 def test_it_is_one_launch(dtype, options, unit, passes, tolerance):
@@ -88,3 +95,43 @@ def test_long_attention_keeps_no_scores_in_memory():
 def test_one_query_is_reduced_by_rows_instead():
     g = OnnxGraph()
     assert not any(isinstance(x.schedule, Attention) for x in check(g, attention(g, 1, 96)))
+
+
+def causal(g, dtype, length=200, heads=1, is_open=False, poisoned=None):
+    def tensor(name, heads):
+        values = g.normal(1, heads, length, 32).astype(dtype)
+        if name == poisoned:
+            values[0, 0, -1, 3] = np.inf
+        return g.input(values, shape=[1, heads, "length" if is_open else length, 32])
+
+    return g.Attention(tensor("q", heads), tensor("k", 1), tensor("v", 1), is_causal=1)
+
+
+@pytest.mark.parametrize("is_open", [False, True])
+def test_tiles_that_a_causal_mask_hides_are_skipped(is_open):
+    g = OnnxGraph(opset=23)
+    (launch,) = check(g, causal(g, F16, 256, is_open=is_open), tolerance=2**-9)
+    assert launch.schedule == Attention((64, 64), (4, 1), "mma", 1)
+    for_each_tile = 2 * 64 * 64 * 32 // (16 * 8 * 16)
+    assert launch.counts.matrix_instructions == (1 + 2 + 3 + 4) * for_each_tile
+
+
+@pytest.mark.parametrize("poisoned", [None, "k", "v"])
+def test_skipping_hides_no_infinity(poisoned):
+    g = OnnxGraph(opset=23)
+    check(g, causal(g, F32, 150, heads=2, poisoned=poisoned))
+
+
+def test_tiles_before_a_window_are_skipped_too():
+    shapes = [(1, 2, 100, 32), (1, 1, 300, 32), (1, 1, 300, 32)]
+    block = Block(arg_types=[tensor_type(shape, F16) for shape in shapes])
+    y = nn_attention(*map(nn.Graph(block.add_op), block.args), scale=0.2, causal=200, window=40)
+    module = ModuleOp([make_main(block, list("qkv"), [("y", y.value)])])
+    feeds = {
+        x: OnnxGraph(seed=ord(x)).normal(*s).astype(F16) for x, s in zip("qkv", shapes, strict=True)
+    }
+    (expected,) = lamina.interpret(module, feeds)
+    (actual,), (launch,) = simulate(scheduled(module), feeds)
+    np.testing.assert_allclose(actual, expected, 0, 2**-9 * abs(expected).max())
+    # No query sees a key before 161, so each of four blocks visits three tiles of the five.
+    assert launch.counts.matrix_instructions == 4 * 3 * (2 * 64 * 64 * 32 // (16 * 8 * 16))

@@ -115,3 +115,13 @@ def test_a_convolution_pads_while_it_copies(channels, dtype, attributes):
     (launch,) = check(g, g.Transpose(y, perm=[0, 2, 3, 1]), tolerance=2 * ROUNDING[dtype])
     assert isinstance(launch.schedule, Product) and "staged" not in launch.source
     assert launch.counts.bank_conflicts == 0
+
+
+@pytest.mark.parametrize(("rows", "padded"), [(5, 32), (130, 256)])
+def test_open_rows_take_the_large_tile_when_they_are_many(rows, padded):
+    g = OnnxGraph()
+    x = g.input(g.normal(rows, 64).astype(np.float16), shape=["rows", 64])
+    y = g.MatMul(x, g.input(g.normal(64, 1024).astype(np.float16)))
+    schedule = Product((128, 256, 32), (2, 4), "mma", 3)
+    (launch,) = check(g, y, schedule=schedule, tolerance=2**-9, march="sm_87")
+    assert launch.counts.matrix_instructions == padded * 1024 * 64 // (16 * 8 * 16)

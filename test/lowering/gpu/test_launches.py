@@ -52,3 +52,13 @@ def test_text_resumes_to_the_same_source(model, stage):
     lamina.run_pipeline(module, f"lamina-{stage}")
     parsed = lamina.import_model(lamina.print_module(module))
     assert [generate_kernel(kernel, target) for kernel in kernels_of(parsed)] == direct
+
+
+@needs_simulator
+@pytest.mark.parametrize("rows", [64, "rows"])
+@pytest.mark.parametrize(("norm", "weights"), [("LayerNormalization", 2), ("RMSNormalization", 1)])
+def test_a_norm_with_weights_as_inputs_is_one_launch(norm, weights, rows):
+    g = OnnxGraph(opset=23)
+    x = g.input(g.normal(64, 1024).astype(np.float16), shape=[rows, 1024])
+    others = (g.input(g.normal(1024).astype(np.float16)) for _ in range(weights))
+    assert len(check(g, getattr(g, norm)(x, *others), tolerance=2**-9)) == 1
