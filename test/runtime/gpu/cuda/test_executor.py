@@ -16,6 +16,7 @@ from lamina.core.targets.gpu import GpuTarget
 from lamina.runtime.gpu.array import DeviceArray, to_device
 from lamina.runtime.gpu.device import first_devices
 from lamina.runtime.gpu.schedule import Scheduler
+from lamina.runtime.gpu_kernel import GpuCode, GpuKernel
 from lamina.runtime.system import dlpack
 from onnx_graphs import OnnxGraph
 from sample_models import assert_close, perceptron, rows, saved
@@ -142,6 +143,12 @@ def test_a_model_loads_on_a_later_gpu_with_less_shared_memory(simulator, monkeyp
     before = len(simulator.objects)
     model = on_gpu(source, march="sm_90")
     assert len(simulator.objects) > before, model
+
+
+def test_a_kernel_with_too_much_shared_memory_is_refused_with_both_numbers(gpu):
+    kernel = GpuKernel("", "kernel", (1, 1, 1), (32, 1, 1), shared_bytes=300_000)
+    with pytest.raises(DeviceError, match=r"needs 300000 bytes .* and sm_\d+ allows \d+"):
+        first_devices(1)[0].load(GpuCode(kernel), GpuTarget.named("sm_75"))
 
 
 def test_the_tests_of_the_lowering_can_run_through_the_driver():
