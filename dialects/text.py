@@ -15,7 +15,7 @@ import xxhash
 from xdsl.context import Context
 from xdsl.dialects.builtin import IntegerAttr, LocationAttr, ModuleOp
 from xdsl.dialects.func import FuncOp
-from xdsl.ir import BlockArgument, Operation, Region
+from xdsl.ir import BlockArgument, Operation, Region, SSAValue
 from xdsl.utils.exceptions import DiagnosticException, ParseError
 
 from ..core.dtypes import type_info
@@ -25,6 +25,7 @@ from ..runtime.system.files import write_atomically
 from .common.array_syntax import WeightPrinter, arrays_in
 from .common.arrays import Array, as_bytes
 from .common.locations import is_spelled
+from .common.syntax import KeywordOp
 from .common.xdsl_workarounds import FaithfulPrinter, LocatingParser
 from .context import make_context
 from .settings import FORMAT_VERSION, SOURCE, VERSION
@@ -44,13 +45,22 @@ class ModulePrinter(WeightPrinter, FaithfulPrinter):
         super().__init__(self.text, print_generic_format=generic)
         self.places, self.debuginfo = places, debuginfo
         self.weights: list[Array] = []
+        self._ahead: set[SSAValue] = set()
+        self._root: Operation | None = None
 
     def locate(self, array: Array) -> tuple[Path, int]:
         self.weights.append(array)
         return array.locate() if self.places is None else self.places.get(array, (Path(), 0))
 
     def print_op(self, op: Operation) -> None:
+        # Our forms leave out the operands' types, which a use before the definition needs.
+        self._ahead.update(x for x in op.operands if x not in self._ssa_values)
+        is_generic = self.print_generic_format
+        if isinstance(op, KeywordOp) and op is not self._root:
+            self.print_generic_format |= not self._ahead.isdisjoint(op.operands)
         super().print_op(op)
+        self.print_generic_format = is_generic
+        self._ahead.difference_update(op.results)
         self._print_location(op.location)
 
     def print_block_argument(self, arg: BlockArgument, print_type: bool = True) -> None:
@@ -72,6 +82,7 @@ class ModulePrinter(WeightPrinter, FaithfulPrinter):
             self.print_attribute(location)
 
     def render(self, op: Operation) -> str:
+        self._root = op
         self.print_op(op)
         return self.text.getvalue() + "\n"
 

@@ -6,7 +6,7 @@ from collections.abc import Iterable
 
 from ..backends import DEVICES
 from ..core.log import logger
-from .options import DECLARATIONS, Declaration, Options
+from .options import DECLARATIONS, LEVELS, Declaration, Options
 
 
 def warn_of_idle_options(
@@ -21,7 +21,9 @@ def warn_of_idle_options(
 def _why_idle(declared: Declaration, options: Options, is_project: bool) -> str | None:
     if declared.only_projects and not is_project:
         return "it is for the projects of lamina-compile"
-    if declared.devices and options.default_device not in declared.devices:
+    # A level sets its options whatever the device.
+    is_of_a_level = declared.name in LEVELS["O0"]
+    if declared.devices and not is_of_a_level and options.default_device not in declared.devices:
         *others, last = (DEVICES[device].title for device in declared.devices)
         devices = f"{', '.join(others)} and {last}" if others else last
         return f"it is for {devices}, and the device is {DEVICES[options.default_device].title}"

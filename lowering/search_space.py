@@ -91,7 +91,8 @@ class SearchSpace(ABC, Generic[Entry]):
 
     @cached_property
     def symbolic_dimensions(self) -> list[str]:
-        tensors = [*self.graph.inputs, *(x for s in self.graph.stages for x in s.results)]
+        computed = (x for stage in self.graph.stages for x in stage.results)
+        tensors = [*self.graph.inputs, *self.graph.outputs, *computed]
         names = free_names(*(extent for tensor in tensors for extent in tensor.shape))
         for stage in self.graph.stages:
             names.update(name for expression in stage.expressions for name in expression.names)

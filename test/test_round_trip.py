@@ -3,6 +3,7 @@
 from pathlib import Path
 
 import pytest
+from lamina.dialects.context import make_context
 from lamina.dialects.text import parse_module, print_module
 from lamina.tools.opt import split_text
 
@@ -12,10 +13,12 @@ INPUTS = sorted(p for p in ROOT.rglob("*.mlir") if "invalid" not in p.relative_t
 
 @pytest.mark.parametrize("path", INPUTS, ids=lambda path: str(path.relative_to(ROOT)))
 def test_round_trip(path):
-    for part in split_text(path.read_text(encoding="utf-8")):
-        module = parse_module(part, str(path))
+    context, whole = make_context(), path.read_text(encoding="utf-8")
+    context.allow_unregistered = "-allow-unregistered-dialect" in whole.partition("\n")[0]
+    for part in split_text(whole):
+        module = parse_module(part, str(path), context)
         custom, generic = print_module(module), print_module(module, generic=True)
         for text in (custom, generic):
-            parsed = parse_module(text)
+            parsed = parse_module(text, context=context)
             assert print_module(parsed) == custom
             assert print_module(parsed, generic=True) == generic

@@ -168,8 +168,9 @@ def test_a_pass_that_breaks_the_ir_is_named():
 def test_the_table_of_passes_lists_every_pass():
     root = Path(lamina.__file__).parent
     files = (x for package in root.glob("*/__init__.py") for x in package.parent.rglob("*.py"))
-    declared = re.compile(r'^    name = "((?:nn|te|plan|simd|simt|gpu)-.+)"$', re.MULTILINE)
-    assert {name for x in files for name in declared.findall(x.read_text())} == set(PASSES)
+    declared = re.compile(r'^    name = "([\w-]+)"$', re.MULTILINE)
+    names = {name for x in files for name in declared.findall(x.read_text())}
+    assert names - {"user-function"} == set(PASSES)  # That one only wraps a user's function.
 
 
 @pytest.mark.parametrize("name", PASSES)

@@ -25,7 +25,7 @@ def test_jit_config_refuses_other_levels_and_modes(arguments):
 def test_the_levels():
     o0, o1, o2 = (Options(**configured_options(JitConfig(f"O{n}"))) for n in range(3))
     assert o2 == Options()
-    assert o1 == Options(kernel_fusion_level=0, fuse_reductions=False)
+    assert o1 == Options(kernel_fusion_level=0, fuse_reductions=False, polyhedral_scheduling=False)
     # The stream is no optimisation, and the others only add to what kernel_selection chooses from.
     left_on = {"use_default_stream", "rocm_candidate_kernels", "rocm_fixed_kernels"}
     assert {name for name, value in vars(o0).items() if value is True} == left_on

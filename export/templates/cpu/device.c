@@ -11,7 +11,7 @@
 #define HUGE_PAGE (INT64_C(2) << 20)
 #define LINE_PAIR 128 /* CPUs fetch cache lines in pairs, so threads keep this far apart. */
 #define INDEX_OUT_OF_RANGE 1
-#define CHECK_FAILED 3
+#define BROKEN_CHECK 3
 #define TABLE_LAUNCHES 1024
 #define TABLE_WORDS (16 * TABLE_LAUNCHES + 2 * MAX_OPERANDS)
 
@@ -123,7 +123,7 @@ static void report(const Workspace *workspace, const Job *job) {
   if (job->status == INDEX_OUT_OF_RANGE)
     fail(BAD_INPUT, "%s: index %" PRId64 " is out of range for an axis of %" PRId64, origin,
          job->details[0], job->details[1]);
-  else if (job->status == CHECK_FAILED)
+  else if (job->status == BROKEN_CHECK)
     fail(BAD_INPUT, (const char *)(intptr_t)job->details[2], (long long)job->details[0],
          (long long)job->details[1]);
   else

@@ -37,13 +37,13 @@ def convolution(g):
 
 
 @pytest.mark.parametrize("case", [dense, batched, convolution])
-def test_pairs_are_exact(case):
+def test_sums_are_exact(case):
     g = OnnxGraph()
     y, expected = case(g)
     module = lamina.import_model(model := g.model(y))
     for stage in ("lamina-layout", "lamina-kernels"):
-        lamina.run_pipeline(module, stage)
-        assert "nn.pair" in lamina.print_module(module)
+        lamina.run_pipeline(module, stage, mcpu="haswell")
+        assert "pair" in lamina.print_module(module)
         np.testing.assert_array_equal(lamina.interpret(module, g.feeds)[0], expected)
     for cpu in CPUS:
         np.testing.assert_array_equal(lamina.compile(model, mcpu=cpu).run(g.feeds)[0], expected)

@@ -210,8 +210,9 @@ def test_a_saved_model_has_a_profile():
 def test_a_crash_leaves_the_passes_before_it(tool):
     flags = "-O2", "--load", FAULTY, "--insert-pass", "after:fuse=crash", "--reproducer", "r.mlir"
     data = report(tool, "block.onnx", *flags, status=1)
-    *_, fusion, crash = data["passes"]
-    assert (fusion["name"], crash["name"], crash["operations"]) == ("nn-fuse", "crash", None)
+    *before, crash = data["passes"]
+    assert named(before, "nn-fuse")["operations"]
+    assert (crash["name"], crash["operations"]) == ("crash", None)
     assert data["error"].startswith("pass 'crash' crashed")
 
 

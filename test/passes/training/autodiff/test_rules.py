@@ -23,6 +23,7 @@ WITHOUT_FLOAT_OPERANDS = {
     nn.MeasureOp,
     nn.BindDimOp,
 }
+DECOMPOSED_FIRST = {nn.AttentionOp, nn.GenericReduceOp}
 MADE_BY_LATER_PASSES = {
     *(nn.AllReduceOp, nn.GroupOp, nn.InitOp, nn.YieldOp, nn.WinogradOp),
     *(nn.PairOp, nn.DotPairsOp, nn.PairMatmulOp, nn.PairConvOp),
@@ -41,7 +42,8 @@ def test_finite_differences(name, order):
 def test_every_primitive_has_a_rule():
     ruled = tuple(RULES)
     missing = {op for op in nn.NN.operations if not issubclass(op, ruled)}
-    assert missing == WITHOUT_FLOAT_OPERANDS | MADE_BY_LATER_PASSES | {nn.BitcastOp, nn.QuantizeOp}
+    others = WITHOUT_FLOAT_OPERANDS | DECOMPOSED_FIRST | MADE_BY_LATER_PASSES
+    assert missing == others | {nn.BitcastOp, nn.QuantizeOp}
 
 
 def test_every_float_function_has_a_derivative_or_only_jumps():
