@@ -74,6 +74,11 @@ def compare(model: str, kind: str, options: Namespace, bandwidth: float) -> dict
             exact = run("reference", wide, request, rounds=1, context=0)["logits"]
         cold = {level: run(level, path, request, rounds=0)["start"] for level in options.levels}
         results = {engine: run(engine, path, request) for engine in (peer, *options.levels)}
+        for _ in range(options.turns - 1):
+            for engine, best in results.items():
+                again = run(engine, path, request, context=0)
+                best |= {rate: max(best[rate], again[rate]) for rate in rates[:2]}
+                best["start"] = min(best["start"], again["start"])
     for engine, own in results.items():
         ratios[engine] = [own[rate] / results[peer][rate] for rate in rates]
         cells = [f"{model} {kind}", f"{size / 1e6:.0f}", engine]
@@ -92,7 +97,8 @@ def main() -> None:
     parser.add_argument("--types", nargs="+", choices=[*types, ONNX], default=types)
     parser.add_argument("--levels", nargs="+", choices=["O2", "O3"], default=["O3"])
     parser.add_argument("--threads", type=int, default=len(os.sched_getaffinity(0)))
-    parser.add_argument("--rounds", type=int, default=3, help="the best one counts")
+    parser.add_argument("--turns", type=int, default=3, help="that each engine takes")
+    parser.add_argument("--rounds", type=int, default=2, help="of a turn. The best of all counts")
     parser.add_argument("--context", type=int, default=0, help="also after so many tokens")
     parser.add_argument("--accuracy", action="store_true", help="against float32 in llama.cpp")
     options = parser.parse_args()
