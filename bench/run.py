@@ -35,7 +35,9 @@ def parse_arguments(argv: Sequence[str] | None) -> argparse.Namespace:
     installed = [peer for peer in PEERS if find_spec(peer)]
     parser.add_argument("--peers", nargs="+", choices=PEERS, default=installed)
     parser.add_argument("--threads", type=int, default=0, help="for every engine; 0 is all cores")
-    parser.add_argument("-O", dest="level", choices="0123", default="2", help="Lamina's level")
+    parser.add_argument(
+        "-O", dest="levels", action="append", choices="0123", help="Lamina's; may be repeated"
+    )
     parser.add_argument(
         "--option", action="append", default=[], metavar="NAME=VALUE", help="one of Lamina's"
     )
@@ -46,16 +48,28 @@ def parse_arguments(argv: Sequence[str] | None) -> argparse.Namespace:
 
 
 def engine_settings(
-    arguments: argparse.Namespace, is_quantized: bool = False
+    arguments: argparse.Namespace, level: str, is_quantized: bool = False
 ) -> dict[str, dict[str, Any]]:
     common = {"threads": arguments.threads}
-    ours = common | {"level": f"O{arguments.level}"}
+    ours = common | {"level": f"O{level}"}
     for name, _, value in (option.partition("=") for option in arguments.option):
         ours[name] = value
         with suppress(ValueError):
             ours[name] = json.loads(value)
-    own = {"openvino": {"exact": arguments.level != "3" and not is_quantized}}
+    own = {"openvino": {"exact": level != "3" and not is_quantized}}
     return {"lamina": ours} | {peer: common | own.get(peer, {}) for peer in arguments.peers}
+
+
+def cases(names: Sequence[str], levels: Sequence[str]) -> dict[str, tuple[str, str]]:
+    """Each row's benchmark and level, by its label. Quantised models run at the first level."""
+    found = {name: (name, levels[0]) for name in names}
+    for level in levels[1:]:
+        found |= {f"{name} -O{level}": (name, level) for name in names if not float_model(name)}
+    return found
+
+
+def precision(name: str, level: str) -> str:
+    return "int8" if float_model(name) else "bfloat16 (O3)" if level == "3" else "float32"
 
 
 def speedup(results: Mapping[str, Result], peer: str) -> float:
@@ -81,13 +95,12 @@ def duration(name: str, seconds: float) -> str:
     return f"{seconds * 1e3:.4g}{rate}"
 
 
-def row(name: str, results: Mapping[str, Result], peers: Sequence[str], flops: int) -> list[str]:
+def cells(name: str, results: Mapping[str, Result], peers: Sequence[str], flops: int) -> list[str]:
     ours = results["lamina"]
     starts = [ours.first_result_seconds, ours.warm_first_result_seconds]
     starts += [results[peer].first_result_seconds for peer in peers]
     shares = [flops / x / limit for x, limit in zip(ours.rounds, ours.limits, strict=True)]
     return [
-        name,
         *(duration(name, result.seconds) for result in results.values()),
         *(f"{speedup(results, peer):.2f}" for peer in peers),
         f"{median(shares):.0%}" if flops else "",
@@ -99,42 +112,45 @@ def row(name: str, results: Mapping[str, Result], peers: Sequence[str], flops: i
 
 def main(argv: Sequence[str] | None = None) -> int:
     arguments = parse_arguments(argv)
-    names = members(arguments.names)
+    levels = arguments.levels or ["2"]
+    rows = cases(members(arguments.names), levels)
     peers = arguments.peers
     # pip gave the peers their bytecode, and a checkout may have none.
     compileall.compile_dir(lamina.__path__[0], 2, rx=re.compile(r"/(test|build|\.venv)/"), quiet=1)
-    target = CpuTarget.named(engine_settings(arguments)["lamina"].get("mcpu"))
+    target = CpuTarget.named(engine_settings(arguments, levels[0])["lamina"].get("mcpu"))
     limit = partial(fma_limit, target, arguments.threads)
     print(f"{target.cpu}: the FMA limit is {limit() / 1e9:.0f} GFLOP/s\n")
     print_header(header(peers))
     measured: dict[str, dict[str, Result]] = {}
-    for name in names:
+    ratios: dict[str, dict[str, dict[str, float]]] = {}
+    for label, (name, level) in rows.items():
         with TemporaryDirectory(prefix="lamina-bench-") as temporary:
             folder = Path(temporary)
             path, original = prepare(name, folder), float_model(name)
-            settings = engine_settings(arguments, original is not None)
+            settings = engine_settings(arguments, level, original is not None)
             flops = 0 if new_tokens(name) or original else contraction_flops(path, folder)
             timing = arguments.rounds, arguments.seconds, limit
             try:
                 with busy_neighbour() if arguments.busy else nullcontext():
                     results = measure(path, folder, settings, *timing, new_tokens(name), original)
             except EngineError as error:
-                print_row([name, f"failed: {error}"])
+                print_row([label, f"failed: {error}"])
                 continue
-        measured[name] = results
-        print_row(row(name, results, peers, flops))
-    if measured:
-        ratios = [min(speedup(results, peer) for peer in peers) for results in measured.values()]
+        measured[label] = results
+        by_peer = {peer: speedup(results, peer) for peer in peers}
+        ratios.setdefault(precision(name, level), {})[name] = by_peer
+        print_row([label, *cells(name, results, peers, flops)])
+    for group, by_name in ratios.items():
+        least = [min(by_peer.values()) for by_peer in by_name.values()]
         print(
-            f"\nSpeed against the faster peer, over {len(ratios)} of {len(names)}: "
-            f"geometric mean {geometric_mean(ratios):.2f}, worst {min(ratios):.2f}"
+            f"\nSpeed against the faster peer, over {len(least)} in {group}: "
+            f"geometric mean {geometric_mean(least):.2f}, worst {min(least):.2f}"
         )
     if arguments.chart and measured:
-        by_peer = {name: {p: speedup(x, p) for p in peers} for name, x in measured.items()}
-        arguments.chart.write_text(chart(by_peer))
+        arguments.chart.write_text(chart(ratios, target.cpu))
     if arguments.json:
         arguments.json.write_text(json.dumps(measured, default=asdict, indent=1))
-    return 0 if len(measured) == len(names) else 1
+    return 0 if len(measured) == len(rows) else 1
 
 
 if __name__ == "__main__":
