@@ -25,10 +25,9 @@ class _Printer(ModulePrinter):
         return (Path(array.place[0].name), array.place[1]) if array.place else (Path("memory"), 0)
 
     def print_ssa_value(self, value: SSAValue) -> str:
-        if (name := self.names.get(value)) is None:
-            return super().print_ssa_value(value)
-        self.print_string(f"%{name}")
-        return name
+        if (name := self.names.get(value)) is not None:
+            self._ssa_values[value] = name
+        return super().print_ssa_value(value)
 
 
 def text_of(op: Operation, names: Mapping[SSAValue, str] | None = None) -> str:

@@ -167,7 +167,9 @@ def test_a_damaged_file(path, tmp_path):
 
 def test_the_manuals_examples_run(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    page = (Path(__file__).parents[3] / "docs/guides/frontends.md").read_text().partition("## JAX")[0]
+    page = (
+        (Path(__file__).parents[3] / "docs/guides/frontends.md").read_text().partition("## JAX")[0]
+    )
     exec("\n".join(re.findall(r"```python\n(.*?)```", page, re.DOTALL)), names := {})
     torch.testing.assert_close(torch.tensor(names["y"]), names["network"](torch.ones(5, 19)))
 
