@@ -137,7 +137,8 @@ def _arguments(x: isl.AstExpr) -> list[isl.AstExpr]:
 
 def _kind(x: isl.AstExpr) -> str:
     """``id``, ``int``, or the name of its operation."""
-    kind = x.op_get_type() if x.get_type() == isl.ast_expr_type.op else x.get_type()
+    if (kind := isl.ast_expr_type(x.get_type())) == isl.ast_expr_type.op:
+        kind = isl.ast_expr_op_type(x.op_get_type())
     return kind.name.rstrip("_")
 
 
@@ -169,7 +170,7 @@ class _Generator:
         return self.built
 
     def node(self, node: isl.AstNode) -> None:
-        kind = node.get_type().name.rstrip("_")
+        kind = isl.ast_node_type(node.get_type()).name.rstrip("_")
         if kind == "block":
             children = node.block_get_children()
             for number in range(children.n_ast_node()):

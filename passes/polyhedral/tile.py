@@ -81,8 +81,7 @@ def _widest_band(scope: Scope, band: Band) -> Band:
 
 
 def _explain(scop: Scop, scope: Scope, band: Band) -> None:
-    bands = [(scope.domain, band.child)] if isinstance(band.child, Band) else []
-    bands += band.child.children if isinstance(band.child, Filters) else []
+    bands = band.child.children if isinstance(band.child, Filters) else [(scope.domain, band.child)]
     firsts = [y.members[0].intersect_domain_union_set(x) for x, y in bands if isinstance(y, Band)]
     if not firsts:
         return
