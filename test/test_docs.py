@@ -43,7 +43,7 @@ def blocks(page, language):
 
 def examples_of(page):
     """Its Python, its commands, and its commands with their output."""
-    commands = re.findall(r"(?m)^(?:\w+=\S+ )*lamina-.*", "".join(blocks(page, "sh")))
+    commands = re.findall(r"(?m)^(?:\w+=\S+ )*lamina-(?:.*\\\n)*.*", "".join(blocks(page, "sh")))
     sessions = re.findall(r"(?m)^\$ (.*)\n((?:[^$].*\n)*)", "".join(blocks(page, "console")))
     return "\n".join(blocks(page, "python")), "\n".join(commands), sessions
 
