@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Mapping
 from typing import Any
+from weakref import ref
 
 import numpy as np
 
@@ -14,6 +15,7 @@ from ..gpu_kernel import BUFFER_ALIGNMENT
 from ..signature import TensorSpec, as_array, convert_input
 from ..system import dlpack
 from ..system.memory import Spares, address_of, with_headroom
+from . import torch_tensors
 from .device import Device, DeviceMemory, first_devices
 from .strided_copy import copy_strided
 
@@ -82,8 +84,8 @@ class DeviceArray:
         if copy:
             return self._copy_to(self._device).__dlpack__(max_version=max_version)
         is_default = stream in (None, self._device.dlpack_default_stream)
-        if isinstance(self._owner, _OutputMemory) and not is_default:
-            self._owner.is_on_other_streams = True
+        if isinstance(self._owner, _Loan) and not is_default:
+            self._owner.memory.is_on_other_streams = True
         array = dlpack.Description(
             self._device.ordinal, self._address, self.shape, self.dtype, None
         )
@@ -105,6 +107,16 @@ def to_device(values: Any, kind: str = "cuda") -> DeviceArray:
         stream.upload(copy._address, address_of(array), array.nbytes)
         stream.synchronize()
     return copy
+
+
+def as_it_is(first: Device, dtype: DType, value: Any) -> DeviceArray | None:
+    """The quick part of ``convert_gpu_input``: an input that kernels can read where it lies."""
+    if type(value) is not DeviceArray:
+        if (found := torch_tensors.describe(value, first.kind, dtype)) is None:
+            return None
+        value = DeviceArray(first, *found, dtype, value)
+    is_ready = value._device is first and value.dtype == dtype
+    return value if is_ready and not value._address % BUFFER_ALIGNMENT else None
 
 
 def convert_gpu_input(first: Device, spec: TensorSpec, value: Any) -> np.ndarray | DeviceArray:
@@ -198,6 +210,19 @@ class _OutputMemory(DeviceMemory):
     """Whether a library has it on any stream but the default one, which every call follows."""
 
 
+class _Loan:
+    """Gives the memory back when its array goes, at a fraction of ``weakref.finalize``'s cost."""
+
+    __slots__ = ("_spares", "memory")
+
+    def __init__(self, memory: _OutputMemory, spares: ref[Spares[_OutputMemory]]) -> None:
+        self.memory, self._spares = memory, spares
+
+    def __del__(self) -> None:
+        if (spares := self._spares()) is not None:
+            spares.add(self.memory)
+
+
 class OutputPool:
     """Makes one output's arrays in the memory of those that the caller has dropped.
 
@@ -209,13 +234,12 @@ class OutputPool:
         self._spares = Spares[_OutputMemory]()
 
     def empty(self, shape: tuple[int, ...], dtype: DType) -> DeviceArray:
-        size = bytes_of(shape, dtype)
+        size = math.prod(shape) * dtype.itemsize
         if (memory := self._spares.take(size)) is None:
             memory = _OutputMemory(self._device, with_headroom(size), "an output")
         elif memory.is_on_other_streams:  # The other library's kernels may still be reading it.
             with self._device:
                 self._device.synchronize()
             memory.is_on_other_streams = False
-        array = DeviceArray(self._device, memory.address, shape, dtype, memory)
-        self._spares.add_after(array, memory)
-        return array
+        loan = _Loan(memory, ref(self._spares))
+        return DeviceArray(self._device, memory.address, shape, dtype, loan)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import copy
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import ExitStack, suppress
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from itertools import groupby, permutations
@@ -19,11 +19,11 @@ from ...core.targets import GpuTarget
 from ...errors import DeviceError, InputError
 from ..control import needs_flags, unroll
 from ..phases import Phase, phases_of
-from ..program import ALL_REDUCE, Commit, Launch, Place, Program, Region
+from ..program import ALL_REDUCE, Command, Commit, Launch, Place, Program, Region
 from ..settings import RunSettings
 from ..system.interrupts import deferred_interrupts
 from ..timing import Timings, median_timings
-from .array import DeviceArray, OutputPool, convert_gpu_input
+from .array import DeviceArray, OutputPool, as_it_is, convert_gpu_input
 from .binding import status_key
 from .device import Stream, usable_devices
 from .loaded_program import LoadedProgram
@@ -32,6 +32,9 @@ from .variables import GpuStore
 from .workspace import Argument, GpuCall, Workspace
 
 AnyArray: TypeAlias = np.ndarray | DeviceArray
+
+_FIRST_INPUT = int(Region.FIRST_ARGUMENT)
+_REMEMBERED_MEASURES = 16
 
 
 class GpuExecutor:
@@ -48,7 +51,14 @@ class GpuExecutor:
         self._sinks = settings.exc_mode != "no_sink" and all(peers) and self._first.has_graphs
         self._sinks &= not program.communicates  # Nor can it call MPI.
         self._phases = phases_of(program)
+        # Only within one GPU is a phase independent of what the earlier ones have fetched.
+        is_alone = len(self._devices) == 1 and not program.communicates
+        self._is_foreseen = not needs_flags(program.steps) or (
+            is_alone and not any(needs_flags(phase.steps) for phase in self._phases)
+        )
+        """Whether a phase's batches follow from its extents."""
         self._checked = self._checked_launches()
+        self._types = {spec.name: spec.dtype for spec in program.signature.inputs}
         self._pools = [OutputPool(self._first) for _ in program.signature.outputs]
         self._workspaces: list[Workspace] = []
         is_default = settings.cuda_init_stream == "default" and settings.use_default_stream
@@ -78,7 +88,7 @@ class GpuExecutor:
                 scheduler.add(launch)
         with self._first:
             workspace = Workspace(self._loaded_programs, self._checked, streams[0])
-            workspace.prepare(GpuCall({}, (), 0, 0, None))
+            workspace.prepare(GpuCall({}, (), 0, 0))
             workspace.streams.run(scheduler.take_batch(), workspace.binding)
             workspace.finish()
         source = self._loaded_programs[0].state.address
@@ -94,13 +104,28 @@ class GpuExecutor:
         return other
 
     def convert(self, feeds: Mapping[str, Any]) -> list[Any]:
+        if type(feeds) is dict and len(feeds) == len(types := self._types):
+            inputs = [as_it_is(self._first, dtype, feeds.get(x)) for x, dtype in types.items()]
+            if None not in inputs:
+                return inputs
         return self._program.signature.convert(feeds, partial(convert_gpu_input, self._first))
 
     def prepare(self, symbols: Mapping[str, int]) -> GpuCall:
-        call = self._call_for(self._phases[0], symbols)
-        if needs_flags(self._program.steps):
-            return call
-        return replace(call, batches=tuple(self._schedule(call)))
+        return (self._foreseen if self._is_foreseen else self._call_for)(self._phases[0], symbols)
+
+    def _foreseen(self, phase: Phase, symbols: Mapping[str, int]) -> GpuCall:
+        call = self._call_for(phase, symbols)
+        return replace(call, batches=tuple(self._schedule(call, phase.steps)))
+
+    def _following(self, call: GpuCall, phase: Phase, symbols: Mapping[str, int]) -> GpuCall:
+        """The next phase of a call, once its extents are measured."""
+        assert phase.opening is not None
+        sizes = {name: symbols[name] for name in phase.opening.names}
+        if (known := call.following.get(key := tuple(sizes.values()))) is None:
+            if len(call.following) >= _REMEMBERED_MEASURES:
+                call.following.clear()
+            known = call.following[key] = self._foreseen(phase, {**call.symbols, **sizes})
+        return known
 
     def _call_for(self, phase: Phase, symbols: Mapping[str, int]) -> GpuCall:
         """An output whose shape is still unknown is empty."""
@@ -113,9 +138,11 @@ class GpuExecutor:
         arguments = tuple(Argument(s, spec.dtype) for s, spec in zip(shapes, specs, strict=True))
         arena_bytes = evaluate(phase.arena_bytes, symbols)
         bounce = bounce_bytes(self._program, phase.steps, symbols)
-        return GpuCall(symbols, arguments, arena_bytes, bounce, None)
+        return GpuCall(symbols, arguments, arena_bytes, bounce)
 
-    def _schedule(self, call: GpuCall, host: _Host | None = None) -> Iterator[Batch | Commit]:
+    def _schedule(
+        self, call: GpuCall, steps: Sequence[Command], host: _Host | None = None
+    ) -> Iterator[Batch | Commit]:
         """A call's batches. Each starts only once those before it have met no bad index.
 
         Where the data decide what follows, the ``host`` runs a batch and reads what it wrote.
@@ -141,8 +168,8 @@ class GpuExecutor:
         def is_set(flag: Place) -> bool:
             return read(flag, Argument((1,), BOOL))[0]
 
-        is_one_graph = self._sinks and not (host or self._checked)  # Nothing can stop it midway.
-        steps = [x for phase in self._phases for x in (phase.opening, *phase.steps) if x]
+        can_stop = host or self._checked or len(self._phases) > 1
+        is_one_graph = self._sinks and not can_stop
         for step in unroll(steps, symbols, is_set, measure):
             if isinstance(step, Commit):
                 yield from () if is_one_graph else (scheduler.take_batch(), step)
@@ -180,10 +207,11 @@ class GpuExecutor:
                 self._drain()  # What was launched must end before its memory is freed or reused.
                 raise
             self._workspaces.append(workspace)
-        origin = next((x._origin for x in inputs if isinstance(x, DeviceArray)), self._first)
-        if into or origin is self._first:
-            return outputs
-        return [x._copy_to(origin) if isinstance(x, DeviceArray) else x for x in outputs]
+        for array in () if into else inputs:
+            if isinstance(array, DeviceArray):
+                origin = array._origin
+                return outputs if origin is self._first else [x._copy_to(origin) for x in outputs]
+        return outputs
 
     def _run_in(
         self,
@@ -192,36 +220,65 @@ class GpuExecutor:
         inputs: Sequence[AnyArray],
         timings: Timings | None,
         into: Sequence[DeviceArray],
-    ) -> list[AnyArray]:
-        stays = any(isinstance(array, DeviceArray) for array in (*inputs, *into))
-        first_output = Region.FIRST_ARGUMENT + len(inputs)
-        host = _Host(workspace, first_output, self._pools if stays and not into else (), timings)
-        host.enter(self._phases[0], call)
-        host.outputs.update(enumerate(into, first_output))
-        if stays:
-            workspace.follow_default_stream()
-        for region, array in enumerate([*inputs, *into], Region.FIRST_ARGUMENT):
+    ) -> list[Any]:
+        workspace.prepare(call)
+        stays, bases, region = False, workspace.binding.bases[0], _FIRST_INPUT
+        for array in (*inputs, *into):
             if isinstance(array, DeviceArray):
-                workspace.binding.bases[0][region] = array._address
+                stays, bases[region] = True, array._address
             else:
                 workspace.upload(region, array)
-        with ExitStack() as rest_of_call:
-            for number, batch in enumerate(call.batches or self._schedule(call, host)):
-                if isinstance(batch, Commit):
-                    if self._checked:
-                        workspace.finish()
-                    rest_of_call.enter_context(deferred_interrupts())
-                    continue
-                if number and self._checked and self._program.communicates:
-                    workspace.finish()
-                if batch and call.batches and self._sinks and timings is None:
-                    workspace.launch_graph(call, number, batch)
-                else:
-                    host.run(batch)
-        regions = range(first_output, first_output + len(self._pools))
-        staged = [] if stays else [workspace.download(region) for region in regions]
+            region += 1
+        first_output = _FIRST_INPUT + len(inputs)
+        host = _Host(workspace, first_output, self._pools if stays and not into else (), timings)
+        host.provide(self._phases[0], call)
+        if stays:
+            workspace.follow_default_stream()
+        if call.batches is None:
+            steps = [x for phase in self._phases for x in (phase.opening, *phase.steps) if x]
+            self._launch(host, None, enumerate(self._schedule(call, steps, host)))
+        else:
+            self._launch(host, call, enumerate(call.batches))
+            if len(self._phases) > 1:
+                self._run_later_phases(host, call)
+        if stays:
+            workspace.finish()
+            return list(into) or host.outputs
+        staged = [workspace.download(first_output + n) for n in range(len(self._pools))]
         workspace.finish()
-        return [host.outputs[x] for x in regions] if stays else [array.copy() for array in staged]
+        return [array.copy() for array in staged]
+
+    def _run_later_phases(self, host: _Host, call: GpuCall) -> None:
+        symbols = call.symbols
+        for phase in self._phases[1:]:
+            assert phase.opening is not None
+            (region, offset), count = phase.opening.source, len(phase.opening.names)
+            start, numbers = evaluate(offset, call.symbols), Argument((count,), I64)
+            sizes = host.workspace.read(Span(0, region, start, start + numbers.size), numbers)
+            symbols = phase.bind(symbols, sizes.tolist())
+            host.enter(phase, call := self._following(call, phase, symbols))
+            # Measured extents may never come again, and a graph costs more than its launches.
+            may_repeat = host.workspace.has_met(call)
+            self._launch(host, call if may_repeat else None, enumerate(call.batches or ()))
+
+    def _launch(
+        self, host: _Host, call: GpuCall | None, batches: Iterator[tuple[int, Batch | Commit]]
+    ) -> None:
+        """As graphs, if they are those of a ``call``."""
+        workspace = host.workspace
+        for number, batch in batches:
+            if isinstance(batch, Commit):
+                if self._checked:
+                    workspace.finish()
+                with deferred_interrupts():
+                    self._launch(host, call, batches)
+                return
+            if number and self._checked and self._program.communicates:
+                workspace.finish()
+            if batch and call and self._sinks and host.timings is None:
+                workspace.launch_graph(call, number, batch)
+            else:
+                host.run(batch)
 
     def _drain(self) -> None:
         for device in self._devices:
@@ -249,32 +306,32 @@ class _Host:
         timings: Timings | None,
     ) -> None:
         """With ``pools``, the outputs are the caller's own memory."""
-        self.workspace = workspace
-        self.outputs: dict[int, AnyArray] = {}
-        self._first_output, self._pools, self._timings = first_output, pools, timings
-        self._symbols: Mapping[str, int] = {}
+        self.workspace, self.timings = workspace, timings
+        self.outputs: list[Any] = [None] * len(pools)
+        self._first_output, self._pools = first_output, pools
+
+    def provide(self, phase: Phase, call: GpuCall) -> None:
+        """Makes the outputs whose shapes the phase knows."""
+        self._symbols, bases = call.symbols, self.workspace.binding.bases[0]
+        for number in phase.outputs if self._pools else ():
+            argument = call.arguments[(region := self._first_output + number) - _FIRST_INPUT]
+            array = self.outputs[number] = self._pools[number].empty(*argument)
+            bases[region] = array._address
 
     def enter(self, phase: Phase, call: GpuCall) -> None:
-        self._symbols = call.symbols
-        regions = [self._first_output + number for number in phase.outputs]
-        if phase.opening:
-            self.workspace.extend(call, phase.arena, regions)
-        else:
-            self.workspace.prepare(call)
-        for region in regions if self._pools else ():
-            pool = self._pools[region - self._first_output]
-            array = self.outputs[region] = pool.empty(*call.argument(region))
-            self.workspace.binding.bases[0][region] = array._address
-        if self._pools and phase.opening:  # Another library may still be reading that memory.
+        """Starts a later phase."""
+        self.workspace.extend(call, phase.arena, [self._first_output + n for n in phase.outputs])
+        self.provide(phase, call)
+        if self._pools:  # Another library may still be reading that memory.
             self.workspace.follow_default_stream()
 
     def run(self, batch: Batch) -> None:
         streams, binding = self.workspace.streams, self.workspace.binding
-        if self._timings is None:
+        if self.timings is None:
             streams.run(batch, binding)
             return
         # A launch's time includes the copies that align its buffers, but not those between GPUs.
         timed = ((task.launch, seconds) for task, seconds in streams.time(batch, binding))
         for _, group in groupby((pair for pair in timed if pair[0]), lambda pair: id(pair[0])):
             launches, seconds = zip(*group, strict=True)
-            self._timings.append((launches[0].counted(self._symbols), sum(seconds)))
+            self.timings.append((launches[0].counted(self._symbols), sum(seconds)))

@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import ctypes
 from collections import OrderedDict
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -44,8 +46,19 @@ class GpuCall:
     """The inputs, and then the outputs."""
     arena_bytes: int
     bounce_bytes: int
-    batches: tuple[Batch | Commit, ...] | None
-    """Nothing, where the data decide what runs."""
+    batches: tuple[Batch | Commit, ...] | None = None
+    """Those of its phase. Nothing, where the data decide what runs."""
+    following: dict[tuple[int, ...], GpuCall] = field(default_factory=dict)
+    """The next phase, for the extents that were measured lately."""
+
+    @cached_property
+    def sizes(self) -> dict[int, int]:
+        """The bytes of each argument's region."""
+        return dict(enumerate((x.size for x in self.arguments), Region.FIRST_ARGUMENT))
+
+    @cached_property
+    def staging(self) -> tuple[dict[int, int], int]:
+        return _lay_out(self.sizes)
 
     def argument(self, region: int) -> Argument:
         return self.arguments[region - Region.FIRST_ARGUMENT]
@@ -56,10 +69,6 @@ def _lay_out(sizes: Mapping[int, int]) -> tuple[dict[int, int], int]:
     for region, size in sizes.items():
         offsets[region], end = end, end + size + -size % _ALIGNMENT
     return offsets, end
-
-
-def _argument_sizes(call: GpuCall) -> dict[int, int]:
-    return dict(enumerate((argument.size for argument in call.arguments), Region.FIRST_ARGUMENT))
 
 
 class Workspace:
@@ -81,12 +90,14 @@ class Workspace:
             {status_key(launch): shared.get(n, n) for n, launch in enumerate(checked)},
         )
         self._call: GpuCall | None = None
+        self._prepared: GpuCall | None = None
+        """The first phase of the last call."""
         self._memory = [DeviceMemory(device, 0, "") for device in self._devices]
-        self._offsets: dict[int, int] = {}
+        self._addresses: list[tuple[dict[int, int], dict[int, int]]] = []
         self._staging = PinnedMemory(main.device, 0)
-        self._staging_offsets: dict[int, int] = {}
         self._status_bytes = len(checked) * STATUS_BYTES
         self._reports = PinnedMemory(main.device, self._status_bytes * len(loaded_programs))
+        self._no_reports = bytes(self._reports.size)
         self._numbers = PinnedMemory(main.device, 0)
         self._later: dict[int, list[DeviceMemory]] = {}
         self._graphs: OrderedDict[GpuCall, dict[int, Graph]] = OrderedDict()
@@ -94,30 +105,37 @@ class Workspace:
 
     def prepare(self, call: GpuCall) -> None:
         """Points every region at this workspace's own memory."""
-        if call is not self._call:
-            self._call = None
-            sizes = _argument_sizes(call)
-            own = {Region.ARENA: call.arena_bytes, BOUNCE: call.bounce_bytes}
-            self._staging_offsets = _lay_out(sizes)[0]
-            self._offsets, size = _lay_out({STATUS: self._status_bytes} | own | sizes)
+        if call is not self._prepared:
+            self._prepared = None
+            own = {STATUS: self._status_bytes, Region.ARENA: call.arena_bytes}
+            offsets, size = _lay_out(own | {BOUNCE: call.bounce_bytes} | call.sizes)
             if size > self._memory[0].size:
                 self._grow(with_headroom(size))
-            self._call = call
-        self._point(self._offsets, self._memory)
+            self._addresses, self._prepared = self._placed(offsets, self._memory), call
+        self._call = call
+        for bases, addresses in self._addresses:
+            bases.update(addresses)
 
     def extend(self, call: GpuCall, arena: int, outputs: Sequence[int]) -> None:
         """Adds the regions of a later phase, while the GPUs are idle. The others stay."""
-        sizes = {region: call.argument(region).size for region in outputs}
+        sizes = {region: call.sizes[region] for region in outputs}
         offsets, size = _lay_out({arena: call.arena_bytes, BOUNCE: call.bounce_bytes} | sizes)
         if arena not in self._later or size > self._later[arena][0].size:
+            self._graphs.clear()
             self._later.pop(arena, None)  # Frees first.
             self._later[arena] = self._allocate(with_headroom(size))
-        self._point(offsets, self._later[arena])
-        self._staging_offsets, self._call = _lay_out(_argument_sizes(call))[0], call
+        for bases, addresses in self._placed(offsets, self._later[arena]):
+            bases.update(addresses)
+        self._call = call
 
-    def _point(self, offsets: Mapping[int, int], memories: Sequence[DeviceMemory]) -> None:
-        for bases, memory in zip(self.binding.bases, memories, strict=True):
-            bases.update({region: memory.address + at for region, at in offsets.items()})
+    def _placed(
+        self, offsets: Mapping[int, int], memories: Sequence[DeviceMemory]
+    ) -> list[tuple[dict[int, int], dict[int, int]]]:
+        """For each GPU, its bases and what they become."""
+        return [
+            (bases, {int(region): memory.address + at for region, at in offsets.items()})
+            for bases, memory in zip(self.binding.bases, memories, strict=True)
+        ]
 
     def _allocate(self, size: int) -> list[DeviceMemory]:
         return [DeviceMemory(device, size, "a call's arena") for device in self._devices]
@@ -131,11 +149,10 @@ class Workspace:
     def _staged(self, region: int) -> tuple[np.ndarray, int]:
         """An argument's place in pinned memory, which only calls with host arrays allocate."""
         assert self._call is not None
-        arguments, offset = self._call.arguments, self._staging_offsets[region]
-        size = max(self._staging_offsets.values()) + arguments[-1].size
+        offsets, size = self._call.staging
         if size > self._staging.size:
             self._staging = PinnedMemory(self._main.device, with_headroom(size))
-        shape, dtype = self._call.argument(region)
+        (shape, dtype), offset = self._call.argument(region), offsets[region]
         return self._staging.array(shape, dtype, offset), self._staging.address + offset
 
     def upload(self, region: int, array: np.ndarray) -> None:
@@ -154,15 +171,25 @@ class Workspace:
             self._main.device.new_stream(is_default=True).record(self._default_done)
             self._main.wait_for(self._default_done)
 
+    def has_met(self, call: GpuCall) -> bool:
+        """Whether it has run that call, or has been asked about it, lately."""
+        is_known = call in self._graphs
+        self._graphs_of(call)
+        return is_known
+
     def launch_graph(self, call: GpuCall, number: int, batch: Batch) -> None:
         """Launches the call's batch of that number."""
-        graphs = self._graphs.setdefault(call, {})
-        self._graphs.move_to_end(call)
-        if len(self._graphs) > _GRAPHS:
-            self._graphs.popitem(last=False)
-        if number not in graphs:
+        if number not in (graphs := self._graphs_of(call)):
             graphs[number] = Graph(batch, self.binding)
         graphs[number].launch(self._main)
+
+    def _graphs_of(self, call: GpuCall) -> dict[int, Graph]:
+        if (graphs := self._graphs.get(call)) is None:
+            graphs = self._graphs[call] = {}
+            if len(self._graphs) > _GRAPHS:
+                self._graphs.popitem(last=False)
+        self._graphs.move_to_end(call)
+        return graphs
 
     def read(self, span: Span, numbers: Argument) -> np.ndarray:
         """A flag or some extents, once the work so far is over."""
@@ -174,16 +201,18 @@ class Workspace:
 
     def finish(self) -> None:
         """Waits for the GPUs, and raises for the first launch that met a bad index."""
-        size = self._status_bytes
+        if not (size := self._status_bytes):
+            self._main.synchronize()
+            return
         self._main.download(self._reports.address, self._memory[0].address, size)
         self._main.synchronize()
-        if not size:
-            return
         for number, memory in enumerate(self._memory[1:], 1):
             with memory.device:
                 stream = memory.device.new_stream(is_default=True)
                 stream.download(self._reports.address + number * size, memory.address, size)
                 stream.synchronize()
+        if ctypes.string_at(self._reports.address, self._reports.size) == self._no_reports:
+            return
         shape = (len(self._memory), len(self._checked), STATUS_WORDS)
         statuses = self._reports.array(shape, I64, 0).swapaxes(0, 1)
         for number, device in np.argwhere(statuses[..., 0])[:1]:

@@ -111,6 +111,9 @@ class Spares(Generic[Block]):
             return None
         return block if size <= block.size <= 4 * size else None
 
+    def add(self, block: Block) -> None:
+        self._blocks.append(block)
+
     def add_after(self, array: object, block: Block) -> None:
         """Every view of ``array`` keeps it alive, so the block comes back after the last."""
         weakref.finalize(array, _give_back, weakref.ref(self._blocks), block).atexit = False

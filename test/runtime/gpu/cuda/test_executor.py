@@ -5,6 +5,7 @@ import os
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
+from types import SimpleNamespace
 
 import lamina
 import ml_dtypes
@@ -13,6 +14,7 @@ import pytest
 from gpu_kernels import scheduled, simulate
 from lamina import DeviceError, InputError
 from lamina.core.targets.gpu import GpuTarget
+from lamina.runtime.gpu import torch_tensors
 from lamina.runtime.gpu.array import DeviceArray, to_device
 from lamina.runtime.gpu.device import first_devices
 from lamina.runtime.gpu.schedule import Scheduler
@@ -210,6 +212,52 @@ def test_pytorch_shares_arrays_both_ways(gpu):
     result = torch.from_dlpack(on_gpu()(torch.from_numpy(rows(3)["x"]).cuda()))
     assert result.is_cuda
     assert_close([result.cpu().numpy()], expected(rows(3)))
+
+
+class Tensor(Foreign):
+    """As much of a tensor of PyTorch as lets a call do without DLPack."""
+
+    is_cuda, requires_grad, is_nested, dtype, layout = True, False, False, "float32", "strided"
+    shape = property(lambda self: self.view.shape)
+    is_neg = get_device = staticmethod(int)
+    capsules = 0
+
+    def is_contiguous(self):
+        return self.view.flags.c_contiguous
+
+    def data_ptr(self):
+        return self.memory._address + self.offset
+
+    def __dlpack__(self, *, stream):
+        self.capsules += 1
+        return super().__dlpack__(stream=stream)
+
+
+@pytest.mark.parametrize(
+    ("view", "stream", "capsules"),
+    [(np.s_[:3], 0, 0), (np.s_[:3], 7, 1), (np.s_[::2], 0, 1), (np.s_[1:4], 0, 1)],
+    ids=["plain", "another stream", "strided", "misaligned"],
+)
+def test_only_a_plain_tensor_of_pytorch_skips_dlpack(monkeypatch, view, stream, capsules):
+    model, x = on_gpu(), Tensor(rows(6)["x"], lambda x: x[view])
+    wanted = expected({"x": x.view})
+    torch = SimpleNamespace(Tensor=Tensor, float32="float32", strided="strided")
+    torch.version = SimpleNamespace(hip=None)
+    torch._C = SimpleNamespace(_cuda_getCurrentRawStream=lambda _: stream)
+    monkeypatch.setitem(sys.modules, "torch", torch)
+    monkeypatch.setattr(torch_tensors, "_TYPES", {})
+    assert_close([np.asarray(model(x))], wanted)
+    assert x.capsules == capsules
+
+
+def test_a_lone_kernel_follows_its_arguments_without_a_graph(simulator):
+    g = OnnxGraph()
+    model = on_gpu(g.model(g.Neg(g.declare("x", np.float32, [3, 19]))))
+    inputs = [to_device(rows(3)["x"] + n) for n in range(3)]
+    with simulator.recording() as records:
+        results = list(map(model, inputs))
+    assert [record.in_graph for record in records] == [False] * 3
+    np.testing.assert_array_equal(results, np.negative(inputs))
 
 
 @pytest.mark.usefixtures("two_gpus")
