@@ -24,6 +24,7 @@ from ..lowering.cpu.te_to_loops import TeToLoopsPass
 from ..lowering.search_space import SearchSpace
 from ..passes.nn.fusion.fuse import FusePass
 from ..passes.nn.fusion.multiversion import MultiversionPass
+from ..passes.nn.layout.channels_first import ChannelsFirstPass
 from ..passes.nn.layout.hoist_constants import HoistConstantsPass
 from ..passes.nn.layout.pack_weights import PackWeightsPass
 from ..passes.nn.layout.split_reductions import SplitReductionsPass
@@ -134,6 +135,8 @@ def _layout(options: PipelineOptions) -> Iterator[ModulePass]:
         yield SplitReductionsPass()
     yield LowerQuantizationPass(options.patterns)
     yield MixedPrecisionPass()  # Before a widened weight is transformed or stored.
+    if not options.plain:
+        yield ChannelsFirstPass()  # Once it is known which convolutions are in float32.
     if options.fold_constants:
         if options.winograd:
             yield WinogradPass(variable_weights=True, bf16=options.fast_math)

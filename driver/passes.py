@@ -42,6 +42,7 @@ PASSES = {
     "nn-bf16-products": "passes.nn.precision.bf16_products.Bf16ProductsPass",
     "nn-block-products": "passes.nn.precision.block_products.BlockProductsPass",
     "nn-canonicalize": "passes.nn.simplify.canonicalize.CanonicalizePass",
+    "nn-channels-first": "passes.nn.layout.channels_first.ChannelsFirstPass",
     "nn-decompose": "passes.nn.simplify.decompose.DecomposePass",
     "nn-fold-constants": "passes.nn.simplify.fold_constants.FoldConstantsPass",
     "nn-fold-scales": "passes.nn.simplify.fold_scales.FoldScalesPass",

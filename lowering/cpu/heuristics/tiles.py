@@ -37,6 +37,9 @@ MAX_UNROLLED_CHOICES = 36
 
 MAX_GROUP = 32
 
+LARGE_WINDOW = 25
+"""Taps from which a longer tile spares enough loads to be worth its code."""
+
 MAX_ROWS = 8
 """Each row of a tile may need a pointer, and the inner loop has only so many registers for them."""
 
@@ -193,6 +196,8 @@ class _Chooser:
         if (group := group_of(term)) and axes and (tiled := self.by_groups(term, group)):
             return tiled
         while len(axes) > 1 and len(loads) == 2 and _share_panels(loads, axes[-2], axes[-1]):
+            if any(_is_filtered(x, axes, term) for x in loads):
+                break
             axes[-2:] = [axes[-2] + axes[-1]]
         reduced = dict(term.axes)
         cost, lanes = min(self.best_lanes(loads, x) for x in (reduced, dict(term.axes[-1:])))
@@ -208,7 +213,7 @@ class _Chooser:
         inside = [x for x in loads if x.names & reduced.keys()]
         wide = [x for x in inside if _lane_stride(x, self.extents(columns), lanes) != 0]
         narrow = [x for x in inside if x not in wide]
-        if len(wide) == len(narrow) == 1:
+        if len(wide) == len(narrow) == 1 and not _is_filtered(wide[0], axes, term):
             return self.contraction(term, axes, lanes, narrow[0], wide[0])
         return self.stencil(term, axes, lanes)
 
@@ -268,12 +273,22 @@ class _Chooser:
         )
         instructions = estimate(operations([term.body], INSTRUCTIONS))
         room = ACCUMULATORS if instructions < 8 else 2
+        if room > 2 and len(term.axes) > 1 and _reduction_size(term) >= LARGE_WINDOW:
+            room = max(room, self.target.vector_registers // 2)
         if outer and (is_window or len({x.names for x in terms.loads(term.body)}) > 1):
             tile[-1] = _divisor_near(self.extent(outer[-1]), room)
         tile.append(lanes * _divisor_near(count, max(room // max(tile, default=1), 1)))
         *_, window = dict(term.axes).values()
         unroll = window if isinstance(window, int) and window * instructions <= 16 else 1
         return Tiled(Nest(tuple(axes), tuple(tile), lanes=lanes, unroll=min(unroll, 11)))
+
+
+def _is_filtered(image: Load, axes: Sequence[FusedAxis], term: Reduce) -> bool:
+    """Whether a window slides down it, so that only neighbouring rows have loads in common."""
+    if len(axes) < 2 or not all(_depends(image, fused) for fused in axes):
+        return False
+    names = {axis_name(axes[-2][-1]), term.axes[-1][0]}
+    return any(names <= free_names(x) for x in image.expressions)
 
 
 def _steps_apart(load: Load, row: str, term: Reduce, height: int) -> int | None:
