@@ -103,5 +103,7 @@ class WinogradOp(TensorOp):
 
     def indexing_map(self, operand: int) -> IndexingMap:
         if operand == 0:
-            return IndexingMap(same_axes(range(3)), reused=True, fusable=FusableProducers.PADDING)
+            return IndexingMap(
+                same_axes(range(3)), reused=True, fusable=FusableProducers.PADDING, reduced=3
+            )
         return IndexingMap(reused=True, fusable=FusableProducers.OPERAND_FORMS, reduced=3)

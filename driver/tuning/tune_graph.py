@@ -129,6 +129,8 @@ class TuneWinogradPass(_GraphTuningPass):
                 if is_plain and op.weight in constants and winograd.ALGORITHM not in op.attributes:
                     operands = f"{describe(_source(op))} by {describe(op.weight)}"
                     subject = f"the convolution of {operands} into {format_shape(op.shape)}"
+                    if set(op.dilations.ints) != {1}:
+                        subject += f", dilated by {format_shape(op.dilations.ints)}"
                     sites.setdefault(subject, []).append(op)
         return sites
 
@@ -149,7 +151,7 @@ def _alone(op: nn.ConvOp, module: ModuleOp, choice: str) -> ModuleOp:
     graph = nn.Graph(body.add_op)
     x, pad = graph(body.args[0]), producer(op.input, nn.PadOp)
     weight = graph.constant(made_up(concrete(shape_of(op.weight)), F32, seed=1))
-    y = (x.pad(pad.low.data, pad.high) if pad else x).conv(weight, (1, 1), (1, 1))
+    y = (x.pad(pad.low.data, pad.high) if pad else x).conv(weight, (1, 1), op.dilations.ints)
     if choice != _OWN and (convolution := producer(y.value, nn.ConvOp)):
         convolution.attributes[winograd.ALGORITHM] = StringAttr(choice)
     alone = ModuleOp([make_main(body, ["x"], [("y", y.value)])], dict(module.attributes))

@@ -234,7 +234,7 @@ class KernelEmitter:
             self.tile(piece, tuple(window.start for window in windows), turn, [])
         elif loop := order[depth]:
             fused, step = loop
-            trips = ceildiv(windows[fused].extent, step)
+            trips, most = (ceildiv(x, step) for x in (windows[fused].extent, windows[fused].most))
 
             def body(counter: Index) -> None:
                 inner = [
@@ -242,9 +242,11 @@ class KernelEmitter:
                     self.narrow(windows[fused], step, counter),
                     *windows[fused + 1 :],
                 ]
-                self.descend(piece, depth + 1, inner, (counter, trips))
+                self.descend(
+                    piece, depth + 1, inner, (counter, most if isinstance(most, int) else trips)
+                )
 
-            self.repeat(piece, depth, trips, ceildiv(windows[fused].most, step), body)
+            self.repeat(piece, depth, trips, most, body)
         elif piece.is_whole:
             for part in self.around_totals(piece, self.box(piece, windows)):
                 self.enter(part, depth, windows, turn)

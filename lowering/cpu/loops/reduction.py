@@ -5,7 +5,7 @@ from __future__ import annotations
 import itertools
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from functools import reduce
+from functools import partial, reduce
 
 from ....core.dtypes import working_type
 from ....core.index import (
@@ -222,15 +222,25 @@ class Reduction:
             share = ceildiv(panel, turns * tiles)
             first = self.indices.at_lane(offset, 0) + ahead * panel
             first += (tile_number * turns + turn) * share
-            self.fetch_lines(buffer, first, ceildiv(share, line), line)
+            most = estimate(ceildiv(panel, turns * line))
+            self.fetch_lines(buffer, first, ceildiv(share, line), most)
 
-    def fetch_lines(self, buffer: Buffer, first: Index, count: Index, line: int) -> None:
-        """A symbolic count is usually 1. It loops only for few rows, which wait for memory."""
-        unrolled = count if isinstance(count, int) else 1
-        for n in range(unrolled):
-            buffer.prefetch(first + n * line)
-        rest = first + unrolled * line
-        self.indices.repeat(count - unrolled, lambda n: buffer.prefetch(rest + n * line))
+    def fetch_lines(self, buffer: Buffer, first: Index, count: Index, most: int) -> None:
+        """A symbolic count is usually 1, and is more only for few rows, which wait for memory.
+
+        It is rounded up to a power of two, and takes branches. With a loop in it, the micro-kernel
+        would not be innermost, so LLVM would not reduce its addresses, and would spill its sums.
+        """
+        line = CACHE_LINE // buffer.dtype.itemsize
+
+        def fetch(start: int, end: int) -> None:
+            for n in range(start, end):
+                buffer.prefetch(first + n * line)
+            if not isinstance(count, int) and end < most:
+                rest = partial(fetch, end, min(2 * end, most))
+                self.indices.choose(count - end - 1, rest, lambda: None)
+
+        fetch(0, count if isinstance(count, int) else 1)
 
 
 def _dividing_step(extent: Index, most: int) -> int:

@@ -50,7 +50,7 @@ class Context:
     reduce: Callable[[Tile, terms.Reduce, Sequence[Point]], Sequence[Value]]
     """Gives each point's results, one point after another."""
     turn: tuple[Index, Index] = (0, 1)
-    """The innermost loop's counter, and its number of trips."""
+    """The innermost loop's counter, and its number of trips, or a constant bound on that."""
 
 
 @dataclass(frozen=True, eq=False, repr=False)

@@ -93,7 +93,9 @@ def _is_enclosed(
         elif op not in region:
             region.add(op)
             images = op.operands[:1] if isinstance(op, nn.ConvOp | nn.PadOp) else op.operands
-            pending += [(x.owner, inward) for x in images if not (x in constants or Repeated.match(x))]
+            pending += [
+                (x.owner, inward) for x in images if not (x in constants or Repeated.match(x))
+            ]
             pending += [(user, sorting_order(inward)) for user in users(op.results[0])]
             # A filter keeps its layout.
             is_enclosed &= all(

@@ -9,12 +9,13 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from ....core.dtypes import F32
-from ....core.index import Index, ceildiv, minimum
+from ....core.index import Index, minimum
 from ....dialects.nn import Tensor
 from ....dialects.te import terms
 from ....dialects.te.compute import emit_expression
 from ....dialects.te.stage_graph import axis_variables
 from ....dialects.te.terms import Term
+from .phases import phase_extents
 
 MOST_ENERGY = 2048
 """Of a tile, over that of its faintest four pixels. An even image has 9, and this costs 4 bits."""
@@ -26,14 +27,18 @@ def pixel_energy(image: Tensor, filters: Tensor) -> Tensor:
     return (scaled * scaled).reduce("add", [3])
 
 
-def tiles_with_outliers(energy: Tensor, results: Sequence[Index], side: int) -> Tensor:
+def tiles_with_outliers(
+    energy: Tensor, results: Sequence[Index], side: int, dilations: Sequence[int]
+) -> Tensor:
     """For each tile of ``side`` by ``side`` results, whether an outlier would swamp some of them.
 
     ``energy`` is padded to whole tiles, and ``results`` is the height and width that count.
+    With ``dilations``, its images are the phases that share those results.
     """
     source = terms.TensorRef(energy.shape, F32)
-    shape = (energy.shape[0], *(ceildiv(extent, side) for extent in results))
+    shape = (energy.shape[0], *((extent - 2) // side for extent in energy.shape[1:]))
     image, *tile = axis_variables(shape)
+    results = phase_extents(image, results, dilations)
     corner = [number * side for number in tile]
 
     def total(start: Sequence[Index], size: int, depth: int = 0) -> Term:

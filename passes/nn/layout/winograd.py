@@ -25,12 +25,14 @@ from ....dialects.nn.movement import packed_shape
 from ....dialects.nn.winograd import ALGORITHMS, Algorithm
 from ....dialects.settings import cpu_target_of
 from ...panels import MEMORY_BYTES_PER_CYCLE, vector_lanes
+from ..axes import pick
 from ..choices import choice_of
 from ..constness import constant_values
 from ..matching import producer
 from ..rewriting import graph_blocks, remark, rewrite
 from .outliers import pixel_energy, tiles_with_outliers
 from .pack_weights import panel_width
+from .phases import batch_to_space, space_to_batch
 
 ALGORITHM = "nn.algorithm"
 """An attribute of a convolution, which overrides the heuristic with one of ``CHOICES``."""
@@ -41,6 +43,9 @@ FEWEST_CHANNELS = 16
 TRANSFORM_CYCLES = 5
 """For each vector that goes into or comes out of the products."""
 
+COPY_CYCLES = 5
+"""For each vector that moves between a dilated convolution's image and its phases."""
+
 SCATTERED_STORES = 4
 """How many times slower than fetching them it is to store transformed weights, point by point."""
 
@@ -50,7 +55,8 @@ class WinogradPass(ModulePass):
     """Makes a dense 3x3 convolution with constant weights an ``nn.winograd``, where that is faster.
 
     A tile that holds a NaN, an infinity or an outlier is still computed directly, so that the
-    results which do not read it are unharmed.
+    results which do not read it are unharmed. A dilated convolution becomes a plain one of a
+    batch of smaller images.
     """
 
     name = "nn-winograd"
@@ -68,14 +74,45 @@ class WinogradPass(ModulePass):
 
 
 def suits_winograd(op: nn.ConvOp) -> bool:
-    is_plain = op.groups == 1 and {*op.strides.ints, *op.dilations.ints} == {1}
-    return shape_of(op.weight)[:-2] == (3, 3) and is_plain and op.dtype == F32
+    is_plain = op.groups == 1 and set(op.strides.ints) == {1} and op.dtype == F32
+    if not is_plain or shape_of(op.weight)[:-2] != (3, 3):
+        return False
+    axes = zip(op.shape[1:3], op.dilations.ints, strict=True)
+    return all(apart == 1 or (isinstance(n, int) and n >= apart) for n, apart in axes)
 
 
-def _without_padding(x: Tensor) -> tuple[Tensor, Shape]:
-    """An image that ``x`` surrounds with pixels of zero, and its place in ``x``."""
+def _shape_of_phases(op: nn.ConvOp) -> Shape:
+    (batch, height, width, channels), (down, across) = op.shape, op.dilations.ints
+    return batch * down * across, ceildiv(height, down), ceildiv(width, across), channels
+
+
+def _as_phases(image: Tensor, low: Shape, dilations: Sequence[int]) -> tuple[Tensor, Shape]:
+    """The phases of an image that lies at ``low`` in its padding, and where they lie in theirs."""
+    steps = (1, *dilations, 1)
+    odd = tuple(n % step for n, step in zip(low, steps, strict=True))
+    axes = zip(odd, image.shape, steps, strict=True)
+    even = _padded(image, odd, [ceildiv(a + n, step) * step for a, n, step in axes])
+    rest = tuple(n // step for n, step in zip(low, steps, strict=True))
+    return space_to_batch(even, dilations), rest
+
+
+def _without_padding(x: Tensor, whole: tuple[int, ...] = (0, 3)) -> tuple[Tensor, Shape]:
+    """An image that ``x`` surrounds with pixels of zero, and its place in ``x``.
+
+    The axes ``whole`` are its batch and its channels.
+    """
+    if transpose := producer(x.value, nn.TransposeOp):
+        perm = transpose.perm.ints
+        image, low = _without_padding(x.graph(transpose.input), pick(perm, whole))
+        return (
+            (x, low) if image.value is transpose.input else (image.transpose(perm), pick(low, perm))
+        )
     pad = producer(x.value, nn.PadOp)
-    if pad and splat_value(pad.fill) == 0 and shape_of(pad.input)[3] == x.shape[3]:
+    if (
+        pad
+        and splat_value(pad.fill) == 0
+        and pick(shape_of(pad.input), whole) == pick(x.shape, whole)
+    ):
         return x.graph(pad.input), pad.low.data
     return x, (0,) * 4
 
@@ -106,11 +143,14 @@ class _Rewriter:
             return None
         side, (filters, weight) = algorithm.outputs, self.weights(op, algorithm, graph)
         image, low = _without_padding(graph(op.input))
-        covered = [op.shape[0], *(ceildiv(n, side) * side + 2 for n in op.shape[1:3])]
+        dilations, shape = op.dilations.ints, _shape_of_phases(op)
+        image, low = _as_phases(image, low, dilations)
+        covered = [shape[0], *(ceildiv(n, side) * side + 2 for n in shape[1:3])]
         energy = _padded(pixel_energy(image, filters), low[:3], covered)
-        direct = tiles_with_outliers(energy, op.shape[1:3], side)
+        direct = tiles_with_outliers(energy, op.shape[1:3], side, dilations)
         padded = _padded(image, low, [*covered, image.shape[3]])
-        return graph.emit(nn.WinogradOp, [padded, weight, filters, direct], op.shape, F32)
+        phases = graph.emit(nn.WinogradOp, [padded, weight, filters, direct], shape, F32)
+        return batch_to_space(phases, dilations, op.shape)
 
     def choose(self, op: nn.ConvOp) -> Algorithm | None:
         if given := choice_of(op, ALGORITHM, CHOICES):
@@ -142,7 +182,8 @@ class _Rewriter:
         """Larger weights may cost more to fetch than the multiplications that they save."""
         *_, inputs, outputs = concrete(shape_of(op.weight))
         side, products = (algorithm.outputs, (algorithm.outputs + 2) ** 2) if algorithm else (1, 9)
-        tiles = estimate(op.shape[0], 1) * math.prod(-(-estimate(n) // side) for n in op.shape[1:3])
+        batch, *image, _ = _shape_of_phases(op) if algorithm else op.shape
+        tiles = estimate(batch, 1) * math.prod(-(-estimate(n) // side) for n in image)
         lanes = vector_lanes(self.target, F32)
         in_vectors, out_vectors = (math.ceil(channels / lanes) for channels in (inputs, outputs))
         multiplying = products * tiles * inputs * out_vectors / 2
@@ -150,6 +191,8 @@ class _Rewriter:
         transforming = products * tiles * (in_vectors + out_vectors) * TRANSFORM_CYCLES
         if op.weight not in self.constants:
             transforming += SCATTERED_STORES * fetching + products * 9 * inputs * out_vectors / 2
+        if set(op.dilations.ints) != {1}:
+            transforming += tiles * side**2 * (in_vectors + out_vectors) * COPY_CYCLES
         if algorithm:
             return max(multiplying, fetching) + transforming
         is_packed = op.weight in self.constants and inputs % self.depth == 0

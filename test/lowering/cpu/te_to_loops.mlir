@@ -68,9 +68,11 @@ te.kernel @index_from_data_is_checked(%x: tensor<9xf32>, %i: tensor<3xi64>) {
 // Few rows make few tiles, and then each fetches more lines of the next panel.
 // CHECK-LABEL: simd.kernel @open_rows_fetch_the_whole_next_panel
 // CHECK: simd.prefetch
-// CHECK-NEXT: scf.for
-// CHECK-NOT: simd.load
-// CHECK: simd.prefetch
+// CHECK-NEXT: scf.if
+// CHECK-NOT: {{simd.load|scf.for}}
+// CHECK-COUNT-7: simd.prefetch
+// CHECK-NOT: {{simd.prefetch|scf.for}}
+// CHECK: simd.load
 te.kernel @open_rows_fetch_the_whole_next_panel(%w: tensor<4x64x16xf32>, %x: tensor<?x64xf32, #nn.indices<[rows]>>) {
   %y = te.stage nest #te.nest<axes [[0], [1]] tile [6, 16] loops [[1, 1], [0, 1]] parallel 1 lanes 8 unroll 8 prefetch 1> {
     %sum = te.reduce kind "add" axes [r0] extents [64] {

@@ -64,3 +64,17 @@ def test_open_heights_and_widths(pads):
     for height, width in [(1, 1), (4, 8), (13, 6), (35, 19)]:
         feeds = {"x": g.normal(1, 40, height + 2 - 2 * pads, width + 2 - 2 * pads)}
         assert_close(compiled.run(feeds), run_interpreter(model, feeds))
+
+
+def test_dilated_results_are_right_beside_an_outlier():
+    g = OnnxGraph()
+    x, weight = g.declare("x", np.float32, ["batch", 48, 23, 25]), g.normal(48, 48, 3, 3) / 20
+    model = g.model(g.Conv(x, weight, dilations=[2, 3], pads=[1, 4, 2, 0]))
+    rewritten(model)
+    image = g.normal(2, 48, 23, 25)
+    image[1, 5, 22, 24], image[0, 7, 9, 0] = 1e6, np.nan
+    (actual,), (expected,) = (
+        lamina.compile(model).run({"x": image}),
+        run_interpreter(model, {"x": image}),
+    )
+    np.testing.assert_allclose(actual, expected, rtol=1e-5, atol=2e-4)
