@@ -17,6 +17,7 @@ from .ops import (
     LoadOp,
     MathOp,
     MmaOp,
+    PackOp,
     PointerOp,
     ReportOp,
     SharedOp,
@@ -26,5 +27,14 @@ from .ops import (
     WaitOp,
 )
 from .schedule import ScheduleAttr
+from .warpgroup import (
+    DescriptorOp,
+    OperandFenceOp,
+    ProxyFenceOp,
+    WgmmaCommitOp,
+    WgmmaFenceOp,
+    WgmmaOp,
+    WgmmaWaitOp,
+)
 
 SIMT = Dialect("simt", operations_in(globals()), [ScheduleAttr])

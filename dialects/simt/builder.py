@@ -286,7 +286,9 @@ class Builder:
         self._close_loop(block, trips, unroll, [], [])
 
     @contextmanager
-    def strided(self, name: str, first: Index, stop: Index, step: Index) -> Iterator[Index]:
+    def strided(
+        self, name: str, first: Index, stop: Index, step: Index, unroll: int = 1
+    ) -> Iterator[Index]:
         """A loop that takes one worker's share of ``range(stop)``."""
         dtype = index_type(first, stop, stop + step)
         with self._inside(block := Block(arg_types=[SCALAR_TYPES[dtype]])):
@@ -294,7 +296,7 @@ class Builder:
         block.add_op(scf.YieldOp())
         lower, upper, by = (self.index(x, dtype) for x in (first, stop, step))
         self.insert(scf.ForOp(lower, upper, by, [], block)).attributes[ops.UNROLL] = IntegerAttr(
-            1, i32
+            unroll, i32
         )
 
     def repeat(

@@ -294,9 +294,28 @@ MATRIX_ELEMENTS = {"f16": F16, "bf16": BF16, "tf32": F32}
 """What the matrix instruction multiplies, and the type that holds it in memory."""
 
 
+def matrix_element_name(dtype: DType) -> str:
+    return next(name for name, held in MATRIX_ELEMENTS.items() if held == dtype)
+
+
 def fragment_type(element: DType) -> DType:
     """What holds 32 bits of a matrix: two narrow elements, or one wide one."""
     return F32 if element == F32 else U32
+
+
+@irdl_op_definition
+class PackOp(KeywordOp):
+    """Rounds two neighbours to ``element``, and makes a fragment of them."""
+
+    name = "simt.pack"
+    first = operand_def(f32)
+    second = operand_def(f32)
+    element = prop_def(StringAttr)
+    fragment = result_def(SCALAR_TYPES[U32])
+    traits = traits_def(Pure())
+
+    def verify_(self) -> None:
+        require(self.element.data in ("f16", "bf16"), "element must be f16 or bf16")
 
 
 @irdl_op_definition

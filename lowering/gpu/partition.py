@@ -19,9 +19,10 @@ from ...dialects.te.stage_graph import Stage, StageGraph
 from ...dialects.te.terms import TensorRef, Term
 from ..pieces import cut_kernels, piece_of
 from ..work import INSTRUCTIONS, operations
-from .heuristics.contractions import attention_schedule, contraction_parts
+from .heuristics.contractions import attention_schedule, contraction_parts, needs_bound
 from .heuristics.reductions import reduction_parts
 from .matchers.attention import REDUCTIONS, match_attention
+from .matchers.band import with_bound
 from .matchers.contraction import match_contraction
 from .matchers.rows import match_rows
 from .matchers.space import Part, inlining, likely
@@ -75,6 +76,10 @@ class _Cutter:
             return
         inner = self.attention_stages(root) or self.shared_stages(root)
         part = Part(root, upstream(root, inner))
+        form = None if self.options.plain else match_attention(part)
+        if form and needs_bound(form, self.target, fast_math=self.options.fast_math):
+            bound, root = with_bound(root, form)
+            self.earlier.append(bound)
         if (parts := self.parts(part)) == 1:
             yield [*inner, root]
             return

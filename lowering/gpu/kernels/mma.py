@@ -13,15 +13,16 @@ from ....core.targets.gpu import GpuTarget
 from ....dialects import simt
 from ....dialects.common.syntax import require
 from ....dialects.simt.builder import Array
-from ....dialects.simt.ops import MATRIX_ELEMENTS, WIDEST_ACCESS, fragment_type
+from ....dialects.simt.ops import WIDEST_ACCESS, fragment_type, matrix_element_name
 from ....dialects.te.terms import Term
 from ..matchers.contraction import matrix_element, narrowed
 from .launch import Thread
-from .operands import Panel
+from .operands import Fragments, Panel
 from .rows import bits_between
 from .tiles import Tile
 
 Pair = tuple[int, int]
+Left = Panel | Fragments
 
 MATRIX_SIDE = 16
 """The rows, or the columns, that one ``ldmatrix`` brings to a warp."""
@@ -36,9 +37,13 @@ class Multiplier(ABC):
     """So many of its columns at a time are adjacent."""
     row_masks: list[int]
     """The bits in which the numbers of the threads that share a row differ."""
+    widest = math.inf
+    """The most columns of one worker."""
+    is_asynchronous = False
+    """Whether a product is still running when ``start`` returns."""
 
     def __init__(
-        self, thread: Thread, tile: Pair, workers: Pair, lhs: Panel, rhs: Panel, dtype: DType
+        self, thread: Thread, tile: Pair, workers: Pair, lhs: Left, rhs: Panel, dtype: DType
     ) -> None:
         self.thread, self.b, self.tile, self.workers = thread, thread.builder, tile, workers
         self.lay_out(lhs, rhs)
@@ -77,8 +82,16 @@ class Multiplier(ABC):
         gap = cls.gap_bytes(dtype, is_along_depth=is_along_depth)
         return Panel(Tile.allocate(thread.builder, name, dtype, shape, gap, copies), is_along_depth)
 
+    def await_panels(self, pending: int = 0) -> None:
+        """Afterwards the block sees all but the latest commits, and has ended its earlier reads."""
+        if self.thread.target.has_async_copy:
+            self.b.emit(simt.WaitOp, pending=pending)
+        if self.is_asynchronous:
+            self.b.emit(simt.ProxyFenceOp)
+        self.b.emit(simt.BarrierOp)
+
     @abstractmethod
-    def lay_out(self, lhs: Panel, rhs: Panel) -> None: ...
+    def lay_out(self, lhs: Left, rhs: Panel) -> None: ...
 
     @abstractmethod
     def row(self, number: Index) -> Index:
@@ -88,7 +101,24 @@ class Multiplier(ABC):
     def column(self, number: Index) -> Index: ...
 
     @abstractmethod
-    def accumulate(self, lhs: Panel, rhs: Panel) -> None: ...
+    def accumulate(self, lhs: Left, rhs: Panel) -> None: ...
+
+    def start(self, lhs: Left, rhs: Panel, *, replaces: bool = False) -> None:
+        """Adds a product to the sums, or ``replaces`` them. They can be read after ``finish``."""
+        if replaces:
+            self.clear()
+        self.accumulate(lhs, rhs)
+
+    def wait(self, pending: int = 0) -> None:
+        """Until the operands of all but the last ``pending`` products may be overwritten."""
+        if self.is_asynchronous:
+            self.b.emit(simt.WgmmaWaitOp, pending=pending)
+
+    def finish(self, pending: int = 0) -> None:
+        """The ``pending`` products must be those of other multipliers."""
+        self.wait(pending)
+        if self.is_asynchronous:
+            self.b.emit(simt.OperandFenceOp, [self.sums.memref])
 
     def slot(self, row: Index, column: Index) -> Index:
         return row * self.columns + column
@@ -118,7 +148,7 @@ class ThreadMultiplier(Multiplier):
     def granule(workers: Pair, dtype: DType) -> tuple[int, int, int]:
         return (*workers, WIDEST_ACCESS // dtype.itemsize)
 
-    def lay_out(self, lhs: Panel, rhs: Panel) -> None:
+    def lay_out(self, lhs: Left, rhs: Panel) -> None:
         down, across = self.workers
         self.rows, self.columns = self.tile[0] // down, self.tile[1] // across
         self.lanes = min(4, WIDEST_ACCESS // lhs.array.dtype.itemsize)
@@ -135,7 +165,8 @@ class ThreadMultiplier(Multiplier):
         across, run = self.workers[1], self.run
         return (number // run * across + self.thread.number % across) * run + number % run
 
-    def accumulate(self, lhs: Panel, rhs: Panel) -> None:
+    def accumulate(self, lhs: Left, rhs: Panel) -> None:
+        assert isinstance(lhs, Panel)
         b, lanes = self.b, self.lanes
         # Only a shader's compiler fuses a product with a sum unasked.
         fuses = self.sums.dtype in (F32, F64) and self.thread.target.device != "hlsl"
@@ -192,7 +223,7 @@ class WarpMultiplier(Multiplier):
         # Without ``ldmatrix``, a warp reads eight words from each of four lines.
         return WIDEST_ACCESS * (2 if dtype == F32 and not is_along_depth else 1)
 
-    def lay_out(self, lhs: Panel, rhs: Panel) -> None:
+    def lay_out(self, lhs: Left, rhs: Panel) -> None:
         (down, across), width = self.workers, self.thread.target.wave_width
         self.height, self.width = self.tile[0] // down, self.tile[1] // across
         self.rows, self.columns, self.run = self.height // 8, self.width // 4, 2
@@ -207,17 +238,19 @@ class WarpMultiplier(Multiplier):
     def column(self, number: Index) -> Index:
         return self.left + number // 2 * 8 + self.lane % 4 * 2 + number % 2
 
-    def accumulate(self, lhs: Panel, rhs: Panel) -> None:
-        b, dtype = self.b, lhs.array.dtype
-        element = next(name for name, held in MATRIX_ELEMENTS.items() if held == dtype)
-        step = self.granule(self.workers, dtype)[2]
+    def accumulate(self, lhs: Left, rhs: Panel) -> None:
+        b, dtype = self.b, rhs.array.dtype
+        element, step = matrix_element_name(dtype), self.granule(self.workers, dtype)[2]
         down, across = self.height // MATRIX_SIDE, self.width // MATRIX_SIDE
         with b.loop("slice", lhs.depth // step) as number:
-            left = self._fragments(lhs, number * step, is_left=True)
+            if isinstance(lhs, Fragments):
+                left, first, stride = lhs.array, number * 4, lhs.depth // 4
+            else:
+                left, first, stride = self._fragments(lhs, number * step, is_left=True), 0, 4
             right = self._fragments(rhs, number * step, is_left=False)
             with b.loop("i", down) as i, b.loop("j", across) as j, b.loop("half", 2) as half:
                 slots = [self.slot(i * 2 + n // 2, j * 4 + half * 2 + n % 2) for n in range(4)]
-                operands = [*left.load(i * 4, 4), *right.load(j * 4 + half * 2, 2)]
+                operands = [*left.load(first + i * stride, 4), *right.load(j * 4 + half * 2, 2)]
                 operands += [self.sums[slot] for slot in slots]
                 sums = b.emit(simt.MmaOp, operands, *[F32] * 4, element=element)
                 for slot, x in zip(slots, sums, strict=True):
@@ -254,7 +287,3 @@ class WarpMultiplier(Multiplier):
                 values = b.emit(simt.LoadMatricesOp, operands, *[held] * 4, layout=layout)
             fragments.store(square * 4, values)
         return fragments
-
-
-MULTIPLIERS: dict[str, type[Multiplier]] = {"fma": ThreadMultiplier, "mma": WarpMultiplier}
-"""By a schedule's unit."""

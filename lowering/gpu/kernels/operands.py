@@ -6,10 +6,13 @@ import math
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 
+from xdsl.ir import SSAValue
+
+from ....core.dtypes import F32, U32, DType
 from ....core.index import Index
 from ....dialects import simt
-from ....dialects.simt.builder import Array
-from ....dialects.simt.ops import GLOBAL, WIDEST_ACCESS, space_of
+from ....dialects.simt.builder import Array, Builder, Values
+from ....dialects.simt.ops import GLOBAL, WIDEST_ACCESS, matrix_element_name, space_of
 from ....dialects.te import terms
 from ....dialects.te.terms import Substitution, Term
 from ..matchers.space import Axes, largest_load, lies_along, step_along
@@ -46,6 +49,31 @@ class Panel:
             if self.is_along_depth
             else self.tile.offset(depth, outer)
         )
+
+
+@dataclass(frozen=True)
+class Fragments:
+    """A left operand of 16 bits in registers. A thread has the elements that it would have of a
+    tile of sums, so one product's result can be the next one's operand."""
+
+    array: Array
+    dtype: DType
+    depth: int
+    is_along_depth = True
+
+    @staticmethod
+    def allocate(b: Builder, name: str, dtype: DType, rows: int, depth: int) -> Fragments:
+        return Fragments(b.allocate(name, U32, rows * depth // 8), dtype, depth)
+
+    def square(self, down: Index, along: Index) -> list[SSAValue]:
+        """The four fragments of 16 rows and 16 steps of depth."""
+        return self.array.load(down * self.depth // 4 + along * 4, 4)
+
+    def store(self, row: Index, pair: Index, values: Values) -> None:
+        """``row`` and ``pair`` count the thread's own."""
+        b, element = self.array.builder, matrix_element_name(self.dtype)
+        (both,) = b.emit(simt.PackOp, [b.cast(x, F32) for x in values], U32, element=element)
+        self.array[row // 2 * self.depth // 4 + pair * 2 + row % 2] = both
 
 
 @dataclass(frozen=True)
@@ -88,6 +116,13 @@ class Operand:
                     )
 
         return finish
+
+    def pair(self, thread: Thread, outer: Index, number: Index) -> Values:
+        """Two neighbours along the depth."""
+        lanes = self.depth.widest_vector(2)
+        vectors = ((number * 2 // lanes + n, lanes) for n in range(2 // lanes))
+        elements = (self._element(thread, (outer, 1), vector) for vector in vectors)
+        return [x for element in elements for x in thread.evaluator.values(element, lanes)]
 
     def _lanes(self, panel: Panel) -> int:
         axes, load = (
@@ -133,10 +168,3 @@ def _copy_async(thread: Thread, element: Term, lanes: int, target: Array, offset
 def commit(thread: Thread) -> None:
     if thread.target.has_async_copy:
         thread.builder.emit(simt.CommitOp)
-
-
-def await_panels(thread: Thread, pending: int = 0) -> None:
-    """Afterwards the block sees all but the latest commits, and has finished its earlier reads."""
-    if thread.target.has_async_copy:
-        thread.builder.emit(simt.WaitOp, pending=pending)
-    thread.builder.emit(simt.BarrierOp)

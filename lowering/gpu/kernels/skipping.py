@@ -15,7 +15,7 @@ from ..matchers.band import LARGEST_OPERAND, Band
 from ..matchers.space import Axes
 from .launch import Thread
 from .operands import Operand
-from .rows import across_warp, bits_between
+from .rows import LOADS_IN_FLIGHT, across_warp, bits_between
 
 
 def visited_tiles(
@@ -23,13 +23,13 @@ def visited_tiles(
 ) -> tuple[Index, Index]:
     """The first, and how many. The ``operands`` are the query, the key and the value.
 
-    A weight of zero still turns an infinite value into NaN. So the block reads what it would skip,
-    which costs far less than multiplying it, and skips nothing unless all of that is moderate.
+    A weight of zero still turns an infinite value into NaN. So the block skips nothing unless the
+    hidden keys and values are moderate. It reads them itself, unless an earlier launch did.
     """
     b, (height, width), (query, key, value) = thread.builder, tile, operands
     keys, queries = key.outer.size, query.outer.size
     tiles = ceildiv(keys, width)
-    lowest, highest = _query_range(query.outer, top, height)
+    lowest, highest = query_range(query.outer, top, height)
 
     def tile_number(name: str, index: Index) -> Index:
         return b.let(name, minimum(maximum(index, 0), tiles), tiles + 1)
@@ -38,18 +38,23 @@ def visited_tiles(
     ends = (ceildiv(highest + x + 1, width) for x in band.highs)
     end = tile_number("end", reduce(minimum, ends, tiles))
     size = _magnitude(thread, query, query.outer, query.depth, top, minimum(top + height, queries))
-    for start, stop in ((0, minimum(first * width, keys)), (end * width, keys)):
+    hidden = (0, minimum(first * width, keys)), (end * width, keys)
+    for start, stop in () if band.is_huge else hidden:
         for operand, features in ((key, key.depth), (value, value.outer)):
             size = b.apply(
                 "add", size, _magnitude(thread, operand, key.outer, features, start, stop)
             )
     is_moderate = b.apply("le", _block_sum(thread, size), LARGEST_OPERAND)
+    if band.is_huge:
+        is_moderate = b.apply(
+            "and", is_moderate, thread.evaluator.scalar(band.is_huge.apply("not"), {})
+        )
     skips = b.bind("skips", b.cast(is_moderate, I32), 2)
     count = tile_number("steps", tiles + skips * (end - first - tiles))
     return b.let("skipped", skips * first, tiles + 1), count
 
 
-def _query_range(queries: Axes, top: Index, height: int) -> tuple[Index, Index]:
+def query_range(queries: Axes, top: Index, height: int) -> tuple[Index, Index]:
     """Along the last axis. A tile may reach into the next of several heads that share keys."""
     if len(queries.names) == 1:
         return top, top + height - 1
@@ -66,7 +71,8 @@ def _magnitude(
     lanes = features.widest_vector(WIDEST_ACCESS // operand.expression.dtype.itemsize)
     vectors, total = features.size // lanes, b.allocate("magnitude", F32, 1)
     total[0] = b.constant(0, F32)
-    with b.strided("vector", start * vectors + thread.number, stop * vectors, thread.peers) as n:
+    first = start * vectors + thread.number
+    with b.strided("vector", first, stop * vectors, thread.peers, LOADS_IN_FLIGHT) as n:
         row, column = b.let("row", n // vectors, rows.size), b.let("column", n % vectors, vectors)
         at = {**operand.at, **rows.at(row), **features.vector_at(column, lanes)}
         for x in thread.evaluator.vector(operand.expression, at, lanes):

@@ -7,6 +7,7 @@ from ....dialects.common.scalar import DROPPED_BITS, FUNCTIONS, ScalarFunction
 from ....dialects.simd.ops import LIBRARY
 from .float8 import float8_helpers
 from .language import Language
+from .wgmma import WGMMA_SYNTAX, wgmma_helpers
 
 _TYPES = {x.dtype: x.cuda or x.name for x in ELEMENT_TYPES}
 
@@ -28,6 +29,8 @@ _MORE_MATH = {
     **{name: {"f": f"{name}{{f}}({{0}})"} for name in (*LIBRARY.values(), "trunc")},
     **{name: {"f": f"{name}{{f}}({{0}}, {{1}})"} for name in ("atan2", "copysign", "fmod", "pow")},
     "fma": {"f": "fma{f}({0}, {1}, {2})"},
+    "fmax": {"f": "fmax{f}({0}, {1})"},
+    "approximate_exp2": {"f": "approximate_exp2({0})"},
     "count_ones": {"u": "({T})__popcll({0})"},
     "leading_zeros": {"u": "({T})(__clzll({0}) - 64 + {bits})"},
     "mul_high": {
@@ -83,7 +86,7 @@ _SYNTAX = {
     "status": "long long* status",
     "private": "{T} {name}[{size}];",
     "shared": "__shared__ __align__(16) {T} {name}[{size}];",
-    "arena": "extern __shared__ __align__(16) unsigned char arena[];",
+    "arena": "extern __shared__ __align__({alignment}) unsigned char arena[];",
     "in_arena": "{T}* const {name} = ({T}*)(arena + {offset});",
     "pointer": "Pointer<{T}>",
     "failure": "report_failure(status, {0}, {1}, {2});",
@@ -101,6 +104,8 @@ _SYNTAX = {
     "simt.wait": "wait_for_copies<{pending}>()",
     "simt.load_matrices": "load_matrix_{layout}(&{0}[{1}])",
     "simt.mma": "mma_{element}({operands})",
+    "simt.pack": "pack_{element}({0}, {1})",
+    **WGMMA_SYNTAX,
     "simt.report": "report_index(status, {0}, {1})",
     "simt.has_failed": "(status[0] != 0)",
     "simt.exit": "return",
@@ -150,6 +155,14 @@ def _mma(element: str, depth: int, fragment: str, bits: str) -> str:
                : "+f"(c0), "+f"(c1), "+f"(c2), "+f"(c3)
                : {", ".join(f'"r"({bits.format(name)})' for name in names)});
   return {{{{c0, c1, c2, c3}}}};
+}}"""
+
+
+def _pack(element: str) -> str:
+    return f"""{DEVICE} unsigned pack_{element}(float first, float second) {{
+  unsigned both;
+  asm("cvt.rn.{element}x2.f32 %0, %1, %2;" : "=r"(both) : "f"(second), "f"(first));
+  return both;
 }}"""
 
 
@@ -206,6 +219,12 @@ _HELPERS = {
   asm("cvt.rna.tf32.f32 %0, %1;" : "=r"(bits) : "f"(x));
   return bits;
 }}""",
+    "approximate_exp2": f"""{DEVICE} float approximate_exp2(float x) {{
+  float power;
+  asm("ex2.approx.ftz.f32 %0, %1;" : "=f"(power) : "f"(x));
+  return power;
+}}""",
+    **{f"pack_{element}": _pack(element) for element in ("f16", "bf16")},
     "saturate": f"""template <class T, class F> {DEVICE} T saturate(F x, T low, T high) {{
   return x != x ? 0 : x <= (F)low ? low : x >= (F)high ? high : (T)x;
 }}""",
@@ -259,6 +278,7 @@ _HELPERS = {
     "mma_f16": _mma("f16", 16, "unsigned", "{}"),
     "mma_bf16": _mma("bf16", 16, "unsigned", "{}"),
     "mma_tf32": _mma("tf32", 8, "float", "to_tf32({})"),
+    **wgmma_helpers(DEVICE),
 }
 
 CUDA = Language(

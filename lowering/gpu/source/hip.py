@@ -5,8 +5,12 @@ from __future__ import annotations
 from dataclasses import replace
 
 from .cuda import BF16_BY_BITS, CUDA, DEVICE
+from .wgmma import WGMMA_SYNTAX
 
-_NVIDIA_ONLY = ("simt.copy_async", "simt.commit", "simt.wait", "simt.load_matrices", "simt.mma")
+_NVIDIA_ONLY = (
+    *("simt.copy_async", "simt.commit", "simt.wait"),
+    *("simt.load_matrices", "simt.mma", "simt.pack", *WGMMA_SYNTAX),
+)
 
 _SYNTAX = {name: text for name, text in CUDA.syntax.items() if name not in _NVIDIA_ONLY} | {
     "simt.shuffle": "({T})__shfl_xor({0}, {mask})",
@@ -20,6 +24,7 @@ _HELPERS = {
     "to_f16": f"""{DEVICE} f16 to_f16(float x) {{
   return __builtin_bit_cast(f16, (_Float16)x);
 }}""",
+    "approximate_exp2": f"{DEVICE} float approximate_exp2(float x) {{ return exp2f(x); }}",
     "to_bf16": f"{DEVICE} bf16 to_bf16(float x) {{\n{BF16_BY_BITS}\n}}",
 }
 

@@ -8,7 +8,7 @@ from lamina.dialects import nn
 from lamina.dialects.common.types import tensor_type
 from lamina.dialects.entry import make_main
 from lamina.dialects.nn.attention import attention as nn_attention
-from lamina.dialects.simt.schedule import Attention, schedule_of
+from lamina.dialects.simt.schedule import Attention, Rows, schedule_of
 from onnx_graphs import OnnxGraph
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Block
@@ -135,3 +135,22 @@ def test_tiles_before_a_window_are_skipped_too():
     np.testing.assert_allclose(actual, expected, 0, 2**-9 * abs(expected).max())
     # No query sees a key before 161, so each of four blocks visits three tiles of the five.
     assert launch.counts.matrix_instructions == 4 * 3 * (2 * 64 * 64 * 32 // (16 * 8 * 16))
+
+
+@pytest.mark.parametrize("poisoned", [None, "v"])
+def test_many_blocks_leave_the_search_for_infinities_to_an_earlier_launch(poisoned):
+    g = OnnxGraph(opset=23)
+    y = causal(g, F16, 256, heads=2, is_open=True, poisoned=poisoned)
+    *_, search, launch = check(g, y, tolerance=2**-9, march="sm_87")
+    assert isinstance(search.schedule, Rows) and launch.schedule.tile == (128, 64)
+    tiles = 2 * (4 + 4 if poisoned else 2 + 4)
+    assert launch.counts.matrix_instructions == tiles * 2 * 128 * 64 * 32 // (16 * 8 * 16)
+
+
+@pytest.mark.parametrize("dtype", [F16, BF16])
+def test_scores_far_from_zero_on_the_tensor_cores(dtype):
+    g = OnnxGraph(opset=23)
+    q, k, v = (g.normal(1, 1, 80, 32).astype(dtype) for _ in "qkv")
+    q[..., 0], k[..., 0], q[0, 0, 3, 1] = 32768, -32768, np.nan
+    k[0, 0, 70, 0] = -16384
+    check(g, g.Attention(*map(g.input, (q, k, v))), tolerance=0)
