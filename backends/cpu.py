@@ -16,11 +16,11 @@ from ..core.targets import CpuTarget
 from ..dialects import plan, simd, te
 from ..errors import InvalidModelError
 from ..lowering.cpu import llvm
-from ..lowering.cpu.nn_to_routines import NnToRoutinesPass
 from ..lowering.cpu.schedule import SchedulePass
 from ..lowering.cpu.search_space.space import CpuSearchSpace
 from ..lowering.cpu.share_stages import ShareStagesPass
 from ..lowering.cpu.te_to_loops import TeToLoopsPass
+from ..lowering.nn_to_routines import NnToRoutinesPass
 from ..lowering.search_space import SearchSpace
 from ..passes.nn.fusion.fuse import FusePass
 from ..passes.nn.fusion.multiversion import MultiversionPass

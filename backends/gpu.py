@@ -14,15 +14,20 @@ from ..core.targets import GpuTarget
 from ..dialects import plan, te
 from ..errors import InvalidModelError
 from ..lowering.gpu import generate
+from ..lowering.gpu.load_extents import GpuLoadExtentsPass
 from ..lowering.gpu.pack_launches import GpuPackLaunchesPass
 from ..lowering.gpu.partition import GpuPartitionPass
 from ..lowering.gpu.schedule import GpuSchedulePass
 from ..lowering.gpu.search_space import GpuSearchSpace
 from ..lowering.gpu.te_to_simt import TeToSimtPass
+from ..lowering.nn_to_routines import NnToRoutinesPass
 from ..passes.nn.fusion.fuse import FusePass
+from ..passes.nn.fusion.multiversion import MultiversionPass
 from ..passes.nn.layout.hoist_constants import HoistConstantsPass
+from ..passes.nn.precision.block_products import BlockProductsPass
 from ..passes.nn.precision.lower_quantization import LowerQuantizationPass
 from ..passes.nn.precision.mixed_precision import MixedPrecisionPass
+from ..passes.nn.precision.quantize_weights import QuantizeWeightsPass
 from ..passes.nn.simplify.decompose import DecomposePass
 from ..runtime.gpu_kernel import GpuCode, GpuKernel
 from ..runtime.system.cache import Store, make_key
@@ -34,6 +39,9 @@ from .kernels import Job, Kernel, blamed_on
 from .options import PipelineOptions
 from .protocol import Backend, Stage
 
+PANEL = 16
+"""Columns of packed weights. Four threads read a row of words, and a block streams one panel."""
+
 
 @dataclass(frozen=True)
 class GpuBackend(Backend):
@@ -43,24 +51,39 @@ class GpuBackend(Backend):
     suffix: ClassVar[str]
     """Of a source file."""
 
+    @property
+    def decodes(self) -> bool:
+        """Whether it has packed weights, a cache that is written in place, and their kernels."""
+        return self.target.device != "hlsl"
+
     def passes(self, stage: Stage, options: PipelineOptions) -> Iterator[ModulePass]:
         if options.has_loops:
             yield from _loop_passes(stage, options)
         match stage:
             case "layout":
+                if options.weight_bits:
+                    yield QuantizeWeightsPass(options.weight_bits)
+                if self.decodes and options.fold_constants and not options.plain:
+                    yield BlockProductsPass(panel=PANEL)
                 yield LowerQuantizationPass(options.patterns)
                 yield MixedPrecisionPass()  # Before a widened weight is stored.
                 if options.fold_constants:
-                    yield HoistConstantsPass(masks=False)
+                    yield HoistConstantsPass(masks=False, widening=not self.decodes)
             case "fuse":
-                yield DecomposePass(sequential=True, attention=True)
+                yield DecomposePass(sequential=True, attention=True, keep_tied=self.decodes)
                 fusion = options.fusion_level, options.fuse_reductions, options.patterns
                 yield FusePass(*fusion, operand_tiles=True)
+                if self.decodes and not options.plain:
+                    yield MultiversionPass(for_gpu=True)
+            case "kernels":
+                yield NnToRoutinesPass()
             case "schedule":
                 yield GpuPartitionPass(options.plain, options.fast_math)
                 yield GpuSchedulePass(options.plain, options.fast_math, options.preset_schedules)
             case "after:schedule" if options.fusion_level in (1, 2):  # They join independent work.
                 yield GpuPackLaunchesPass()
+            case "after:plan-build" if self.decodes:
+                yield GpuLoadExtentsPass()
             case "loops":
                 yield TeToSimtPass()
 

@@ -40,13 +40,18 @@ def file_of(model: str, kind: str) -> Path:
         path.parent.mkdir(parents=True, exist_ok=True)
         draft = path.with_suffix(".part")
         if model in RANDOM:
-            _write(draft, RANDOM[model], _random_q4_0(RANDOM[model]))
+            write_random(draft, RANDOM[model])
         elif kind == "F32":
             _write(draft, *_published(PUBLISHED[model]))
         else:
             _quantise(file_of(model, "F32"), draft, kind)
         draft.rename(path)
     return path
+
+
+def write_random(path: Path, config: Mapping[str, Any]) -> None:
+    """A decoder with random weights in Q4_0."""
+    _write(path, config, _random_q4_0(config))
 
 
 def dequantised(path: Path, result: Path) -> Path:
@@ -91,7 +96,8 @@ def _random_q4_0(config: Mapping[str, Any]) -> Tensors:
     for name in ("token_embd", "output"):
         yield f"{name}.weight", matrix(config["vocab_size"], width)
     yield "output_norm.weight", np.ones(width, np.float32)
-    shapes = {f"attn_{x}": (width, width) for x in ("q", "k", "v", "output")}
+    shared = width * config["num_key_value_heads"] // config["num_attention_heads"]
+    shapes = {f"attn_{x}": (shared if x in "kv" else width, width) for x in (*"qkv", "output")}
     shapes |= {"ffn_gate": (hidden, width), "ffn_up": (hidden, width), "ffn_down": (width, hidden)}
     for layer in range(config["num_hidden_layers"]):
         for name in ("attn_norm", "ffn_norm"):

@@ -61,7 +61,7 @@ def _kernels(project: Project) -> Lines:
             assert isinstance(program.target, GpuTarget)
             kernel, most = code.kernel, code.kernel.most_shared_bytes(program.target)
             yield f"    .block = {c.braced(kernel.block)}, .shared_bytes = {most},"
-            fields += [".reads_outputs = true"] * kernel.is_loop_kernel
+            fields += [".reads_outputs = true"] * kernel.reads_outputs
         yield f"    {', '.join(fields)}}};"
 
 

@@ -57,6 +57,14 @@ class GpuKernel:
     """Such a kernel may read its outputs, and does nothing once another has failed."""
     messages: tuple[str, ...] = ()
     """What it may report, as formats for ``printf``."""
+    is_tied: bool = False
+    """Whether it writes only a part of its output, which must already hold the rest."""
+    loaded_extents: tuple[str, ...] = ()
+    """Those that it reads from its last input. It may be launched as for any larger ones."""
+
+    @property
+    def reads_outputs(self) -> bool:
+        return self.is_loop_kernel or self.is_tied
 
     def most_shared_bytes(self, target: GpuTarget) -> int:
         return self.shared_bytes if isinstance(self.shared_bytes, int) else target.shared_bytes
@@ -72,6 +80,8 @@ class GpuKernel:
             "extents": list(self.extents),
             "checks_indices": self.checks_indices,
             **({"messages": list(self.messages)} if self.is_loop_kernel else {}),
+            **({"is_tied": True} if self.is_tied else {}),
+            **({"loaded_extents": list(self.loaded_extents)} if self.loaded_extents else {}),
         }
 
     @staticmethod
@@ -90,6 +100,8 @@ class GpuKernel:
             entry["checks_indices"],
             "messages" in entry,
             tuple(entry.get("messages", ())),
+            entry.get("is_tied", False),
+            tuple(entry.get("loaded_extents", ())),
         )
 
 

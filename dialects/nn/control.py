@@ -167,6 +167,10 @@ class LoopOp(KeywordOp):
         return cls.parse_tail(parser, operands, properties, [parser.parse_region(arguments)])
 
 
+TAKEN = "nn.taken"
+"""An attribute of ``nn.if``: an index that is 1 where the condition holds, and otherwise 0."""
+
+
 @irdl_op_definition
 class IfOp(KeywordOp):
     """Runs one of two regions: ``nn.if %c then (%a = %x) { ... } else (%b = %y) { ... }``."""

@@ -46,6 +46,14 @@ WIDEST_ACCESS = 16
 UNROLL = "simt.unroll"
 """An attribute of ``scf.for``: how many iterations to unroll, or 0 for all."""
 
+LOADED_EXTENTS = "simt.loaded_extents"
+"""An attribute of a kernel: the symbolic dimensions that its last input holds.
+
+The values that it is launched with are then only their upper bounds."""
+
+TIED = "simt.tied"
+"""An attribute of a kernel whose output keeps the elements that it does not write."""
+
 
 def memref_type(dtype: DType, size: int = DYNAMIC_INDEX, space: str = GLOBAL) -> MemRefType:
     memory_space = NoneAttr() if space == GLOBAL else StringAttr(space)

@@ -82,6 +82,17 @@ class Attention:
     passes: int
 
 
+@dataclass(frozen=True)
+class Decoding:
+    """A block takes a few queries past a part of the keys. Each team takes ``repeats`` at once."""
+
+    keyword: ClassVar[str] = "decoding"
+    teams: int
+    members: int
+    vector: int
+    repeats: int
+
+
 Lists = tuple[tuple[int, ...], ...]
 
 
@@ -102,9 +113,12 @@ class Bound:
     """Along the last run."""
 
 
-Schedule = Elementwise | Transpose | Rows | Product | Attention | Bound
+Schedule = Elementwise | Transpose | Rows | Product | Attention | Decoding | Bound
 
-_KINDS = {x.keyword: x for x in (Elementwise, Transpose, Rows, Columns, Product, Attention, Bound)}
+_KINDS = {
+    x.keyword: x
+    for x in (Elementwise, Transpose, Rows, Columns, Product, Attention, Decoding, Bound)
+}
 _POWERS_OF_TWO = ("vector", "teams", "members")
 
 

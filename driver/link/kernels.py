@@ -12,6 +12,7 @@ from ...backends.kernels import Job, Kernel, anonymous_text, kernels_of
 from ...core.log import logger
 from ...dialects import te
 from ...dialects.settings import target_of
+from ...dialects.simt.ops import LOADED_EXTENTS
 from ...runtime.kernel import KernelCode
 from ..observer import Observer
 
@@ -61,7 +62,12 @@ def compile_kernels(
         logger.debug("compiled @%s", missing[job].sym_name.data)
         codes[job] = code
     named = {
-        x.sym_name.data: replace(codes[job], text=job.text if isinstance(x, te.KernelOp) else "")
+        x.sym_name.data: replace(codes[job], text=job.text if _can_be_tuned(x) else "")
         for x, job in jobs.items()
     }
     return CompiledKernels(named, hits, len(jobs) - hits)
+
+
+def _can_be_tuned(kernel: Kernel) -> bool:
+    """Made-up data would not give a kernel the extents that it loads."""
+    return isinstance(kernel, te.KernelOp) and LOADED_EXTENTS not in kernel.attributes

@@ -8,15 +8,16 @@ from dataclasses import replace
 from xdsl.dialects.func import FuncOp
 
 from ...core.targets.gpu import GpuTarget
-from ...dialects import simt, te
+from ...dialects import plan, simt, te
+from ...dialects.simt.ops import TIED
 from ...errors import InvalidModelError
 from ...runtime.gpu_kernel import GpuKernel
 from ...runtime.kernel import KERNEL_SYMBOL
 from .source.languages import LANGUAGES
 from .source.printer import print_function, print_source, shared_offsets
-from .te_to_simt import kernel_to_simt
+from .te_to_simt import kernel_to_simt, loaded_extents
 
-Kernel = te.KernelOp | FuncOp | simt.KernelOp
+Kernel = te.KernelOp | plan.RoutineOp | FuncOp | simt.KernelOp
 
 
 def generate_kernel(kernel: Kernel, target: GpuTarget) -> GpuKernel:
@@ -36,6 +37,8 @@ def generate_kernel(kernel: Kernel, target: GpuTarget) -> GpuKernel:
         checks_indices=is_loop_kernel or bool(reports),
         is_loop_kernel=is_loop_kernel,
         messages=tuple(dict.fromkeys(op.message.data for op in reports if op.message)),
+        is_tied=TIED in program.attributes,
+        loaded_extents=loaded_extents(program),
     )
 
 

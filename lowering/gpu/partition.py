@@ -20,14 +20,15 @@ from ...dialects.te.terms import TensorRef, Term
 from ..pieces import cut_kernels, piece_of
 from ..work import INSTRUCTIONS, operations
 from .heuristics.contractions import attention_schedule, contraction_parts, needs_bound
+from .heuristics.decoding import key_parts
 from .heuristics.reductions import reduction_parts
-from .matchers.attention import REDUCTIONS, match_attention
+from .matchers.attention import REDUCTIONS, match_any_attention, match_attention
 from .matchers.band import with_bound
-from .matchers.contraction import match_contraction
+from .matchers.contraction import match_contraction, narrowed
 from .matchers.rows import match_rows
 from .matchers.space import Part, inlining, likely
 from .parts import picked_from, restricted, target_or_default, upstream
-from .splitting import split_reduction
+from .splitting import split_keys, split_reduction
 
 CHEAPER_THAN_A_LAUNCH = 64
 """Instructions per element that are better repeated than written to memory and read back."""
@@ -38,8 +39,8 @@ class GpuPartitionPass(ModulePass):
     """Makes each kernel one that a schedule suits. A kernel that has a schedule stays whole.
 
     Blocks cannot wait for one another, so a stage that they would share becomes a kernel of its
-    own, and so do the parts of a reduction that has too few results to fill the GPU. The options
-    are those of ``gpu-schedule``.
+    own, and so do the parts of a reduction that has too few results to fill the GPU, or the
+    parts of the keys for a few queries. The options are those of ``gpu-schedule``.
     """
 
     name = "gpu-partition"
@@ -74,7 +75,14 @@ class _Cutter:
         if product(root.shape) == 0:
             yield [root]
             return
-        inner = self.attention_stages(root) or self.shared_stages(root)
+        attention = Part(root, upstream(root, inner := self.attention_stages(root)))
+        form = match_any_attention(attention) if inner else None
+        if form and (parts := key_parts(form, self.target)) > 1:
+            yield from reversed(split_keys(root, form, parts))
+            return
+        form = form and match_attention(attention)
+        if not (form and attention_schedule(form, self.target, fast_math=self.options.fast_math)):
+            inner = self.shared_stages(root)
         part = Part(root, upstream(root, inner))
         form = None if self.options.plain else match_attention(part)
         if form and needs_bound(form, self.target, fast_math=self.options.fast_math):
@@ -91,6 +99,7 @@ class _Cutter:
         return [x for x in reversed(self.earlier) if self.in_memory.isdisjoint(x.results)]
 
     def attention_stages(self, root: Stage) -> list[Stage]:
+        """Those that would be part of it, if it is attention."""
         inner: list[Stage] = []
         for stage in self.candidates() if not self.options.plain else ():
             expressions = [
@@ -98,9 +107,7 @@ class _Cutter:
             ]
             if _feeds(stage, [root, *inner]) and len(terms.reductions(*expressions)) <= REDUCTIONS:
                 inner.insert(0, stage)
-        form = match_attention(Part(root, upstream(root, inner))) if inner else None
-        fits = form and attention_schedule(form, self.target, fast_math=self.options.fast_math)
-        return inner if fits else []
+        return inner
 
     def shared_stages(self, root: Stage) -> list[Stage]:
         """Those that a thread can recompute, or a thread group can keep for its row."""
@@ -150,13 +157,14 @@ def _is_stencil(stage: Stage) -> bool:
 def without_copies(
     stages: Sequence[Stage], in_memory: set[TensorRef], *, casts: bool = False
 ) -> list[Stage]:
-    """Inlines views and padding, which a GPU's loads apply for nothing, and perhaps ``casts``."""
+    """Inlines views, padding and widening, which cost a load nothing, and perhaps all ``casts``."""
 
     def is_copy(expression: Term) -> bool:
         is_cast = isinstance(expression, terms.Apply) and expression.function == "cast"
+        is_cast = (casts and is_cast) or narrowed(expression) is not expression
         return (
             all(map(is_copy, expression.parts))
-            if isinstance(expression, terms.If) or (casts and is_cast)
+            if isinstance(expression, terms.If) or is_cast
             else not expression.parts
         )
 

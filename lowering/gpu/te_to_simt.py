@@ -7,20 +7,20 @@ from typing import TypeVar
 
 from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
-from xdsl.ir import Block
+from xdsl.ir import Block, Operation
 from xdsl.passes import ModulePass
 from xdsl.rewriter import Rewriter
 from xdsl.utils.exceptions import VerifyException
 
-from ...core.dtypes import I32
-from ...core.index import Index, product
+from ...core.dtypes import I32, I64
+from ...core.index import Index, product, symbol
 from ...core.targets.gpu import GpuTarget
-from ...dialects import simt, te
+from ...dialects import plan, simt, te
 from ...dialects.common.diagnostics import place_of
-from ...dialects.common.syntax import require
+from ...dialects.common.syntax import IndicesAttr, require
 from ...dialects.simt import schedule as schedules
 from ...dialects.simt.builder import Array, Builder
-from ...dialects.simt.ops import memref_type
+from ...dialects.simt.ops import LOADED_EXTENTS, memref_type
 from ...dialects.te.ops import in_place_mark
 from ...dialects.te.stage_graph import read_kernel
 from ...errors import InvalidModelError
@@ -29,13 +29,16 @@ from .heuristics import default_schedule
 from .kernels.attention import attention_launch
 from .kernels.bound import bound_launch
 from .kernels.contraction import contraction_launch
+from .kernels.decoding import decoding_launch
 from .kernels.elementwise import elementwise_launch
 from .kernels.expressions import Evaluator
 from .kernels.launch import Launch, Thread
 from .kernels.rows import rows_launch
 from .kernels.transpose import transpose_launch
+from .kernels.update_slice import routine_to_simt
 from .matchers.attention import match_attention
 from .matchers.contraction import match_contraction
+from .matchers.decoding import match_decoding
 from .matchers.rows import match_rows
 from .matchers.space import Part
 from .matchers.transpose import match_transpose
@@ -51,12 +54,19 @@ class TeToSimtPass(ModulePass):
     name = "te-to-simt"
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
-        for kernel in [x for x in op.ops if isinstance(x, te.KernelOp)]:
+        for kernel in [x for x in op.ops if isinstance(x, te.KernelOp | plan.RoutineOp)]:
             Rewriter.replace_op(kernel, kernel_to_simt(kernel, target_or_default(op)))
 
 
-def kernel_to_simt(kernel: te.KernelOp, target: GpuTarget) -> simt.KernelOp:
+def loaded_extents(kernel: Operation) -> tuple[str, ...]:
+    names = kernel.attributes.get(LOADED_EXTENTS)
+    return tuple(map(str, names.data)) if isinstance(names, IndicesAttr) else ()
+
+
+def kernel_to_simt(kernel: te.KernelOp | plan.RoutineOp, target: GpuTarget) -> simt.KernelOp:
     """A stage with no schedule gets the default."""
+    if isinstance(kernel, plan.RoutineOp):
+        return routine_to_simt(kernel)
     graph = read_kernel(kernel)
     launches: list[Launch] = []
     for stage, part in parts_of(kernel, graph).items():
@@ -72,11 +82,21 @@ def kernel_to_simt(kernel: te.KernelOp, target: GpuTarget) -> simt.KernelOp:
     b = Builder(body)
     evaluator = Evaluator(b, {x: Array(b, y) for x, y in zip(tensors, body.args, strict=True)})
     blocks, threads = sum(x.blocks for x in launches), launches[0].threads if launches else 1
-    block = b.bind("block", b.emit(simt.BlockOp, [], I32)[0], blocks)
+    loaded = {
+        name: b.apply(
+            "min",
+            b.apply("max", evaluator.arrays[graph.inputs[-1]][number], 0),
+            b.index(symbol(name), I64),
+        )
+        for number, name in enumerate(loaded_extents(kernel))
+    }
+    # With loaded extents, the grid may have more blocks than they need.
+    most = target.largest_grid((threads, 1, 1))[0] if loaded else blocks
+    block = b.bind("block", b.emit(simt.BlockOp, [], I32)[0], most)
     number = b.bind("thread", b.emit(simt.ThreadOp, [], I32)[0], threads)
     first: Index = 0
     for launch in launches:
-        with b.when(block - first, first + launch.blocks - 1 - block):
+        with b.with_symbols(loaded), b.when(block - first, first + launch.blocks - 1 - block):
             own = b.let("block", block - first, launch.blocks)
             launch.emit(Thread(target, b, evaluator, own, number, threads))
         first += launch.blocks
@@ -85,6 +105,8 @@ def kernel_to_simt(kernel: te.KernelOp, target: GpuTarget) -> simt.KernelOp:
     )
     result.location = kernel.location
     result.attributes |= in_place_mark(kernel)
+    if loaded:
+        result.attributes[LOADED_EXTENTS] = kernel.attributes[LOADED_EXTENTS]
     erase_unused(result)
     return result
 
@@ -114,5 +136,7 @@ def launch_of(part: Part, schedule: schedules.Schedule | None, target: GpuTarget
             return rows_launch(matched(match_rows(part)), schedule, target)
         case schedules.Product():
             return contraction_launch(matched(match_contraction(part.space)), schedule, target)
+        case schedules.Decoding():
+            return decoding_launch(matched(match_decoding(part)), schedule, target)
         case schedules.Attention():
             return attention_launch(matched(match_attention(part)), schedule, target)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import operator
 from collections.abc import Sequence
-from functools import reduce
+from functools import partial, reduce
 
 import numpy as np
 
@@ -13,12 +13,16 @@ from ...core.index import Index, is_nonnegative
 from ...core.shapes import Shape, concrete
 from ...dialects import nn
 from ...dialects.nn.blocks import planes
+from ...dialects.settings import gpu_target_of
 from ...dialects.te import terms
 from ...dialects.te.stage_graph import StageGraph
 from ...dialects.te.terms import TensorRef, Term, cast, load
 
 FEW_ROWS = 4
 """Up to so many rows, dequantising a weight in registers costs less than storing it."""
+
+_MANTISSA, _WHOLE_UNITS = 23, 150
+"""The bits of a float32's mantissa, and the exponent at which the last of them stands for 1."""
 
 
 def block_matmul(
@@ -29,12 +33,14 @@ def block_matmul(
         return graph.compute(op.shape, product.of_levels)
     if is_nonnegative(FEW_ROWS - op.shape[0]):
         return graph.compute(op.shape, product.of_floats)
-    # The schedule computes this stage a panel at a time, as it does any packed copy.
-    weights = graph.compute((lhs.shape[1], op.shape[1]), product.weight)
+    weight = product.weight  # A GPU computes its operand's tiles from any expression.
+    if not product.is_on_gpu:
+        # The schedule computes this stage a panel at a time, as it does any packed copy.
+        weight = partial(load, graph.compute((lhs.shape[1], op.shape[1]), product.weight))
 
     def element(at: Shape) -> Term:
         return terms.reduce(
-            "add", lhs.shape[1:], lambda k: load(lhs, (at[0], k)) * load(weights, (k, at[1]))
+            "add", lhs.shape[1:], lambda k: load(lhs, (at[0], k)) * weight((k, at[1]))
         )
 
     return graph.compute(op.shape, element)
@@ -47,6 +53,7 @@ class _Product:
         self.op, self.lhs, self.words, self.others = op, lhs, words, others
         _, self.groups, _, self.width = concrete(words.shape)
         self.steps = op.group // op.packing.depth
+        self.is_on_gpu = gpu_target_of(op) is not None
 
     def parameter(self, role: str, group: Index, column: Index) -> Term | None:
         panel, lane = column // self.width, column % self.width
@@ -60,9 +67,9 @@ class _Product:
     def of_row(self, role: str, row: Index, group: Index) -> Term | None:
         return next((load(x, (row, group)) for x in self.op.with_role(role, self.others)), None)
 
-    def levels(self, group: Index, step: Index, column: Index) -> Term:
-        """A word with those that one step multiplies."""
-        depth = self.op.packing.depth
+    def levels(self, group: Index, step: Index, column: Index, depth: int = 0) -> Term:
+        """A word with those that one step multiplies. By default the packing says how many."""
+        depth = depth or self.op.packing.depth
         quad, byte = step // (4 // depth), step % (4 // depth)
         ones = sum(1 << 32 // depth * place for place in range(depth))
         fields = []
@@ -77,12 +84,27 @@ class _Product:
         word = reduce(lambda a, b: a.apply("or", b), fields)
         return cast(word.apply("xor", ones * self.op.bias) if self.op.bias else word, I32)
 
+    def biased(self, group: Index, step: Index, column: Index) -> tuple[Term, Term]:
+        """A level plus a power of two, and that power. It takes one instruction, and no cast.
+
+        The level stays where it lies in its half of a word, as the low bits of a float's mantissa.
+        """
+        quad = cast(self.levels(group, step // 4, column, depth=4), U32)
+        half, place = (cast(terms.position(x), U32) for x in (step % 4 // 2 * 16, step % 2 * 8))
+        power = cast(terms.position(_WHOLE_UNITS - step % 2 * 8), U32).apply("shl", _MANTISSA)
+        level = quad.apply("shr", half).apply("and", terms.constant(0xFF, U32).apply("shl", place))
+        return terms.bitcast(level.apply("or", power), F32), terms.bitcast(power, F32)
+
     def centred(self, group: Index, step: Index, column: Index) -> Term:
+        zero, known = self.parameter("zero", group, column), self.op.zero.int
+        if self.is_on_gpu and not self.op.float8:  # It converts integers at a fraction of its rate.
+            value, power = self.biased(group, step, column)
+            return value - (power + known) if zero is None else value - power - (zero + known)
         level, float8 = self.levels(group, step, column), self.op.float8
         value = cast(terms.bitcast(cast(level, U8), float8) if float8 else level, F32)
-        if (zero := self.parameter("zero", group, column)) is not None:
-            return value - (zero + self.op.zero.int)
-        return value - self.op.zero.int if self.op.zero.int else value
+        if zero is not None:
+            return value - (zero + known)
+        return value - known if known else value
 
     def scale(self, group: Index, column: Index) -> Term:
         return self.parameter("scale", group, column) or terms.constant(np.float32(1), F32)

@@ -7,7 +7,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from xdsl.context import Context
-from xdsl.dialects.builtin import ModuleOp, StringAttr
+from xdsl.dialects.builtin import IndexType, ModuleOp, StringAttr
 from xdsl.ir import Block, Operation, Region, SSAValue
 from xdsl.passes import ModulePass
 
@@ -18,6 +18,7 @@ from ...dialects.common.diagnostics import place_of
 from ...dialects.common.syntax import IndexAttr, IndicesAttr, KeywordOp
 from ...dialects.common.types import shape_of
 from ...dialects.entry import functions
+from ...dialects.nn.control import TAKEN
 from ...dialects.state import states_of
 from ...dialects.te.ops import is_variable
 from ...errors import UnsupportedError
@@ -69,6 +70,12 @@ def _is_closed(kernel: Operation) -> bool:
 
 def _is_view(op: Operation) -> bool:
     return isinstance(op, nn.ReshapeOp) or (isinstance(op, nn.BitcastOp) and op.changes_width)
+
+
+def _is_needless_condition(op: Operation) -> bool:
+    uses = [use for result in op.results for use in result.uses]
+    are_known = all(TAKEN in use.operation.attributes and not use.index for use in uses)
+    return isinstance(op, te.CallOp) and bool(uses) and are_known
 
 
 class _Builder:
@@ -134,7 +141,7 @@ class _Builder:
     def lower_body(self) -> None:
         for op in self.body:
             self.anchor = op
-            if _is_view(op):
+            if _is_view(op) or _is_needless_condition(op):
                 continue
             if isinstance(op, te.CallOp | plan.CallOp):
                 self.lower_call(op)
@@ -258,13 +265,19 @@ class _Builder:
                 self.buffers[result] = memory.last(state)
 
     def lower_if(self, op: nn.IfOp) -> None:
-        condition = self.buffer(op.condition)
+        """If the extents tell the branch, each is a loop of one step or none, and needs no flag."""
+        taken = op.attributes.get(TAKEN)
+        flags = [] if taken else [self.buffer(op.condition)]
         outputs = dict(enumerate(map(self.destination, op.results)))
-        regions = [Region(Block()), Region(Block())]
+        regions = [Region(Block(arg_types=[IndexType()] if taken else [])) for _ in range(2)]
         for (block, inputs), region in zip(op.branches, regions, strict=True):
             arguments = list(map(self.buffer, inputs))
             _Builder(block, self.foldable).build_region(arguments, outputs, region.block)
-        self.emit(plan.IfOp.create(operands=[condition], regions=regions))
+        if not isinstance(taken, IndexAttr):
+            self.emit(plan.IfOp.create(operands=flags, regions=regions))
+            return
+        for count, region in zip((taken.data, 1 - taken.data), regions, strict=True):
+            self.emit(plan.LoopOp.of([], IndexType(), count=count, body=region.detach_block(0)))
 
     def write(self, number: int) -> None:
         """Copies an output, unless it was computed in place."""

@@ -12,8 +12,8 @@ from xdsl.ir import BlockArgument, Operation, SSAValue
 from xdsl.passes import ModulePass
 from xdsl.rewriter import Rewriter
 
-from ...core.dtypes import BOOL, I64
-from ...core.index import Index, as_atom, free_names, maximum, substitute, symbol
+from ...core.dtypes import BOOL, I32, I64
+from ...core.index import Index, as_atom, free_names, substitute, symbol
 from ...core.shapes import concrete
 from ...core.training import CACHED, CACHED_TOKENS
 from ...dialects import nn
@@ -40,6 +40,8 @@ from .dimensions import substitute_dimensions
 from .matching import as_repeated, producer
 from .rewriting import building_before, erase_unused
 
+_CAPACITY = "the capacity of kv_cache"
+
 
 @dataclass(frozen=True)
 class KvCachePass(ModulePass):
@@ -48,8 +50,9 @@ class KvCachePass(ModulePass):
     present = concat(past, new)  ->  cache = update_slice(cache, new, length)
                                      present = slice(cache, length + n)
 
-    Another variable holds the length, which is measured at the start of each call. A ``capacity``
-    of 0 takes the module's attribute ``nn.kv_cache``, and without that the pass does nothing.
+    Another variable holds the length, which is measured at the start of each call. A measure
+    follows the checks, since only there does a GPU stop after a failure. A ``capacity`` of 0 takes
+    the module's attribute ``nn.kv_cache``, and without that the pass does nothing.
     """
 
     name = "nn-kv-cache"
@@ -123,6 +126,7 @@ class _Cache:
     def __init__(self, main: FuncOp, capacity: int) -> None:
         self.main, self.block, self.capacity = main, main.body.block, capacity
         self.starts: dict[object, SSAValue] = {}
+        self.is_checked = False
 
     def replace(self, pairs: list[_Pair]) -> None:
         first, length = self.block.first_op, pairs[0].length
@@ -137,7 +141,10 @@ class _Cache:
         ordered = sorted(zip(pairs, names, strict=True), key=lambda x: places[x[0].present])
         with editing_state(self.main) as state:
             count = state.add(CACHED_TOKENS, Array.of(np.zeros((), I64)), [1])
-            measure = nn.MeasureOp.of([count], names=[length])
+            with building_before(first) as graph:
+                graph.location = node_location(_CAPACITY)
+                checked = self._checked_count(graph(count), pairs[0])
+            measure = nn.MeasureOp.of([checked.value], names=[length])
             measure.location = node_location("kv_cache")
             self.block.insert_op_before(measure, first)
             self._detach_inputs(measure, {pair.past for pair in pairs})
@@ -172,28 +179,39 @@ class _Cache:
             use.operation.operands[use.index] = keys.value
         return updated.value
 
+    def _checked_count(self, count: Tensor, pair: _Pair) -> Tensor:
+        """The capacity is checked at once, if the inputs' shapes tell how much the cache grows."""
+        growth = pair.present.shape[pair.axis] - pair.length
+        given = free_names(*(extent for x in self.block.args for extent in shape_of(x)))
+        self.is_checked = free_names(growth) <= given - free_names(pair.length)
+        if not self.is_checked:
+            return count
+        return count + self._check_capacity(count + count.graph.extents([growth]))
+
+    def _check_capacity(self, total: Tensor) -> Tensor:
+        return _check((total - 1).apply("max", 0), self.capacity, _CAPACITY)
+
     def _starts(self, pair: _Pair, graph: Graph) -> Tensor:
-        """They depend on the checks, which so come before any write. A gather checks an index."""
+        """They follow the checks, which so come before any write."""
         present, axis, location = pair.present, pair.axis, graph.location
         kept = as_repeated(present.operands[0]) if isinstance(present, nn.SelectOp) else None
         if (key := (axis, len(present.shape), kept)) in self.starts:
             return graph(self.starts[key])
-
-        def checked(index: Tensor, extent: int, what: str) -> Tensor:
-            """Zero."""
-            graph.location = node_location(what)
-            return graph.iota(extent).gather(0, index) - index
-
-        last = graph.extents([maximum(present.shape[axis] - 1, 0)])
-        start = checked(last, self.capacity, "the capacity of kv_cache") + pair.length
+        start, zeros = pair.length, []
+        if not self.is_checked:
+            zeros.append(self._check_capacity(graph.extents([present.shape[axis]])))
         if kept:
             is_kept = graph(kept.source)
             is_new = positions(graph, is_kept.shape, _axis_of(is_kept, present, axis))
             changes = (is_kept.astype(BOOL) ^ (is_new < pair.length)).astype(I64)
             count = changes.reduce("add", range(changes.rank)).reshape([1])
-            start += checked(count, 1, "kv_cache, which takes no padded or repeated positions")
+            zeros.append(_check(count, 1, "kv_cache, which takes no padded or repeated positions"))
+        if zeros:
+            checked = sum(zeros, graph.extents([start]))
+            start = symbol(f"{pair.length}_checked{len(self.starts)}")
+            graph.insert(nn.MeasureOp.of([checked.value], names=[start]))
         graph.location = location
-        starts = start.pad([axis], [len(present.shape) - axis - 1])
+        starts = graph.extents([start if n == axis else 0 for n in range(len(present.shape))])
         self.starts[key] = starts.value
         return starts
 
@@ -230,6 +248,12 @@ class _Cache:
         for past in pasts:
             self.block.erase_arg(past)
         set_signature(self.main, kept, results, yielded(self.block))
+
+
+def _check(index: Tensor, extent: int, what: str) -> Tensor:
+    """Zero. A gather checks an index, in a table that the cast makes a weight."""
+    index.graph.location = node_location(what)
+    return index.graph.iota(extent).astype(I32).gather(0, index).astype(I64) - index
 
 
 def _axis_of(mask: Tensor, present: Operation, axis: int) -> int:

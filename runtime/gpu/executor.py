@@ -25,6 +25,7 @@ from ..system.interrupts import deferred_interrupts
 from ..timing import Timings, median_timings
 from .array import DeviceArray, OutputPool, as_it_is, convert_gpu_input
 from .binding import status_key
+from .bounds import bound_of, bounded_names
 from .device import Stream, usable_devices
 from .loaded_program import LoadedProgram
 from .schedule import Batch, Scheduler, Span, bounce_bytes
@@ -111,16 +112,22 @@ class GpuExecutor:
         return self._program.signature.convert(feeds, partial(convert_gpu_input, self._first))
 
     def prepare(self, symbols: Mapping[str, int]) -> GpuCall:
-        return (self._foreseen if self._is_foreseen else self._call_for)(self._phases[0], symbols)
+        if not self._is_foreseen:
+            return self._call_for(self._phases[0], symbols)
+        call = self._foreseen(self._phases[0], symbols)
+        if len(self._phases) == 1:
+            return call
+        return replace(call, bounded=bounded_names(self._program, symbols))
 
     def _foreseen(self, phase: Phase, symbols: Mapping[str, int]) -> GpuCall:
         call = self._call_for(phase, symbols)
         return replace(call, batches=tuple(self._schedule(call, phase.steps)))
 
     def _following(self, call: GpuCall, phase: Phase, symbols: Mapping[str, int]) -> GpuCall:
-        """The next phase of a call, once its extents are measured."""
+        """The next phase of a call, once its extents are measured. It may suit others too."""
         assert phase.opening is not None
         sizes = {name: symbols[name] for name in phase.opening.names}
+        sizes |= {name: bound_of(sizes[name]) for name in call.bounded & sizes.keys()}
         if (known := call.following.get(key := tuple(sizes.values()))) is None:
             if len(call.following) >= _REMEMBERED_MEASURES:
                 call.following.clear()
@@ -257,6 +264,7 @@ class GpuExecutor:
             sizes = host.workspace.read(Span(0, region, start, start + numbers.size), numbers)
             symbols = phase.bind(symbols, sizes.tolist())
             host.enter(phase, call := self._following(call, phase, symbols))
+            host.symbols = symbols
             # Measured extents may never come again, and a graph costs more than its launches.
             may_repeat = host.workspace.has_met(call)
             self._launch(host, call if may_repeat else None, enumerate(call.batches or ()))
@@ -312,7 +320,7 @@ class _Host:
 
     def provide(self, phase: Phase, call: GpuCall) -> None:
         """Makes the outputs whose shapes the phase knows."""
-        self._symbols, bases = call.symbols, self.workspace.binding.bases[0]
+        self.symbols, bases = call.symbols, self.workspace.binding.bases[0]
         for number in phase.outputs if self._pools else ():
             argument = call.arguments[(region := self._first_output + number) - _FIRST_INPUT]
             array = self.outputs[number] = self._pools[number].empty(*argument)
@@ -334,4 +342,4 @@ class _Host:
         timed = ((task.launch, seconds) for task, seconds in streams.time(batch, binding))
         for _, group in groupby((pair for pair in timed if pair[0]), lambda pair: id(pair[0])):
             launches, seconds = zip(*group, strict=True)
-            self.timings.append((launches[0].counted(self._symbols), sum(seconds)))
+            self.timings.append((launches[0].counted(self.symbols), sum(seconds)))

@@ -125,7 +125,7 @@ class Scheduler:
                 "tiles smaller"
             )
         spans = self._spans(launch, [evaluate(size, self._symbols) for size in code.buffer_bytes])
-        read = len(spans) if code.kernel.is_loop_kernel else code.inputs
+        read = len(spans) if code.kernel.reads_outputs else code.inputs
         for span in spans[:read]:
             self.fetch(span, lane)
         given = _bounced(spans)

@@ -48,6 +48,8 @@ class GpuCall:
     bounce_bytes: int
     batches: tuple[Batch | Commit, ...] | None = None
     """Those of its phase. Nothing, where the data decide what runs."""
+    bounded: frozenset[str] = frozenset()
+    """The extents that are measured next, and of which the launches need only an upper bound."""
     following: dict[tuple[int, ...], GpuCall] = field(default_factory=dict)
     """The next phase, for the extents that were measured lately."""
 

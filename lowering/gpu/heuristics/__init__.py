@@ -6,10 +6,12 @@ from ....core.targets.gpu import GpuTarget
 from ....dialects.simt.schedule import Schedule
 from ..matchers.attention import match_attention
 from ..matchers.contraction import match_contraction
+from ..matchers.decoding import match_decoding
 from ..matchers.rows import match_rows
 from ..matchers.space import Part
 from ..matchers.transpose import match_transpose
 from .contractions import attention_schedule, contraction_schedule
+from .decoding import decoding_schedule
 from .memory_bound import elementwise_schedule, transpose_schedule
 from .reductions import rows_schedule
 
@@ -23,6 +25,8 @@ def default_schedule(
     presets: bool = True,
 ) -> Schedule:
     """A ``plain`` schedule keeps no tiles in shared memory."""
+    if not plain and (decoding := match_decoding(part)):
+        return decoding_schedule(decoding, target)
     attention = None if plain else match_attention(part)
     if attention and (tiled := attention_schedule(attention, target, fast_math=fast_math)):
         return tiled

@@ -9,7 +9,7 @@ from ....dialects.te import terms
 from ..kernels.rows import KEPT_ELEMENTS, LOADS_IN_FLIGHT
 from ..kernels.tiles import LINE_BYTES
 from ..matchers.rows import RowsForm
-from ..matchers.space import Axes, largest_load, lies_along, likely, step_along
+from ..matchers.space import Axes, inner_steps, largest_load, lies_along, likely, step_along
 from .memory_bound import widest_lanes
 
 FEWEST_THREADS, MOST_THREADS = 128, 512
@@ -50,7 +50,8 @@ def _columns_schedule(form: RowsForm, length: int, target: GpuTarget) -> Columns
     lanes = _dividing(form.rows, widest_lanes(expressions, form.rows))
     vectors = max(likely(form.rows.size) // lanes, 1)
     per_multiprocessor = vectors // target.multiprocessors
-    is_short = length <= 2 * LOADS_IN_FLIGHT or (length <= SHORT and per_multiprocessor >= SHORT)
+    steps = length * inner_steps(_main_reduction(form))
+    is_short = steps <= 2 * LOADS_IN_FLIGHT or (steps <= SHORT and per_multiprocessor >= SHORT)
     if len(form.steps) == 1 and not form.along.names and (is_short or per_multiprocessor >= BUSY):
         return None
     teams = min(_neighbours(form, lanes) or target.wave_width, target.wave_width)
@@ -58,7 +59,9 @@ def _columns_schedule(form: RowsForm, length: int, target: GpuTarget) -> Columns
     wanted = max(
         wanted, next_power_of_two(length * lanes // KEPT_ELEMENTS) * bool(form.along.names)
     )
-    members = min(wanted, next_power_of_two(length // LOADS_IN_FLIGHT), MOST_THREADS // teams)
+    members = min(
+        wanted, next_power_of_two(min(steps // LOADS_IN_FLIGHT, length)), MOST_THREADS // teams
+    )
     return Columns(max(teams, FEWEST_THREADS // members), members, lanes)
 
 

@@ -7,17 +7,19 @@ from functools import partial, reduce
 
 from xdsl.ir import SSAValue
 
-from ....core.dtypes import I64, working_type
-from ....core.index import Index, free_names, substitute, terms_of
+from ....core.dtypes import F32, F64, I64, working_type
+from ....core.index import Index, free_names, substitute, terms_of, var
 from ....core.shapes import flatten
 from ....dialects import simt
 from ....dialects.common.scalar import FUNCTIONS, identity
 from ....dialects.simt.builder import FULLY, Array, Builder, Values
+from ....dialects.simt.ops import WIDEST_ACCESS
 from ....dialects.te import terms
 from ....dialects.te.accesses import stride_of
 from ....dialects.te.terms import Substitution, TensorRef, Term
 from ....errors import UnsupportedError
-from ..matchers.space import LANE, Axes, Space
+from ...outer_terms import outer_terms
+from ..matchers.space import LANE, Axes, Space, likely
 
 UNROLLED_STEPS = 32
 """The most steps of a thread's own reduction that are spelled out."""
@@ -40,6 +42,10 @@ def aligned_run(offset: Index, lanes: int) -> Index | None:
     first = first_of_run(offset) if lanes > 1 else offset
     is_aligned = first is not None and all(x % lanes == 0 for x in terms_of(first).values())
     return first if is_aligned else None
+
+
+def _is_float_product(term: Term) -> bool:
+    return isinstance(term, terms.Apply) and term.function == "mul" and term.dtype in (F32, F64)
 
 
 class Evaluator:
@@ -168,11 +174,14 @@ class Evaluator:
     def _reduce(self, term: terms.Reduce, at: Mapping[str, Index], totals: Values) -> Values:
         b = self.builder
         if len(at) == len(term.axes):
-            values = self.vector(term.body, at, len(totals))
-            return [b.apply(term.kind, *pair) for pair in zip(totals, values, strict=True)]
+            return self._accumulate(term.kind, Substitution(at)(term.body), totals)
         name, extent = term.axes[len(at)]
         steps = Axes(term.axes[len(at) :]).size
         is_short = isinstance(steps, int) and steps <= UNROLLED_STEPS
+        if is_short and len(at) + 1 == len(term.axes) and self._load_runs(term, at):
+            for step in range(likely(extent)):
+                totals = self._reduce(term, {**at, name: step}, totals)
+            return totals
         return b.fold(
             "step",
             extent,
@@ -180,6 +189,37 @@ class Evaluator:
             lambda step, totals: self._reduce(term, {**at, name: step}, totals),
             FULLY if is_short else None,
         )
+
+    def _accumulate(self, kind: str, term: Term, totals: Values) -> Values:
+        """One step of a reduction. A sum of products is contracted, as in a tiled contraction."""
+        b, lanes = self.builder, len(totals)
+        if kind == "add" and _is_float_product(term):
+            lhs, rhs = (self._factor(x, lanes) for x in term.parts)
+            return [b.math("fma", *lane) for lane in zip(lhs, rhs, totals, strict=True)]
+        return [b.apply(kind, *pair) for pair in zip(totals, self.values(term, lanes), strict=True)]
+
+    def _factor(self, term: Term, lanes: int) -> Values:
+        """So is a factor that is scaled and shifted, as a dequantised weight is."""
+        is_sum = isinstance(term, terms.Apply) and term.function == "add"
+        if is_sum and _is_float_product(term.parts[0]):
+            return self._accumulate("add", term.parts[0], self.values(term.parts[1], lanes))
+        return self.values(term, lanes)
+
+    def _load_runs(self, term: terms.Reduce, at: Mapping[str, Index]) -> bool:
+        """Loads as vectors what all lanes read along the last reduced axis, if there is any."""
+        (name, extent), found = term.axes[-1], False
+        for load in outer_terms(term.body):
+            if not isinstance(load, terms.Load) or load.parts or LANE in load.names:
+                continue
+            along = Substitution({**at, name: var(LANE, extent)})(load)
+            run = WIDEST_ACCESS // load.dtype.itemsize
+            if not isinstance(along, terms.Load) or extent % run != 0:
+                continue
+            if aligned_run(self.offset(load.tensor, along.expressions), run) is not None:
+                values, found = self._read(load.tensor, along.expressions, likely(extent)), True
+                for step, value in enumerate(values):
+                    self.builder.known[Substitution({**at, name: step})(load)] = [value]
+        return found
 
     def _fold(self, term: terms.GenericReduce, at: Mapping[str, Index], totals: Values) -> Values:
         if len(at) < len(term.axes):

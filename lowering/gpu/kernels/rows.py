@@ -17,13 +17,14 @@ from ....dialects.simt.ops import SHARED
 from ....dialects.simt.schedule import Columns, Rows
 from ....dialects.te import terms
 from ..matchers.rows import SLOT, RowsForm
-from ..matchers.space import LANE, Axes
+from ..matchers.space import LANE, Axes, inner_steps
 from .launch import Launch, Thread
 
 KEPT_ELEMENTS = 32
 """A thread's share of a row that is this short is unrolled, and so is loaded only once."""
 
 LOADS_IN_FLIGHT = 4
+NESTED_TURNS = 1
 
 
 def rows_launch(form: RowsForm, schedule: Rows, target: GpuTarget) -> Launch:
@@ -102,9 +103,12 @@ class _ThreadGroup:
             return joined(totals, self.evaluator.vector(total.body, at, self.lanes))
 
         totals: Values = [nothing] * self.lanes
-        if (numbers := self.unrolled(axes)) is None:
+        is_nested = inner_steps(total) >= LOADS_IN_FLIGHT  # One turn then has enough in flight.
+        if (numbers := None if is_nested else self.unrolled(axes)) is None:
             turns = ceildiv(vectors - self.member, members)
-            totals = b.fold("turn", turns, totals, step, LOADS_IN_FLIGHT)
+            totals = b.fold(
+                "turn", turns, totals, step, NESTED_TURNS if is_nested else LOADS_IN_FLIGHT
+            )
         for number in numbers or ():
             at = self.at(axes, b.clamp("vector", number, vectors))
             is_inside = b.holds([vectors - 1 - number])

@@ -94,6 +94,14 @@ def _exponential(score: Term, peak: Term) -> Term:
 
 
 def match_attention(part: Part) -> AttentionForm | None:
+    """That which suits tiles of queries."""
+    if (form := match_any_attention(part)) is None or likely(form.queries.size) < FEWEST_SHARERS:
+        return None
+    heads = form.width.size, form.depth.size
+    return form if all(isinstance(x, int) and 1 < x <= WIDEST_HEAD for x in heads) else None
+
+
+def match_any_attention(part: Part) -> AttentionForm | None:
     if len(terms.reductions(*part.root.expressions, *part.inner.values())) > REDUCTIONS:
         return None  # Before inlining, which a long chain of reductions would make exponential.
     space = part.space
@@ -125,11 +133,6 @@ def match_attention(part: Part) -> AttentionForm | None:
         return None
     queries = space.axes.among(weight.names - value.names - key.names)
     width = space.axes.among(value.names - weight.names)
-    heads = width.size, Axes(dot.axes).size
-    if not all(isinstance(size, int) and 1 < size <= WIDEST_HEAD for size in heads):
-        return None
-    if likely(queries.size) < FEWEST_SHARERS:
-        return None
     return AttentionForm(
         space, queries, keys, width, query, key, value, dot, score, peak, mass, weight, total
     )

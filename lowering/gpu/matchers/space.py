@@ -168,6 +168,11 @@ def outer_reductions(*expressions: Term) -> list[terms.Reduce]:
     return [term for term in outer_terms(*expressions) if isinstance(term, terms.Reduce)]
 
 
+def inner_steps(total: terms.Reduce) -> int:
+    """How many steps the reductions inside it take, for each of its own."""
+    return max(sum(likely(Axes(x.axes).size) for x in terms.reductions(total.body)), 1)
+
+
 def step_along(load: terms.Load, name: str) -> int:
     """How many elements apart two neighbours along ``name`` usually lie."""
     offset = offset_of(load)

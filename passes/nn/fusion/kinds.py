@@ -58,9 +58,11 @@ def has_right_operand(op: Operation) -> bool:
 
 
 def multiplies_activations(op: Operation) -> bool:
-    is_matmul = isinstance(op, nn.Contraction) and op.MULTIPLY == "mul"
-    weights = nn.UnpackOp | nn.ConstantOp | nn.InitOp
-    return is_matmul and not isinstance(op.operands[1].owner, weights)
+    if not (isinstance(op, nn.Contraction) and op.MULTIPLY == "mul"):
+        return False
+    source = op.operands[1].owner
+    source = source.operands[0].owner if isinstance(source, nn.CastOp) else source
+    return not isinstance(source, nn.UnpackOp | nn.ConstantOp | nn.InitOp)
 
 
 def is_small_contraction(op: Operation) -> bool:

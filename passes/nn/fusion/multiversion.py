@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from functools import reduce
 
 from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
@@ -11,9 +12,13 @@ from xdsl.passes import ModulePass
 from xdsl.rewriter import Rewriter
 
 from ....core.dtypes import BOOL
-from ....core.index import Index, free_names, substitute, symbol
+from ....core.index import Index, free_names, maximum, minimum, substitute, symbol
 from ....dialects import nn
+from ....dialects.common.syntax import IndexAttr
 from ....dialects.common.types import shape_of, tensor_type
+from ....dialects.entry import functions
+from ....dialects.nn.control import TAKEN
+from ....dialects.state import states_of
 from ..dimensions import substitute_dimensions
 from ..rewriting import building_before, graph_blocks
 
@@ -29,18 +34,28 @@ class MultiversionPass(ModulePass):
     """
 
     name = "nn-multiversion"
+    for_gpu: bool = False
+    """Lets the host decide from the extents, and gives every product of a decoder a version."""
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
+        is_decoder = self.for_gpu and any(
+            x.is_appended for f in functions(op) for x in states_of(f)
+        )
         for block in list(graph_blocks(op)):
             conditions: dict[tuple[str, ...], SSAValue] = {}
             for group in [x for x in block.ops if isinstance(x, nn.GroupOp)]:
-                if names := _dimensions_of_rows(group):
+                if names := _dimensions_of_rows(group, is_decoder):
                     if names not in conditions:
                         conditions[names] = _are_ones(names, group)
-                    _choose(group, conditions[names], dict.fromkeys(names, 1))
+                    choice = _choose(group, conditions[names], dict.fromkeys(names, 1))
+                    if self.for_gpu:
+                        ones = (minimum(symbol(x), 2 - symbol(x)) for x in names)
+                        choice.attributes[TAKEN] = IndexAttr(maximum(reduce(minimum, ones), 0))
 
 
-def _rows(op: Operation) -> Index:
+def _rows(op: Operation, is_decoder: bool) -> Index:
+    if is_decoder and isinstance(op, nn.MatmulOp):
+        return op.shape[-2]
     if isinstance(op, nn.AttentionOp):
         queries, keys = op.scores[-2:]
         return queries if free_names(keys) - free_names(queries) else 0
@@ -51,8 +66,8 @@ def _rows(op: Operation) -> Index:
     return shape_of(op.results[0])[0] if is_narrow else 0
 
 
-def _dimensions_of_rows(group: nn.GroupOp) -> tuple[str, ...]:
-    for rows in map(_rows, group.body.block.ops):
+def _dimensions_of_rows(group: nn.GroupOp, is_decoder: bool) -> tuple[str, ...]:
+    for rows in (_rows(op, is_decoder) for op in group.body.block.ops):
         if (names := free_names(rows)) and substitute(rows, dict.fromkeys(names, 1)) == 1:
             return tuple(sorted(names))
     return ()
@@ -67,11 +82,12 @@ def _are_ones(names: tuple[str, ...], before: Operation) -> SSAValue:
     return group.results[0]
 
 
-def _choose(group: nn.GroupOp, condition: SSAValue, ones: dict[str, Index]) -> None:
+def _choose(group: nn.GroupOp, condition: SSAValue, ones: dict[str, Index]) -> nn.IfOp:
     branches = [(_version(group, values), group.inputs) for values in (ones, {})]
     choice = nn.IfOp.between(condition, branches)
     choice.location = group.location
     Rewriter.replace_op(group, choice)
+    return choice
 
 
 def _version(group: nn.GroupOp, values: dict[str, Index]) -> Block:

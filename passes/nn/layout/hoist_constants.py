@@ -10,13 +10,13 @@ from xdsl.ir import Block, Operation, SSAValue
 from xdsl.passes import ModulePass
 from xdsl.transforms.common_subexpression_elimination import KnownOps
 
-from ....core.dtypes import I64
+from ....core.dtypes import BF16, F16, F32, I64
 from ....core.shapes import estimated_size
 from ....dialects import nn
 from ....dialects.common.types import dtype_of, shape_of
 from ..constness import constant_values, initialiser
 from ..matching import is_splat, users
-from ..rewriting import erase_unused, graph_blocks, remark, replace
+from ..rewriting import building_before, erase_unused, graph_blocks, remark, replace
 
 _MAX_TABLE_ELEMENTS = 1 << 22
 """A larger tensor is stored only if it is about the size of the weights that it comes from."""
@@ -38,18 +38,44 @@ class HoistConstantsPass(ModulePass):
     name = "nn-hoist-constants"
     masks: bool = True
     """Also stores comparisons of positions. A kernel that computes one can skip what it hides."""
+    widening: bool = True
+    """Also stores a matmul's weight widened from 16 bits, which its kernel could do instead."""
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         for block in graph_blocks(op):
             erase_unused(block.ops)
+            casts = set() if self.widening else _widen_last(block)
             _share_constants(block)
-            stored = _values_to_store(block, masks=self.masks)
+            stored = _values_to_store(block, casts, masks=self.masks)
             inits = [initialiser(value) for value in stored]
             for value, init in zip(stored, inits, strict=True):
                 assert isinstance(value.owner, Operation)
                 block.insert_op_before(init, value.owner)
                 value.replace_all_uses_with(init.result)
             erase_unused(block.ops)
+
+
+def before_widening(weight: nn.Tensor) -> nn.Tensor:
+    """The same weight in 16 bits, if it was stored so."""
+    op, graph = weight.value.owner, weight.graph
+    if isinstance(op, nn.CastOp) and op.dtype == F32 and dtype_of(op.operands[0]) in (F16, BF16):
+        return graph(op.operands[0])
+    if isinstance(op, nn.TransposeOp | nn.ReshapeOp):
+        source = before_widening(graph(op.input))
+        return source.emit(type(op), op.shape, **op.properties)
+    return weight
+
+
+def _widen_last(block: Block) -> set[Operation]:
+    """Moves the casts of matmuls' weights after their views, and gives those casts."""
+    constants, casts = constant_values(block), set[Operation]()
+    for op in [x for x in block.ops if isinstance(x, nn.MatmulOp) and x.rhs in constants]:
+        with building_before(op) as graph:
+            if (narrow := before_widening(graph(op.rhs))).dtype != dtype_of(op.rhs):
+                op.operands[1] = narrow.astype(F32).value
+                casts.add(op.rhs.owner)
+    erase_unused(block.ops)
+    return casts
 
 
 def _share_constants(block: Block) -> None:
@@ -105,8 +131,8 @@ def _is_of_positions(op: Operation | Block, depth: int = 6) -> bool:
     return isinstance(op, nn.IotaOp) or (is_splat(op.results[0]) and dtype_of(op.results[0]) == I64)
 
 
-def _values_to_store(block: Block, *, masks: bool) -> list[SSAValue]:
-    hoistable = _hoistable(block)
+def _values_to_store(block: Block, kept: set[Operation], *, masks: bool) -> list[SSAValue]:
+    hoistable = _hoistable(block) - kept
     stored: list[SSAValue] = []
     for op in reversed(block.ops):
         if op in hoistable and not hoistable.issuperset(users(op.results[0])):

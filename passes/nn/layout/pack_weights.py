@@ -10,7 +10,6 @@ from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Block, Operation, SSAValue
 from xdsl.passes import ModulePass
 
-from ....core.dtypes import BF16, F16, F32
 from ....core.targets.cpu import CpuTarget
 from ....dialects import nn
 from ....dialects.common.types import dtype_of, shape_of
@@ -19,6 +18,7 @@ from ....dialects.nn.regions import copy_body
 from ....dialects.settings import cpu_target_of
 from ...panels import panel_vectors, vector_lanes
 from ..rewriting import building_before, erase_unused, graph_blocks
+from .hoist_constants import before_widening
 
 _Contraction = nn.Contraction | nn.Convolution | nn.WinogradOp
 
@@ -88,17 +88,6 @@ def _pack_in_call(op: nn.Convolution, width: int) -> SSAValue:
         return panels.emit(nn.UnpackOp, filters.shape).value
 
 
-def _before_widening(weight: nn.Tensor) -> nn.Tensor:
-    """The same weight in 16 bits, if it was stored so."""
-    op, graph = weight.value.owner, weight.graph
-    if isinstance(op, nn.CastOp) and op.dtype == F32 and dtype_of(op.operands[0]) in (F16, BF16):
-        return graph(op.operands[0])
-    if isinstance(op, nn.TransposeOp | nn.ReshapeOp):
-        source = _before_widening(graph(op.input))
-        return source.emit(type(op), op.shape, **op.properties)
-    return weight
-
-
 def _pack(block: Block, weight: SSAValue, width: int, *, may_widen: bool) -> SSAValue:
     source = weight.owner
     assert isinstance(source, nn.ConstantOp | nn.InitOp)
@@ -109,7 +98,7 @@ def _pack(block: Block, weight: SSAValue, width: int, *, may_widen: bool) -> SSA
         body.add_op(constant := source.clone())
         plain = constant.result
     inside = nn.Graph(body.add_op, source.location)
-    stored = _before_widening(inside(plain)) if may_widen else inside(plain)
+    stored = before_widening(inside(plain)) if may_widen else inside(plain)
     panels = stored.emit(nn.PackOp, packed_shape(shape_of(weight), width))
     body.add_op(nn.YieldOp.of([panels.value]))
     erase_unused(body.ops)

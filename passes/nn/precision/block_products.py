@@ -19,6 +19,7 @@ from ....dialects.nn.axes import flatten, insert_axis, pad_axis
 from ....dialects.nn.blocks import bias_of
 from ....dialects.nn.quantization import quantize
 from ....dialects.settings import cpu_target_of
+from ...panels import BLOCK_VECTORS, panel_vectors, vector_lanes
 from ..constness import constant_values
 from ..rewriting import graph_blocks, remark, rewrite
 from .dequantized import QuantizedMatrix
@@ -39,11 +40,13 @@ class BlockProductsPass(ModulePass):
 
     name = "nn-block-products"
     round_activations: bool = False
+    panel: int = 0
+    """The columns of a GPU's panel. A GPU multiplies floats. By default the panels suit the CPU."""
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         for block in graph_blocks(op):
             if any(isinstance(child, nn.DequantizeOp) for child in block.ops):
-                packer = _Packer(constant_values(block), cpu_target_of(op), self.round_activations)
+                packer = _Packer(constant_values(block), cpu_target_of(op), self)
                 rewrite(block, [packer.matmul, packer.gather])
 
 
@@ -51,7 +54,7 @@ class BlockProductsPass(ModulePass):
 class _Packer:
     constants: set[SSAValue]
     target: CpuTarget
-    round_activations: bool
+    options: BlockProductsPass
     rounded: dict[object, Tensor] = field(default_factory=dict)
     """What several matmuls of one matrix share."""
     matrices: dict[object, PackedMatrix | None] = field(default_factory=dict)
@@ -65,14 +68,20 @@ class _Packer:
         if (source := QuantizedMatrix.match(weight, is_transposed=is_matmul)) is None:
             return None
         if (key := (source.whole, source.at, source.rows, source.depth)) not in self.matrices:
-            may_round = self.round_activations or source.op.activation_bits is not None
-            packing = (
-                integer_packing(self.target) if may_round and not source.is_float8 else FLOAT32
-            )
-            self.matrices[key] = PackedMatrix.of(source, graph, self.target, packing)
+            self.matrices[key] = PackedMatrix.of(source, graph, *self.layout(source))
         if self.matrices[key] is None:
             remark(op, f"not kept packed: a scale serves no multiple of {GROUPS[-1]} elements")
         return self.matrices[key]
+
+    def layout(self, source: QuantizedMatrix) -> tuple[int, Packing]:
+        """The width of a panel, and how its levels are multiplied."""
+        if self.options.panel:
+            return self.options.panel, FLOAT32
+        may_round = self.options.round_activations or source.op.activation_bits is not None
+        packing = integer_packing(self.target) if may_round and not source.is_float8 else FLOAT32
+        lanes = vector_lanes(self.target, F32)
+        vectors = panel_vectors(self.target, -(-source.rows // lanes))
+        return lanes * (vectors if packing is FLOAT32 else min(vectors, BLOCK_VECTORS)), packing
 
     def gather(self, op: nn.GatherOp, graph: Graph) -> Tensor | None:
         if op.axis.int or len(op.indices) > 1 or not (table := self.packed(op, graph)):

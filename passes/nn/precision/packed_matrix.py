@@ -12,14 +12,12 @@ from xdsl.ir import SSAValue
 
 from ....core.dtypes import F32, I32, U8
 from ....core.index import minimum
-from ....core.targets.cpu import CpuTarget
-from ....core.targets.matrix_instructions import FLOAT32, Packing
+from ....core.targets.matrix_instructions import Packing
 from ....dialects import nn
 from ....dialects.nn import Graph, Tensor
 from ....dialects.nn.axes import insert_axis, pad_axis, positions, repeat
 from ....dialects.nn.blocks import planes
 from ....dialects.te.stage_graph import axis_variables
-from ...panels import BLOCK_VECTORS, panel_vectors, vector_lanes
 from ..constness import initialiser
 from .dequantized import QuantizedMatrix
 
@@ -39,16 +37,14 @@ class PackedMatrix:
 
     @staticmethod
     def of(
-        source: QuantizedMatrix, graph: Graph, target: CpuTarget, packing: Packing
+        source: QuantizedMatrix, graph: Graph, width: int, packing: Packing
     ) -> PackedMatrix | None:
-        """Nothing, if a block is no multiple of a group."""
+        """In panels of ``width`` rows. Nothing, if a block is no multiple of a group."""
         blocks = [x.block(source.depth) for x in source.parameters]
         short = [size for size in blocks if size < source.depth]
         if not (group := next((n for n in GROUPS if all(size % n == 0 for size in short)), 0)):
             return None
-        lanes, rows = vector_lanes(target, F32), source.rows
-        vectors = panel_vectors(target, -(-rows // lanes))
-        width = lanes * (vectors if packing is FLOAT32 else min(vectors, BLOCK_VECTORS))
+        rows = source.rows
         panels, groups = -(-rows // width), -(-source.depth // group)
         bits = source.op.width + (source.op.width * group % 32 != 0)
         levels = pad_axis(source.unsigned_levels(graph), 1, 0, -source.depth % group)

@@ -33,6 +33,8 @@ class DecomposePass(ModulePass):
     """Also expands scans, sorts, scatters and combiners, for a device with no serial code."""
     attention: bool = False
     """Also expands ``nn.attention``, for a gradient or a device that has no online softmax."""
+    keep_tied: bool = False
+    """With ``sequential``, leaves ``nn.update_slice``, for a routine to do in place."""
     keep_vjp: bool = False
     """Leaves the operations that have a ``vjp`` method, for ``nn-autodiff`` to call it."""
     keep_stop_gradient: bool = False
@@ -49,6 +51,8 @@ class DecomposePass(ModulePass):
                     pending += [(new, depth + 1) for new in reversed(_expand(child, depth))]
 
     def _expands(self, op: Operation) -> bool:
+        if self.keep_tied and isinstance(op, nn.SequentialOp) and op.TIED:
+            return False
         if isinstance(op, nn.SequentialOp | te.ComputeOp):
             return self.sequential and (isinstance(op, nn.SequentialOp) or op.has_combiner)
         if isinstance(op, nn.GenericReduceOp):

@@ -73,7 +73,7 @@ def test_other_weights_take_two_passes():
 @pytest.mark.parametrize("keys", [0, 1, 130])
 def test_an_open_number_of_keys(keys):
     g = OnnxGraph()
-    (launch,) = check(g, attention(g, 9, keys, length="keys"))
+    (launch,) = check(g, attention(g, 19, keys, length="keys"))
     assert isinstance(launch.schedule, Attention)
 
 

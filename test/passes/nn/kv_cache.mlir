@@ -3,7 +3,9 @@
 // RUN: lamina-opt %s -fkv_cache=16 -p lamina-plan | filecheck %s --check-prefix=PLAN
 
 // CHECK: func.func @main(%new: {{.*}}, %[[LENGTH:\w+]]: tensor<1xi64> {{.*}}, %[[CACHE:\w+]]: tensor<16x4xf32> {{.*}}nn.appended
-// CHECK-NEXT: nn.measure %[[LENGTH]] names [past]
+// CHECK: nn.gather {{.*}}the capacity of kv_cache
+// CHECK: %[[CHECKED:.*]] = nn.add %[[LENGTH]]
+// CHECK-NEXT: nn.measure %[[CHECKED]] names [past]
 // CHECK-NOT: nn.concat
 // CHECK: %[[NEXT:.*]] = nn.update_slice %new, %{{.*}}, %[[CACHE]]
 // CHECK-NEXT: nn.slice %[[NEXT]] {{.*}}#nn.indices<[n + past]>

@@ -9,10 +9,10 @@ from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp, StringAttr
 from xdsl.passes import ModulePass
 
-from ...dialects import nn, plan
-from ...passes.nn.rewriting import graph_blocks
-from ...passes.plan.select_kernels import outline, replace_with_call
-from ..kernel_names import KernelNames
+from ..dialects import nn, plan
+from ..passes.nn.rewriting import graph_blocks
+from ..passes.plan.select_kernels import outline, replace_with_call
+from .kernel_names import KernelNames
 
 
 @dataclass(frozen=True)
