@@ -28,14 +28,15 @@ def graph(
     return onnx.shape_inference.infer_shapes(model)
 
 
-def feeds_of(model: onnx.ModelProto) -> dict[str, np.ndarray]:
+def feeds_of(model: onnx.ModelProto, open_extent: int = 1) -> dict[str, np.ndarray]:
     random = np.random.default_rng(1)
-    return {
-        value.name: random.standard_normal(
-            [dimension.dim_value for dimension in value.type.tensor_type.shape.dim], np.float32
-        )
-        for value in model.graph.input
-    }
+
+    def feed(tensor: onnx.TypeProto.Tensor) -> np.ndarray:
+        shape = [dimension.dim_value or open_extent for dimension in tensor.shape.dim]
+        dtype = onnx.helper.tensor_dtype_to_np_dtype(tensor.elem_type)
+        return random.standard_normal(shape, np.float32).astype(dtype, copy=False)
+
+    return {value.name: feed(value.type.tensor_type) for value in model.graph.input}
 
 
 def residual_layer_norm(rows: int, width: int) -> onnx.ModelProto:

@@ -118,11 +118,11 @@ def network_of(benchmark: Benchmark) -> Any:
     config = transformers.AutoConfig.for_model(benchmark.repository, **benchmark.config)
     network = auto_class.from_config(config).train()
     # Batch norms take one batch's statistics, or activations would fade to denormals.
-    for module in network.modules():
-        if isinstance(module, torch.nn.BatchNorm2d):
+    if norms := [x for x in network.modules() if isinstance(x, torch.nn.BatchNorm2d)]:
+        for module in norms:
             module.momentum = 1.0
-    with torch.no_grad():
-        network(*(torch.randn(8, *array.shape[1:]) for array in benchmark.feeds().values()))
+        with torch.no_grad():
+            network(*(torch.randn(8, *array.shape[1:]) for array in benchmark.feeds().values()))
     return network.eval()
 
 

@@ -4,11 +4,16 @@ import pytest
 
 
 def test_a_contest_gives_a_row_with_a_ratio_and_a_small_error(gpu):
-    comparison = bench.against_a_copy("gelu", graphs.bias_gelu(3, 20), "O2")
-    name, ours, peer, theirs, ratio, goal, error = bench.row(comparison, 1, 0)
-    assert (name, peer) == ("gelu", "a device copy") and goal.startswith("0.80, m")
+    comparison = bench.against_a_copy(lambda: graphs.bias_gelu(3, 20), "O2")
+    ours, peer, theirs, ratio, goal, error = bench.row(comparison, 1, 0)
+    assert peer == "a device copy" and goal.startswith("0.80, m")
     assert float(ratio) == pytest.approx(float(theirs) / float(ours), abs=0.01, rel=0.01)
     assert float(error) < 1e-5
+
+
+def test_an_operator_in_f16_with_open_rows(gpu):
+    source = bench.operator("RMSNormalization", x=["rows", 40], gain=[40])
+    assert bench.against_a_copy(lambda: source, "O2").error < 2e-3
 
 
 def test_it_refuses_to_time_the_simulator(simulator, capsys):
