@@ -33,7 +33,7 @@ def load_lamina(path: str, threads: int, level: str = "O2", **options: Any) -> R
     return lamina.compile(path, config=config, thread_num_per_node=threads, **options).run
 
 
-def load_onnxruntime(path: str, threads: int, *, optimise: bool = True) -> Runner:
+def load_onnxruntime(path: str | bytes, threads: int, *, optimise: bool = True) -> Runner:
     import onnxruntime
 
     options = onnxruntime.SessionOptions()

@@ -82,7 +82,7 @@ def against_torch(
     return Comparison(ours, peer, theirs, goal, relative_error(output, theirs().cpu().numpy()))
 
 
-def operator(text: str, element: str = "float16", **inputs: list[int | str]) -> onnx.ModelProto:
+def operator(text: str, element: str, **inputs: Sequence[int | str]) -> onnx.ModelProto:
     """One operator of the inputs, whose result has as many axes as the first of them."""
     declared = ", ".join(f"{element}{shape} {name}" for name, shape in inputs.items())
     axes = ", ".join("?" * len(next(iter(inputs.values()))))
@@ -101,7 +101,7 @@ def attention(width: int, length: int | str, level: str, *, causal: bool = False
     from torch.nn.functional import scaled_dot_product_attention
 
     shapes = {name: [4, 2048 // width, length, width] for name in "qkv"}
-    source = operator(f"Attention <is_causal = {causal:d}> ", **shapes)
+    source = operator(f"Attention <is_causal = {causal:d}> ", "float16", **shapes)
     fused, feeds = (
         partial(scaled_dot_product_attention, is_causal=causal),
         graphs.feeds_of(source, 4096),
@@ -110,7 +110,7 @@ def attention(width: int, length: int | str, level: str, *, causal: bool = False
 
 
 def norm(name: str, *weights: str) -> onnx.ModelProto:
-    return operator(name, x=[16384, 4096], **{weight: [4096] for weight in weights})
+    return operator(name, "float16", x=[16384, 4096], **{weight: [4096] for weight in weights})
 
 
 def network(name: str, model_type: str, level: str) -> Comparison:

@@ -12,6 +12,8 @@ from .axes import along, positions
 from .builder import Graph, Tensor
 from .tracing import loop
 
+Join = Callable[[Tensor, Tensor], Tensor]
+
 _BITS = 40
 """Of the longest axis that fits in memory."""
 
@@ -34,7 +36,7 @@ def _for_each_bit(
     return loop(graph, step, count, initial, [rows], backward=backward)
 
 
-def doubling_scan(x: Tensor, axis: int, kind: str, segments: Tensor | None = None) -> Tensor:
+def doubling_scan(x: Tensor, axis: int, join: Join, segments: Tensor | None = None) -> Tensor:
     """Hillis and Steele's scan. It starts again with each run of equal ``segments``, which are
     sorted, and have the first axes of ``x``."""
     graph, extent = x.graph, x.shape[axis]
@@ -45,7 +47,7 @@ def doubling_scan(x: Tensor, axis: int, kind: str, segments: Tensor | None = Non
         if segments is not None:
             is_same = segments.gather(axis, source).apply("eq", segments)
             joins &= is_same.broadcast_to(x.shape, range(segments.rank))
-        return [joins.select(totals.gather(axis, source).apply(kind, totals), totals)]
+        return [joins.select(join(totals.gather(axis, source), totals), totals)]
 
     return _for_each_bit(graph, extent - 1, lambda bit: [2**bit], step, [x])[0]
 

@@ -6,7 +6,6 @@ The CPU has a routine for each. Their decompositions are parallel, at the price 
 from __future__ import annotations
 
 from abc import ABC
-from collections.abc import Callable, Sequence
 from typing import ClassVar
 
 from xdsl.dialects.builtin import StringAttr
@@ -22,7 +21,7 @@ from .axes import along, pad_axis, positions, take
 from .base import TensorOp, require_axes
 from .builder import Tensor
 from .movement import replace_extent
-from .parallel import bitonic_sort, doubling_scan, last_at_most
+from .parallel import Join, bitonic_sort, doubling_scan, last_at_most
 from .reductions import require_reducer
 
 FEW = 256
@@ -46,24 +45,14 @@ def _repeated(x: Tensor, axis: int, count: Index) -> Tensor:
     return x.broadcast_to(shape, [other for other in range(len(shape)) if other != axis])
 
 
-def prefixes(
-    x: Tensor,
-    axis: int,
-    neutral: float,
-    join: Callable[[Tensor, Tensor], Tensor],
-    total: Callable[[Tensor, Sequence[int]], Tensor],
-) -> Tensor:
-    """The ``total`` of each prefix along ``axis``. ``join`` gives that of two parts."""
-    extent = x.shape[axis]
-    if isinstance(extent, int):
-        for doubling in range(max(extent - 1, 0).bit_length()):
-            delayed = pad_axis(x, axis, 2**doubling, 0, neutral)
-            x = join(x, delayed.narrow(axis, 0, extent))
-        return x
-    # The number of doublings is symbolic too, so each prefix is a masked reduction.
-    square = _repeated(x, axis, extent)
-    own, other = (positions(x.graph, square.shape, a) for a in (axis, axis + 1))
-    return total(x.graph.where(other <= own, square, neutral), [axis + 1])
+def prefixes(x: Tensor, axis: int, neutral: float, join: Join) -> Tensor:
+    """The total of each prefix along ``axis``. ``join`` gives that of two parts."""
+    if not isinstance(extent := x.shape[axis], int):
+        return doubling_scan(x, axis, join)
+    for doubling in range(max(extent - 1, 0).bit_length()):
+        delayed = pad_axis(x, axis, 2**doubling, 0, neutral)
+        x = join(x, delayed.narrow(axis, 0, extent))
+    return x
 
 
 @irdl_op_definition
@@ -82,16 +71,8 @@ class ScanOp(SequentialOp):
 
     def decompose(self, x: Tensor) -> Tensor:
         kind, wide = self.kind.data, x.astype(working_type(x.dtype))
-        if not isinstance(x.shape[self.axis.int], int):
-            return doubling_scan(wide, self.axis.int, kind).astype(x.dtype)
-        neutral = identity(kind, wide.dtype).item()
-        return prefixes(
-            wide,
-            self.axis.int,
-            -0.0 if kind == "add" else neutral,  # Changes nothing, unlike 0.0.
-            lambda a, b: a.apply(kind, b),
-            lambda square, axes: square.reduce(kind, axes),
-        ).astype(x.dtype)
+        neutral = -0.0 if kind == "add" else identity(kind, wide.dtype).item()  # 0.0 changes -0.0.
+        return prefixes(wide, self.axis.int, neutral, lambda a, b: a.apply(kind, b)).astype(x.dtype)
 
 
 @irdl_op_definition
@@ -193,7 +174,7 @@ class ScatterOp(SequentialOp):
             return overwritten(x, pad_axis(origins, 1, 1, 0, -1).gather(0, batch, end), updates)
         wide = working_type(x.dtype)
         updates = updates.gather(0, positions(graph, origins.shape, 0), origins).astype(wide)
-        totals = doubling_scan(updates, 1, kind, targets)
+        totals = doubling_scan(updates, 1, lambda a, b: a.apply(kind, b), targets)
         landed = pad_axis(totals, 1, 1, 0, identity(kind, wide).item()).gather(0, batch, end)
         return x.astype(wide).apply(kind, landed).astype(x.dtype)
 

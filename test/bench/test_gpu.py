@@ -12,7 +12,7 @@ def test_a_contest_gives_a_row_with_a_ratio_and_a_small_error(gpu):
 
 
 def test_an_operator_in_f16_with_open_rows(gpu):
-    source = bench.operator("RMSNormalization", x=["rows", 40], gain=[40])
+    source = bench.operator("RMSNormalization", "float16", x=["rows", 40], gain=[40])
     assert bench.against_a_copy(lambda: source, "O2").error < 2e-3
 
 

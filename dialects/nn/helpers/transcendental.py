@@ -151,7 +151,7 @@ def log_sum_exp(x: Tensor, axes: Sequence[int]) -> Tensor:
 
 @rounded_once
 def cumulative_log_sum_exp(x: Tensor, axis: int) -> Tensor:
-    return prefixes(x, axis, -math.inf, log_add_exp, log_sum_exp)
+    return prefixes(x, axis, -math.inf, log_add_exp)
 
 
 @rounded_once

@@ -89,7 +89,6 @@ rule("cumprod")(partial(_running, "mul"))
 def log_cumulative_sum_exp(x: Tensor, dim: int) -> Tensor:
     if not x.rank:
         return x
-    require(isinstance(x.shape[dim], int), "its axis must be fixed")  # Or the work is quadratic.
     return cumulative_log_sum_exp(x.astype(F64), axis_of(dim, x))  # In eager too.
 
 

@@ -74,20 +74,18 @@ class WarpgroupMultiplier(WarpMultiplier):
         return row // 2 * 2 * self.columns + column // 2 * 4 + row % 2 * 2 + column % 2
 
     def start(self, lhs: Left, rhs: Panel, *, replaces: bool = False) -> None:
-        b, is_held = self.b, isinstance(lhs, Fragments)
-        right = self._descriptors(rhs, self.left)
-        left = None if is_held else self._descriptors(lhs, self.top)
-        for array in (self.sums, *[lhs.array] * is_held):
+        b, right = self.b, self._descriptors(rhs, self.left)
+        left = lhs if isinstance(lhs, Fragments) else self._descriptors(lhs, self.top)
+        for array in [self.sums, left.array] if isinstance(left, Fragments) else [self.sums]:
             b.emit(simt.OperandFenceOp, [array.memref])
         b.emit(simt.WgmmaFenceOp)
         for depth in range(0, rhs.depth, DEPTH):
             for square in range(self.rows // 2):
                 first = b.index(self.slot(2 * square, 0), I32)
-                if left:
-                    operand = [left(square * ROWS, depth)]
+                if isinstance(left, Fragments):
+                    operand = left.square(square, depth // DEPTH)
                 else:
-                    assert isinstance(lhs, Fragments)
-                    operand = lhs.square(square, depth // DEPTH)
+                    operand = [left(square * ROWS, depth)]
                 b.emit(
                     simt.WgmmaOp,
                     [self.sums.memref, first, right(0, depth), *operand],

@@ -46,9 +46,13 @@ def test_it_agrees_with_the_interpreter(build, is_open):
     assert_outputs_agree(results, lamina.interpret(source, g.feeds), rtol=0, atol=0)
 
 
-@pytest.mark.parametrize("build", [sort, scan, scatter("add")], ids=["sort", "scan", "scatter"])
+def log_scan(g, is_open):
+    return [g.LogCumSumExp(integers(g, -9, 9, (2, 300), np.float32, is_open), axis=1)]
+
+
+@pytest.mark.parametrize("build", [sort, scan, log_scan, scatter("add")])
 def test_no_tensor_is_quadratic(build):
-    g = OnnxGraph()
+    g = OnnxGraph(opset=29)
     module = lamina.import_model(g.model(*build(g, True)))
     lamina.run_pipeline(module, "nn-decompose{sequential=true}")
     sizes = (product(shape_of(x)) for op in module.walk() for x in op.results if is_tensor(x))
