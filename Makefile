@@ -60,9 +60,9 @@ bench: $(VENV)/has-bench
 # The GPU tests and benchmarks, on real hardware.
 gpu: export LAMINA_GPU_SIMULATOR = 0
 gpu: $(VENV)/has-test $(VENV)/has-bench
-	$(BIN)/pytest --quiet -m '' test/runtime/gpu/cuda/test_executor.py test/driver/test_gpu_*.py \
-		test/runtime/gpu/cuda/test_nvrtc.py test/lowering/gpu
+	$(PYTEST) -m gpu --maxprocesses 16
 	$(BIN)/python bench/gpu.py $(ARGS)
+	$(BIN)/python bench/gpu_decoding.py
 
 clean:
 	rm -rf $(VENV) build dist *.egg-info

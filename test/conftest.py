@@ -30,6 +30,13 @@ settings.register_profile(
 settings.load_profile("seeded")
 
 
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    for item in items:
+        if "gpu" in item.fixturenames or "/lowering/gpu/" in item.path.as_posix():
+            item.add_marker("gpu")
+
+
 @pytest.fixture(scope="session", autouse=True)
 def _private_cache(tmp_path_factory):
     """The tests of all workers share one cache, which is not the user's."""

@@ -1,9 +1,9 @@
-// RUN: lamina-opt %s -march sm_90 -p lamina-loops | lamina-opt | filecheck %s
+// RUN: lamina-opt %s --device cuda -march sm_90 -p lamina-loops | lamina-opt | filecheck %s
 // RUN: lamina-opt %s -march sm_90 -t ptx | filecheck %s --check-prefix=PTX
 // RUN: lamina-opt %s -march sm_100 -t ptx | filecheck %s --check-prefix=LATER
 
 // A step starts its products, copies the panels of a later step, and waits for the step before.
-// CHECK-LABEL: simt.kernel @matmul(
+// CHECK-LABEL: simt.kernel @{{.*}}matmul(
 // CHECK:         simt.wait pending 1
 // CHECK-NEXT:    simt.proxy_fence
 // CHECK-NEXT:    simt.barrier

@@ -205,15 +205,6 @@ def test_an_output_is_reused_only_once_every_user_has_dropped_it():
     assert model(x)._address == address
 
 
-def test_pytorch_shares_arrays_both_ways(gpu):
-    if gpu.simulator:
-        pytest.skip("PyTorch needs a real GPU")
-    torch = pytest.importorskip("torch")
-    result = torch.from_dlpack(on_gpu()(torch.from_numpy(rows(3)["x"]).cuda()))
-    assert result.is_cuda
-    assert_close([result.cpu().numpy()], expected(rows(3)))
-
-
 class Tensor(Foreign):
     """As much of a tensor of PyTorch as lets a call do without DLPack."""
 

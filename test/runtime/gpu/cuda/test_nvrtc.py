@@ -12,6 +12,8 @@ from lamina.lowering.gpu.generate import generate_kernel
 from lamina.runtime.gpu.cuda import nvrtc
 from onnx_graphs import OnnxGraph
 
+pytestmark = pytest.mark.gpu  # With a driver, NVRTC has a cache.
+
 SOURCE = 'extern "C" __global__ void kernel(float* x) { *x = 1; }'
 
 
