@@ -31,6 +31,7 @@ _MORE_MATH = {
     "fma": {"f": "fma{f}({0}, {1}, {2})"},
     "fmax": {"f": "fmax{f}({0}, {1})"},
     "approximate_exp2": {"f": "approximate_exp2({0})"},
+    "and_or": {"u": "and_or({0}, {1}, {2})"},
     "count_ones": {"u": "({T})__popcll({0})"},
     "leading_zeros": {"u": "({T})(__clzll({0}) - 64 + {bits})"},
     "mul_high": {
@@ -225,6 +226,11 @@ _HELPERS = {
   return power;
 }}""",
     **{f"pack_{element}": _pack(element) for element in ("f16", "bf16")},
+    # Left to itself, ptxas spends a second instruction if both masks are constants.
+    "and_or": f"""{DEVICE} unsigned and_or(unsigned x, unsigned kept, unsigned set) {{
+  asm("lop3.b32 %0, %1, %2, %3, 0xea;" : "=r"(x) : "r"(x), "r"(kept), "r"(set));
+  return x;
+}}""",
     "saturate": f"""template <class T, class F> {DEVICE} T saturate(F x, T low, T high) {{
   return x != x ? 0 : x <= (F)low ? low : x >= (F)high ? high : (T)x;
 }}""",

@@ -23,6 +23,11 @@ template <class T> BUILTIN void cvt_rna_tf32_f32(T& d, float a) {
   d = bit_cast<T>(isnan(a) ? 0x7fffe000 : (bit_cast<unsigned>(a) + 0x1000) & 0xffffe000);
 }
 
+BUILTIN void lop3_b32(unsigned& d, unsigned a, unsigned b, unsigned c, int table) {
+  d = 0;
+  for (int row = 0; row < 8; ++row)
+    if (table >> row & 1) d |= (row & 4 ? a : ~a) & (row & 2 ? b : ~b) & (row & 1 ? c : ~c);
+}
 BUILTIN void ex2_approx_f32(float& d, float a) { d = exp2f(a); }
 BUILTIN void lg2_approx_f32(float& d, float a) { d = log2f(a); }
 BUILTIN void rcp_approx_f32(float& d, float a) { d = 1 / a; }
