@@ -36,7 +36,7 @@ Fold = Callable[[Block], np.ndarray]
 """Gives the one value that a block of constants yields. It may change the block."""
 
 
-def _interpret(block: Block) -> np.ndarray:
+def interpret_block(block: Block) -> np.ndarray:
     return _CONSTANTS.block(block, [])[0]
 
 
@@ -47,7 +47,9 @@ class Weights:
     borrow.
     """
 
-    def __init__(self, fold: Fold = _interpret, on_loan: Collection[str] | None = None) -> None:
+    def __init__(
+        self, fold: Fold = interpret_block, on_loan: Collection[str] | None = None
+    ) -> None:
         self._fold, self._on_loan = fold, on_loan
         self._size = 0
         self._tensors: list[tuple[tuple[int, ...], DType, int, Store]] = []
@@ -96,7 +98,7 @@ class Weights:
             shape, dtype, offset, store = tensor
             store(memory.array(shape, dtype, offset))
 
-        if self._size < _LEAST_THREADED_BYTES or self._fold is not _interpret:
+        if self._size < _LEAST_THREADED_BYTES or self._fold is not interpret_block:
             list(map(fill, self._tensors))
         else:
             with thread_pool(_MOST_THREADS) as threads:

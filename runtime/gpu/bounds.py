@@ -52,16 +52,16 @@ def bounded_names(program: Program, symbols: Mapping[str, int]) -> frozenset[str
         exact += code.kernel.shared_bytes, *map(symbol, free_names(*sizes).difference(own))
         growing.update(sizes)
     names, known = loaded - free_names(*exact), [substitute(x, symbols) for x in growing]
-    return frozenset(name for name in names if all(_never_falls(x, name) for x in known))
+    return frozenset(name for name in names if all(never_falls(x, name) for x in known))
 
 
-def _never_falls(index: Index, name: str) -> bool:
+def never_falls(index: Index, name: str) -> bool:
     def of_atom(atom: Atom) -> bool:
         if atom.is_name or name not in free_names(atom.expr):
             return True
         if atom.kind == "floordiv":
-            return name not in free_names(atom.args[1]) and _never_falls(atom.args[0], name)
-        return atom.kind in ("min", "max") and all(_never_falls(x, name) for x in atom.args)
+            return name not in free_names(atom.args[1]) and never_falls(atom.args[0], name)
+        return atom.kind in ("min", "max") and all(never_falls(x, name) for x in atom.args)
 
     return all(
         factor > 0

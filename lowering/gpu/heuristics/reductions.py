@@ -59,9 +59,9 @@ def _columns_schedule(form: RowsForm, length: int, target: GpuTarget) -> Columns
     wanted = max(
         wanted, next_power_of_two(length * lanes // KEPT_ELEMENTS) * bool(form.along.names)
     )
-    members = min(
-        wanted, next_power_of_two(min(steps // LOADS_IN_FLIGHT, length)), MOST_THREADS // teams
-    )
+    # Nested reductions hold all their operands in registers, and a large block would then be alone.
+    most = MOST_THREADS // 2 if steps >= LOADS_IN_FLIGHT * length else MOST_THREADS
+    members = min(wanted, next_power_of_two(min(steps // LOADS_IN_FLIGHT, length)), most // teams)
     return Columns(max(teams, FEWEST_THREADS // members), members, lanes)
 
 

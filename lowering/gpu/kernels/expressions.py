@@ -7,7 +7,7 @@ from functools import partial, reduce
 
 from xdsl.ir import SSAValue
 
-from ....core.dtypes import F32, F64, I64, working_type
+from ....core.dtypes import F32, F64, I64, U32, working_type
 from ....core.index import Index, free_names, substitute, terms_of, var
 from ....core.shapes import flatten
 from ....dialects import simt
@@ -23,6 +23,9 @@ from ..matchers.space import LANE, Axes, Space, likely
 
 UNROLLED_STEPS = 32
 """The most steps of a thread's own reduction that are spelled out."""
+
+RUN = 4
+"""Steps of a reduction that usually share a load."""
 
 
 def for_every_lane(nonnegative: Sequence[Index], lanes: int) -> list[Index] | None:
@@ -115,6 +118,11 @@ class Evaluator:
                 return [b.index(term.index, I64)] if lanes == 1 else None
             case terms.Unlikely():
                 return self._unlikely(term, lanes)
+            case terms.Apply(
+                function="or", operands=(terms.Apply(function="and", operands=pair), bits)
+            ) if term.dtype == U32:
+                operands = [self.values(operand, lanes) for operand in (*pair, bits)]
+                return [b.math("and_or", *lane) for lane in zip(*operands, strict=True)]
             case terms.Apply():
                 operands = [self.values(operand, lanes) for operand in term.operands]
                 return [self._apply(term, lane) for lane in zip(*operands, strict=True)]
@@ -179,7 +187,8 @@ class Evaluator:
         steps = Axes(term.axes[len(at) :]).size
         is_short = isinstance(steps, int) and steps <= UNROLLED_STEPS
         if is_short and len(at) + 1 == len(term.axes) and self._load_runs(term, at):
-            for step in range(likely(extent)):
+            # The first step of each run comes early, or the compiler would put off its load.
+            for step in sorted(range(likely(extent)), key=lambda step: step % RUN):
                 totals = self._reduce(term, {**at, name: step}, totals)
             return totals
         return b.fold(

@@ -25,7 +25,9 @@ _HELPERS = {
   return __builtin_bit_cast(f16, (_Float16)x);
 }}""",
     "approximate_exp2": f"{DEVICE} float approximate_exp2(float x) {{ return exp2f(x); }}",
-    "and_or": f"{DEVICE} unsigned and_or(unsigned x, unsigned y, unsigned z) {{ return x & y | z; }}",
+    "and_or": f"""{DEVICE} unsigned and_or(unsigned x, unsigned kept, unsigned set) {{
+  return (x & kept) | set;
+}}""",
     "to_bf16": f"{DEVICE} bf16 to_bf16(float x) {{\n{BF16_BY_BITS}\n}}",
 }
 

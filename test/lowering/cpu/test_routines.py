@@ -29,13 +29,13 @@ def extreme_values(rng, shape, dtype):
     return np.array(pool, dtype)[rng.integers(len(pool), size=shape)]
 
 
-def check(kind, types, result, fill, /, *, decomposed=True, **properties):
+def check(kind, types, result, fill, /, *, decomposed=True, device="cpu", **properties):
     block = Block(arg_types=[tensor_type(*type) for type in types])
     graph = nn.Graph(block.add_op)
     y = graph.emit(kind, list(map(graph, block.args)), *result, **properties)
     names = [f"x{n}" for n in range(len(types))]
     module = ModuleOp([make_main(block, names, [("y", y.value)])])
-    ways = [lamina.compile(module, thread_num_per_node=3).run]
+    ways = [lamina.compile(module, device=device, thread_num_per_node=3).run]
     if decomposed:
         parallel = module.clone()
         lamina.run_pipeline(parallel, "nn-decompose{sequential=true}")
@@ -146,7 +146,10 @@ def test_scatter(kind, name, batch, places, count, width):
     ("name", "part", "whole"),
     [("f32", (M, minimum(K, N), K), (M, N, K)), ("i8", (2, K), (3, K + 20)), ("bf16", (), ())],
 )
-def test_update_slice(name, part, whole):
+@pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=pytest.mark.slow)])
+def test_update_slice(request, device, name, part, whole):
+    if device == "cuda":
+        request.getfixturevalue("gpu")
     dtype = DTYPES[name]
     types = [(part, dtype), ((len(part),), I64), (whole, dtype)]
 
@@ -154,4 +157,4 @@ def test_update_slice(name, part, whole):
         starts = rng.choice([-(2**63), -1, 0, 1, 2, 7, 2**63 - 1], starts)
         return [extreme_values(rng, update, dtype), starts, values(rng, destination, dtype)]
 
-    check(nn.UpdateSliceOp, types, (whole, dtype), fill)
+    check(nn.UpdateSliceOp, types, (whole, dtype), fill, device=device)

@@ -89,3 +89,17 @@ func.func @a_stage_that_rows_share_gets_its_own_launch(%x: tensor<70x90xf32>) ->
   %y = te.call @both_ways(%x) : tensor<70x90xf32>
   func.return %y : tensor<70x90xf32>
 }
+
+// -----
+
+// CHECK-LABEL: @one_query_divides_its_keys
+// CHECK-NEXT:    %[[PEAK:.*]], %[[MASS:.*]], %[[TOTAL:.*]] = te.call {{.*}} : tensor<[[PARTS:[0-9]+]]x8x64xf32>,
+// CHECK-NEXT:    te.call {{.*}}%[[PEAK]]{{.*}} : tensor<8x1x64xf32>
+// CHECK-NEXT:    func.return
+func.func @one_query_divides_its_keys(%q: tensor<8x1x64xf32>, %k: tensor<8x?x64xf32, #nn.indices<[n]>>) -> tensor<8x1x64xf32> {
+  %t = nn.transpose %k perm [0, 2, 1] : tensor<8x64x?xf32, #nn.indices<[n]>>
+  %s = nn.matmul %q, %t : tensor<8x1x?xf32, #nn.indices<[n]>>
+  %w = nn.softmax %s axis 2 : tensor<8x1x?xf32, #nn.indices<[n]>>
+  %y = nn.matmul %w, %k : tensor<8x1x64xf32>
+  func.return %y : tensor<8x1x64xf32>
+}

@@ -13,6 +13,7 @@ from lamina.dialects.nn.axes import repeat
 from lamina.dialects.nn.quantization import dequantize
 from onnx import TensorProto, helper
 from onnx_graphs import OnnxGraph, run_onnxruntime
+from sampling import sampled
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Block
 
@@ -88,6 +89,22 @@ def test_any_rows(name, fast_math, cpu):
     if cpu and CpuTarget.named(cpu).why_not_runnable():
         pytest.skip("the host cannot run code for that CPU")
     check(name, symbol("n"), [0, 1, 2, 7, 50], fast_math=fast_math, mcpu=cpu)
+
+
+@pytest.mark.parametrize("name", sampled(list(WEIGHTS), 3))
+def test_on_a_gpu(gpu, name):
+    model = lamina.compile(product(name, symbol("n")), device="cuda")
+    assert model._build.program.weights.size < DEPTH * COLUMNS * 2
+    for rows in (1, 37, 0):
+        x = np.random.default_rng(1).normal(size=(rows, DEPTH)).astype("f4")
+        assert_near(model(x), *lamina.interpret(product(name, rows), {"x": x}), 1e-5)
+
+
+@pytest.mark.slow
+def test_a_gpu_that_folds_the_constants_leaves_the_packing_to_the_host(gpu):
+    model = lamina.compile(product("int4", 1), device="cuda", const_folding_backend="cuda")
+    x = np.random.default_rng(1).normal(size=(1, DEPTH)).astype("f4")
+    assert_near(model(x), *lamina.interpret(product("int4", 1), {"x": x}), 1e-5)
 
 
 @pytest.mark.parametrize("cpu", ["haswell", "neoverse-n1", "cascadelake"])
