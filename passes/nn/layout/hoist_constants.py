@@ -72,8 +72,9 @@ def _widen_last(block: Block) -> set[Operation]:
     for op in [x for x in block.ops if isinstance(x, nn.MatmulOp) and x.rhs in constants]:
         with building_before(op) as graph:
             if (narrow := before_widening(graph(op.rhs))).dtype != dtype_of(op.rhs):
-                op.operands[1] = narrow.astype(F32).value
-                casts.add(op.rhs.owner)
+                op.operands[1] = cast = narrow.astype(F32).value
+                assert isinstance(cast.owner, Operation)
+                casts.add(cast.owner)
     erase_unused(block.ops)
     return casts
 
