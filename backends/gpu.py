@@ -76,7 +76,7 @@ class GpuBackend(Backend):
                 if self.decodes and not options.plain:
                     yield MultiversionPass(for_gpu=True)
             case "kernels":
-                yield NnToRoutinesPass()
+                yield NnToRoutinesPass(fuse=options.fusion_level >= 2)
             case "schedule":
                 yield GpuPartitionPass(options.plain, options.fast_math)
                 yield GpuSchedulePass(options.plain, options.fast_math, options.preset_schedules)

@@ -65,13 +65,17 @@ class HandWrittenOp(OutlinedOp):
 
 @irdl_op_definition
 class RoutineOp(OutlinedOp):
-    """A sequential operation, whose loops the compiler generates."""
+    """A sequential operation, whose loops the compiler generates.
+
+    On a GPU, elementwise operations before it may compute its first operand.
+    """
 
     name = "plan.routine"
 
     @property
     def operation(self) -> nn.SequentialOp:
-        op = self.body.block.first_op
+        end = self.body.block.last_op
+        op = end and end.prev_op
         require(isinstance(op, nn.SequentialOp), "it must hold a sequential operation")
         assert isinstance(op, nn.SequentialOp)
         return op
@@ -79,7 +83,9 @@ class RoutineOp(OutlinedOp):
     def verify_(self) -> None:
         super().verify_()
         op, block = self.operation, self.body.block
-        is_whole = tuple(op.operands) == block.args and tuple(yielded(block)) == (op.result,)
+        taken = tuple(op.operands[1:] if op.prev_op else op.operands)
+        given = block.args[max(len(block.args) - len(taken), 0) :] if op.prev_op else block.args
+        is_whole = taken == given and tuple(yielded(block)) == (op.result,)
         require(is_whole, "its operation must take its arguments and give its result")
 
 

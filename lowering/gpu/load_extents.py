@@ -12,10 +12,10 @@ from xdsl.rewriter import Rewriter
 
 from ...core.index import free_names
 from ...dialects import plan, te
-from ...dialects.common.types import tensor_type
+from ...dialects.common.types import shape_of, tensor_type
 from ...dialects.entry import functions
 from ...dialects.simt.ops import LOADED_EXTENTS
-from ...dialects.te.stage_graph import read_kernel
+from ..dimensions import dimensions_in
 
 
 @dataclass(frozen=True)
@@ -63,7 +63,5 @@ def _length_of_cache(ops: list[Operation]) -> plan.MeasureOp | None:
 
 
 def _names_in(kernel: te.KernelOp) -> set[str]:
-    graph = read_kernel(kernel)
-    shapes = [x.shape for x in (*graph.inputs, *graph.stages)]
-    used = (name for stage in graph.stages for x in stage.expressions for name in x.names)
-    return {*used, *free_names(*(extent for shape in shapes for extent in shape))}
+    extents = (extent for x in kernel.body.block.args for extent in shape_of(x))
+    return dimensions_in(kernel) | free_names(*extents)

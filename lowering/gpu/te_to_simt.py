@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import TypeVar
 
 from xdsl.context import Context
-from xdsl.dialects.builtin import ModuleOp
+from xdsl.dialects.builtin import ModuleOp, UnitAttr
 from xdsl.ir import Block, Operation
 from xdsl.passes import ModulePass
 from xdsl.rewriter import Rewriter
@@ -20,9 +20,9 @@ from ...dialects.common.diagnostics import place_of
 from ...dialects.common.syntax import IndicesAttr, require
 from ...dialects.simt import schedule as schedules
 from ...dialects.simt.builder import Array, Builder
-from ...dialects.simt.ops import LOADED_EXTENTS, memref_type
+from ...dialects.simt.ops import LOADED_EXTENTS, TIED, memref_type
 from ...dialects.te.ops import in_place_mark
-from ...dialects.te.stage_graph import read_kernel
+from ...dialects.te.stage_graph import StageGraph, read_kernel
 from ...errors import InvalidModelError
 from ..work import flops_of
 from .heuristics import default_schedule
@@ -35,7 +35,6 @@ from .kernels.expressions import Evaluator
 from .kernels.launch import Launch, Thread
 from .kernels.rows import rows_launch
 from .kernels.transpose import transpose_launch
-from .kernels.update_slice import routine_to_simt
 from .matchers.attention import match_attention
 from .matchers.contraction import match_contraction
 from .matchers.decoding import match_decoding
@@ -43,6 +42,7 @@ from .matchers.rows import match_rows
 from .matchers.space import Part
 from .matchers.transpose import match_transpose
 from .parts import parts_of, target_or_default
+from .routines import routine_launches
 
 Form = TypeVar("Form")
 
@@ -65,18 +65,8 @@ def loaded_extents(kernel: Operation) -> tuple[str, ...]:
 
 def kernel_to_simt(kernel: te.KernelOp | plan.RoutineOp, target: GpuTarget) -> simt.KernelOp:
     """A stage with no schedule gets the default."""
-    if isinstance(kernel, plan.RoutineOp):
-        return routine_to_simt(kernel)
-    graph = read_kernel(kernel)
-    launches: list[Launch] = []
-    for stage, part in parts_of(kernel, graph).items():
-        if product(part.root.shape) != 0:
-            try:
-                launches.append(launch_of(part, schedules.schedule_of(stage), target))
-                threads = {launch.threads for launch in launches}
-                require(len(threads) == 1, "the stages of a kernel need equally many threads")
-            except VerifyException as error:
-                raise InvalidModelError(f"{place_of(stage)}: {error}") from None
+    is_routine = isinstance(kernel, plan.RoutineOp)
+    graph, launches = routine_launches(kernel, target) if is_routine else _launches(kernel, target)
     tensors = [*graph.inputs, *graph.outputs]
     body = Block(arg_types=[memref_type(tensor.dtype) for tensor in tensors])
     b = Builder(body)
@@ -105,10 +95,26 @@ def kernel_to_simt(kernel: te.KernelOp | plan.RoutineOp, target: GpuTarget) -> s
     )
     result.location = kernel.location
     result.attributes |= in_place_mark(kernel)
+    if is_routine:
+        result.attributes[TIED] = UnitAttr()
     if loaded:
         result.attributes[LOADED_EXTENTS] = kernel.attributes[LOADED_EXTENTS]
     erase_unused(result)
     return result
+
+
+def _launches(kernel: te.KernelOp, target: GpuTarget) -> tuple[StageGraph, list[Launch]]:
+    graph = read_kernel(kernel)
+    launches: list[Launch] = []
+    for stage, part in parts_of(kernel, graph).items():
+        if product(part.root.shape) != 0:
+            try:
+                launches.append(launch_of(part, schedules.schedule_of(stage), target))
+                threads = {launch.threads for launch in launches}
+                require(len(threads) == 1, "the stages of a kernel need equally many threads")
+            except VerifyException as error:
+                raise InvalidModelError(f"{place_of(stage)}: {error}") from None
+    return graph, launches
 
 
 def erase_unused(kernel: simt.KernelOp) -> None:

@@ -43,7 +43,8 @@ class NnToTePass(ModulePass):
         for block in graph_blocks(op):
             for group in [x for x in block.ops if isinstance(x, nn.GroupOp)]:
                 attributes = _attributes(group)
-                if (key := (_structure(group.body.block, {}), *attributes.items())) not in kernels:
+                key = structure_of(group.body.block, {}), *attributes.items()
+                if key not in kernels:
                     name = kernels[key] = names.fresh(stem_of(group.body.block))
                     function = op.body.block.find_ancestor_op_in_block(group)
                     assert function is not None
@@ -58,7 +59,7 @@ def _attributes(group: nn.GroupOp) -> dict[str, Attribute]:
     return {k: v for op in (*group.body.block.ops, group) for k, v in user_attributes(op).items()}
 
 
-def _structure(block: Block, numbers: dict[SSAValue, int]) -> Hashable:
+def structure_of(block: Block, numbers: dict[SSAValue, int]) -> Hashable:
     for argument in block.args:
         numbers[argument] = len(numbers)
     steps: list[Hashable] = [decode_type(x.type) for x in block.args]
@@ -66,7 +67,7 @@ def _structure(block: Block, numbers: dict[SSAValue, int]) -> Hashable:
         operands = tuple(numbers[x] for x in op.operands)
         types = tuple(decode_type(x.type) for x in op.results)
         steps.append((op.name, operands, tuple(op.properties.items()), types))
-        steps += (_structure(region.block, numbers) for region in op.regions)
+        steps += (structure_of(region.block, numbers) for region in op.regions)
         for result in op.results:
             numbers[result] = len(numbers)
     return tuple(steps)

@@ -11,17 +11,17 @@ from xdsl.dialects.builtin import IndexType, ModuleOp, StringAttr
 from xdsl.ir import Block, Operation, Region, SSAValue
 from xdsl.passes import ModulePass
 
-from ...core.index import Index, free_names
+from ...core.index import free_names
 from ...core.shapes import is_static
 from ...dialects import nn, plan, te
 from ...dialects.common.diagnostics import place_of
-from ...dialects.common.syntax import IndexAttr, IndicesAttr, KeywordOp
+from ...dialects.common.syntax import IndexAttr, KeywordOp
 from ...dialects.common.types import shape_of
 from ...dialects.entry import functions
 from ...dialects.nn.control import TAKEN
 from ...dialects.state import states_of
-from ...dialects.te.ops import is_variable
 from ...errors import UnsupportedError
+from ..dimensions import dimensions_in
 from .buckets import lower_all_reduce
 from .loop_memory import LoopMemory
 from .state_memory import lower_state
@@ -47,7 +47,7 @@ class PlanBuildPass(ModulePass):
         foldable = set()
         if self.fold_constants:
             kernels = (k for k in op.ops if isinstance(k, te.KernelOp | plan.OutlinedOp))
-            foldable = {kernel.sym_name for kernel in kernels if _is_closed(kernel)}
+            foldable = {kernel.sym_name for kernel in kernels if not dimensions_in(kernel)}
         for function in functions(op):
             block = function.body.block
             if not any(isinstance(child, plan.ResultOp) for child in block.ops):
@@ -55,17 +55,6 @@ class PlanBuildPass(ModulePass):
                 builder.writable.update(x.argument for x in states_of(function) if x.is_appended)
                 builder.build_function()
                 lower_state(function)
-
-
-def _is_closed(kernel: Operation) -> bool:
-    """Whether it names no symbolic dimension, in a type or in an expression."""
-    indices: list[Index] = []
-    for op in kernel.walk():
-        indices += (extent for result in op.results for extent in shape_of(result))
-        for value in op.properties.values():
-            if isinstance(value, IndicesAttr | IndexAttr):
-                indices += value.data if isinstance(value, IndicesAttr) else [value.data]
-    return all(map(is_variable, free_names(*indices)))
 
 
 def _is_view(op: Operation) -> bool:

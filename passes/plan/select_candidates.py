@@ -13,7 +13,7 @@ from xdsl.passes import ModulePass
 
 from ...core.dtypes import bytes_of
 from ...core.index import ceildiv, product
-from ...dialects import nn, plan
+from ...dialects import nn
 from ...dialects.common.types import shape_of
 from ...dialects.nn.regions import yielded
 from ...runtime.gpu_kernel import BUFFER_ALIGNMENT
@@ -40,7 +40,7 @@ class SelectCandidatesPass(ModulePass):
             assert only is not None
             is_whole = (tuple(only.operands), only.results) == (block.args, tuple(yielded(block)))
             if is_whole and candidate_kernel(only):
-                outline(only, plan.HandWrittenOp, name := next(names))
+                outline(only, name := next(names))
                 replace_with_call(group, name)
 
 

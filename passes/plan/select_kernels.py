@@ -39,7 +39,7 @@ class SelectKernelsPass(ModulePass):
         for block in graph_blocks(op):
             for child in list(block.ops):
                 if child.name in wanted and registered_kernel(child):
-                    outline(child, plan.HandWrittenOp, name := next(names))
+                    outline(child, name := next(names))
                     replace_with_call(child, name)
 
 
@@ -74,7 +74,7 @@ def _plain(attribute: Attribute) -> Any:
     return attribute.data if isinstance(attribute, Data) else attribute
 
 
-def outline(op: Operation, kind: type[plan.OutlinedOp], name: StringAttr) -> None:
+def outline(op: Operation, name: StringAttr) -> None:
     """Defines a kernel that stands for ``op``, before the function that holds it."""
     body = Block(arg_types=op.operand_types)
     original = op.clone()
@@ -84,11 +84,11 @@ def outline(op: Operation, kind: type[plan.OutlinedOp], name: StringAttr) -> Non
     assert isinstance(module, ModuleOp)
     function = module.body.block.find_ancestor_op_in_block(op)
     assert function is not None
-    module.body.block.insert_op_before(kind.of(body=body, sym_name=name), function)
+    module.body.block.insert_op_before(plan.HandWrittenOp.of(body=body, sym_name=name), function)
 
 
-def replace_with_call(op: Operation, name: StringAttr, tied: int = 0) -> None:
+def replace_with_call(op: Operation, name: StringAttr) -> None:
     callee = SymbolRefAttr(name)
-    call = plan.CallOp.of(op.operands, *op.result_types, callee=callee, tied=tied or None)
+    call = plan.CallOp.of(op.operands, *op.result_types, callee=callee)
     call.location = op.location
     Rewriter.replace_op(op, call)

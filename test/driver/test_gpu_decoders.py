@@ -14,6 +14,7 @@ from lamina.frontend.gguf.formats import BLOCK_FORMATS
 from lamina.runtime.copy_kernel import COPY_KERNEL
 from lamina.runtime.gpu import bounds
 from lamina.runtime.gpu.array import to_device
+from lamina.tools import run
 
 IDS = np.random.default_rng(1).integers(0, 50, 24)
 
@@ -98,6 +99,13 @@ def test_other_options(two_gpus, tmp_path, options):
     model = lamina.compile(path, device="cuda", kv_cache=16, **options)
     ends = range(5) if "params" in options else (0, 3, 4, 5, 6, 8)
     assert_generates(model, reference_logits(path, IDS), *ends)
+
+
+@pytest.mark.slow
+def test_the_command_line_checks_it(gpu, tmp_path, capsys):
+    path = write_decoder(tmp_path / "model.gguf", "qwen3", ["F16", "Q4_0"])
+    assert not run.main([str(path), "--device", "cuda", "--check", "--profile"])
+    assert "agrees with the interpreter" in capsys.readouterr().out
 
 
 @pytest.mark.slow

@@ -7,6 +7,7 @@ import lamina
 import numpy as np
 import pytest
 from control_models import CASES
+from decoders import reference_logits, write_decoder
 from gpu_loop_programs import PROGRAMS
 from lamina.runtime.registry import KERNELS
 from lamina.tools.demo import DEMOS
@@ -128,6 +129,18 @@ def test_loop_kernels(gpu, simulator, tmp_path, name, dims):
         if name == "tiles_of_f16":
             with pytest.raises(CallError, match=r"need \d+ bytes of shared memory"):
                 library.run({"a": np.eye(1, 900, 0, "e"), "b": np.eye(900, dtype="e")}, n=1, d=900)
+
+
+@pytest.mark.slow
+def test_a_decoder_keeps_its_cache(gpu, simulator, tmp_path):
+    path, ids = write_decoder(tmp_path / "model.gguf"), np.arange(6)[None]
+    expected = reference_logits(path, ids[0])
+    with simulated(export(path, tmp_path / "rt", "-fkv_cache=5", device="CUDA"), gpu) as library:
+        for start, end in [(0, 3), (3, 4), (4, 5)]:
+            with pytest.raises(CallError, match="capacity of kv_cache"):
+                library.run({"input_ids": ids[:, start:]}, tokens=6 - start)
+            (logits,) = library.run({"input_ids": ids[:, start:end]}, tokens=end - start)
+            np.testing.assert_allclose(logits[0, 0], expected[end - 1], atol=1e-4)
 
 
 HALVE = """

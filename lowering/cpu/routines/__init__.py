@@ -5,6 +5,8 @@ from __future__ import annotations
 from collections.abc import Callable
 
 from ....dialects import nn, plan, simd
+from ....dialects.common.diagnostics import place_of
+from ....errors import UnsupportedError
 from .argsort import argsort
 from .routine import Routine
 from .scan import scan
@@ -21,7 +23,8 @@ ROUTINES: dict[type, Callable[..., None]] = {
 
 
 def routine_to_loops(kernel: plan.RoutineOp) -> simd.KernelOp:
-    op = kernel.operation
+    if (op := kernel.operation).prev_op:
+        raise UnsupportedError(f"{place_of(kernel)}: only a GPU's routine can compute its operand")
     routine = Routine([*op.operands[: len(op.operands) - op.TIED], op.result])
     ROUTINES[type(op)](routine, op, *routine.buffers)
     loops = routine.kernel(kernel.sym_name.data)
