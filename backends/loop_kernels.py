@@ -6,6 +6,7 @@ from collections.abc import Iterator
 
 from xdsl.passes import ModulePass
 
+from ..passes.affine.interchange import InterchangePass
 from ..passes.affine.mark_loops import MarkLoopsPass
 from ..passes.affine.raise_loops import RaiseLoopsPass
 from ..passes.affine.scalrep import ScalrepPass
@@ -23,6 +24,7 @@ from .protocol import Stage
 def loop_passes(stage: Stage, options: PipelineOptions) -> Iterator[ModulePass]:
     if stage == "schedule" and options.polyhedral:
         yield RaiseLoopsPass()
+        yield InterchangePass()  # Once it is known which loops are not affine.
         yield DetectPass()
         yield SchedulePass()
         yield TilePass()

@@ -16,6 +16,7 @@ from .extensions import registry
 from .pipeline_syntax import parse_specs, with_typed_options
 
 PASSES = {
+    "affine-interchange": "passes.affine.interchange.InterchangePass",
     "affine-mark-loops": "passes.affine.mark_loops.MarkLoopsPass",
     "affine-raise-loops": "passes.affine.raise_loops.RaiseLoopsPass",
     "affine-scalrep": "passes.affine.scalrep.ScalrepPass",

@@ -20,6 +20,7 @@ from xdsl.dialects.builtin import (
     FloatAttr,
     IntegerAttr,
     IntegerType,
+    UnitAttr,
     VectorType,
     f32,
     f64,
@@ -286,6 +287,8 @@ class Builder:
         condition: Value,
         then: Callable[[], Sequence[Value]],
         otherwise: Callable[[], Sequence[Value]],
+        *,
+        is_unlikely: bool = False,
     ) -> Sequence[Value]:
         """Runs one side. Both must give values of the same types."""
         blocks = Block(), Block()
@@ -293,6 +296,8 @@ class Builder:
         self._fill(blocks[1], len(self._scopes), otherwise)
         types = [x.ssa.type for x in results]
         op = scf.IfOp(condition.ssa, types, Region(blocks[0]), Region(blocks[1]))
+        if is_unlikely:
+            op.attributes[ops.UNLIKELY] = UnitAttr()
         self.insert(op)
         return [self.wrap(new, old.dtype) for new, old in zip(op.results, results, strict=True)]
 

@@ -61,6 +61,9 @@ LIBRARY = {x.upstream.name: x.c_name for x in FUNCTIONS.values() if x.upstream a
 }
 """The function in C's maths library for each operation of ``math`` that has one."""
 
+UNLIKELY = "simd.unlikely"
+"""Marks an ``scf.if`` whose condition seldom holds."""
+
 OPTIMIZE = "simd.optimize"
 """Marks a kernel of loops that a user wrote, which needs LLVM's scalar optimisations."""
 

@@ -15,11 +15,8 @@ from ..nn.rewriting import remark
 from .functions import loop_functions
 from .loops import CONTRACTION, LANES, LOOPS, PARALLEL, PARALLEL_LOOPS, STORES, THREADS, ancestors
 from .reductions import reducers_of
-from .vectorizable import lanes_for, walks_across_rows, why_not_vectorizable
+from .vectorizable import ACCUMULATORS, lanes_for, walks_across_rows, why_not_vectorizable
 from .work import SMALLEST_FORK, SMALLEST_TASK, TYPICAL_EXTENT, operations, trips
-
-_ACCUMULATORS = 4
-"""Vectors of partial results, so that an addition need not wait for the last one."""
 
 
 @dataclass(frozen=True)
@@ -72,7 +69,7 @@ def _vectorize(loop: Operation) -> None:
         remark(loop, f"not vectorised: {reason}")
         return
     lanes, count = lanes_for(inside, cpu_target_of(loop)), trips(loop, TYPICAL_EXTENT)[-1]
-    if loop.results and not walks_across_rows(loop) and trips(loop, 0)[-1] >= 64 * _ACCUMULATORS:
-        lanes *= _ACCUMULATORS
+    if loop.results and not walks_across_rows(loop) and trips(loop, 0)[-1] >= 64 * ACCUMULATORS:
+        lanes *= ACCUMULATORS
     if count > 2:
         loop.attributes[LANES] = IntegerAttr(lanes, i64)

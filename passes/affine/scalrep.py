@@ -2,15 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import partial
 from itertools import product
 
 import islpy as isl
 from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
-from xdsl.ir import Block, Operation, Region
+from xdsl.ir import Block, Operation, Region, SSAValue
 from xdsl.passes import ModulePass
 from xdsl.rewriter import InsertPoint, Rewriter
 
@@ -74,18 +75,21 @@ def _may_carry(loop: Operation) -> bool:
     )
 
 
-def _promotable(loop: Operation) -> list[list[Operation]]:
-    """The accesses of each element that nothing else in the loop may touch."""
-    body, groups = body_of(loop), dict[object, list[Operation]]()
+def updated_elements(body: Block, is_fixed: Callable[[SSAValue], bool]) -> list[list[Operation]]:
+    """The block's own accesses of each element that it stores, and that only fixed values pick."""
+    groups = dict[object, list[Operation]]()
     for op in body.ops:
         if op.name in ("affine.load", "affine.store"):
             at = memref_of(op), *subscripts_of(op)
-            if not any(
-                is_inside(x, loop) for x in (at[0], *(v for s in at[1:] for v in s.values()))
-            ):
+            if all(map(is_fixed, (at[0], *(v for s in at[1:] for v in s.values())))):
                 groups.setdefault(at, []).append(op)
-    written = [x for x in groups.values() if any(op.name in STORES for op in x)]
-    if not written or not has_plain_accesses(loop) or (loop.results and _guard(loop)):
+    return [x for x in groups.values() if any(op.name in STORES for op in x)]
+
+
+def _promotable(loop: Operation) -> list[list[Operation]]:
+    """The accesses of each element that nothing else in the loop may touch."""
+    written = updated_elements(body_of(loop), lambda x: not is_inside(x, loop))
+    if not written or not has_plain_accesses(loop) or (loop.results and guard_of(loop)):
         return []
     accesses = [op for op in loop.walk() if op.name in (*LOADS, *STORES)]
     return [x for x in written if all(op in x or _are_apart(x[0], op) for op in accesses)]
@@ -101,19 +105,23 @@ def _are_apart(fixed: Operation, other: Operation) -> bool:
     return isl.Set(names.declared([f": {conditions}"]), sets.context()).is_empty()
 
 
-def _guard(loop: Operation) -> list[Constraint]:
+def guard_of(loop: Operation) -> list[Constraint]:
     """What must hold for it to run at all."""
     (x,) = ranges_of(loop)
     spans: Sequence[Affine] = [end - first - 1 for first, end in product(x.lower, x.upper)]
     return [Constraint(span) for span in spans if span.terms or span.constant < 0]
 
 
-def _promote(loop: Operation, groups: Sequence[Sequence[Operation]]) -> None:
-    (x,), body, guard = ranges_of(loop), body_of(loop), _guard(loop)
+def carry(
+    loop: Operation,
+    groups: Sequence[Sequence[Operation]],
+    rebuild: Callable[[Region, Sequence[SSAValue]], Operation],
+) -> list[Operation]:
+    """Loads of the elements, a loop that takes this one's body and carries them, and stores."""
+    body, count = body_of(loop), len(loop.results)
     end = terminator(body)
     places = [(memref_of(group[0]), subscripts_of(group[0])) for group in groups]
     loads = [like(make_load(*place), group[0]) for place, group in zip(places, groups, strict=True)]
-    news = list(end.operands)
     lasts = [next(op for op in reversed(group) if op.name in STORES) for group in groups]
     for load, group in zip(loads, groups, strict=True):
         value = body.insert_arg(load.results[0].type, len(body.args))
@@ -124,10 +132,17 @@ def _promote(loop: Operation, groups: Sequence[Sequence[Operation]]) -> None:
         end.operands = [*end.operands, value]
     initial = [*initial_values(loop), *(op.results[0] for op in loads)]
     region = Rewriter.move_region_contents_to_new_regions(loop.regions[0])
-    new = like(make_for(x.lower, x.upper, x.step.constant, region, initial), loop)
-    finals = zip(new.results[len(news) :], places, lasts, strict=True)
-    ops = [*loads, new, *(like(make_store(value, *place), last) for value, place, last in finals)]
+    new = like(rebuild(region, initial), loop)
+    for old, result in zip(loop.results, new.results, strict=False):
+        old.replace_all_uses_with(result)
+    finals = zip(new.results[count:], places, lasts, strict=True)
+    return [*loads, new, *(like(make_store(value, *place), last) for value, place, last in finals)]
+
+
+def _promote(loop: Operation, groups: Sequence[Sequence[Operation]]) -> None:
+    (x,), guard = ranges_of(loop), guard_of(loop)
+    ops = carry(loop, groups, partial(make_for, x.lower, x.upper, x.step.constant))
     if guard:
         ops = [make_if(guard, [Region(Block([*ops, make_yield()])), Region()])]
     Rewriter.insert_op(ops, InsertPoint.before(loop))
-    Rewriter.replace_op(loop, [], new.results[: len(news)])
+    Rewriter.erase_op(loop)

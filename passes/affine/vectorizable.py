@@ -11,6 +11,9 @@ from ...core.targets.cpu import CpuTarget
 from .loops import LOADS, STORES, ranges_of, subscripts_of
 from .reductions import reducers_of
 
+ACCUMULATORS = 4
+"""Vectors of partial results, so that an addition need not wait for the last one."""
+
 _BY_LANE = (
     *(*LOADS, *STORES, "memref.dim", "cf.assert", "ub.poison", "scf.reduce", "scf.reduce.return"),
     *("affine.apply", "affine.min", "affine.max", "affine.if", "affine.yield"),

@@ -12,6 +12,7 @@ import numpy as np
 from xdsl.dialects.builtin import MemRefType
 from xdsl.ir import SSAValue
 
+from ..affine.expressions import Affine
 from ..affine.sets import context
 from ..affine.work import TYPICAL_EXTENT, operations
 from .scop import Access, Scop, Statement
@@ -168,11 +169,11 @@ class Geometry:
         return self.pivots([*self.fixed, *rows])[len(self.fixed) :]
 
     def stride(self, access: Access, direction: Row) -> Stride:
-        if None in access.subscripts:
-            return Stride.LONG
         steps, variables = [], self.statement.variables
-        for x in filter(None, access.subscripts):
-            moving = {v for v, n in zip(variables, direction, strict=True) if n}
+        moving = {v for v, n in zip(variables, direction, strict=True) if n}
+        if not moving.isdisjoint(access.picked_by):
+            return Stride.LONG
+        for x in (x or Affine() for x in access.subscripts):
             if not x.is_linear and not moving.isdisjoint(x.values()):
                 return Stride.LONG
             steps.append(

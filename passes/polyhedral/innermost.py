@@ -10,6 +10,7 @@ from xdsl.ir import Operation
 from ...core.shapes import next_power_of_two
 from ..affine.loops import LOADS, memref_of
 from ..affine.reductions import IDENTITIES, allows
+from ..affine.vectorizable import ACCUMULATORS
 from ..affine.work import latency, operations
 from . import tree
 from .geometry import Geometry, Stride
@@ -19,7 +20,6 @@ from .tree import LANES, UNROLL, Band, Mark, Member, Node, Scope
 ROWS_IN_LANES = 8
 """With more, rows of a power-of-two length would evict each other from one set of the cache."""
 _JAMMED_ROWS = 4
-_ACCUMULATORS = 4
 _ROWS_SUMMED = 8
 """Of a large matrix, at once. A longer walk down its columns would defeat the prefetcher."""
 _MAX_SKEW = 3
@@ -54,6 +54,18 @@ def best_loops(x: Geometry, lanes: int) -> Node:
     if stopped is not None and not tree.has_mark(best, LANES):
         x.scop.remark(x.scope, "not vectorised", stopped)
     return best
+
+
+def around_own_loops(x: Geometry, lanes: int) -> Node:
+    """For a statement that holds loops: several vectors along a row, which share those loops."""
+    dim = x.contiguous_dim
+    if dim is None or Stride.LONG in x.strides(dim) or x.extents[dim] < 3:
+        return None
+    members = _ordered(x, [*(n for n in x.free_dims if n != dim), dim])
+    if not members or not x.scope.inside(*members[:-1]).is_parallel(members[-1]):
+        return None
+    wide = min(lanes * ACCUMULATORS, next_power_of_two(x.extents[dim]))
+    return tree.band(members[:-1], Mark(LANES, Band(members[-1:], None), wide))
 
 
 def _ordered(x: Geometry, dims: Sequence[int]) -> list[Member]:
@@ -115,7 +127,7 @@ def _around_reductions(x: Geometry, dim: int, lanes: int) -> Node:
         _is_legal(x.scope, [*outer, column, *inner]) and x.scope.inside(*outer).is_parallel(column)
     ):
         return None
-    wide = min(lanes * _ACCUMULATORS, next_power_of_two(x.extents[dim]))
+    wide = min(lanes * ACCUMULATORS, next_power_of_two(x.extents[dim]))
     return tree.band(outer, Mark(LANES, Band([column], Band(inner, None)), wide))
 
 

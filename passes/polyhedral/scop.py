@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import logging
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import takewhile
@@ -52,6 +52,8 @@ class Access:
     """``None`` for one that is not affine."""
     inner: Sequence[Operation]
     """The operations around it inside its statement."""
+    picked_by: Collection[SSAValue]
+    """What the subscripts that are not affine are computed from, at any remove."""
 
     @property
     def is_write(self) -> bool:
@@ -129,10 +131,29 @@ class Scop:
         for op in statement.walk():
             if op.name in (*LOADS, *STORES) and not is_inside(root_of(memref_of(op)), self.op):
                 at = list(map(self.compose, subscripts_of(op)))
+                given = [x for x, y in zip(subscripts_of(op), at, strict=True) if y is None]
                 memref, at = through_views(memref_of(op), at, self.compose)
                 if is_inside(memref, self.op):
                     at = [None] * len(shape_of(memref := root_of(memref)))
-                yield Access(op, memref, at, self.around(op, statement))
+                picks = [memref_of(op), *(v for x in given for v in x.values())]
+                picked_by = self._sources(picks) if None in at else ()
+                yield Access(op, memref, at, self.around(op, statement), picked_by)
+
+    def _sources(self, values: Sequence[SSAValue]) -> set[SSAValue]:
+        """With all the values that they are computed from. What a loop carries may take any."""
+        found, pending = set[SSAValue](), list(values)
+        while pending:
+            if (value := pending.pop()) in found or not is_inside(value, self.op):
+                continue
+            found.add(value)
+            op = value.owner if isinstance(value.owner, Operation) else value.owner.parent_op()
+            if op is None or is_induction_variable(value):
+                continue
+            if op.name == "scf.for" and value is body_of(op).args[0]:
+                pending += op.operands[:3]
+            else:
+                pending += (x for inner in op.walk() for x in inner.operands)
+        return found
 
     def tuple_of(self, statement: Statement) -> str:
         return f"{statement.name}[{', '.join(self.names[x] for x in statement.variables)}]"

@@ -15,7 +15,7 @@ from . import tree
 from .base import ScopPass
 from .components import components
 from .geometry import Geometry, Stride, geometries, heaviest
-from .innermost import ROWS_IN_LANES, best_loops, vector_cycles
+from .innermost import ROWS_IN_LANES, around_own_loops, best_loops, vector_cycles
 from .scop import Scop, Statement
 from .tree import CONTRACTION, LANES, Band, Filters, Mark, Member, Node, Scope
 
@@ -140,8 +140,9 @@ class _Vectorizer:
         return Band([first], self.arrange(scope.inside(first)))
 
     def single(self, x: Geometry) -> Node:
-        has_loops = any(op.name in (*LOOPS, "scf.while") for op in x.statement.op.walk())
-        best = None if has_loops else best_loops(x, self.lanes(x.statement))
+        loops = {op.name for op in x.statement.op.walk()} & {*LOOPS, "scf.while"}
+        choose = around_own_loops if loops else best_loops
+        best = choose(x, self.lanes(x.statement)) if loops <= {"scf.for"} else None
         return best or self.as_it_was(x.scope)
 
 

@@ -174,9 +174,11 @@ class Instructions(ir.Function):
         self.block = end
         return passed
 
-    def if_else(self, condition: Value, *sides: Callable[[], Sequence[Value]]) -> list[Value]:
+    def if_else(
+        self, condition: Value, *sides: Callable[[], Sequence[Value]], is_unlikely: bool = False
+    ) -> list[Value]:
         *starts, after = (self.new_block() for _ in range(3))
-        self.branch(condition, *starts)
+        self.branch(condition, *starts, is_unlikely=is_unlikely)
         ends = []
         for start, side in zip(starts, sides, strict=True):
             self.block = start

@@ -263,16 +263,18 @@ class Function:
     def jump(self, target: Block) -> None:
         self.block.lines.append(f"br label %{target.name}")
 
-    def branch(self, condition: Value, then: Block, otherwise: Block) -> None:
+    def branch(
+        self, condition: Value, then: Block, otherwise: Block, *, is_unlikely: bool = False
+    ) -> None:
         targets = f"label %{then.name}, label %{otherwise.name}"
-        self.block.lines.append(f"br {condition.typed}, {targets}")
+        weights = ', !prof !{!"branch_weights", i32 1, i32 2000}' * is_unlikely
+        self.block.lines.append(f"br {condition.typed}, {targets}{weights}")
 
     @contextmanager
     def rarely(self, condition: Value) -> Iterator[None]:
         """What is built inside runs if ``condition`` holds, and must return."""
         then, after = self.new_block(), self.new_block()
-        self.branch(condition, then, after)
-        self.block.lines[-1] += ', !prof !{!"branch_weights", i32 1, i32 99}'
+        self.branch(condition, then, after, is_unlikely=True)
         self.block = then
         yield
         self.block = after

@@ -16,7 +16,7 @@ from ....dialects import simd
 from ....dialects.common.diagnostics import place_of
 from ....dialects.common.xdsl_workarounds import every_op, operands_of, result_of
 from ....dialects.nn.regions import captured
-from ....dialects.simd.ops import LIBRARY, MULTIPLY_ADDS
+from ....dialects.simd.ops import LIBRARY, MULTIPLY_ADDS, UNLIKELY
 from ....dialects.te.ops import IN_PLACE
 from ....errors import UnsupportedError
 from ....runtime.kernel import CHECK_FAILED, INDEX_OUT_OF_RANGE
@@ -229,7 +229,8 @@ class _Translator:
         def side(region: Region) -> list[Value]:
             return self.block(region.block) if region.blocks else []
 
-        return self.b.if_else(condition, *(partial(side, region) for region in op.regions))
+        sides = (partial(side, region) for region in op.regions)
+        return self.b.if_else(condition, *sides, is_unlikely=UNLIKELY in op.attributes)
 
     def check(self, op: simd.CheckOp, failed: Value, index: Value, extent: Value) -> None:
         b, is_vector = self.b, failed.type.lanes

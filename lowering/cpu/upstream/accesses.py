@@ -6,7 +6,8 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
-from xdsl.ir import Operation
+from xdsl.dialects import arith
+from xdsl.ir import Operation, SSAValue
 
 from ....core.dtypes import U64, storage_type
 from ....dialects import simd
@@ -17,7 +18,7 @@ from ....passes.affine.loops import IN_BOUNDS, LOADS, STORES, memref_of, subscri
 from ....passes.affine.reductions import atomic_kind
 from ..loops.functions import from_storage, to_storage
 from . import scalars
-from .emitter import Emitter, Integer, MemRef, Ramp, Rule
+from .emitter import Emitter, Integer, MemRef, Ramp, Rule, Size
 
 OUT_OF_RANGE = "index {} is out of range for an axis of {}"
 
@@ -25,9 +26,54 @@ OUT_OF_RANGE = "index {} is out of range for an axis of {}"
 def check_index(e: Emitter, op: Operation, index: Integer, size: int | Value) -> None:
     if isinstance(index, int) and isinstance(size, int):
         e.fail_if(op, index not in range(size), OUT_OF_RANGE, index, size)
+        return
+
+    def check() -> None:
+        e.fail_if(op, _is_outside(e, index, size), OUT_OF_RANGE, index, size)
+
+    if isinstance(index, Ramp) and isinstance(index.step, int) and index.step == 1 and not e.mask:
+        # One comparison of the first lane stands for all, unless some lane fails.
+        room = e.extreme("max", [e.add(size, 1 - index.lanes), 0])
+        is_near_end = _is_outside(e, index.base, room)
+        e.builder.branch(is_near_end, lambda: check() or (), tuple, is_unlikely=True)
     else:
-        failed = e.value(index).view(U64) >= e.value(size).view(U64)
-        e.fail_if(op, failed, OUT_OF_RANGE, index, size)
+        check()
+
+
+def _is_outside(e: Emitter, index: Integer, size: Size) -> Value:
+    return e.value(index).view(U64) >= e.value(size).view(U64)
+
+
+def _from_the_end(index: Affine) -> tuple[SSAValue, SSAValue] | None:
+    """``x`` and ``n``, if it is ``x + n`` where that lies in ``range(n)``, and otherwise ``x``."""
+    value = next(iter(index.terms), None)
+    if not isinstance(value, SSAValue) or index != Affine.of(value):
+        return None
+    if not isinstance(choice := value.owner, arith.SelectOp):
+        return None
+    test, further, given = choice.cond.owner, choice.lhs.owner, choice.rhs
+    if not (isinstance(test, arith.CmpiOp) and isinstance(further, arith.AddiOp)):
+        return None
+    is_unsigned_less = arith.CMPI_COMPARISON_OPERATIONS[test.predicate.value.data] == "ult"
+    is_same = (test.lhs, test.rhs, further.lhs) == (further.result, further.rhs, given)
+    return (given, test.rhs) if is_unsigned_less and is_same else None
+
+
+def _checked(e: Emitter, op: Operation, x: Affine | Integer, size: Size) -> Affine | Integer:
+    """An index that may count from the end seldom does, so its check is the only test for that."""
+    index = e.integer(x) if isinstance(x, Affine) else x
+    found = _from_the_end(x) if isinstance(x, Affine) and not e.lanes else None
+    if not found or e[found[1]].ssa is not e.value(size).ssa:
+        check_index(e, op, index, size)
+        return x
+
+    def counted_back() -> list[Value]:
+        check_index(e, op, index, size)
+        return [e.value(index)]
+
+    given = e[found[0]]
+    is_outside = _is_outside(e, given, size)
+    return e.builder.branch(is_outside, counted_back, lambda: [given], is_unlikely=True)[0]
 
 
 def offset_of(e: Emitter, op: Operation, memref: MemRef, at: Sequence[Affine | Integer]) -> Integer:
@@ -35,7 +81,7 @@ def offset_of(e: Emitter, op: Operation, memref: MemRef, at: Sequence[Affine | I
     linear, others = Affine(), list[Integer]()
     for x, size, stride in zip(at, memref.sizes, memref.strides, strict=True):
         if IN_BOUNDS not in op.attributes:
-            check_index(e, op, e.integer(x) if isinstance(x, Affine) else x, size)
+            x = _checked(e, op, x, size)
         if not isinstance(x, Affine):
             others.append(e.multiply(x, stride))
         elif isinstance(stride, int):

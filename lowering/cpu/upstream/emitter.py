@@ -229,7 +229,7 @@ class Emitter:
         if failed is False:
             return
         failed = self.builder.constant(1, BOOL) if failed is True else failed
-        failed = failed & self.mask if self.mask else failed
+        failed = failed & self.mask if self.mask and failed.lanes else failed
         place, text = (x.replace("%", "%%").replace("\0", " ") for x in (place_of(op), message))
         template = f"{place}: {text.format(*['%lld'] * len(shown)) if shown else text}"
         operands = [failed.ssa, *(self.value(x).ssa for x in shown)]

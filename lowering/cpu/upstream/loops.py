@@ -10,7 +10,7 @@ from typing import Any
 from xdsl.dialects.builtin import i64
 from xdsl.ir import Block, Operation
 
-from ....core.dtypes import I64, U64, storage_type
+from ....core.dtypes import I32, I64, U64, storage_type
 from ....dialects import simd
 from ....dialects.simd.builder import Value
 from ....passes.affine.loops import (
@@ -165,7 +165,8 @@ class _Loop:
             return self.iteration(e, [*at, span.at(e, Ramp(start, 1, lanes))], totals)
 
         def remainder() -> list[Value]:
-            mask = e.value(Ramp(0, 1, lanes)) < e.value(rest.trips)
+            # In 32 bits, since LLVM compares again in each turn of an inner loop.
+            mask = cast(e.value(Ramp(0, 1, lanes)), I32) < cast(e.value(rest.trips), I32)
             return list(map(mask.select, vector(replace(wide, mask=mask), done, totals), totals))
 
         whole = _divide(e, span.trips, lanes)

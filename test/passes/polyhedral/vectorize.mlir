@@ -56,6 +56,25 @@ func.func @rows_are_jammed_along_a_wavefront(%a: memref<100x100xf32>) {
 
 // -----
 
+// CHECK: mark: "lanes 32"
+// CHECK: func.func @vectors_share_a_loop_over_picked_rows
+func.func @vectors_share_a_loop_over_picked_rows(%first: index, %end: index, %picks: memref<9xindex>, %x: memref<9x100xf32>, %y: memref<100xf32>) {
+  %one = arith.constant 1 : index
+  affine.for %j = 0 to 100 {
+    %old = affine.load %y[%j] : memref<100xf32>
+    %sum = scf.for %k = %first to %end step %one iter_args(%s = %old) -> f32 {
+      %row = memref.load %picks[%k] : memref<9xindex>
+      %term = memref.load %x[%row, %j] : memref<9x100xf32>
+      %new = arith.addf %s, %term : f32
+      scf.yield %new : f32
+    }
+    affine.store %sum, %y[%j] : memref<100xf32>
+  }
+  return
+}
+
+// -----
+
 // CHECK: // domain
 // CHECK-NOT: lanes
 // CHECK: func.func @a_recurrence
