@@ -19,6 +19,7 @@ from ...dialects.te.stage_graph import Stage, StageGraph, write_kernel
 from ...dialects.te.terms import TensorRef
 from ...passes.affine.composition import dimension_key
 from ...passes.nn.fusion.fuse import FusePass
+from ...passes.nn.simplify.decompose import expand
 from ...passes.te.inline import inline
 from ..graph.nn_to_te import program_of, stem_of
 from .builder import Builder
@@ -36,6 +37,8 @@ _SIZES = ("arith.constant", "memref.dim")
 def lower_graph_operations(function: FuncOp, module: ModuleOp) -> None:
     for op in [x for block in function.body.blocks for x in block.ops]:
         splice(op)  # Only what the function itself defines can be a symbol of affine.
+    for op in [x for x in _graph_operations(function) if isinstance(x, nn.SequentialOp)]:
+        expand(op)  # Before control is lowered, since a long axis takes a loop.
     lower_control(function)
     _erase_unused(function)
     _hoist_slices(function)

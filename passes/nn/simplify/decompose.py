@@ -48,7 +48,7 @@ class DecomposePass(ModulePass):
                 if child.parent is not None and self._expands(child):
                     if isinstance(child, nn.StopGradientOp) and not _is_literal(child):
                         op.attributes[NO_STOP_GRADIENT] = UnitAttr()
-                    pending += [(new, depth + 1) for new in reversed(_expand(child, depth))]
+                    pending += [(new, depth + 1) for new in reversed(expand(child, depth))]
 
     def _expands(self, op: Operation) -> bool:
         if self.keep_tied and isinstance(op, nn.SequentialOp) and op.TIED:
@@ -72,7 +72,8 @@ def _is_literal(op: nn.StopGradientOp) -> bool:
     return all(isinstance(x, nn.ConstantOp) and not role_of(x) for x in sources)
 
 
-def _expand(op: Operation, depth: int) -> list[Operation]:
+def expand(op: Operation, depth: int = 0) -> list[Operation]:
+    """Replaces it by its decomposition, and gives the new operations."""
     if depth > MAX_DEPTH:
         raise InvalidModelError(f"{place_of(op)}: its decomposition contains itself")
     made: list[Operation] = []

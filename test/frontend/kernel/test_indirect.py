@@ -49,3 +49,12 @@ def test_a_count_takes_indices_from_both_ends():
 
     count(COLUMNS, counts := np.zeros(5, np.int32))
     assert counts.tolist() == [2, 2, 1, 0, 2]
+
+
+def test_a_scan_and_a_sort_take_any_length():
+    @lamina.kernel
+    def running(x):
+        return np.cumsum(x), np.argsort(x)
+
+    x = np.random.default_rng(0).permutation(300)
+    np.testing.assert_array_equal(running(x), running.function(x))
