@@ -64,7 +64,9 @@ class GpuBackend(Backend):
                 if options.weight_bits:
                     yield QuantizeWeightsPass(options.weight_bits)
                 if self.decodes and options.fold_constants and not options.plain:
-                    yield BlockProductsPass(panel=PANEL)
+                    yield BlockProductsPass(
+                        options.fast_math and self.target.has_tensor_cores, PANEL
+                    )
                 yield LowerQuantizationPass(options.patterns)
                 yield MixedPrecisionPass()  # Before a widened weight is stored.
                 if options.fold_constants:

@@ -95,6 +95,8 @@ class BlockMatmulOp(TensorOp):
     With ``multiply``, the rows are words of 8-bit levels too, and each group has a ``row_scale``,
     in ``[M, groups]``. Its ``row_sum`` is the sum of its dequantised elements. If the weights have
     only ``zero``, a ``row_excess`` may take its place: ``zero`` times the sum of the levels.
+
+    With ``products "bf16"``, a kernel for many rows may round the rows and the weights to bf16.
     """
 
     name = "nn.block_matmul"
@@ -108,6 +110,7 @@ class BlockMatmulOp(TensorOp):
     blocks = prop_def(IndicesAttr)
     format = opt_prop_def(StringAttr)
     multiply = opt_prop_def(StringAttr)
+    products = opt_prop_def(StringAttr)
 
     @property
     def packing(self) -> Packing:
@@ -146,6 +149,9 @@ class BlockMatmulOp(TensorOp):
         if self.format:
             fits = self.format.data in DTYPES and is_float8(DTYPES[self.format.data])
             require(fits and self.bits.int == 8 and not self.multiply, "format is for 8-bit floats")
+        if self.products:
+            fits = self.products.data == "bf16" and not self.multiply
+            require(fits, "only float32 products can be rounded, and only to bf16")
         blocks = iter(self.blocks.ints)
         for role, x in zip(roles, self.parameters, strict=True):
             if role in OF_ROWS:

@@ -8,7 +8,7 @@ from functools import partial, reduce
 
 import numpy as np
 
-from ...core.dtypes import F32, I32, U8, U32
+from ...core.dtypes import BF16, F32, I32, U8, U32
 from ...core.index import Index, is_nonnegative
 from ...core.shapes import Shape, concrete
 from ...dialects import nn
@@ -31,17 +31,21 @@ def block_matmul(
     product = _Product(op, lhs, words, others)
     if op.multiply:
         return graph.compute(op.shape, product.of_levels)
-    if is_nonnegative(FEW_ROWS - op.shape[0]):
+    if product.has_few_rows:
         return graph.compute(op.shape, product.of_floats)
     weight = product.weight  # A GPU computes its operand's tiles from any expression.
     if not product.is_on_gpu:
         # The schedule computes this stage a panel at a time, as it does any packed copy.
         weight = partial(load, graph.compute((lhs.shape[1], op.shape[1]), product.weight))
 
+    def rounded(x: Term) -> Term:
+        return cast(cast(x, BF16), F32) if op.products else x
+
     def element(at: Shape) -> Term:
-        return terms.reduce(
-            "add", lhs.shape[1:], lambda k: load(lhs, (at[0], k)) * weight((k, at[1]))
-        )
+        def term(k: Index) -> Term:
+            return rounded(load(lhs, (at[0], k))) * rounded(weight((k, at[1])))
+
+        return terms.reduce("add", lhs.shape[1:], term)
 
     return graph.compute(op.shape, element)
 
@@ -54,6 +58,7 @@ class _Product:
         _, self.groups, _, self.width = concrete(words.shape)
         self.steps = op.group // op.packing.depth
         self.is_on_gpu = gpu_target_of(op) is not None
+        self.has_few_rows = is_nonnegative(FEW_ROWS - op.shape[0])
 
     def parameter(self, role: str, group: Index, column: Index) -> Term | None:
         panel, lane = column // self.width, column % self.width
@@ -77,7 +82,9 @@ class _Product:
             at = column // self.width, group, first + quad // (8 // bits), column % self.width
             field, shift = cast(load(self.words, at), U32), quad % (8 // bits) * bits + 8 * byte
             if shift != 0:
-                field = field.apply("shr", cast(terms.position(shift), U32))
+                count = cast(terms.position(shift), U32)
+                # The mask tells a GPU's compiler that no shift is too long, which saves a select.
+                field = field.apply("shr", count.apply("and", 31) if self.is_on_gpu else count)
             if bits * depth < 32:
                 field = field.apply("and", ones * ((1 << bits) - 1))
             fields.append(field.apply("shl", low) if low else field)
@@ -85,14 +92,18 @@ class _Product:
         return cast(word.apply("xor", ones * self.op.bias) if self.op.bias else word, I32)
 
     def biased(self, group: Index, step: Index, column: Index) -> tuple[Term, Term]:
-        """A level plus a power of two, and that power. It takes one instruction, and no cast.
+        """A level plus a power of two, and that power. The level is the low bits of a mantissa.
 
-        The level stays where it lies in its half of a word, as the low bits of a float's mantissa.
+        Where the steps are spelled out, it stays where it lies in half a word, and needs no shift.
         """
-        quad = cast(self.levels(group, step // 4, column, depth=4), U32)
-        half, place = (cast(terms.position(x), U32) for x in (step % 4 // 2 * 16, step % 2 * 8))
-        power = cast(terms.position(_WHOLE_UNITS - step % 2 * 8), U32).apply("shl", _MANTISSA)
-        level = quad.apply("shr", half).apply("and", terms.constant(0xFF, U32).apply("shl", place))
+        if self.has_few_rows:
+            quad = cast(self.levels(group, step // 4, column, depth=4), U32)
+            place, half = step % 2 * 8, cast(terms.position(step % 4 // 2 * 16), U32)
+            byte = terms.constant(0xFF, U32).apply("shl", cast(terms.position(place), U32))
+            level = quad.apply("shr", half).apply("and", byte)
+        else:
+            level, place = cast(self.levels(group, step, column), U32), 0
+        power = cast(terms.position(_WHOLE_UNITS - place), U32).apply("shl", _MANTISSA)
         return terms.bitcast(level.apply("or", power), F32), terms.bitcast(power, F32)
 
     def centred(self, group: Index, step: Index, column: Index) -> Term:

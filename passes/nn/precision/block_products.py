@@ -41,7 +41,7 @@ class BlockProductsPass(ModulePass):
     name = "nn-block-products"
     round_activations: bool = False
     panel: int = 0
-    """The columns of a GPU's panel. A GPU multiplies floats. By default the panels suit the CPU."""
+    """The columns of a GPU's panel, or 0 for the CPU. A GPU rounds to bf16 and not to 8 bits."""
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         for block in graph_blocks(op):
@@ -108,6 +108,7 @@ class _Packer:
             blocks=weights.blocks,
             format=dtype_name(source.op.storage) if source.is_float8 else None,
             multiply=None if packing is FLOAT32 else packing.multiply,
+            products="bf16" if self.options.panel and self.options.round_activations else None,
         )
 
     def in_levels(

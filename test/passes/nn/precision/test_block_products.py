@@ -101,6 +101,16 @@ def test_on_a_gpu(gpu, name):
 
 
 @pytest.mark.slow
+@pytest.mark.parametrize("name", WEIGHTS)
+def test_a_gpu_rounds_only_many_rows_to_bf16(gpu, name):
+    model = lamina.compile(product(name, symbol("n")), device="cuda", fast_math=True)
+    assert any("bf16.bf16" in x.kernel.source for x in model._build.program.gpu_codes.values())
+    for rows, tolerance in ((1, 1e-5), (37, 2**-7)):
+        x = np.random.default_rng(1).normal(size=(rows, DEPTH)).astype("f4")
+        assert_near(model(x), *lamina.interpret(product(name, rows), {"x": x}), tolerance)
+
+
+@pytest.mark.slow
 def test_a_gpu_that_folds_the_constants_leaves_the_packing_to_the_host(gpu):
     model = lamina.compile(product("int4", 1), device="cuda", const_folding_backend="cuda")
     x = np.random.default_rng(1).normal(size=(1, DEPTH)).astype("f4")
