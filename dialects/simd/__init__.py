@@ -19,6 +19,7 @@ from .ops import (
     InvokeOp,
     KernelOp,
     LanesOp,
+    LdexpOp,
     LoadOp,
     MulAddOp,
     ParallelOp,

@@ -392,6 +392,22 @@ class MulAddOp(FloatOp):
 
 
 @irdl_op_definition
+class LdexpOp(PureOp):
+    """``x * 2**exponent``, rounded once. It is one instruction with AVX-512, and otherwise slow."""
+
+    name = "simd.ldexp"
+    x = operand_def()
+    exponent = operand_def()
+
+    def verify_(self) -> None:
+        type, exponent = self.result.type, self.exponent.type
+        require(isinstance(element_of(type), AnyFloat), "is defined on floats")
+        require(self.x.type == type, "the types must match")
+        fits = element_of(exponent) == i32 and lanes_of(exponent) == lanes_of(type)
+        require(fits, "needs an i32 exponent for each lane")
+
+
+@irdl_op_definition
 class CallOp(FloatOp):
     """A function of C's maths library for which ``math`` has no operation, lane by lane."""
 

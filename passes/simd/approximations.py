@@ -15,6 +15,7 @@ from xdsl.dialects.math import AbsFOp, CosOp, SinOp
 
 from ...core.dtypes import F32, F64, I32, I64
 from ...dialects.simd.builder import Value
+from ...dialects.simd.ops import LdexpOp
 
 _LN2_HIGH = 0.693359375  # Few enough bits that a multiple of it is exact.
 _LN2_LOW = math.log(2) - _LN2_HIGH
@@ -36,7 +37,7 @@ def _clamp(x: Value, low: float, high: float) -> Value:
     return (x > high).select(high, x)
 
 
-def exp(x: Value) -> Value:
+def exp(x: Value, *, has_ldexp: bool) -> Value:
     """Within 2 ulp: ``2**n * exp(r)``, where ``x = n * ln 2 + r``."""
     # A result that underflows is chosen, not computed, since computing it is slow on some CPUs.
     vanishes = x < -103.98
@@ -48,6 +49,9 @@ def exp(x: Value) -> Value:
     near_one = _polynomial(
         r, (1, 1, 0.499999934, 0.166665205, 0.0416683899, 0.00836873557, 0.00138145598)
     )
+    if has_ldexp and x.lanes > 1:
+        exponent = shifted.view(I32) - int(np.float32(rounder).view(I32))
+        return vanishes.select(0, x.builder.emit(LdexpOp, [near_one, exponent], F32, x.lanes))
     # In two factors, so that each is a normal number.
     half = shifted.view(I32) >> 1
     first, second = ((e << _MANTISSA_BITS).view(F32) for e in (half, shifted.view(I32) - half))

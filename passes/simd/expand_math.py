@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from functools import partial
 
 from xdsl.context import Context
 from xdsl.dialects import math
@@ -12,14 +13,15 @@ from xdsl.passes import ModulePass
 from xdsl.rewriter import Rewriter
 
 from ...core.dtypes import F32
+from ...core.targets.cpu import CpuTarget
 from ...dialects import simd
 from ...dialects.common.xdsl_workarounds import every_op
+from ...dialects.settings import cpu_target_of
 from ...dialects.simd.builder import Builder
 from ...dialects.simd.ops import element_of
 from . import approximations
 
 _EXPANSIONS = {
-    math.ExpOp: approximations.exp,
     math.LogOp: approximations.log,
     math.TanhOp: approximations.tanh,
     math.ErfOp: approximations.erf,
@@ -40,17 +42,21 @@ class ExpandMathPass(ModulePass):
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         for kernel in op.ops:
             if isinstance(kernel, simd.KernelOp):
-                expand_math(kernel)
+                expand_math(kernel, cpu_target_of(op))
 
 
-def expand_math(kernel: simd.KernelOp | simd.FuncOp) -> None:
+def expand_math(kernel: simd.KernelOp | simd.FuncOp, target: CpuTarget) -> None:
     for function in kernel.body.block.ops:
         if isinstance(function, simd.FuncOp):  # It cannot use the kernel's constants.
-            expand_math(function)
+            expand_math(function, target)
+    expansions = {
+        math.ExpOp: partial(approximations.exp, has_ldexp=target.has_masks),
+        **_EXPANSIONS,
+    }
     builder = Builder(constants := Block())
     for op in every_op(kernel):
-        if type(op) in _EXPANSIONS and element_of(op.results[0].type) == f32:
-            expand = _EXPANSIONS[type(op)]
+        if type(op) in expansions and element_of(op.results[0].type) == f32:
+            expand = expansions[type(op)]
             ops, result = builder.aside(expand, op.operands[0], F32)
             Rewriter.replace_op(op, ops, [result.ssa])
     if first := kernel.body.block.first_op:

@@ -61,7 +61,7 @@ def _by_name(kernels: Iterable[Kernel], target: CpuTarget) -> dict[str, simd.Ker
 def _as_loops(kernel: Kernel, target: CpuTarget) -> simd.KernelOp:
     if isinstance(kernel, simd.KernelOp):
         return kernel
-    expand_math(loops := lower_kernel(kernel, target))
+    expand_math(loops := lower_kernel(kernel, target), target)
     return loops
 
 

@@ -384,6 +384,7 @@ _RULES: dict[type, Callable[..., Any]] = {
     simd.InvokeOp: _Translator.invoke,
     vector.InsertOp: _Translator.insert,
     simd.CallOp: lambda t, op, *operands: t.b.library_call(op.callee.data, operands),
+    simd.LdexpOp: lambda t, op, x, n: t.b.intrinsic("ldexp", x.type, [x, n], x.type, n.type),
     simd.CheckOp: _Translator.check,
     simd.LanesOp: _Translator.lanes,
     vector.ExtractOp: _Translator.extract,

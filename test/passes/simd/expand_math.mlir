@@ -1,4 +1,9 @@
 // RUN: lamina-opt %s -p simd-expand-math | filecheck %s
+// RUN: lamina-opt %s -mcpu=znver4 -p simd-expand-math | filecheck %s --check-prefix=AVX512
+// RUN: lamina-opt %s -mcpu=haswell -p simd-expand-math | filecheck %s --check-prefix=AVX2
+
+// AVX512: simd.ldexp {{.*}} : vector<8xf32>
+// AVX2-NOT: simd.ldexp
 
 // CHECK-LABEL: @float32_becomes_a_polynomial
 // CHECK-NOT: math.exp
