@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import asdict
 
-from ..runtime.gpu.cuda.nvrtc import compile_cuda, nvrtc_version, portable_ptx
+from ..runtime.gpu.cuda.nvrtc import compile_cuda, nvrtc_version
 from ..runtime.gpu_kernel import GpuCode, GpuKernel
 from ..runtime.system.cache import Store, make_key
 from .gpu import GpuBackend
@@ -29,13 +29,12 @@ class CudaBackend(GpuBackend):
 
     def compile_source(self, kernel: GpuKernel, key: str = "") -> GpuCode:
         binary = compile_cuda(kernel.source, self.target.arch)
-        ptx = portable_ptx(kernel.source, self.target.arch, binary)
         if key:
             metadata = kernel.description() | {"arch": self.target.arch}
             metadata |= asdict(binary.resources[kernel.name])
-            companions = {self.suffix: kernel.source.encode(), ".ptx": ptx.encode()}
+            companions = {self.suffix: kernel.source.encode(), ".ptx": binary.ptx.encode()}
             Store.for_kernel(key).write(key, ".cubin", binary.cubin, metadata, companions)
-        return GpuCode(kernel, binary.cubin, ptx)
+        return GpuCode(kernel, binary.cubin, binary.ptx)
 
     def emit(self, kernels: Sequence[Kernel], form: str) -> str:
         source = super().emit(kernels, form)

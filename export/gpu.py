@@ -8,7 +8,6 @@ from typing import NamedTuple, cast
 from ..core.targets import GpuTarget
 from ..lowering.gpu.generate import Kernel, emit_source
 from ..runtime.gpu.loaded_program import weights_read_by
-from ..runtime.gpu_kernel import specific_arch
 from ..runtime.program import Program
 from . import c_syntax as c
 from .host_program import WeightRange
@@ -60,11 +59,7 @@ def gpu_files(project: Project) -> Files:
         _weight_ranges(program, weights),
     )
     yield from library_files(project, weights, part)
-    own, exact = (
-        x.removeprefix("sm_") for x in (arch, specific_arch(arch, "".join(sources.values())))
-    )
-    number = own if own == exact else f"{exact}-real;{own}-virtual"
-    build = {"kernels": listed(sources), "arch": arch, "number": number}
+    build = {"kernels": listed(sources), "arch": arch, "number": arch.removeprefix("sm_")}
     yield "CMakeLists.txt", render(f"{device}/CMakeLists.txt", name=project.name, **build)
 
 

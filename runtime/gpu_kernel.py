@@ -20,15 +20,6 @@ turn the first word into 1 with ``atomicCAS``, writes the index and the axis's e
 A loop kernel writes a ``failure_code`` in place of the 1, and then the values for its message."""
 
 
-HOPPER_MACRO = "__CUDA_ARCH_FEAT_SM90_ALL"
-"""Guards the instructions that only ``sm_90a`` has."""
-
-
-def specific_arch(arch: str, source: str) -> str:
-    """The architecture whose machine code makes the most of ``source`` on such a GPU."""
-    return "sm_90a" if arch == "sm_90" and HOPPER_MACRO in source else arch
-
-
 def failure_code(message: str) -> int:
     """It is the same in every kernel, so that the loop kernels of a call can share one status."""
     return int.from_bytes(sha256(message.encode()).digest()[:7]) + 2

@@ -68,11 +68,6 @@ class GpuTarget:
         """Whether it has ``mma.sync`` as m16n8k16 for f16 and bf16, and as m16n8k8 for tf32."""
         return self.capability >= (8, 0)
 
-    @property
-    def has_wgmma(self) -> bool:
-        """Hopper alone has it. Later GPUs run the same kernel on ``mma.sync``, and more slowly."""
-        return self.capability == (9, 0)
-
 
 def _amd(arch: str, compute_units: int, wave_width: int) -> GpuTarget:
     return GpuTarget(arch, 64 << 10, compute_units, wave_width, device="rocm")

@@ -27,14 +27,5 @@ from .ops import (
     WaitOp,
 )
 from .schedule import ScheduleAttr
-from .warpgroup import (
-    DescriptorOp,
-    OperandFenceOp,
-    ProxyFenceOp,
-    WgmmaCommitOp,
-    WgmmaFenceOp,
-    WgmmaOp,
-    WgmmaWaitOp,
-)
 
 SIMT = Dialect("simt", operations_in(globals()), [ScheduleAttr])

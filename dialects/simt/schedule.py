@@ -17,8 +17,8 @@ from ..te.nest import parse_integer_lists
 SCHEDULE = "simt.schedule"
 """The name of the stage's attribute."""
 
-UNITS = ("fma", "mma", "wgmma")
-"""What multiplies: each thread on its own, or on the tensor cores each warp or each warpgroup."""
+UNITS = ("fma", "mma")
+"""What multiplies: each thread on its own, or each warp on the tensor cores."""
 
 
 @dataclass(frozen=True)
@@ -61,7 +61,7 @@ class Columns(Rows):
 class Product:
     """A block computes a tile of rows by columns, a depth at a time, from ``stages`` buffers.
 
-    ``workers`` divide the rows and the columns. The unit makes them threads, warps or warpgroups.
+    ``workers`` divide the rows and the columns. They are threads, or warps for the unit ``mma``.
     """
 
     keyword: ClassVar[str] = "product"
@@ -163,7 +163,7 @@ def _parse_field(parser: AttrParser, name: str, annotation: str) -> Any:
         return parse_integer_lists(parser, 2)
     if annotation == "str":
         if (unit := parser.parse_identifier()) not in UNITS:
-            parser.raise_error(f"{name} must be one of {', '.join(UNITS)}, got '{unit}'", start)
+            parser.raise_error(f"{name} must be {' or '.join(UNITS)}, got '{unit}'", start)
         return unit
     sizes = tuple(parser.parse_comma_separated_list(parser.Delimiter.SQUARE, size))
     if len(sizes) != annotation.count("int"):

@@ -235,7 +235,7 @@ TABLE = [
         has('"avx2"', "runtime/config.h"), False, True),
     Row("-mtriple=aarch64-linux-gnu", twice, "-mtriple=x86_64-linux-gnu",
         has('triple = "aarch64', "kernels.ll"), False, True),
-    Row("-march=sm_90", twice, CUDA, has('ARCHITECTURES "90"', "CMakeLists.txt"), False, True),
+    Row("-march=sm_90", twice, CUDA, has("ARCHITECTURES 90", "CMakeLists.txt"), False, True),
     Row("-march=gfx908", twice, ROCM, has("offload-arch=gfx908", "CMakeLists.txt"), False, True),
 ]
 # fmt: on

@@ -19,7 +19,7 @@ from lamina.dialects.settings import gpu_target_of
 from lamina.dialects.simt.schedule import SCHEDULE, Schedule, schedule_of
 from lamina.lowering.gpu.generate import generate_kernel
 from lamina.runtime.gpu.array import to_device
-from lamina.runtime.gpu.cuda.nvrtc import compile_cuda, portable_ptx
+from lamina.runtime.gpu.cuda.nvrtc import compile_cuda
 from lamina.runtime.gpu.device import Arguments, KernelCall, first_devices
 from lamina.runtime.gpu.simulator.host_compiler import has_compiler
 from lamina.runtime.gpu.simulator.native_kernel import Counts
@@ -54,8 +54,7 @@ def run_on_driver(code, inputs, outputs, symbols, target):
     if min(grid) <= 0 or device.why_not_runnable(target):
         return
     binary = compile_cuda(code.source, target.arch)
-    ptx = portable_ptx(code.source, target.arch, binary)
-    function = device.load(GpuCode(code, binary.cubin, ptx, len(inputs)), target)
+    function = device.load(GpuCode(code, binary.cubin, binary.ptx, len(inputs)), target)
     blank = (np.full(x.nbytes, 0xFF, np.uint8).view(x.dtype).reshape(x.shape) for x in outputs)
     arrays = list(map(to_device, (*inputs, *blank, np.zeros(STATUS_WORDS, np.int64))))
     arguments = Arguments([*(x._address for x in arrays), *(symbols[x] for x in code.extents)])

@@ -38,7 +38,7 @@ def run_kernel(
         buffers[number] = Buffer(start, start + array.nbytes, number, number >= len(inputs))
     arguments = [struct.pack("q", n) for n in (*starts, *(symbols[e] for e in kernel.extents))]
     geometry = Geometry((x, y, z), kernel.block, kernel.shared_bytes)
-    native = NativeKernel(kernel.source, kernel.name, target)
+    native = NativeKernel(kernel.source, kernel.name)
     counts = native.run(geometry, arguments, buffers, target, counts_accesses=True)
     if status.any():
         raise InputError(f"index {status[1]} is out of range for an axis of {status[2]}")

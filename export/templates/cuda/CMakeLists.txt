@@ -4,7 +4,7 @@ cmake_minimum_required(VERSION 3.18)
 if(NOT CMAKE_CUDA_COMPILER AND NOT DEFINED ENV{CUDACXX})
   find_program(CMAKE_CUDA_COMPILER nvcc HINTS /usr/local/cuda/bin REQUIRED)
 endif()
-set(CMAKE_CUDA_ARCHITECTURES "@number@" CACHE STRING "The kernels need @arch@ or later")
+set(CMAKE_CUDA_ARCHITECTURES @number@ CACHE STRING "The kernels need @arch@ or later")
 
 project(@name@ LANGUAGES C CXX CUDA)
 find_package(CUDAToolkit REQUIRED)

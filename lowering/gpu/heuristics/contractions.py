@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import itertools
 import math
-from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 from ....core.dtypes import F32, DType
@@ -12,13 +11,11 @@ from ....core.index import estimate
 from ....core.shapes import is_static
 from ....core.targets.gpu import GpuTarget
 from ....dialects.simt.schedule import Attention, Product
-from ....dialects.simt.warpgroup import DEPTH, ROWS
 from ....dialects.te.terms import Term
 from ..kernels.attention import holds_fragments
 from ..kernels.contraction import for_few_rows
 from ..kernels.launch import round_up
-from ..kernels.mma import MATRIX_SIDE
-from ..kernels.units import MULTIPLIERS
+from ..kernels.mma import MATRIX_SIDE, MULTIPLIERS
 from ..matchers.attention import AttentionForm
 from ..matchers.band import match_band
 from ..matchers.contraction import ContractionForm, matrix_element
@@ -30,8 +27,6 @@ SIDES = (128, 64, 32, 16)
 WIDEST_TILE, WIDEST_SHARE = (128, 256), (64, 64)
 """For 16-bit operands on the tensor cores, whose fragments leave room for so many sums."""
 
-WARPGROUP_TILES = (WIDEST_TILE, (128, 128), (128, 64), (64, 128), (64, 64))
-
 PARTS = (2, 3, 4, 6, 8, 9, 12, 16, 18, 24, 32, 64)
 """Into how many a sum may be split, unless each multiprocessor has ``FULL_TILE`` results."""
 FULL_TILE = 64 * 32
@@ -42,6 +37,9 @@ SHARES = {
     "mma": ((64, 32), (32, 32), (32, 16), (16, 32), (16, 16)),
 }
 """The rows and columns of one worker. The larger they are, the less it reads for each sum."""
+
+TALLEST_TILE = 128
+"""Queries, for 16-bit operands on the tensor cores."""
 
 OPEN_LENGTH = 256
 """What a sequence of symbolic length is taken to be."""
@@ -62,7 +60,6 @@ MOST_THREADS = 256
 FMA_PER_CYCLE = 64
 MMA_BYTES_PER_CYCLE = 2048
 """Multiplications, times the bytes of an operand."""
-WGMMA_GAIN = 2
 CACHE_BYTES_PER_CYCLE = 32
 SHARED_BYTES_PER_CYCLE = 256
 LATENCY_CYCLES = 600
@@ -109,22 +106,11 @@ class _Problem:
         stages = 3 if self.target.has_async_copy and depth > 2 * step else 2
         return Product((height, width, step), workers, self.unit, stages)
 
-    def by_warpgroups(self, depth: int) -> Iterator[Product]:
-        if not (self.is_narrow_mma and self.target.has_wgmma):
-            return
-        for height, width in WARPGROUP_TILES:
-            step = min(32 if (height, width) == WIDEST_TILE else 64, round_up(depth, DEPTH))
-            room = self.target.portable_shared_bytes // (
-                (height + width) * step * self.dtype.itemsize
-            )
-            stages = max(min(room, 4, depth // step + 1), 2)
-            yield Product((height, width, step), (height // ROWS, 1), "wgmma", stages)
-
     def cycles(self, schedule: Product, parts: int) -> float:
         (height, width, step), (down, across) = schedule.tile, schedule.workers
         itemsize, multiprocessors = self.dtype.itemsize, self.target.multiprocessors
         rate = FMA_PER_CYCLE if self.unit == "fma" else MMA_BYTES_PER_CYCLE / itemsize
-        multiplying = height * width / rate / (WGMMA_GAIN if schedule.unit == "wgmma" else 1)
+        multiplying = height * width / rate
         fetching = (height + width) * itemsize / CACHE_BYTES_PER_CYCLE
         reading = (height * across + width * down) * itemsize / SHARED_BYTES_PER_CYCLE
         # The three overlap, but not wholly.
@@ -144,7 +130,6 @@ class _Problem:
     def best(self, parts: int) -> tuple[float, Product]:
         tiles = [*itertools.product(SIDES, SIDES), *[WIDEST_TILE] * self.is_narrow_mma]
         schedules = filter(None, (self.schedule(h, w, self.depth // parts) for h, w in tiles))
-        schedules = [*schedules, *self.by_warpgroups(self.depth // parts)]
         return min(((self.cycles(x, parts), x) for x in schedules), key=lambda pair: pair[0])
 
 
@@ -186,7 +171,7 @@ def tile_product_schedule(
 
 
 def contraction_cycles(form: ContractionForm, schedule: Product, target: GpuTarget) -> float:
-    return _Problem.of(form, target, fast_math=schedule.unit != "fma").cycles(schedule, 1)
+    return _Problem.of(form, target, fast_math=schedule.unit == "mma").cycles(schedule, 1)
 
 
 def contraction_parts(form: ContractionForm, target: GpuTarget, *, fast_math: bool) -> int:
@@ -212,7 +197,7 @@ def attention_schedule(
     passes = 1 if form.is_softmax else 2
     if holds_fragments(unit, dtype):
         queries = estimate(form.queries.size, OPEN_QUERIES)
-        return _register_attention(batch, queries, keys, heads, target, passes)
+        return _register_attention(batch, queries, keys, target, passes)
 
     def suits(height: int, width: int) -> bool:
         fits = _fits((height + width) * heads + height * width, dtype, target)
@@ -239,17 +224,14 @@ def needs_bound(form: AttentionForm, target: GpuTarget, *, fast_math: bool) -> b
     if not (holds_fragments(*_unit(form.operands, target, fast_math)) and match_band(form)):
         return False
     queries = likely(form.batch.size) * estimate(form.queries.size, OPEN_QUERIES)
-    return queries > 2 * ROWS * target.multiprocessors
+    return queries > TALLEST_TILE * target.multiprocessors
 
 
 def _register_attention(
-    batch: int, queries: int, keys: int, heads: int, target: GpuTarget, passes: int
+    batch: int, queries: int, keys: int, target: GpuTarget, passes: int
 ) -> Attention:
     """A tall tile shares its keys among more queries, but leaves fewer blocks."""
-    fills_gpu = batch * -(-queries // (2 * ROWS)) >= target.multiprocessors
-    height = 2 * ROWS if fills_gpu and queries > ROWS else ROWS
-    if target.has_wgmma and 2 * queries > ROWS:
-        width = 128 if heads <= 128 and keys > 64 else 64
-        return Attention((height, width), (height // ROWS, 1), "wgmma", passes)
-    height = next((x for x in (height, 32) if x < 2 * queries), MATRIX_SIDE)
+    fills_gpu = batch * -(-queries // TALLEST_TILE) >= target.multiprocessors
+    heights = (TALLEST_TILE, 64, 32) if fills_gpu else (64, 32)
+    height = next((x for x in heights if x < 2 * queries), MATRIX_SIDE)
     return Attention((height, 64 if keys > 32 else 32), (height // MATRIX_SIDE, 1), "mma", passes)

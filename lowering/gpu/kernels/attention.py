@@ -24,11 +24,10 @@ from ..matchers.band import match_band
 from ..matchers.space import Replacement, likely
 from .contraction import require_multiples, write_sums
 from .launch import Launch, Thread, round_up
-from .mma import Left
-from .operands import Fragments, Operand, Panel, commit
+from .mma import MULTIPLIERS, Left
+from .operands import Fragments, Operand, Panel, await_panels, commit
 from .skipping import query_range, visited_tiles
 from .softmax import OnlineSoftmax
-from .units import MULTIPLIERS
 
 
 def attention_launch(form: AttentionForm, schedule: Attention, target: GpuTarget) -> Launch:
@@ -36,10 +35,9 @@ def attention_launch(form: AttentionForm, schedule: Attention, target: GpuTarget
     dtype = unit.operands(*form.operands)[0].dtype
     rows, columns, depth = unit.granule(schedule.workers, dtype)
     require_multiples(schedule.tile, (rows, math.lcm(columns, depth)))
-    require(schedule.tile[1] <= unit.widest, f"a tile has at most {unit.widest} keys")
     threads = unit.threads(schedule.workers, target)
     sharers = threads // schedule.workers[0]
-    is_one_warp = across == 1 or (across.bit_count() == 1 and sharers <= target.wave_width)
+    is_one_warp = across.bit_count() == 1 and sharers <= target.wave_width
     require(is_one_warp and threads % target.wave_width == 0, "a query must lie within one warp")
     require(schedule.passes in (1, 2), "attention takes one pass or two")
     require(schedule.passes == 2 or form.is_softmax, "these weights need two passes")
@@ -112,7 +110,6 @@ class _Block:
         if self.inner and scale != 1:
             self.score, self.inner = Replacement({self.inner: form.dot})(form.score), form.dot
         self.softmax = OnlineSoftmax(self.scores, scale if is_rounded else None)
-        self.fades = self.b.allocate("fades", F32, self.scores.rows)
 
     def left_operand(self, name: str, dtype: DType, depth: int) -> Left:
         """Both lie along their depth, so that a thread has the same rows in both."""
@@ -149,9 +146,19 @@ class _Block:
         self.query.fetch(self.thread, self.queries, self.top, 0)()
 
     def fetch_keys(self, step: Index) -> Callable[[], None]:
+        panel = self.key_panel.copy(step % self.copies)
+        return self.fetch(step, lambda first: self.key.fetch(self.thread, panel, first, 0))
+
+    def fetch_values(self, step: Index) -> Callable[[], None]:
+        panel = self.values.copy(step % self.copies)
+        return self.fetch(step, lambda first: self.value.fetch(self.thread, panel, 0, first))
+
+    def fetch(
+        self, step: Index, start: Callable[[Index], Callable[[], None]]
+    ) -> Callable[[], None]:
+        """Past the last step it does nothing."""
         with self.b.when(self.steps - 1 - step):
-            panel = self.key_panel.copy(step % self.copies)
-            finish = self.key.fetch(self.thread, panel, self.first_key(step), 0)
+            finish = start(self.first_key(step))
         commit(self.thread)
 
         def finish_inside() -> None:
@@ -160,45 +167,29 @@ class _Block:
 
         return finish_inside
 
-    def fetch_values(self, step: Index) -> Callable[[], None]:
-        panel = self.values.copy(step % self.copies)
-        finish = self.value.fetch(self.thread, panel, 0, self.first_key(step))
-        commit(self.thread)
-        return finish
-
-    def start_scores(self, step: Index) -> None:
-        self.scores.start(self.queries, self.key_panel.copy(step % self.copies), replaces=True)
-
-    def start_totals(self, step: Index) -> None:
-        self.totals.start(self.weights, self.values.copy(step % self.copies))
-
     def sweep(self) -> None:
         """Values arrive while scores are computed, and the next keys while values are summed."""
         self.fetch_keys(0)()
         with self.b.loop("step", self.steps, unroll=1) as step:
-            self.scores.await_panels()
+            await_panels(self.thread)
             finish_values = self.fetch_values(step)
-            self.start_scores(step)
             self.weigh(step)
-            self.hand_on(step)
             finish_values()
-            self.totals.await_panels()
+            await_panels(self.thread)
             finish_keys = self.fetch_keys(step + 1)
-            self.start_totals(step)
+            self.totals.accumulate(self.weights, self.values)
             finish_keys()
         if self.steps is not self.tiles:
-            self.scores.await_panels()  # With no step, the queries would still be arriving.
+            await_panels(self.thread)  # With no step, the queries would still be arriving.
 
     def measure(self) -> None:
         with self.b.loop("step", self.steps, unroll=1) as step:
             self.fetch_keys(step)()
-            self.scores.await_panels()
-            self.start_scores(step)
-            self.scores.finish()
+            await_panels(self.thread)
             self.score_tile(step)
             with self.b.loop("i", self.scores.rows) as i:
                 self.softmax.absorb(i)
-            self.scores.await_panels()
+            await_panels(self.thread)
 
     def at_score(self, step: Index, i: Index, j: Index, term: Term) -> SSAValue:
         b, queries, keys = self.b, self.form.queries, self.form.keys
@@ -211,8 +202,10 @@ class _Block:
         return self.b.apply("select", self.b.holds([room]), value, past_the_end)
 
     def score_tile(self, step: Index) -> None:
-        """Turns dot products into scores. Only a tile on an edge pays for a mask."""
+        """Only a tile on an edge pays for a mask."""
         b, scores, band, first = self.b, self.scores, self.band, self.first_key(step)
+        scores.clear()
+        scores.accumulate(self.queries, self.key_panel.copy(step % self.copies))
 
         def apply(term: Term) -> list[SSAValue]:
             if term != self.form.dot:
@@ -234,20 +227,13 @@ class _Block:
             scores.sums[slot] = self.if_key(step, j, scores.sums[slot], -math.inf)
 
     def weigh(self, step: Index) -> None:
-        """The part that leaves the totals and the last weights alone."""
         self.score_tile(step)
-        if self.schedule.passes == 1:
-            with self.b.loop("i", self.scores.rows) as i:
-                self.fades[i] = self.usable(self.softmax.absorb(i))
-
-    def hand_on(self, step: Index) -> None:
-        b, scores = self.b, self.scores
         if self.schedule.passes == 2:
             self.store_weights(partial(self.final_weight, step))
             return
-        with b.loop("i", scores.rows) as i:
-            self.scale_totals(i, self.fades[i])
-        self.store_weights(lambda i, j: self.usable(scores.sums[scores.slot(i, j)]))
+        with self.b.loop("i", self.scores.rows) as i:
+            self.scale_totals(i, self.usable(self.softmax.absorb(i)))
+        self.store_weights(lambda i, j: self.usable(self.scores.sums[self.scores.slot(i, j)]))
 
     def usable(self, x: SSAValue) -> SSAValue:
         b = self.b
@@ -304,33 +290,13 @@ class _RegisterBlock(_Block):
             self.queries.store(i, pair, self.query.pair(self.thread, *place))
 
     def sweep(self) -> None:
-        """The values of one step are summed while the scores of the next become weights."""
-
-        def fetch(step: Index) -> list[Callable[[], None]]:
-            return [self.fetch_keys(step + 1), self.fetch_values(step)]
-
-        def advance(step: Index, *, is_first: bool) -> None:
-            self.scores.await_panels()
-            finishes = [] if self.scores.is_asynchronous else fetch(step)
-            self.start_scores(step)
-            if not is_first:
-                self.start_totals(step - 1)
-            finishes = finishes or fetch(step)
-            self.scores.finish(pending=int(not is_first))
+        """One barrier a step, since the next keys and values arrive in the other panels."""
+        self.fetch_keys(0)()
+        self.fetch_values(0)()
+        with self.b.loop("step", self.steps, unroll=1) as step:
+            await_panels(self.thread)
+            finishes = self.fetch_keys(step + 1), self.fetch_values(step + 1)
             self.weigh(step)
+            self.totals.accumulate(self.weights, self.values.copy(step % self.copies))
             for finish in finishes:
                 finish()
-
-        with self.b.when(self.steps - 1):
-            self.fetch_keys(0)()
-            advance(0, is_first=True)
-            # The wait opens the loop. At its end, ptxas would move it before the exponentials.
-            with self.b.loop("step", self.steps - 1, unroll=1) as step:
-                self.totals.finish()
-                self.hand_on(step)
-                advance(step + 1, is_first=False)
-            self.totals.finish()
-            self.hand_on(self.steps - 1)
-            self.totals.await_panels()
-            self.start_totals(self.steps - 1)
-            self.totals.finish()

@@ -11,14 +11,12 @@ from ....core.targets.gpu import GpuTarget
 from ....dialects.common.syntax import require
 from ....dialects.simt.builder import Array
 from ....dialects.simt.schedule import Product
-from ....dialects.simt.warpgroup import ROWS
 from ....dialects.te.terms import Term
 from ..matchers.contraction import ContractionForm
 from ..matchers.space import LANE, Axes, Replacement, Space
 from .launch import Launch, Thread
-from .mma import MATRIX_SIDE, Multiplier
-from .operands import Operand, Panel, commit
-from .units import MULTIPLIERS
+from .mma import MATRIX_SIDE, MULTIPLIERS, Multiplier
+from .operands import Operand, Panel, await_panels, commit
 
 BAND = 8
 """Blocks go down so many tiles before they go across, so that those that run together share
@@ -28,9 +26,6 @@ panels in the second-level cache."""
 def for_few_rows(schedule: Product) -> Product | None:
     """A smaller and deeper tile for the same threads, whose panels fit in those of a large one."""
     (height, width, depth), (down, across) = schedule.tile, schedule.workers
-    if schedule.unit == "wgmma":  # Its workers then lie side by side.
-        tile, is_large = (ROWS, down * ROWS, depth), (height, width) == (2 * ROWS, 4 * ROWS)
-        return replace(schedule, tile=tile, workers=(1, down)) if is_large and across == 1 else None
     tile = down * MATRIX_SIDE, across * MATRIX_SIDE, 2 * depth
     is_large = schedule.unit == "mma" and height >= 4 * tile[0] and width >= 2 * tile[1]
     if is_large and width < 4 * tile[1]:
@@ -63,8 +58,6 @@ def _tiled(
     unit, (height, width, depth) = MULTIPLIERS[schedule.unit], schedule.tile
     lhs, rhs = unit.operands(form.lhs, form.rhs)
     require_multiples(schedule.tile, unit.granule(schedule.workers, lhs.dtype))
-    most = schedule.workers[1] * unit.widest
-    require(width <= most, f"with these workers, the tile has at most {most} columns")
     require(schedule.stages >= 2, "a contraction needs two stages or more")
     down, across = ceildiv(form.rows.size, height), ceildiv(form.columns.size, width)
     steps = ceildiv(form.depth.size, depth)
@@ -98,10 +91,10 @@ def _tiled(
             ]
 
         def multiply(step: Index) -> None:
-            multiplier.start(a.copy(step % schedule.stages), b.copy(step % schedule.stages))
+            multiplier.accumulate(a.copy(step % schedule.stages), b.copy(step % schedule.stages))
 
         multiplier.clear()
-        _pipeline(multiplier, steps, schedule.stages, fetch, multiply)
+        _pipeline(thread, steps, schedule.stages - 1, fetch, multiply)
         write_sums(multiplier, form.space, form.total, at, (form.rows, top), (form.columns, left))
 
     threads = unit.threads(schedule.workers, target)
@@ -114,38 +107,28 @@ def require_multiples(tile: tuple[int, ...], granule: tuple[int, ...]) -> None:
 
 
 def _pipeline(
-    multiplier: Multiplier,
+    thread: Thread,
     steps: Index,
-    stages: int,
+    ahead: int,
     fetch: Callable[[Index], list[Callable[[], None]]],
     multiply: Callable[[Index], None],
 ) -> None:
-    """One barrier a step: it publishes this step's panels, and frees those of an earlier one.
-
-    With stages to spare, a product that runs in the background keeps its panels for one step more.
-    """
-    thread, b, is_early = multiplier.thread, multiplier.b, multiplier.is_asynchronous
-    running = int(is_early and stages > 3)
-    ahead = stages - 1 - running
+    """One barrier a step: it publishes this step's panels, and frees those of the step before."""
+    b = thread.builder
     with b.loop("early", ahead) as step:
         with b.when(steps - 1 - step):
             for finish in fetch(step):
                 finish()
         commit(thread)
     with b.loop("step", steps, unroll=1) as step:
-        multiplier.await_panels(pending=ahead - 1)
-        if is_early:
-            multiply(step)
+        await_panels(thread, pending=ahead - 1)
         with b.when(steps - 1 - (step + ahead)):
             finishes = fetch(step + ahead)
         commit(thread)
-        if not is_early:
-            multiply(step)
+        multiply(step)
         with b.when(steps - 1 - (step + ahead)):
             for finish in finishes:
                 finish()
-        multiplier.wait(pending=running)
-    multiplier.finish()
 
 
 def write_sums(

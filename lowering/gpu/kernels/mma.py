@@ -37,10 +37,6 @@ class Multiplier(ABC):
     """So many of its columns at a time are adjacent."""
     row_masks: list[int]
     """The bits in which the numbers of the threads that share a row differ."""
-    widest = math.inf
-    """The most columns of one worker."""
-    is_asynchronous = False
-    """Whether a product is still running when ``start`` returns."""
 
     def __init__(
         self, thread: Thread, tile: Pair, workers: Pair, lhs: Left, rhs: Panel, dtype: DType
@@ -82,14 +78,6 @@ class Multiplier(ABC):
         gap = cls.gap_bytes(dtype, is_along_depth=is_along_depth)
         return Panel(Tile.allocate(thread.builder, name, dtype, shape, gap, copies), is_along_depth)
 
-    def await_panels(self, pending: int = 0) -> None:
-        """Afterwards the block sees all but the latest commits, and has ended its earlier reads."""
-        if self.thread.target.has_async_copy:
-            self.b.emit(simt.WaitOp, pending=pending)
-        if self.is_asynchronous:
-            self.b.emit(simt.ProxyFenceOp)
-        self.b.emit(simt.BarrierOp)
-
     @abstractmethod
     def lay_out(self, lhs: Left, rhs: Panel) -> None: ...
 
@@ -102,23 +90,6 @@ class Multiplier(ABC):
 
     @abstractmethod
     def accumulate(self, lhs: Left, rhs: Panel) -> None: ...
-
-    def start(self, lhs: Left, rhs: Panel, *, replaces: bool = False) -> None:
-        """Adds a product to the sums, or ``replaces`` them. They can be read after ``finish``."""
-        if replaces:
-            self.clear()
-        self.accumulate(lhs, rhs)
-
-    def wait(self, pending: int = 0) -> None:
-        """Until the operands of all but the last ``pending`` products may be overwritten."""
-        if self.is_asynchronous:
-            self.b.emit(simt.WgmmaWaitOp, pending=pending)
-
-    def finish(self, pending: int = 0) -> None:
-        """The ``pending`` products must be those of other multipliers."""
-        self.wait(pending)
-        if self.is_asynchronous:
-            self.b.emit(simt.OperandFenceOp, [self.sums.memref])
 
     def slot(self, row: Index, column: Index) -> Index:
         return row * self.columns + column
@@ -287,3 +258,7 @@ class WarpMultiplier(Multiplier):
                 values = b.emit(simt.LoadMatricesOp, operands, *[held] * 4, layout=layout)
             fragments.store(square * 4, values)
         return fragments
+
+
+MULTIPLIERS: dict[str, type[Multiplier]] = {"fma": ThreadMultiplier, "mma": WarpMultiplier}
+"""By a schedule's unit."""

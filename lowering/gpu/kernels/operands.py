@@ -168,3 +168,10 @@ def _copy_async(thread: Thread, element: Term, lanes: int, target: Array, offset
 def commit(thread: Thread) -> None:
     if thread.target.has_async_copy:
         thread.builder.emit(simt.CommitOp)
+
+
+def await_panels(thread: Thread, pending: int = 0) -> None:
+    """Afterwards the block sees all but the latest commits, and has finished its earlier reads."""
+    if thread.target.has_async_copy:
+        thread.builder.emit(simt.WaitOp, pending=pending)
+    thread.builder.emit(simt.BarrierOp)

@@ -1,4 +1,4 @@
-"""Tiles in shared memory, laid out so that no way of reading them meets a bank twice."""
+"""Tiles in shared memory, padded so that no way of reading them meets a bank twice."""
 
 from __future__ import annotations
 
@@ -7,10 +7,10 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 
-from ....core.dtypes import I32, DType
+from ....core.dtypes import DType
 from ....core.index import Index
 from ....dialects.simt.builder import Array, Builder
-from ....dialects.simt.ops import SHARED, WIDEST_ACCESS
+from ....dialects.simt.ops import SHARED
 from .launch import Thread
 
 BANKS, BANK_BYTES = 32, 4
@@ -47,31 +47,6 @@ class Tile:
     def offset(self, row: Index, column: Index) -> Index:
         gaps = row // _rows_between_gaps(self.width, self.array.dtype)
         return self.start + row * self.width + gaps * self.gap + column
-
-
-@dataclass(frozen=True)
-class SwizzledTile(Tile):
-    """What ``wgmma`` reads: slabs up to a line wide, in which each row permutes its vectors."""
-
-    @staticmethod
-    def of(b: Builder, name: str, dtype: DType, shape: tuple[int, int], copies: int) -> Tile:
-        return SwizzledTile(b.allocate(name, dtype, math.prod(shape) * copies, SHARED), *shape, 0)
-
-    @property
-    def slab(self) -> int:
-        """Its width."""
-        return math.gcd(self.width, LINE_BYTES // self.array.dtype.itemsize)
-
-    def unswizzled(self, row: Index, column: Index) -> Index:
-        return (column // self.slab * self.height + row) * self.slab + column % self.slab
-
-    def offset(self, row: Index, column: Index) -> Index:
-        b, dtype = self.array.builder, self.array.dtype
-        lanes = WIDEST_ACCESS // dtype.itemsize
-        vectors, line = self.slab // lanes, row // _rows_between_gaps(self.slab, dtype)
-        moved = b.apply("xor", *(b.index(x % vectors, I32) for x in (column // lanes, line)))
-        first = self.start + self.unswizzled(row, column // self.slab * self.slab)
-        return first + b.bind("swizzled", moved, vectors) * lanes + column % lanes
 
 
 def _rows_between_gaps(width: int, dtype: DType) -> int:

@@ -7,7 +7,6 @@ from ....dialects.common.scalar import DROPPED_BITS, FUNCTIONS, ScalarFunction
 from ....dialects.simd.ops import LIBRARY
 from .float8 import float8_helpers
 from .language import Language
-from .wgmma import WGMMA_SYNTAX, wgmma_helpers
 
 _TYPES = {x.dtype: x.cuda or x.name for x in ELEMENT_TYPES}
 
@@ -87,7 +86,7 @@ _SYNTAX = {
     "status": "long long* status",
     "private": "{T} {name}[{size}];",
     "shared": "__shared__ __align__(16) {T} {name}[{size}];",
-    "arena": "extern __shared__ __align__({alignment}) unsigned char arena[];",
+    "arena": "extern __shared__ __align__(16) unsigned char arena[];",
     "in_arena": "{T}* const {name} = ({T}*)(arena + {offset});",
     "pointer": "Pointer<{T}>",
     "failure": "report_failure(status, {0}, {1}, {2});",
@@ -106,7 +105,6 @@ _SYNTAX = {
     "simt.load_matrices": "load_matrix_{layout}(&{0}[{1}])",
     "simt.mma": "mma_{element}({operands})",
     "simt.pack": "pack_{element}({0}, {1})",
-    **WGMMA_SYNTAX,
     "simt.report": "report_index(status, {0}, {1})",
     "simt.has_failed": "(status[0] != 0)",
     "simt.exit": "return",
@@ -284,7 +282,6 @@ _HELPERS = {
     "mma_f16": _mma("f16", 16, "unsigned", "{}"),
     "mma_bf16": _mma("bf16", 16, "unsigned", "{}"),
     "mma_tf32": _mma("tf32", 8, "float", "to_tf32({})"),
-    **wgmma_helpers(DEVICE),
 }
 
 CUDA = Language(

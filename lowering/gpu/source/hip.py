@@ -5,11 +5,10 @@ from __future__ import annotations
 from dataclasses import replace
 
 from .cuda import BF16_BY_BITS, CUDA, DEVICE
-from .wgmma import WGMMA_SYNTAX
 
 _NVIDIA_ONLY = (
     *("simt.copy_async", "simt.commit", "simt.wait"),
-    *("simt.load_matrices", "simt.mma", "simt.pack", *WGMMA_SYNTAX),
+    *("simt.load_matrices", "simt.mma", "simt.pack"),
 )
 
 _SYNTAX = {name: text for name, text in CUDA.syntax.items() if name not in _NVIDIA_ONLY} | {

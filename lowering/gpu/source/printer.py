@@ -20,7 +20,6 @@ from ....dialects.common.diagnostics import place_of
 from ....dialects.common.syntax import IndexAttr
 from ....dialects.common.types import dtype_of
 from ....dialects.simt.ops import PRIVATE, SHARED, UNROLL, WIDEST_ACCESS, element_of, space_of
-from ....dialects.simt.warpgroup import SWIZZLE_PERIOD
 from ....dialects.te.ops import IN_PLACE, is_variable
 from ....errors import UnsupportedError
 from ....runtime.gpu_kernel import failure_code
@@ -67,15 +66,10 @@ def shared_offsets(kernel: simt.KernelOp, narrowest: int = 1) -> tuple[dict[SSAV
     offsets, end = dict[SSAValue, int](), 0
     for op in kernel.body.block.ops:
         if isinstance(op, simt.AllocOp) and space_of(op.result) == SHARED:
-            offsets[op.result] = end = end + -end % alignment_of(op.result)
+            offsets[op.result] = end
             size = op.size * max(element_of(op.result).itemsize, narrowest)
             end += -(-size // WIDEST_ACCESS) * WIDEST_ACCESS
     return offsets, end
-
-
-def alignment_of(array: SSAValue) -> int:
-    is_swizzled = any(isinstance(use.operation, simt.DescriptorOp) for use in array.uses)
-    return SWIZZLE_PERIOD if is_swizzled else WIDEST_ACCESS
 
 
 def is_written(array: SSAValue) -> bool:
@@ -112,12 +106,11 @@ class Printer:
         )
         offsets, size = shared_offsets(kernel)
         dynamic = kernel.shared_bytes.data if kernel.shared_bytes else 0
-        alignment = max(map(alignment_of, offsets), default=WIDEST_ACCESS)
-        if size > self.language.static_shared_bytes or alignment > WIDEST_ACCESS:
+        if size > self.language.static_shared_bytes:
             self.arena, dynamic = offsets, size
         with self.braces(head):
             if dynamic:
-                self.line(self.syntax["arena"].format(alignment=alignment))
+                self.line(self.syntax["arena"])
             self.block(kernel.body.block)
         return Function("\n".join(self.lines) + "\n", extents, dynamic)
 

@@ -26,7 +26,6 @@ def tile_launch(op: plan.InlineOp, target: GpuTarget, threads: Index) -> tuple[S
     if threads == 1:
         schedule = Elementwise(1, 1, 1)
     try:
-        require(getattr(schedule, "unit", "") != "wgmma", "a tile cannot use the unit wgmma")
         launch = launch_of(Part(graph.stages[0], {}), schedule, target)
         require(launch.threads == threads, f"a tile's schedule needs {threads} threads")
     except VerifyException as error:

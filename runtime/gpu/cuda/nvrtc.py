@@ -10,7 +10,6 @@ from importlib import import_module
 from typing import Any
 
 from ....errors import DeviceError, LaminaError
-from ...gpu_kernel import specific_arch
 from ...system.files import cache_dir
 from .bindings import INSTALL_ADVICE, import_bindings
 
@@ -56,19 +55,11 @@ def nvrtc_version() -> tuple[int, int]:
 
 def compile_cuda(source: str, arch: str) -> CudaBinary:
     """Several threads may call it at once, and it releases Python's lock while it works."""
-    arch = specific_arch(arch, source)
     binary = _compile(source, arch)
     if any(used.spilled_bytes for used in binary.resources.values()):
         # Left to itself, ptxas spills to fit one more block on a multiprocessor.
         return _compile(source, arch, "--ptxas-options=--minnctapersm=1")
     return binary
-
-
-def portable_ptx(source: str, arch: str, binary: CudaBinary) -> str:
-    """What the driver of a later GPU can compile."""
-    if ".target sm_90a" not in binary.ptx:
-        return binary.ptx
-    return _compile(source, arch.replace("sm_", "compute_")).ptx
 
 
 def _compile(source: str, arch: str, *extra: str) -> CudaBinary:

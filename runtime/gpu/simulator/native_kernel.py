@@ -12,7 +12,6 @@ from threading import Lock
 
 from ....core.targets.gpu import GpuTarget
 from ....errors import DeviceError
-from ...gpu_kernel import HOPPER_MACRO, specific_arch
 from .host_compiler import NATIVE, load_library
 from .translate import EXPORT_PREFIX, to_host_source
 
@@ -111,10 +110,8 @@ class Geometry:
 class NativeKernel:
     """One ``__global__`` function. ``ValueError`` if the source has none of that name."""
 
-    def __init__(self, source: str, name: str, target: GpuTarget) -> None:
+    def __init__(self, source: str, name: str) -> None:
         self.name = name
-        if specific_arch(target.arch, source) != target.arch:
-            source = f"#define {HOPPER_MACRO}\n#line 1\n{source}"
         self._function = _Function.in_dll(compile_source(source), EXPORT_PREFIX + name)
         listed = (self._function.parameters[n] for n in count())
         self.parameters: list[Parameter] = list(takewhile(lambda p: p.bytes, listed))

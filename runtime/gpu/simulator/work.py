@@ -34,9 +34,8 @@ def check_image(image: int, gpu: Gpu) -> None:
         # From the ELF ABI's version 8, the flags hold the architecture in their second byte.
         built = divmod(header[48 + (header[8] >= 8)], 10)
         suits = built <= gpu.capability and built[0] == gpu.capability[0]
-    elif found := re.search(rb"\.target sm_(\d+)(a?)", ctypes.string_at(image)):
-        built = divmod(int(found[1]), 10)
-        suits = built == gpu.capability if found[2] else built <= gpu.capability
+    elif found := re.search(rb"\.target sm_(\d+)", ctypes.string_at(image)):
+        suits = divmod(int(found[1]), 10) <= gpu.capability
     else:
         raise Refusal("INVALID_IMAGE", "the image is neither a cubin nor PTX")
     if not suits:
@@ -53,7 +52,7 @@ class Function:
             _DEFAULT_SHARED_BYTES if must_opt_in else self.gpu.target.shared_bytes
         )
         try:
-            self.native = NativeKernel(self.code.kernel.source, name, self.gpu.target)
+            self.native = NativeKernel(self.code.kernel.source, name)
         except ValueError:
             raise Refusal("NOT_FOUND", f"the module has no function '{name}'") from None
 

@@ -4,7 +4,6 @@ import numpy as np
 from gpu_kernels import check, needs_simulator
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from lamina.core.dtypes import F16
 from lamina.dialects.simt.schedule import Columns, Elementwise, Product, Rows, Transpose
 from onnx_graphs import OnnxGraph
 
@@ -72,23 +71,3 @@ def test_product(shape, is_open, unit, numbers, stages, turned):
     workers = (down, across) if unit == "mma" else (4 * down, 4 * across)
     tile = 16 * down * height, 16 * across * width, 16 * step
     check(g, g.MatMul(a, b), schedule=Product(tile, workers, unit, stages), tolerance=0)
-
-
-@settings(max_examples=4)
-@given(
-    st.tuples(sizes, sizes, sizes),
-    st.booleans(),
-    st.tuples(st.integers(1, 2), st.integers(1, 2), st.integers(1, 2), *[st.integers(1, 6)] * 2),
-    st.integers(2, 4),
-    st.tuples(st.booleans(), st.booleans()),
-)
-def test_product_by_warpgroups(shape, is_open, numbers, stages, turned):
-    g, (rows, depth, columns) = OnnxGraph(), shape
-    a, b = (
-        g.Transpose(tensor(g, x[::-1], is_open, F16)) if turn else tensor(g, x, is_open, F16)
-        for x, turn in zip([(rows, depth), (depth, columns)], turned, strict=True)
-    )
-    down, across, height, width, step = numbers
-    tile = 64 * max(down, height), 16 * width if across == 1 else 128, 16 * step
-    schedule = Product(tile, (down, across), "wgmma", stages)
-    check(g, g.MatMul(a, b), schedule=schedule, tolerance=0, march="sm_90")

@@ -10,6 +10,7 @@ from lamina.dialects.entry import make_main
 from lamina.dialects.nn.attention import attention as nn_attention
 from lamina.dialects.simt.schedule import Attention, Rows, schedule_of
 from onnx_graphs import OnnxGraph
+from sampling import sampled
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Block
 
@@ -154,3 +155,20 @@ def test_scores_far_from_zero_on_the_tensor_cores(dtype):
     q[..., 0], k[..., 0], q[0, 0, 3, 1] = 32768, -32768, np.nan
     k[0, 0, 70, 0] = -16384
     check(g, g.Attention(*map(g.input, (q, k, v))), tolerance=0)
+
+
+@pytest.mark.parametrize(
+    ("length", "width", "dtype", "schedule"),
+    sampled(
+        [
+            (150, 80, BF16, Attention((128, 32), (4, 1), "mma", 1)),
+            (100, 32, F16, Attention((64, 32), (4, 1), "mma", 2)),
+            (97, 19, F16, Attention((32, 48), (2, 1), "mma", 1)),
+        ],
+        2,
+    ),
+)
+def test_weights_that_stay_in_registers(length, width, dtype, schedule):
+    g = OnnxGraph(opset=23)
+    y = g.Attention(*(g.input(g.normal(1, 2, length, width).astype(dtype)) for _ in "qkv"))
+    check(g, y, schedule=schedule, tolerance=2**-9 if dtype == F16 else 2**-6)

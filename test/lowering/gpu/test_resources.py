@@ -104,23 +104,13 @@ def opcodes(cubin):
     return np.frombuffer(cubin, np.uint16, length // 2, offset)[::8] & 0xFFF
 
 
-@pytest.mark.parametrize("rows", ["rows", 4096])
-def test_the_main_loop_of_an_f16_product_on_hopper_waits_only_once(rows):
-    """More waits would mean that ptxas has given up on running the products in the background."""
+@pytest.mark.parametrize(
+    ("rows", "arch"), sampled([*product(["rows", 4096], ["sm_90", "sm_80"])], 4), ids=str
+)
+def test_the_main_loop_of_an_f16_product_is_mostly_mma(rows, arch):
     g = OnnxGraph()
     a, b = g.declare("a", F16, [rows, 4096]), g.declare("b", F16, [4096, 4096])
-    schedule, cubin = last_kernel(g.model(g.MatMul(a, b)), "sm_90")
-    assert (schedule.tile[:2], schedule.unit) == ((128, 256), "wgmma")
-    code, (wgmma, arrive_or_wait) = opcodes(cubin), (0x9F0, 0x9C5)
-    assert np.sum(code == wgmma) == 2 * (1 + (rows == "rows"))
-    assert np.sum(code == arrive_or_wait) == 3 * (1 + (rows == "rows"))
-
-
-@pytest.mark.parametrize("rows", sampled(["rows", 4096], 2))
-def test_the_main_loop_of_an_f16_product_is_mostly_mma(rows):
-    g = OnnxGraph()
-    a, b = g.declare("a", F16, [rows, 4096]), g.declare("b", F16, [4096, 4096])
-    schedule, cubin = last_kernel(g.model(g.MatMul(a, b)), "sm_80")
+    schedule, cubin = last_kernel(g.model(g.MatMul(a, b)), arch)
     assert schedule.tile == (128, 256, 32)
     code, (barrier, branch, mma) = opcodes(cubin), (0xB1D, 0x947, 0x23C)
     # A step starts with its barrier, and ends with the first branch after its last mma.
@@ -139,7 +129,7 @@ def test_f16_attention_is_one_pass_with_no_spills(length, width, is_causal, arch
     g = OnnxGraph(opset=23)
     q, k, v = (g.declare(name, F16, [2, 16, length, width]) for name in "qkv")
     schedule, _ = last_kernel(g.model(g.Attention(q, k, v, is_causal=is_causal)), arch)
-    assert (schedule.unit, schedule.passes) == ("wgmma" if arch == "sm_90" else "mma", 1)
+    assert (schedule.unit, schedule.passes) == ("mma", 1)
 
 
 def test_attention_needs_no_kernel_to_transpose_its_keys():

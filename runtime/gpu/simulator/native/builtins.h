@@ -41,7 +41,6 @@ BUILTIN void __threadfence_block() {}
 BUILTIN size_t __cvta_generic_to_shared(const void* address) {
   return static_cast<const char*>(address) - simulator::shared_window;
 }
-BUILTIN void* __cvta_shared_to_generic(size_t address) { return simulator::shared_window + address; }
 
 #define ATOMIC(name, parameters, result)                                   \
   template <class T> UNCHECKED T name(T* address, parameters) {            \

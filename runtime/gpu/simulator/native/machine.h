@@ -49,11 +49,7 @@ void meet(u64 mask, void* operands, Combine combine);
 void begin_block();
 void order_block();
 void order_warp();
-const char* read_shared(unsigned address, size_t bytes, const void* site);  // No site, no count.
-bool are_writes_fenced();  // Those before the last barrier.
-
-// warpgroups.cpp
-void forget_products();
+const char* read_shared(unsigned address, size_t bytes, const void* site);
 
 // counters.cpp
 void count_access(bool is_shared, const void* site, uintptr_t address, size_t bytes);

@@ -2,7 +2,6 @@
 // against this file instead of the sanitizer's library, so each load and store calls it first.
 
 #include <algorithm>
-#include <bitset>
 #include <cstring>
 #include <vector>
 
@@ -37,8 +36,6 @@ size_t slot_bytes[kSlots];
 uint64_t now, block_synced, warp_synced[kMaxThreads / kFewestLanes];
 std::vector<Copy> copies[kMaxThreads];
 unsigned open_group[kMaxThreads];
-std::bitset<kMaxThreads> unfenced;  // Who has written since its last proxy fence.
-bool were_fenced;
 
 // Whether no synchronisation has come between `touch` and the current thread.
 bool is_recent(Touch touch) {
@@ -89,10 +86,9 @@ void check_shared(Access access, size_t offset, size_t bytes, const void* site) 
          kVerbs[access], bytes, offset % kSlotBytes, slot, slot < kSlots ? slot_bytes[slot] : 0);
   check_alignment(access, offset, bytes);
   if (access == atomic) return;
-  if (access == store) unfenced[thread] = true;
   if (bytes < 4) touch_word(access, offset, ((1 << bytes) - 1) << offset % 4);
   for (size_t done = 0; done + 4 <= bytes; done += 4) touch_word(access, offset + done, 0xf);
-  if (launch->counts_accesses && site) count_access(true, site, offset, bytes);
+  if (launch->counts_accesses) count_access(true, site, offset, bytes);
 }
 
 [[noreturn]] void fail_global(Access access, uintptr_t address, size_t bytes) {
@@ -153,21 +149,12 @@ void begin_block() {
     for (const Copy& copy : copies[number]) stamp(copy, 0);
     copies[number].clear();
   }
-  forget_products();
-  unfenced.reset();
   std::fill(slot_bytes, slot_bytes + kSlots, 0);
   declare_shared(kDynamicSlot, launch->dynamic_shared_bytes);
   order_block();
 }
 
-void order_block() {
-  block_synced = ++now;
-  were_fenced = unfenced.none();
-}
-
-void fence_proxy() { unfenced[thread] = false; }
-
-bool are_writes_fenced() { return were_fenced; }
+void order_block() { block_synced = ++now; }
 
 void order_warp() { warp_synced[thread / warpSize] = ++now; }
 
@@ -212,7 +199,7 @@ void commit_copies() { ++open_group[thread]; }
 void wait_for_copies(unsigned groups_left) {
   std::erase_if(copies[thread], [&](const Copy& copy) {
     bool is_done = open_group[thread] - copy.group > groups_left;
-    if (is_done) stamp(copy, now), unfenced[thread] = true;
+    if (is_done) stamp(copy, now);
     return is_done;
   });
 }

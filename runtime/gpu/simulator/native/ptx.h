@@ -88,37 +88,4 @@ MMA(m16n8k16, bf16)
 MMA(m16n8k8, tf32)
 #undef MMA
 
-BUILTIN u64 operand(float&) { return 0; }
-template <class T> BUILTIN u64 operand(T x) { return x; }
-
-// After the sums come the left operand, the right one, three scales, and the transpositions.
-template <int columns, class... T> UNCHECKED void wgmma(Element type, float& first, T&&... others) {
-  const u64 all[] = {0, operand(others)...}, *const x = all + columns / 2;
-  constexpr bool has_fragments = 1 + sizeof...(T) - columns / 2 == 9;
-  WarpgroupProduct product = {type, columns, &first};
-  for (int n = 0; n < 4 * has_fragments; ++n) product.fragments[n] = x[n];
-  const u64* const rest = x + (has_fragments ? 4 : 1);
-  product.has_fragments = has_fragments, product.lhs = x[0], product.rhs = rest[0];
-  product.adds = rest[1], product.transposes_lhs = !has_fragments && rest[4];
-  product.transposes_rhs = all[sizeof...(T)];
-  start_product(product);
-}
-#define WGMMA(n, type)                                                                    \
-  template <class... T> BUILTIN void wgmma_mma_async_m64n##n##k16_f32_##type##_##type(T&&... x) { \
-    wgmma<n>(Element::type, x...);                                                        \
-  }
-#define WIDTHS(type)                                                                      \
-  WGMMA(16, type) WGMMA(32, type) WGMMA(48, type) WGMMA(64, type) WGMMA(80, type)         \
-  WGMMA(96, type) WGMMA(112, type) WGMMA(128, type) WGMMA(144, type) WGMMA(160, type)     \
-  WGMMA(176, type) WGMMA(192, type) WGMMA(208, type) WGMMA(224, type) WGMMA(240, type)    \
-  WGMMA(256, type)
-WIDTHS(f16)
-WIDTHS(bf16)
-#undef WIDTHS
-#undef WGMMA
-BUILTIN void wgmma_fence() {}
-BUILTIN void wgmma_commit_group() { simulator::commit_products(); }
-BUILTIN void wgmma_wait_group(int groups_left) { simulator::wait_for_products(groups_left); }
-BUILTIN void fence_proxy_async_shared() { simulator::fence_proxy(); }
-
 }  // namespace ptx

@@ -35,19 +35,6 @@ enum class Element { f16, bf16, tf32 };
 void load_matrices(unsigned* fragments, int count, bool transposed, unsigned row_address);
 void multiply_matrices(Element type, float* accumulators, const unsigned* a, const unsigned* b);
 
-struct WarpgroupProduct {
-  Element type;
-  int columns;
-  float* sums;
-  u64 lhs, rhs;  // Descriptors.
-  unsigned fragments[4];
-  bool has_fragments, transposes_lhs, transposes_rhs, adds;
-};
-void start_product(const WarpgroupProduct& product);
-void commit_products();
-void wait_for_products(unsigned groups_left);
-void fence_proxy();
-
 float from_f16(u16 bits);
 u16 to_f16(double value);
 u16 to_bf16(double value);

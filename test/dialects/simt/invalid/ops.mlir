@@ -63,14 +63,3 @@ simt.kernel @k(%x: memref<?xf32>) blocks 1 threads 32 flops 0 {
   %t = simt.thread : i32
   %a = arith.addi %t, %t : i32
 }
-
-// -----
-
-// CHECK: simt.wgmma: columns must be a multiple of 16, up to 256
-simt.kernel @k() blocks 1 threads 128 flops 0 {
-  %tile = simt.alloc : memref<4096xf16, "shared">
-  %sums = simt.alloc : memref<12xf32, "private">
-  %zero = nn.constant 0 : i32
-  %d = simt.descriptor %tile, %zero swizzle 128 leading 8192 : ui64
-  simt.wgmma %sums, %zero, %d, %d element "f16" columns 24 transposes_lhs 0 transposes_rhs 0 adds 1
-}
