@@ -48,7 +48,7 @@ OPEN_QUERIES = 2048
 """For the tensor cores, on which a short sequence is over soon with any schedule."""
 
 OPEN_ROWS = 4096
-"""For the tensor cores. The kernel itself takes a smaller tile if the rows turn out to be few."""
+"""The kernel itself takes a smaller tile if the rows turn out to be few."""
 
 THREADS = 128
 """A warp for each of a multiprocessor's four schedulers."""
@@ -153,9 +153,9 @@ def contraction_schedule(
     sizes = problem.rows, problem.columns, problem.depth
     if presets and (suitable := presets_for(target, sizes, problem.dtype)):
         return min(suitable, key=lambda schedule: problem.cycles(schedule, 1))
-    if problem.is_narrow_mma and not is_static([form.rows.size]):
+    if not is_static([form.rows.size]):
         _, for_many = replace(problem, rows=max(problem.rows, OPEN_ROWS)).best(1)
-        if for_few_rows(for_many):
+        if for_few_rows(for_many, target):
             return for_many
     return problem.best(1)[1]
 
@@ -218,7 +218,7 @@ def attention_schedule(
 def needs_bound(form: AttentionForm, target: GpuTarget, *, fast_math: bool) -> bool:
     """Whether a launch of its own should check the keys and values that a mask may hide.
 
-    On the tensor cores, reading a tile takes almost as long as multiplying it. That matters once
+    On the tensor cores, reading a tile is much of the cost of multiplying it. That matters once
     blocks wait for their turn.
     """
     if not (holds_fragments(*_unit(form.operands, target, fast_math)) and match_band(form)):

@@ -18,16 +18,21 @@ from .launch import Launch, Thread
 from .mma import MATRIX_SIDE, MULTIPLIERS, Multiplier
 from .operands import Operand, Panel, await_panels, commit
 
+TALL = 128
+"""The rows of a tile that a short input would leave mostly empty."""
+
 BAND = 8
 """Blocks go down so many tiles before they go across, so that those that run together share
 panels in the second-level cache."""
 
 
-def for_few_rows(schedule: Product) -> Product | None:
+def for_few_rows(schedule: Product, target: GpuTarget) -> Product | None:
     """A smaller and deeper tile for the same threads, whose panels fit in those of a large one."""
     (height, width, depth), (down, across) = schedule.tile, schedule.workers
-    tile = down * MATRIX_SIDE, across * MATRIX_SIDE, 2 * depth
-    is_large = schedule.unit == "mma" and height >= 4 * tile[0] and width >= 2 * tile[1]
+    share = MATRIX_SIDE if schedule.unit == "mma" else 2
+    tile = down * share, across * share, 2 * depth
+    is_tall = target.device == "cuda" and height >= max(4 * tile[0], TALL)
+    is_large = is_tall and width >= 2 * tile[1]
     if is_large and width < 4 * tile[1]:
         tile = (*tile[:2], depth)
     return replace(schedule, tile=tile) if is_large else None
@@ -37,7 +42,7 @@ def contraction_launch(form: ContractionForm, schedule: Product, target: GpuTarg
     """With open rows, a large tile gives way to a small one if it would leave the GPU half idle."""
     arrays: dict[str, Array] = {}
     large = _tiled(form, schedule, target, arrays)
-    if is_static([form.rows.size]) or not (smaller := for_few_rows(schedule)):
+    if is_static([form.rows.size]) or not (smaller := for_few_rows(schedule, target)):
         return large
     small, enough = _tiled(form, smaller, target, arrays), target.multiprocessors // 2
     are_many = minimum(large.blocks // enough, 1)

@@ -125,3 +125,11 @@ def test_open_rows_take_the_large_tile_when_they_are_many(rows, padded):
     schedule = Product((128, 256, 32), (2, 4), "mma", 3)
     (launch,) = check(g, y, schedule=schedule, tolerance=2**-9, march="sm_87")
     assert launch.counts.matrix_instructions == padded * 1024 * 64 // (16 * 8 * 16)
+
+
+@pytest.mark.parametrize(("rows", "blocks"), [(5, 16), (200, 8)])
+def test_so_do_open_rows_in_float32(rows, blocks):
+    g = OnnxGraph()
+    y = g.MatMul(g.input(g.normal(rows, 16), shape=["rows", 16]), g.random_input(16, 512))
+    (launch,) = check(g, y, march="sm_87")
+    assert launch.schedule.tile == (128, 128, 16) and launch.counts.barriers == blocks
