@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from functools import partial
 
 from xdsl.dialects import builtin
 from xdsl.dialects.builtin import DYNAMIC_INDEX, TensorType
@@ -84,6 +85,8 @@ class _Lowering:
         types = op.split(op.body.block.arg_types)[1]
         rows = [_row(inner, [x], row, type) for x, type in zip(op.scanned, types, strict=True)]
         given = self._spliced(op.body.block, [*states[:carried], *rows, *op.read], body)
+        # A state keeps its shape, so it can keep its memory, as it must on a GPU.
+        given[:carried] = map(partial(_overwrite, inner), given[:carried], states[:carried])
         pairs = zip(given[carried:], states[carried:], strict=True)
         given[carried:] = [_row(inner, [x, stack], row, stack.type) for x, stack in pairs]
         if count is not None and not op.conditional:
@@ -103,6 +106,14 @@ class _Lowering:
     def _empty(self, type: Attribute, shape: Shape) -> SSAValue:
         sizes = self.b.dynamic(type, map(self.dimensions.value, shape))
         return self.b.value("tensor.empty", sizes, type)
+
+
+def _overwrite(b: Builder, x: SSAValue, state: SSAValue) -> SSAValue:
+    if x is state:
+        return x
+    sizes = b.dims(state)
+    operands, properties = window_of([x, state], [0] * len(sizes), sizes, [1] * len(sizes))
+    return b.value("tensor.insert_slice", operands, state.type, **properties)
 
 
 def _row(b: Builder, tensors: Sequence[SSAValue], row: Size, type: Attribute) -> SSAValue:

@@ -186,11 +186,17 @@ def contraction_parts(form: ContractionForm, target: GpuTarget, *, fast_math: bo
     return min(choices, key=lambda parts: problem.best(parts)[0])
 
 
+def _attention_unit(form: AttentionForm, target: GpuTarget, fast_math: bool) -> tuple[str, DType]:
+    """Keys that do not fill one matrix would gain nothing for the rounding of their weights."""
+    is_short = estimate(form.keys.size, OPEN_LENGTH) < MATRIX_SIDE
+    return ("fma", F32) if is_short else _unit(form.operands, target, fast_math)
+
+
 def attention_schedule(
     form: AttentionForm, target: GpuTarget, *, fast_math: bool
 ) -> Attention | None:
     """Nothing, if even the smallest tile of such heads does not fit in shared memory."""
-    unit, dtype = _unit(form.operands, target, fast_math)
+    unit, dtype = _attention_unit(form, target, fast_math)
     batch = likely(form.batch.size)
     queries, keys = (estimate(x.size, OPEN_LENGTH) for x in (form.queries, form.keys))
     heads = sum(round_up(likely(x.size), MATRIX_SIDE) for x in (form.depth, form.width))
@@ -221,7 +227,7 @@ def needs_bound(form: AttentionForm, target: GpuTarget, *, fast_math: bool) -> b
     On the tensor cores, reading a tile is much of the cost of multiplying it. That matters once
     blocks wait for their turn.
     """
-    if not (holds_fragments(*_unit(form.operands, target, fast_math)) and match_band(form)):
+    if not (holds_fragments(*_attention_unit(form, target, fast_math)) and match_band(form)):
         return False
     queries = likely(form.batch.size) * estimate(form.queries.size, OPEN_QUERIES)
     return queries > TALLEST_TILE * target.multiprocessors

@@ -172,3 +172,10 @@ def test_weights_that_stay_in_registers(length, width, dtype, schedule):
     g = OnnxGraph(opset=23)
     y = g.Attention(*(g.input(g.normal(1, 2, length, width).astype(dtype)) for _ in "qkv"))
     check(g, y, schedule=schedule, tolerance=2**-9 if dtype == F16 else 2**-6)
+
+
+def test_the_weights_of_a_few_keys_are_not_rounded():
+    g = OnnxGraph(opset=23)
+    y = g.Attention(*(g.input(g.normal(1, 2, 6, 8).astype(F16)) for _ in "qkv"))
+    (launch,) = check(g, y, tolerance=0)
+    assert launch.schedule.unit == "fma"
