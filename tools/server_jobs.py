@@ -11,6 +11,7 @@ from xdsl.dialects.builtin import ModuleOp
 from .. import te
 from ..autotune.server.child import serve_jobs
 from ..autotune.server.tune_job import SEARCH_SHARE, tune_job
+from ..backends.kernels import kernels_of
 from ..dialects.settings import gpu_target_of
 from ..driver.listing import list_code
 from ..driver.pass_manager import PassManager
@@ -37,7 +38,7 @@ def _launch_comments(module: ModuleOp) -> str:
     """Each GPU kernel's grid and block, as Antares writes them."""
     lines = []
     if gpu := gpu_target_of(module):
-        for kernel in (x for x in module.ops if isinstance(x, Kernel)):
+        for kernel in (x for x in kernels_of(module) if isinstance(x, Kernel)):
             launch = generate_kernel(kernel, gpu).description()
             lines.append(f"// lamina_{kernel.sym_name.data}: {launch['shared_bytes']} shared bytes")
             lines += (f"// [thread_extent] {x} = {launch[x]}" for x in launch if "Idx." in x)

@@ -22,6 +22,7 @@ from lamina.core.targets.cpu import CpuTarget
 from lamina.runtime.gpu.cuda.nvrtc import compile_cuda
 from lamina.runtime.system.jit import assemble
 from lamina.tools.serve import main
+from lamina.tools.server_jobs import do_job
 from sample_models import assert_close, perceptron, rows
 from tuning import PRODUCT, Stopwatch, kernel_texts, only_space, records_in
 
@@ -158,6 +159,11 @@ def test_antares_request_gives_llvm_and_queues_trials(server):
     assert (status, text) == (200, "[Async Task Has Been Put in Background ..]\n")
     server.ask("POST", "/v1/tune", "{}", JSON)  # It waits its turn behind the trials.
     assert len(records_in(server.cache)) == known + 1
+
+
+def test_a_job_for_a_gpu_gives_each_kernel_with_its_launch():
+    source = do_job({"antares": COMPUTE, "device": "cuda", "steps": 0}, seconds=10)
+    assert source.count("// [thread_extent] threadIdx.x = ") == source.count("__global__") == 1
 
 
 @pytest.mark.slow
