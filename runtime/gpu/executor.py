@@ -19,7 +19,7 @@ from ...core.targets import GpuTarget
 from ...errors import DeviceError, InputError
 from ..control import needs_flags, unroll
 from ..phases import Phase, phases_of
-from ..program import ALL_REDUCE, Command, Commit, Launch, Place, Program, Region
+from ..program import ALL_REDUCE, Command, Commit, Launch, Place, Program, Region, Slot, walk
 from ..settings import RunSettings
 from ..system.interrupts import deferred_interrupts
 from ..timing import Timings, median_timings
@@ -54,6 +54,8 @@ class GpuExecutor:
         self._phases = phases_of(program)
         # Only within one GPU is a phase independent of what the earlier ones have fetched.
         is_alone = len(self._devices) == 1 and not program.communicates
+        # Nor is it if it may use a slot that one of them has chosen.
+        is_alone &= not any(isinstance(x, Slot) for y in self._phases[:-1] for x in walk(y.steps))
         self._is_foreseen = not needs_flags(program.steps) or (
             is_alone and not any(needs_flags(phase.steps) for phase in self._phases)
         )

@@ -184,6 +184,13 @@ def test_on_the_gpu(case, gpu):
     assert_runs_like_onnxruntime(lamina.compile(proto, device="cuda").run, proto, calls)
 
 
+def test_on_the_gpu_a_loop_s_result_outlives_a_measure(gpu):
+    g = OnnxGraph()
+    x = g.input(np.float32([[2, 3, 4], [1, 0, 0], [1, 0, 0]]))
+    proto = g.model(*g.Unique(x, axis=0, outputs=4))
+    assert_runs_like_onnxruntime(lamina.compile(proto, device="cuda").run, proto, [g.feeds] * 3)
+
+
 def test_on_two_gpus_with_the_outputs_left_there(two_gpus):
     from lamina.runtime.gpu.array import to_device
 

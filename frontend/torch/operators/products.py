@@ -21,7 +21,9 @@ rule.pointwise("mm", "bmm", "mv", "dot")(Tensor.__matmul__)
 
 @rule.pointwise("addmm", "baddbmm", "addmv")
 def addmm(c: Tensor, a: Tensor, b: Tensor, beta: Operand, alpha: Operand) -> Tensor:
-    """As in BLAS, a beta of 0 hides even a NaN."""
+    """As in BLAS, a beta of 0 hides even a NaN. Both factors take the type of the tensors."""
+    if a.dtype.kind in "iu":
+        beta, alpha = (int(x) if isinstance(x, float) else x for x in (beta, alpha))
     product = scaled(a @ b, alpha)
     return product if beta == 0 else product + scaled(c, beta)
 
