@@ -27,6 +27,7 @@ _FUNCTIONS = {
     **{name: CUDA.functions[name] for name, c_name in _LIBRARY.items() if c_name in MATHS},
     **{name: {"f": f"{name}({{0}})"} for name in ("sqrt", "floor", "ceil", "round")},
     "math.and_or": {"u": "({0} & {1} | {2})"},
+    "math.fma": {"f": "plus{f}(times{f}({0}, {1}), {2})"},
     "abs": {"if": "abs({0})", "u": "{0}"},
     "add": {**CUDA.functions["add"], "f": "plus{f}({0}, {1})"},
     "sub": {**CUDA.functions["sub"], "f": "minus{f}({0}, {1})"},

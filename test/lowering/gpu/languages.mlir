@@ -38,3 +38,15 @@ func.func @bytes(%a: tensor<41xf32>, %b: tensor<41xf32>) -> tensor<41xi1> {
   %y = nn.lt %a, %b : tensor<41xi1>
   func.return %y : tensor<41xi1>
 }
+
+// A thread's own sum of products, which CUDA and HIP fuse by name.
+// HIP:      lamina_matmul(
+// HIP:        fmaf(
+// HLSL:     void lamina_matmul(
+// HLSL-NOT:   fmaf
+// HLSL:       plusf(timesf(
+// HLSL-NOT:   fmaf
+func.func @products(%x: tensor<1x8xf32>, %w: tensor<8x12xf32>) -> tensor<1x12xf32> {
+  %y = nn.matmul %x, %w : tensor<1x12xf32>
+  func.return %y : tensor<1x12xf32>
+}
