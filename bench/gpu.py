@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import math
 import sys
+from argparse import ArgumentParser
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
@@ -23,7 +24,7 @@ from engines import load_onnxruntime, median_seconds
 from lamina.core.accuracy import relative_error
 from lamina.core.targets.gpu import simulated_arch
 from lamina.runtime.gpu.array import to_device
-from lamina.runtime.gpu.device import first_devices
+from lamina.runtime.gpu.device import Device, first_devices
 
 HEADER = ["Benchmark", "Lamina, ms", "Peer", "Peer, ms", "Speed vs peer", "Goal", "Error"]
 
@@ -45,13 +46,9 @@ def entry(source: Any, feeds: models.Feeds, level: str) -> tuple[Callable[[], An
     return call, [np.asarray(array) for array in call()]
 
 
-def against_a_copy(graph: Callable[[], onnx.ModelProto], level: str) -> Comparison:
-    """The copy reads and writes as many bytes as the graph's inputs and outputs have."""
-    feeds = graphs.feeds_of(source := graph())
-    ours, outputs = entry(source, feeds, level)
-    expected = load_onnxruntime(source.SerializeToString(), 0, optimise=False)(feeds)
-    size = math.ceil(sum(array.nbytes for array in (*feeds.values(), *outputs)) / 2)
-    noise = np.frombuffer(np.random.default_rng(0).bytes(size), np.uint8)
+def device_copy(moved: int) -> Callable[[], None]:
+    """It reads half of so many bytes, and writes the other half."""
+    noise = np.frombuffer(np.random.default_rng(0).bytes(size := math.ceil(moved / 2)), np.uint8)
     (device,), first, second = first_devices(1), to_device(noise), to_device(noise)
     stream = device.new_stream(is_default=True)
 
@@ -60,6 +57,15 @@ def against_a_copy(graph: Callable[[], onnx.ModelProto], level: str) -> Comparis
             stream.copy(second._address, first._address, size, device)
             stream.synchronize()
 
+    return copy
+
+
+def against_a_copy(graph: Callable[[], onnx.ModelProto], level: str) -> Comparison:
+    """The copy reads and writes as many bytes as the graph's inputs and outputs have."""
+    feeds = graphs.feeds_of(source := graph())
+    ours, outputs = entry(source, feeds, level)
+    expected = load_onnxruntime(source.SerializeToString(), 0, optimise=False)(feeds)
+    copy = device_copy(sum(array.nbytes for array in (*feeds.values(), *outputs)))
     return Comparison(ours, "a device copy", copy, 0.8, max(map(relative_error, outputs, expected)))
 
 
@@ -163,18 +169,22 @@ def row(comparison: Comparison, rounds: int, seconds: float) -> list[str]:
     return [ours, comparison.peer, theirs, f"{ratio:.2f}", verdict, f"{comparison.error:.0e}"]
 
 
+def real_gpu(parser: ArgumentParser) -> Device:
+    """Ends the script if there is none."""
+    if simulated_arch() is not None:
+        parser.error("the simulator cannot give a time: unset LAMINA_GPU_SIMULATOR")
+    try:
+        return first_devices(1)[0]
+    except lamina.DeviceError as error:
+        sys.exit(str(error))
+
+
 def main(argv: Sequence[str] | None = None) -> int:
     parser = names_parser(__doc__, BENCHMARKS, BENCHMARKS)
     add_turns(parser, rounds=5, seconds=0.5)
     parser.add_argument("-O", dest="level", choices="0123", default="2", help="Lamina's level")
     arguments = parser.parse_args(argv)
-    if simulated_arch() is not None:
-        parser.error("the simulator cannot give a time: unset LAMINA_GPU_SIMULATOR")
-    try:
-        print(f"{first_devices(1)[0]}, O{arguments.level}\n")
-    except lamina.DeviceError as error:
-        print(error, file=sys.stderr)
-        return 1
+    print(f"{real_gpu(parser)}, O{arguments.level}\n")
     print_header(HEADER)
     for name in arguments.names:
         comparison = BENCHMARKS[name](f"O{arguments.level}")

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import sys
 from argparse import ArgumentParser
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from statistics import median
 from tempfile import TemporaryDirectory
@@ -20,10 +20,8 @@ import numpy as np
 from console import print_header, print_row
 from engines import median_seconds
 from gguf_files import RANDOM, write_random
+from gpu import device_copy, real_gpu
 from lamina.core.accuracy import relative_error
-from lamina.core.targets.gpu import simulated_arch
-from lamina.runtime.gpu.array import to_device
-from lamina.runtime.gpu.device import first_devices
 
 CONFIG = RANDOM["random-7B"] | {"intermediate_size": 14336, "num_key_value_heads": 8}
 """The layers of Llama 3 8B."""
@@ -36,22 +34,6 @@ def timed(model: lamina.Model, ids: np.ndarray) -> float:
     start = perf_counter()
     model(ids)
     return perf_counter() - start
-
-
-def device_copy(moved: int) -> Callable[[], None]:
-    """It reads half of so many bytes, and writes the other half."""
-    array = to_device(np.zeros(moved, np.uint8))
-
-    def half(number: int) -> int:
-        return array._address + number * (moved // 2)
-
-    def copy() -> None:
-        with (device := array._device):
-            stream = device.new_stream(is_default=True)
-            stream.copy(half(1), half(0), moved // 2, device)
-            stream.synchronize()
-
-    return copy
 
 
 def rows(
@@ -83,13 +65,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     parser = ArgumentParser(description=__doc__)
     parser.add_argument("--layers", type=int, default=CONFIG["num_hidden_layers"])
     config = CONFIG | {"num_hidden_layers": parser.parse_args(argv).layers}
-    if simulated_arch() is not None:
-        parser.error("the simulator cannot give a time: unset LAMINA_GPU_SIMULATOR")
-    try:
-        print(f"{first_devices(1)[0]}, {config['num_hidden_layers']} layers\n")
-    except lamina.DeviceError as error:
-        print(error, file=sys.stderr)
-        return 1
+    print(f"{real_gpu(parser)}, {config['num_hidden_layers']} layers\n")
     with TemporaryDirectory() as folder:
         write_random(path := Path(folder, "random.gguf"), config)
         model = lamina.compile(path, device="cuda")

@@ -215,13 +215,14 @@ class WarpMultiplier(Multiplier):
         down, across = self.height // MATRIX_SIDE, self.width // MATRIX_SIDE
         with b.loop("slice", lhs.depth // step) as number:
             if isinstance(lhs, Fragments):
-                left, first, stride = lhs.array, number * 4, lhs.depth // 4
+                left, along = lhs, number
             else:
-                left, first, stride = self._fragments(lhs, number * step, is_left=True), 0, 4
+                loaded = self._fragments(lhs, number * step, is_left=True)
+                left, along = Fragments(loaded, dtype, MATRIX_SIDE), 0
             right = self._fragments(rhs, number * step, is_left=False)
             with b.loop("i", down) as i, b.loop("j", across) as j, b.loop("half", 2) as half:
                 slots = [self.slot(i * 2 + n // 2, j * 4 + half * 2 + n % 2) for n in range(4)]
-                operands = [*left.load(first + i * stride, 4), *right.load(j * 4 + half * 2, 2)]
+                operands = [*left.square(i, along), *right.load(j * 4 + half * 2, 2)]
                 operands += [self.sums[slot] for slot in slots]
                 sums = b.emit(simt.MmaOp, operands, *[F32] * 4, element=element)
                 for slot, x in zip(slots, sums, strict=True):

@@ -24,7 +24,6 @@ KEPT_ELEMENTS = 32
 """A thread's share of a row that is this short is unrolled, and so is loaded only once."""
 
 LOADS_IN_FLIGHT = 4
-NESTED_TURNS = 1
 
 
 def rows_launch(form: RowsForm, schedule: Rows, target: GpuTarget) -> Launch:
@@ -106,9 +105,7 @@ class _ThreadGroup:
         is_nested = inner_steps(total) >= LOADS_IN_FLIGHT  # One turn then has enough in flight.
         if (numbers := None if is_nested else self.unrolled(axes)) is None:
             turns = ceildiv(vectors - self.member, members)
-            totals = b.fold(
-                "turn", turns, totals, step, NESTED_TURNS if is_nested else LOADS_IN_FLIGHT
-            )
+            totals = b.fold("turn", turns, totals, step, 1 if is_nested else LOADS_IN_FLIGHT)
         for number in numbers or ():
             at = self.at(axes, b.clamp("vector", number, vectors))
             is_inside = b.holds([vectors - 1 - number])
